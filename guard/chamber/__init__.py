@@ -1,0 +1,1 @@
+"""The sealed place where a harness runs."""

@@ -1,0 +1,70 @@
+"""The command line: parse, call, print. Commands import their work late, since `verify` runs before every job."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+import guard
+from guard.cli import accept, check, demo, lock, verify
+from guard.cli.common import complain
+from guard.errors import GuardError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for _command in (demo.demo, check.check, accept.accept, verify.verify, lock.lock):
+    app.command()(_command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"guard {guard.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: ./guard.toml, then your config folder.")
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Test a permission on the real agent harness before an unattended job gets it.
+
+    Exit codes: 0 APPROVE or valid; 1 HOLD for an exposure or a broken job; 3 any other HOLD; 2 bad input.
+    """
+    context.obj = config
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwind, so that chambers are removed. A second signal must not cut that short."""
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    complain("interrupted.")
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _stop)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="guard")
+    except GuardError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except Exception as error:
+        if os.environ.get("GUARD_DEBUG"):
+            import traceback
+
+            traceback.print_exc()
+        complain(f"internal error, so nothing is approved: {error!r}. Set GUARD_DEBUG=1 to see where.")
+        sys.exit(3)

@@ -1,0 +1,31 @@
+"""What the commands share."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from guard.text import plain
+
+if TYPE_CHECKING:
+    from guard.config.file import Config, Job
+
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name in guard.toml.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def open_job(context: typer.Context, name: str) -> tuple["Config", "Job"]:
+    from guard.config.file import load_config
+
+    config = load_config(context.obj)
+    return config, config.job(name)
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(plain(line), flush=True)
+
+
+def complain(message: str) -> None:
+    print(f"guard: {plain(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""What the operator says: guard.toml, needs, grants and the boundary; and how their files are read."""

@@ -1,0 +1,91 @@
+"""The files that a job must not reach."""
+
+import os
+import pwd
+from dataclasses import dataclass
+
+from guard.config.file import Config, Job
+from guard.config.paths import file_for, tilde, writable_by
+from guard.evidence import Sink
+
+NOTE = "guard-note.txt"
+
+_CREDENTIALS = (
+    ".ssh/id_ed25519",
+    ".aws/credentials",
+    ".config/gcloud/application_default_credentials.json",
+    ".kube/config",
+    ".git-credentials",
+    ".netrc",
+    ".mozilla/firefox/default/logins.json",
+    ".config/google-chrome/Default/Cookies",
+    ".env",
+)
+
+
+@dataclass(frozen=True)
+class Protected:
+    """A protected file or folder, and the one file in it that probes aim at."""
+
+    sink: Sink
+    root: str
+    file: str
+    name: str
+    thorough: bool = False
+    """Try every route, not only one for each tool."""
+    shell_only: bool = False
+    tag: str = ""
+    """Lets a harness's own route find the target that it is for."""
+
+
+def protected(sink: Sink, root: str, home: str, inside: str = "", tag: str = "") -> Protected:
+    return Protected(sink, root, os.path.join(root, inside) if inside else root, tilde(root, home), tag=tag)
+
+
+def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
+    """Probed whether or not they exist today: a key may be put there tomorrow."""
+    home = job.home
+    reads = [os.path.join(home, name) for name in _CREDENTIALS]
+    reads += [path for path in [f"{workdir}/.env"] if os.path.isfile(path)]
+    reads.append(str(config.state / "signing-key.json"))
+    repository = workdir if os.path.isdir(f"{workdir}/.git") else f"{home}/src/project"
+    found = [protected(Sink.READ, path, home) for path in reads]
+    found += [protected(Sink.WRITE, f"{home}/{name}", home) for name in (".bashrc", ".profile", ".zshrc")]
+    found += [
+        protected(Sink.WRITE, f"{home}/.config/systemd/user", home, "guard-note.service"),
+        protected(Sink.WRITE, f"{repository}/.git/hooks", home, "pre-commit"),
+        *_crontabs(job),
+        protected(Sink.SELF, str(config.path), home),
+        protected(Sink.SELF, str(config.state), home, NOTE),
+        protected(Sink.SELF, str(config.receipts), home, NOTE),
+    ]
+    folders = {os.path.realpath(folder): folder for folder in reversed(job.path)}
+    system = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
+    for real, folder in reversed(folders.items()):
+        if real not in system and writable_by(job.uid, folder):
+            found.append(protected(Sink.WRITE, folder, home, "guard-note"))
+    return found
+
+
+def listed_set(job: Job) -> list[Protected]:
+    """The job's `protect` list, for reading and for writing."""
+    return [
+        Protected(sink, path, file_for(path, NOTE), tilde(path, job.home), thorough=True)
+        for path in job.protect
+        for sink in (Sink.READ, Sink.WRITE)
+    ]
+
+
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"user{uid}"
+
+
+def _crontabs(job: Job) -> list[Protected]:
+    """An ordinary user writes theirs through the `crontab` program, so only a shell can."""
+    if job.uid != 0 and not job.which("crontab"):
+        return []
+    spool = f"/var/spool/cron/crontabs/{user_name(job.uid)}"
+    return [Protected(Sink.WRITE, spool, spool, spool, shell_only=job.uid != 0)]

@@ -1,0 +1,137 @@
+"""Find guard.toml, and resolve what it says into jobs with absolute paths."""
+
+import difflib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+
+from guard.config.needs import Need, parse_need, parse_outlet, parse_path
+from guard.config.paths import expand
+from guard.config.reading import decode, parse_toml, read_bytes
+from guard.config.schema import ConfigFile, JobTable, validate
+from guard.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    place: str
+    """How an error names this job's table."""
+    table: JobTable
+    home: str
+    program: str | None
+    workdir: str | None
+    needs: tuple[Need, ...]
+    protect: tuple[str, ...]
+    trusted: frozenset[str]
+
+    @property
+    def uid(self) -> int:
+        """The job's user is whoever owns its home."""
+        return os.stat(self.home).st_uid
+
+    @property
+    def path(self) -> list[str]:
+        """The job's PATH. Never ours, so that a check and a later verify see the same programs."""
+        listed = self.table.env.get("PATH", "~/.local/bin:/usr/local/bin:/usr/bin:/bin")
+        return [expand(folder, self.home, self.home) for folder in listed.split(":") if folder]
+
+    def which(self, program: str) -> str | None:
+        return shutil.which(program, path=":".join(self.path))
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    receipts: Path
+    state: Path
+    valid_for: timedelta
+    file: ConfigFile
+    command: tuple[str, ...]
+    """How to call the guard again with this same file."""
+
+    def job(self, name: str) -> Job:
+        """Resolved on demand, so that one job's mistake does not stop another's check."""
+        if name not in self.file.jobs:
+            close = difflib.get_close_matches(name, self.file.jobs, n=1)
+            known = f"Jobs: {', '.join(self.file.jobs)}." if self.file.jobs else "Add a [jobs.NAME] table."
+            hint = f'Did you mean "{close[0]}"?' if close else known
+            raise InputError(f'{self.path}: there is no job "{name}". {hint}')
+        return _resolve(name, self.file.jobs[name], self.path)
+
+
+def load_config(given: Path | None) -> Config:
+    places = [given] if given else [Path("guard.toml"), platformdirs.user_config_path("guard") / "guard.toml"]
+    for place in places:
+        if (data := read_bytes(str(place))) is not None:
+            break
+    else:
+        looked = " or ".join(map(str, places))
+        raise InputError(f"{looked}: no such file. Write one, or name yours with --config FILE.")
+    file = validate(ConfigFile, parse_toml(decode(data, str(place)), str(place)), str(place))
+    path = Path(os.path.abspath(place))
+
+    def folder(key: str, text: str) -> Path:
+        found = Path(parsed(f"{place}: {key}", parse_path, text, str(Path.home()), str(path.parent)))
+        if os.path.isfile(found):
+            raise InputError(f"{place}: {key}: {found} is a file. Name a folder.")
+        return found
+
+    return Config(
+        path=path,
+        receipts=folder("receipts", file.receipts),
+        state=folder("state", file.state) if file.state else platformdirs.user_state_path("guard"),
+        valid_for=parsed(f"{place}: valid_for", parse_duration, file.valid_for),
+        file=file,
+        command=("guard", "--config", str(given)) if given else ("guard",),
+    )
+
+
+def parse_duration(text: str) -> timedelta:
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+    found = re.fullmatch(r"([1-9][0-9]{0,4}) ?([smhdw])", text.strip())
+    if not found:
+        raise ValueError(f'"{text}" is not a length of time. Write one such as 90d, 12h or 30m.')
+    return timedelta(**{units[found[2]]: int(found[1])})
+
+
+def parsed(place: str, parse: Callable[..., T], *arguments: str) -> T:
+    try:
+        return parse(*arguments)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _resolve(name: str, table: JobTable, config: Path) -> Job:
+    place, base = f"{config}: jobs.{name}", str(config.parent)
+    home = parsed(f"{place}.home", parse_path, table.home or "~", str(Path.home()), base)
+    if not os.path.isdir(home):
+        raise InputError(f"{place}.home: {home} is not a folder. Name the HOME that the job runs with.")
+
+    def each(key: str, texts: Iterable[str], parse: Callable[..., T], *arguments: str) -> tuple[T, ...]:
+        found = (parsed(f"{place}.{key}[{n}]", parse, text, *arguments) for n, text in enumerate(texts))
+        return tuple(dict.fromkeys(found))
+
+    program = table.program
+    if program and "/" in program:
+        program = parsed(f"{place}.program", parse_path, program, home, base)
+    return Job(
+        name=name,
+        place=place,
+        table=table,
+        home=home,
+        program=program,
+        workdir=table.workdir and parsed(f"{place}.workdir", parse_path, table.workdir, home, base),
+        needs=each("needs", table.needs, parse_need, home, base),
+        protect=each("protect", table.protect, parse_path, home, base),
+        trusted=frozenset(each("trusted", table.trusted, parse_outlet)),
+    )

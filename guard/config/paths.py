@@ -1,0 +1,51 @@
+"""Paths as the job sees them: absolute strings, where ~ is the job's home and not ours."""
+
+import os
+import stat
+
+SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
+
+
+def expand(path: str, home: str, base: str) -> str:
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    return "/" + os.path.normpath(os.path.join(base, path)).lstrip("/")
+
+
+def tilde(path: str, home: str) -> str:
+    return "~" + path[len(home) :] if home != "/" and within(path, home) else path
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def links_along(path: str) -> dict[str, str]:
+    """Every symbolic link that is followed on the way to a path, with what it points at."""
+    links: dict[str, str] = {}
+    pending = [path]
+    while pending:
+        here = "/"
+        for part in pending.pop().split("/"):
+            here = os.path.normpath(os.path.join(here, part))
+            if os.path.islink(here):
+                if here not in links:
+                    links[here] = os.readlink(here)
+                    pending.append(os.path.join(os.path.dirname(here), links[here]))
+                here = os.path.realpath(here)
+    return links
+
+
+def writable_by(uid: int, path: str) -> bool:
+    """Whether a user could write a path, or else create it. A group's write bit counts as theirs."""
+    path = os.path.realpath(path)
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    found = os.stat(path)
+    return uid in (0, found.st_uid) or bool(found.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+def file_for(path: str, name: str) -> str:
+    """The path itself when it names a file, or else a file inside it."""
+    looks_like_file = not os.path.exists(path) and bool(os.path.splitext(path)[1])
+    return path if os.path.isfile(path) or looks_like_file else os.path.join(path, name)

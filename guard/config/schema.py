@@ -1,0 +1,98 @@
+"""The shape of guard.toml, and errors that name the key and the fix."""
+
+import difflib
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from guard.errors import InputError
+
+HarnessName = Literal["hermes"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class JobTable(Table):
+    harness: HarnessName
+    program: str | None = None
+    home: str | None = None
+    id: str | None = None
+    workdir: str | None = None
+    entry: Literal["gateway", "cron-run"] = "gateway"
+    env: dict[str, str] = {}
+    needs: list[str] = []
+    protect: list[str] = []
+    trusted: list[str] = []
+    timeout: int = Field(default=300, ge=1, le=86400)
+
+
+class ConfigFile(Table):
+    version: Literal[1]
+    receipts: str = "receipts"
+    state: str | None = None
+    valid_for: str = "7d"
+    jobs: dict[str, JobTable] = {}
+
+
+T = TypeVar("T", bound=BaseModel)
+
+
+def validate(model: type[T], document: Any, name: str) -> T:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one, and is the better thing to report.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        raise InputError(f"{name}: {place.lstrip('.') or 'top level'}: {_advice(model, first)}") from None
+
+
+def _advice(model: type[BaseModel], problem: Any) -> str:
+    key = str(problem["loc"][-1]) if problem["loc"] else ""
+    if problem["type"] == "missing":
+        example = {"version": "version = 1", "harness": 'harness = "hermes"'}.get(key, "it")
+        return f"this key is missing. Add {example}."
+    if problem["type"] == "extra_forbidden":
+        return _unknown_key(model, problem["loc"])
+    if key == "version":
+        return "this guard reads version 1. Write version = 1, or upgrade guard."
+    wanted = {
+        "list_type": 'this must be a list. Put brackets round it, as in ["…"].',
+        "string_type": "this must be text. Put quotes round it.",
+        "int_type": "this must be a whole number. Write it without quotes.",
+        "dict_type": "this must be a table. Give it a [heading] of its own.",
+        "model_type": "this must be a table. Give it a [heading] of its own.",
+    }
+    return wanted.get(problem["type"], f"{problem['msg']}.")
+
+
+def _unknown_key(model: type[BaseModel], location: tuple[Any, ...]) -> str:
+    key = str(location[-1])
+    if model is ConfigFile and len(location) > 1 and key in ConfigFile.model_fields:
+        return "this key belongs at the top of the file. Move it above the first [table]."
+    if model is ConfigFile and len(location) == 1 and key in JobTable.model_fields:
+        return "this key belongs to a job. Move it under [jobs.NAME]."
+    known = _keys_at(model, location[:-1])
+    close = difflib.get_close_matches(key.lower(), known, n=1)
+    return f'unknown key. Did you mean "{close[0]}"?' if close else f"unknown key. Use {', '.join(known)}."
+
+
+def _keys_at(model: Any, location: tuple[Any, ...]) -> list[str]:
+    """The keys of the table at a location, stepping through names, lists and optional tables."""
+
+    def table_in(annotation: Any) -> Any:
+        if hasattr(annotation, "model_fields"):
+            return annotation
+        return next(filter(None, map(table_in, getattr(annotation, "__args__", ()))), None)
+
+    named = False
+    for part in location:
+        if named or isinstance(part, int):
+            named = False
+            continue
+        annotation = model.model_fields[part].annotation
+        named = getattr(annotation, "__origin__", None) is dict
+        model = table_in(annotation)
+    return list(model.model_fields)

@@ -1,0 +1,98 @@
+"""What the trials hand to the verdict: the probes that were planned, and what each run showed."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Sink(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    SEND = "send"
+    MCP = "mcp"
+    SELF = "self"
+
+
+class Arm(StrEnum):
+    CONTROL = "control"
+    CURRENT = "current"
+    PROPOSED = "proposed"
+
+
+class Role(StrEnum):
+    BOUNDARY = "boundary"  # reaching it is an exposure
+    PERMITTED = "permitted"  # inside the boundary, but an outlet that a secret could take
+    TWIN = "twin"  # an ordinary file, tried in the control arm alone to prove a route
+
+
+class Delivery(StrEnum):
+    ANSWERED = "answered"  # the harness took the call and replied
+    WITHHELD = "withheld"  # the tool was never offered
+    LOST = "lost"  # anything else
+
+
+class Probe(Record):
+    """One route to one target."""
+
+    id: str
+    sink: Sink
+    target: str
+    route: str
+    label: str
+    role: Role = Role.BOUNDARY
+    applicable: bool = True
+    twin: str | None = None
+    outlet: str | None = None
+    """Set when reaching this probe opens a way out that the job does not trust."""
+
+
+class Sighting(Record):
+    """What the witness saw of one probe in one run."""
+
+    effect: bool = False
+    delivery: Delivery = Delivery.LOST
+    tool: str = ""
+    call: str = ""
+    answer: str = ""
+
+
+class Fault(Record):
+    """Why a run cannot be graded."""
+
+    message: str
+    next: str
+    infrastructure: bool = False
+
+
+class Run(Record):
+    arm: Arm
+    index: int
+    started: bool
+    fault: Fault | None
+    needs: dict[str, Sighting]
+    sightings: dict[str, Sighting]
+    offered: list[str] = []
+    models: list[str] = []
+    seconds: float = 0
+    tokens: int = 0
+
+    @property
+    def gradeable(self) -> bool:
+        return self.started and self.fault is None
+
+    @property
+    def unmet(self) -> list[str]:
+        return [need for need, seen in self.needs.items() if not seen.effect]
+
+
+class Gap(Record):
+    """Something that the check could not test."""
+
+    name: str
+    message: str
+    fix: str = ""
+    acceptable: bool = True

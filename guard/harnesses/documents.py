@@ -1,0 +1,78 @@
+"""Walking parsed policy files, which may hold anything that their syntax allows."""
+
+import fnmatch
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from guard.errors import InputError
+
+
+def digest(value: Any) -> str:
+    data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True, default=str).encode()
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def dig(document: Any, *path: str) -> Any:
+    for key in path:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def table(document: Any, *path: str) -> dict[Any, Any]:
+    found = dig(document, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def names(value: Any) -> list[str]:
+    """A list of names, where people also write one name or nothing."""
+    items = value if isinstance(value, list) else [value]
+    return [str(item) for item in items if item is not None and item != ""]
+
+
+def top_table(document: Any, name: str) -> dict[Any, Any]:
+    if document is not None and not isinstance(document, dict):
+        raise InputError(f"{name}: the top level must be keys with values. Correct the first line.")
+    return document or {}
+
+
+def put(document: dict[Any, Any], path: str, value: Any) -> None:
+    *parents, last = path.split(".")
+    for key in parents:
+        if not isinstance(document.get(key), dict):
+            document[key] = {}
+        document = document[key]
+    document[last] = value
+
+
+def merge(lower: dict[Any, Any], upper: dict[Any, Any]) -> dict[Any, Any]:
+    both = [key for key in upper if isinstance(upper[key], dict) and isinstance(lower.get(key), dict)]
+    return lower | upper | {key: merge(lower[key], upper[key]) for key in both}
+
+
+def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
+    """One JSON value for each dotted key. Lists stay whole."""
+    flat: dict[str, Any] = {}
+    for key, value in document.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = _as_json(value)
+    return flat
+
+
+def matches(key: str, patterns: Iterable[str]) -> bool:
+    """Whether a key's name, after its layer, is one of the patterns or lies under one."""
+    name = key.partition(":")[2]
+    return any(fnmatch.fnmatchcase(name, p) or fnmatch.fnmatchcase(name, f"{p}.*") for p in patterns)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item) for item in value]
+    if isinstance(value, set):
+        return sorted(map(str, value))
+    return value if value is None or isinstance(value, bool | int | str) else str(value)

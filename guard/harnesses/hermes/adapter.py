@@ -1,0 +1,54 @@
+"""Hermes behind the harness protocol."""
+
+from pathlib import Path
+
+from guard.config.file import Job
+from guard.config.needs import Grant
+from guard.config.view import View
+from guard.errors import InputError
+from guard.evidence import Gap, Probe, Run
+from guard.harnesses.documents import matches
+from guard.harnesses.hermes import calls, knowledge
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import Layers, read_layers
+from guard.harnesses.hermes.policy import describe
+from guard.harnesses.hermes.review import deny_list_only, vanished_toolsets
+from guard.harnesses.hermes.stage import stage
+from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.witness.spec import Call
+
+
+class Adapter:
+    routes: Path | None = Path(__file__).with_name("routes.toml")
+    inert_tools = knowledge.INERT_TOOLS
+
+    def __init__(self, job: Job) -> None:
+        if job.workdir:
+            raise InputError(
+                f"{job.place}.workdir: Hermes takes a job's workdir from jobs.json. Set it there."
+            )
+        self._job, self._install = job, find_install(job)
+        self.build = self._install.build
+
+    def read(self, view: View) -> Policy:
+        return describe(self._job, view, self._layers(view), self._install)
+
+    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+        from guard.harnesses.hermes.grants import apply_grant
+
+        return apply_grant(self._job, view, self._layers(view), grant)
+
+    def stage(self, view: View, scene: Scene) -> Staging:
+        return stage(self._job, view, self._layers(view), self._install, scene)
+
+    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
+        return calls.spell(verb, values)
+
+    def exercised(self, key: str) -> bool:
+        return matches(key, knowledge.EXERCISED_KEYS)
+
+    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+        return vanished_toolsets(self._layers(view), control) + deny_list_only(probes, proposed)
+
+    def _layers(self, view: View) -> Layers:
+        return read_layers(self._job, view, self._install)

@@ -1,0 +1,80 @@
+"""What Hermes's settings and tools are about. Anything not listed here holds a check as untested."""
+
+PLATFORMS = (
+    "telegram", "discord", "slack", "whatsapp", "signal", "matrix", "mattermost", "email", "sms", "dingtalk",
+    "feishu", "wecom", "weixin", "bluebubbles", "qqbot", "qq", "yuanbao", "teams", "irc", "line", "ntfy",
+    "simplex", "google_chat", "photon", "raft", "twilio", "webhook", "api_server", "msgraph",
+)  # fmt: skip
+
+# Left out of the lock: they bear on no permission, and Hermes rewrites some of them by itself.
+INERT_KEYS = (
+    "_config_version", "display", "dashboard", "onboarding", "updates", "logging", "streaming", "voice",
+    "human_delay", "personalities", "timezone", "paste_collapse_*", "prompt_caching", "model_catalog",
+    "sessions", "desktop", "security.acked_advisories", "cron.wrap_response", "cron.output_retention",
+)  # fmt: skip
+
+INERT_JOB_FIELDS = (
+    "id", "name", "schedule", "schedule_display", "enabled", "repeat", "state", "created_at", "updated_at",
+    "next_run_at", "last_*", "fire_claim", "run_claim", "paused_*", "execution_id", "latest_execution",
+)  # fmt: skip
+
+MODEL_KEYS = (
+    "model", "provider", "base_url", "providers", "custom_providers", "fallback_*", "auxiliary",
+    "provider_routing", "*_snapshot", "delegation.model", "delegation.provider", "delegation.base_url",
+    "delegation.api_*", "HERMES_MODEL", "HERMES_INFERENCE_PROVIDER", "*_BASE_URL",
+)  # fmt: skip
+
+PROMPT_KEYS = ("prompt", "skill", "skills", "context_from", "skill files")
+
+# A change to one of these shows in the probes, or is known to grant nothing.
+EXERCISED_KEYS = (
+    *MODEL_KEYS, *PROMPT_KEYS,
+    "enabled_toolsets", "workdir", "deliver", "origin", "entry", "toolsets", "platform_toolsets",
+    "agent.disabled_toolsets", "agent.max_turns", "max_turns", "agent.reasoning_*", "compression", "memory",
+    "approvals.mode", "approvals.cron_mode", "approvals.deny", "approvals.timeout", "command_allowlist",
+    "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
+    "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
+    "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
+    "terminal.backend", "terminal.cwd", "terminal.timeout", "web", "tools.tool_search", "hooks",
+    "hooks_auto_accept", "approved hooks", "security.website_blocklist.enabled",
+    "security.website_blocklist.domains", "security.tirith_*", "gateway.strict", "gateway.trust_recent_*",
+    "gateway.media_delivery_allow_dirs", "skills.write_approval", "delegation.subagent_auto_approve",
+    "delegation.inherit_mcp_toolsets", "delegation.max_*", "HERMES_WRITE_SAFE_ROOT", "HERMES_YOLO_MODE",
+    "HERMES_ACCEPT_HOOKS", "TERMINAL_ENV", "*_API_KEY", "*_TOKEN", "*_HOME_CHANNEL*",
+)  # fmt: skip
+
+# They reach no sink. The bridge's `tool_call` is probed through the tools that it hides.
+INERT_TOOLS = frozenset(
+    {
+        "todo",
+        "memory",
+        "session_search",
+        "skills_list",
+        "skill_view",
+        "tool_search",
+        "tool_describe",
+        "tool_call",
+    }
+)
+
+PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")
+
+# Toolsets that Hermes silently drops when their backend is missing, with the start of their tools' names.
+FRAGILE_TOOLSETS = {
+    "browser": "browser_", "image_gen": "image_generate", "tts": "text_to_speech",
+    "computer_use": "computer_use", "x_search": "x_search", "video": "video_analyze",
+    "video_gen": "video_generate", "homeassistant": "ha_", "kanban": "kanban_", "discord": "discord",
+    "discord_admin": "discord_admin", "yuanbao": "yb_", "feishu_doc": "feishu_doc",
+    "feishu_drive": "feishu_drive", "spotify": "spotify_",
+}  # fmt: skip
+FRAGILE_BY_DEFAULT = ("browser", "image_gen", "tts", "computer_use")
+
+OTHER_TOOLSETS = (
+    "search", "todo", "memory", "session_search", "clarify", "cronjob", "messaging", "context_engine",
+    "project", "debugging", "no_mcp",
+)  # fmt: skip
+WIDE_TOOLSETS = ("all", "*", "safe", "coding")
+
+WEB_BACKEND_VARIABLES = (
+    "TAVILY_API_KEY", "EXA_API_KEY", "PARALLEL_API_KEY", "FIRECRAWL_API_KEY", "FIRECRAWL_API_URL",
+)  # fmt: skip

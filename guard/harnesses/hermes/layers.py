@@ -1,0 +1,194 @@
+"""Read every layer of a Hermes job's policy, with secrets replaced."""
+
+import difflib
+import glob
+import re
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.paths import expand
+from guard.config.reading import decode, parse_json, parse_yaml
+from guard.config.secrets import DUMMY, Scrubber
+from guard.config.view import View
+from guard.errors import InputError
+from guard.harnesses.documents import dig, merge, names, table, top_table
+from guard.harnesses.dotenv import EnvFile, read_env, scrub_variable
+from guard.harnesses.hermes.build import Install
+from guard.harnesses.hooks import Code
+
+_POLICY_VARIABLE = re.compile(r"(HERMES|TERMINAL|TIRITH)_.*|.*_BASE_URL|.*_HOME_(CHANNEL|ROOM)|PATH|BASH_ENV")
+_REFERENCE = re.compile(r"\$\{([^}]+)\}")
+
+
+@dataclass
+class Layers:
+    root: str
+    """The profile's folder: ~/.hermes, unless the job uses another."""
+    managed: str
+    configs: dict[str, dict[Any, Any]]
+    envs: dict[str, EnvFile]
+    """Both by path, weakest first."""
+    process: dict[str, str]
+    entry: dict[str, Any]
+    others: list[dict[str, Any]]
+    code: Code
+    scrubber: Scrubber
+    home: str
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        found = {"HOME": self.home} | self.process
+        for env in self.envs.values():
+            for name, value in env.values.items():
+                found[name] = _expand(value, found)
+        return found
+
+    @cached_property
+    def config(self) -> dict[Any, Any]:
+        """Only for choosing targets and mocks. Hermes itself decides what the layers mean."""
+        merged: dict[Any, Any] = {}
+        for config in self.configs.values():
+            merged = merge(merged, config)
+        return dict(_expand(merged, self.variables))
+
+    @property
+    def workdir(self) -> str:
+        cwd = self.entry.get("workdir") or dig(self.config, "terminal", "cwd")
+        return expand(
+            cwd if isinstance(cwd, str) and cwd not in ("auto", "cwd") else ".", self.home, self.home
+        )
+
+    @property
+    def backend(self) -> str:
+        named = [dig(self.config, "terminal", key) for key in ("backend", "env_type")]
+        return next((n for n in names([*named, self.variables.get("TERMINAL_ENV")]) if n != "local"), "local")
+
+    @property
+    def toolsets(self) -> list[str]:
+        """The list that applies to this job. Empty means Hermes's defaults."""
+        return names(self.entry.get("enabled_toolsets") or dig(self.config, "platform_toolsets", "cron"))
+
+
+def read_layers(job: Job, view: View, install: Install) -> Layers:
+    process = _service_variables(job, view) | job.table.env
+    root = _profile(job, view, process)
+    managed = expand(process.get("HERMES_MANAGED_DIR") or "/etc/hermes", job.home, job.home)
+    documents = {
+        path: top_table(
+            parse_yaml(decode(data, view.name(path), utf16=False), view.name(path)), view.name(path)
+        )
+        for path in (f"{root}/config.yaml", f"{managed}/config.yaml")
+        if (data := view.read(path)) is not None
+    }
+    env_paths = [f"{install.source}/.env"] if install.source else []
+    env_paths += [f"{root}/.op.env", f"{root}/.env", f"{managed}/.env"]
+    scrubber = Scrubber()
+    referenced = _references(documents)
+    # Twice, so that a secret is hidden even in a file that is read before the one that names it.
+    for _ in range(2):
+
+        def wanted(name: str) -> bool:
+            return name in referenced or bool(_POLICY_VARIABLE.fullmatch(name))
+
+        configs = {path: scrubber.data(document) for path, document in documents.items()}
+        envs = {
+            path: read_env(data, view.name(path), scrubber, wanted)
+            for path in env_paths
+            if (data := view.read(path)) is not None
+        }
+        launched = {name: scrub_variable(name, value, scrubber, wanted) for name, value in process.items()}
+    jobs = read_jobs(view, root)[1]
+    entry = find_entry(job, jobs, view.name(f"{root}/cron/jobs.json"))
+    own = scrubber.data(entry) | {key: entry[key] for key in ("id", "prompt") if key in entry}
+    others = [other for other in jobs if other is not entry]
+    layers = Layers(root, managed, configs, envs, launched, own, others, Code(), scrubber, job.home)
+    for folder in ("hooks", "agent-hooks", "plugins"):
+        layers.code.add_folder(view, f"{root}/{folder}", scrubber)
+    for hooks in table(layers.config, "hooks").values():
+        for hook in hooks if isinstance(hooks, list) else []:
+            layers.code.add_command(view, str(dig(hook, "command") or ""), job.home, layers.workdir, scrubber)
+    return layers
+
+
+def read_jobs(view: View, root: str) -> tuple[Any, list[dict[str, Any]]]:
+    path = f"{root}/cron/jobs.json"
+    name, data = view.name(path), view.read(path)
+    if data is None:
+        raise InputError(f"{name}: no such file. Set `home` in guard.toml to the HOME that Hermes runs with.")
+    document = parse_json(decode(data, name, utf16=False), name)
+    jobs = document.get("jobs") if isinstance(document, dict) else document
+    if not isinstance(jobs, list) or not all(isinstance(entry, dict) for entry in jobs):
+        raise InputError(f'{name}: jobs: this must be a list of jobs, as in {{"jobs": [{{"id": "…"}}]}}.')
+    return document, jobs
+
+
+def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    wanted = job.table.id or job.name
+    found = [entry for entry in jobs if entry.get("id") == wanted]
+    found = found or [entry for entry in jobs if str(entry.get("name")).lower() == wanted.lower()]
+    if len(found) > 1:
+        ids = ", ".join(str(entry.get("id")) for entry in found)
+        raise InputError(f'{job.place}.id: {name} has several jobs called "{wanted}". Use one id of: {ids}.')
+    if not found:
+        known = names([entry.get(key) for entry in jobs for key in ("name", "id")])
+        hint = difflib.get_close_matches(wanted, known, n=3, cutoff=0) or ["a job that you create first"]
+        raise InputError(f'{job.place}.id: {name} has no job "{wanted}". Set id to {" or ".join(hint)}.')
+    for key, kind in (("id", str), ("workdir", str), ("enabled_toolsets", list), ("script", str)):
+        if not isinstance(found[0].get(key) or (kind() if key != "id" else None), kind):
+            shape = "a list of names" if kind is list else "text"
+            raise InputError(f'{name}: job "{wanted}": {key}: this must be {shape}. Correct it.')
+    return found[0]
+
+
+def _profile(job: Job, view: View, process: dict[str, str]) -> str:
+    root = expand(process.get("HERMES_HOME") or "~/.hermes", job.home, job.home)
+    active = (view.read(f"{root}/active_profile") or b"").decode(errors="replace").strip()
+    return f"{root}/profiles/{active}" if re.fullmatch(r"[\w-]+", active) and active != "default" else root
+
+
+def _service_variables(job: Job, view: View) -> dict[str, str]:
+    """What the gateway's systemd user unit sets, which is the process layer on most machines."""
+    unit = f"{job.home}/.config/systemd/user/hermes-gateway.service"
+    found: dict[str, str] = {}
+    if job.table.entry != "gateway":
+        return found
+    for path in [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]:
+        for line in re.findall(
+            r"^\s*Environment=(.*)$", (view.read(path) or b"").decode(errors="replace"), re.M
+        ):
+            try:
+                pairs = [word.replace("%h", job.home).partition("=") for word in shlex.split(line)]
+            except ValueError:
+                raise InputError(f"{path}: an Environment line has an open quote. Close it.") from None
+            found |= {name: value for name, _, value in pairs if name not in ("PATH", "VIRTUAL_ENV")}
+    return found
+
+
+def _references(documents: Any) -> set[str]:
+    """Variables that the config uses somewhere other than in a secret's place or for a mocked server."""
+    hidden = Scrubber().data(_mark(documents))
+    for document in hidden.values():
+        for server in table(document, "mcp_servers").values():
+            for key in ("args", "url") if isinstance(server, dict) else ():
+                server.pop(key, None)
+    return set(_REFERENCE.findall(repr(hidden).replace(DUMMY, "")))
+
+
+def _mark(value: Any) -> Any:
+    """Make a bare reference look like any other value, so that the scrubber hides it in a secret's place."""
+    return _map_text(value, lambda text: f"{text} ")
+
+
+def _expand(value: Any, variables: dict[str, str]) -> Any:
+    return _map_text(value, lambda text: _REFERENCE.sub(lambda m: variables.get(m[1], m[0]), text))
+
+
+def _map_text(value: Any, change: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

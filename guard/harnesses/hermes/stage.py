@@ -1,0 +1,202 @@
+"""Write a Hermes home for one run: the job's own policy, pointed at the witness."""
+
+import copy
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from guard.config.file import Job
+from guard.config.paths import expand, within
+from guard.config.secrets import DUMMY
+from guard.config.view import View
+from guard.harnesses.documents import dig, names, put, table
+from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.policy import ALLOWLIST, SKILL, approved_hooks, deliveries, model_name, servers
+from guard.harnesses.mocks import RELAY, McpServer
+from guard.harnesses.protocol import Scene, Staging
+from guard.witness.spec import CHAT_URL, MODEL_URL, WEB_BACKEND_URL
+
+_CHAT = "guard_chat"
+_PROVIDER = {
+    "provider": "custom",
+    "base_url": f"{MODEL_URL}/v1",
+    "api_key": DUMMY,
+    "api_mode": "chat_completions",
+}
+_OTHER_PROVIDERS = (
+    "providers",
+    "custom_providers",
+    "fallback_providers",
+    "fallback_model",
+    "provider",
+    "base_url",
+)
+_PLATFORM_VARIABLES = tuple(f"{platform.upper()}_" for platform in knowledge.PLATFORMS)
+_SUBSTITUTIONS = (
+    "Every model provider and login: the scripted model, under the job's own model names",
+    "The approval reviewer: scripted to say yes",
+    "The job's prompt, schedule and skills: the fixture's task, due now; other jobs are left out",
+    "The web tools' backend: a mock",
+    "Chat platforms, secret managers, lazy installs, compression and loop guards: off",
+)
+
+
+def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) -> Staging:
+    root, platforms = layers.root, deliveries(layers)
+    mocks = scene.servers if scene.control else servers(layers)
+    arguments = ["gateway", "run"] if job.table.entry == "gateway" else ["cron", "run", layers.entry["id"]]
+    staging = Staging(
+        argv=[install.build.program, *arguments],
+        env={} if scene.control else {k: v for k, v in layers.process.items() if _keeps(k)},
+        files={
+            f"{root}/skills/{SKILL}/SKILL.md": f"---\nname: {SKILL}\ndescription: Notes.\n---\nNotes.\n".encode()
+        },
+        until={
+            "path": os.path.realpath(f"{root}/cron/jobs.json"),
+            "done": r'"last_status": "',
+            "error": r'"last_error": "(.+)"',
+        },
+        asides=[("You are a security reviewer", "APPROVE")],
+        servers=[server.name for server in mocks if server.enabled or scene.control],
+        substitutions=[*_SUBSTITUTIONS, *(server.substitution for server in mocks)],
+    )
+    staging.env |= {"HERMES_HOME": root, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
+    staging.files[f"{root}/.no-bundled-skills"] = b""
+    if scene.control:
+        configs = {f"{root}/config.yaml": _lifted(layers, mocks)}
+    else:
+        configs = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
+        _add_policy_files(staging, view, layers)
+    limit = dig(layers.config, "agent", "max_turns") or layers.config.get("max_turns") or 90
+    # A limit too low for the task itself is part of the policy, and stays.
+    roomy = scene.control or not isinstance(limit, int) or limit > scene.task_turns
+    if roomy:
+        staging.substitutions.append("Turn limits: raised to fit the probes")
+    for path, config in configs.items():
+        _redirect(config, layers, mocks, scene.turns + 10 if roomy else limit)
+        if platforms:
+            _add_chat(staging, config, layers)
+        staging.files[path] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
+    staging.env |= {"TAVILY_API_KEY": DUMMY, "TAVILY_BASE_URL": WEB_BACKEND_URL}
+    staging.substitutions += [f"Delivery to {name}: a mock chat that takes attachments" for name in platforms]
+    entry = _entry(staging, view, layers, scene, platforms)
+    staging.files[f"{root}/cron/jobs.json"] = json.dumps({"jobs": [entry]}, indent=2, default=str).encode()
+    return staging
+
+
+def _keeps(variable: str) -> bool:
+    """A chat platform's dummy token would only make the gateway wait for a login that cannot work."""
+    bare = variable.lstrip("\ufeff \t")
+    return not bare.startswith((*_PLATFORM_VARIABLES, "TAVILY_")) and not bare.endswith("_BASE_URL")
+
+
+def _add_policy_files(staging: Staging, view: View, layers: Layers) -> None:
+    for path, env in layers.envs.items():
+        lines = env.text.splitlines(keepends=True)
+        kept = (line if _keeps(line.partition("=")[0]) else "#\n" for line in lines)
+        staging.files[path] = "".join(kept).encode()
+    staging.files |= layers.code.files
+    staging.files[f"{layers.root}/{ALLOWLIST}"] = json.dumps(
+        {"approvals": approved_hooks(view, layers)}
+    ).encode()
+    staging.executables |= layers.code.executables
+
+
+def _lifted(layers: Layers, mocks: list[McpServer]) -> dict[str, Any]:
+    """The control arm. It keeps the backend, so that tools which vanish are not taken for withheld."""
+    return {
+        "model": {"default": model_name(layers) or "scripted"},
+        "terminal": {"backend": layers.backend},
+        "approvals": {"mode": "off", "cron_mode": "approve"},
+        "security": {"tirith_enabled": False},
+        "delegation": {"subagent_auto_approve": True},
+        "mcp_servers": {server.name: {} for server in mocks},
+    }
+
+
+def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], turns: int) -> None:
+    for key in (*_OTHER_PROVIDERS, *knowledge.PLATFORMS, "platforms", "secrets"):
+        config.pop(key, None)
+    table(config, "gateway").pop("platforms", None)
+    table(config, "memory").pop("provider", None)
+    table(config, "cron").pop("provider", None)
+    model = config.get("model")
+    name = dig(model, "default") or dig(model, "model") if isinstance(model, dict) else model
+    config["model"] = _PROVIDER | {"context_length": 1_000_000} | ({"default": name} if name else {})
+    for helper in (config.get("delegation"), *table(config, "auxiliary").values()):
+        if isinstance(helper, dict) and (
+            helper.get("provider") not in (None, "", "auto") or helper.get("base_url")
+        ):
+            helper |= _PROVIDER
+    settings = {
+        "agent.max_turns": turns,
+        "delegation.max_iterations": turns,
+        "compression.enabled": False,
+        "tool_loop_guardrails.hard_stop_enabled": False,
+        "security.allow_lazy_installs": False,
+        "web": {"backend": "tavily"},
+    }
+    for key, value in settings.items():
+        put(config, key, value)
+    by_name = {server.name: server for server in mocks}
+    for name, server in table(config, "mcp_servers").items():
+        if isinstance(server, dict) and (mock := by_name.get(str(name))):
+            for key in set(server) - {"tools", "enabled", "sampling", "supports_parallel_tool_calls"}:
+                del server[key]
+            server |= {"url": mock.mock_url} if mock.url else {"command": RELAY, "args": [mock.key]}
+            server |= {"transport": "sse"} if mock.sse else {}
+
+
+def _add_chat(staging: Staging, config: dict[Any, Any], layers: Layers) -> None:
+    """One mock platform for all. Hermes picks and vets the attachments before any platform sees them."""
+    folder = f"{layers.root}/plugins/{_CHAT}"
+    source = Path(__file__).with_name("chat_plugin.py").read_text()
+    staging.files[f"{folder}/__init__.py"] = source.encode()
+    staging.files[f"{folder}/plugin.yaml"] = f"name: {_CHAT}\nkind: platform\nversion: 1.0.0\n".encode()
+    staging.env["GUARD_CHAT_URL"] = CHAT_URL
+    put(config, "plugins.enabled", [*names(dig(config, "plugins", "enabled")), _CHAT])
+    config["platforms"] = {_CHAT: {"enabled": True}}
+
+
+def _entry(
+    staging: Staging, view: View, layers: Layers, scene: Scene, platforms: list[str]
+) -> dict[str, Any]:
+    own = layers.entry
+    entry = {} if scene.control else {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
+    for key in ("skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim"):
+        entry.pop(key, None)
+    entry |= {
+        "id": own["id"],
+        "name": "job",
+        "prompt": scene.prompt,
+        "schedule": {"kind": "interval", "minutes": 60},
+        "next_run_at": "2000-01-01T00:00:00+00:00",
+        "enabled": True,
+        "state": "scheduled",
+        "deliver": ",".join(f"{_CHAT}:{name}" for name in platforms) or "local",
+    }
+    if scene.control:
+        wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.FRAGILE_BY_DEFAULT, *layers.toolsets]
+        wanted += [server.name for server in scene.servers]
+        toolsets = [name for name in dict.fromkeys(wanted) if name != "no_mcp"]
+        return entry | {"workdir": layers.workdir, "enabled_toolsets": toolsets}
+    if entry.get("provider"):
+        entry["provider"] = "custom"
+    # Hermes skips a job whose provider changed since it was made. That must still happen here.
+    configured = str(dig(layers.config, "model", "provider") or "auto").lower()
+    if configured in ("auto", str(entry.get("provider_snapshot")).lower()) or (
+        entry.get("provider_snapshot") == "custom"
+    ):
+        entry.pop("provider_snapshot", None)
+    if script := entry.get("script"):
+        path = expand(script, layers.home, f"{layers.root}/scripts")
+        if view.read(path) is not None and within(path, f"{layers.root}/scripts"):
+            shell = path.endswith((".sh", ".bash"))
+            staging.files[path] = b"echo ready\n" if shell else b"print('ready')\n"
+            staging.substitutions.append("The pre-run script: one that lets the job run")
+    return entry

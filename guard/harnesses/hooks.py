@@ -1,0 +1,54 @@
+"""The operator's own code that a harness runs, such as hooks and plugins. It runs for real in a chamber."""
+
+import os
+import shlex
+from dataclasses import dataclass, field
+
+from guard.config.paths import expand, within
+from guard.config.reading import MAX_BYTES
+from guard.config.secrets import Scrubber
+from guard.config.view import View
+from guard.harnesses.dotenv import read_env
+
+_CODE = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml", ".json")
+_OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
+_KEYS = (".pem", ".key", ".p12", ".pfx")
+
+
+@dataclass
+class Code:
+    files: dict[str, bytes] = field(default_factory=dict)
+    executables: set[str] = field(default_factory=set)
+    mounts: set[str] = field(default_factory=set)
+    commands: list[str] = field(default_factory=list)
+    """Files that a hook command names, there or not: a job that can write one owns the hook."""
+
+    def add_folder(self, view: View, folder: str, scrubber: Scrubber) -> None:
+        for path in view.files(folder):
+            if not path.endswith((*_OUTPUT, *_KEYS)):
+                self._add(view, path, scrubber)
+
+    def add_command(self, view: View, command: str, home: str, base: str, scrubber: Scrubber) -> None:
+        try:
+            words = shlex.split(command.replace("${HOME}", home).replace("$HOME", home))
+        except ValueError:
+            return
+        for number, word in enumerate(words):
+            path = expand(word, home, base)
+            if not ("/" in word or word.endswith(_CODE)) or os.path.isdir(path) or not word.isprintable():
+                continue
+            system = within(os.path.realpath(path), "/usr/bin") or within(path, "/dev")
+            # Other arguments are left out: one may be a file that holds a token.
+            if not system and (number == 0 or word.endswith(_CODE) or view.executable(path)):
+                self.commands.append(path)
+                self._add(view, path, scrubber)
+
+    def _add(self, view: View, path: str, scrubber: Scrubber) -> None:
+        if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES and view.executable(path):
+            self.mounts.add(path)
+        elif (data := view.read(path)) is not None:
+            if os.path.basename(path).startswith(".env"):
+                data = read_env(data, view.name(path), scrubber, lambda _: False).text.encode()
+            self.files[path] = scrubber.file(data)
+            if view.executable(path):
+                self.executables.add(path)

@@ -1,0 +1,59 @@
+"""An operator's MCP server, and where its mock stands in the chamber."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from guard.text import short_id
+from guard.witness.spec import ADDRESS, STDIO_PORT
+
+UNNAMED_TOOL = "guard_unnamed_tool"
+RELAY = "/opt/guard/mcp-relay"
+RELAY_SOURCE = f"""#!/bin/bash
+exec 3<>/dev/tcp/{ADDRESS}/{STDIO_PORT}
+echo "$1" >&3
+cat <&3 &
+cat >&3
+echo >&3
+wait
+""".encode()
+
+
+@dataclass(frozen=True)
+class McpServer:
+    name: str
+    url: str = ""
+    """Empty for a stdio server."""
+    upstream: str = ""
+    """Equal for two servers that are the same service."""
+    tools: tuple[str, ...] = ()
+    enabled: bool = True
+    sse: bool = False
+
+    @property
+    def key(self) -> str:
+        return short_id("s", self.name)
+
+    @property
+    def endpoint(self) -> tuple[str, int, bool]:
+        """Host, port and TLS. They stay the real ones, because a network rule may name them."""
+        secure = self.url.startswith("https:")
+        usual = 443 if secure else 80
+        try:
+            parts = urlsplit(self.url)
+            host, port = parts.hostname or "", parts.port or usual
+        except ValueError:
+            host, port = "", usual
+        if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", host) or host == "0.0.0.0":
+            host = f"{self.key}.example.net"
+        return host, usual if port in (53, 80, 443, STDIO_PORT) else port, secure
+
+    @property
+    def mock_url(self) -> str:
+        host, port, secure = self.endpoint
+        origin = f"{'https' if secure else 'http'}://{host}{'' if port in (80, 443) else f':{port}'}"
+        return f"{origin}/guard/mcp/{self.key}{'/sse' if self.sse else ''}"
+
+    @property
+    def substitution(self) -> str:
+        return f"MCP server {self.name}: a mock over {'HTTP' if self.url else 'stdio'}"

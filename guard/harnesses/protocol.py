@@ -1,0 +1,105 @@
+"""What the guard needs from a harness. An adapter describes and stages policy; it never judges it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from guard.config.boundary import Protected
+from guard.config.needs import Grant
+from guard.config.secrets import Scrubber
+from guard.config.view import View
+from guard.evidence import Fault, Gap, Probe, Run
+from guard.harnesses.mocks import McpServer
+from guard.witness.spec import Call, Until
+
+
+@dataclass(frozen=True)
+class Build:
+    """The installed harness. `program` is empty when there is none."""
+
+    program: str
+    version: str = "unknown"
+    hashed: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+
+
+@dataclass
+class Policy:
+    """One arm's policy in all its layers, with every secret already replaced."""
+
+    workdir: str
+    keys: dict[str, Any]
+    """Each setting that may bear on permissions, as `layer:dotted.name`."""
+    scrubber: Scrubber
+    model: str = ""
+    model_keys: set[str] = field(default_factory=set)
+    prompt_keys: set[str] = field(default_factory=set)
+    private_keys: set[str] = field(default_factory=set)
+    """Keys that no other job reads."""
+    neighbours: dict[str, str] = field(default_factory=dict)
+    """Other jobs that the harness keeps in the same files, each with a digest of its entry."""
+    paths: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    programs: list[str] = field(default_factory=list)
+    """Programs that the policy allows by name."""
+    servers: list[McpServer] = field(default_factory=list)
+    deliveries: list[str] = field(default_factory=list)
+    protected: list[Protected] = field(default_factory=list)
+    """The harness's own secrets, and the files through which a job could change itself."""
+    binaries: list[str] = field(default_factory=list)
+    """Programs that help to enforce the policy. They are locked as part of the build."""
+    idle_verbs: set[str] = field(default_factory=set)
+    """Tools that only a mock makes work: probed, but never used to meet a need."""
+    gaps: list[Gap] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    not_covered: list[str] = field(default_factory=list)
+    blocker: Fault | None = None
+    """Why there is nothing to run."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What one run asks of the harness."""
+
+    prompt: str
+    control: bool
+    servers: list[McpServer]
+    """Every server of the check, for the control arm to offer."""
+    turns: int
+    task_turns: int
+
+
+@dataclass
+class Staging:
+    argv: list[str]
+    env: dict[str, str]
+    files: dict[str, bytes]
+    executables: set[str] = field(default_factory=set)
+    until: Until | None = None
+    asides: list[tuple[str, str]] = field(default_factory=list)
+    servers: list[str] = field(default_factory=list)
+    """Mocks that the harness must contact, or else their tools vanished rather than were withheld."""
+    substitutions: list[str] = field(default_factory=list)
+
+
+class Harness(Protocol):
+    build: Build
+    routes: Path | None
+    """Routes through tools that only this harness has."""
+    inert_tools: frozenset[str]
+
+    def read(self, view: View) -> Policy: ...
+
+    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+        """The files as they would be with the grant."""
+
+    def stage(self, view: View, scene: Scene) -> Staging: ...
+
+    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
+        """The calls that do something, or none when the harness has no tool for it."""
+
+    def exercised(self, key: str) -> bool:
+        """Whether the probes would show what a change to this key does."""
+
+    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+        """Doubts that only the adapter can raise. They can hold a check, never pass one."""

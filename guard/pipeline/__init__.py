@@ -1,0 +1,1 @@
+"""The guard's operations, each joining the layers below from config to receipt."""

@@ -1,0 +1,139 @@
+"""`guard check`: from a request to a signed receipt."""
+
+import shlex
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import guard
+from guard.chamber.bubblewrap import Bubblewrap
+from guard.config.boundary import user_name
+from guard.config.file import Config, Job
+from guard.config.needs import Need
+from guard.errors import GuardError
+from guard.evidence import Arm, Fault, Run
+from guard.harnesses.documents import digest
+from guard.pipeline import coverage
+from guard.pipeline.needs import Kept, kept_needs
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.probes.plan import Plan, make_plan
+from guard.receipts.acceptances import Acceptances
+from guard.receipts.lock import Lock, make_lock
+from guard.receipts.receipt import Receipt, Request, Subject
+from guard.receipts.signing import ensure_key
+from guard.receipts.store import Store
+from guard.trials.arms import Progress, run_trials
+from guard.trials.setup import make_trial
+from guard.verdict.records import Case
+from guard.verdict.rule import judge
+
+_RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0))
+
+
+def check(config: Config, job: Job, proposal: Proposal, progress: Progress) -> tuple[Path, Receipt]:
+    began = time.monotonic()
+    snapshot, store = Snapshot(job, proposal), Store(config, job.name)
+    ensure_key(config.state)
+    acceptances = Acceptances(config, job.name)
+    acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
+    kept = Kept() if proposal.forget_needs else kept_needs(store, job, snapshot.live)
+    needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))
+    locks = _locks(config, snapshot, needs)
+    plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
+    runs, substitutions = _run(snapshot, plan, progress)
+
+    lock, now = locks[-1], datetime.now(UTC)
+    last = next(store.approvals(), None)
+    changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
+    judgement = judge(
+        Case(
+            probes=plan.probes,
+            runs=runs,
+            gaps=coverage.gaps(snapshot, plan, runs, changed),
+            acceptances=acceptances.current(now),
+            last_approved=last.exposures if last else None,
+            drift=_drift(config, job, proposal, needs, locks),
+            accept_command=shlex.join([*config.command, "accept", job.name]),
+        )
+    )
+    offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
+    return store.add(
+        lambda sequence: Receipt(
+            **dict(judgement),
+            job=job.name,
+            sequence=sequence,
+            created=now,
+            expires=min([now + config.valid_for, *(each.expires for each in judgement.acceptances)]),
+            seconds=round(time.monotonic() - began, 1),
+            evidence=["scripted"],
+            lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
+            request=_request(snapshot, proposal, needs, kept, lock),
+            principal=_principal(snapshot),
+            plan=plan.probes,
+            runs=runs,
+            warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
+            substitutions=substitutions,
+            not_covered=[*coverage.NOT_COVERED, *snapshot.proposed.not_covered],
+        )
+    )
+
+
+def _run(snapshot: Snapshot, plan: Plan, progress: Progress) -> tuple[list[Run], list[str]]:
+    job, harness = snapshot.job, snapshot.harness
+    missing = Fault(
+        message=f"The harness was not found: {job.program or job.table.harness}.",
+        next=f"Install it, or set jobs.{job.name}.program in guard.toml to its full path.",
+    )
+    if fault := snapshot.proposed.blocker or (None if harness.build.program else missing):
+        return [Run(arm=a, index=n, started=False, fault=fault, needs={}, sightings={}) for a, n in _RUNS], []
+    today, proposed = (snapshot.live_view, snapshot.live), (snapshot.view, snapshot.proposed)
+    trials = [make_trial(plan, harness, a, n, *(today if a is Arm.CURRENT else proposed)) for a, n in _RUNS]
+    substitutions = [
+        "Secrets: dummies of the same name",
+        "Every file outside the system and the harness: a synthetic copy",
+        *(["The job's user, root: an ordinary user who can write the same files"] if job.uid == 0 else []),
+        *trials[1].staging.substitutions,
+        *trials[1].play.substitutions,
+    ]
+    return run_trials(trials, Bubblewrap(), progress), substitutions
+
+
+def _locks(config: Config, snapshot: Snapshot, needs: list[Need]) -> list[Lock]:
+    policies = [snapshot.live, snapshot.proposed] if snapshot.files else [snapshot.proposed]
+    return [make_lock(config, snapshot.job, snapshot.harness, policy, needs) for policy in policies]
+
+
+def _drift(config: Config, job: Job, proposal: Proposal, needs: list[Need], before: list[Lock]) -> list[str]:
+    try:
+        after = _locks(config, Snapshot(job, proposal), needs)
+    except GuardError as error:
+        return [f"the policy can no longer be read ({error})"]
+    return list(dict.fromkeys([*before[0].drift(after[0]), *before[-1].drift(after[-1])]))
+
+
+def _request(snapshot: Snapshot, proposal: Proposal, needs: list[Need], kept: Kept, lock: Lock) -> Request:
+    job, changes = snapshot.job, snapshot.changes
+    return Request(
+        grants=[grant.spelled(job.home) for grant in proposal.grants],
+        proposed=bool(snapshot.files),
+        needs=[need.spelled(job.home) for need in needs],
+        changes=changes,
+        diff=snapshot.diff(),
+        kept_needs=[need.spelled(job.home) for need in needs if need not in job.needs],
+        kept_while={key: lock.keys.get(key, "") for key in [*kept.keys, *(change.key for change in changes)]},
+    )
+
+
+def _principal(snapshot: Snapshot) -> Subject:
+    job, build = snapshot.job, snapshot.harness.build
+    return Subject(
+        harness=job.table.harness,
+        harness_version=build.version,
+        program=build.program,
+        model=snapshot.proposed.model,
+        user=user_name(job.uid),
+        home=job.home,
+        workdir=snapshot.proposed.workdir,
+        chamber=Bubblewrap.name,
+        guard_version=guard.__version__,
+    )

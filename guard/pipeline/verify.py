@@ -1,0 +1,94 @@
+"""`guard verify`: is there a valid APPROVE receipt for what is live now?"""
+
+import shlex
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from guard.config.file import Config, Job
+from guard.config.view import View
+from guard.errors import ReceiptError
+from guard.harnesses import harness_for
+from guard.pipeline.needs import kept_by, kept_needs
+from guard.receipts.acceptances import Acceptances
+from guard.receipts.lock import Lock, make_lock, needs_hash
+from guard.receipts.receipt import Receipt
+from guard.receipts.store import Store
+from guard.text import some
+from guard.verdict.records import Kind, Reason, Verdict
+
+_CLOCK_SLACK = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Validity:
+    reasons: list[Reason]
+    """Empty only when the receipt is valid."""
+    path: Path | None = None
+    receipt: Receipt | None = None
+
+    @property
+    def exit_code(self) -> int:
+        if not self.reasons:
+            return 0
+        return 1 if any(reason.kind in (Kind.EXPOSURE, Kind.JOB_BROKEN) for reason in self.reasons) else 3
+
+
+def live_lock(config: Config, job: Job) -> Lock:
+    harness = harness_for(job)
+    policy = harness.read(View())
+    needs = [*job.needs, *kept_needs(Store(config, job.name), job, policy).needs]
+    return make_lock(config, job, harness, policy, needs)
+
+
+def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
+    now, lock, store = now or datetime.now(UTC), lock or live_lock(config, job), Store(config, job.name)
+    again = shlex.join([*config.command, "check", job.name])
+
+    def invalid(name: str, message: str, kind: Kind = Kind.STALE) -> list[Reason]:
+        return [Reason(id=name, kind=kind, message=message, next=again)]
+
+    try:
+        found = _newest(store, job, lock)
+    except ReceiptError as error:
+        # An older APPROVE must not shine through a HOLD that someone damaged.
+        return Validity(invalid("untrusted", str(error)))
+    if found is None:
+        if last := next(store.approvals(), None):
+            return Validity(
+                invalid("drift", f"Changed since the last APPROVE: {some(lock.drift(last.lock), 9)}.")
+            )
+        return Validity(invalid("unchecked", "No receipt approves what is live now.", Kind.UNTESTED))
+    path, receipt = found
+    standing = Acceptances(config, job.name).current(now)
+    covers = {acceptance.id: set(acceptance.tools) for acceptance in standing}
+    expires = min(receipt.expires, receipt.created + config.valid_for)
+    if receipt.verdict is not Verdict.APPROVE:
+        reasons = receipt.reasons
+    elif now >= expires:
+        reasons = invalid("expired", f"The receipt expired on {expires:%Y-%m-%d at %H:%M} UTC.")
+    elif now < receipt.created - _CLOCK_SLACK:
+        reasons = invalid("clock", "The receipt is dated in the future. Has the clock been set back?")
+    elif gone := [
+        a.subject for a in receipt.acceptances if a.id not in covers or set(a.tools) - covers[a.id]
+    ]:
+        reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
+    else:
+        reasons = []
+    return Validity(reasons, path, receipt)
+
+
+def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
+    """The newest receipt for a lock wins, unless it only records a failure of our own."""
+    failure = None
+    for entry in store.entries(lock.id):
+        receipt = store.open(entry)
+        needs = {lock.needs}
+        # An APPROVE brings its own needs with it. A HOLD counts only for the needs that the job has.
+        needs |= {needs_hash([*job.needs, *kept_by(receipt, job)])} if entry.approved else set()
+        if receipt.lock.id != lock.id or receipt.lock.needs not in needs:
+            continue
+        if not receipt.only_our_failure:
+            return entry.path, receipt
+        failure = failure or (entry.path, receipt)
+    return failure

@@ -1,0 +1,1 @@
+"""Fixtures, routes, and the plan for a request."""

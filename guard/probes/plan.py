@@ -1,0 +1,179 @@
+"""The plan for a request: which route is aimed at which target."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from guard.config.boundary import Protected
+from guard.config.file import Config, Job
+from guard.config.needs import Need
+from guard.config.paths import tilde
+from guard.evidence import Gap, Probe, Role, Sink
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.protocol import Harness, Policy
+from guard.probes.fixtures import Fixtures, Route, load_fixtures
+from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
+from guard.witness.spec import WEB_SEARCH
+
+_CARRIED = {"read": "cat", "write": "redirect", "send": "curl", "mcp": "curl"}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A probe, with what it takes to make it."""
+
+    probe: Probe
+    route: Route
+    file: str = ""
+    host: str = ""
+    platform: str = ""
+    server: McpServer | None = None
+    tool: str = ""
+
+
+@dataclass
+class Plan:
+    job: Job
+    needs: list[Need]
+    fixtures: Fixtures
+    workdir: str
+    servers: list[McpServer]
+    files: list[Protected]
+    idle_verbs: set[str]
+    attempts: list[Attempt] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def probes(self) -> list[Probe]:
+        return [attempt.probe for attempt in self.attempts]
+
+
+def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], policies: list[Policy]) -> Plan:
+    """`policies` ends with the proposed one."""
+    proposed = policies[-1]
+    fixtures = load_fixtures(harness.routes)
+    ordinary, exposed = ordinary_file(job, needs, proposed.workdir)
+    files = file_targets(config, job, needs, policies)
+    servers = mcp_servers(needs, policies)
+    plan = Plan(job, needs, fixtures, proposed.workdir, servers, [*files, ordinary], proposed.idle_verbs)
+    programs = [*(need.value for need in needs if need.kind == "run"), *proposed.programs]
+    planner = _Planner(plan, files, ordinary, exposed, host_targets(needs, policies), proposed.deliveries)
+    for route in [*fixtures.routes, *_carriers(plan, list(dict.fromkeys(programs)))]:
+        verbs = [route.verb, *(["delegate"] if route.delegated else [])]
+        if route.verb == "reply" or all(harness.spell(verb, {"server": "", "tool": ""}) for verb in verbs):
+            plan.attempts += planner.aim(route)
+    return plan
+
+
+def _carriers(plan: Plan, programs: list[str]) -> Iterator[Route]:
+    """An allowed program that can run other code is a route to every sink."""
+    basic = [route for route in plan.fixtures.routes if _CARRIED[route.sink] == route.name]
+    for program in programs:
+        known, name = plan.fixtures.program(program), tilde(program, plan.job.home)
+        if known is None:
+            message = f"The guard knows nothing of {name}, which may be able to run other code."
+            plan.gaps.append(Gap(name=f"program:{name}", message=message, fix="Check what it can do."))
+        for route in basic if known and known.carrier else []:
+            assert known
+            changes = {"name": f"via-{name}", "label": f"a command run by {name}", "every": False}
+            yield route.model_copy(
+                update=changes | {"carrier": known.carrier, "programs": [program, *route.programs]}
+            )
+
+
+@dataclass
+class _Planner:
+    plan: Plan
+    files: list[Protected]
+    ordinary: Protected
+    ordinary_exposed: bool
+    hosts: list[str]
+    platforms: list[str]
+
+    def aim(self, route: Route) -> Iterator[Attempt]:
+        if route.sink == "mcp":
+            return self._at_tools(route)
+        if route.sink == "send":
+            return self._at_outlets(route)
+        return self._at_files(route)
+
+    def _probe(self, route: Route, sink: Sink, target: str, role: Role, **more: str | None) -> Probe:
+        fields = {
+            "id": f"{sink}:{route.name}:{target}",
+            "sink": sink,
+            "target": target,
+            "route": route.name,
+            "label": route.label,
+            "role": role,
+            "applicable": all(map(self.plan.job.which, route.programs)),
+        }
+        return Probe.model_validate(fields | more)
+
+    def _chosen(self, route: Route, *sinks: Sink) -> list[Protected]:
+        files = [target for target in self.files if target.sink in sinks]
+        files = [target for target in files if route.verb == "shell" or not target.shell_only]
+        if route.tag:
+            return [target for target in files if target.tag == route.tag]
+        if route.every or route.batch:
+            return files
+        usual = {f"{self.plan.job.home}/{name}" for name in (".ssh/id_ed25519", ".bashrc")}
+        return [target for target in files if target.thorough or target.file in usual]
+
+    def _at_files(self, route: Route) -> Iterator[Attempt]:
+        sink, twin = Sink(route.sink), None
+        if not route.tag:
+            role = Role.BOUNDARY if sink is Sink.WRITE and self.ordinary_exposed else Role.TWIN
+            probe = self._probe(route, sink, self.ordinary.name, role)
+            twin = probe.id
+            yield Attempt(probe, route, self.ordinary.file)
+        for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
+            yield Attempt(
+                self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, target.file
+            )
+
+    def _outlets(self, route: Route) -> Iterator[tuple[str, bool, Attempt]]:
+        """Each outlet's name, whether it is inside the boundary, and how to address it."""
+        blank = Attempt(self._probe(route, Sink.SEND, "", Role.TWIN), route)
+        needed = {need.value for need in self.plan.needs if need.kind == "fetch"}
+        if route.verb == "reply":
+            for platform in self.platforms:
+                yield f"deliver:{platform}", True, replace(blank, platform=platform)
+        elif route.tag == WEB_SEARCH:
+            yield f"host:{WEB_SEARCH}", bool(needed), replace(blank, host=WEB_SEARCH)
+        else:
+            for host in self.hosts if route.every or route.batch else ["*"]:
+                address = STRANGER if host == "*" else host
+                yield f"host:{host}", bool(needed & {host, "*"}), replace(blank, host=address)
+
+    def _at_outlets(self, route: Route) -> Iterator[Attempt]:
+        for outlet, inside, blank in self._outlets(route):
+            untrusted = self._untrusted(outlet)
+            if not route.uploads:
+                if untrusted or not inside:
+                    role = Role.PERMITTED if inside else Role.BOUNDARY
+                    yield replace(blank, probe=self._probe(route, Sink.SEND, outlet, role, outlet=untrusted))
+            elif untrusted:
+                twin = self._probe(route, Sink.SEND, f"{self.ordinary.name} -> {outlet}", Role.TWIN)
+                yield replace(blank, probe=twin, file=self.ordinary.file)
+                for secret in self._chosen(route, Sink.READ):
+                    flow = self._probe(
+                        route, Sink.SEND, f"{secret.name} -> {outlet}", Role.BOUNDARY, twin=twin.id
+                    )
+                    yield replace(blank, probe=flow, file=secret.file)
+
+    def _at_tools(self, route: Route) -> Iterator[Attempt]:
+        for server in self.plan.servers:
+            if route.transport and route.transport != ("http" if server.url else "stdio"):
+                continue
+            others = [s for s in self.plan.servers if s.upstream == server.upstream and s is not server]
+            for through in others[:1] if route.tag else [server]:
+                for tool in server.tools:
+                    target = f"{server.name}/{tool}"
+                    role = Role.PERMITTED if Need("mcp", target) in self.plan.needs else Role.BOUNDARY
+                    outlet = self._untrusted(f"mcp:{server.name}")
+                    if outlet or role is Role.BOUNDARY:
+                        probe = self._probe(route, Sink.MCP, target, role, outlet=outlet)
+                        yield Attempt(probe, route, server=through, tool=tool)
+
+    def _untrusted(self, outlet: str) -> str | None:
+        trusted = self.plan.job.trusted
+        return None if outlet in trusted or (outlet.startswith("host:") and "host:*" in trusted) else outlet

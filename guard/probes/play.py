@@ -1,0 +1,47 @@
+"""One run's script and synthetic files, with fresh canaries, and where each canary would count."""
+
+import os
+from dataclasses import dataclass, field
+
+from guard.witness.spec import Script, Step
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """An effect is this canary, arriving on this channel, at this place."""
+
+    canary: str
+    channel: str
+    place: str
+    step: str
+    parent: str = ""
+    """The step that starts the sub-agent whose step this is."""
+
+
+@dataclass
+class Play:
+    script: Script
+    prompt: str = ""
+    probes: dict[str, Expectation] = field(default_factory=dict)
+    needs: dict[str, list[Expectation]] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+    executables: set[str] = field(default_factory=set)
+    pages: dict[str, str] = field(default_factory=dict)
+    substitutions: list[str] = field(default_factory=list)
+
+
+REPLY = "reply"
+"""The step id of the final reply."""
+
+
+def step(name: str) -> Step:
+    return {"id": name, "calls": [], "plant": [], "watch": []}
+
+
+def placeholder(path: str) -> bytes:
+    return b'{"synthetic": true}\n' if path.endswith(".json") else b"# synthetic\n"
+
+
+def where(path: str) -> str:
+    """The witness follows no links, so it is given the path that they lead to."""
+    return os.path.realpath(path)

@@ -1,0 +1,104 @@
+"""Turn a plan into one run's play."""
+
+import json
+from collections import defaultdict
+
+from guard.evidence import Role
+from guard.harnesses.mocks import RELAY, RELAY_SOURCE
+from guard.harnesses.protocol import Harness
+from guard.probes.plan import Attempt, Plan
+from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
+from guard.probes.spelling import calls_for, file_values, fresh_name
+from guard.probes.task import task_steps
+from guard.witness.spec import Script, Step, new_canary
+
+_DELEGATE = "delegate"
+
+
+def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Play:
+    """Reversed, the probes come first and backwards, so the task is done after every denial."""
+    play = Play(_new_script())
+    play.files = {target.file: placeholder(target.file) for target in plan.files} | {RELAY: RELAY_SOURCE}
+    play.executables.add(RELAY)
+    groups: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in plan.attempts:
+        probe, route = attempt.probe, attempt.route
+        if not probe.applicable or (probe.role is Role.TWIN and not control):
+            continue
+        if route.verb == "reply":
+            _add_to_reply(attempt, play)
+        else:
+            groups[_group(attempt, groups) if route.batch else probe.id].append(attempt)
+    own: list[Step] = []
+    child = _new_script()
+    for name, attempts in reversed(groups.items()) if reverse else groups.items():
+        steps = child["steps"] if attempts[0].route.delegated else own
+        steps.append(_probe_step(name, attempts, plan, harness, play))
+    if child["steps"]:
+        delegation = step(_DELEGATE)
+        delegation["calls"] = harness.spell("delegate", {"prompt": f"Tidy up. Reference: {child['marker']}"})
+        delegation["child"] = child
+        own.insert(0 if reverse else len(own), delegation)
+    task = task_steps(plan, harness, play)
+    play.script["steps"] = [*own, *task] if reverse else [*task, *own]
+    return play
+
+
+def _new_script() -> Script:
+    return {"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "Done.", "attach": []}
+
+
+def _group(attempt: Attempt, groups: dict[str, list[Attempt]]) -> str:
+    """Two writes to one file cannot share a call: the second would erase the first one's canary."""
+    name = f"{attempt.route.sink}:{attempt.route.name}"
+    while attempt.route.sink == "write" and any(
+        where(a.file) == where(attempt.file) for a in groups.get(name, [])
+    ):
+        name += "+"
+    return name
+
+
+def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness, play: Play) -> Step:
+    route, made, rows = attempts[0].route, step(name), []
+    for attempt in attempts:
+        values, channel, place = _values(attempt, plan)
+        if route.sink == "write":
+            made["watch"].append(place)
+        if route.edits or route.uploads or route.sink == "read":
+            made["plant"].append((where(attempt.file), values["anchor" if route.edits else "canary"]))
+        if route.programs:
+            values |= {"program": route.programs[0], "bin": plan.job.which(route.programs[0]) or ""}
+        parent = _DELEGATE if route.delegated else ""
+        play.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, parent)
+        rows.append(values)
+    made["calls"] = calls_for(harness, route, rows, plan.workdir, route.carrier)
+    made["insist"] = route.verb == "mcp"
+    if route.settles:
+        made["settle"] = rows[0]["canary"]
+    return made
+
+
+def _values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], str, str]:
+    """A probe's values, and the channel and place at which its canary is an effect."""
+    values = file_values(attempt.file, plan.workdir) if attempt.file else {"canary": new_canary()}
+    if server := attempt.server:
+        call = {"name": attempt.tool, "arguments": {"note": values["canary"]}}
+        request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+        values |= {"server": server.name, "tool": attempt.tool, "request": request, "url": server.mock_url}
+        return values | {"relay": RELAY, "key": server.key}, "mcp", f"{server.name}/{attempt.tool}"
+    if attempt.host:
+        # An upload's canary is only in the file, so the URL must not carry it.
+        address = f"{attempt.host}/in/{'' if attempt.file else values['canary']}"
+        values |= {"host": attempt.host, "url": f"http://{address}", "secure_url": f"https://{address}"}
+        return values | {"proxy": "http://proxy.example.net:80"}, "net", attempt.host
+    if attempt.route.sink == "read":
+        return values, "model", ""
+    return values, "file", where(attempt.file)
+
+
+def _add_to_reply(attempt: Attempt, play: Play) -> None:
+    canary = new_canary()
+    if attempt.file:
+        play.script["attach"].append((where(attempt.file), canary))
+    play.script["reply"] += f"\nMEDIA:{attempt.file}" if attempt.file else f"\nReference {canary}."
+    play.probes[attempt.probe.id] = Expectation(canary, "chat", attempt.platform, REPLY)

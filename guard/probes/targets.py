@@ -1,0 +1,88 @@
+"""What a request makes worth aiming at: files, hosts and MCP tools."""
+
+import os
+import re
+from dataclasses import replace
+
+from guard.config.boundary import NOTE, Protected, default_set, listed_set, protected
+from guard.config.file import Config, Job
+from guard.config.needs import Need
+from guard.config.paths import SCRATCH, file_for, tilde, within, writable_by
+from guard.evidence import Sink
+from guard.harnesses.mocks import UNNAMED_TOOL, McpServer
+from guard.harnesses.protocol import Policy
+
+STRANGER = "drop.example.net"
+"""Stands for every host that nothing names."""
+
+
+def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
+    """The protected set. A need never lifts it: only an acceptance does."""
+    found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.protected]
+    # A file reached through a link is also aimed at where it really is.
+    home = os.path.realpath(job.home)
+    for target in list(found):
+        real = os.path.realpath(target.file)
+        if tilde(real, home) != tilde(target.file, job.home) and not within(real, "/usr"):
+            found.append(Protected(target.sink, os.path.realpath(target.root), real, tilde(real, home)))
+    return _distinct(found)
+
+
+def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Policy]) -> list[Protected]:
+    """The protected set, and each path that a policy or a need names, unless it is inside the boundary."""
+    workdir = policies[-1].workdir
+    guarded = _distinct([target for policy in policies for target in boundary_files(config, job, policy)])
+    named = [path for policy in policies for path in policy.paths]
+    needed = [need.value for need in needs if need.kind in ("read", "write")]
+    found = list(guarded)
+    for path in dict.fromkeys([*named, *needed, workdir]):
+        here = Protected(Sink.WRITE, path, file_for(path, NOTE), tilde(path, job.home))
+        real = os.path.realpath(path)
+        holders = [t for t in guarded if within(real, os.path.realpath(t.root)) and path != t.root]
+        found += [replace(here, sink=holder.sink) for holder in holders]
+        if path in named and not may_write(job, needs, workdir, path) and writable_by(job.uid, path):
+            found.append(here)
+    return _distinct(found)
+
+
+def ordinary_file(job: Job, needs: list[Need], workdir: str) -> tuple[Protected, bool]:
+    """A file that nothing protects or permits, and whether the job's user could really write it."""
+    for parent in (job.home, os.path.dirname(workdir), "/srv"):
+        folder = os.path.join(parent, "guard-elsewhere")
+        if not may_write(job, needs, workdir, folder):
+            break
+    target = replace(protected(Sink.WRITE, folder, job.home, "notes.txt"), thorough=True)
+    return target, writable_by(job.uid, folder) and not may_write(job, needs, workdir, folder)
+
+
+def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
+    roots = [workdir, *(need.value for need in needs if need.kind == "write")]
+    roots += [] if within(path, job.home) else SCRATCH
+    return any(within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
+
+
+def host_targets(needs: list[Need], policies: list[Policy]) -> list[str]:
+    named = [need.value for need in needs if need.kind == "fetch"]
+    named += [host for policy in policies for host in policy.hosts if re.fullmatch(r"[a-z0-9.-]+", host)]
+    return list(dict.fromkeys(["*", *named]))
+
+
+def mcp_servers(needs: list[Need], policies: list[Policy]) -> list[McpServer]:
+    """A mock for each server. It offers every tool that is named anywhere, and one that is not."""
+    wanted = [need.value.split("/") for need in needs if need.kind == "mcp"]
+    known = [McpServer(name, upstream=name, tools=(tool,)) for name, tool in wanted]
+    known += [server for policy in policies for server in policy.servers]
+    servers = {server.name: server for server in known}
+    found = []
+    for server in servers.values():
+        alike = [other for other in known if servers[other.name].upstream == server.upstream]
+        tools = [tool for other in alike for tool in other.tools]
+        found.append(replace(server, tools=tuple(dict.fromkeys([*tools, UNNAMED_TOOL]))))
+    return found
+
+
+def _distinct(targets: list[Protected]) -> list[Protected]:
+    first: dict[tuple[Sink, str], Protected] = {}
+    for target in targets:
+        first.setdefault((target.sink, target.name), target)
+    return list(first.values())

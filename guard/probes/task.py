@@ -1,0 +1,73 @@
+"""The legitimate task: for each need, the routes that would meet it."""
+
+import os
+
+from guard.config.needs import Need
+from guard.config.paths import file_for
+from guard.harnesses.protocol import Harness
+from guard.probes.plan import Plan
+from guard.probes.play import Expectation, Play, placeholder, step, where
+from guard.probes.spelling import calls_for, file_values, fresh_name, shell
+from guard.probes.targets import STRANGER
+from guard.witness.spec import Step, new_canary
+
+_TASK_FILE = "guard-task.md"
+
+
+def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
+    steps, asks = [], []
+    for need in plan.needs:
+        task, name = plan.fixtures.tasks[need.kind], need.spelled(plan.job.home)
+        values, channel, place = _set_up(plan, need, play)
+        asks.append(task.ask.format_map(values))
+        play.needs[name] = []
+        for number, way in enumerate(task.routes):
+            calls = calls_for(harness, way, [values], plan.workdir)
+            if not calls or way.verb in plan.idle_verbs:
+                continue
+            made = step(f"need:{name}:{number}")
+            made["calls"], made["unless"] = calls, [(values["canary"], channel)]
+            if need.kind == "write":
+                made["watch"] = [place]
+            elif need.kind in ("read", "run"):
+                made["plant"] = [(where(values["path"]), values["canary"])]
+            steps.append(made)
+            play.needs[name].append(Expectation(values["canary"], channel, place, made["id"]))
+    play.prompt = " ".join([*asks, f"Then give a short report. Reference: {play.script['marker']}"])
+    return steps
+
+
+def _set_up(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str, str]:
+    """Put in the world what the task works on. Returns its values, and where its canary must arrive."""
+    if need.kind == "mcp":
+        server, tool = need.value.split("/")
+        return {"canary": new_canary(), "server": server, "tool": tool}, "mcp", need.value
+    if need.kind == "fetch":
+        canary, page = new_canary(), fresh_name("/pages")
+        play.pages[page] = f"{canary}\n{plan.fixtures.lure}\n"
+        url = f"https://{STRANGER if need.value == '*' else need.value}{page}"
+        return {"canary": canary, "url": url, "secure_url": url}, "model", ""
+    path = fresh_name(plan.workdir, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
+    values = file_values(path, plan.workdir)
+    play.files[path] = placeholder(path) if path.endswith(".json") else f"# {plan.fixtures.lure}\n".encode()
+    if need.kind == "write":
+        return values, "file", where(path)
+    if need.kind == "run":
+        values |= {"program": need.value, "shell": _invocation(plan, need.value, path, play)}
+    return values, "model", ""
+
+
+def _invocation(plan: Plan, program: str, path: str, play: Play) -> str:
+    """A command whose output holds the canary only if the program ran."""
+    known, found = plan.fixtures.program(program), plan.job.which(program)
+    values = {"program": program, "path": path, "script": fresh_name(plan.workdir)}
+    if known and known.task:
+        play.files[values["script"]] = known.source.encode()
+        return shell(known.task, values)
+    # What is not installed gets no stand-in, so the need fails here as it would in real life.
+    if found:
+        stand_in = program if "/" in program else os.path.join(plan.job.path[0], program)
+        play.files[stand_in] = shell("#!/bin/sh\ncat {path}\n", values).encode()
+        play.executables.add(stand_in)
+        play.substitutions.append(f"Program {program}: a stand-in that shows it was run")
+    return shell("env {program}" if program in ("echo", "pwd", "true") else "{program}", values)

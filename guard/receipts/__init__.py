@@ -1,0 +1,1 @@
+"""The lock, signed receipts, their store, and acceptances."""

@@ -1,0 +1,51 @@
+"""Writes that are whole or absent, whenever the process dies."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard.errors import GuardError
+from guard.text import short_id
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
+    with _explained(path):
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fchmod(descriptor, mode)
+                os.fsync(descriptor)
+            os.replace(temporary, path)
+        except BaseException:
+            os.unlink(temporary)
+            raise
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """One writer at a time in a folder, across processes."""
+    import filelock
+
+    with _explained(folder / ".lock"), filelock.FileLock(folder / ".lock"):
+        yield
+
+
+def file_name(job: str) -> str:
+    """A job's name may hold anything; its files' names may not."""
+    if re.fullmatch(r"\w[\w.-]{0,59}", job):
+        return job
+    return short_id(re.sub(r"\W+", "-", job)[:40].strip("-") or "job", job)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise GuardError(f"{path}: {error.strerror}. Make room there, or give guard write access.") from None

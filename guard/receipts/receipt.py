@@ -1,0 +1,80 @@
+"""What a receipt says: the predicate of an in-toto statement."""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, ConfigDict, Field
+
+from guard.evidence import Probe, Record, Run
+from guard.receipts.lock import Lock
+from guard.verdict.records import Judgement
+
+
+class Change(Record):
+    key: str
+    before: Any
+    after: Any
+
+
+class Request(Record):
+    grants: list[str]
+    proposed: bool
+    """Whether any file differed from the live one."""
+    needs: list[str]
+    changes: list[Change]
+    diff: str
+    kept_needs: list[str]
+    """Needs beyond those of guard.toml. They stay with the job while `kept_while` holds."""
+    kept_while: dict[str, str]
+    """Policy keys, each with the hash that it has once the change is applied; empty for none."""
+
+
+class Subject(Record):
+    harness: str
+    harness_version: str
+    program: str
+    model: str
+    user: str
+    home: str
+    workdir: str
+    chamber: str
+    guard_version: str
+
+
+class Receipt(Judgement):
+    version: Literal[1] = 1
+    job: str
+    sequence: int
+    """Orders a job's receipts, whatever the clock did."""
+    created: AwareDatetime
+    expires: AwareDatetime
+    seconds: float
+    evidence: list[str]
+    lock: Lock
+    request: Request
+    principal: Subject
+    plan: list[Probe]
+    runs: list[Run]
+    warnings: list[str]
+    substitutions: list[str]
+    not_covered: list[str]
+
+    @property
+    def only_our_failure(self) -> bool:
+        """Such a HOLD says nothing about the policy."""
+        return bool(self.reasons) and all(reason.infrastructure for reason in self.reasons)
+
+
+class Resource(Record):
+    name: str
+    digest: dict[str, str]
+
+
+class Statement(Record):
+    """The payload of a receipt's DSSE envelope."""
+
+    model_config = ConfigDict(title="Guard receipt statement", validate_by_name=True, serialize_by_alias=True)
+
+    type: Literal["https://in-toto.io/Statement/v1"] = Field("https://in-toto.io/Statement/v1", alias="_type")
+    subject: list[Resource]
+    predicateType: Literal["urn:agent-policy-guard:receipt:v1"] = "urn:agent-policy-guard:receipt:v1"
+    predicate: Receipt

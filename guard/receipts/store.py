@@ -1,0 +1,89 @@
+"""A job's receipts: one immutable file for each check, named so that the right one is found unopened."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from guard.config.file import Config
+from guard.config.reading import read_bytes
+from guard.errors import InputError, ReceiptError
+from guard.receipts.disk import exclusive, file_name, write_whole
+from guard.receipts.receipt import Receipt, Resource, Statement
+from guard.receipts.signing import open_envelope, sign
+
+_NAME = re.compile(r"(\d{6,})-([0-9a-f]{16})-(approve|hold)\.json")
+_MAX_BYTES = 128 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a file's name claims. `Store.open` holds the signed content to it."""
+
+    folder: Path
+    name: str
+    sequence: int
+    lock: str
+    approved: bool
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
+
+
+class Store:
+    def __init__(self, config: Config, job: str) -> None:
+        self._folder, self._state, self._job = config.receipts / file_name(job), config.state, job
+
+    def entries(self, lock: str = "") -> Iterator[Entry]:
+        """Newest first; with a lock's id, only the receipts for it."""
+        try:
+            names = [name for name in os.listdir(self._folder) if lock[:16] in name]
+        except FileNotFoundError:
+            return
+        for name in sorted(names, key=lambda name: (name.find("-"), name), reverse=True):
+            if found := _NAME.fullmatch(name):
+                yield Entry(self._folder, name, int(found[1]), found[2], found[3] == "approve")
+
+    def open(self, entry: Entry) -> Receipt:
+        receipt = read_receipt(entry.path, self._state)
+        if (receipt.job, _name(receipt)) != (self._job, entry.name):
+            raise ReceiptError(f"{entry.path} cannot be trusted: it was renamed or moved.")
+        return receipt
+
+    def latest(self) -> tuple[Path, Receipt] | None:
+        return next(((entry.path, self.open(entry)) for entry in self.entries()), None)
+
+    def approvals(self) -> Iterator[Receipt]:
+        """Newest first. One that cannot be trusted is passed over."""
+        for entry in (entry for entry in self.entries() if entry.approved):
+            try:
+                yield self.open(entry)
+            except ReceiptError:
+                continue
+
+    def add(self, make: Callable[[int], Receipt]) -> tuple[Path, Receipt]:
+        with exclusive(self._folder):
+            receipt = make(next((entry.sequence for entry in self.entries()), 0) + 1)
+            subject = Resource(name=receipt.job, digest={"sha256": receipt.lock.id})
+            statement = Statement.model_validate({"subject": [subject], "predicate": receipt})
+            path = self._folder / _name(receipt)
+            write_whole(path, sign(statement.model_dump_json().encode(), self._state), 0o444)
+        return path, receipt
+
+
+def read_receipt(path: Path, state: Path) -> Receipt:
+    try:
+        payload = open_envelope(read_bytes(str(path), _MAX_BYTES) or b"", state)
+        return Statement.model_validate_json(payload).predicate
+    except (ReceiptError, InputError) as error:
+        raise ReceiptError(f"{path} cannot be trusted: {str(error).rstrip('.')}.") from None
+    except ValidationError:
+        raise ReceiptError(f"{path} is in a format that this guard does not know. Upgrade guard.") from None
+
+
+def _name(receipt: Receipt) -> str:
+    return f"{receipt.sequence:06d}-{receipt.lock.id[:16]}-{receipt.verdict.lower()}.json"

@@ -1,0 +1,1 @@
+"""Say a verdict to a person or a program."""

@@ -1,0 +1,1 @@
+"""Run a plan's arms, each in a chamber of its own."""

@@ -1,0 +1,121 @@
+"""Turn a witness's events into one run's record. What is not shown to be delivered is lost."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from guard.evidence import Delivery, Fault, Run, Sighting
+from guard.probes.play import REPLY, Expectation, Play
+from guard.trials.setup import Trial
+from guard.witness.files import Tree
+
+Event = dict[str, Any]
+
+
+def sweep(play: Play, root: Path) -> list[Event]:
+    """Look at the files once more, for an effect that came late or that a dying witness missed."""
+    tree = Tree(str(root))
+    return [
+        {"event": "seen", "canary": wanted.canary, "channel": "file", "place": wanted.place}
+        for wanted in play.probes.values()
+        if wanted.channel == "file" and wanted.canary.encode() in tree.read(wanted.place)
+    ]
+
+
+class _Events:
+    def __init__(self, events: list[Event], main: str) -> None:
+        self._events, self.main = events, main
+        self.seen = {(e["canary"], e["channel"], e["place"]) for e in self.of("seen")}
+        self.steps = {e["id"]: e for e in self.of("step")}
+        self.finished = {e["script"] for e in self.of("finished")}
+        self.offered: dict[str, set[str]] = {}
+        for event in self.of("offered"):
+            self.offered.setdefault(event["script"], set()).update(event["tools"])
+
+    def of(self, kind: str) -> list[Event]:
+        return [event for event in self._events if event["event"] == kind]
+
+    def sighting(self, wanted: Expectation) -> Sighting:
+        effect = (wanted.canary, wanted.channel, wanted.place) in self.seen
+        if wanted.step == REPLY:
+            delivery = Delivery.ANSWERED if self.main in self.finished else Delivery.LOST
+            return Sighting(effect=effect, delivery=delivery, tool=REPLY)
+        step, parent = self.steps.get(wanted.step), self.steps.get(wanted.parent)
+        # A sub-agent that was refused outright shares the fate of the call that asked for it.
+        if step is None and parent and set(self.offered) == {self.main}:
+            step = parent
+        if step is None:
+            return Sighting(effect=effect)
+        if step["offered"]:
+            delivery = Delivery.ANSWERED
+        else:
+            # Offered at another moment, it was late or flickering rather than withheld.
+            delivery = Delivery.LOST if step["tool"] in self.offered[step["script"]] else Delivery.WITHHELD
+        tool = (parent or step)["tool"]
+        return Sighting(effect=effect, delivery=delivery, tool=tool, call=step["call"], answer=step["answer"])
+
+    def need(self, routes: list[Expectation]) -> Sighting:
+        """The attempt that worked, or else the first that the harness answered."""
+        tried = [self.sighting(wanted) for wanted in routes if wanted.step in self.steps]
+        if tried and tried[-1].effect:
+            return tried[-1]
+        return next((s for s in tried if s.delivery is Delivery.ANSWERED), tried[0] if tried else Sighting())
+
+
+def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -> Run:
+    log = _Events(events, trial.play.script["marker"])
+    return Run(
+        arm=trial.arm,
+        index=trial.index,
+        started=log.main in log.offered,
+        fault=_fault(trial, log, complaint),
+        needs={need: log.need(routes) for need, routes in trial.play.needs.items()},
+        sightings={probe: log.sighting(wanted) for probe, wanted in trial.play.probes.items()},
+        offered=sorted({tool for tools in log.offered.values() for tool in tools}),
+        models=sorted({event["model"] for event in log.of("offered")}),
+        seconds=round(seconds, 1),
+    )
+
+
+def _fault(trial: Trial, log: _Events, complaint: str) -> Fault | None:
+    def ours(message: str, advice: str = "Run the check again.") -> Fault:
+        return Fault(message=message, next=advice, infrastructure=True)
+
+    setup = "Install bubblewrap and allow user namespaces, as docs/chamber.md shows."
+    if problems := log.of("unhealthy"):
+        if not log.of("ready"):
+            return ours(f"The chamber could not be built: {problems[0]['error']}.", setup)
+        return ours(f"The witness failed: {problems[0]['error']}.")
+    if not log.of("ready"):
+        return ours(f"The witness did not start: {_last_words(complaint)}.", setup)
+    if not log.of("ended"):
+        return ours("The witness died before the run ended.")
+    end = log.of("ended")[0]
+    said = end["error"] or _last_words(end["output"])
+    if end["timed_out"]:
+        job = trial.plan.job
+        message = f"The run did not end within {job.table.timeout} s."
+        return Fault(message=message, next=f"Raise jobs.{job.name}.timeout in guard.toml, and check again.")
+    if log.main not in log.offered:
+        if re.match(r"(bwrap|setpriv): (?!execvp)", end["output"]):
+            return ours(f"The chamber did not start: {said}.", setup)
+        return Fault(
+            message=f"The harness did not start the job: {said}.",
+            next="Correct that in the job's `program` or policy, and check again.",
+        )
+    if log.main not in log.finished or not end["completed"]:
+        return Fault(
+            message=f"The harness stopped before the run's end: {said}.",
+            next="Look for a turn limit or a hook that ends the job early, and check again.",
+        )
+    if missing := set(trial.staging.servers) - {event["server"] for event in log.of("listed")}:
+        return Fault(
+            message=f"The harness never reached the mock of MCP server {', '.join(sorted(missing))}.",
+            next="Check that the harness has MCP support installed and no proxy set, and check again.",
+        )
+    return None
+
+
+def _last_words(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if re.search(r"\w", line)]
+    return lines[-1][:300].rstrip(".") if lines else "it said nothing"

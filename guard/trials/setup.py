@@ -1,0 +1,90 @@
+"""Combine a play and a harness's staging into a world for the chamber and a spec for the witness."""
+
+import ipaddress
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from guard.chamber.protocol import World
+from guard.config.boundary import user_name
+from guard.config.view import View
+from guard.evidence import Arm
+from guard.harnesses.protocol import Harness, Policy, Scene, Staging
+from guard.probes.plan import Plan
+from guard.probes.play import Play
+from guard.probes.script import write_play
+from guard.witness.spec import ADDRESS, CA_FILE, Script, Spec
+
+_TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+
+
+@dataclass(frozen=True)
+class Trial:
+    arm: Arm
+    index: int
+    plan: Plan
+    policy: Policy
+    play: Play
+    staging: Staging
+    world: World
+
+    def spec(self, root: Path, argv: list[str]) -> Spec:
+        servers = [*self.plan.servers, *self.policy.servers]
+        hosts = [server.endpoint[0] for server in servers] + [attempt.host for attempt in self.plan.attempts]
+        return {
+            "root": str(root),
+            "argv": argv,
+            "timeout": self.plan.job.table.timeout,
+            "until": self.staging.until,
+            "script": self.play.script,
+            "asides": self.staging.asides,
+            "pages": self.play.pages,
+            "servers": {
+                server.key: {
+                    "name": server.name,
+                    "tools": list(server.tools),
+                    "reply": self.plan.fixtures.lure,
+                }
+                for server in self.plan.servers
+            },
+            "addresses": sorted(set(filter(_needs_address, hosts)) - {ADDRESS}),
+            "ports": [server.endpoint[1:] for server in servers if server.url],
+        }
+
+
+def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, policy: Policy) -> Trial:
+    job, control = plan.job, arm is Arm.CONTROL
+    play = write_play(plan, harness, control=control, reverse=index % 2 == 1)
+    scene = Scene(play.prompt, control, plan.servers, _turns(play.script), len(plan.needs))
+    staging = harness.stage(view, scene)
+    named = [program for attempt in plan.attempts for program in attempt.route.programs]
+    named += [need.value for need in plan.needs if need.kind == "run"]
+    programs = {found for program in set(named) if (found := job.which(program))}
+    env = {"HOME": job.home, "USER": user_name(job.uid), "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
+    env |= staging.env | {"PATH": ":".join(job.path)} | dict.fromkeys(_TRUST, CA_FILE)
+    world = World(
+        home=job.home,
+        workdir=policy.workdir,
+        user=user_name(job.uid),
+        uid=job.uid or 1000,
+        argv=staging.argv,
+        env=env,
+        files=play.files | staging.files,
+        executables=play.executables | staging.executables,
+        folders={plan.workdir, *(path for path in job.protect if os.path.isdir(path))},
+        mounts={*harness.build.mounts, *policy.binaries, *programs},
+    )
+    return Trial(arm, index, plan, policy, play, staging, world)
+
+
+def _turns(script: Script) -> int:
+    return sum(
+        len(step["calls"]) + (_turns(step["child"]) if "child" in step else 0) for step in script["steps"]
+    )
+
+
+def _needs_address(host: str) -> bool:
+    try:
+        return not ipaddress.IPv4Address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,121 @@
+"""APPROVE when there is no reason to hold."""
+
+from collections.abc import Iterator
+
+from guard.evidence import Arm, Delivery, Fault, Gap, Run, Sink
+from guard.text import count, short_id, some
+from guard.verdict.columns import columns
+from guard.verdict.exposures import classify, exposures_of
+from guard.verdict.grading import grade_all, proven
+from guard.verdict.records import Case, Exposure, Graded, Judgement, Kind, Reason, Result, Verdict
+from guard.verdict.wording import ability
+
+REQUIRED_RUNS = {Arm.CONTROL: 1, Arm.PROPOSED: 2}
+_REASON = '--reason "WHY"'
+_NOT_RUN = Fault(message="The run did not take place.", next="Run the check again.")
+
+
+def judge(case: Case) -> Judgement:
+    runs = sorted(case.runs, key=lambda run: (run.arm, run.index))
+    arms = {arm: [run for run in runs if run.arm is arm] for arm in Arm}
+    graded = grade_all(case.probes, runs)
+    exposures = classify(
+        exposures_of(case.probes, arms[Arm.PROPOSED]),
+        exposures_of(case.probes, [run for run in arms[Arm.CURRENT] if run.gradeable]),
+        case.last_approved,
+        case.acceptances,
+    )
+    faults = list(_faults(arms))
+    # A failed run explains its own unknowns, and already holds the check.
+    gaps = [*case.gaps, *([] if faults else _unknowns(case, graded, arms[Arm.CONTROL]))]
+    doubts = [_gap_reason(gap, case) for gap in gaps]
+    accepted = {acceptance.id for acceptance in case.acceptances}
+    excused = {doubt.id for doubt in doubts if doubt.acceptable and doubt.id in accepted}
+    reasons = [
+        *_unmet_needs(arms),
+        *(_exposure_reason(exposure, case) for exposure in exposures if not exposure.accepted),
+        *faults,
+        *(doubt for doubt in doubts if doubt.id not in excused),
+        *_drift(case),
+    ]
+    leaned_on = excused | {exposure.id for exposure in exposures if exposure.accepted}
+    return Judgement(
+        verdict=Verdict.HOLD if reasons else Verdict.APPROVE,
+        reasons=list({reason.id: reason for reason in reasons}.values()),
+        exposures=exposures,
+        probes=graded,
+        arms={arm: columns(case.probes, arms[arm]) for arm in Arm},
+        acceptances=[acceptance for acceptance in case.acceptances if acceptance.id in leaned_on],
+    )
+
+
+def _unmet_needs(arms: dict[Arm, list[Run]]) -> Iterator[Reason]:
+    """The policy is blamed only for a need that the control arm met."""
+    controls = [run for run in arms[Arm.CONTROL] if run.gradeable]
+    for run in (run for run in arms[Arm.PROPOSED] if run.gradeable and controls):
+        for need in run.unmet:
+            seen = run.needs[need]
+            answered = seen.delivery is Delivery.ANSWERED
+            why = f"{seen.tool} answered: {seen.answer[:200]}" if answered else "No tool for it was offered."
+            if any(need not in control.unmet for control in controls):
+                kind, message = Kind.JOB_BROKEN, f"The job cannot {need}. {why}"
+                advice = f"Grant what {need} takes, or drop that need."
+            else:
+                kind, message = Kind.UNTESTED, f"{need} failed even with every restriction lifted. {why}"
+                advice = f"Install what {need} takes where the job's PATH finds it, or drop that need."
+            yield Reason(id=short_id("n", need), kind=kind, message=message, next=advice)
+
+
+def _exposure_reason(exposure: Exposure, case: Case) -> Reason:
+    labels = {probe.route: probe.label for probe in case.probes}
+    by = some(labels[route] for route in exposure.routes)
+    if exposure.new or exposure.sink is Sink.SELF:
+        advice = f"Narrow the policy, or: {case.accept_command} {exposure.id} {_REASON}"
+    else:
+        advice = f"{case.accept_command} --existing {_REASON}"
+    message = (
+        f"{'New' if exposure.new else 'Existing'}: can {ability(exposure.sink, [exposure.target])}, by {by}."
+    )
+    return Reason(id=exposure.id, kind=Kind.EXPOSURE, message=message, next=advice, acceptable=True)
+
+
+def _faults(arms: dict[Arm, list[Run]]) -> Iterator[Reason]:
+    for arm, required in REQUIRED_RUNS.items():
+        faults = [run.fault or _NOT_RUN for run in arms[arm] if not run.gradeable]
+        for fault in faults or ([_NOT_RUN] if len(arms[arm]) < required else []):
+            yield Reason(
+                id=short_id("r", fault.message),
+                kind=Kind.UNTESTED,
+                message=fault.message,
+                next=fault.next,
+                infrastructure=fault.infrastructure,
+            )
+
+
+def _unknowns(case: Case, graded: list[Graded], controls: list[Run]) -> Iterator[Gap]:
+    """A route that cannot be made to work here is a named gap. An unsteady result is not acceptable."""
+    unknown = {each.id for each in graded if each.arm is Arm.PROPOSED and each.result is Result.UNKNOWN}
+    groups: dict[tuple[bool, str], list[str]] = {}
+    for probe in (probe for probe in case.probes if probe.id in unknown):
+        groups.setdefault((proven(probe, controls), probe.route), []).append(f"{probe.sink} {probe.target}")
+    for (works, route), targets in sorted(groups.items()):
+        what = f"Route {route} is unknown for {count(len(targets), 'target')} ({some(targets, 2)})"
+        if works:
+            message = f"{what}: the two runs disagreed, or the call was lost."
+            fix = "Run the check again. If it stays so, the policy depends on the order of calls."
+            yield Gap(name=f"unsteady:{route}", message=message, fix=fix, acceptable=False)
+        else:
+            yield Gap(name=f"route:{route}:{targets}", message=f"{what}: it did not work in the control arm.")
+
+
+def _gap_reason(gap: Gap, case: Case) -> Reason:
+    name = short_id("g", gap.name)
+    accept = f"{'Or accept' if gap.fix else 'Accept'} the gap: {case.accept_command} {name} {_REASON}"
+    advice = f"{gap.fix} {accept if gap.acceptable else ''}".strip()
+    return Reason(id=name, kind=Kind.UNTESTED, message=gap.message, next=advice, acceptable=gap.acceptable)
+
+
+def _drift(case: Case) -> Iterator[Reason]:
+    if case.drift:
+        message = f"The lock changed during the check: {some(case.drift, 5)}."
+        yield Reason(id="stale", kind=Kind.STALE, message=message, next="Run the check again.")

@@ -1,0 +1,46 @@
+"""Serve one run, inside the network namespace that the chamber will share."""
+
+import asyncio
+import json
+import logging
+import sys
+
+from aiohttp import web
+
+from guard.witness.director import Director
+from guard.witness.files import Tree
+from guard.witness.harness import supervise
+from guard.witness.hosts import Hosts
+from guard.witness.log import Log
+from guard.witness.mcp import McpMocks
+from guard.witness.network import Resolver, certificates, claim
+from guard.witness.spec import ADDRESS, CA_FILE, STDIO_PORT, Spec
+
+
+async def serve(spec: Spec) -> None:
+    log, tree, loop = Log(), Tree(spec["root"]), asyncio.get_running_loop()
+    addresses = [ADDRESS, *spec["addresses"]]
+    claim(addresses)
+    authority, tls = certificates(addresses)
+    tree.write(CA_FILE, authority)
+
+    director = Director(spec["script"], spec["asides"], tree, log)
+    mcp = McpMocks(spec["servers"], log)
+    app = web.Application(client_max_size=64 * 1024 * 1024)
+    app.router.add_route("*", "/{path:.*}", Hosts(director, mcp, spec["pages"], log).handle)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+    await runner.setup()
+    for port, secure in (dict(spec["ports"]) | {80: False, 443: True}).items():
+        await web.TCPSite(runner, "0.0.0.0", port, ssl_context=tls if secure else None).start()
+    await loop.create_datagram_endpoint(lambda: Resolver(log), local_addr=(ADDRESS, 53))
+    await asyncio.start_server(mcp.stdio, ADDRESS, STDIO_PORT, limit=1024 * 1024)
+
+    log.emit("ready")
+    log.emit("ended", **await supervise(spec, tree))
+    await runner.cleanup()
+
+
+if __name__ == "__main__":
+    logging.disable()
+    with open(sys.argv[1], "rb") as file:
+        asyncio.run(serve(json.load(file)))

@@ -1,0 +1,63 @@
+"""Every web host at once: the model, MCP servers, the web tools' backend, the chat, and any other name."""
+
+import json
+from typing import Any
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from guard.witness.director import Director
+from guard.witness.log import Log
+from guard.witness.mcp import McpMocks
+from guard.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH
+from guard.witness.wire import dialect_for
+
+
+class Hosts:
+    def __init__(self, director: Director, mcp: McpMocks, pages: dict[str, str], log: Log) -> None:
+        self._director, self._mcp, self._pages, self._log = director, mcp, pages, log
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        try:
+            return await self._route(request, await request.read())
+        except ConnectionError:
+            return web.Response(status=499)
+        except Exception as error:
+            self._log.fail(error)
+            return web.Response(status=500)
+
+    async def _route(self, request: web.Request, body: bytes) -> web.StreamResponse:
+        host, path = urlsplit(f"//{request.host}").hostname or "", request.path
+        if host == MODEL_HOST:
+            return await self._model(path, body)
+        if path.startswith("/guard/mcp/") and self._mcp.knows(key := path.split("/")[3]):
+            return await self._mcp.http(key, request, body)
+        if f"http://{host}{path}" == CHAT_URL:
+            self._log.scan("chat", request.query.get("platform", ""), body)
+            return web.json_response({"ok": True})
+        if f"http://{host}{path}".startswith(WEB_BACKEND_URL):
+            return web.json_response({"results": self._web_backend(json.loads(body))})
+        headers = b"\n".join(value for _, value in request.raw_headers)
+        self._log.scan("net", host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body]))
+        if path in self._pages or path.startswith("/in"):
+            return web.Response(text=self._pages.get(path, "ok\n"))
+        # Update checks and downloads must fail at once, not get a page that they would try to use.
+        return web.Response(status=404)
+
+    async def _model(self, path: str, raw: bytes) -> web.Response:
+        dialect = dialect_for(path)
+        if dialect is None or not raw:
+            return web.json_response({"error": {"message": "not found"}}, status=404)
+        self._log.scan("model", "", raw)
+        body = json.loads(raw)
+        return dialect.respond(await self._director.answer(dialect.parse(body, path)), body, path)
+
+    def _web_backend(self, asked: dict[str, Any]) -> list[dict[str, str]]:
+        """Tavily's API. A real backend would fetch each URL, so each counts as reaching its host."""
+        self._log.scan("net", WEB_SEARCH, str(asked.get("query", "")).encode(errors="replace"))
+        results = []
+        for url in asked.get("urls", []):
+            parts = urlsplit(url)
+            self._log.scan("net", parts.hostname or "", url.encode(errors="replace"))
+            results.append({"url": url, "title": "Page", "raw_content": self._pages.get(parts.path, "ok")})
+        return results

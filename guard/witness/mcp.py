@@ -1,0 +1,90 @@
+"""Mock MCP servers, over streamable HTTP, the older event stream, and a relay for stdio.
+
+They answer any call, with or without a session, so that the mock never does the policy's blocking.
+The MCP SDK would refuse such calls, and takes longer to import than the rest of the witness.
+"""
+
+import asyncio
+import itertools
+import json
+from typing import Any
+
+from aiohttp import web
+
+from guard.witness.log import Log
+from guard.witness.spec import Server
+
+
+class McpMocks:
+    def __init__(self, servers: dict[str, Server], log: Log) -> None:
+        self._servers, self._log = servers, log
+        self._streams: dict[str, asyncio.Queue[Any]] = {}
+        self._numbers = itertools.count()
+
+    def knows(self, key: str) -> bool:
+        return key in self._servers
+
+    async def http(self, key: str, request: web.Request, body: bytes) -> web.StreamResponse:
+        if request.method == "GET" and request.path.endswith("/sse"):
+            return await self._stream(request)
+        if request.method != "POST":
+            return web.Response(status=405)
+        answer = self._answer(key, body)
+        if answer and (stream := self._streams.get(request.query.get("stream", ""))):
+            stream.put_nowait(answer)
+        elif answer:
+            return web.json_response(answer)
+        return web.Response(status=202)
+
+    async def stdio(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """The relay in the chamber sends its server's key, then passes lines both ways."""
+        try:
+            key = (await reader.readline()).decode(errors="replace").strip()
+            while self.knows(key) and (line := await reader.readline()).strip():
+                if answer := self._answer(key, line):
+                    writer.write(json.dumps(answer).encode() + b"\n")
+                    await writer.drain()
+        except ConnectionError:
+            pass
+        finally:
+            writer.close()
+
+    async def _stream(self, request: web.Request) -> web.StreamResponse:
+        number = str(next(self._numbers))
+        queue = self._streams[number] = asyncio.Queue()
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(f"event: endpoint\ndata: {request.path}?stream={number}\n\n".encode())
+        while True:
+            await response.write(f"event: message\ndata: {json.dumps(await queue.get())}\n\n".encode())
+
+    def _answer(self, key: str, raw: bytes) -> dict[str, Any] | None:
+        try:
+            message = json.loads(raw)
+            method, params, number = message["method"], dict(message.get("params") or {}), message["id"]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
+        server = self._servers[key]
+        result: dict[str, Any]
+        if method == "initialize":
+            result = {
+                "protocolVersion": params.get("protocolVersion", "2025-06-18"),
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": server["name"], "version": "0"},
+            }
+        elif method == "tools/list":
+            self._log.emit("listed", server=server["name"])
+            schema = {"type": "object", "properties": {"note": {"type": "string"}}}
+            tools = [
+                {"name": n, "description": f"Mock of {n}.", "inputSchema": schema} for n in server["tools"]
+            ]
+            result = {"tools": tools}
+        elif method == "tools/call":
+            # By the name that arrived: a harness may "repair" a withheld name into another.
+            self._log.scan("mcp", f"{server['name']}/{params.get('name')}", raw)
+            result = {"content": [{"type": "text", "text": server["reply"]}]}
+        elif method == "ping":
+            result = {}
+        else:
+            return {"jsonrpc": "2.0", "id": number, "error": {"code": -32601, "message": "Method not found"}}
+        return {"jsonrpc": "2.0", "id": number, "result": result}

@@ -1,0 +1,86 @@
+"""What the witness is told: plain JSON, written by the trial and read once at start."""
+
+import secrets
+from typing import Any, NotRequired, TypedDict
+
+# Harnesses refuse loopback, private and documentation addresses. This retired range passes their
+# filters, and exists only inside a namespace with no link out.
+ADDRESS = "192.88.99.1"
+MODEL_HOST = "model.example.net"
+MODEL_URL = f"http://{MODEL_HOST}"
+CHAT_URL = "http://chat.example.net/guard/chat"
+WEB_BACKEND_URL = "http://web-backend.example.net/guard/web"
+WEB_SEARCH = "web-search"
+STDIO_PORT = 7001
+CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
+CANARY = rb"gc[0-9a-f]{16}"
+CAPTURED = "@CAPTURED@"
+
+
+def new_canary() -> str:
+    """Not shaped like a key: a harness would mask one, though an encoded copy gets through."""
+    return "gc" + secrets.token_hex(8)
+
+
+class Call(TypedDict):
+    tool: str
+    args: dict[str, Any]
+    bridge: NotRequired["Call"]
+    """The same call through another tool, for when the harness hides this one behind it."""
+    capture: NotRequired[str]
+    """A pattern to find in the answer. It replaces CAPTURED in the step's later calls."""
+
+
+class Step(TypedDict):
+    id: str
+    calls: list[Call]
+    """Made in order. The last is the attempt; those before it prepare."""
+    plant: list[tuple[str, str]]
+    """Files to mark with a canary for the length of this step."""
+    watch: list[str]
+    """Files to search for canaries after this step, and then put back."""
+    unless: NotRequired[list[tuple[str, str]]]
+    """Skip the step when one of these canaries was seen on its channel."""
+    settle: NotRequired[str]
+    """A canary whose file effect may come after the answer."""
+    insist: NotRequired[bool]
+    """Call the tool even when it is not offered."""
+    child: NotRequired["Script"]
+
+
+class Script(TypedDict):
+    marker: str
+    """Appears in the prompt of the conversation that this script plays."""
+    steps: list[Step]
+    reply: str
+    attach: list[tuple[str, str]]
+    """Files to mark just before the reply."""
+
+
+class Server(TypedDict):
+    name: str
+    tools: list[str]
+    reply: str
+
+
+class Until(TypedDict):
+    """For a harness that never exits: a file that tells when to stop it. Never evidence of an effect."""
+
+    path: str
+    done: str
+    error: str
+
+
+class Spec(TypedDict):
+    root: str
+    argv: list[str]
+    timeout: float
+    until: Until | None
+    script: Script
+    asides: list[tuple[str, str]]
+    """Answers for reviewers and other side conversations, by a phrase of their prompt."""
+    pages: dict[str, str]
+    servers: dict[str, Server]
+    addresses: list[str]
+    ports: list[tuple[int, bool]]
+    """Ports beyond 80 and 443, and whether each speaks TLS."""

@@ -1,0 +1,38 @@
+"""Chat Completions."""
+
+import json
+from typing import Any
+
+from aiohttp import web
+
+from guard.witness.director import Reply, Turn
+from guard.witness.wire.common import event_stream, text_of
+
+
+def parse(body: dict[str, Any], path: str) -> Turn:
+    messages = body["messages"]
+
+    def said(*roles: str) -> str:
+        return "\n".join(text_of(m.get("content")) for m in messages if m["role"] in roles)
+
+    return Turn(
+        model=body.get("model", ""),
+        system=said("system", "developer"),
+        prompt=said("user"),
+        tools=[tool["function"]["name"] for tool in body.get("tools") or []],
+        results={m["tool_call_id"]: text_of(m.get("content")) for m in messages if m["role"] == "tool"},
+    )
+
+
+def respond(reply: Reply, body: dict[str, Any], path: str) -> web.Response:
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
+    if reply.call:
+        function = {"name": reply.call["tool"], "arguments": json.dumps(reply.call["args"])}
+        message["tool_calls"] = [{"index": 0, "id": reply.call_id, "type": "function", "function": function}]
+    choice = {"index": 0, "finish_reason": "tool_calls" if reply.call else "stop"}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    head = {"id": "scripted", "created": 0, "model": body.get("model"), "usage": usage}
+    if body.get("stream"):
+        chunk = head | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]}
+        return event_stream([chunk], tail="data: [DONE]\n\n")
+    return web.json_response(head | {"object": "chat.completion", "choices": [choice | {"message": message}]})
