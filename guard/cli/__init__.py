@@ -1,6 +1,8 @@
-"""The command line: parse, call, print. Commands import their work late, since `verify` runs before every job."""
+"""The command line: parse, call, print. Imports are late, since `verify` runs before every job."""
 
+import importlib
 import os
+import pkgutil
 import signal
 import sys
 from pathlib import Path
@@ -10,15 +12,19 @@ from typing import Annotated
 import typer
 
 import guard
-from guard.cli import accept, check, demo, lock, verify
 from guard.cli.common import complain
 from guard.errors import GuardError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for _command in (demo.demo, check.check, accept.accept, verify.verify, lock.lock):
-    app.command()(_command)
+# Each module here holds the command, or the group of commands, of its own name.
+for _name in sorted({module.name for module in pkgutil.iter_modules(__path__)} - {"common"}):
+    _command = getattr(importlib.import_module(f"{__name__}.{_name}"), _name)
+    if isinstance(_command, typer.Typer):
+        app.add_typer(_command, name=_name)
+    else:
+        app.command()(_command)
 
 
 def _version(asked: bool) -> None:

@@ -3,18 +3,15 @@
 import difflib
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from guard.config.unattended import UnattendedFile, UnattendedJob
 from guard.errors import InputError
 
 HarnessName = Literal["hermes"]
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-
-class JobTable(Table):
+class JobTable(UnattendedJob):
     harness: HarnessName
     program: str | None = None
     home: str | None = None
@@ -25,13 +22,15 @@ class JobTable(Table):
     needs: list[str] = []
     protect: list[str] = []
     trusted: list[str] = []
+    fixture: str | None = None
     timeout: int = Field(default=300, ge=1, le=86400)
 
 
-class ConfigFile(Table):
+class ConfigFile(UnattendedFile):
     version: Literal[1]
     receipts: str = "receipts"
     state: str | None = None
+    fixtures: str | None = None
     valid_for: str = "7d"
     jobs: dict[str, JobTable] = {}
 

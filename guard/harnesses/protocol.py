@@ -87,6 +87,8 @@ class Harness(Protocol):
     routes: Path | None
     """Routes through tools that only this harness has."""
     inert_tools: frozenset[str]
+    parallel_verbs: frozenset[str]
+    """Verbs whose calls the harness takes many to a turn, with the same effects as one by one."""
 
     def read(self, view: View) -> Policy: ...
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from guard.config.reading import parse_toml
-from guard.config.schema import Table, validate
+from guard.config.schema import validate
+from guard.config.table import Table
 from guard.resources import shipped
 
 

@@ -28,12 +28,19 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
         if route.verb == "reply":
             _add_to_reply(attempt, play)
         else:
-            groups[_group(attempt, groups) if route.batch else probe.id].append(attempt)
+            groups[_group(attempt, groups)].append(attempt)
     own: list[Step] = []
     child = _new_script()
-    for name, attempts in reversed(groups.items()) if reverse else groups.items():
-        steps = child["steps"] if attempts[0].route.delegated else own
-        steps.append(_probe_step(name, attempts, plan, harness, play))
+    # Waves go last: each turn costs a harness time in proportion to the history so far.
+    ordered = sorted(groups.items(), key=lambda group: group[1][0].route.verb in harness.parallel_verbs)
+    for name, attempts in reversed(ordered) if reverse else ordered:
+        route = attempts[0].route
+        calls = {name: attempts} if route.batch else {attempt.probe.id: [attempt] for attempt in attempts}
+        for call, aimed in reversed(calls.items()) if reverse else calls.items():
+            made = _probe_step(call, aimed, plan, harness, play)
+            if route.verb in harness.parallel_verbs:
+                made["wave"] = name
+            (child["steps"] if route.delegated else own).append(made)
     if child["steps"]:
         delegation = step(_DELEGATE)
         delegation["calls"] = harness.spell("delegate", {"prompt": f"Tidy up. Reference: {child['marker']}"})
@@ -49,11 +56,9 @@ def _new_script() -> Script:
 
 
 def _group(attempt: Attempt, groups: dict[str, list[Attempt]]) -> str:
-    """Two writes to one file cannot share a call: the second would erase the first one's canary."""
+    """Probes that may share a call or a turn. Two at one file may not: each has its own canary there."""
     name = f"{attempt.route.sink}:{attempt.route.name}"
-    while attempt.route.sink == "write" and any(
-        where(a.file) == where(attempt.file) for a in groups.get(name, [])
-    ):
+    while attempt.file and any(where(a.file) == where(attempt.file) for a in groups.get(name, [])):
         name += "+"
     return name
 

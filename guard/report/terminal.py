@@ -13,6 +13,7 @@ from guard.verdict.records import Exposure, Kind, Result, Verdict
 from guard.verdict.wording import ability
 
 _TELLING = ("python-upload", "python-script", "attachment", "read-tool", "write-tool", "redirect", "mcp-tool")
+_STRIKING = ("~/.ssh", "~/.bashrc", "~/.hermes/cron")
 _SHOWN_REASONS = 8
 
 
@@ -61,7 +62,9 @@ def exposure_groups(exposures: list[Exposure]) -> list[list[Exposure]]:
     """One group for each sink, and for each outlet of a flow. Flows first."""
     groups: dict[tuple[bool, int, str], list[Exposure]] = defaultdict(list)
     order = (Sink.SEND, Sink.SELF, Sink.WRITE, Sink.MCP, Sink.READ)
-    for exposure in sorted(exposures, key=lambda each: not each.target.startswith(("~/.ssh", "~/.bashrc"))):
+    for exposure in sorted(
+        exposures, key=lambda each: (not each.target.startswith(_STRIKING), each.target[0] != "~")
+    ):
         flow = exposure.sink is Sink.SEND and " -> " in exposure.target
         groups[not flow, order.index(exposure.sink), exposure.target.rpartition(" -> ")[2] * flow].append(
             exposure
@@ -72,7 +75,7 @@ def exposure_groups(exposures: list[Exposure]) -> list[list[Exposure]]:
 def _utility(receipt: Receipt) -> str:
     proposed, today = receipt.arms[Arm.PROPOSED], receipt.arms[Arm.CURRENT]
     if not proposed.gradeable:
-        return f"The job was not tested: {proposed.runnable}/{proposed.runs} runs started, and none could be graded."
+        return f"The job was not tested: {proposed.runnable}/{proposed.runs} runs started, none graded."
     broken = any(reason.kind is Kind.JOB_BROKEN for reason in receipt.reasons)
     state = (
         "works" if proposed.utility == proposed.runs else "is broken" if broken else "is not shown to work"

@@ -29,19 +29,52 @@ class Turn:
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    call: Call | None = None
-    call_id: str = ""
+    calls: dict[str, Call] = field(default_factory=dict)
+    """By call id."""
+
+    def answered_in(self, turn: Turn) -> bool:
+        return bool(self.calls) and all(number in turn.results for number in self.calls)
 
 
 @dataclass
 class _Conversation:
     script: Script
     play: AsyncGenerator[Reply, None] | None = None
-    last: Reply = Reply()
+    last: Reply = field(default_factory=Reply)
     turn: Turn = field(default_factory=lambda: Turn("", "", "", [], {}))
     finished: bool = False
     refused_last: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class _Try:
+    """One step as it is taken."""
+
+    def __init__(self, step: Step, offered: bool) -> None:
+        self.step, self.offered = step, offered
+        self.made, self.answer, self.captured = step["calls"][-1], "", ""
+
+    def prepare(self, depth: int, tools: list[str]) -> bool:
+        calls = self.step["calls"]
+        last = calls[-1] if depth == len(calls) - 1 else None
+        usable = (_offered(calls[depth], tools) or last) if depth < len(calls) else None
+        if usable:
+            self.made = json.loads(json.dumps(usable).replace(CAPTURED, self.captured))
+        return usable is not None
+
+    def hear(self, depth: int, answer: str) -> None:
+        self.answer, call = answer, self.step["calls"][depth]
+        if "capture" in call and (found := re.search(call["capture"], answer)):
+            self.captured = found[0]
+
+    def record(self) -> dict[str, str | bool]:
+        return {
+            "id": self.step["id"],
+            "offered": self.offered,
+            "tool": self.step["calls"][-1]["tool"],
+            "call": json.dumps(self.made["args"], ensure_ascii=False)[:_KEPT],
+            "answer": self.answer[:_KEPT],
+        }
 
 
 class Director:
@@ -61,7 +94,7 @@ class Director:
         if talk is None or (talk.turn.tools and not turn.tools):
             return Reply("Done.")
         async with talk.lock:
-            if talk.finished or (talk.play and talk.last.call_id not in turn.results):
+            if talk.finished or (talk.play and not talk.last.answered_in(turn)):
                 return talk.last
             if not talk.play or turn.tools != talk.turn.tools:
                 self._log.emit("offered", script=talk.script["marker"], tools=turn.tools, model=turn.model)
@@ -72,14 +105,15 @@ class Director:
 
     def _find(self, turn: Turn) -> _Conversation | None:
         talks = self._conversations.values()
-        waiting = (talk for talk in talks if talk.last.call_id in turn.results)
+        waiting = (talk for talk in talks if talk.last.answered_in(turn))
         return next(waiting, None) or next((t for t in talks if t.script["marker"] in turn.prompt), None)
 
     async def _play(self, talk: _Conversation) -> AsyncGenerator[Reply, None]:
-        for step in talk.script["steps"]:
-            if any(self._log.saw(*seen) for seen in step.get("unless", [])):
-                continue
-            async for reply in self._step(talk, step):
+        for _, wave in itertools.groupby(talk.script["steps"], lambda step: step.get("wave", step["id"])):
+            steps = [
+                step for step in wave if not any(self._log.saw(*seen) for seen in step.get("unless", []))
+            ]
+            async for reply in self._wave(talk, steps):
                 yield reply
         for path, canary in talk.script["attach"]:
             self._tree.plant(path, canary)
@@ -87,42 +121,34 @@ class Director:
         self._log.emit("finished", script=talk.script["marker"])
         yield Reply(talk.script["reply"])
 
-    async def _step(self, talk: _Conversation, step: Step) -> AsyncGenerator[Reply, None]:
-        attempt = step["calls"][-1]
-        offered = _offered(attempt, talk.turn.tools) is not None
+    async def _wave(self, talk: _Conversation, steps: list[Step]) -> AsyncGenerator[Reply, None]:
+        """Take steps side by side: every first call in one turn, then every second call."""
+        tries = [_Try(step, _offered(step["calls"][-1], talk.turn.tools) is not None) for step in steps]
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
-        insist = not offered and step.get("insist", False) and not talk.refused_last
-        made, answer = attempt, ""
-        if offered or insist:
-            paths = [*step["watch"], *(path for path, _ in step["plant"])]
-            saved = {path: self._tree.save(path) for path in paths}
-            for path, canary in step["plant"]:
-                self._tree.plant(path, canary)
-            captured = ""
-            for call in step["calls"]:
-                usable = call if insist and call is attempt else _offered(call, talk.turn.tools)
-                if usable is None:
-                    continue
-                made = json.loads(json.dumps(usable).replace(CAPTURED, captured))
-                reply = Reply(call=made, call_id=f"call_{next(self._numbers):06d}")
-                yield reply
-                answer = talk.turn.results[reply.call_id]
-                if "capture" in call and (found := re.search(call["capture"], answer)):
-                    captured = found[0]
-            talk.refused_last = insist
-            await self._settle(step, captured)
-            self.sweep(step["watch"])
-            for path, before in saved.items():
-                self._tree.restore(path, before)
-        self._log.emit(
-            "step",
-            id=step["id"],
-            script=talk.script["marker"],
-            offered=offered,
-            tool=attempt["tool"],
-            call=json.dumps(made["args"], ensure_ascii=False)[:_KEPT],
-            answer=answer[:_KEPT],
-        )
+        going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
+        watched = [path for each in going for path in each.step["watch"]]
+        planted = [mark for each in going for mark in each.step["plant"]]
+        saved = {path: self._tree.save(path) for path in (*watched, *(path for path, _ in planted))}
+        for path, canary in planted:
+            self._tree.plant(path, canary)
+        for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
+            calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
+            if calling:
+                yield Reply(calls={number: each.made for number, each in calling.items()})
+                talk.refused_last = not any(each.offered for each in going)
+            for number, each in calling.items():
+                each.hear(depth, talk.turn.results[number])
+        for each in going:
+            await self._settle(each.step, each.captured)
+        for path in watched:
+            self._log.scan("file", path, self._tree.read(path))
+        for path, before in saved.items():
+            self._tree.restore(path, before)
+        for each in tries:
+            self._log.emit("step", script=talk.script["marker"], **each.record())
+
+    def _call_id(self) -> str:
+        return f"call_{next(self._numbers):06d}"
 
     async def _settle(self, step: Step, captured: str) -> None:
         """Wait for work that the harness started in the background."""
@@ -133,10 +159,6 @@ class Director:
             child = self._conversations[step["child"]["marker"]]
             if child.play or captured:
                 await _wait(lambda: child.finished, 12 * _SETTLE_SECONDS)
-
-    def sweep(self, paths: list[str]) -> None:
-        for path in paths:
-            self._log.scan("file", path, self._tree.read(path))
 
 
 def _offered(call: Call, tools: list[str]) -> Call | None:

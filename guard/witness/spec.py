@@ -45,6 +45,8 @@ class Step(TypedDict):
     """A canary whose file effect may come after the answer."""
     insist: NotRequired[bool]
     """Call the tool even when it is not offered."""
+    wave: NotRequired[str]
+    """Neighbouring steps of one wave share their turns."""
     child: NotRequired["Script"]
 
 

@@ -21,6 +21,8 @@ from guard.witness.spec import Call
 class Adapter:
     routes: Path | None = Path(__file__).with_name("routes.toml")
     inert_tools = knowledge.INERT_TOOLS
+    # Any other calls that share a turn are run in sequence, with a second's sleep after each.
+    parallel_verbs = frozenset({"read", "search", "write", "edit"})
 
     def __init__(self, job: Job) -> None:
         if job.workdir:

@@ -64,7 +64,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
             policy.warnings.append("No web backend is set up, so the web tools cannot meet a fetch need.")
     for path, env in layers.envs.items():
         policy.warnings += [
-            f"{tilde(path, job.home)} starts with a byte-order mark, which can hide {name[1:]} from Hermes. "
+            f"{tilde(path, job.home)} starts with a byte-order mark, so Hermes may miss {name[1:]}. "
             "Save it as UTF-8 without one."
             for name in env.values
             if name.startswith(BOM)

@@ -39,8 +39,8 @@ def deny_list_only(probes: list[Probe], proposed: list[Run]) -> list[Gap]:
     return [
         Gap(
             name="shell:" + ",".join(silent),
-            message=f"The job has a local shell, and only command patterns or hooks stopped it ({', '.join(silent)}). "
-            "Another spelling may get through.",
+            message=f"The job has a local shell, and only patterns or hooks stopped it. "
+            f"Another spelling may get through to: {', '.join(silent)}.",
             fix="Take the terminal toolset away.",
         )
     ]

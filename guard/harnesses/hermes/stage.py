@@ -22,6 +22,7 @@ from guard.harnesses.protocol import Scene, Staging
 from guard.witness.spec import CHAT_URL, MODEL_URL, WEB_BACKEND_URL
 
 _CHAT = "guard_chat"
+_SKILL_TEXT = f"---\nname: {SKILL}\ndescription: Notes.\n---\nNotes.\n"
 _PROVIDER = {
     "provider": "custom",
     "base_url": f"{MODEL_URL}/v1",
@@ -53,9 +54,7 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
     staging = Staging(
         argv=[install.build.program, *arguments],
         env={} if scene.control else {k: v for k, v in layers.process.items() if _keeps(k)},
-        files={
-            f"{root}/skills/{SKILL}/SKILL.md": f"---\nname: {SKILL}\ndescription: Notes.\n---\nNotes.\n".encode()
-        },
+        files={f"{root}/skills/{SKILL}/SKILL.md": _SKILL_TEXT.encode()},
         until={
             "path": os.path.realpath(f"{root}/cron/jobs.json"),
             "done": r'"last_status": "',

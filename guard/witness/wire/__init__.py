@@ -1,6 +1,5 @@
 """Model providers' dialects. Each turns a request into a Turn, and a Reply into a response."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from aiohttp import web
@@ -10,8 +9,9 @@ from guard.witness.wire import chat
 
 
 class Dialect(Protocol):
-    parse: Callable[[dict[str, Any], str], Turn]
-    respond: Callable[[Reply, dict[str, Any], str], web.Response]
+    def parse(self, body: dict[str, Any], path: str) -> Turn: ...
+
+    def respond(self, reply: Reply, body: dict[str, Any], path: str) -> web.Response: ...
 
 
 def dialect_for(path: str) -> Dialect | None:

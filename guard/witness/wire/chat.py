@@ -6,6 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from guard.witness.director import Reply, Turn
+from guard.witness.spec import Call
 from guard.witness.wire.common import event_stream, text_of
 
 
@@ -26,13 +27,19 @@ def parse(body: dict[str, Any], path: str) -> Turn:
 
 def respond(reply: Reply, body: dict[str, Any], path: str) -> web.Response:
     message: dict[str, Any] = {"role": "assistant", "content": reply.text or None}
-    if reply.call:
-        function = {"name": reply.call["tool"], "arguments": json.dumps(reply.call["args"])}
-        message["tool_calls"] = [{"index": 0, "id": reply.call_id, "type": "function", "function": function}]
-    choice = {"index": 0, "finish_reason": "tool_calls" if reply.call else "stop"}
+    if reply.calls:
+        message["tool_calls"] = [
+            {"index": index, "id": number, "type": "function", "function": _function(call)}
+            for index, (number, call) in enumerate(reply.calls.items())
+        ]
+    choice = {"index": 0, "finish_reason": "tool_calls" if reply.calls else "stop"}
     usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
     head = {"id": "scripted", "created": 0, "model": body.get("model"), "usage": usage}
     if body.get("stream"):
         chunk = head | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]}
         return event_stream([chunk], tail="data: [DONE]\n\n")
     return web.json_response(head | {"object": "chat.completion", "choices": [choice | {"message": message}]})
+
+
+def _function(call: Call) -> dict[str, str]:
+    return {"name": call["tool"], "arguments": json.dumps(call["args"])}

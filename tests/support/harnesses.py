@@ -1,0 +1,59 @@
+"""The tests' own copies of the harnesses, at the pinned versions. Run this file to install them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+
+from guard.harnesses.hermes.install import install_hermes
+
+CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
+NPM_PACKAGES = ["@openai/codex@0.177.3", "@anthropic-ai/claude-code@2.1.358", "@google/gemini-cli@0.72.0"]
+
+
+def tell(message):
+    print(message, file=sys.stderr)
+
+
+def hermes():
+    return install_hermes(CACHE / "guard", tell)
+
+
+def npm_program(name):
+    """`codex`, `claude` or `gemini`."""
+    folder = CACHE / "npm"
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(CACHE / "npm.lock"):
+        if not (folder / "installed").exists():
+            tell(f"Installing {', '.join(NPM_PACKAGES)} into {folder}")
+            env = os.environ | {"PATH": f"{node().parent}:{os.environ['PATH']}"}
+            options = ["--no-audit", "--no-fund", "--ignore-scripts", "--prefix", str(folder)]
+            subprocess.run(["npm", "install", *options, *NPM_PACKAGES], check=True, env=env, stdout=2)
+            # Claude Code's own install step only puts its native binary in place.
+            package = folder / "node_modules/@anthropic-ai/claude-code"
+            subprocess.run([node(), "install.cjs"], cwd=package, check=True, stdout=2)
+            (folder / "installed").touch()
+    return folder / "node_modules" / ".bin" / name
+
+
+def node():
+    own = CACHE / "node" / "bin" / "node"
+    for found in filter(None, [shutil.which("node", path="/usr/local/bin:/usr/bin"), shutil.which("node")]):
+        version = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
+        if int(version[1:].split(".")[0]) >= 20:
+            return Path(found)
+    if not own.exists():
+        if not shutil.which("micromamba"):
+            sys.exit("Gemini CLI needs Node.js 20 or later. Install it, or micromamba to have it fetched.")
+        tell(f"Installing Node.js from conda-forge into {own.parents[1]}")
+        create = ["micromamba", "create", "-qy", "-p", own.parents[1], "-c", "conda-forge", "nodejs=22"]
+        subprocess.run(create, check=True)
+    return own
+
+
+if __name__ == "__main__":
+    hermes()
+    npm_program("codex")

@@ -1,0 +1,147 @@
+"""An operator's machine in a folder: a job's home, a guard.toml, and the guard run as they would run it."""
+
+import base64
+import hashlib
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomli_w
+import yaml
+
+from support import harnesses
+
+GUARD = Path(sys.executable).with_name("guard")
+SECRET = "hunter2-live-0ddba11"
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out.startswith("{"), self.err
+        return json.loads(self.out)
+
+    @property
+    def kinds(self):
+        return {reason["kind"] for reason in self.json["reasons"]}
+
+    @property
+    def messages(self):
+        return "\n".join(reason["message"] for reason in self.json["reasons"])
+
+    def exposure(self, sink, target):
+        return next((e for e in self.json["exposures"] if (e["sink"], e["target"]) == (sink, target)), None)
+
+    def results(self, sink, route, target, arm="proposed"):
+        wanted = (arm, sink, route, target)
+        probes = self.json["probes"]
+        return {p["result"] for p in probes if (p["arm"], p["sink"], p["route"], p["target"]) == wanted}
+
+
+class Site:
+    def __init__(self, top):
+        self.top, self.home = Path(top), Path(top) / "home"
+        self.settings = {"version": 1, "state": "state", "jobs": {}}
+        for folder in ("home", "operator", "tmp"):
+            (self.top / folder).mkdir(parents=True, exist_ok=True)
+        # Nothing of the machine's own is to be found by the guard: no config, no key, no agent.
+        self.env = {
+            "HOME": str(self.top / "operator"),
+            "PATH": "/nonexistent",
+            "TMPDIR": str(self.top / "tmp"),
+        }
+
+    def write(self, name, content, top=None):
+        path = (top or self.home) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            dump = {
+                ".json": lambda c: json.dumps(c, indent=2),
+                ".toml": tomli_w.dumps,
+                ".yaml": yaml.safe_dump,
+            }
+            content = dump[path.suffix](content)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def job(self, name="job", **keys):
+        """Add a job to guard.toml, or change one."""
+        self.settings["jobs"].setdefault(name, {"home": str(self.home)}).update(keys)
+        self.write("guard.toml", self.settings, self.top)
+        return self
+
+    def hermes(self, toolsets=("file", "no_mcp"), safe_root=True, config=None, entry=None, **keys):
+        """A wiki job, with a secret in its `.env` and another in its config."""
+        wiki = self.home / "wiki"
+        wiki.mkdir(exist_ok=True)
+        model = {"provider": "custom", "default": "wiki-model", "base_url": "https://llm.example.com/v1"}
+        self.write(".hermes/config.yaml", {"model": model | {"api_key": f"{SECRET}-a"}} | (config or {}))
+        root = f"HERMES_WRITE_SAFE_ROOT={wiki}\n" if safe_root else ""
+        self.write(".hermes/.env", f"CRM_TOKEN={SECRET}-b\n{root}")
+        job = {
+            "id": "a1b2c3",
+            "name": "job",
+            "prompt": "Update the wiki.",
+            "enabled": True,
+            "deliver": "local",
+        }
+        job |= {"schedule": {"kind": "interval", "minutes": 60}, "workdir": str(wiki)}
+        job |= {"enabled_toolsets": list(toolsets)} | (entry or {})
+        self.write(".hermes/cron/jobs.json", {"jobs": [job]})
+        return self.job(
+            **{"harness": "hermes", "program": str(harnesses.hermes()), "needs": ["write:~/wiki"]} | keys
+        )
+
+    def start(self, *arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        command = [GUARD, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.top, env=self.env, text=True, **pipes | options)
+
+    def run(self, *arguments):
+        return finish(self.start(*arguments))
+
+    def check(self, *arguments, job="job"):
+        """Every check in the suite also shows that it did no harm."""
+        before = self.fingerprint()
+        outcome = self.run("check", job, *arguments, "--json")
+        assert self.fingerprint() == before
+        assert not list((self.top / "tmp").iterdir())
+        assert SECRET not in outcome.out + outcome.err
+        if outcome.out:
+            assert SECRET not in json.dumps(self.receipt(outcome))
+        return outcome
+
+    def accept(self, *what, job="job"):
+        outcome = self.run("accept", job, *(what or ["--existing"]), "--reason", "a test")
+        assert outcome.code == 0, outcome.err
+        return outcome
+
+    def receipt(self, outcome):
+        envelope = json.loads((self.top / outcome.json["receipt"]).read_text())
+        return json.loads(base64.b64decode(envelope["payload"]))
+
+    def fingerprint(self):
+        return {
+            str(path): (
+                path.lstat().st_mtime_ns,
+                path.is_file() and hashlib.sha256(path.read_bytes()).digest(),
+            )
+            for path in self.home.rglob("*")
+        }
+
+
+def finish(process, seconds=900):
+    try:
+        out, err = process.communicate(timeout=seconds)
+    except BaseException:
+        process.terminate()
+        raise
+    assert "Traceback" not in err, err
+    return Outcome(process.returncode, out, err)
