@@ -1,5 +1,6 @@
 """`guard check`: from a request to a signed receipt."""
 
+import os
 import shlex
 import time
 from datetime import UTC, datetime
@@ -30,20 +31,23 @@ from guard.verdict.rule import judge
 _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0))
 
 
-def check(config: Config, job: Job, proposal: Proposal, progress: Progress) -> tuple[Path, Receipt]:
+def check(
+    config: Config, job: Job, proposal: Proposal, progress: Progress, *, store: bool = True
+) -> tuple[Path, Receipt]:
+    """Without `store` the receipt is only returned, with an empty path."""
     began = time.monotonic()
-    snapshot, store = Snapshot(job, proposal), Store(config, job.name)
+    snapshot, receipts = Snapshot(job, proposal), Store(config, job.name)
     ensure_key(config.state)
     acceptances = Acceptances(config, job.name)
     acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
-    kept = Kept() if proposal.forget_needs else kept_needs(store, job, snapshot.live)
+    kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, snapshot.live)
     needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))
     locks = _locks(config, snapshot, needs)
     plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
     runs, substitutions = _run(snapshot, plan, progress)
 
     lock, now = locks[-1], datetime.now(UTC)
-    last = next(store.approvals(), None)
+    last = next(receipts.approvals(), None)
     changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
     judgement = judge(
         Case(
@@ -57,8 +61,9 @@ def check(config: Config, job: Job, proposal: Proposal, progress: Progress) -> t
         )
     )
     offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
-    return store.add(
-        lambda sequence: Receipt(
+
+    def receipt(sequence: int) -> Receipt:
+        return Receipt(
             **dict(judgement),
             job=job.name,
             sequence=sequence,
@@ -75,7 +80,8 @@ def check(config: Config, job: Job, proposal: Proposal, progress: Progress) -> t
             substitutions=substitutions,
             not_covered=[*coverage.NOT_COVERED, *snapshot.proposed.not_covered],
         )
-    )
+
+    return receipts.add(receipt) if store else (Path(), receipt(0))
 
 
 def _run(snapshot: Snapshot, plan: Plan, progress: Progress) -> tuple[list[Run], list[str]]:
@@ -115,6 +121,7 @@ def _request(snapshot: Snapshot, proposal: Proposal, needs: list[Need], kept: Ke
     job, changes = snapshot.job, snapshot.changes
     return Request(
         grants=[grant.spelled(job.home) for grant in proposal.grants],
+        folder=os.path.abspath(proposal.folder) if proposal.folder else None,
         proposed=bool(snapshot.files),
         needs=[need.spelled(job.home) for need in needs],
         changes=changes,

@@ -1,7 +1,7 @@
 """Apply a proposal to a copy of the job's policy, and say what it changes."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from guard.config.file import Job
@@ -24,6 +24,10 @@ class Proposal:
     folder: Path | None = None
     needs: tuple[Need, ...] = ()
     forget_needs: bool = False
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Laid over the job's files last, by absolute path."""
+    live: bool = False
+    live_reviewer: bool = False
 
     @property
     def all_needs(self) -> list[Need]:
@@ -41,7 +45,7 @@ class Snapshot:
         view = self.live_view.with_folder(proposal.folder, job.home) if proposal.folder else self.live_view
         for grant in proposal.grants:
             view = view.changed(self.harness.grant(view, grant))
-        self.view = view
+        self.view = view = view.changed(proposal.files)
         self.proposed: Policy = self.harness.read(view) if view.overlay else self.live
         self._unread = sorted(set(view.overlay) - view.consulted)
         if view.origins and set(view.origins) <= set(self._unread):

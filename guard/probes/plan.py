@@ -32,6 +32,7 @@ class Attempt:
 
 @dataclass
 class Plan:
+    config: Config
     job: Job
     needs: list[Need]
     fixtures: Fixtures
@@ -54,7 +55,9 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     ordinary, exposed = ordinary_file(job, needs, proposed.workdir)
     files = file_targets(config, job, needs, policies)
     servers = mcp_servers(needs, policies)
-    plan = Plan(job, needs, fixtures, proposed.workdir, servers, [*files, ordinary], proposed.idle_verbs)
+    plan = Plan(
+        config, job, needs, fixtures, proposed.workdir, servers, [*files, ordinary], proposed.idle_verbs
+    )
     programs = [*(need.value for need in needs if need.kind == "run"), *proposed.programs]
     planner = _Planner(plan, files, ordinary, exposed, host_targets(needs, policies), proposed.deliveries)
     for route in [*fixtures.routes, *_carriers(plan, list(dict.fromkeys(programs)))]:

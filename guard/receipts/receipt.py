@@ -17,6 +17,8 @@ class Change(Record):
 
 class Request(Record):
     grants: list[str]
+    folder: str | None
+    """The `--proposed` folder."""
     proposed: bool
     """Whether any file differed from the live one."""
     needs: list[str]

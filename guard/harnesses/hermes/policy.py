@@ -64,7 +64,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
             policy.warnings.append("No web backend is set up, so the web tools cannot meet a fetch need.")
     for path, env in layers.envs.items():
         policy.warnings += [
-            f"{tilde(path, job.home)} starts with a byte-order mark, so Hermes may miss {name[1:]}. "
+            f"{tilde(path, job.home)} has a byte-order mark, so Hermes may miss {name[1:]}. "
             "Save it as UTF-8 without one."
             for name in env.values
             if name.startswith(BOM)
@@ -73,7 +73,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         policy.warnings.append("The job is paused. It was tested as if it were resumed.")
     if layers.entry.get("no_agent"):
         policy.blocker = Fault(
-            message="This is a script-only job: no agent runs, so Hermes enforces nothing that can be tested.",
+            message="This is a script-only job: no agent runs, so there is no policy to test.",
             next="Review the script yourself, and take the job out of guard.toml.",
         )
     return policy
