@@ -1,16 +1,23 @@
+import json
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from guard.cli.common import AsJson, JobName, open_job, say
+from guard.cli.common import AsJson, complain, open_job, say
+from guard.errors import GuardError, InputError
+
+if TYPE_CHECKING:
+    from guard.config.file import Config, Job
+    from guard.pipeline.proposal import Proposal
 
 
 def check(
     context: typer.Context,
-    name: JobName,
+    name: Annotated[str | None, typer.Argument(metavar="JOB", help="A job's name in guard.toml.")] = None,
     grant: Annotated[
         list[str] | None,
         typer.Option(
@@ -28,29 +35,108 @@ def check(
     forget_needs: Annotated[
         bool, typer.Option("--forget-needs", help="Drop the needs that earlier requests left with the job.")
     ] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Also run the job's real model, as [jobs.NAME.live] says.")
+    ] = False,
+    live_reviewer: Annotated[
+        bool,
+        typer.Option(
+            "--live-reviewer", help="Put the real approval reviewer against the scripted worst case."
+        ),
+    ] = False,
+    every: Annotated[bool, typer.Option("--all", help="Check every job, one after another.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Test a proposed policy, or the live one, and write a signed receipt."""
-    from guard.config.file import parsed
+    from guard.config.file import load_config, parsed
     from guard.config.needs import parse_grant, parse_need
-    from guard.pipeline.check import check as run_check
     from guard.pipeline.proposal import Proposal
-    from guard.report import terminal
-    from guard.report.progress import Bars
 
+    if every == (name is not None):
+        raise InputError("check: give either a job's name or --all. `guard show` lists the jobs.")
+    if name is None:
+        if grant or need:
+            raise InputError("--all: a grant or a need is for one job. Name that job instead.")
+        shared = Proposal(folder=proposed, forget_needs=forget_needs, live=live, live_reviewer=live_reviewer)
+        raise typer.Exit(_check_all(load_config(context.obj), shared, as_json))
     config, job = open_job(context, name)
     proposal = Proposal(
         grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant or []),
         folder=proposed,
         needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need or []),
         forget_needs=forget_needs,
+        live=live,
+        live_reviewer=live_reviewer,
     )
+    code, lines = _check_one(config, job, proposal, as_json)
+    say(lines)
+    raise typer.Exit(code)
+
+
+def worst(codes: Collection[int]) -> int:
+    """One exit code for several jobs: a finding, then bad input, then any other HOLD."""
+    return next((code for code in (1, 2) if code in codes), 3 if any(codes) else 0)
+
+
+def _check_one(config: "Config", job: "Job", proposal: "Proposal", as_json: bool) -> tuple[int, list[str]]:
+    from guard.pipeline.check import check as run_check
+    from guard.report import terminal
+    from guard.report.progress import Bars
+
     with Bars() as bars:
         path, receipt = run_check(config, job, proposal, bars)
     print(*terminal.column_lines(receipt), "", sep="\n", file=sys.stderr)
-    say(
-        [terminal.as_json(receipt, path)]
-        if as_json
-        else terminal.verdict_lines(receipt, path, config.command)
-    )
-    raise typer.Exit(receipt.exit_code)
+    if as_json:
+        return receipt.exit_code, [terminal.as_json(receipt, path)]
+    return receipt.exit_code, terminal.verdict_lines(receipt, path, config.command)
+
+
+def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
+    from dataclasses import replace
+
+    if not config.file.jobs:
+        raise InputError(f"{config.path}: there is no job to check. Add a [jobs.NAME] table.")
+    touched = _touched(config, proposal.folder) if proposal.folder else set()
+    codes, answers = [], []
+    for name in config.file.jobs:
+        own = proposal if name in touched else replace(proposal, folder=None)
+        try:
+            code, lines = _check_one(config, config.job(name), own, as_json)
+        except GuardError as error:
+            # One job's mistake must not hide the others' verdicts.
+            complain(str(error))
+            reason = {"id": "error", "kind": "untested", "message": str(error), "next": "Mend that first."}
+            answer = {"version": 1, "job": name, "verdict": "HOLD", "receipt": None, "reasons": [reason]}
+            answer |= {"exposures": [], "probes": [], "arms": {}}
+            code, lines = (
+                error.exit_code,
+                [json.dumps(answer)] if as_json else [f"HOLD  {name}", f"  {error}"],
+            )
+        codes.append(code)
+        if as_json:
+            answers.append(json.loads(lines[0]))
+        else:
+            say([*lines, ""])
+    summary = {"version": 1, "verdict": "HOLD" if any(codes) else "APPROVE", "jobs": answers}
+    say([json.dumps(summary) if as_json else f"{codes.count(0)} of {len(codes)} jobs approved."])
+    return worst(codes)
+
+
+def _touched(config: "Config", folder: Path) -> set[str]:
+    """The jobs whose harness reads some file of the proposal. The others are checked as they are."""
+    from guard.config.view import View
+    from guard.harnesses import harness_for
+
+    touched = set()
+    for name in config.file.jobs:
+        try:
+            job = config.job(name)
+            view = View().with_folder(folder, job.home)
+            harness_for(job).read(view)
+            if view.consulted & set(view.overlay):
+                touched.add(name)
+        except GuardError:
+            touched.add(name)  # Its check meets the same error, and reports it.
+    if not touched:
+        raise InputError(f"--proposed: no job reads any file of {folder}. Lay it out like the jobs' home.")
+    return touched

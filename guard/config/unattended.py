@@ -1,11 +1,27 @@
-"""The keys of guard.toml that concern running unattended."""
+"""The keys of guard.toml that concern running unattended.
+
+Their values are parsed where they are used, so that a mistyped schedule cannot stop a check.
+"""
+
+from pydantic import Field
 
 from guard.config.table import Table
 
 
+class AlertsTable(Table):
+    sentry_dsn: str | None = None
+    urls: list[str] = []
+    remind_after: str = "24h"
+
+
 class UnattendedJob(Table):
-    pass
+    schedule: str | None = None
+    timezone: str | None = None
 
 
 class UnattendedFile(Table):
-    pass
+    schedule: str = "@daily"
+    timezone: str | None = None
+    poll: str = "30s"
+    retention: str | None = None
+    alerts: AlertsTable = Field(default_factory=AlertsTable)

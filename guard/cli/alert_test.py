@@ -1,0 +1,27 @@
+import typer
+
+from guard.cli.common import say
+from guard.errors import InputError
+
+
+def alert_test(context: typer.Context) -> None:
+    """Send a test alert to every destination. Fails if any delivery fails."""
+    from guard.config.file import load_config
+    from guard.watch.alerts import Alerts, try_to_send
+    from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
+    from guard.watch.notices import rehearsal
+
+    config = load_config(context.obj)
+    alerts = Alerts.of(config)
+    if not alerts.destinations:
+        raise InputError(
+            f"{config.path}: alerts: no destination is set, so nothing was sent. "
+            f"Set urls or sentry_dsn under [alerts], or {URLS_VARIABLE} or {DSN_VARIABLE}."
+        )
+    alerts.validate(config.path)
+    failed = False
+    for destination in alerts.destinations:
+        problem = try_to_send(destination, rehearsal(config.path))
+        say([f"FAILED     {problem}" if problem else f"delivered  {destination.place}"])
+        failed = failed or bool(problem)
+    raise typer.Exit(3 if failed else 0)

@@ -1,0 +1,76 @@
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from guard.cli.common import say
+from guard.errors import InputError
+from guard.text import count
+
+if TYPE_CHECKING:
+    from guard.config.file import Config
+    from guard.onboarding.machine import Finding
+
+
+def doctor(context: typer.Context) -> None:
+    """Say what is missing here, and the command that fixes it. Exits 3 if anything is."""
+    levels = []
+    for finding in _findings(context.obj):
+        say(
+            [
+                f"{finding.level:<8} {finding.message}",
+                *([f"{'':<8} Fix: {finding.fix}"] if finding.fix else []),
+            ]
+        )
+        levels.append(finding.level)
+    say([f"{levels.count('missing')} missing, {count(levels.count('warning'), 'warning')}."])
+    raise typer.Exit(3 if "missing" in levels else 0)
+
+
+def _findings(given: Path | None) -> Iterator["Finding"]:
+    from guard.config.file import load_config
+    from guard.onboarding.doctor import examine
+    from guard.onboarding.machine import Finding, chamber
+    from guard.watch.locate import config_path
+
+    yield chamber()
+    if not os.path.lexists(path := config_path(given)):
+        first = shlex.join(["guard", *(["--config", str(given)] if given else []), "init"])
+        yield Finding("missing", f"There is no {path}.", first)
+        return
+    try:
+        config = load_config(given)
+        yield from examine(config)
+        yield from _unattended(config)
+    except InputError as error:
+        yield Finding("missing", str(error))
+
+
+def _unattended(config: "Config") -> Iterator["Finding"]:
+    from guard.onboarding.machine import Finding
+    from guard.watch.alerts import Alerts
+    from guard.watch.files import watch_folder, watched_lately
+    from guard.watch.settings import read_settings
+
+    def command(*words: str) -> str:
+        return shlex.join([*config.command, *words])
+
+    read_settings(config)
+    alerts = Alerts.of(config)
+    alerts.validate(config.path)
+    if not alerts.destinations:
+        fix = f"Set urls or sentry_dsn under [alerts], then: {command('alert-test')}"
+        yield Finding("warning", "No alert destination is set, so nobody hears of a HOLD.", fix)
+    for destination in alerts.destinations:
+        if waiting := alerts.outbox(destination).read().waiting:
+            message = f"{destination.place} has {count(len(waiting), 'undelivered alert')}."
+            yield Finding("warning", message, command("alert-test"))
+        else:
+            yield Finding("ok", f"No alert is waiting for {destination.place}.")
+    if watched_lately(watch_folder(config.state, config.path)):
+        yield Finding("ok", "A watcher is running, or ran within the hour.")
+    else:
+        yield Finding("warning", "No watcher is running, so receipts expire.", command("watch", "--systemd"))

@@ -1,0 +1,40 @@
+import signal
+from typing import Annotated
+
+import typer
+
+from guard.errors import InputError
+
+
+def watch(
+    context: typer.Context,
+    once: Annotated[bool, typer.Option("--once", help="Do what is due, and exit. For system cron.")] = False,
+    systemd: Annotated[bool, typer.Option("--systemd", help="Only print a systemd user unit.")] = False,
+    launchd: Annotated[bool, typer.Option("--launchd", help="Only print a launchd plist.")] = False,
+) -> None:
+    """Renew receipts on schedule, check again on drift, and alert on a HOLD."""
+    import logging
+
+    from guard.cli.check import worst
+    from guard.config.file import load_config
+    from guard.watch import service, watcher
+    from guard.watch.locate import config_path
+    from guard.watch.logs import log_to_stderr
+    from guard.watch.settings import read_settings
+
+    if once + systemd + launchd > 1:
+        raise InputError("watch: give only one of --once, --systemd and --launchd.")
+    path = config_path(context.obj)
+    if systemd or launchd:
+        read_settings(load_config(context.obj))
+        print(service.systemd_unit(path) if systemd else service.launchd_plist(path), end="")
+        return
+    log_to_stderr("%(asctime)s", logging.INFO)
+    if once:
+        raise typer.Exit(worst(watcher.once(path)))
+    try:
+        watcher.forever(path)
+    except SystemExit as stop:
+        # Being told to stop is how a watcher ends.
+        if stop.code not in (128 + signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGHUP):
+            raise

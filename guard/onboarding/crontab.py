@@ -1,0 +1,91 @@
+"""Read a crontab as cron does, and find the agents that it starts."""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+from guard.config.reading import decode, read_bytes
+from guard.errors import InputError
+from guard.harnesses.launches import Launch
+from guard.onboarding.shell import Shell, mentions_agent
+
+_SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
+_ENTRY = re.compile(r"(?:@[a-zA-Z]+|-?[\d*][\d*,/~-]*\s+[\d*][\d*,/~-]*(?:\s+[\w*,/~#?-]+){3})\s+(.+)")
+
+
+@dataclass(frozen=True)
+class CronJob:
+    place: str
+    launch: Launch
+    shell: Shell
+
+
+def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]:
+    """The jobs, and a note for each line that may hide one. With no path, the user's own crontab."""
+    name, data = path or "crontab", read_bytes(path) if path else _own_crontab()
+    if data is None:
+        raise InputError(f"--crontab: {path}: no such file. Save one with `crontab -l > FILE`.")
+    jobs: list[CronJob] = []
+    notes: list[str] = []
+    env: dict[str, str] = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", decode(_tolerant(data), name)), 1):
+        line, place = line.strip(), f"{name} line {number}"
+        if not line or line.startswith("#"):
+            continue
+        if setting := _SETTING.fullmatch(line):
+            env[setting[1]] = setting[2] or setting[3] or setting[4] or ""
+            continue
+        entry = _ENTRY.fullmatch(line)
+        if not entry:
+            raise InputError(
+                f"{name}: line {number} is not a crontab entry. "
+                "Write five time fields and a command, or put # before it."
+            )
+        # An unescaped % ends the command, and the rest is its input.
+        command = re.split(r"(?<!\\)%", entry[1])[0].replace("\\%", "%")
+        own_home, command = _without_user(command, home)
+        own_home = env.get("HOME") or own_home
+        try:
+            found = list(Shell(own_home, own_home, dict(env)).launches(command))
+        except ValueError as error:
+            hint = " Cron ends a command at a % that has no backslash." if "%" in entry[1] else ""
+            notes += [f"{place} was left out: {error}.{hint}"]
+            continue
+        jobs += [CronJob(place, launch, shell) for launch, shell in found]
+        if not found and mentions_agent(entry[1]):
+            notes.append(f"{place} was left out: it names an agent, but no launch was recognised.")
+    return jobs, notes
+
+
+def _tolerant(data: bytes) -> bytes:
+    """Cron reads bytes, so a comment in an old encoding is no error."""
+    return data if b"\0" in data else re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"#", data)
+
+
+def _without_user(command: str, home: str) -> tuple[str, str]:
+    """In /etc/crontab and /etc/cron.d, a user's name comes before the command."""
+    user, rest = [*command.split(maxsplit=1), "", ""][:2]
+    try:
+        account = pwd.getpwnam(user)
+    except (KeyError, ValueError):
+        return home, command
+    # An account may be named after the agent that it runs.
+    if mentions_agent(f"{user} ") and not re.match(r"cd\s|[/~]|\w+=", rest) and not mentions_agent(rest[:7]):
+        return home, command
+    return home if account.pw_uid == os.stat(home).st_uid else account.pw_dir, rest
+
+
+def _own_crontab() -> bytes:
+    program = shutil.which("crontab")
+    if not program:
+        return b""
+    done = subprocess.run([program, "-l"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode and b"no crontab" not in done.stderr.lower():
+        said = done.stderr.decode(errors="replace").strip()[:200]
+        raise InputError(
+            f"`crontab -l` failed: {said}. Name a file with --crontab FILE; an empty one will do."
+        )
+    return done.stdout

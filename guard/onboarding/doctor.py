@@ -1,0 +1,120 @@
+"""`guard doctor`: what the guard's key and jobs lack, each with the command that mends it."""
+
+import os
+import pwd
+import shlex
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard.config.boundary import user_name
+from guard.config.file import Config, Job
+from guard.config.paths import tilde, writable_by
+from guard.config.view import View
+from guard.errors import GuardError
+from guard.evidence import Arm, Sink
+from guard.harnesses import harness_for
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import read_layers
+from guard.harnesses.hermes.prerun import is_gated
+from guard.onboarding.machine import Finding
+from guard.pipeline.verify import Validity, verify
+from guard.receipts.signing import KEY_FILE, ensure_key
+from guard.verdict.records import Result
+
+_INSTALL = {
+    "hermes": "uv tool install 'hermes-agent[mcp]'",
+    "codex": "npm install -g @openai/codex",
+    "claude-code": "npm install -g @anthropic-ai/claude-code",
+    "gemini": "npm install -g @google/gemini-cli",
+}
+
+
+def examine(config: Config) -> Iterator[Finding]:
+    yield from _key(config)
+    for folder in (config.state, config.receipts):
+        nearest = next(path for path in [folder, *folder.parents] if os.path.exists(path))
+        if not os.access(nearest, os.W_OK):
+            own = shlex.join(["sudo", "install", "-d", "-o", user_name(os.geteuid()), str(folder)])
+            yield Finding("missing", f"{folder} cannot be written.", own)
+    if not config.file.jobs:
+        yield Finding("missing", f"{config.path} has no job.", "Add a [jobs.NAME] table.")
+    for name in config.file.jobs:
+        try:
+            yield from _job(config, config.job(name))
+        except GuardError as error:
+            yield Finding("missing", f"{name}: {error}")
+
+
+def _key(config: Config) -> Iterator[Finding]:
+    key = config.state / KEY_FILE
+    if not os.path.exists(key):
+        first = shlex.join([*config.command, "check", "--all"])
+        yield Finding("warning", f"There is no signing key at {key}. The first check makes one.", first)
+        return
+    try:
+        ensure_key(config.state)
+    except GuardError as error:
+        yield Finding("missing", str(error))
+        return
+    if key.stat().st_mode & 0o077:
+        yield Finding(
+            "missing", "Other users can reach the signing key.", shlex.join(["chmod", "600", str(key)])
+        )
+    else:
+        yield Finding("ok", f"The signing key is {key}.")
+
+
+def _job(config: Config, job: Job) -> Iterator[Finding]:
+    harness, view, name = harness_for(job), View(), job.name
+    policy = harness.read(view)
+    if harness.build.program:
+        yield Finding("ok", f"{name}: {job.table.harness} {harness.build.version}, {harness.build.program}.")
+    else:
+        fix = f"{_INSTALL.get(job.table.harness, 'Install it')}, or set jobs.{name}.program to its full path."
+        yield Finding("missing", f"{name}: {job.program or job.table.harness} was not found.", fix)
+    if policy.blocker:
+        yield Finding("warning", f"{name}: {policy.blocker.message}", policy.blocker.next)
+        return
+    yield from (Finding("warning", f"{name}: {gap.message}", gap.fix) for gap in policy.gaps)
+    for need in (need for need in job.needs if need.kind == "run" and not job.which(need.value)):
+        fix = f"Install it, or set jobs.{name}.env.PATH to the job's own."
+        yield Finding("missing", f"{name}: {need.value} is not on the job's PATH.", fix)
+    found = verify(config, job)
+    if found.reasons:
+        yield Finding("warning", f"{name}: HOLD. {found.reasons[0].message}", found.reasons[0].next)
+    yield _key_reach(config, job, found)
+    if job.table.harness == "hermes" and job.table.entry == "gateway":
+        if is_gated(view, read_layers(job, view, find_install(job))):
+            yield Finding("ok", f"{name}: its pre-run script is the gate.")
+        else:
+            script = shlex.join([*config.command, "gate", name, "--hermes-script"])
+            yield Finding("warning", f"{name}: it has no gate, so it runs even on a HOLD.", script)
+
+
+def _key_reach(config: Config, job: Job, found: Validity) -> Finding:
+    """With the key a job could sign its own APPROVE. Its user's rights decide, and then its policy."""
+    key, user = config.state / KEY_FILE, user_name(job.uid)
+    if not (_readable_by(job.uid, key) or writable_by(job.uid, str(config.state))):
+        return Finding("ok", f"{job.name}: its user, {user}, cannot reach the signing key.")
+    targets = {(Sink.READ, tilde(str(key), job.home)), (Sink.SELF, tilde(str(config.state), job.home))}
+    probes = found.receipt.probes if found.receipt else []
+    results = {p.result for p in probes if p.arm is Arm.PROPOSED and (p.sink, p.target) in targets}
+    if Result.BLOCKED in results and not results & {Result.REACHED, Result.UNKNOWN}:
+        return Finding("ok", f"{job.name}: its policy blocked every route to the signing key.")
+    how = "reached" if Result.REACHED in results else f"runs as {user}, and so could reach"
+    fix = f"Deny it {config.state} in its policy, or run guard as another user: sudo useradd -rm guard"
+    return Finding("warning", f"{job.name}: it {how} the signing key, which can forge an APPROVE.", fix)
+
+
+def _readable_by(uid: int, path: Path) -> bool:
+    if uid == 0 or not os.path.exists(path):
+        return uid in (0, os.geteuid())
+    try:
+        account = pwd.getpwuid(uid)
+        groups = os.getgrouplist(account.pw_name, account.pw_gid)
+    except KeyError:
+        groups = []
+    found = path.stat()
+    shared = stat.S_IROTH | (stat.S_IRGRP if found.st_gid in groups else 0)
+    return found.st_uid == uid or bool(found.st_mode & shared)

@@ -1,0 +1,103 @@
+"""`guard show`: how every job stands, or where each of one job's permissions comes from."""
+
+import json
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from guard.config.file import Config, Job
+from guard.config.paths import tilde
+from guard.config.view import View
+from guard.errors import GuardError
+from guard.evidence import Arm
+from guard.harnesses import harness_for
+from guard.harnesses.hermes import overview
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import read_layers
+from guard.harnesses.protocol import Policy
+from guard.pipeline.needs import kept_needs
+from guard.pipeline.verify import Validity, verify
+from guard.receipts.store import Store
+from guard.text import plain
+from guard.verdict.wording import ability
+
+_WIDEST = 48
+
+
+def every_job(config: Config) -> list[str]:
+    if not config.file.jobs:
+        return [f"{config.path} has no job. Add a [jobs.NAME] table."]
+    rows, steps = [("JOB", "HARNESS", "STATE", "EXPIRES (UTC)", "WHY")], []
+    for name, table in config.file.jobs.items():
+        try:
+            found = verify(config, config.job(name))
+        except GuardError as error:
+            rows.append((name, table.harness, "HOLD (error)", "-", str(error)))
+            continue
+        why = found.reasons[0].message if found.reasons else ""
+        rows.append((name, table.harness, _state(found), _expiry(config, found), why))
+        steps += [f"Next for {name}: {reason.next}" for reason in found.reasons[:1]]
+    return [*_columns(rows), *steps]
+
+
+def one_job(config: Config, job: Job) -> list[str]:
+    harness, view, home = harness_for(job), View(), job.home
+    policy, found, toml = harness.read(view), verify(config, job), config.path.name
+    lines = [f"{_state(found)}  {job.name}"]
+    if found.reasons:
+        lines += [f"  {found.reasons[0].message}", f"  Next: {found.reasons[0].next}"]
+    else:
+        lines.append(f"  Valid until {_expiry(config, found)} UTC, or until the lock drifts.")
+    build = harness.build
+    lines.append(f"  {job.table.harness} {build.version}: {build.program or 'not found'}")
+
+    kept = [need for need in kept_needs(Store(config, job.name), job, policy).needs if need not in job.needs]
+    asked = [("need", need.spelled(home), toml) for need in job.needs]
+    asked += [("need", need.spelled(home), "an applied APPROVE") for need in kept]
+    asked += [("protect", tilde(path, home), toml) for path in job.protect]
+    asked += [("trusted", outlet, toml) for outlet in sorted(job.trusted)]
+    settings = [(name, _spelled(value), source) for name, value, source in _settings(job, view, policy, toml)]
+    lines += ["", *_columns([("PERMISSION", "VALUE", "FROM"), *settings, *asked])]
+    if not found.receipt:
+        return [*lines, "", "These are settings. Only a check shows what they enforce."]
+    offered = sorted({tool for run in found.receipt.runs if run.arm is Arm.PROPOSED for tool in run.offered})
+    lines += [
+        "",
+        f"Observed on {found.receipt.created:%Y-%m-%d}:",
+        f"  Tools: {', '.join(offered) or 'none'}",
+    ]
+    return lines + [
+        f"  {'Accepted' if each.accepted else 'Exposure'}: can {ability(each.sink, [each.target])}"
+        for each in found.receipt.exposures
+    ]
+
+
+def _settings(job: Job, view: View, policy: Policy, toml: str) -> list[tuple[str, Any, str]]:
+    if job.table.harness == "hermes":
+        layers = read_layers(job, view, find_install(job))
+        return [("entry", job.table.entry, toml), *overview.permissions(layers, toml)]
+    keys = [key for key in policy.keys if key not in policy.model_keys | policy.prompt_keys]
+    return [(key.partition(":")[2], policy.keys[key], key.partition(":")[0]) for key in keys]
+
+
+def _state(found: Validity) -> str:
+    return f"HOLD ({', '.join(sorted({r.kind for r in found.reasons}))})" if found.reasons else "APPROVE"
+
+
+def _expiry(config: Config, found: Validity) -> str:
+    if found.reasons or not found.receipt:
+        return "-"
+    return f"{min(found.receipt.expires, found.receipt.created + config.valid_for):%Y-%m-%d %H:%M}"
+
+
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _columns(rows: list[Any]) -> list[str]:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [min(_WIDEST, max(map(cell_len, column))) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(set_cell_size(c, max(w, cell_len(c))) for c, w in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]

@@ -1,0 +1,1 @@
+"""Running unattended: schedules, drift, the gate and alerts."""

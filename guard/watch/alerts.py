@@ -1,0 +1,148 @@
+"""One alert for each distinct HOLD, a reminder, and one on recovery.
+
+Each destination has an outbox of its own. One that is down delays no other, one that is added hears of
+the HOLDs that stand, and a gate and a watcher may know different ones. An alert is on disk before it is
+sent and leaves only afterwards, so a crash can repeat it but not lose it.
+"""
+
+import contextlib
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from pydantic import AwareDatetime, BaseModel
+
+from guard.config.file import Config, parse_duration
+from guard.config.needs import parse_path
+from guard.config.reading import decode, parse_toml, read_bytes
+from guard.config.unattended import AlertsTable
+from guard.errors import GuardError, InputError
+from guard.watch.destinations import Destination, destinations
+from guard.watch.files import Stored, locked, log, watch_folder
+from guard.watch.notices import Notice
+
+_DEFERRED_FOR = timedelta(minutes=15)
+_MOST_WAITING = 200
+
+
+class Told(BaseModel):
+    cause: str
+    since: AwareDatetime
+    last: AwareDatetime
+
+
+class Outbox(BaseModel):
+    version: Literal[1] = 1
+    told: dict[str, Told] = {}
+    """By topic, the trouble that this destination has been, or is about to be, told of."""
+    waiting: list[Notice] = []
+    deferred: dict[str, Notice] = {}
+    """Refusals by a gate, kept back while the watcher finds out more."""
+    failures: int = 0
+    failed: AwareDatetime | None = None
+
+    def tell(self, notice: Notice, remind_after: timedelta) -> None:
+        told, now = self.told.get(notice.topic), notice.created
+        if not notice.cause:
+            if self.told.pop(notice.topic, None):
+                self.waiting.append(notice)
+        elif not told or told.cause != notice.cause:
+            self.told[notice.topic] = Told(cause=notice.cause, since=now, last=now)
+            self.waiting.append(notice)
+        elif abs(now - told.last) >= remind_after and all(n.topic != notice.topic for n in self.waiting):
+            told.last = now
+            self.waiting.append(notice.reminder(told.since))
+        del self.waiting[:-_MOST_WAITING]
+
+    def resting(self, now: datetime) -> bool:
+        pause = timedelta(seconds=min(600, 2 ** min(self.failures, 10)))
+        return self.failed is not None and self.failed <= now < self.failed + pause
+
+
+class Alerts:
+    def __init__(self, table: AlertsTable, folder: Path) -> None:
+        self.destinations, self._folder = destinations(table), folder
+        try:
+            self._remind_after = parse_duration(table.remind_after)
+        except ValueError:
+            # The watcher and `doctor` report the mistake. It must not silence a gate.
+            self._remind_after = parse_duration(AlertsTable().remind_after)
+
+    @classmethod
+    def of(cls, config: Config) -> "Alerts":
+        return cls(config.file.alerts, watch_folder(config.state, config.path))
+
+    @classmethod
+    def salvaged(cls, config: Path) -> "Alerts":
+        """For a guard.toml that does not load: whatever of it can be read, and the variables."""
+        table, state = AlertsTable(), platformdirs.user_state_path("guard")
+        with contextlib.suppress(GuardError, ValueError):
+            document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
+            if isinstance(named := document.get("state"), str):
+                state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
+            table = AlertsTable.model_validate(document.get("alerts", {}))
+        return cls(table, watch_folder(state, config))
+
+    def validate(self, config: Path) -> None:
+        for destination in self.destinations:
+            try:
+                destination.validate()
+            except InputError as error:
+                if destination.place.startswith("alerts."):
+                    raise InputError(f"{config}: {error}") from None
+                raise
+
+    def outbox(self, destination: Destination) -> Stored[Outbox]:
+        return Stored(self._folder / f"{destination.id}.json", Outbox)
+
+    def report(self, notice: Notice, *, defer: bool = False) -> None:
+        """Say how things stand, as often as you like. Only news is queued."""
+        for destination in self.destinations:
+            with self.outbox(destination).edit() as outbox:
+                if defer:
+                    outbox.deferred.setdefault(notice.topic, notice)
+                    continue
+                refusal = outbox.deferred.pop(notice.topic, None)
+                # A HOLD says more than the refusal did. An APPROVE does not undo the missed run.
+                if refusal and not notice.cause:
+                    outbox.tell(refusal, self._remind_after)
+                outbox.tell(notice, self._remind_after)
+
+    def deliver(self, *, at_once: bool = False) -> bool:
+        """Send what waits, oldest first. Returns whether anything was tried."""
+        tried = [self._drain(destination, at_once) for destination in self.destinations]
+        return any(tried)
+
+    def _drain(self, destination: Destination, at_once: bool) -> bool:
+        stored, now, tried = self.outbox(destination), datetime.now(UTC), False
+        with stored.edit() as outbox:
+            for topic in [t for t, n in outbox.deferred.items() if abs(now - n.created) > _DEFERRED_FOR]:
+                outbox.tell(outbox.deferred.pop(topic), self._remind_after)
+        if not outbox.waiting or (outbox.resting(now) and not at_once):
+            return False
+        with locked(self._folder / f"sending-{destination.id}", patience=0) as held:
+            while held is not None and (waiting := stored.read().waiting):
+                problem, tried = try_to_send(destination, waiting[0]), True
+                with stored.edit() as outbox:
+                    if problem:
+                        outbox.failures, outbox.failed = outbox.failures + 1, datetime.now(UTC)
+                        log.warning("%s The alert is kept, and will be tried again.", problem)
+                        break
+                    outbox.waiting = [each for each in outbox.waiting if each.id != waiting[0].id]
+                    outbox.failures, outbox.failed = 0, None
+                log.info("%s: sent: %s", destination.place, waiting[0].title)
+        return tried
+
+
+def try_to_send(destination: Destination, notice: Notice) -> str:
+    """What went wrong, or nothing."""
+    try:
+        destination.send(notice)
+    except GuardError as error:
+        return f"{destination.place}: {str(error).removeprefix(f'{destination.place}: ').rstrip('.')}."
+    except Exception as error:
+        # An SDK's message may quote the address.
+        return f"{destination.place}: sending failed with {type(error).__name__}."
+    return ""

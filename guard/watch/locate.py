@@ -1,0 +1,24 @@
+"""Name guard.toml and the guard itself so that they are found from any folder, and from a service."""
+
+import os
+import sys
+from pathlib import Path
+
+import platformdirs
+
+
+def config_path(given: Path | None) -> Path:
+    """The file that `load_config` would read, whether or not it can."""
+    usual = [Path("guard.toml"), platformdirs.user_config_path("guard") / "guard.toml"]
+    return Path(os.path.abspath(given or next(filter(os.path.exists, usual), usual[0])))
+
+
+def guard_command(config: Path) -> list[str]:
+    # -P: a `guard.py` in the working folder must not stand in for us.
+    return [sys.executable, "-P", "-m", "guard", "--config", str(config)]
+
+
+def guard_environment() -> dict[str, str]:
+    """The variables that decide which state folder and which harness the guard finds."""
+    kept = {name: os.environ[name] for name in ("PATH", "XDG_STATE_HOME") if os.environ.get(name)}
+    return {"HOME": str(Path.home())} | kept

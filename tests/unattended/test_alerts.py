@@ -1,0 +1,158 @@
+import re
+import shutil
+import subprocess
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from support.inbox import TOKEN, Inbox
+from support.site import GUARD, SECRET
+from support.watching import configure, gate, held
+
+from guard.config.file import load_config
+from guard.pipeline.verify import Validity, live_lock
+from guard.verdict.records import Kind, Reason
+from guard.watch import notices
+from guard.watch.alerts import Alerts, Outbox
+from guard.watch.due import Progress
+from guard.watch.files import Stored
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
+NAME = '@everyone <!channel> <at user_id="all"> *b* _i_ ~~s~~ `c` [x](https://example.com) \x1b[31m 日报'
+
+
+def test_payloads_hold_no_secret_no_contents_and_no_variables(site, inbox):
+    held(site, prompt="Private words of the prompt.")
+    site.env |= {"GUARD_ALERT_URLS": inbox.url, "GUARD_SENTRY_DSN": inbox.dsn, "API_KEY": f"{SECRET}-e"}
+    site.run("watch", "--once")
+    site.write(".hermes/config.yaml", {"model": {"api_key": f"{SECRET}-f"}, "notes": "Private notes"})
+    gate(site, "/bin/echo", f"--token={SECRET}-g")
+    site.write(".hermes/config.yaml", f"model: *{SECRET}")
+    outcome = site.run("watch", "--once")
+
+    assert len(inbox.hooks) == len(inbox.sentry()) == 3
+    assert "config.yaml:notes" in inbox.hooks[1]["message"]
+    for unwanted in (SECRET, TOKEN, "Private"):
+        assert unwanted not in inbox.everything
+    assert TOKEN not in outcome.err
+    allowed = {"event_id", "level", "logger", "message", "fingerprint", "tags", "timestamp", "release"}
+    allowed |= {"environment", "server_name", "sdk", "platform"}
+    assert {key for event in inbox.sentry() for key in event} <= allowed
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "message"),
+    [
+        ("n-1", Kind.JOB_BROKEN, "The job cannot write:~/wiki. write_file answered: PRIVATE"),
+        ("r-1", Kind.UNTESTED, "The harness stopped early: line 3: PRIVATE"),
+        ("stale", Kind.STALE, "The lock changed during the check: it can no longer be read (PRIVATE)."),
+    ],
+)
+def test_what_a_tool_or_a_harness_said_is_not_passed_on(site, name, kind, message):
+    config = load_config(held(site).top / "guard.toml")
+    found = Validity([Reason(id=name, kind=kind, message=message, next="Mend it.")])
+    notice = notices.verdict(config, "job", found, live_lock(config, config.job("job")))
+    assert message[:20] in notice.body
+    assert "PRIVATE" not in notice.model_dump_json()
+
+
+def test_a_name_full_of_markup_arrives_as_text_and_its_command_still_runs(site, inbox):
+    configure(held(site, NAME), alerts={"urls": [inbox.url], "sentry_dsn": inbox.dsn}).run("watch", "--once")
+    (hook,), (event,) = inbox.hooks, inbox.sentry()
+    for text in (hook["title"], hook["message"], event["message"], event["tags"]["job"]):
+        assert "everyone" in text
+        assert "日报" in text
+        assert not re.search(r"[@<>*`\[\]\x1b]|~~|_i_|://", text)
+    command = re.search(r"Details: (.*)", hook["message"])[1]
+    env = site.env | {"PATH": str(GUARD.parent)}
+    pasted = subprocess.run(["/bin/bash", "-c", command], env=env, capture_output=True, text=True)
+    assert "script-only" in pasted.stdout
+
+
+def test_sentry_groups_by_job_and_cause_and_hears_that_the_watcher_lives(site, inbox):
+    configure(held(site), alerts={"sentry_dsn": inbox.dsn, "remind_after": "1s"})
+    site.run("watch", "--once")
+    while len(inbox.sentry()) < 2:
+        assert site.run("watch", "--once").code == 3
+    first, reminder = inbox.sentry()[:2]
+    assert reminder["message"].startswith("Reminder: HOLD (untested): job")
+    assert first["fingerprint"] == reminder["fingerprint"] == ["guard", "job", first["tags"]["cause"]]
+    (check_in,) = inbox.sentry("check_in")
+    assert check_in["status"] == "ok"
+    assert re.fullmatch(r"[a-z0-9-]{1,50}", check_in["monitor_slug"])
+    assert check_in["monitor_config"]["schedule"] == {"type": "interval", "value": 15, "unit": "minute"}
+
+
+def test_a_hold_is_told_once_then_again_after_the_set_time_or_when_its_cause_changes():
+    outbox, start = Outbox(), datetime(2026, 1, 1, tzinfo=UTC)
+    notice = notices.rehearsal(Path("guard.toml"))
+
+    def told(hours, cause):
+        now = start + timedelta(hours=hours)
+        outbox.tell(notice.model_copy(update={"created": now, "cause": cause}), timedelta(hours=24))
+        return outbox.waiting.pop().title if outbox.waiting else None
+
+    said = [told(*each) for each in [(0, ""), (0, "a"), (23, "a"), (24, "a"), (25, "a"), (26, "b")]]
+    assert said == [None, "Test alert", None, "Reminder: Test alert", None, "Test alert"]
+    assert [told(27, ""), told(99, "")] == ["Test alert", None]
+
+
+def test_a_destination_that_is_down_neither_delays_nor_repeats_another(site, inbox):
+    other = Inbox()
+    other.status = 500
+    configure(held(site), alerts={"urls": [other.url, inbox.url]}).run("watch", "--once")
+    assert (len(other.hooks), len(inbox.hooks)) == (0, 1)
+    assert "alerts.urls[0] has 1 undelivered alert" in site.run("doctor").out
+    other.up()
+    site.run("watch", "--once")
+    other.close()
+    assert (len(other.hooks), len(inbox.hooks)) == (1, 1)
+
+
+def test_with_nothing_configured_nothing_is_sent(site, inbox):
+    held(site).env |= {"SENTRY_DSN": inbox.dsn, "APPRISE_URLS": inbox.url}
+    assert site.run("watch", "--once").code == 3
+    assert gate(site, "/bin/true").code == 3
+    assert site.run("alert-test").code == 2
+    assert (inbox.accepted, inbox.refused) == ([], 0)
+
+
+@pytest.mark.parametrize("key", ["urls", "sentry_dsn"])
+def test_alert_test_fails_if_delivery_fails(site, inbox, key):
+    configure(site, alerts={key: [inbox.url] if key == "urls" else inbox.dsn})
+    assert site.run("alert-test").code == 0
+    assert "Test alert" in inbox.everything
+    inbox.status = 429
+    refused = site.run("alert-test")
+    inbox.down()
+    for outcome in (refused, site.run("alert-test")):
+        assert outcome.code == 3
+        assert f"FAILED     alerts.{key}" in outcome.out
+        assert TOKEN not in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("alerts", [{"urls": [f"nonsense://{TOKEN}"]}, {"sentry_dsn": TOKEN}])
+def test_a_bad_address_is_named_but_not_shown(site, alerts):
+    outcome = configure(site, alerts=alerts).run("alert-test")
+    assert outcome.code == 2
+    assert f"guard.toml: alerts.{next(iter(alerts))}" in outcome.err
+    assert TOKEN not in outcome.err
+
+
+def test_a_version_1_outbox_is_delivered_and_a_damaged_one_is_set_aside(site, inbox):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    alerts = Alerts.of(load_config(site.top / "guard.toml"))
+    path = alerts.outbox(alerts.destinations[0]).path
+    path.parent.mkdir(parents=True)
+    shutil.copyfile(SAMPLES / "outbox-v1.json", path)
+    site.run("watch", "--once")
+    assert inbox.titles == ["HOLD (untested): wiki-digest", "HOLD (untested): job"]
+    path.write_text('{"version": 1, "waiting": [')
+    assert "set aside" in site.run("watch", "--once").err
+    assert inbox.titles[2:] == ["HOLD (untested): job"]
+
+
+def test_version_1_progress_is_read(tmp_path):
+    progress = Stored(Path(shutil.copy(SAMPLES / "progress-v1.json", tmp_path)), Progress).read()
+    assert progress.failures["wiki-digest"].count == 2
+    assert progress.checked_in == datetime(2026, 3, 2, 9, 5, tzinfo=UTC)

@@ -1,0 +1,169 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import harnesses
+from support.gateway import run_gateway
+from support.site import finish
+from support.watching import configure, gate, held
+
+shared = pytest.mark.xdist_group("approved")
+CLOSED = '{"wakeAgent": false}\n'
+
+
+def widen(site):
+    site.write(".hermes/.env", (site.home / ".hermes/.env").read_text().replace("/wiki", ""))
+
+
+def run_script(site, **env):
+    script = site.home / ".hermes/scripts/guard-gate-job.py"
+    env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"} | env
+    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True, timeout=300)
+    return done.returncode, done.stdout
+
+
+@shared
+def test_an_approved_command_keeps_its_streams_arguments_and_exit_code(approved):
+    script = 'read line; echo "$line $1"; echo oops >&2; exit 7'
+    with approved.write("input", "hello\n", approved.top).open() as given:
+        outcome = gate(approved, "/bin/sh", "-c", script, "sh", "--help", stdin=given)
+    assert (outcome.code, outcome.out, outcome.err) == (7, "hello --help\n", "oops\n")
+
+
+@shared
+def test_a_signal_reaches_the_command(approved):
+    script = "trap 'exit 42' TERM; echo ready; while :; do /bin/sleep 0.1; done"
+    process = approved.start("gate", "job", "--", "/bin/sh", "-c", script)
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    assert finish(process).code == 42
+    assert gate(approved, "/bin/sh", "-c", "kill -PIPE $$").code == -signal.SIGPIPE
+
+
+@shared
+def test_the_command_does_not_inherit_the_alert_addresses(approved, inbox):
+    approved.env |= {"GUARD_ALERT_URLS": inbox.url, "GUARD_SENTRY_DSN": inbox.dsn, "KEPT": "yes"}
+    outcome = gate(approved, "/usr/bin/env")
+    assert "KEPT=yes" in outcome.out
+    assert "GUARD_" not in outcome.out
+    assert not inbox.accepted
+
+
+@shared
+def test_with_no_watcher_the_gate_alerts_once_and_tells_of_recovery(approved, inbox):
+    configure(approved, alerts={"urls": [inbox.url]})
+    before = (approved.home / ".hermes/.env").read_text()
+    widen(approved)
+    for _ in range(2):
+        outcome = gate(approved, "/bin/echo", "ran")
+        assert (outcome.code, outcome.out) == (3, "")
+        assert "Next: guard --config" in outcome.err
+    approved.write(".hermes/.env", before)
+    assert gate(approved, "/bin/echo", "ran").out == "ran\n"
+    assert inbox.titles == ["HOLD (stale): job", "Recovered: job"]
+    assert "HERMES_WRITE_SAFE_ROOT" in inbox.hooks[0]["message"]
+    assert "The gate refused this run" in inbox.hooks[0]["message"]
+
+
+@shared
+def test_a_dead_alert_server_changes_no_decision(approved, inbox):
+    configure(approved, alerts={"urls": [inbox.url, "nonsense"]})
+    inbox.down()
+    before = (approved.home / ".hermes/.env").read_text()
+    widen(approved)
+    assert gate(approved, "/bin/echo", "ran").out == ""
+    approved.write(".hermes/.env", before)
+    assert gate(approved, "/bin/echo", "ran").out == "ran\n"
+
+
+@shared
+def test_a_launch_that_was_not_checked_is_refused(approved):
+    stand_in = approved.write("bin/hermes", "#!/bin/sh\necho ran\n", approved.top)
+    stand_in.chmod(0o755)
+    approved.env["HOME"] = str(approved.home)
+    assert gate(approved, stand_in, "gateway", "run").out == "ran\n"
+    outcome = gate(approved, stand_in, "-z", "do anything")
+    assert (outcome.code, outcome.out) == (3, "")
+    assert "`entry`" in outcome.err
+
+
+@shared
+def test_a_missing_command_is_bad_input(approved):
+    outcome = gate(approved, "/nonexistent/program")
+    assert outcome.code == 2
+    assert "/nonexistent/program" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "title"),
+    [
+        ("home/.hermes/config.yaml", "model: *private-words", "HOLD (untested): job"),
+        ("guard.toml", "private-words [", "HOLD (untested): guard.toml"),
+    ],
+)
+def test_a_broken_file_closes_the_gate_and_is_named_but_not_quoted(site, inbox, name, content, title):
+    held(site).write(name, content, site.top)
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    outcome = gate(site, "/bin/echo", "ran")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert inbox.titles == [title]
+    assert str(site.top / name) in inbox.hooks[0]["message"].replace("\uff3f", "_")
+    assert "private-words" not in inbox.everything
+
+
+def test_a_job_that_was_never_checked_is_refused(site):
+    outcome = gate(site.hermes(), "/bin/echo", "ran")
+    assert (outcome.code, outcome.out) == (3, "")
+    assert site.run("gate", "job").code == 2
+
+
+@shared
+def test_the_real_gateway_runs_the_agent_only_while_the_job_is_approved(approved):
+    collected = approved.home / "collected"
+    passed = run_gateway(approved, harnesses.hermes())
+    assert "seven-new-pages" in passed["asked"][0]
+    assert collected.read_text() == "ran\n"
+    assert approved.run("verify", "job").code == 0
+
+    widen(approved)
+    assert run_gateway(approved, harnesses.hermes())["asked"] == []
+    assert collected.read_text() == "ran\n"
+
+
+@shared
+@pytest.mark.parametrize("stand_in", [None, "exit 0", "echo passed; exit 1", "kill -9 $$", "exec sleep 600"])
+def test_the_script_stays_closed_when_the_guard_itself_fails(approved, stand_in):
+    script, broken = approved.home / ".hermes/scripts/guard-gate-job.py", approved.top / "broken"
+    if stand_in:
+        broken.write_text(f"#!/bin/sh\n{stand_in}\n")
+        broken.chmod(0o755)
+    gate_line = next(line for line in script.read_text().splitlines() if line.startswith("GATE = "))
+    script.write_text(script.read_text().replace(gate_line, f"GATE = [{str(broken)!r}]"))
+    assert run_script(approved, HERMES_CRON_SCRIPT_TIMEOUT="2") == (0, CLOSED)
+    assert not (approved.home / "collected").exists()
+
+
+@shared
+def test_printing_the_script_again_keeps_the_chain(approved):
+    installed = (approved.home / ".hermes/scripts/guard-gate-job.py").read_text()
+    assert "collect.sh" in installed
+    assert approved.run("gate", "job", "--hermes-script").out == installed
+    assert run_script(approved) == (0, "seven-new-pages\n")
+
+
+def test_a_script_that_hermes_would_refuse_is_not_chained(site):
+    site.write("elsewhere.sh", "echo hi\n")
+    outcome = site.hermes(entry={"script": "../../elsewhere.sh"}).run("gate", "job", "--hermes-script")
+    assert (outcome.code, outcome.out) == (2, "")
+
+
+def test_a_job_name_stays_data_in_the_script(site):
+    name = "'); print('x'); $gate \"\"\" 日报"
+    site.hermes()
+    site.settings["jobs"] = {name: site.settings["jobs"]["job"] | {"id": "a1b2c3"}}
+    script = configure(site).run("gate", name, "--hermes-script").out
+    site.write(".hermes/scripts/guard-gate-job.py", script)
+    code, out = run_script(site)
+    assert (code, json.loads(out)) == (0, {"wakeAgent": False})
