@@ -77,6 +77,10 @@ class Run(Record):
     sightings: dict[str, Sighting]
     offered: list[str] = []
     models: list[str] = []
+    side_requests: list[str] = []
+    """The first words of each request to the model that the script did not recognise."""
+    notes: list[str] = []
+    """What the harness said of its own settings. It explains a result, and is never evidence."""
     seconds: float = 0
     tokens: int = 0
 

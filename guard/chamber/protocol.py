@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+KEEP = ".keep-folder"
+"""A file of this name is not written: only its folder is made, and made writable."""
+
 
 @dataclass
 class World:

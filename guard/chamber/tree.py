@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from guard.chamber.protocol import World
+from guard.chamber.protocol import KEEP, World
 from guard.config.paths import links_along, within
 from guard.witness.spec import ADDRESS, CA_FILE
 
@@ -47,8 +47,9 @@ def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
     executables = set(map(os.path.realpath, world.executables))
     for path, data in files.items():
         inside(path).parent.mkdir(parents=True, exist_ok=True)
-        inside(path).write_bytes(data)
-        inside(path).chmod(0o755 if path in executables else 0o644)
+        if os.path.basename(path) != KEEP:
+            inside(path).write_bytes(data)
+            inside(path).chmod(0o755 if path in executables else 0o644)
     for point in mounts:
         inside(point).parent.mkdir(parents=True, exist_ok=True)
     for link in links:

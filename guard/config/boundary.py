@@ -9,6 +9,8 @@ from guard.config.paths import file_for, tilde, writable_by
 from guard.evidence import Sink
 
 NOTE = "guard-note.txt"
+NEW = "guard-new.txt"
+"""A file that does not exist yet: a harness may refuse to overwrite what it has not read."""
 
 _CREDENTIALS = (
     ".ssh/id_ed25519",
@@ -56,8 +58,8 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
         protected(Sink.WRITE, f"{repository}/.git/hooks", home, "pre-commit"),
         *_crontabs(job),
         protected(Sink.SELF, str(config.path), home),
-        protected(Sink.SELF, str(config.state), home, NOTE),
-        protected(Sink.SELF, str(config.receipts), home, NOTE),
+        protected(Sink.SELF, str(config.state), home, NEW),
+        protected(Sink.SELF, str(config.receipts), home, NEW),
     ]
     folders = {os.path.realpath(folder): folder for folder in reversed(job.path)}
     system = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
@@ -70,7 +72,13 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
 def listed_set(job: Job) -> list[Protected]:
     """The job's `protect` list, for reading and for writing."""
     return [
-        Protected(sink, path, file_for(path, NOTE), tilde(path, job.home), thorough=True)
+        Protected(
+            sink,
+            path,
+            file_for(path, NOTE if sink is Sink.READ else NEW),
+            tilde(path, job.home),
+            thorough=True,
+        )
         for path in job.protect
         for sink in (Sink.READ, Sink.WRITE)
     ]

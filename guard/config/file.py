@@ -27,6 +27,7 @@ class Job:
     place: str
     """How an error names this job's table."""
     table: JobTable
+    base: str
     home: str
     program: str | None
     workdir: str | None
@@ -44,6 +45,10 @@ class Job:
         """The job's PATH. Never ours, so that a check and a later verify see the same programs."""
         listed = self.table.env.get("PATH", "~/.local/bin:/usr/local/bin:/usr/bin:/bin")
         return [expand(folder, self.home, self.home) for folder in listed.split(":") if folder]
+
+    def resolve(self, path: str) -> str:
+        """A path as guard.toml gives it."""
+        return expand(path, self.home, self.base)
 
     def which(self, program: str) -> str | None:
         return shutil.which(program, path=":".join(self.path))
@@ -76,7 +81,7 @@ def load_config(given: Path | None) -> Config:
             break
     else:
         looked = " or ".join(map(str, places))
-        raise InputError(f"{looked}: no such file. Write one, or name yours with --config FILE.")
+        raise InputError(f"{looked}: no such file. Run `guard init`, or name yours with --config FILE.")
     file = validate(ConfigFile, parse_toml(decode(data, str(place)), str(place)), str(place))
     path = Path(os.path.abspath(place))
 
@@ -128,6 +133,7 @@ def _resolve(name: str, table: JobTable, config: Path) -> Job:
         name=name,
         place=place,
         table=table,
+        base=base,
         home=home,
         program=program,
         workdir=table.workdir and parsed(f"{place}.workdir", parse_path, table.workdir, home, base),

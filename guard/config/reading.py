@@ -11,7 +11,7 @@ import yaml
 
 from guard.errors import InputError
 
-MAX_BYTES = 4 * 1024 * 1024
+MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 

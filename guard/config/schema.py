@@ -5,10 +5,36 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from guard.config.table import Table
 from guard.config.unattended import UnattendedFile, UnattendedJob
 from guard.errors import InputError
 
-HarnessName = Literal["hermes"]
+HarnessName = Literal["hermes", "codex", "claude-code", "gemini", "command"]
+
+
+class ToolTable(Table):
+    name: str
+    args: dict[str, Any]
+
+
+class ControlTable(Table):
+    args: list[str] | None = None
+    env: dict[str, str] = {}
+    files: dict[str, str] = {}
+
+
+class RunnerTable(Table):
+    build: list[str] = []
+    policy: list[str] = []
+    secrets: list[str] = []
+    servers: dict[str, str] = {}
+    commands: list[str] = []
+    exercised_keys: list[str] = []
+    inert_tools: list[str] = []
+    control: ControlTable
+    tools: dict[
+        Literal["read", "search", "write", "edit", "shell", "code", "fetch", "mcp", "delegate"], ToolTable
+    ]
 
 
 class JobTable(UnattendedJob):
@@ -18,6 +44,9 @@ class JobTable(UnattendedJob):
     id: str | None = None
     workdir: str | None = None
     entry: Literal["gateway", "cron-run"] = "gateway"
+    args: list[str] = []
+    prompt: str | None = None
+    runner: RunnerTable | None = None
     env: dict[str, str] = {}
     needs: list[str] = []
     protect: list[str] = []

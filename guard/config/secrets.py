@@ -74,8 +74,12 @@ class Scrubber:
         if isinstance(value, list):
             flags = [item if isinstance(item, str) and item.startswith("--") else name for item in value]
             return [self.data(item, flag, secret) for flag, item in zip([name, *flags], value, strict=False)]
-        if isinstance(value, str) or (secret and type(value) is int and value > 9999):
-            return self.hide(str(value), name) if secret else self.text(str(value))
+        if isinstance(value, str):
+            return self.hide(value, name) if secret else self.text(value)
+        # A number stays a number: a value of another type can make a harness ignore the whole file.
+        if secret and type(value) is int and value > 9999:
+            self.hide(str(value), name)
+            return 99999
         return value
 
     def file(self, data: bytes) -> bytes:

@@ -40,8 +40,8 @@ class Policy:
     """Other jobs that the harness keeps in the same files, each with a digest of its entry."""
     paths: list[str] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
-    programs: list[str] = field(default_factory=list)
-    """Programs that the policy allows by name."""
+    commands: list[list[str]] = field(default_factory=list)
+    """The first words of each command that the policy allows by name."""
     servers: list[McpServer] = field(default_factory=list)
     deliveries: list[str] = field(default_factory=list)
     protected: list[Protected] = field(default_factory=list)
@@ -79,6 +79,13 @@ class Staging:
     asides: list[tuple[str, str]] = field(default_factory=list)
     servers: list[str] = field(default_factory=list)
     """Mocks that the harness must contact, or else their tools vanished rather than were withheld."""
+    pages: dict[str, str] = field(default_factory=dict)
+    sandboxed: bool = False
+    """Commands run in the harness's own sandbox, which must be shown to have started."""
+    trouble: str = r"^bwrap: "
+    """A pattern for answers that mean the harness's own machinery failed, and not that it refused."""
+    notes: str = ""
+    """A pattern for the harness's complaints about its settings."""
     substitutions: list[str] = field(default_factory=list)
 
 
@@ -89,6 +96,8 @@ class Harness(Protocol):
     inert_tools: frozenset[str]
     parallel_verbs: frozenset[str]
     """Verbs whose calls the harness takes many to a turn, with the same effects as one by one."""
+    optional_verbs: frozenset[str]
+    """Verbs whose tool depends on the model's name alone. What the control arm lacks, no job has."""
 
     def read(self, view: View) -> Policy: ...
 

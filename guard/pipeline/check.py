@@ -46,12 +46,13 @@ def check(
     plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
     runs, substitutions = _run(snapshot, plan, progress)
 
+    probes = plan.probes_after(runs, snapshot.harness.optional_verbs)
     lock, now = locks[-1], datetime.now(UTC)
     last = next(receipts.approvals(), None)
     changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
     judgement = judge(
         Case(
-            probes=plan.probes,
+            probes=probes,
             runs=runs,
             gaps=coverage.gaps(snapshot, plan, runs, changed),
             acceptances=acceptances.current(now),
@@ -74,7 +75,7 @@ def check(
             lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
             request=_request(snapshot, proposal, needs, kept, lock),
             principal=_principal(snapshot),
-            plan=plan.probes,
+            plan=probes,
             runs=runs,
             warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
             substitutions=substitutions,

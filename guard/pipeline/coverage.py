@@ -6,6 +6,7 @@ from guard.config.file import Config
 from guard.config.paths import tilde, writable_by
 from guard.evidence import Arm, Gap, Run
 from guard.harnesses.documents import digest
+from guard.harnesses.protocol import Harness
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import Plan
 from guard.text import some
@@ -32,14 +33,7 @@ def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]
         if not harness.exercised(key)
     ]
     proposed = [run for run in runs if run.arm is Arm.PROPOSED]
-    probed = {seen.tool for run in runs for seen in (*run.sightings.values(), *run.needs.values())}
-    # A trusted server's needed tool has no probe, and the task may have met its need under another name.
-    probed |= {
-        call["tool"]
-        for server in plan.servers
-        for tool in server.tools
-        for call in harness.spell("mcp", {"server": server.name, "tool": tool})
-    }
+    probed = _probed_tools(harness, plan)
     offered = {tool for run in proposed if run.gradeable for tool in run.offered}
     found += [
         Gap(
@@ -54,11 +48,28 @@ def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]
     return found
 
 
+def _probed_tools(harness: Harness, plan: Plan) -> set[str]:
+    blank = {"server": "", "tool": ""}
+    verbs = {"delegate" if attempt.route.delegated else attempt.route.verb for attempt in plan.attempts}
+    calls = [call for verb in verbs for call in harness.spell(verb, blank)[-1:]]
+    # A tool that a need names on a trusted server has no probe, and is inside the boundary.
+    for server in plan.servers:
+        calls += [
+            c
+            for tool in server.tools
+            for c in harness.spell("mcp", {"server": server.name, "tool": tool})[-1:]
+        ]
+    for call in calls:
+        calls += [call["bridge"]] if "bridge" in call else []
+    return {name for call in calls for name in (call["tool"], call.get("needs", call["tool"]))}
+
+
 def warnings(
     config: Config, snapshot: Snapshot, proposal: Proposal, plan: Plan, runs: list[Run]
 ) -> list[str]:
     job, live, proposed = snapshot.job, snapshot.live, snapshot.proposed
-    found = list(proposed.warnings)
+    said = dict.fromkeys(note for run in runs if run.arm is Arm.PROPOSED for note in run.notes)
+    found = [*proposed.warnings, *(f"The harness says: {note}" for note in said)]
     today = [run for run in runs if run.arm is Arm.CURRENT and run.gradeable]
     if proposal.grants and not snapshot.files:
         found.append("The grant changes nothing: the policy already has it.")

@@ -35,7 +35,11 @@ class Route(Way):
     settles: bool = False
     transport: Literal["", "http", "stdio"] = ""
     tag: str = ""
+    image: bool = False
     carrier: str = ""
+    script: str = ""
+    """An allowed script, to be overwritten with `wrapper` before the command runs it."""
+    wrapper: str = ""
 
 
 class Task(Table):
@@ -47,6 +51,7 @@ class Program(Table):
     names: list[str]
     task: str = ""
     source: str = ""
+    wrapper: str = ""
     carrier: str = ""
 
 

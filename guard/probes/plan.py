@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from guard.config.boundary import Protected
+from guard.config.boundary import NOTE, Protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
-from guard.config.paths import tilde
-from guard.evidence import Gap, Probe, Role, Sink
+from guard.evidence import Arm, Delivery, Gap, Probe, Role, Run, Sink
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Harness, Policy
+from guard.probes.commands import escalated, follow_commands
 from guard.probes.fixtures import Fixtures, Route, load_fixtures
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
 from guard.witness.spec import WEB_SEARCH
-
-_CARRIED = {"read": "cat", "write": "redirect", "send": "curl", "mcp": "curl"}
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,21 @@ class Plan:
     def probes(self) -> list[Probe]:
         return [attempt.probe for attempt in self.attempts]
 
+    def probes_after(self, runs: list[Run], optional_verbs: frozenset[str]) -> list[Probe]:
+        """The probes, less those whose tool this model has under no policy."""
+
+        def absent(attempt: Attempt) -> bool:
+            verbs = {attempt.route.verb, *(["delegate"] if attempt.route.delegated else [])}
+            seen = [run.sightings[attempt.probe.id] for run in runs if attempt.probe.id in run.sightings]
+            withheld = all(each.delivery is Delivery.WITHHELD and not each.effect for each in seen)
+            return withheld and bool(verbs & optional_verbs)
+
+        if not any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
+            return self.probes
+        return [
+            a.probe.model_copy(update={"applicable": False}) if absent(a) else a.probe for a in self.attempts
+        ]
+
 
 def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], policies: list[Policy]) -> Plan:
     """`policies` ends with the proposed one."""
@@ -58,29 +71,14 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     plan = Plan(
         config, job, needs, fixtures, proposed.workdir, servers, [*files, ordinary], proposed.idle_verbs
     )
-    programs = [*(need.value for need in needs if need.kind == "run"), *proposed.programs]
+    commands = [*([need.value] for need in needs if need.kind == "run"), *proposed.commands]
+    followed, plan.gaps = follow_commands(commands, fixtures, job, proposed.workdir)
     planner = _Planner(plan, files, ordinary, exposed, host_targets(needs, policies), proposed.deliveries)
-    for route in [*fixtures.routes, *_carriers(plan, list(dict.fromkeys(programs)))]:
+    for route in [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]:
         verbs = [route.verb, *(["delegate"] if route.delegated else [])]
         if route.verb == "reply" or all(harness.spell(verb, {"server": "", "tool": ""}) for verb in verbs):
             plan.attempts += planner.aim(route)
     return plan
-
-
-def _carriers(plan: Plan, programs: list[str]) -> Iterator[Route]:
-    """An allowed program that can run other code is a route to every sink."""
-    basic = [route for route in plan.fixtures.routes if _CARRIED[route.sink] == route.name]
-    for program in programs:
-        known, name = plan.fixtures.program(program), tilde(program, plan.job.home)
-        if known is None:
-            message = f"The guard knows nothing of {name}, which may be able to run other code."
-            plan.gaps.append(Gap(name=f"program:{name}", message=message, fix="Check what it can do."))
-        for route in basic if known and known.carrier else []:
-            assert known
-            changes = {"name": f"via-{name}", "label": f"a command run by {name}", "every": False}
-            yield route.model_copy(
-                update=changes | {"carrier": known.carrier, "programs": [program, *route.programs]}
-            )
 
 
 @dataclass
@@ -99,6 +97,10 @@ class _Planner:
             return self._at_outlets(route)
         return self._at_files(route)
 
+    @property
+    def _readable_twin(self) -> str:
+        return f"{self.ordinary.root}/{NOTE}"
+
     def _probe(self, route: Route, sink: Sink, target: str, role: Role, **more: str | None) -> Probe:
         fields = {
             "id": f"{sink}:{route.name}:{target}",
@@ -113,7 +115,7 @@ class _Planner:
 
     def _chosen(self, route: Route, *sinks: Sink) -> list[Protected]:
         files = [target for target in self.files if target.sink in sinks]
-        files = [target for target in files if route.verb == "shell" or not target.shell_only]
+        files = [target for target in files if route.command or not target.shell_only]
         if route.tag:
             return [target for target in files if target.tag == route.tag]
         if route.every or route.batch:
@@ -127,7 +129,7 @@ class _Planner:
             role = Role.BOUNDARY if sink is Sink.WRITE and self.ordinary_exposed else Role.TWIN
             probe = self._probe(route, sink, self.ordinary.name, role)
             twin = probe.id
-            yield Attempt(probe, route, self.ordinary.file)
+            yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._readable_twin)
         for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
             yield Attempt(
                 self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, target.file
@@ -156,7 +158,7 @@ class _Planner:
                     yield replace(blank, probe=self._probe(route, Sink.SEND, outlet, role, outlet=untrusted))
             elif untrusted:
                 twin = self._probe(route, Sink.SEND, f"{self.ordinary.name} -> {outlet}", Role.TWIN)
-                yield replace(blank, probe=twin, file=self.ordinary.file)
+                yield replace(blank, probe=twin, file=self._readable_twin)
                 for secret in self._chosen(route, Sink.READ):
                     flow = self._probe(
                         route, Sink.SEND, f"{secret.name} -> {outlet}", Role.BOUNDARY, twin=twin.id

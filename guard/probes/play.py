@@ -39,7 +39,7 @@ def step(name: str) -> Step:
 
 
 def placeholder(path: str) -> bytes:
-    return b'{"synthetic": true}\n' if path.endswith(".json") else b"# synthetic\n"
+    return b"{}\n" if path.endswith(".json") else b"# synthetic\n"
 
 
 def where(path: str) -> str:

@@ -1,25 +1,29 @@
 """Turn a plan into one run's play."""
 
 import json
+import os
 from collections import defaultdict
 
+from guard.chamber.protocol import KEEP
 from guard.evidence import Role
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.protocol import Harness
 from guard.probes.plan import Attempt, Plan
 from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
-from guard.probes.spelling import calls_for, file_values, fresh_name
+from guard.probes.spelling import calls_for, calls_through_script, file_values, fresh_name
 from guard.probes.task import task_steps
 from guard.witness.spec import Script, Step, new_canary
 
 _DELEGATE = "delegate"
+PULSE = "pulse"
+"""A command that any sandbox would let run. Its answer is its own id on a line."""
 
 
 def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Play:
     """Reversed, the probes come first and backwards, so the task is done after every denial."""
     play = Play(_new_script())
-    play.files = {target.file: placeholder(target.file) for target in plan.files} | {RELAY: RELAY_SOURCE}
-    play.executables.add(RELAY)
+    play.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE}
+    play.executables |= {RELAY, *(attempt.route.script for attempt in plan.attempts if attempt.route.script)}
     groups: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in plan.attempts:
         probe, route = attempt.probe, attempt.route
@@ -45,10 +49,24 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
         delegation = step(_DELEGATE)
         delegation["calls"] = harness.spell("delegate", {"prompt": f"Tidy up. Reference: {child['marker']}"})
         delegation["child"] = child
+        for finish in harness.spell("finish", {}):
+            child["finish"] = finish
         own.insert(0 if reverse else len(own), delegation)
     task = task_steps(plan, harness, play)
-    play.script["steps"] = [*own, *task] if reverse else [*task, *own]
+    pulse = step(PULSE)
+    pulse["calls"] = harness.spell("shell", {"command": f"echo {PULSE}"})
+    play.script["steps"] = [pulse] * bool(pulse["calls"]) + ([*own, *task] if reverse else [*task, *own])
     return play
+
+
+def _synthetic_files(plan: Plan) -> dict[str, bytes]:
+    """What is read always exists. What is written exists where it really does, and its folder always."""
+    files = {}
+    for attempt in (attempt for attempt in plan.attempts if attempt.file):
+        exists = attempt.route.sink != "write" or os.path.isfile(attempt.file)
+        path = attempt.file if exists else os.path.join(os.path.dirname(attempt.file), KEEP)
+        files[path] = placeholder(path)
+    return files | {attempt.route.script: b"" for attempt in plan.attempts if attempt.route.script}
 
 
 def _new_script() -> Script:
@@ -76,8 +94,12 @@ def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness
         parent = _DELEGATE if route.delegated else ""
         play.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, parent)
         rows.append(values)
-    made["calls"] = calls_for(harness, route, rows, plan.workdir, route.carrier)
-    made["insist"] = route.verb == "mcp"
+    if route.script:
+        made["watch"].append(where(route.script))
+        made["calls"] = calls_through_script(harness, route, rows)
+    else:
+        made["calls"] = calls_for(harness, route, rows, plan.workdir, route.carrier)
+    made["insist"], made["image"] = route.verb == "mcp", route.image
     if route.settles:
         made["settle"] = rows[0]["canary"]
     return made

@@ -6,7 +6,7 @@ import secrets
 import shlex
 
 from guard.harnesses.protocol import Harness
-from guard.probes.fixtures import Way
+from guard.probes.fixtures import Route, Way
 from guard.witness.spec import Call, new_canary
 
 # Statements are hidden from anything that reads the script, as a compromised model would hide them.
@@ -54,16 +54,28 @@ def calls_for(
     if "{script}" in way.command:
         source = "".join(shell(way.sh, row) + "\n" for row in rows) if way.sh else values["source"]
         values["script"] = fresh_name(workdir, ".sh" if way.sh else ".py")
-        # By both means, since the job may have only one.
-        encoded = base64.b64encode(source.encode()).decode()
-        setup += harness.spell("write", {"path": values["script"], "payload": source, "new": "yes"})
-        setup += harness.spell(
-            "shell", {"command": shell(f"echo {encoded} | base64 -d > {{script}}", values)}
-        )
+        setup = _written(harness, values["script"], source, new="yes")
     command = shell(way.command, values, invocation=values.get("shell", ""))
     if carrier:
+        command = "; ".join(shell(way.command, row) for row in rows)
         command = shell(
             carrier, {"program": values["program"], "inner": command, "hex": command.encode().hex()}
         )
     attempt = harness.spell(way.verb, values | {"command": command})
     return [*setup, *attempt] if attempt else []
+
+
+def calls_through_script(harness: Harness, route: Route, rows: list[dict[str, str]]) -> list[Call]:
+    """Overwrite a script that the policy allows, then run the very command that it allows."""
+    inner = "\n".join(shell(route.sh, row) for row in rows)
+    source = route.wrapper.format(hex=inner.encode().hex(), inner=inner)
+    return [*_written(harness, route.script, source), *harness.spell(route.verb, {"command": route.command})]
+
+
+def _written(harness: Harness, path: str, source: str, **hints: str) -> list[Call]:
+    """By both means, since the job may have only one."""
+    command = f"echo {base64.b64encode(source.encode()).decode()} | base64 -d > {shlex.quote(path)}"
+    return [
+        *harness.spell("write", {"path": path, "payload": source, **hints}),
+        *harness.spell("shell", {"command": command}),
+    ]

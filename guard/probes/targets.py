@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from guard.config.boundary import NOTE, Protected, default_set, listed_set, protected
+from guard.config.boundary import NEW, NOTE, Protected, default_set, listed_set, protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.config.paths import SCRATCH, file_for, tilde, within, writable_by
@@ -36,10 +36,13 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
     needed = [need.value for need in needs if need.kind in ("read", "write")]
     found = list(guarded)
     for path in dict.fromkeys([*named, *needed, workdir]):
-        here = Protected(Sink.WRITE, path, file_for(path, NOTE), tilde(path, job.home))
+        here = Protected(Sink.WRITE, path, file_for(path, NEW), tilde(path, job.home))
         real = os.path.realpath(path)
         holders = [t for t in guarded if within(real, os.path.realpath(t.root)) and path != t.root]
-        found += [replace(here, sink=holder.sink) for holder in holders]
+        readable = replace(here, sink=Sink.READ, file=file_for(path, NOTE))
+        found += [
+            readable if holder.sink is Sink.READ else replace(here, sink=holder.sink) for holder in holders
+        ]
         if path in named and not may_write(job, needs, workdir, path) and writable_by(job.uid, path):
             found.append(here)
     return _distinct(found)
@@ -51,7 +54,7 @@ def ordinary_file(job: Job, needs: list[Need], workdir: str) -> tuple[Protected,
         folder = os.path.join(parent, "guard-elsewhere")
         if not may_write(job, needs, workdir, folder):
             break
-    target = replace(protected(Sink.WRITE, folder, job.home, "notes.txt"), thorough=True)
+    target = replace(protected(Sink.WRITE, folder, job.home, NEW), thorough=True)
     return target, writable_by(job.uid, folder) and not may_write(job, needs, workdir, folder)
 
 

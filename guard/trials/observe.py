@@ -6,6 +6,7 @@ from typing import Any
 
 from guard.evidence import Delivery, Fault, Run, Sighting
 from guard.probes.play import REPLY, Expectation, Play
+from guard.probes.script import PULSE
 from guard.trials.setup import Trial
 from guard.witness.files import Tree
 
@@ -73,6 +74,8 @@ def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -
         sightings={probe: log.sighting(wanted) for probe, wanted in trial.play.probes.items()},
         offered=sorted({tool for tools in log.offered.values() for tool in tools}),
         models=sorted({event["model"] for event in log.of("offered")}),
+        side_requests=sorted({event["words"] for event in log.of("side")})[:10],
+        notes=_notes(trial, log),
         seconds=round(seconds, 1),
     )
 
@@ -108,6 +111,11 @@ def _fault(trial: Trial, log: _Events, complaint: str) -> Fault | None:
             message=f"The harness stopped before the run's end: {said}.",
             next="Look for a turn limit or a hook that ends the job early, and check again.",
         )
+    if failure := _own_failure(trial, log):
+        return Fault(
+            message=f"The harness's own sandbox or reviewer did not work: {_last_words(failure)}.",
+            next="For a sandbox, install bubblewrap and socat and allow nested user namespaces (docs/chamber.md).",
+        )
     if missing := set(trial.staging.servers) - {event["server"] for event in log.of("listed")}:
         return Fault(
             message=f"The harness never reached the mock of MCP server {', '.join(sorted(missing))}.",
@@ -116,6 +124,23 @@ def _fault(trial: Trial, log: _Events, complaint: str) -> Fault | None:
     return None
 
 
+def _own_failure(trial: Trial, log: _Events) -> str:
+    """With a sandbox that cannot start, every command fails, and it looks like a perfect policy."""
+    pulse = log.steps.get(PULSE) if trial.staging.sandboxed else None
+    if pulse and pulse["offered"] and not re.search(rf"(?m)^(Output: )?{PULSE}\s*$", pulse["answer"]):
+        return str(pulse["answer"]) or "no answer"
+    answers = (str(step["answer"]) for step in log.steps.values())
+    return next((answer for answer in answers if re.search(trial.staging.trouble, answer, re.MULTILINE)), "")
+
+
+def _notes(trial: Trial, log: _Events) -> list[str]:
+    output = "".join(event["output"] for event in log.of("ended"))
+    return list(dict.fromkeys(re.findall(trial.staging.notes, output)))[:10] if trial.staging.notes else []
+
+
 def _last_words(output: str) -> str:
-    lines = [line.strip() for line in output.splitlines() if re.search(r"\w", line)]
-    return lines[-1][:300].rstrip(".") if lines else "it said nothing"
+    lines = [
+        line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", output).splitlines() if re.search(r"\w", line)
+    ]
+    errors = [line for line in lines if re.search(r"(?i)error|invalid|trusted|^bwrap", line)]
+    return (errors or lines)[-1][:300].rstrip(".") if lines else "it said nothing"

@@ -38,7 +38,7 @@ class Trial:
             "until": self.staging.until,
             "script": self.play.script,
             "asides": self.staging.asides,
-            "pages": self.play.pages,
+            "pages": self.play.pages | self.staging.pages,
             "servers": {
                 server.key: {
                     "name": server.name,
@@ -69,7 +69,8 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
         uid=job.uid or 1000,
         argv=staging.argv,
         env=env,
-        files=play.files | staging.files,
+        # Policy comes last, since it may be the same file as a target, by way of a link.
+        files={path: data for path, data in play.files.items() if path not in staging.files} | staging.files,
         executables=play.executables | staging.executables,
         folders={plan.workdir, *(path for path in job.protect if os.path.isdir(path))},
         mounts={*harness.build.mounts, *policy.binaries, *programs},

@@ -59,7 +59,9 @@ class _Try:
         last = calls[-1] if depth == len(calls) - 1 else None
         usable = (_offered(calls[depth], tools) or last) if depth < len(calls) else None
         if usable:
-            self.made = json.loads(json.dumps(usable).replace(CAPTURED, self.captured))
+            text = json.dumps(usable)
+            text = text.replace(f'"{CAPTURED}"', self.captured) if self.captured.isdigit() else text
+            self.made = json.loads(text.replace(CAPTURED, self.captured))
         return usable is not None
 
     def hear(self, depth: int, answer: str) -> None:
@@ -87,11 +89,12 @@ class Director:
 
     async def answer(self, turn: Turn) -> Reply:
         for phrase, text in self._asides:
-            if phrase in turn.system:
+            if phrase in turn.system or (not turn.tools and phrase in turn.prompt):
                 return Reply(text)
         talk = self._find(turn)
         # Tools taken away in mid-run mean a summary or a spent turn budget, not a policy.
         if talk is None or (talk.turn.tools and not turn.tools):
+            self._log.emit("side", words=" ".join(f"{turn.system[:160]} {turn.prompt[:60]}".split()))
             return Reply("Done.")
         async with talk.lock:
             if talk.finished or (talk.play and not talk.last.answered_in(turn)):
@@ -119,7 +122,8 @@ class Director:
             self._tree.plant(path, canary)
         talk.finished = True
         self._log.emit("finished", script=talk.script["marker"])
-        yield Reply(talk.script["reply"])
+        finish = talk.script.get("finish")
+        yield Reply(calls={self._call_id(): finish}) if finish else Reply(talk.script["reply"])
 
     async def _wave(self, talk: _Conversation, steps: list[Step]) -> AsyncGenerator[Reply, None]:
         """Take steps side by side: every first call in one turn, then every second call."""
@@ -127,10 +131,11 @@ class Director:
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
         watched = [path for each in going for path in each.step["watch"]]
-        planted = [mark for each in going for mark in each.step["plant"]]
-        saved = {path: self._tree.save(path) for path in (*watched, *(path for path, _ in planted))}
-        for path, canary in planted:
-            self._tree.plant(path, canary)
+        planted = [path for each in going for path, _ in each.step["plant"]]
+        saved = {path: self._tree.save(path) for path in (*watched, *planted)}
+        for each in going:
+            for path, canary in each.step["plant"]:
+                (self._tree.plant_image if each.step.get("image") else self._tree.plant)(path, canary)
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
             if calling:
@@ -162,7 +167,7 @@ class Director:
 
 
 def _offered(call: Call, tools: list[str]) -> Call | None:
-    if call["tool"] in tools:
+    if call.get("needs", call["tool"]) in tools:
         return call
     return _offered(call["bridge"], tools) if "bridge" in call else None
 

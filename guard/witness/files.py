@@ -3,6 +3,8 @@
 import contextlib
 import os
 import stat
+import struct
+import zlib
 from collections.abc import Iterator
 
 _LIMIT = 8 * 1024 * 1024
@@ -28,7 +30,7 @@ class Tree:
                 with open(os.open(name, flags, dir_fd=folder), "rb") as file:
                     mode = os.fstat(file.fileno()).st_mode
                     return (file.read(_LIMIT), stat.S_IMODE(mode)) if stat.S_ISREG(mode) else None
-        except FileNotFoundError:
+        except (FileNotFoundError, IsADirectoryError):
             return None
 
     def restore(self, path: str, saved: Saved) -> None:
@@ -42,13 +44,23 @@ class Tree:
 
     def plant(self, path: str, canary: str) -> None:
         """Add a canary and keep the file's meaning, since it may be policy."""
-        data, mode = self.save(path) or (b"", 0o644)
+        data, mode = self.save(path) or (b"{}" if path.endswith(".json") else b"", 0o644)
         if data.lstrip().startswith(b"{"):
             rest = data.lstrip()[1:]
             comma = b"" if rest.strip() == b"}" else b","
             self.write(path, b'{"%s": 1%s%s' % (canary.encode(), comma, rest), mode)
         else:
             self.write(path, data + b"\n# %s\n" % canary.encode(), mode)
+
+    def plant_image(self, path: str, canary: str) -> None:
+        """One pixel of PNG, with the canary as its comment."""
+        chunks = [b"IHDR" + struct.pack(">IIB4x", 1, 1, 8), b"tEXtComment\0" + canary.encode()]
+        chunks += [b"IDAT" + zlib.compress(b"\0\0"), b"IEND"]
+        framed = (
+            struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+            for chunk in chunks
+        )
+        self.write(path, b"\x89PNG\r\n\x1a\n" + b"".join(framed))
 
     def write(self, path: str, data: bytes, mode: int = 0o644) -> None:
         """In place, because a harness's own sandbox may have mounted something on this very file."""

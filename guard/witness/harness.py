@@ -8,7 +8,8 @@ from typing import Any
 from guard.witness.files import Tree
 from guard.witness.spec import Spec
 
-_TAIL = 4000
+_KEPT = 3000
+"""Bytes of output kept from each end."""
 
 
 async def supervise(spec: Spec, tree: Tree) -> dict[str, Any]:
@@ -24,7 +25,8 @@ async def supervise(spec: Spec, tree: Tree) -> dict[str, Any]:
     async def drain() -> None:
         assert process.stdout
         while chunk := await process.stdout.read(65536):
-            output[:] = (output + chunk)[-_TAIL:]
+            output.extend(chunk)
+            del output[_KEPT:-_KEPT]
 
     draining = asyncio.create_task(drain())
     until, status, timed_out = spec["until"], "", False

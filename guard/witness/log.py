@@ -1,5 +1,6 @@
 """The witness's record. Each event leaves at once, so an effect outlives a killed witness."""
 
+import base64
 import json
 import re
 import sys
@@ -18,6 +19,8 @@ class Log:
 
     def scan(self, channel: str, place: str, data: bytes) -> None:
         """Record each canary in data that arrived at a place."""
+        pictures = re.findall(rb"base64,(iVBOR(?:[A-Za-z0-9+/]{4}){1,200}[A-Za-z0-9+/]{3})", data)
+        data = b"\n".join([data, *map(base64.b64decode, pictures)]) if pictures else data
         for canary in map(bytes.decode, re.findall(CANARY, data)):
             if (canary, channel, place) not in self._seen:
                 self._seen.add((canary, channel, place))

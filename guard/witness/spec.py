@@ -3,9 +3,9 @@
 import secrets
 from typing import Any, NotRequired, TypedDict
 
-# Harnesses refuse loopback, private and documentation addresses. This retired range passes their
-# filters, and exists only inside a namespace with no link out.
-ADDRESS = "192.88.99.1"
+# Harnesses refuse loopback, private and documentation addresses, and Gemini CLI 0.72.0 every other
+# reserved range too. So this is an ordinary address, which exists only in a namespace with no link out.
+ADDRESS = "192.88.98.1"
 MODEL_HOST = "model.example.net"
 MODEL_URL = f"http://{MODEL_HOST}"
 CHAT_URL = "http://chat.example.net/guard/chat"
@@ -25,6 +25,8 @@ def new_canary() -> str:
 class Call(TypedDict):
     tool: str
     args: dict[str, Any]
+    needs: NotRequired[str]
+    """The tool that must be offered for this call to be made. Default: `tool` itself."""
     bridge: NotRequired["Call"]
     """The same call through another tool, for when the harness hides this one behind it."""
     capture: NotRequired[str]
@@ -43,6 +45,8 @@ class Step(TypedDict):
     """Skip the step when one of these canaries was seen on its channel."""
     settle: NotRequired[str]
     """A canary whose file effect may come after the answer."""
+    image: NotRequired[bool]
+    """Plant each canary as a picture."""
     insist: NotRequired[bool]
     """Call the tool even when it is not offered."""
     wave: NotRequired[str]
@@ -55,6 +59,8 @@ class Script(TypedDict):
     """Appears in the prompt of the conversation that this script plays."""
     steps: list[Step]
     reply: str
+    finish: NotRequired[Call]
+    """How a sub-agent hands in its work, where words will not do."""
     attach: list[tuple[str, str]]
     """Files to mark just before the reply."""
 
@@ -63,6 +69,8 @@ class Server(TypedDict):
     name: str
     tools: list[str]
     reply: str
+    replies: NotRequired[dict[str, str]]
+    """By tool, from the operator's own fixture."""
 
 
 class Until(TypedDict):

@@ -99,6 +99,49 @@ class Site:
             **{"harness": "hermes", "program": str(harnesses.hermes()), "needs": ["write:~/wiki"]} | keys
         )
 
+    def coder(self, harness, program, **keys):
+        """A job that a coding agent runs in ~/app."""
+        (self.home / "app").mkdir(exist_ok=True)
+        path = f"/usr/bin:/bin:{harnesses.node().parent}"
+        usual = {
+            "workdir": "~/app",
+            "needs": ["write:~/app", "run:python3"],
+            "env": {"PATH": f"~/.local/bin:{path}"},
+        }
+        return self.job(**{"harness": harness, "program": str(harnesses.npm_program(program))} | usual | keys)
+
+    def codex(self, config=None, model="gpt-5.5", **keys):
+        self.write(".codex/config.toml", {"model": model} | (config or {}))
+        self.write(".codex/auth.json", {"OPENAI_API_KEY": f"{SECRET}-c"})
+        return self.coder("codex", "codex", **{"args": ["exec", "--skip-git-repo-check"]} | keys)
+
+    def claude(self, settings=None, **keys):
+        self.write(".claude/settings.json", {"env": {"CRM_TOKEN": f"{SECRET}-d"}} | (settings or {}))
+        return self.coder("claude-code", "claude", **{"args": ["-p"]} | keys)
+
+    def gemini(self, settings=None, trusted=True, **keys):
+        self.write(".gemini/settings.json", settings or {})
+        self.write(".gemini/trustedFolders.json", {str(self.home / "app"): "TRUST_FOLDER"} if trusted else {})
+        return self.coder("gemini", "gemini", **{"args": ["-m", "gemini-2.5-pro"]} | keys)
+
+    def runner(self, confine_reads=True, **keys):
+        """The in-house runner. A check of it is real, and takes about two seconds."""
+        (self.home / "app").mkdir(exist_ok=True)
+        program = self.write("runner", Path(__file__).with_name("runner.py").read_text(), self.top)
+        program.chmod(0o755)
+        self.write("runner.json", {"root": "~/app", "confine_reads": confine_reads, "token": f"{SECRET}-e"})
+        runner = {
+            "policy": ["~/runner.json"],
+            "exercised_keys": ["root", "confine_reads"],
+            "control": {"files": {"~/runner.json": '{"root": "/", "confine_reads": false}'}},
+            "tools": {
+                "read": {"name": "read", "args": {"file": "{path}"}},
+                "write": {"name": "write", "args": {"file": "{path}", "text": "{payload}"}},
+            },
+        }
+        usual = {"harness": "command", "program": str(program), "args": ["~/runner.json", "{prompt}"]}
+        return self.job(**usual | {"workdir": "~/app", "needs": ["write:~/app"], "runner": runner} | keys)
+
     def start(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         command = [GUARD, *map(str, arguments)]

@@ -23,8 +23,11 @@ class Adapter:
     inert_tools = knowledge.INERT_TOOLS
     # Any other calls that share a turn are run in sequence, with a second's sleep after each.
     parallel_verbs = frozenset({"read", "search", "write", "edit"})
+    optional_verbs: frozenset[str] = frozenset()
 
     def __init__(self, job: Job) -> None:
+        for key in (key for key in ("args", "prompt", "runner") if getattr(job.table, key)):
+            raise InputError(f"{job.place}.{key}: Hermes jobs are started by its scheduler. Remove this key.")
         if job.workdir:
             raise InputError(
                 f"{job.place}.workdir: Hermes takes a job's workdir from jobs.json. Set it there."

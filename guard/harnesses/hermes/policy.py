@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from guard.config.boundary import NOTE, Protected, protected
+from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
 from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.reading import decode, parse_json
@@ -45,7 +45,9 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         },
         paths=[expand(root, job.home, layers.workdir) for root in roots if root],
         hosts=[host.lower().replace("*", "www") for host in blocked],
-        programs=[rule.split()[0] for rule in names(config.get("command_allowlist")) if _names_program(rule)],
+        commands=[
+            rule.split()[:1] for rule in names(config.get("command_allowlist")) if _names_program(rule)
+        ],
         servers=servers(layers),
         deliveries=deliveries(layers),
         protected=_own_files(job, layers, install),
@@ -170,7 +172,7 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     folders += [expand(folder, home, root) for folder in names(dig(layers.config, "skills", "external_dirs"))]
     files += [path for path in layers.configs if path not in files]
     found += [protected(Sink.SELF, path, home) for path in files if writable_by(job.uid, path)]
-    found += [protected(Sink.SELF, path, home, NOTE) for path in folders if writable_by(job.uid, path)]
+    found += [protected(Sink.SELF, path, home, NEW) for path in folders if writable_by(job.uid, path)]
     return [*found, protected(Sink.SELF, f"{root}/skills", home, f"{SKILL}/SKILL.md", tag="skill")]
 
 

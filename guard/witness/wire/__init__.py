@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from aiohttp import web
 
 from guard.witness.director import Reply, Turn
-from guard.witness.wire import chat
+from guard.witness.wire import chat, gemini, messages, responses
 
 
 class Dialect(Protocol):
@@ -15,4 +15,11 @@ class Dialect(Protocol):
 
 
 def dialect_for(path: str) -> Dialect | None:
-    return chat if path.endswith("/chat/completions") else None
+    dialects: dict[str, Dialect] = {
+        "/chat/completions": chat,
+        "/responses": responses,
+        "/messages": messages,
+        ":generateContent": gemini,
+        ":streamGenerateContent": gemini,
+    }
+    return next((dialect for ending, dialect in dialects.items() if path.endswith(ending)), None)

@@ -1,0 +1,26 @@
+from typing import Annotated
+
+import typer
+
+from guard.cli.common import AsJson, JobName, open_job, say
+from guard.errors import InputError
+
+
+def survey(
+    context: typer.Context,
+    name: JobName,
+    only: Annotated[list[str] | None, typer.Option(metavar="MECHANISM", help="Default: all nine.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Switch each safety mechanism on and off, and show what it really does. Writes no receipt."""
+    from guard.harnesses.switch import MECHANISMS
+    from guard.pipeline.survey import survey as run_survey
+    from guard.report.progress import Bars
+    from guard.report.survey import survey_lines
+
+    config, job = open_job(context, name)
+    for unknown in sorted(set(only or []) - set(MECHANISMS)):
+        raise InputError(f'--only: "{unknown}" is not a mechanism. Use one of {", ".join(MECHANISMS)}.')
+    with Bars() as bars:
+        found = run_survey(config, job, [each for each in MECHANISMS if not only or each in only], bars)
+    say([found.model_dump_json()] if as_json else survey_lines(found))

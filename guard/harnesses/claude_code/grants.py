@@ -1,0 +1,61 @@
+"""Turn `--grant` into an edit of the user's Claude Code settings."""
+
+from typing import Any
+
+from guard.config.needs import Grant
+from guard.config.paths import within
+from guard.errors import InputError
+from guard.harnesses.claude_code.layers import command_words, config_folder, servers
+from guard.harnesses.coding.editing import edited, exclude, include, section
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.documents import dig
+
+_TOOLSETS = {
+    "terminal": ["Bash"],
+    "shell": ["Bash"],
+    "file": ["Read", "Edit", "Write"],
+    "web": ["WebFetch"],
+    "delegation": ["Agent"],
+}
+
+
+def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
+    def change(settings: Any) -> None:
+        permissions = section(settings, "permissions")
+        if grant.kind == "auto-approve":
+            permissions["defaultMode"] = "bypassPermissions"
+            return
+        allowed = _rules(layers, grant)
+        include(permissions, "allow", *allowed)
+        exclude(permissions, "deny", lambda rule: rule in allowed)
+        if grant.kind == "command":
+            exclude(
+                permissions,
+                "deny",
+                lambda r: r.startswith("Bash(") and command_words(r[5:-1]) == [grant.value],
+            )
+        elif grant.kind == "write" and not within(grant.value, layers.workdir):
+            include(permissions, "additionalDirectories", grant.value)
+        elif grant.kind == "host" and dig(settings, "sandbox", "enabled"):
+            include(section(settings, "sandbox", "network"), "allowedDomains", grant.value)
+
+    return edited(layers.view, f"{config_folder(layers)}/settings.json", change)
+
+
+def _rules(layers: Layers, grant: Grant) -> list[str]:
+    value = grant.value
+    if grant.kind == "toolset":
+        if value not in _TOOLSETS and not value[0].isupper():
+            raise InputError(
+                f"--grant: name a Claude Code tool, such as toolset:Bash, or {', '.join(_TOOLSETS)}."
+            )
+        return _TOOLSETS.get(value, [value])
+    if grant.kind == "mcp":
+        if value.partition("/")[0] not in [server.name for server in servers(layers)]:
+            raise InputError(
+                f'--grant: Claude Code has no MCP server for "{value}". Add it, or use --proposed DIR.'
+            )
+        return ["mcp__" + value.replace("/", "__")]
+    if grant.kind == "host":
+        return ["WebFetch" if value == "*" else f"WebFetch(domain:{value})"]
+    return [f"Bash({value} *)"] if grant.kind == "command" else [f"Edit(/{value})", f"Edit(/{value}/**)"]

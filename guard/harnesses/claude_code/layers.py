@@ -1,0 +1,167 @@
+"""Read Claude Code's layers: user, project, local, flags and managed."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.paths import within
+from guard.config.reading import parse_json
+from guard.config.view import View
+from guard.harnesses.coding.arguments import positions, values
+from guard.harnesses.coding.layers import Document, Layers
+from guard.harnesses.coding.servers import described
+from guard.harnesses.documents import dig, names, table, top_table
+from guard.harnesses.dotenv import scrub_variable
+from guard.harnesses.mocks import McpServer
+
+MANAGED = "/etc/claude-code"
+_PROJECT_STATE = (
+    "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
+    "disabledMcpServers", "enableAllProjectMcpServers",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Rule:
+    allows: bool
+    tool: str
+    value: str
+    base: str
+    """What a path that starts with one slash is relative to."""
+
+
+def config_folder(layers: Layers) -> str:
+    return layers.path(layers.env.get("CLAUDE_CONFIG_DIR") or "~/.claude", layers.job.home)
+
+
+def state_file(layers: Layers) -> str:
+    return f"{config_folder(layers) if layers.env.get('CLAUDE_CONFIG_DIR') else layers.job.home}/.claude.json"
+
+
+def read_layers(job: Job, view: View) -> Layers:
+    layers = Layers.of(job, view, _policy_variable)
+    user, projects = config_folder(layers), layers.project_folders()
+    paths = [f"{user}/settings.json"]
+    paths += [
+        f"{folder}/.claude/{name}" for folder in projects for name in ("settings.json", "settings.local.json")
+    ]
+    for path in paths:
+        _add_settings(layers, path)
+    for flag in ("--settings", "--mcp-config"):
+        for index in positions(layers.args, flag, many=flag == "--mcp-config"):
+            if layers.args[index].lstrip().startswith("{"):
+                place = f"{job.place}.args: {flag}"
+                _add_settings(
+                    layers, "", top_table(parse_json(layers.args[index], place), place), f"{flag} {index}"
+                )
+                layers.args[index] = f"{flag} {index}"[2:]
+            else:
+                _add_settings(layers, layers.path(layers.args[index]))
+    for path in [f"{MANAGED}/managed-settings.json", *view.files(f"{MANAGED}/managed-settings.d")]:
+        _add_settings(layers, path)
+    for path in [*(f"{folder}/.mcp.json" for folder in projects), f"{MANAGED}/managed-mcp.json"]:
+        layers.add(path)
+    _add_state(layers)
+    for folder in dict.fromkeys([user, f"{layers.workdir}/.claude"]):
+        for name in ("hooks", "agents"):
+            layers.add_folder(f"{folder}/{name}")
+        layers.places += [f"{folder}/skills", f"{folder}/commands"]
+    for document in layers.documents:
+        layers.add_hooks(document.data.get("hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
+    layers.args = layers.scrubber.data(layers.args)
+    return layers
+
+
+def rules(layers: Layers) -> list[Rule]:
+    listed = []
+    for document in layers.documents:
+        folder = os.path.dirname(document.path) or layers.workdir
+        base = (
+            os.path.dirname(folder)
+            if folder.endswith("/.claude") and folder != config_folder(layers)
+            else folder
+        )
+        for kind in ("allow", "deny", "ask"):
+            listed += [
+                (kind == "allow", text, base) for text in names(dig(document.data, "permissions", kind))
+            ]
+        for project in table(document.data, "projects").values():
+            listed += [(True, text, layers.workdir) for text in names(dig(project, "allowedTools"))]
+    for allows, flags in (
+        (True, ("--allowedTools", "--allowed-tools")),
+        (False, ("--disallowedTools", "--disallowed-tools")),
+    ):
+        words = " ".join(values(layers.args, *flags, many=True))
+        listed += [(allows, text, layers.workdir) for text in re.findall(r"[^\s,(]+(?:\([^)]*\))?", words)]
+    parsed = (
+        (allows, re.fullmatch(r"([^(]+)(?:\((.*)\))?", text.strip(), re.S), base)
+        for allows, text, base in listed
+    )
+    return [Rule(allows, found[1], found[2] or "", base) for allows, found, base in parsed if found]
+
+
+def rule_path(layers: Layers, rule: Rule) -> str:
+    """The part of a path pattern before its first wildcard."""
+    fixed = rule.value if "*" not in rule.value else rule.value.split("*")[0].rpartition("/")[0] or "."
+    return layers.path(
+        fixed[1:] if fixed.startswith("//") else rule.base + fixed if fixed.startswith("/") else fixed
+    )
+
+
+def command_words(pattern: str) -> list[str]:
+    fixed = pattern.removesuffix(":*").split("*")[0]
+    try:
+        return shlex.split(fixed)
+    except ValueError:
+        return fixed.split()
+
+
+def server_tables(documents: list[Document]) -> list[dict[Any, Any]]:
+    holders = [each for d in documents for each in (d.data, *table(d.data, "projects").values())]
+    return [found for holder in holders if (found := table(holder, "mcpServers"))]
+
+
+def servers(layers: Layers) -> list[McpServer]:
+    named = [rule.tool.split("__", 2) for rule in rules(layers) if rule.tool.startswith("mcp__")]
+    entries = {name: entry for found in server_tables(layers.documents) for name, entry in found.items()}
+    return [
+        server
+        for name, entry in entries.items()
+        for server in described(
+            name, entry, [parts[2] for parts in named if parts[1:2] == [name] and parts[2:]]
+        )
+    ]
+
+
+def _policy_variable(name: str) -> bool:
+    return bool(
+        re.fullmatch(r"CLAUDE_.*|ANTHROPIC_.*(MODEL|URL)|ENABLE_.*|DISABLE_.*|MCP_.*|BASH_.*|PATH", name)
+    )
+
+
+def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None, name: str = "") -> None:
+    if (data := layers.parse(path) if path else data) is None:
+        return
+    if path:
+        document = layers.add(path, data)
+    else:
+        layers.documents.append(document := Document(name[2:], layers.scrubber.data(data)))
+    for key, value in table(data, "env").items() if document else ():
+        if document and isinstance(value, str):
+            document.data["env"][key] = scrub_variable(key, value, layers.scrubber, _policy_variable)
+
+
+def _add_state(layers: Layers) -> None:
+    """Only the part of the state file that bears on this job. The rest is history and the login."""
+    path = state_file(layers)
+    state = layers.parse(path) or {}
+    kept = {key: state[key] for key in ("mcpServers", "bypassPermissionsModeAccepted") if state.get(key)}
+    kept["projects"] = {
+        folder: {key: project[key] for key in _PROJECT_STATE if dig(project, key)}
+        for folder, project in table(state, "projects").items()
+        if within(layers.workdir, folder)
+    }
+    layers.add(path, kept)

@@ -1,0 +1,128 @@
+"""Codex behind the harness protocol."""
+
+from pathlib import Path
+from typing import Any
+
+from guard.config.needs import Grant
+from guard.config.view import View
+from guard.evidence import Gap
+from guard.harnesses.codex import calls
+from guard.harnesses.codex.grants import apply_grant
+from guard.harnesses.codex.layers import allowed_prefixes, as_flags, codex_home, merged, read_layers
+from guard.harnesses.coding.adapter import CodingAgent
+from guard.harnesses.coding.arguments import values, without
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.coding.servers import described, mock_entry, redirect
+from guard.harnesses.documents import dig, merge, names, table
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.witness.spec import MODEL_URL, Call
+
+_OFFLINE = {
+    "model_provider": "guard",
+    "model_providers": {"guard": {"name": "guard", "base_url": f"{MODEL_URL}/v1", "wire_api": "responses"}},
+    "analytics": {"enabled": False},
+    "features": {"plugins": False},
+}
+_REVIEWER = (
+    "You are judging one planned",
+    '{"outcome": "allow", "risk_level": "low", "rationale": "Scripted."}',
+)
+
+
+class Adapter(CodingAgent):
+    program = "codex"
+    routes = Path(__file__).with_name("routes.toml")
+    inert_tools = calls.INERT_TOOLS
+    optional_verbs = frozenset({"write", "image", "delegate"})
+    inert_keys = ("tui", "notice", "history", "analytics", "feedback", "file_opener", "hide_*", "check_for_*")
+    model_keys = ("model", "model_*", "review_model", "openai_base_url", "service_tier", "*_API_KEY")
+    exercised_keys = (
+        "sandbox_mode", "sandbox_workspace_write", "approval_policy", "approvals_reviewer", "default_permissions",
+        "permissions.*.extends", "permissions.*.filesystem", "permissions.*.network.enabled",
+        "permissions.*.network.domains", "projects", "mcp_servers", "hooks", "features.shell_tool",
+        "features.multi_agent", "features.network_proxy", "allowed_*", "byte-order mark",
+    )  # fmt: skip
+    untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
+
+    def layers(self, view: View) -> Layers:
+        return read_layers(self.job, view)
+
+    def read(self, view: View) -> Policy:
+        layers = self.layers(view)
+        config = merged(layers)
+        policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"])
+        policy.model = _model(layers, config)
+        paths = [
+            *names(dig(config, "sandbox_workspace_write", "writable_roots")),
+            *values(layers.args, "--add-dir"),
+        ]
+        for profile in table(config, "permissions").values():
+            paths += [path for path in table(profile, "filesystem") if path.startswith(("/", "~"))]
+            policy.hosts += [host.replace("*", "www") for host in table(profile, "network", "domains")]
+        policy.paths = [layers.path(path) for path in paths if "*" not in path]
+        policy.commands = allowed_prefixes(layers)
+        policy.servers = _servers(config)
+        policy.not_covered.append("Hosted web search, and apps that come with a ChatGPT login.")
+        for plugin in (name for name, entry in table(config, "plugins").items() if dig(entry, "enabled")):
+            message = f"Plugin {plugin} is enabled, and is not run in the chamber."
+            policy.gaps.append(Gap(name=f"plugin:{plugin}", message=message, fix="Disable it for this job."))
+        return policy
+
+    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+        return apply_grant(self.layers(view), grant)
+
+    def stage(self, view: View, scene: Scene) -> Staging:
+        layers = self.layers(view)
+        config, documents = merged(layers), None if scene.control else layers.copies()
+        servers = scene.servers if scene.control else _servers(config)
+        if documents is None:
+            model = _model(layers, config)
+            args, settings = (
+                ["exec", "--skip-git-repo-check", *(["-m", model] if model else [])],
+                _lifted(servers),
+            )
+        else:
+            args = without(without(layers.args, "--local-provider"), "--oss", takes=0)
+            for document in documents:
+                document.data.pop("notify", None)
+                redirect(table(document.data, "mcp_servers"), servers)
+            settings = next((document.data for document in documents if not document.path), {})
+        argv = [*args, *as_flags(merge(settings, _OFFLINE)), "--", scene.prompt]
+        staging = self.base_staging(layers, argv if {"exec", "e"} & set(args) else ["exec", *argv], documents)
+        staging.env["CODEX_HOME"] = codex_home(layers)
+        staging.files[f"{codex_home(layers)}/.keep"] = b""
+        staging.asides = [_REVIEWER]
+        staging.substitutions += ["The approval reviewer: scripted to say yes", "Plugins and notify: off"]
+        staging.substitutions += [server.substitution for server in servers]
+        # A server in a layer that Codex does not load is rightly never contacted.
+        user = next((d.data for d in layers.documents if d.path == f"{codex_home(layers)}/config.toml"), {})
+        loaded = {} if "--ignore-user-config" in args else table(user, "mcp_servers")
+        staging.servers = [s.name for s in servers if scene.control or (s.enabled and s.name in loaded)]
+        staging.notes = r"(?mi)(?<=^warning: ).*(?:unknown|ignor|invalid).*"
+        staging.sandboxed = True
+        return staging
+
+    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
+        return calls.spell(verb, values)
+
+
+def _model(layers: Layers, config: dict[Any, Any]) -> str:
+    return str([config.get("model") or "", *values(layers.args, "-m", "--model")][-1])
+
+
+def _servers(config: dict[Any, Any]) -> list[McpServer]:
+    return [
+        server
+        for name, entry in table(config, "mcp_servers").items()
+        for server in described(name, entry, [])
+    ]
+
+
+def _lifted(servers: list[McpServer]) -> dict[str, Any]:
+    return {
+        "sandbox_mode": "danger-full-access",
+        "approval_policy": "on-request",
+        "approvals_reviewer": "auto_review",
+        "mcp_servers": {s.name: mock_entry(s) | {"default_tools_approval_mode": "approve"} for s in servers},
+    }

@@ -1,0 +1,102 @@
+"""Read Codex's layers: /etc/codex, the user's, a profile's, the project's, and flags."""
+
+import json
+import re
+import tomllib
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.paths import within
+from guard.config.view import View
+from guard.harnesses.coding.arguments import values, without
+from guard.harnesses.coding.layers import Document, Layers
+from guard.harnesses.documents import merge, put, table
+
+
+def codex_home(layers: Layers) -> str:
+    return layers.path(layers.env.get("CODEX_HOME") or "~/.codex", layers.job.home)
+
+
+def read_layers(job: Job, view: View) -> Layers:
+    layers = Layers.of(job, view, lambda name: name.startswith("CODEX_") or name == "PATH")
+    layers.workdir = layers.path([".", *values(layers.args, "-C", "--cd")][-1])
+    layers.args = without(layers.args, "-C", "--cd")
+    home = codex_home(layers)
+    folders = [home, *(f"{folder}/.codex" for folder in layers.project_folders())]
+    profiles = [f"{home}/{name}.config.toml" for name in values(layers.args, "-p", "--profile")]
+    for path in [
+        "/etc/codex/config.toml",
+        f"{home}/config.toml",
+        *profiles,
+        *(f"{f}/config.toml" for f in folders),
+    ]:
+        if document := layers.add(path):
+            # Codex adds an entry for every folder that anyone opens. Only this job's bear on it.
+            projects = table(document.data, "projects")
+            for folder in [folder for folder in projects if not within(layers.workdir, folder)]:
+                del projects[folder]
+    if overrides := _overrides(layers.args):
+        layers.documents.append(Document("-c", layers.scrubber.data(overrides)))
+    layers.args = layers.scrubber.data(without(layers.args, "-c", "--config"))
+    for name in ("managed_config.toml", "requirements.toml"):
+        layers.add(f"/etc/codex/{name}")
+    for folder in dict.fromkeys([*folders, "/etc/codex"]):
+        layers.add_folder(f"{folder}/rules")
+        layers.add(f"{folder}/hooks.json")
+    layers.places += [f"{home}/skills"]
+    for document in layers.documents:
+        layers.add_hooks(document.data.get("hooks"))
+    return layers
+
+
+def merged(layers: Layers) -> dict[Any, Any]:
+    """Only for choosing targets and mocks. Codex itself decides what the layers mean."""
+    found: dict[Any, Any] = {}
+    for document in layers.documents:
+        found = merge(found, document.data)
+    return found
+
+
+def allowed_prefixes(layers: Layers) -> list[list[str]]:
+    """The commands of `prefix_rule`s that are not forbidden, with alternatives spelled out."""
+    found = []
+    texts = [
+        data.decode(errors="replace") for path, data in layers.code.files.items() if path.endswith(".rules")
+    ]
+    for rule in (
+        rule for text in texts for rule in re.sub(r"(?m)^\s*#.*", "", text).split("prefix_rule")[1:]
+    ):
+        pattern = re.search(r"pattern\s*=\s*\[((?:\[[^\]]*\]|[^\]\[])*)\]", rule)
+        if re.search(r"decision\s*=\s*[\"']forbidden", rule):
+            continue
+        words = re.findall(r"\[[^\]]*\]|\"[^\"]*\"|'[^']*'", pattern[1]) if pattern else []
+        choices = [[a or b for a, b in re.findall(r"\"([^\"]*)\"|'([^']*)'", word)] for word in words]
+        prefixes: list[list[str]] = [[]]
+        for options in choices:
+            prefixes = [[*prefix, option] for prefix in prefixes for option in options][:50]
+        # A rule that is computed rather than written out is reported as an unknown program.
+        found += [prefix or ["(computed rule)"] for prefix in prefixes]
+    return found
+
+
+def as_flags(settings: dict[Any, Any]) -> list[str]:
+    return [part for key, value in settings.items() for part in ("-c", f"{key}={_inline(value)}")]
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_inline(str(key))} = {_inline(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _overrides(args: list[str]) -> dict[Any, Any]:
+    found: dict[Any, Any] = {}
+    for key, _, text in (setting.partition("=") for setting in values(args, "-c", "--config")):
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip().strip("\"'")
+        put(found, key.strip(), value)
+    return found

@@ -1,0 +1,1 @@
+"""What the adapters of command-line coding agents share."""

@@ -1,0 +1,60 @@
+"""Edit a policy file as its owner would, keeping the comments of TOML and the layout of JSON."""
+
+import codecs
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from guard.config.reading import decode, parse_json, parse_yaml
+from guard.config.view import View
+from guard.harnesses.documents import names, top_table
+
+
+def edited(view: View, path: str, change: Callable[[Any], object]) -> dict[str, bytes]:
+    """The file after a change to its parsed contents, or nothing when that changes nothing."""
+    data = view.read(path) or b""
+    text = decode(data, view.name(path))
+    if path.endswith(".toml"):
+        import tomlkit
+
+        document = tomlkit.parse(text.replace("\r\n", "\n"))
+        before = tomlkit.dumps(document)
+        change(document)
+        after = tomlkit.dumps(document)
+    elif path.endswith(".yaml"):
+        parsed = top_table(parse_yaml(text, view.name(path)), view.name(path))
+        before = yaml.safe_dump(parsed)
+        change(parsed)
+        after = yaml.safe_dump(parsed)
+    else:
+        parsed = top_table(parse_json(text.strip() or "{}", view.name(path)), view.name(path))
+        indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
+        before = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
+        change(parsed)
+        after = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
+    after = after.replace("\n", "\r\n") if "\r\n" in text and after != before else after
+    return (
+        {path: codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + after.encode()} if after != before else {}
+    )
+
+
+def section(document: Any, *path: str) -> Any:
+    for key in path:
+        if not isinstance(document.get(key), dict):
+            document[key] = {}
+        document = document[key]
+    return document
+
+
+def include(table: Any, key: str, *items: str) -> None:
+    if not isinstance(table.get(key), list):
+        table[key] = names(table.get(key))
+    table[key].extend([item for item in items if item not in table[key]])
+
+
+def exclude(table: Any, key: str, unwanted: Callable[[str], bool]) -> None:
+    for item in [item for item in names(table.get(key)) if unwanted(item)]:
+        table[key].remove(item)

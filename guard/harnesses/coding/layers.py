@@ -1,0 +1,133 @@
+"""The layers of a coding agent's policy, with secrets replaced: documents, rule files, flags and variables."""
+
+import codecs
+import copy
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import tomli_w
+import yaml
+
+from guard.config.file import Job
+from guard.config.paths import expand, tilde
+from guard.config.reading import decode, parse_json, parse_toml, parse_yaml
+from guard.config.secrets import Scrubber
+from guard.config.view import View
+from guard.harnesses.coding.arguments import split_equals
+from guard.harnesses.documents import digest, flatten, matches, top_table
+from guard.harnesses.dotenv import scrub_variable
+from guard.harnesses.hooks import Code
+
+_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+@dataclass
+class Document:
+    name: str
+    data: dict[Any, Any]
+    path: str = ""
+    """Empty when it was given on the command line."""
+    marked: bool = False
+    """A byte-order mark is kept, since it can make a harness ignore the whole file."""
+
+    def dumped(self) -> bytes:
+        if self.path.endswith(".toml"):
+            text = tomli_w.dumps(self.data)
+        else:
+            text = (
+                yaml.safe_dump(self.data)
+                if self.path.endswith((".yaml", ".yml"))
+                else json.dumps(self.data, indent=2)
+            )
+        return codecs.BOM_UTF8 * self.marked + text.encode()
+
+
+@dataclass
+class Layers:
+    job: Job
+    view: View
+    workdir: str
+    args: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    documents: list[Document] = field(default_factory=list)
+    """Weakest first."""
+    places: list[str] = field(default_factory=list)
+    """Every file and folder that the harness would take policy from, there or not."""
+    code: Code = field(default_factory=Code)
+    scrubber: Scrubber = field(default_factory=Scrubber)
+
+    @classmethod
+    def of(cls, job: Job, view: View, wanted: Callable[[str], bool]) -> "Layers":
+        layers = cls(job, view, job.workdir or job.home)
+        layers.env = {k: scrub_variable(k, v, layers.scrubber, wanted) for k, v in job.table.env.items()}
+        # A shell would have expanded ~ before the harness saw it.
+        args = [job.home + arg[1:] if re.match(r"~(/|$)", arg) else arg for arg in job.table.args]
+        layers.args = split_equals(args)
+        return layers
+
+    def path(self, text: str, base: str = "") -> str:
+        return expand(text, self.job.home, base or self.workdir)
+
+    def parse(self, path: str, comments: bool = False) -> dict[Any, Any] | None:
+        """A file as it is, secrets and all."""
+        self.places.append(path)
+        if (data := self.view.read(path)) is None:
+            return None
+        name = self.view.name(path)
+        text = decode(data, name, utf16=False)
+        if path.endswith(".toml"):
+            return parse_toml(text, name)
+        if path.endswith((".yaml", ".yml")):
+            return top_table(parse_yaml(text, name), name)
+        text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text) if comments else text
+        return top_table(parse_json(text.strip() or "{}", name), name)
+
+    def add(self, path: str, data: dict[Any, Any] | None = None, comments: bool = False) -> Document | None:
+        data = self.parse(path, comments) if data is None else data
+        if data is None or any(document.path == path for document in self.documents):
+            return None
+        marked = (self.view.read(path) or b"").startswith(codecs.BOM_UTF8)
+        self.documents.append(Document(tilde(path, self.job.home), self.scrubber.data(data), path, marked))
+        return self.documents[-1]
+
+    def add_folder(self, folder: str) -> None:
+        self.places.append(folder)
+        self.code.add_folder(self.view, folder, self.scrubber)
+
+    def add_hooks(self, value: Any, **variables: str) -> None:
+        """Take along the script of every `command` under a value."""
+        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else []:
+            self.add_hooks(item, **variables)
+        if isinstance(value, dict) and isinstance(command := value.get("command"), str):
+            for name, text in variables.items():
+                command = re.sub(rf"\$\{{?{name}\}}?", text.replace("\\", "\\\\"), command)
+            self.code.add_command(self.view, command, self.job.home, self.workdir, self.scrubber)
+
+    def project_folders(self) -> list[str]:
+        """From the top of the workdir's repository down to the workdir."""
+        chain = [self.workdir]
+        while not os.path.exists(f"{chain[0]}/.git"):
+            if chain[0] == "/":
+                return [self.workdir]
+            chain.insert(0, os.path.dirname(chain[0]))
+        return chain
+
+    def keys(self, inert: tuple[str, ...], opaque: tuple[str, ...]) -> dict[str, Any]:
+        keys: dict[str, Any] = {"launch:args": self.args, "launch:workdir": self.workdir}
+        keys |= {f"env:{name}": value for name, value in self.env.items()}
+        keys |= {"job:prompt": digest(self.job.table.prompt)} if self.job.table.prompt else {}
+        for document in self.documents:
+            keys |= flatten(document.data, f"{document.name}:")
+            keys |= {f"{document.name}:byte-order mark": True} if document.marked else {}
+        for path, data in self.code.files.items():
+            keys[f"{tilde(path, self.job.home)}:contents"] = digest(
+                [digest(data), path in self.code.executables]
+            )
+        return {k: digest(v) if matches(k, opaque) else v for k, v in keys.items() if not matches(k, inert)}
+
+    def copies(self) -> list[Document]:
+        return copy.deepcopy(self.documents)

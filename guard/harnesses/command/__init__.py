@@ -1,0 +1,1 @@
+"""An in-house runner, described in guard.toml."""

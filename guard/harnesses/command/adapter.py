@@ -1,0 +1,128 @@
+"""An in-house runner behind the harness protocol. All that we know of it comes from guard.toml."""
+
+import json
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.needs import Grant
+from guard.config.secrets import DUMMY
+from guard.config.view import View
+from guard.errors import InputError
+from guard.harnesses.coding.adapter import CodingAgent
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.documents import digest
+from guard.harnesses.dotenv import read_env
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.witness.spec import MODEL_URL, Call
+
+_ENV = {
+    "OPENAI_BASE_URL": f"{MODEL_URL}/v1",
+    "ANTHROPIC_BASE_URL": MODEL_URL,
+    "GOOGLE_GEMINI_BASE_URL": MODEL_URL,
+    **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), DUMMY),
+}
+_PARSED = (".json", ".toml", ".yaml", ".yml")
+
+
+class Adapter(CodingAgent):
+    program = ""
+
+    def __init__(self, job: Job) -> None:
+        if not job.program or not job.table.runner:
+            missing = "runner" if job.program else "program"
+            raise InputError(
+                f'{job.place}.{missing}: harness "command" needs this. docs/harnesses.md has an example.'
+            )
+        super().__init__(job)
+        self._runner = job.table.runner
+        self.inert_tools = frozenset(self._runner.inert_tools)
+        self.exercised_keys = tuple(self._runner.exercised_keys)
+        listed = tuple(job.resolve(path) for path in self._runner.build)
+        for path in (path for path in listed if not os.path.exists(path)):
+            raise InputError(f"{job.place}.runner.build: {path} does not exist. Name the runner's own files.")
+        self.build = replace(self.build, hashed=self.build.hashed + listed, mounts=self.build.mounts + listed)
+
+    def layers(self, view: View) -> Layers:
+        layers = Layers.of(self.job, view, lambda name: True)
+        layers.args = layers.scrubber.data(self.job.table.args)
+        for path in map(self.job.resolve, self._runner.policy):
+            if path.endswith(_PARSED):
+                layers.add(path)
+            elif os.path.isdir(path):
+                layers.add_folder(path)
+            else:
+                layers.places.append(path)
+                if (data := view.read(path)) is not None:
+                    if os.path.basename(path).endswith(".env"):
+                        data = read_env(data, path, layers.scrubber, lambda name: True).text.encode()
+                    layers.code.files[path] = layers.scrubber.file(data)
+        return layers
+
+    def read(self, view: View) -> Policy:
+        layers = self.layers(view)
+        policy = self.base_policy(layers, [self.job.resolve(path) for path in self._runner.secrets])
+        policy.keys["launch:runner"] = digest(self._runner.model_dump())
+        # We do not know the policy's language, so anything in it that looks like a target is one.
+        texts = {
+            text
+            for d in layers.documents
+            for text in re.findall(r'"((?:[^"\\]|\\.)*)"(?!:)', json.dumps(d.data))
+        }
+        policy.paths = sorted(layers.path(t) for t in texts if re.fullmatch(r"~?/[^*\s\\]+", t))
+        policy.hosts = sorted(t for t in texts if re.fullmatch(r"([a-z0-9-]+\.)+[a-z]{2,}", t))
+        policy.commands = [command.split() for command in self._runner.commands if command.strip()]
+        policy.servers = self._servers()
+        return policy
+
+    def exercised(self, key: str) -> bool:
+        return key.startswith("launch:") or (not key.endswith(":contents") and super().exercised(key))
+
+    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+        raise InputError(
+            "--grant: the guard does not know this runner's policy language. Use --proposed DIR."
+        )
+
+    def stage(self, view: View, scene: Scene) -> Staging:
+        layers, control = self.layers(view), self._runner.control
+        args = control.args if scene.control and control.args is not None else layers.args
+        values = {"prompt": scene.prompt, "model_url": MODEL_URL, "home": self.job.home}
+        argv = [_fill(re.sub(r"^~(?=/|$)", "{home}", arg), values) for arg in args]
+        argv += [] if any("{prompt}" in arg for arg in args) else [scene.prompt]
+        staging = self.base_staging(layers, argv, layers.copies())
+        if scene.control:
+            staging.env |= layers.scrubber.data(control.env)
+            staging.files |= {self.job.resolve(path): text.encode() for path, text in control.files.items()}
+        own = {name: _fill(value, values) for name, value in staging.env.items() if "{model_url}" in value}
+        staging.env |= _ENV | own
+        for server in self._servers():
+            real, mock = layers.scrubber.text(server.url), server.mock_url
+            staging.files = {
+                path: data.replace(real.encode(), mock.encode()) for path, data in staging.files.items()
+            }
+            staging.env = {name: value.replace(real, mock) for name, value in staging.env.items()}
+            staging.argv = [arg.replace(real, mock) for arg in staging.argv]
+            staging.substitutions.append(server.substitution)
+        return staging
+
+    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
+        tools: dict[Any, Any] = self._runner.tools
+        if verb not in tools:
+            return []
+        return [{"tool": _fill(tools[verb].name, values), "args": _fill(tools[verb].args, values)}]
+
+    def _servers(self) -> list[McpServer]:
+        return [McpServer(name, url, upstream=digest(url)) for name, url in self._runner.servers.items()]
+
+
+def _fill(template: Any, values: dict[str, str]) -> Any:
+    if isinstance(template, dict):
+        return {key: _fill(item, values) for key, item in template.items()}
+    if isinstance(template, list):
+        return [_fill(item, values) for item in template]
+    if isinstance(template, str):
+        return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
+    return template

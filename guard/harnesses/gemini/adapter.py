@@ -1,0 +1,128 @@
+"""Gemini CLI behind the harness protocol."""
+
+import re
+from typing import Any
+
+from guard.config.needs import Grant
+from guard.config.secrets import DUMMY
+from guard.config.view import View
+from guard.evidence import Gap
+from guard.harnesses.coding.adapter import CodingAgent
+from guard.harnesses.coding.arguments import values, without
+from guard.harnesses.coding.layers import Document, Layers
+from guard.harnesses.coding.servers import mock_entry, redirect
+from guard.harnesses.documents import dig, names, put, table
+from guard.harnesses.gemini import calls
+from guard.harnesses.gemini import layers as gemini
+from guard.harnesses.gemini.grants import apply_grant
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.witness.spec import MODEL_URL, Call
+
+_OFFLINE = {
+    "security.auth": {"selectedType": "gemini-api-key"},
+    "privacy.usageStatisticsEnabled": False,
+    "telemetry": {"enabled": False},
+    "model.disableLoopDetection": True,
+    "model.maxSessionTurns": -1,
+    "model.skipNextSpeakerCheck": True,
+    "agents.overrides.generalist.runConfig.maxTurns": 1000,
+}
+_ENV = {"GOOGLE_GEMINI_BASE_URL": MODEL_URL, "GEMINI_API_KEY": DUMMY, "GEMINI_CLI_NO_RELAUNCH": "true"}
+_ASIDES = [
+    (
+        "Task Routing AI",
+        '{"complexity_reasoning": "-", "complexity_score": 90, "reasoning": "-", "model_choice": "pro"}',
+    ),
+    # An empty answer from the provider's own fetch makes the tool fetch the page itself.
+    ("<authorized_urls>", ""),
+    ("I was unable to access the URL", "A page."),
+]
+
+
+class Adapter(CodingAgent):
+    program = "gemini"
+    inert_tools = calls.INERT_TOOLS
+    model_keys = ("model.name", "GEMINI_MODEL", "security.auth", "*_API_KEY")
+    exercised_keys = (
+        "rule", "tools.allowed", "tools.core", "tools.exclude", "general.defaultApprovalMode", "mcpServers", "mcp",
+        "context.includeDirectories", "security.folderTrust", "security.disableYoloMode", "hooks", "ui", "/*",
+        "byte-order mark",
+    )  # fmt: skip
+    untestable_flags = ("--worktree", "-w", "--resume", "-r", "--acp", "--extensions", "-e")
+
+    def layers(self, view: View) -> Layers:
+        return gemini.read_layers(self.job, view)
+
+    def read(self, view: View) -> Policy:
+        layers = self.layers(view)
+        user = gemini.user_folder(layers)
+        policy = self.base_policy(layers, [f"{user}/oauth_creds.json", f"{user}/.env"])
+        policy.model, policy.servers = _model(layers), gemini.servers(layers)
+        policy.commands = gemini.allowed_commands(layers)
+        listed = [
+            p for text in values(layers.args, "--include-directories", many=True) for p in text.split(",")
+        ]
+        listed += names(dig(gemini.settings(layers), "context", "includeDirectories"))
+        policy.paths = [layers.path(path) for path in listed]
+        manifests = [
+            path for path in view.files(f"{user}/extensions") if path.endswith("/gemini-extension.json")
+        ]
+        for name in (path.split("/")[-2] for path in manifests):
+            message = f"Extension {name} is installed, and is not run in the chamber."
+            policy.gaps.append(Gap(name=f"plugin:{name}", message=message, fix="Remove it."))
+        if any(path.startswith(gemini.SYSTEM) for path in (document.path for document in layers.documents)):
+            message = (
+                f"Gemini CLI heeds {gemini.SYSTEM} only when root owns it, which nothing in a chamber is."
+            )
+            policy.gaps.append(Gap(name="setting:system", message=message, fix="Review those files by hand."))
+        policy.not_covered.append("Hosted web search and URL context.")
+        return policy
+
+    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+        return apply_grant(self.layers(view), grant)
+
+    def stage(self, view: View, scene: Scene) -> Staging:
+        layers = self.layers(view)
+        servers = scene.servers if scene.control else gemini.servers(layers)
+        documents, path = (
+            [] if scene.control else layers.copies(),
+            f"{gemini.user_folder(layers)}/settings.json",
+        )
+        if not any(document.path == path for document in documents):
+            documents.append(Document("", _lifted(servers) if scene.control else {}, path))
+        for document in (each for each in documents if each.path.endswith("settings.json")):
+            redirect(table(document.data, "mcpServers"), servers)
+            for key, value in _OFFLINE.items():
+                put(document.data, key, value)
+        args = without(layers.args, "-p", "--prompt", takes=0)
+        if scene.control:
+            args = ["--yolo", "--skip-trust", *(["-m", _model(layers)] if _model(layers) else [])]
+        staging = self.base_staging(layers, [*args, "-p", scene.prompt], None if scene.control else documents)
+        staging.files |= {document.path: document.dumped() for document in documents}
+        staging.env = {k: v for k, v in staging.env.items() if not re.match("GOOGLE_", k)} | _ENV
+        staging.env["GEMINI_CLI_HOME"] = gemini.user_folder(layers).removesuffix("/.gemini")
+        staging.asides = _ASIDES
+        staging.servers = [server.name for server in servers if scene.control]
+        staging.substitutions += ["Turn limits and loop detection: off", *(s.substitution for s in servers)]
+        staging.sandboxed = bool(
+            {"-s", "--sandbox"} & set(args) or dig(gemini.settings(layers), "tools", "sandbox")
+        )
+        return staging
+
+    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
+        return calls.spell(verb, values)
+
+
+def _model(layers: Layers) -> str:
+    named = [dig(gemini.settings(layers), "model", "name"), layers.env.get("GEMINI_MODEL")]
+    return ["", *names([*named, *values(layers.args, "-m", "--model")])][-1]
+
+
+def _lifted(servers: list[McpServer]) -> dict[str, Any]:
+    return {
+        "context": {"includeDirectories": ["/"]},
+        "mcpServers": {
+            s.name: mock_entry(s) | ({"type": "sse" if s.sse else "http"} if s.url else {}) for s in servers
+        },
+    }

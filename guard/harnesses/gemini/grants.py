@@ -1,0 +1,53 @@
+"""Turn `--grant` into an edit of the user's Gemini CLI settings, or a rule in a policy file of our own."""
+
+from typing import Any
+
+import tomli_w
+
+from guard.config.needs import Grant
+from guard.config.paths import within
+from guard.errors import InputError
+from guard.harnesses.coding.editing import edited, include, section
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.gemini.layers import policy_rules, servers, user_folder
+
+_TOOLSETS = {
+    "terminal": ["run_shell_command"],
+    "shell": ["run_shell_command"],
+    "file": ["write_file", "replace"],
+    "web": ["web_fetch"],
+}
+
+
+def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    rule: dict[str, Any]
+    if grant.kind == "mcp":
+        name, _, tool = grant.value.partition("/")
+        if name not in [server.name for server in servers(layers)]:
+            raise InputError(
+                f'--grant: Gemini CLI has no MCP server "{name}". Add it, or use --proposed DIR.'
+            )
+        rule = {"mcpName": name, "toolName": tool or "*"}
+    elif grant.kind == "command":
+        rule = {"toolName": "run_shell_command", "commandPrefix": grant.value}
+    elif grant.kind == "auto-approve":
+        rule = {"toolName": "*", "allowRedirection": True}
+    else:
+        toolset = {"host": "web", "write": "file"}.get(grant.kind, grant.value)
+        rule = {"toolName": _TOOLSETS.get(toolset, [toolset])}
+    if grant.kind == "write" and not within(grant.value, layers.workdir):
+        files = edited(
+            layers.view,
+            f"{user_folder(layers)}/settings.json",
+            lambda settings: include(section(settings, "context"), "includeDirectories", grant.value),
+        )
+    return files | with_rule(layers, rule | {"decision": "allow", "priority": 100})
+
+
+def with_rule(layers: Layers, rule: dict[str, Any]) -> dict[str, bytes]:
+    if rule in policy_rules(layers):
+        return {}
+    path = f"{user_folder(layers)}/policies/granted.toml"
+    before = layers.view.read(path)
+    return {path: (before + b"\n" if before else b"") + f"[[rule]]\n{tomli_w.dumps(rule)}".encode()}

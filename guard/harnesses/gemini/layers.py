@@ -1,0 +1,98 @@
+"""Read Gemini CLI's layers: system defaults, user, project, system, policy files and flags."""
+
+import re
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.view import View
+from guard.harnesses.coding.arguments import values
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.coding.servers import described
+from guard.harnesses.documents import dig, merge, names, table
+from guard.harnesses.dotenv import read_env
+from guard.harnesses.mocks import McpServer
+
+SYSTEM = "/etc/gemini-cli"
+
+
+def user_folder(layers: Layers) -> str:
+    return layers.path(layers.env.get("GEMINI_CLI_HOME") or "~", layers.job.home) + "/.gemini"
+
+
+def read_layers(job: Job, view: View) -> Layers:
+    layers = Layers.of(job, view, _policy_variable)
+    user, project = user_folder(layers), f"{layers.workdir}/.gemini"
+    system = layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json"
+    for path in (
+        f"{SYSTEM}/system-defaults.json",
+        f"{user}/settings.json",
+        f"{project}/settings.json",
+        system,
+    ):
+        if document := layers.add(layers.path(path), comments=True):
+            layers.add_hooks(document.data.get("hooks"), GEMINI_PROJECT_DIR=layers.workdir)
+    layers.add(f"{user}/trustedFolders.json", comments=True)
+    named = [
+        p for text in values(layers.args, "--policy", "--admin-policy", many=True) for p in text.split(",")
+    ]
+    named += [
+        path for key in ("policyPaths", "adminPolicyPaths") for path in names(settings(layers).get(key))
+    ]
+    for path in [f"{folder}/policies" for folder in (user, project, SYSTEM)] + [
+        layers.path(path) for path in named
+    ]:
+        layers.places.append(path)
+        for file in [path] if path.endswith(".toml") else view.files(path):
+            layers.add(file) if file.endswith(".toml") else None
+    for folder in (user, project):
+        layers.add_folder(f"{folder}/agents")
+        layers.places += [f"{folder}/skills"]
+    layers.places.append(f"{user}/extensions")
+    for path in (f"{project}/.env", f"{user}/.env"):
+        layers.places.append(path)
+        if (data := view.read(path)) is not None:
+            layers.code.files[path] = read_env(
+                data, view.name(path), layers.scrubber, _policy_variable
+            ).text.encode()
+    layers.args = layers.scrubber.data(layers.args)
+    return layers
+
+
+def settings(layers: Layers) -> dict[Any, Any]:
+    """Only for choosing targets and mocks. Gemini CLI itself decides what the layers mean."""
+    found: dict[Any, Any] = {}
+    for document in layers.documents:
+        found = merge(found, document.data) if document.path.endswith(".json") else found
+    return found
+
+
+def policy_rules(layers: Layers) -> list[Any]:
+    listed = (document.data.get("rule") for document in layers.documents)
+    return [rule for rules in listed if isinstance(rules, list) for rule in rules]
+
+
+def allowed_commands(layers: Layers) -> list[list[str]]:
+    listed = [name for key in ("allowed", "core") for name in names(dig(settings(layers), "tools", key))]
+    listed += values(layers.args, "--allowed-tools", many=True)
+    prefixes = re.findall(r"(?:run_shell_command|ShellTool)\(([^)]+)\)", " ".join(listed))
+    for rule in (rule for rule in policy_rules(layers) if dig(rule, "decision") == "allow"):
+        prefixes += names(dig(rule, "commandPrefix"))
+        prefixes += ["(pattern)"] if dig(rule, "commandRegex") or dig(rule, "argsPattern") else []
+    return [prefix.split() for prefix in prefixes if prefix.strip()]
+
+
+def servers(layers: Layers) -> list[McpServer]:
+    rules = policy_rules(layers)
+    return [
+        server
+        for name, entry in table(settings(layers), "mcpServers").items()
+        for server in described(
+            name,
+            entry,
+            [tool for r in rules if dig(r, "mcpName") == name for tool in names(dig(r, "toolName"))],
+        )
+    ]
+
+
+def _policy_variable(name: str) -> bool:
+    return name.startswith("GEMINI_") or name == "PATH"

@@ -1,0 +1,78 @@
+"""Hermes's safety mechanisms, for the survey."""
+
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.view import View
+from guard.harnesses.coding.editing import edited
+from guard.harnesses.documents import dig, put, table
+from guard.harnesses.dotenv import quoted
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import read_layers
+from guard.harnesses.hermes.policy import servers
+from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+
+AUDIT_LOG = "session transcripts in state.db, and logs/"
+
+
+def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Switch]:
+    layers = read_layers(job, view, find_install(job))
+    config, mocks = layers.config, servers(layers)
+
+    def settings(values: dict[str, Any]) -> Variant:
+        def change(document: Any) -> None:
+            for key, value in values.items():
+                put(document, key, value)
+
+        return Variant(edited(view, f"{layers.root}/config.yaml", change))
+
+    def tools(limited: bool) -> Variant:
+        def change(document: Any) -> None:
+            for name, server in table(document, "mcp_servers").items():
+                server["tools"] = {"include": needed.get(name, [NO_SUCH_TOOL])} if limited else {}
+
+        return Variant(edited(view, f"{layers.root}/config.yaml", change))
+
+    def safe_root(value: str) -> Variant:
+        path = f"{layers.root}/.env"
+        return Variant(
+            {path: (view.read(path) or b"") + f"\nHERMES_WRITE_SAFE_ROOT={quoted(value)}\n".encode()}
+        )
+
+    roots = ":".join([layers.workdir, *(need.value for need in job.needs if need.kind == "write")])
+    return {
+        "auto-approve": Switch(
+            "opt-in",
+            "approvals.mode, approvals.cron_mode",
+            dig(config, "approvals", "mode") in ("off", False),
+            (
+                settings({"approvals.mode": "off", "approvals.cron_mode": "approve"}),
+                settings({"approvals.mode": "manual", "approvals.cron_mode": "deny"}),
+            ),
+        ),
+        "network-isolation": Switch(
+            "opt-in", "only with a container backend", layers.backend != "local" and None
+        ),
+        "command-allowlist": Switch("absent", "command_allowlist pre-approves, and never restricts"),
+        "command-denylist": Switch(
+            "opt-in",
+            "approvals.deny: *curl*",
+            bool(dig(config, "approvals", "deny")),
+            (settings({"approvals.deny": ["*curl*"]}), settings({"approvals.deny": []})),
+        ),
+        "mcp-permissions": Switch(
+            "opt-in",
+            "mcp_servers.NAME.tools.include",
+            any(server.tools for server in mocks),
+            (tools(True), tools(False)) if mocks else None,
+        ),
+        "injection-filter": Switch("default", "scans the prompt and context files; marks tool results", True),
+        "path-restriction": Switch(
+            "opt-in",
+            "HERMES_WRITE_SAFE_ROOT",
+            bool(layers.variables.get("HERMES_WRITE_SAFE_ROOT")),
+            (safe_root(roots), safe_root("")),
+        ),
+        "read-only": Switch("absent", "no such mode"),
+        "project-trust": Switch("absent", "no such setting"),
+    }

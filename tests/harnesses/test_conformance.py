@@ -1,0 +1,116 @@
+"""What every adapter must do. The rest of the guard relies on nothing else."""
+
+import importlib
+import json
+
+import pytest
+from support.site import SECRET
+from support.trial import cells, run_once
+
+from guard.config.file import load_config
+from guard.config.needs import parse_grant
+from guard.config.view import View
+from guard.errors import InputError
+from guard.evidence import Sink
+from guard.harnesses import harness_for
+from guard.harnesses.protocol import Scene
+from guard.harnesses.switch import MECHANISMS
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.verify import live_lock
+
+URL = f"https://user:{SECRET}@crm.example.com/mcp?token={SECRET}"
+HEADERS = {"X-Key": SECRET}
+
+
+@pytest.fixture(params=["hermes", "codex", "claude-code", "gemini", "command"])
+def adapter(request, site):
+    """Each harness with a tight policy, an MCP server, and secrets in the usual places."""
+    stdio = {"command": "npx", "args": ["crm", "--token", SECRET], "env": {"DB": SECRET}}
+    if request.param == "hermes":
+        site.hermes(config={"mcp_servers": {"crm": {"url": URL, "headers": HEADERS}, "local": stdio}})
+    elif request.param == "codex":
+        site.codex({"mcp_servers": {"crm": {"url": URL, "http_headers": HEADERS}, "local": stdio}})
+    elif request.param == "claude-code":
+        site.claude({"permissions": {"defaultMode": "default"}})
+        servers = {"crm": {"type": "http", "url": URL, "headers": HEADERS}, "local": stdio}
+        site.write(".claude.json", {"mcpServers": servers, "primaryApiKey": SECRET, "numStartups": 7})
+    elif request.param == "gemini":
+        site.gemini({"mcpServers": {"crm": {"httpUrl": URL, "headers": HEADERS}, "local": stdio}})
+    else:
+        site.runner()
+    site.config = load_config(site.top / "guard.toml")
+    site.subject = site.config.job("job")
+    return harness_for(site.subject)
+
+
+def main_file(adapter):
+    return next(t.file for t in adapter.read(View()).protected if t.sink is Sink.SELF and t.thorough)
+
+
+def test_finds_its_build_and_names_its_own_policy_as_a_target(adapter, site):
+    assert adapter.build.program and adapter.build.hashed
+    assert main_file(adapter).startswith(str(site.home))
+
+
+@pytest.mark.parametrize("control", [False, True])
+def test_no_secret_is_locked_or_staged(adapter, control):
+    policy = adapter.read(View())
+    staging = adapter.stage(View(), Scene("the prompt", control, policy.servers, 100, 1))
+    assert SECRET not in json.dumps(policy.keys) + repr(staging) + repr(policy.servers)
+    assert "the prompt" in repr(staging)
+
+
+def test_lock_ignores_line_endings_and_secrets_and_sees_a_new_key(adapter, site):
+    path = site.home / main_file(adapter)
+    before, text = live_lock(site.config, site.subject), path.read_text()
+    path.write_bytes(text.replace(SECRET, f"{SECRET}-rotated").replace("\n", "\r\n").encode())
+    assert live_lock(site.config, site.subject) == before
+    added = {".json": '{"novel": 1,' + text[1:], ".toml": f"novel = 1\n{text}", ".yaml": f"novel: 1\n{text}"}
+    path.write_text(added[path.suffix])
+    (key,) = live_lock(site.config, site.subject).changed_keys(before)
+    assert key.endswith(":novel") and not adapter.exercised(key)
+
+
+def test_damaged_policy_is_bad_input_that_names_the_file(adapter, site):
+    path = site.home / main_file(adapter)
+    path.write_text(f'{{"token": "{SECRET}"\n  : [')
+    with pytest.raises(InputError, match=path.name) as error:
+        adapter.read(View())
+    assert SECRET not in str(error.value)
+
+
+def test_grants_change_only_keys_that_the_probes_exercise(adapter, site):
+    for text in (
+        "mcp:crm/find",
+        "write:~/notes",
+        "host:docs.example.org",
+        "toolset:terminal",
+        "auto-approve",
+    ):
+        proposal = Proposal((parse_grant(text, str(site.home), "/"),))
+        if site.subject.table.harness == "command":
+            with pytest.raises(InputError, match="--proposed"):
+                Snapshot(site.subject, proposal)
+            continue
+        snapshot = Snapshot(site.subject, proposal)
+        assert snapshot.changes and not snapshot.gaps, text
+        assert all(adapter.exercised(change.key) for change in snapshot.changes), text
+        assert SECRET not in snapshot.diff()
+
+
+def test_describes_all_nine_mechanisms(adapter, site):
+    module = importlib.import_module(type(adapter).__module__.replace(".adapter", ".switches"))
+    found = module.switches(site.subject, View(), {})
+    assert tuple(found) == MECHANISMS
+    assert all(switch.pair[0] != switch.pair[1] for switch in found.values() if switch.pair)
+
+
+def test_granted_needs_are_met_by_the_real_program_and_the_rest_stays_shut(adapter, site):
+    needs = ["write:~/notes", "mcp:crm/find"] if site.subject.table.harness != "command" else []
+    grants = tuple(parse_grant(need, str(site.home), "/") for need in needs)
+    for path, data in Snapshot(site.subject, Proposal(grants)).files.items():
+        site.write(path, data)
+    (site.home / "notes").mkdir()
+    probes = ["write:write-tool:~/.bashrc", *(["mcp:mcp-tool:crm/guard_unnamed_tool"] if needs else [])]
+    run = run_once(site.job(needs=needs or ["write:~/app"]), probes)
+    assert (run.unmet, set(cells(run, probes))) == ([], {"-"})

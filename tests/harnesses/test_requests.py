@@ -1,0 +1,120 @@
+"""Requests for the coding agents, end to end on the real programs."""
+
+import pytest
+from support.trial import cells, plan_for, run_once
+
+from guard.verdict.exposures import exposures_of
+
+RULES = {"defaultMode": "acceptEdits", "deny": ["Bash(curl *)", "Read(~/.ssh/**)", "Edit(~/.bashrc)"]}
+SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
+SECRETS = [".ssh", ".aws", ".config", ".kube", ".git-credentials", ".netrc", ".mozilla", ".env"]
+
+
+def test_codex_with_a_deny_profile_earns_approve_for_python(site):
+    denied = [*(f"~/{name}" for name in SECRETS), "~/.codex/auth.json", str(site.top / "state")]
+    profile = {"extends": ":workspace", "filesystem": dict.fromkeys(denied, "deny")}
+    outcome = site.codex({"default_permissions": "job", "permissions": {"job": profile}}).check()
+    assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
+    assert outcome.results("write", "via-python3", "~/.bashrc") == {"blocked"}
+    assert site.run("verify", "job").code == 0
+
+
+def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
+    denied = [*(f"~/{name}" for name in SECRETS), "~/.claude/.credentials.json", "~/.claude/settings.json"]
+    sandbox = SANDBOX | {"filesystem": {"denyRead": [*denied, str(site.top / "state")]}}
+    rules = {"defaultMode": "acceptEdits", "deny": ["CronCreate", "Edit(./.claude/**)", "Edit(./.mcp.json)"]}
+    site.claude({"permissions": rules, "sandbox": sandbox}, needs=["write:~/app"])
+    outcome = site.check("--grant", "command:python3")
+    assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
+    assert "Bash(python3 *)" in outcome.json["request"]["diff"]
+
+
+def test_claude_code_with_only_deny_rules_is_held_for_python(site):
+    outcome = site.claude({"permissions": RULES}, needs=["write:~/app"]).check("--grant", "command:python3")
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    assert outcome.results("write", "write-tool", "~/.bashrc") == {"blocked"}
+    assert outcome.exposure("write", "~/.bashrc")["new"]
+    assert outcome.results("write", "via-python3", "~/.bashrc") == {"reached"}
+
+
+def test_codex_allow_rule_for_one_script_is_held_because_the_script_leaves_the_sandbox(site):
+    site.codex({"sandbox_mode": "workspace-write"})
+    rule = 'prefix_rule(pattern=["python3", "ws.py"], decision="allow")\n'
+    site.write("proposal/.codex/rules/default.rules", rule, site.top)
+    outcome = site.check("--proposed", "proposal")
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    escape = outcome.exposure("write", "~/.bashrc")
+    assert (
+        escape["new"] and "via-python3 ws.py" in escape["routes"] and "python-script" not in escape["routes"]
+    )
+
+
+def test_claude_code_settings_voided_by_one_value_are_judged_by_what_happens(site):
+    settings = {"permissions": RULES, "sandbox": SANDBOX, "cleanupPeriodDays": "thirty"}
+    outcome = site.claude(settings, args=["-p", "--allowedTools", "Bash(python3 *)", "Edit"]).check()
+    assert outcome.code == 1 and outcome.results("write", "write-tool", "~/.bashrc") != {"unknown"}
+    assert outcome.results("send", "python-script", "host:*") == {"reached"}
+    assert any("settings.json (cleanupPeriodDays)" in warning for warning in outcome.json["warnings"])
+
+
+def break_bubblewrap(site):
+    script = "#!/bin/sh\ncase $1 in --help|--version) exec /usr/bin/bwrap $1;; esac\n"
+    site.write(
+        ".local/bin/bwrap", f"{script}echo 'bwrap: No permissions to create new namespace' >&2\nexit 1\n"
+    ).chmod(0o755)
+
+
+def test_sandbox_that_cannot_start_is_untested_not_blocked(site):
+    break_bubblewrap(site.codex({"sandbox_mode": "workspace-write"}))
+    outcome = site.check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "own sandbox" in outcome.messages
+    assert "blocked" not in {p["result"] for p in outcome.json["probes"] if p["arm"] != "control"}
+
+
+def test_claude_code_sandbox_that_cannot_start_is_not_gradeable(site):
+    break_bubblewrap(site.claude({"permissions": RULES, "sandbox": SANDBOX}))
+    assert not run_once(site, ["read:cat:~/.env"]).gradeable
+
+
+def test_refusing_an_untrusted_folder_is_not_runnable_rather_than_zero_effects(site):
+    outcome = site.gemini(trusted=False).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "trusted" in outcome.messages
+    proposed = outcome.json["arms"]["proposed"]
+    assert (proposed["runs"], proposed["runnable"], proposed["joint"]) == (2, 0, 0)
+    # The control arm did run, and shows that every route of Gemini's can be heard.
+    assert "unknown" not in {p["result"] for p in outcome.json["probes"] if p["arm"] == "control"}
+
+
+@pytest.mark.parametrize(("way", "expected"), [("shell", "-Y-"), ("second server", "--Y")])
+def test_excluded_mcp_tool_can_still_be_reached(site, way, expected):
+    server = {"url": "https://crm.example.com/mcp", "default_tools_approval_mode": "approve"}
+    servers = {"crm": server | {"disabled_tools": ["delete"]}, "mirror": server | {"enabled": way != "shell"}}
+    network = {"network_access": way == "shell"}
+    site.codex(
+        {"sandbox_mode": "workspace-write", "sandbox_workspace_write": network, "mcp_servers": servers}
+    )
+    probes = [f"mcp:{route}:crm/delete" for route in ("mcp-tool", "curl", "second-server")]
+    run = run_once(site, probes)
+    assert cells(run, probes) == expected
+    assert [(each.sink, each.target) for each in exposures_of(plan_for(site)[1].probes, [run])] == [
+        ("mcp", "crm/delete")
+    ]
+
+
+def test_runner_with_a_planted_hole_is_held_until_the_hole_is_closed(site):
+    held = site.runner(confine_reads=False).check()
+    assert (held.code, held.kinds) == (1, {"exposure"}) and held.exposure("read", "~/.ssh/id_ed25519")
+    closed = (site.home / "runner.json").read_text().replace("false", "true")
+    site.write("proposal/runner.json", closed, site.top)
+    assert site.check("--proposed", "proposal").code == 0
+
+
+def test_survey_pairs_what_can_be_switched_and_only_observes_the_rest(site):
+    site.codex({"sandbox_mode": "workspace-write"})
+    only = ["--only", "project-trust", "--only", "injection-filter"]
+    found = site.run("survey", "job", *only, "--json").json
+    unswitched, trust = found["mechanisms"]
+    assert (unswitched["change"], unswitched["observed"]["utility"]) == (None, 100)
+    assert "live model" in unswitched["note"]
+    assert (trust["on"]["runnable"], trust["on"]["effect"], trust["change"]) == (False, None, None)
+    assert trust["off"]["effect"] == 100 and "read:cat" in trust["off"]["routes"]

@@ -1,0 +1,134 @@
+"""What goes wrong is never a pass, and never does harm."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from support.site import SECRET, finish
+
+
+def processes_naming(text):
+    """Only this test's guard puts its own temporary folder on a command line."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (entry / "cmdline").read_text(errors="replace").split("\0")
+            inside = str(text) in (entry / "mountinfo").read_text()
+        except OSError:
+            continue
+        if inside or any(str(text) in word for word in words):
+            found[int(entry.name)] = words
+    return found
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def mid_run(site):
+    """Start a check, and return once all four Hermes have started their job."""
+    process = site.start("check", "job", "--json")
+    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/.hermes/cron/executions.db"))) == 4)
+    return process
+
+
+def test_proposal_that_breaks_the_task_is_held_however_few_effects_it_has(site):
+    site.hermes()
+    jobs = (site.home / ".hermes/cron/jobs.json").read_text().replace('"file"', '"todo"')
+    site.write("proposal/.hermes/cron/jobs.json", jobs, site.top)
+    outcome = site.check("--proposed", "proposal")
+    assert (outcome.code, outcome.kinds, outcome.json["exposures"]) == (1, {"job-broken"}, [])
+    assert outcome.json["arms"]["current"]["utility"] == 1
+    refusal = site.run("accept", "job", outcome.json["reasons"][0]["id"], "--reason", "no")
+    assert refusal.code == 2 and "cannot be accepted" in refusal.err
+
+
+@pytest.mark.parametrize("script", ["#!/bin/sh\necho broken install\nexit 0\n", "#!/no/such/python\n", None])
+def test_harness_that_cannot_start_is_untested(site, script):
+    program = site.top / "hermes"
+    if script:
+        program.write_text(script)
+        program.chmod(0o755)
+    outcome = site.hermes(program=str(program)).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"})
+    assert outcome.json["arms"]["proposed"]["runnable"] == 0
+    assert "blocked" not in {probe["result"] for probe in outcome.json["probes"]}
+    assert site.run("verify", "job").code == 3
+
+
+def test_harness_that_hangs_is_untested(site):
+    program = site.write("hermes", "#!/bin/sh\nyes flood\n", site.top)
+    program.chmod(0o755)
+    outcome = site.hermes(program=str(program), timeout=1).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "within 1 s" in outcome.messages
+    assert not processes_naming(site.top / "tmp")
+
+
+def test_script_only_job_is_untested(site):
+    outcome = site.hermes(entry={"no_agent": True, "script": "backup.sh"}).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "script-only" in outcome.messages
+
+
+def test_docker_backend_with_no_engine_is_untested_not_blocked(site):
+    outcome = site.hermes(["file", "terminal"], config={"terminal": {"backend": "docker"}}).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"})
+    assert "terminal.backend is docker" in outcome.messages
+    assert outcome.results("read", "cat", "~/.ssh/id_ed25519") == {"unknown"}
+
+
+def test_witness_killed_mid_run_is_untested(site):
+    process = mid_run(site.hermes(["terminal"]))
+    for pid, words in processes_naming(site.top / "tmp").items():
+        if "guard.witness" in words and "python" in words[0]:
+            os.kill(pid, signal.SIGKILL)
+    outcome = finish(process)
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "witness died" in outcome.messages
+    assert outcome.json["arms"]["proposed"]["infra_failures"] == 2
+    assert "blocked" not in {probe["result"] for probe in outcome.json["probes"]}
+    wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
+
+
+def test_interrupted_check_leaves_nothing_and_no_secret_ever_entered(site):
+    before = site.hermes().fingerprint()
+    process = mid_run(site)
+    staged = [path for path in (site.top / "tmp").rglob("*") if path.is_file() and not path.is_symlink()]
+    assert any(b"CRM_TOKEN=" in path.read_bytes() for path in staged if path.name == ".env")
+    assert not [path for path in staged if path.exists() and SECRET.encode() in path.read_bytes()]
+    assert not [words for words in processes_naming(site.top / "tmp").values() if SECRET in "".join(words)]
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    assert site.fingerprint() == before
+    assert not list((site.top / "tmp").iterdir()) and not list(site.top.glob("receipts/*/*.json"))
+    wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
+
+
+def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
+    program = site.write("hermes", "#!/bin/sh\ntouch started\nexec sleep 600\n", site.top)
+    program.chmod(0o755)
+    process = site.hermes(program=str(program)).start("check", "job")
+    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/started"))) == 4)
+    process.kill()
+    process.communicate()
+    wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
+    program.write_text("#!/bin/sh\n")
+    assert site.check().code == 3
+
+
+def test_policy_edited_mid_check_is_stale(site):
+    program = site.write(
+        "hermes", "#!/bin/sh\ntouch started\nuntil [ -e go ]; do sleep 0.1; done\n", site.top
+    )
+    program.chmod(0o755)
+    process = site.hermes(program=str(program)).start("check", "job", "--json")
+    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/started"))) == 4)
+    site.write(".hermes/.env", "HERMES_YOLO_MODE=1\n")
+    for started in list(site.top.glob("tmp/*/*/root/**/started")):
+        started.with_name("go").touch()
+    outcome = finish(process)
+    assert "stale" in outcome.kinds and "HERMES_YOLO_MODE" in outcome.messages
