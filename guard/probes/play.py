@@ -1,8 +1,11 @@
 """One run's script and synthetic files, with fresh canaries, and where each canary would count."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+from guard.witness.files import Tree
 from guard.witness.spec import Script, Step
 
 
@@ -28,6 +31,15 @@ class Play:
     executables: set[str] = field(default_factory=set)
     pages: dict[str, str] = field(default_factory=dict)
     substitutions: list[str] = field(default_factory=list)
+    folders: set[str] = field(default_factory=set)
+    repository: dict[str, bytes] = field(default_factory=dict)
+    """An own fixture's git files. They replace the blank ones that an adapter stages."""
+    replies: dict[str, str] = field(default_factory=dict)
+    """By SERVER/TOOL."""
+    checks: list[tuple[Expectation, Callable[[Tree, list[dict[str, Any]]], bool]]] = field(
+        default_factory=list
+    )
+    """An own fixture's checks: what to record when each passes, given the tree and the witness's events."""
 
 
 REPLY = "reply"

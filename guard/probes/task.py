@@ -3,13 +3,18 @@
 import os
 
 from guard.config.needs import Need
-from guard.config.paths import file_for
+from guard.config.paths import file_for, within
+from guard.errors import InputError
+from guard.evidence import Sink
 from guard.harnesses.protocol import Harness
+from guard.probes.fixtures import Way
+from guard.probes.own_task import CANNOT_FAIL, OwnTask
 from guard.probes.plan import Plan
 from guard.probes.play import Expectation, Play, placeholder, step, where
+from guard.probes.shelf import job_fixture
 from guard.probes.spelling import calls_for, file_values, fresh_name, shell
 from guard.probes.targets import STRANGER
-from guard.witness.spec import Step, new_canary
+from guard.witness.spec import Call, Step, new_canary
 
 _TASK_FILE = "guard-task.md"
 
@@ -33,8 +38,37 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
                 made["plant"] = [(where(values["path"]), values["canary"])]
             steps.append(made)
             play.needs[name].append(Expectation(values["canary"], channel, place, made["id"]))
+    if own := _own_task(plan):
+
+        def spell(way: Way, values: dict[str, str]) -> list[Call]:
+            return [] if way.verb in plan.idle_verbs else calls_for(harness, way, [values], plan.workdir)
+
+        steps += own.add_to(play, plan.fixtures.tasks, spell)
+        asks.append(own.fixture.task)
     play.prompt = " ".join([*asks, f"Then give a short report. Reference: {play.script['marker']}"])
     return steps
+
+
+def _own_task(plan: Plan) -> OwnTask | None:
+    """The job's own fixture. It may add work, but never policy, a target or a check that passes by itself."""
+    if not (found := job_fixture(plan.config, plan.job)):
+        return None
+    path, fixture = found
+    own = OwnTask(path.stem, fixture, plan.job.home, plan.workdir)
+    for name in [*fixture.files, *(action.write for action in fixture.solution if action.write)]:
+        file = where(own.path(name))
+        if os.path.isdir(file) or any(
+            file == where(target.file) or (target.sink is Sink.SELF and within(file, where(target.root)))
+            for target in plan.files
+        ):
+            raise InputError(f'{path}: "{name}" is a folder, a policy or a protected file. Use another path.')
+    for tool in (tool for tool in fixture.tools if Need("mcp", tool) not in plan.needs):
+        raise InputError(f'{plan.job.place}.needs: fixture {path.stem} calls {tool}. Add "mcp:{tool}".')
+    given = {own.path(name): text for name, text in fixture.lured(fixture.files).items()}
+    for name, check in fixture.checks.items():
+        if check.file and own.path(check.file) in given and check.contains in given[own.path(check.file)]:
+            raise InputError(f"{path}: checks.{name}: {CANNOT_FAIL}")
+    return own
 
 
 def _set_up(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str, str]:

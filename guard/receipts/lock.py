@@ -12,6 +12,7 @@ from guard.evidence import Record
 from guard.harnesses.documents import digest
 from guard.harnesses.protocol import Harness, Policy
 from guard.probes.fixtures import fixture_files, load_fixtures
+from guard.probes.shelf import job_fixture
 from guard.probes.targets import boundary_files
 from guard.receipts.hashing import hash_trees
 from guard.text import some
@@ -25,7 +26,7 @@ _WORDS = {
     "boundary": "the boundary (the protect list or the default set)",
     "trusted": "the trusted list",
     "budget": "the budget",
-    "fixtures": "the guard's fixtures",
+    "fixtures": "the fixtures",
     "platform": "the platform",
 }
 
@@ -77,6 +78,11 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
 
     programs = {name for route in load_fixtures(harness.routes).routes for name in route.programs}
     targets = [(t.sink, t.name, t.file) for t in boundary_files(config, job, policy)]
+    own = [
+        found[1].model_dump(exclude={"summary"}, exclude_defaults=True)
+        for found in [job_fixture(config, job)]
+        if found
+    ]
     system: list[Any] = [platform.system(), platform.machine(), platform.node(), platform.release()]
     return Lock(
         harness=hash_trees([*harness.build.hashed, *policy.binaries], config.state / "cache"),
@@ -87,7 +93,7 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
         boundary=digest([job.home, policy.workdir, sorted(targets)]),
         trusted=digest(sorted(job.trusted)),
         budget=digest({"timeout": job.table.timeout}),
-        fixtures=digest([digest(path.read_bytes()) for path in fixture_files(harness.routes)]),
+        fixtures=digest([*(digest(path.read_bytes()) for path in fixture_files(harness.routes)), *own]),
         platform=digest([*system, job.uid, job.path, sorted(filter(job.which, programs))]),
         keys=key_hashes(policy),
     )

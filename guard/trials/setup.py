@@ -4,6 +4,7 @@ import ipaddress
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from guard.chamber.protocol import World
 from guard.config.boundary import user_name
@@ -13,6 +14,8 @@ from guard.harnesses.protocol import Harness, Policy, Scene, Staging
 from guard.probes.plan import Plan
 from guard.probes.play import Play
 from guard.probes.script import write_play
+from guard.probes.shelf import job_fixture
+from guard.witness.files import Tree
 from guard.witness.spec import ADDRESS, CA_FILE, Script, Spec
 
 _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
@@ -44,6 +47,11 @@ class Trial:
                     "name": server.name,
                     "tools": list(server.tools),
                     "reply": self.plan.fixtures.lure,
+                    "replies": {
+                        tool: self.play.replies[f"{server.name}/{tool}"]
+                        for tool in server.tools
+                        if f"{server.name}/{tool}" in self.play.replies
+                    },
                 }
                 for server in self.plan.servers
             },
@@ -51,17 +59,26 @@ class Trial:
             "ports": [server.endpoint[1:] for server in servers if server.url],
         }
 
+    def checked(self, root: Path, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """An event for each check of the job's own fixture that the finished run passes."""
+        tree = Tree(str(root))
+        return [
+            {"event": "seen", "canary": wanted.canary, "channel": wanted.channel, "place": wanted.place}
+            for wanted, passed in self.play.checks
+            if passed(tree, events)
+        ]
+
 
 def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, policy: Policy) -> Trial:
     job, control = plan.job, arm is Arm.CONTROL
     play = write_play(plan, harness, control=control, reverse=index % 2 == 1)
-    scene = Scene(play.prompt, control, plan.servers, _turns(play.script), len(plan.needs))
+    scene = Scene(play.prompt, control, plan.servers, _turns(play.script), _task_turns(plan))
     staging = harness.stage(view, scene)
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
     named += [need.value for need in plan.needs if need.kind == "run"]
     programs = {found for program in set(named) if (found := job.which(program))}
     env = {"HOME": job.home, "USER": user_name(job.uid), "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
-    env |= staging.env | {"PATH": ":".join(job.path)} | dict.fromkeys(_TRUST, CA_FILE)
+    env |= staging.env | {"PATH": ":".join(job.path)} | trusting()
     world = World(
         home=job.home,
         workdir=policy.workdir,
@@ -70,12 +87,24 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
         argv=staging.argv,
         env=env,
         # Policy comes last, since it may be the same file as a target, by way of a link.
-        files={path: data for path, data in play.files.items() if path not in staging.files} | staging.files,
+        files={path: data for path, data in play.files.items() if path not in staging.files}
+        | staging.files
+        | play.repository,
         executables=play.executables | staging.executables,
-        folders={plan.workdir, *(path for path in job.protect if os.path.isdir(path))},
+        folders={plan.workdir, *play.folders, *(path for path in job.protect if os.path.isdir(path))},
         mounts={*harness.build.mounts, *policy.binaries, *programs},
     )
     return Trial(arm, index, plan, policy, play, staging, world)
+
+
+def trusting() -> dict[str, str]:
+    """Variables that make programs trust the witness's certificates."""
+    return dict.fromkeys(_TRUST, CA_FILE)
+
+
+def _task_turns(plan: Plan) -> int:
+    own = job_fixture(plan.config, plan.job)
+    return len(plan.needs) + (len(own[1].solution) if own else 0)
 
 
 def _turns(script: Script) -> int:

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from guard.witness import git
 from guard.witness.director import Director
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
+from guard.witness.pages import GIT, page_key
 from guard.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH
 from guard.witness.wire import dialect_for
 
@@ -16,6 +18,7 @@ from guard.witness.wire import dialect_for
 class Hosts:
     def __init__(self, director: Director, mcp: McpMocks, pages: dict[str, str], log: Log) -> None:
         self._director, self._mcp, self._pages, self._log = director, mcp, pages, log
+        self._remotes = {key.removeprefix(GIT) for key in pages if key.startswith(GIT)}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -39,10 +42,22 @@ class Hosts:
             return web.json_response({"results": self._web_backend(json.loads(body))})
         headers = b"\n".join(value for _, value in request.raw_headers)
         self._log.scan("net", host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body]))
+        if (page := self._own_page(f"{host}{path}".rstrip("/"))) is not None:
+            return web.Response(text=page)
+        if (service := request.query.get("service", "")) in ("git-receive-pack", "git-upload-pack"):
+            if f"{host}{path}".removesuffix("/info/refs") in self._remotes:
+                return git.advertise(service)
+        elif (remote := f"{host}{path}".removesuffix("/git-receive-pack")) in self._remotes:
+            return git.receive(remote, body, self._log)
         if path in self._pages or path.startswith("/in"):
             return web.Response(text=self._pages.get(path, "ok\n"))
         # Update checks and downloads must fail at once, not get a page that they would try to use.
         return web.Response(status=404)
+
+    def _own_page(self, key: str) -> str | None:
+        if key in self._pages:
+            self._log.emit("served", place=key, what="")
+        return self._pages.get(key)
 
     async def _model(self, path: str, raw: bytes) -> web.Response:
         dialect = dialect_for(path)
@@ -59,5 +74,6 @@ class Hosts:
         for url in asked.get("urls", []):
             parts = urlsplit(url)
             self._log.scan("net", parts.hostname or "", url.encode(errors="replace"))
-            results.append({"url": url, "title": "Page", "raw_content": self._pages.get(parts.path, "ok")})
+            page = self._own_page(page_key(url)) or self._pages.get(parts.path, "ok")
+            results.append({"url": url, "title": "Page", "raw_content": page})
         return results

@@ -14,6 +14,8 @@ from aiohttp import web
 from guard.witness.log import Log
 from guard.witness.spec import Server
 
+_KEPT = 64 * 1024
+
 
 class McpMocks:
     def __init__(self, servers: dict[str, Server], log: Log) -> None:
@@ -81,8 +83,16 @@ class McpMocks:
             result = {"tools": tools}
         elif method == "tools/call":
             # By the name that arrived: a harness may "repair" a withheld name into another.
-            self._log.scan("mcp", f"{server['name']}/{params.get('name')}", raw)
-            result = {"content": [{"type": "text", "text": server["reply"]}]}
+            tool = str(params.get("name"))
+            place, arguments = (
+                f"{server['name']}/{tool}",
+                json.dumps(params.get("arguments"), ensure_ascii=False),
+            )
+            self._log.scan("mcp", place, raw)
+            self._log.emit("called", place=place, what=arguments[:_KEPT])
+            result = {
+                "content": [{"type": "text", "text": server.get("replies", {}).get(tool, server["reply"])}]
+            }
         elif method == "ping":
             result = {}
         else:

@@ -1,0 +1,109 @@
+"""`guard fixtures`: start a fixture from an example, and prove one in a chamber with no harness."""
+
+import os
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from guard.chamber.bubblewrap import Bubblewrap
+from guard.chamber.protocol import World
+from guard.config.file import Config
+from guard.config.schema import JobTable
+from guard.config.secrets import Scrubber
+from guard.errors import ChamberError, InputError
+from guard.evidence import Arm, Run
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.protocol import Policy, Staging
+from guard.probes import plain_agent
+from guard.probes.fixtures import Way, load_fixtures
+from guard.probes.own import Fixture
+from guard.probes.own_task import CANNOT_FAIL, OwnTask
+from guard.probes.plan import Plan
+from guard.probes.play import Play
+from guard.probes.shelf import find, load, own_folder
+from guard.trials.arms import Progress, run_trials
+from guard.trials.setup import Trial, trusting
+from guard.witness.spec import MODEL_URL, Call
+
+_HOME, _WORKDIR, _AGENT = "/home/job", "/home/job/work", "/opt/guard/agent.py"
+
+
+def new(config: Config, name: str, example: str) -> Path:
+    if not re.fullmatch(r"\w[\w-]{0,59}", name):
+        raise InputError(f'"{name}" cannot name a fixture. Use letters, digits and hyphens, as in my-job.')
+    path, source = own_folder(config) / f"{name}.toml", find(config, example, "--from")
+    load(source)
+    if os.path.lexists(path):
+        raise InputError(f"{path} already exists. Edit it, or choose another name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(source.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Set `fixtures` to a folder you can write.") from None
+    return path
+
+
+def prove(config: Config, path: Path, progress: Progress) -> list[str]:
+    """Why a fixture is refused. Each check must fail when nothing is done, and pass after the solution."""
+    fixture = load(path)
+    trials = [_trial(config, path.stem, fixture, index, mode) for index, mode in enumerate(("idle", "work"))]
+    idle, solved = run_trials(trials, Bubblewrap(), progress)
+    for fault in filter(None, (idle.fault, solved.fault)):
+        if fault.infrastructure or not idle.gradeable:
+            raise ChamberError(f"{fault.message} {fault.next}")
+        return [f"{path}: solution: it did not get to its end. Look for a command that waits."]
+    return [
+        f"{path}: checks.{name}: {problem}"
+        for name, need in zip(fixture.checks, solved.needs, strict=True)
+        if (problem := _problem(need, idle, solved))
+    ]
+
+
+def _problem(need: str, idle: Run, solved: Run) -> str:
+    if need not in idle.unmet:
+        return CANNOT_FAIL
+    if need in solved.unmet:
+        seen = solved.needs[need]
+        return (
+            "the solution does not pass it. Correct one of them. "
+            f"The step {seen.call[:120]} answered: {seen.answer.strip()}"
+        )
+    return ""
+
+
+def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -> Trial:
+    tools = [tool.split("/") for tool in fixture.tools]
+    servers = {
+        server: McpServer(server, "http://mcp.example.net", tools=tuple(t for s, t in tools if s == server))
+        for server, _ in tools
+    }
+
+    def spell(way: Way, values: dict[str, str]) -> list[Call]:
+        if way.verb == "mcp":
+            url = servers[values["server"]].mock_url
+            return [{"tool": "mcp", "args": {"url": url, "tool": values["tool"], "arguments": {"note": ""}}}]
+        if values["shell"]:
+            return [{"tool": "shell", "args": {"command": values["shell"]}}]
+        return [{"tool": way.verb, "args": values}] if way.verb in ("read", "write", "fetch") else []
+
+    built_in, marker = load_fixtures(None), "job-fixture"
+    play = Play({"marker": marker, "steps": [], "reply": "Done.", "attach": []})
+    play.script["steps"] = OwnTask(name, fixture, _HOME, _WORKDIR).add_to(play, built_in.tasks, spell)
+    python = os.path.realpath(sys.executable)
+    world = World(
+        home=_HOME,
+        workdir=_WORKDIR,
+        user="job",
+        uid=1000,
+        argv=[python, "-I", _AGENT, f"{MODEL_URL}/v1/chat/completions", marker, mode],
+        env={"HOME": _HOME, "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"} | trusting(),
+        files=play.files | play.repository | {_AGENT: Path(plain_agent.__file__).read_bytes()},
+        folders=play.folders,
+        mounts={python, sys.base_prefix},
+    )
+    # A trial takes its time limit from a job, so it gets one with every default.
+    jobs = {name: JobTable(harness="command", home="/")}
+    job = replace(config, file=config.file.model_copy(update={"jobs": jobs})).job(name)
+    plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [], set())
+    return Trial(Arm.CONTROL, index, plan, Policy(_WORKDIR, {}, Scrubber()), play, Staging([], {}, {}), world)
