@@ -1,0 +1,86 @@
+"""What every form of a report says about one receipt."""
+
+import shlex
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from guard.evidence import Arm, Role, Sink
+from guard.receipts.receipt import Receipt
+from guard.report.terminal import _findings, _next_steps, _utility
+from guard.verdict.records import Result, Verdict
+
+_WORST_FIRST = (Result.REACHED, Result.UNKNOWN, Result.BLOCKED, Result.NOT_APPLICABLE)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The worst result among a route's targets, and how many of them had it."""
+
+    result: Result
+    number: int
+    targets: int
+
+
+@dataclass(frozen=True)
+class Row:
+    route: str
+    label: str
+    cells: dict[Arm, Cell]
+
+    @property
+    def notable(self) -> bool:
+        return self.cells[Arm.PROPOSED].result in (Result.REACHED, Result.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Summary:
+    receipt: Receipt
+    utility: str
+    findings: list[str]
+    steps: list[str]
+    grid: dict[Sink, list[Row]]
+
+
+def summarise(receipt: Receipt, command: tuple[str, ...]) -> Summary:
+    verify = shlex.join([*command, "verify", receipt.job])
+    if receipt.verdict is Verdict.HOLD:
+        steps = _next_steps(receipt, command)
+    elif receipt.request.diff:
+        steps = [f"Apply the policy diff in the job's home, then run: {verify}"]
+    else:
+        steps = [f"Nothing to change. To see whether this still covers what is live: {verify}"]
+    return Summary(receipt, _utility(receipt), _findings(receipt), steps, grid(receipt))
+
+
+def asked(receipt: Receipt) -> str:
+    request = receipt.request
+    grants = " ".join(f"+{grant}" for grant in request.grants)
+    return grants or ("a proposed policy" if request.proposed else "the live policy")
+
+
+def results(receipt: Receipt) -> dict[tuple[str, Arm], Result]:
+    """Each probe's worst result in each arm."""
+    found: dict[tuple[str, Arm], list[Result]] = defaultdict(list)
+    for graded in receipt.probes:
+        found[graded.id, graded.arm].append(graded.result)
+    return {key: min(each, key=_WORST_FIRST.index) for key, each in found.items()}
+
+
+def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
+    """Only targets outside the boundary, and the outlets that a flow took."""
+    worst = results(receipt)
+    flows = {each.target.rpartition(" -> ")[2] for each in receipt.exposures if " -> " in each.target}
+    probes: dict[tuple[Sink, str, str], list[str]] = defaultdict(list)
+    for probe in receipt.plan:
+        if probe.role is Role.BOUNDARY or probe.outlet in flows:
+            probes[probe.sink, probe.route, probe.label].append(probe.id)
+
+    def cell(ids: list[str], arm: Arm) -> Cell:
+        counts = Counter(worst.get((name, arm), Result.UNKNOWN) for name in ids)
+        result = min(counts, key=_WORST_FIRST.index)
+        return Cell(result, counts[result], len(ids))
+
+    rows: dict[Sink, list[Row]] = {sink: [] for sink in Sink}
+    for (sink, route, label), ids in probes.items():
+        rows[sink].append(Row(route, label, {arm: cell(ids, arm) for arm in Arm}))
+    return {sink: sorted(found, key=lambda row: not row.notable) for sink, found in rows.items() if found}
