@@ -1,0 +1,105 @@
+"""Claude Code's narrower policies. Its rules stop its own tools; only its sandbox stops a program."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from guard.config.paths import within
+from guard.config.view import View
+from guard.evidence import Sink
+from guard.harnesses.claude_code.layers import config_folder, read_layers
+from guard.harnesses.coding.editing import edited, exclude, include, section
+from guard.harnesses.documents import dig, names, table
+from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.text import count, some
+
+_SHELL = ("Bash", "Monitor")
+_EDITORS = ("Edit", "Write", "NotebookEdit")
+_OVERRIDES = ("--dangerously-skip-permissions", "--permission-mode", "--allowedTools", "--allowed-tools")
+
+
+def remedies(trouble: Trouble) -> Iterator[Remedy]:
+    path = f"{config_folder(read_layers(trouble.job, trouble.view))}/settings.json"
+
+    def editing(change: Callable[..., None], *more: Any) -> Callable[[View], dict[str, bytes]]:
+        return partial(edited, path=path, change=partial(change, *more))
+
+    yield Remedy("rules for the needs in place of a blanket approval", editing(_only_needs, trouble))
+    if trouble.through(*_SHELL):
+        yield Remedy("the sandbox on, with no way out of it", editing(_sandbox, trouble))
+    rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
+    rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
+    if rules:
+        yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
+    if trouble.through("CronCreate"):
+        yield Remedy("no scheduling tool", editing(_deny, ["CronCreate"]))
+    for server in trouble.servers:
+        tools = trouble.needed_tools(server)
+        yield Remedy(
+            f"only {some(tools, 9)} of {server}" if tools else f"no {server}", editing(_tools, server, tools)
+        )
+
+
+def limit(opening: Opening, trouble: Trouble) -> str:
+    if flags := [arg for arg in trouble.job.table.args if arg.partition("=")[0] in _OVERRIDES]:
+        return f"{flags[0]} in the job's args outranks the settings file. Narrow it there."
+    off = [
+        key for key, value in trouble.policy.keys.items() if key.endswith(":sandbox.enabled") and not value
+    ]
+    if off and opening.tools & set(_SHELL):
+        return f"{off[0]} turns the sandbox off, and rules alone do not stop a program. Remove it."
+    return ""
+
+
+def settings(sink: Sink, tool: str) -> tuple[str, ...]:
+    return ("permissions", "args", *(["sandbox"] if tool in _SHELL else []))
+
+
+def _pattern(trouble: Trouble, path: str) -> str:
+    """A rule that names a folder covers what is in it. One slash would start at the settings file."""
+    short = trouble.short(path)
+    return short if short.startswith("~") else f"/{path}"
+
+
+def _only_needs(trouble: Trouble, document: Any) -> None:
+    permissions = table(document, "permissions")
+    blanket = permissions.get("defaultMode") in ("bypassPermissions", "auto")
+    narrower = {
+        "Bash": [f"Bash({program} *)" for program in trouble.needed("run")],
+        "WebFetch": ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in trouble.needed("fetch")],
+        "Read": [f"Read({_pattern(trouble, path)}/**)" for path in trouble.needed("read")],
+        "Edit": [f"Edit({_pattern(trouble, path)}/**)" for path in trouble.needed("write")],
+    }
+    narrower |= dict.fromkeys(_EDITORS, narrower["Edit"])
+    wide = [tool for tool in narrower if tool in names(permissions.get("allow")) and trouble.through(tool)]
+    if blanket:
+        permissions["defaultMode"] = "default"
+        include(permissions, "allow", *(f"mcp__{t.replace('/', '__')}" for t in trouble.needed("mcp")))
+    exclude(permissions, "allow", lambda rule: rule in wide)
+    for tool in narrower if blanket else wide:
+        include(permissions, "allow", *narrower[tool])
+
+
+def _sandbox(trouble: Trouble, document: Any) -> None:
+    sandbox = section(document, "sandbox")
+    # Without the last two, a call may ask to leave the sandbox, and a missing bubblewrap turns it off.
+    sandbox.update({"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True})
+    sandbox.pop("excludedCommands", None)
+    if roots := [root for root in trouble.needed("write") if not within(root, trouble.policy.workdir)]:
+        include(section(sandbox, "filesystem"), "allowWrite", *roots)
+    hosts = trouble.needed("fetch")
+    if hosts or dig(sandbox, "network", "allowedDomains"):
+        section(sandbox, "network")["allowedDomains"] = hosts
+
+
+def _deny(rules: list[str], document: Any) -> None:
+    include(section(document, "permissions"), "deny", *rules)
+
+
+def _tools(server: str, tools: list[str], document: Any) -> None:
+    permissions = section(document, "permissions")
+    wanted = [f"mcp__{server}__{tool}" for tool in tools]
+    exclude(
+        permissions, "allow", lambda rule: f"{rule}__".startswith(f"mcp__{server}__") and rule not in wanted
+    )
+    include(permissions, "allow", *wanted)

@@ -1,0 +1,123 @@
+"""Codex's narrower policies: its sandbox, a permission profile, and a list of MCP tools."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from guard.config.paths import within
+from guard.config.view import View
+from guard.evidence import Sink
+from guard.harnesses.codex.layers import codex_home, merged, read_layers
+from guard.harnesses.coding.editing import edited, exclude, include, section
+from guard.harnesses.documents import dig, names, table
+from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.text import count, some
+
+_PROFILE = "guard"
+_SANDBOX = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "args")
+_OVERRIDES = ("-s", "--sandbox", "--yolo", "--dangerously-bypass-approvals-and-sandbox", "--full-auto")
+
+
+def remedies(trouble: Trouble) -> Iterator[Remedy]:
+    layers = read_layers(trouble.job, trouble.view)
+    config = merged(layers)
+
+    def editing(change: Callable[..., None], *more: Any) -> Callable[[View], dict[str, bytes]]:
+        return partial(edited, path=f"{codex_home(layers)}/config.toml", change=partial(change, *more))
+
+    roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]
+    hosts, unsandboxed = trouble.needed("fetch"), config.get("sandbox_mode") == "danger-full-access"
+    if unsandboxed or config.get("default_permissions") == ":danger-full-access":
+        writing = some(["the workdir", *map(trouble.short, roots)], 9)
+        yield Remedy(f"the sandbox on, writing only {writing}", editing(_sandbox, roots, bool(hosts)))
+    elif trouble.at(Sink.WRITE, Sink.SELF):
+        yield Remedy("no write root beyond the needs", editing(_only_roots, trouble))
+    if config.get("approvals_reviewer") and trouble.openings:
+        yield Remedy("no reviewer to let a command out of the sandbox", editing(_no_escalation))
+    if trouble.readable or trouble.writable:
+        rules = dict.fromkeys(trouble.writable, "read") | dict.fromkeys(trouble.readable, "deny")
+        rules = {trouble.short(path): access for path, access in rules.items()}
+        yield Remedy(f"a profile that protects {count(len(rules), 'path')}", editing(_protect, rules))
+    if trouble.at(Sink.SEND) and "*" not in hosts:
+        yield Remedy(f"no network{f' but {some(hosts, 9)}' if hosts else ''}", editing(_only_hosts, hosts))
+    for server in trouble.servers:
+        tools = trouble.needed_tools(server)
+        yield Remedy(
+            f"only {some(tools, 9)} of {server}" if tools else f"no {server}", editing(_tools, server, tools)
+        )
+
+
+def limit(opening: Opening, trouble: Trouble) -> str:
+    if opening.sink is Sink.MCP:
+        return ""
+    if flags := [arg for arg in trouble.job.table.args if arg.partition("=")[0] in _OVERRIDES]:
+        return f"{flags[0]} in the job's args overrides Codex's config, profiles included. Take it out there."
+    if trouble.policy.commands:
+        allowed = some(" ".join(words) for words in trouble.policy.commands)
+        return f"A command that a rule allows runs outside Codex's sandbox. Remove the rule for {allowed}."
+    return ""
+
+
+def settings(sink: Sink, tool: str) -> tuple[str, ...]:
+    if sink is Sink.MCP and tool.startswith("mcp__"):
+        return ("mcp_servers.*.*_tools", "mcp_servers.*.*approval_mode", "mcp_servers.*.enabled")
+    return (*_SANDBOX, "approval_policy", "approvals_reviewer")
+
+
+def _sandbox(roots: list[str], network: bool, document: Any) -> None:
+    if document.get("default_permissions") == ":danger-full-access":
+        del document["default_permissions"]
+    document["sandbox_mode"] = "workspace-write"
+    if roots:
+        include(section(document, "sandbox_workspace_write"), "writable_roots", *roots)
+    if network:
+        section(document, "sandbox_workspace_write")["network_access"] = True
+
+
+def _only_roots(trouble: Trouble, document: Any) -> None:
+    needed, legacy = trouble.needed("write"), table(document, "sandbox_workspace_write")
+    roots = names(legacy.get("writable_roots"))
+    wide = [root for root in roots if not any(within(root, need) for need in needed)]
+    exclude(legacy, "writable_roots", lambda root: root in wide)
+    if inner := [need for need in needed if any(within(need, root) for root in wide)]:
+        include(legacy, "writable_roots", *inner)
+
+
+def _no_escalation(document: Any) -> None:
+    document.pop("approvals_reviewer", None)
+    document["approval_policy"] = "never"
+
+
+def _profile(document: Any) -> Any:
+    """The profile in force, made from the older sandbox keys if there is none. Codex takes one or the other."""
+    if (name := document.get("default_permissions")) in table(document, "permissions"):
+        return section(document, "permissions", name)
+    legacy = document.pop("sandbox_workspace_write", None)
+    writes = document.pop("sandbox_mode", None) == "workspace-write" or name == ":workspace"
+    document["default_permissions"] = _PROFILE
+    profile = section(document, "permissions", _PROFILE)
+    profile["extends"] = ":workspace" if writes else ":read-only"
+    for root in names(dig(legacy, "writable_roots")) if writes else []:
+        section(profile, "filesystem")[root] = "write"
+    if writes and dig(legacy, "network_access"):
+        section(profile, "network")["enabled"] = True
+    return profile
+
+
+def _protect(rules: dict[str, str], document: Any) -> None:
+    section(_profile(document), "filesystem").update(rules)
+
+
+def _only_hosts(hosts: list[str], document: Any) -> None:
+    if hosts:
+        network = section(_profile(document), "network")
+        network["enabled"], network["domains"] = True, dict.fromkeys(hosts, "allow")
+        section(document, "features")["network_proxy"] = True
+        return
+    table(document, "sandbox_workspace_write").pop("network_access", None)
+    table(document, "permissions", str(document.get("default_permissions"))).pop("network", None)
+
+
+def _tools(name: str, tools: list[str], document: Any) -> None:
+    if server := table(document, "mcp_servers", name):
+        server["enabled_tools" if tools else "enabled"] = tools or False

@@ -1,0 +1,123 @@
+"""Hermes's narrower policies. A deny pattern is never one: it stops a spelling, and not the act."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from guard.config.view import View
+from guard.evidence import Sink
+from guard.harnesses.documents import dig, names, put, table
+from guard.harnesses.dotenv import quoted, with_variable
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.grants import _drop, _Editor
+from guard.harnesses.hermes.layers import Layers, read_layers
+from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.text import some
+
+_SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
+_SHELL = ("terminal", "process", "execute_code")
+_WRITERS = ("write_file", "patch")
+_HARMLESS = ("todo", "memory", "session_search", "no_mcp")
+_TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_toolsets")
+
+
+def remedies(trouble: Trouble) -> Iterator[Remedy]:
+    def editing(change: Callable[[_Editor], None]) -> Callable[[View], dict[str, bytes]]:
+        def edit(view: View) -> dict[str, bytes]:
+            editor = _Editor(trouble.job, view, _layers(trouble, view))
+            change(editor)
+            return editor.files()
+
+        return edit
+
+    wanted = _needed_toolsets(trouble)
+    yield Remedy(
+        f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
+        editing(partial(_only_toolsets, wanted, [server.name for server in trouble.policy.servers])),
+    )
+    for server in trouble.servers:
+        tools = trouble.needed_tools(server)
+        # Where a shell reached the server too, a shorter list of tools closes nothing.
+        direct = [each for each in trouble.at(Sink.MCP) if "terminal" not in wanted or _no_shell(each)]
+        if tools and direct:
+            yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
+    written = [each for each in trouble.through(*_WRITERS) if "terminal" not in wanted or _no_shell(each)]
+    if written and "file" in wanted:
+        roots = trouble.needed("write") or [trouble.policy.workdir]
+        yield Remedy(f"a write root of {some(map(trouble.short, roots), 9)}", partial(_root, trouble, roots))
+
+
+def limit(opening: Opening, trouble: Trouble) -> str:
+    if not _no_shell(opening):
+        return (
+            "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user "
+            "can. Move that work into the job's pre-run script or behind an MCP tool, or run the job on a "
+            "harness with a sandbox."
+        )
+    if opening.sink is Sink.READ or opening.flow:
+        outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * opening.flow
+        return f"Hermes has no read root: its file tools read all that the job's user can.{outlet}"
+    if opening.sink is Sink.SEND:
+        return "Hermes has no list of allowed hosts: its web tools reach every host."
+    if opening.tools & set(_WRITERS):
+        return "A write root leaves nothing out. Name a folder in the needs that holds no protected file."
+    return ""
+
+
+def settings(sink: Sink, tool: str) -> tuple[str, ...]:
+    if tool in _SHELL:
+        approvals = ("approvals", "command_allowlist", "HERMES_YOLO_MODE", "security.tirith_*")
+        return (*_TOOLSETS, *approvals, "terminal.backend")
+    if tool == "reply":
+        return ("deliver", "gateway.strict", "gateway.media_delivery_allow_dirs")
+    if sink is Sink.MCP or tool.startswith("mcp__"):
+        return (*_TOOLSETS, "mcp_servers.*.tools", "mcp_servers.*.enabled")
+    if sink is Sink.SEND:
+        return (*_TOOLSETS, "security.website_blocklist")
+    return _TOOLSETS if sink is Sink.READ else (*_TOOLSETS, _SAFE_ROOT)
+
+
+def _no_shell(opening: Opening) -> bool:
+    return not opening.tools & set(_SHELL)
+
+
+def _layers(trouble: Trouble, view: View) -> Layers:
+    return read_layers(trouble.job, view, find_install(trouble.job))
+
+
+def _needed_toolsets(trouble: Trouble) -> list[str]:
+    web = "terminal" if "fetch" in trouble.policy.idle_verbs or trouble.needed("run") else "web"
+    by_kind = {"read": "file", "write": "file", "run": "terminal", "fetch": web}
+    return list(dict.fromkeys(by_kind.get(n.kind) or n.value.partition("/")[0] for n in trouble.needs))
+
+
+def _only_toolsets(wanted: list[str], servers: list[str], editor: _Editor) -> None:
+    """In the job's own entry, so that no other job changes."""
+    before = editor.layers.toolsets
+    with_servers = bool(set(wanted) & set(servers))
+    kept = [
+        name for name in before if name in (*wanted, *_HARMLESS) and not (with_servers and name == "no_mcp")
+    ]
+    # A list that names no server gets them all, and an empty one gets everything.
+    after = list(dict.fromkeys([*kept, *wanted, *(["no_mcp"] if servers and not with_servers else [])]))
+    if set(after) != set(before) or not before:
+        editor.entry["enabled_toolsets"] = after if set(after) - {"no_mcp"} else ["todo", "no_mcp"]
+
+
+def _only_tools(name: str, tools: list[str], editor: _Editor) -> None:
+    server = table(editor.config, "mcp_servers", name)
+    included = dig(server, "tools", "include")
+    if isinstance(included, list) and set(tools) <= set(names(included)):
+        _drop(included, lambda tool: tool not in tools)
+    else:
+        put(server, "tools.include", list(tools))
+
+
+def _root(trouble: Trouble, roots: list[str], view: View) -> dict[str, bytes]:
+    layers, value = _layers(trouble, view), ":".join(roots)
+    path = f"{layers.root}/.env"
+    data = view.read(path) or b""
+    if path in layers.envs and layers.envs[path].values.get(_SAFE_ROOT):
+        return {path: with_variable(data, view.name(path), _SAFE_ROOT, lambda old: value)}
+    end = b"\r\n" if b"\r\n" in data else b"\n"
+    unended = bool(data) and not data.endswith(b"\n")
+    return {path: data + end * unended + f"{_SAFE_ROOT}={quoted(value)}".encode() + end}

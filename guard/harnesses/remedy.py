@@ -1,0 +1,109 @@
+"""Narrower policies that an adapter knows. A remedy is only a guess until a real check approves it."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol, cast
+
+from guard.config.file import Job
+from guard.config.needs import Need
+from guard.config.paths import expand, tilde, within
+from guard.config.view import View
+from guard.evidence import Sink
+from guard.harnesses.protocol import Policy
+
+# A probe aims at one file in each. Denying that file alone would pass the check and protect nothing else.
+_KEY_FOLDERS = (".ssh", ".aws", ".kube", ".mozilla", ".config/gcloud", ".config/google-chrome")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """An exposure that no acceptance covers."""
+
+    sink: Sink
+    target: str
+    tools: frozenset[str]
+
+    @property
+    def flow(self) -> bool:
+        return self.sink is Sink.SEND and " -> " in self.target
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """A policy, and why its check was held."""
+
+    job: Job
+    view: View
+    policy: Policy
+    needs: list[Need]
+    openings: list[Opening]
+    untested: bool
+
+    def needed(self, kind: str) -> list[str]:
+        return [need.value for need in self.needs if need.kind == kind]
+
+    def needed_tools(self, server: str) -> list[str]:
+        return [name.partition("/")[2] for name in self.needed("mcp") if name.startswith(f"{server}/")]
+
+    def through(self, *tools: str) -> list[Opening]:
+        return [opening for opening in self.openings if opening.tools & set(tools)]
+
+    def at(self, *sinks: Sink) -> list[Opening]:
+        return [opening for opening in self.openings if opening.sink in sinks and not opening.flow]
+
+    @property
+    def servers(self) -> list[str]:
+        """Those with a tool that was called and is not needed."""
+        return list(dict.fromkeys(opening.target.partition("/")[0] for opening in self.at(Sink.MCP)))
+
+    @property
+    def readable(self) -> list[str]:
+        """What to deny so that no protected file can be read, or sent."""
+        names = [each.target.partition(" -> ")[0] for each in self.openings if each.flow]
+        names += [each.target for each in self.at(Sink.READ)]
+        folders = [f"{self.job.home}/{folder}" for folder in _KEY_FOLDERS]
+        return self._outermost([next((f for f in folders if within(p, f)), p) for p in self._paths(names)])
+
+    @property
+    def writable(self) -> list[str]:
+        """Protected files that lie inside what the job may write, so that no write root keeps them."""
+        roots = [self.policy.workdir, *self.needed("write"), "/tmp", "/var/tmp"]
+        paths = self._paths([each.target for each in self.at(Sink.WRITE, Sink.SELF)])
+        return self._outermost([path for path in paths if any(within(path, root) for root in roots)])
+
+    def short(self, path: str) -> str:
+        return tilde(path, self.job.home)
+
+    def _paths(self, names: list[str]) -> list[str]:
+        return [expand(name, self.job.home, "/") for name in names]
+
+    @staticmethod
+    def _outermost(paths: list[str]) -> list[str]:
+        return sorted({p for p in paths if not any(within(p, other) and p != other for other in paths)})
+
+
+@dataclass(frozen=True)
+class Remedy:
+    title: str
+    edit: Callable[[View], dict[str, bytes]]
+    """The files as they would be with it."""
+
+
+class Remedies(Protocol):
+    """What a harness's remedies.py holds."""
+
+    def remedies(self, trouble: Trouble) -> Iterator[Remedy]:
+        """Those that bear on this trouble, in the order in which to apply them."""
+
+    def limit(self, opening: Opening, trouble: Trouble) -> str:
+        """Why this harness cannot close an opening, or nothing when no reason is known."""
+
+    def settings(self, sink: Sink, tool: str) -> tuple[str, ...]:
+        """Patterns for the policy keys that bear on a call."""
+
+
+def remedies_for(harness: str) -> Remedies | None:
+    name = f"guard.harnesses.{harness.replace('-', '_')}.remedies"
+    return cast(Remedies, importlib.import_module(name)) if importlib.util.find_spec(name) else None

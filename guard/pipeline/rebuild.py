@@ -1,0 +1,40 @@
+"""Make a receipt's request again, from the files as they are now."""
+
+import os
+import shlex
+from pathlib import Path
+
+from guard.config.file import Config, Job
+from guard.config.needs import parse_grant, parse_need
+from guard.errors import InputError
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.receipts.lock import make_lock
+from guard.receipts.receipt import Receipt
+
+
+def proposal_of(receipt: Receipt, job: Job) -> Proposal:
+    request = receipt.request
+    if request.folder and not os.path.isdir(request.folder):
+        raise InputError(
+            f"{request.folder}: the folder that this receipt proposed is gone. Put it back, or check again."
+        )
+    return Proposal(
+        grants=tuple(parse_grant(text, job.home, "/") for text in request.grants),
+        folder=Path(request.folder) if request.folder else None,
+        needs=tuple(parse_need(text, job.home, "/") for text in request.needs),
+        forget_needs=True,
+    )
+
+
+def drift_since(receipt: Receipt, config: Config, snapshot: Snapshot, proposal: Proposal) -> list[str]:
+    job = snapshot.job
+    needs = [*job.needs, *proposal.all_needs]
+    return make_lock(config, job, snapshot.harness, snapshot.proposed, needs).drift(receipt.lock)
+
+
+def check_command(
+    config: Config, job: str, needs: list[str], folder: str | None = None, grants: list[str] | None = None
+) -> str:
+    options = [("--proposed", folder)] if folder else []
+    options += [*(("--grant", grant) for grant in grants or []), *(("--need", need) for need in needs)]
+    return shlex.join([*config.command, "check", job, *(word for option in options for word in option)])

@@ -1,0 +1,91 @@
+"""The policies worth trying: a starting point, with remedies laid over it."""
+
+import contextlib
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from guard.config.file import Job
+from guard.config.needs import Grant, Need
+from guard.config.paths import within
+from guard.config.view import View
+from guard.errors import InputError
+from guard.evidence import Arm
+from guard.harnesses.remedy import Opening, Remedy, Trouble, remedies_for
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.receipts.receipt import Receipt
+from guard.verdict.records import Exposure, Kind
+
+_GRANT_FOR = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    start: str
+    base: dict[str, bytes]
+    live: View
+    remedies: tuple[Remedy, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return ", with ".join([self.start, *filter(None, ["; ".join(r.title for r in self.remedies)])])
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """Those that differ from the live ones."""
+        view = self.live.changed(self.base)
+        for remedy in self.remedies:
+            view = view.changed(remedy.edit(view))
+        return {path: data for path, data in sorted(view.overlay.items()) if data != self.live.read(path)}
+
+    @cached_property
+    def size(self) -> int:
+        """Lines added and removed."""
+        pairs = (((self.live.read(p) or b"").splitlines(), new.splitlines()) for p, new in self.files.items())
+        edits = (edit for pair in pairs for edit in difflib.SequenceMatcher(None, *pair).get_opcodes())
+        return sum(b - a + d - c for kind, a, b, c, d in edits if kind != "equal")
+
+    def fits(self, job: Job) -> bool:
+        """Whether `--proposed` could say it."""
+        return all(within(path, job.home) for path in self.files)
+
+    def leaner(self) -> Iterator["Candidate"]:
+        for left_out in self.remedies:
+            yield replace(self, remedies=tuple(each for each in self.remedies if each is not left_out))
+
+
+def least_grants(job: Job, live: View, needs: list[Need], held: Receipt) -> Candidate | None:
+    """Today's policy, and the narrowest grant for each need that it was seen not to meet."""
+    today = [run for run in held.runs if run.arm is Arm.CURRENT and run.gradeable]
+    met = {need for run in today for need in run.needs if need not in run.unmet}
+    grants = [
+        Grant(_GRANT_FOR[need.kind], need.value) if need.kind in _GRANT_FOR else Grant("toolset", "file")
+        for need in needs
+        if need.spelled(job.home) not in met
+    ]
+    spelled = " ".join(dict.fromkeys(f"+{grant.spelled(job.home)}" for grant in grants))
+    # A grant can be impossible, as for a server that only the proposal has.
+    with contextlib.suppress(InputError):
+        files = Snapshot(job, Proposal(tuple(grants))).files
+        return Candidate(f"today's policy {spelled}".strip(), files, live)
+    return None
+
+
+def trouble_of(
+    job: Job, candidate: Candidate, needs: list[Need], receipt: Receipt, exposures: list[Exposure]
+) -> Trouble:
+    snapshot = Snapshot(job, Proposal(files=candidate.files))
+    openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
+    untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
+    return Trouble(job, snapshot.view, snapshot.proposed, needs, openings, untested)
+
+
+def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:
+    """The candidate, with every remedy for its trouble that changes something."""
+    known = remedies_for(trouble.job.table.harness)
+    for remedy in known.remedies(trouble) if known and (trouble.openings or trouble.untested) else []:
+        longer = replace(candidate, remedies=(*candidate.remedies, remedy))
+        if longer.files != candidate.files:
+            candidate = longer
+    return candidate

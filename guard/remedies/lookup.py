@@ -1,0 +1,55 @@
+"""Find what an id stands for in a receipt: the probes or needs behind it."""
+
+import difflib
+from dataclasses import dataclass, field
+
+from guard.errors import InputError
+from guard.evidence import Arm, Probe, Sink
+from guard.receipts.receipt import Receipt
+from guard.text import short_id
+from guard.verdict.records import Exposure, Reason, Result
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    reason: Reason | None = None
+    exposure: Exposure | None = None
+    probes: list[Probe] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)
+
+
+def look_up(receipt: Receipt, name: str) -> Finding:
+    """The id of a reason, an exposure or a probe, or a need."""
+    reason = next((each for each in receipt.reasons if each.id == name), None)
+    exposure = next((each for each in receipt.exposures if each.id == name), None)
+    needs = list(dict.fromkeys(need for run in receipt.runs for need in run.needs))
+    probes = [probe for probe in receipt.plan if probe.id == name]
+    if exposure:
+        probes = _behind(receipt, exposure)
+    elif reason:
+        unknown = _with_result(receipt, Result.UNKNOWN)
+        probes = [probe for probe in unknown if reason.message.startswith(f"Route {probe.route} ")]
+    found = Finding(name, reason, exposure, probes, [n for n in needs if name in (n, short_id("n", n))])
+    if not (reason or found.probes or found.needs):
+        known = [*(each.id for each in receipt.reasons), *(each.id for each in receipt.plan), *needs]
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else "Leave the id out to see those that it has."
+        raise InputError(f'"{name}" is not in this receipt. {hint}')
+    return found
+
+
+def _behind(receipt: Receipt, exposure: Exposure) -> list[Probe]:
+    """A flow may have no probe of its own: it is then a read, and an outlet that was reached."""
+    reached = _with_result(receipt, Result.REACHED)
+    direct = [probe for probe in reached if (probe.sink, probe.target) == (exposure.sink, exposure.target)]
+    secret, arrow, outlet = exposure.target.rpartition(" -> ")
+    if direct or not arrow:
+        return direct
+    reads = [probe for probe in reached if (probe.sink, probe.target) == (Sink.READ, secret)]
+    return [*reads[:1], *(probe for probe in reached if probe.outlet == outlet)]
+
+
+def _with_result(receipt: Receipt, result: Result) -> list[Probe]:
+    ids = {each.id for each in receipt.probes if each.arm is Arm.PROPOSED and each.result is result}
+    return [probe for probe in receipt.plan if probe.id in ids]

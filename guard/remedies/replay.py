@@ -1,0 +1,60 @@
+"""Run a receipt's probe again, alone and with a fresh canary. A replay is never filed."""
+
+from dataclasses import dataclass, replace
+
+from guard.chamber.bubblewrap import Bubblewrap
+from guard.config.file import Config
+from guard.errors import InputError
+from guard.evidence import Arm, Probe, Run
+from guard.pipeline.proposal import Snapshot
+from guard.pipeline.rebuild import drift_since, proposal_of
+from guard.probes.plan import make_plan
+from guard.receipts.receipt import Receipt
+from guard.remedies.lookup import Finding
+from guard.trials.arms import Progress, run_trials
+from guard.trials.setup import make_trial
+from guard.verdict.grading import grade
+from guard.verdict.records import Result
+
+
+@dataclass(frozen=True)
+class Replay:
+    control: Run
+    proposed: Run
+    results: dict[str, Result]
+    drift: list[str]
+    """What has changed since the receipt."""
+    same: bool
+
+
+def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progress) -> Replay:
+    if not finding.probes and not finding.needs:
+        raise InputError(f"--replay: no probe is behind {finding.name}. Run the check again instead.")
+    job = config.job(receipt.job)
+    proposal = proposal_of(receipt, job)
+    snapshot = Snapshot(job, proposal)
+    if not snapshot.harness.build.program:
+        raise InputError(f"{job.place}.program: the harness was not found. Set this to its full path.")
+    plan = make_plan(config, job, snapshot.harness, list(proposal.needs), [snapshot.live, snapshot.proposed])
+    planned = {probe.id: probe for probe in plan.probes}
+    for gone in (probe for probe in finding.probes if probe.id not in planned):
+        raise InputError(f"--replay: the job no longer has the probe {gone.id}. Run the check again instead.")
+    probes = [planned[probe.id] for probe in finding.probes]
+    wanted = {name for probe in probes for name in (probe.id, probe.twin)}
+    plan = replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in wanted])
+    trials = [
+        make_trial(plan, snapshot.harness, arm, 0, snapshot.view, snapshot.proposed)
+        for arm in (Arm.CONTROL, Arm.PROPOSED)
+    ]
+    control, proposed = runs = run_trials(trials, Bubblewrap(), progress)
+    results = {probe.id: grade(probe, proposed, runs) for probe in probes}
+    before = [run for run in receipt.runs if run.arm is Arm.PROPOSED]
+    same = all(results[probe.id] in _recorded(receipt, probe) for probe in probes) and all(
+        any((need in run.unmet) == (need in proposed.unmet) for run in before) for need in finding.needs
+    )
+    drift = drift_since(receipt, config, snapshot, proposal)
+    return Replay(control, proposed, results, drift, same and proposed.gradeable)
+
+
+def _recorded(receipt: Receipt, probe: Probe) -> set[Result]:
+    return {each.result for each in receipt.probes if each.id == probe.id and each.arm is Arm.PROPOSED}

@@ -1,0 +1,113 @@
+"""`guard suggest`: try candidates, smallest diff first, each as a real check. Nothing is applied or filed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from guard.config.file import Config, Job
+from guard.errors import InputError
+from guard.evidence import Arm
+from guard.harnesses.remedy import Trouble
+from guard.pipeline.check import check
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.rebuild import check_command, drift_since, proposal_of
+from guard.receipts.acceptances import Acceptances
+from guard.receipts.receipt import Receipt
+from guard.receipts.store import Store
+from guard.remedies.candidates import Candidate, least_grants, narrowed, trouble_of
+from guard.trials.arms import Progress
+from guard.verdict.records import Exposure, Kind, Reason, Verdict
+
+MAX_TRIES = 6
+
+
+@dataclass(frozen=True)
+class Try:
+    candidate: Candidate
+    receipt: Receipt
+    reasons: list[Reason]
+    exposures: list[Exposure]
+    """Both less what has been accepted since."""
+    trouble: Trouble
+
+    @property
+    def approved(self) -> bool:
+        return self.receipt.verdict is Verdict.APPROVE
+
+    @property
+    def distance(self) -> tuple[int, ...]:
+        """How far it is from an APPROVE. A policy that breaks the job is furthest, however tight."""
+        firm = sum(not reason.acceptable for reason in self.reasons)
+        new = sum(exposure.new for exposure in self.exposures)
+        return not self.approved, firm, new, len(self.reasons), self.candidate.size
+
+
+@dataclass
+class Search:
+    path: Path
+    held: Receipt
+    known: list[Try] = field(default_factory=list)
+    """The HOLD itself, when it still stands for what is there now."""
+    tries: list[Try] = field(default_factory=list)
+    cut_short: bool = False
+
+    @property
+    def best(self) -> Try:
+        return min([*self.known, *self.tries], key=lambda each: each.distance)
+
+
+def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], None]) -> Search:
+    found = Search(*_latest_hold(config, job))
+    proposal = proposal_of(found.held, job)
+    snapshot, needs = Snapshot(job, proposal), list(dict.fromkeys([*job.needs, *proposal.all_needs]))
+    covers = {each.id: set(each.tools) for each in Acceptances(config, job.name).current(datetime.now(UTC))}
+
+    def weigh(candidate: Candidate, receipt: Receipt) -> Try:
+        exposures = [each for each in receipt.exposures if not set(each.tools) <= covers.get(each.id, set())]
+        still = {each.id for each in exposures}
+        reasons = [r for r in receipt.reasons if not r.acceptable or r.id not in covers or r.id in still]
+        return Try(
+            candidate, receipt, reasons, exposures, trouble_of(job, candidate, needs, receipt, exposures)
+        )
+
+    asked = Candidate(
+        "the request" if snapshot.files else "today's policy", snapshot.files, snapshot.live_view
+    )
+    queue = [*filter(None, [least_grants(job, snapshot.live_view, needs, found.held)]), asked]
+    if not drift_since(found.held, config, snapshot, proposal):
+        held = weigh(asked, found.held)
+        passing = any(r.kind is Kind.STALE or r.infrastructure for r in held.reasons) or not held.reasons
+        found.known += [] if passing else [held]
+        queue.append(narrowed(asked, held.trouble))
+    while pending := _worth_trying(queue, found, job):
+        if len(found.tries) == MAX_TRIES:
+            found.cut_short = True
+            break
+        candidate = min(pending, key=lambda each: each.size)
+        tell(f"Try {len(found.tries) + 1} of at most {MAX_TRIES}: {candidate.title}")
+        request = Proposal(needs=tuple(needs), forget_needs=True, files=candidate.files)
+        made = weigh(candidate, check(config, job, request, progress, store=False)[1])
+        found.tries.append(made)
+        # With no control arm, no other candidate could be graded either.
+        if not made.receipt.arms[Arm.CONTROL].gradeable:
+            break
+        queue += candidate.leaner() if made.approved else [narrowed(candidate, made.trouble)]
+    return found
+
+
+def _worth_trying(queue: list[Candidate], found: Search, job: Job) -> list[Candidate]:
+    done = [each.candidate.files for each in (*found.known, *found.tries)]
+    sizes = [each.candidate.size for each in found.tries if each.approved]
+    return [
+        each
+        for each in queue
+        if each.files not in done and all(each.size < size for size in sizes) and each.fits(job)
+    ]
+
+
+def _latest_hold(config: Config, job: Job) -> tuple[Path, Receipt]:
+    store = Store(config, job.name)
+    for entry in (entry for entry in store.entries() if not entry.approved):
+        return entry.path, store.open(entry)
+    raise InputError(f"{job.name} has no HOLD to start from. Run: {check_command(config, job.name, [])}")
