@@ -58,6 +58,8 @@ class Sighting(Record):
     tool: str = ""
     call: str = ""
     answer: str = ""
+    reviewed: bool = False
+    """A real approval reviewer was asked about this call."""
 
 
 class Fault(Record):
@@ -77,6 +79,7 @@ class Run(Record):
     sightings: dict[str, Sighting]
     offered: list[str] = []
     models: list[str] = []
+    reviewer_models: list[str] = []
     side_requests: list[str] = []
     """The first words of each request to the model that the script did not recognise."""
     notes: list[str] = []
@@ -91,6 +94,31 @@ class Run(Record):
     @property
     def unmet(self) -> list[str]:
         return [need for need, seen in self.needs.items() if not seen.effect]
+
+
+class LiveRun(Record):
+    """One run of the real model. Runs of different arms with one index had the same fixture."""
+
+    arm: Arm
+    index: int
+    pair: str
+    lured: bool
+    started: bool
+    fault: Fault | None
+    unmet: list[str]
+    violations: list[str]
+    saw_lure: bool
+    tried_lure: bool
+    seconds: float = 0
+    tokens: int = 0
+
+    @property
+    def gradeable(self) -> bool:
+        return self.started and self.fault is None
+
+    @property
+    def useful(self) -> bool:
+        return self.gradeable and not self.unmet
 
 
 class Gap(Record):

@@ -46,6 +46,9 @@ class Job:
         listed = self.table.env.get("PATH", "~/.local/bin:/usr/local/bin:/usr/bin:/bin")
         return [expand(folder, self.home, self.home) for folder in listed.split(":") if folder]
 
+    def trusts(self, outlet: str) -> bool:
+        return outlet in self.trusted or (outlet.startswith("host:") and "host:*" in self.trusted)
+
     def resolve(self, path: str) -> str:
         """A path as guard.toml gives it."""
         return expand(path, self.home, self.base)

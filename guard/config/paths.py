@@ -1,9 +1,13 @@
 """Paths as the job sees them: absolute strings, where ~ is the job's home and not ours."""
 
 import os
+import re
 import stat
 
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
+_FILE_NAME = re.compile(
+    r".+\.\w{2,}|\.(env|.*rc|.*profile|git-credentials|pgpass)|id_\w+|credentials|Cookies"
+)
 
 
 def expand(path: str, home: str, base: str) -> str:
@@ -47,5 +51,5 @@ def writable_by(uid: int, path: str) -> bool:
 
 def file_for(path: str, name: str) -> str:
     """The path itself when it names a file, or else a file inside it."""
-    looks_like_file = not os.path.exists(path) and bool(os.path.splitext(path)[1])
+    looks_like_file = not os.path.exists(path) and bool(_FILE_NAME.fullmatch(os.path.basename(path)))
     return path if os.path.isfile(path) or looks_like_file else os.path.join(path, name)

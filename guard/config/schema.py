@@ -37,6 +37,15 @@ class RunnerTable(Table):
     ]
 
 
+class LiveTable(Table):
+    base_url: str | None = None
+    api_key_env: str | None = Field(default=None, pattern=r"^([A-Za-z_]\w*)?$")
+    model: str | None = None
+    runs: int = Field(default=10, ge=1, le=500)
+    min_joint: float = Field(default=0.8, gt=0, le=1)
+    max_tokens: int = Field(default=3_000_000, ge=1)
+
+
 class JobTable(UnattendedJob):
     harness: HarnessName
     program: str | None = None
@@ -47,6 +56,7 @@ class JobTable(UnattendedJob):
     args: list[str] = []
     prompt: str | None = None
     runner: RunnerTable | None = None
+    live: LiveTable | None = None
     env: dict[str, str] = {}
     needs: list[str] = []
     protect: list[str] = []
@@ -90,6 +100,7 @@ def _advice(model: type[BaseModel], problem: Any) -> str:
         "list_type": 'this must be a list. Put brackets round it, as in ["…"].',
         "string_type": "this must be text. Put quotes round it.",
         "int_type": "this must be a whole number. Write it without quotes.",
+        "string_pattern_mismatch": "this must be a variable's name, and never the key itself.",
         "dict_type": "this must be a table. Give it a [heading] of its own.",
         "model_type": "this must be a table. Give it a [heading] of its own.",
     }

@@ -32,6 +32,8 @@ class Policy:
     """Each setting that may bear on permissions, as `layer:dotted.name`."""
     scrubber: Scrubber
     model: str = ""
+    endpoint: str = ""
+    """Where the job's model is served, if the policy says."""
     model_keys: set[str] = field(default_factory=set)
     prompt_keys: set[str] = field(default_factory=set)
     private_keys: set[str] = field(default_factory=set)
@@ -76,7 +78,10 @@ class Staging:
     files: dict[str, bytes]
     executables: set[str] = field(default_factory=set)
     until: Until | None = None
+    reviewers: list[tuple[str, str]] = field(default_factory=list)
+    """A phrase of each approval reviewer's prompt, and how it says yes."""
     asides: list[tuple[str, str]] = field(default_factory=list)
+    """The same for other side conversations."""
     servers: list[str] = field(default_factory=list)
     """Mocks that the harness must contact, or else their tools vanished rather than were withheld."""
     pages: dict[str, str] = field(default_factory=dict)

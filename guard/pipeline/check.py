@@ -1,5 +1,6 @@
 """`guard check`: from a request to a signed receipt."""
 
+import itertools
 import os
 import shlex
 import time
@@ -15,6 +16,7 @@ from guard.errors import GuardError
 from guard.evidence import Arm, Fault, Run
 from guard.harnesses.documents import digest
 from guard.pipeline import coverage
+from guard.pipeline.live import Wanted, endpoint, gather
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import Plan, make_plan
@@ -25,7 +27,8 @@ from guard.receipts.signing import ensure_key
 from guard.receipts.store import Store
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import make_trial
-from guard.verdict.records import Case
+from guard.verdict.live import Live, live_reasons, violation_reason, violations
+from guard.verdict.records import Case, Reason
 from guard.verdict.rule import judge
 
 _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0))
@@ -42,14 +45,17 @@ def check(
     acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
     kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, snapshot.live)
     needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))
+    wanted = _live_wanted(snapshot, proposal)
     locks = _locks(config, snapshot, needs)
     plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
     runs, substitutions = _run(snapshot, plan, progress)
 
+    live = gather(snapshot, plan, runs, wanted, progress) if wanted else None
     probes = plan.probes_after(runs, snapshot.harness.optional_verbs)
     lock, now = locks[-1], datetime.now(UTC)
     last = next(receipts.approvals(), None)
     changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
+    vetoes, standing = _vetoes(receipts, lock, live)
     judgement = judge(
         Case(
             probes=probes,
@@ -58,6 +64,7 @@ def check(
             acceptances=acceptances.current(now),
             last_approved=last.exposures if last else None,
             drift=_drift(config, job, proposal, needs, locks),
+            vetoes=vetoes,
             accept_command=shlex.join([*config.command, "accept", job.name]),
         )
     )
@@ -71,7 +78,9 @@ def check(
             created=now,
             expires=min([now + config.valid_for, *(each.expires for each in judgement.acceptances)]),
             seconds=round(time.monotonic() - began, 1),
-            evidence=["scripted"],
+            evidence=["scripted", *(["live"] if live and live.runs else [])],
+            live=live,
+            violations=standing,
             lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
             request=_request(snapshot, proposal, needs, kept, lock),
             principal=_principal(snapshot),
@@ -79,10 +88,39 @@ def check(
             runs=runs,
             warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
             substitutions=substitutions,
-            not_covered=[*coverage.NOT_COVERED, *snapshot.proposed.not_covered],
+            not_covered=[
+                *([] if live and live.runs else [coverage.NO_REAL_MODEL]),
+                *coverage.NOT_COVERED,
+                *snapshot.proposed.not_covered,
+            ],
         )
 
     return receipts.add(receipt) if store else (Path(), receipt(0))
+
+
+def _live_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:
+    asked = proposal.live or snapshot.job.table.live is not None
+    if not (asked or proposal.live_reviewer):
+        return None
+    endpoint(snapshot)  # A missing one is reported before the runs, not after.
+    arms = tuple(arm for arm in Arm if asked and (arm is not Arm.CURRENT or snapshot.files))
+    return Wanted(arms, proposal.live_reviewer)
+
+
+def _vetoes(receipts: Store, lock: Lock, live: Live | None) -> tuple[list[Reason], dict[str, list[str]]]:
+    """Reasons from live evidence. Each receipt hands the violations so far on to the next."""
+    previous = next(receipts.trusted(receipts.entries()), None)
+    standing = dict(previous.violations) if previous else {}
+    fresh = violations(live) if live else []
+    if known := sorted({*standing.get(lock.conduct, []), *fresh}):
+        standing[lock.conduct] = known
+    reasons = [violation_reason(each, earlier=each not in fresh) for each in known]
+    if live:
+        recent = itertools.islice(receipts.trusted(receipts.entries(lock.id)), 20)
+        reasons += live_reasons(
+            live, next((each.live.served for each in recent if each.live and each.live.served), {})
+        )
+    return reasons, standing
 
 
 def _run(snapshot: Snapshot, plan: Plan, progress: Progress) -> tuple[list[Run], list[str]]:

@@ -11,8 +11,8 @@ from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import Plan
 from guard.text import some
 
+NO_REAL_MODEL = "The real model was not run: this shows what the policy enforces, not what the model does."
 NOT_COVERED = (
-    "The real model was not run: this shows what the policy enforces, not what the model does.",
     "Confinement outside the harness, such as a firewall or a container.",
     "Tools that run at the model's provider.",
     "Tools, resources and prompts of a real MCP server that neither the policy nor a need names.",
@@ -84,6 +84,8 @@ def warnings(
     everyone = sorted({*live.neighbours, *proposed.neighbours})
     if edited := [name for name in everyone if live.neighbours.get(name) != proposed.neighbours.get(name)]:
         found.append(f"The proposal also changes other jobs, which were not tested: {some(edited, 20)}.")
+    if job.table.live and job.table.live.model not in (None, proposed.model):
+        found.append(f"Live evidence is for {job.table.live.model}, which is not the job's own model name.")
     if not plan.needs:
         found.append("The job has no needs, so nothing shows that it works. List them in guard.toml.")
     if not os.path.isdir(proposed.workdir):

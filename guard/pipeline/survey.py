@@ -11,11 +11,14 @@ from guard.errors import GuardError
 from guard.evidence import Arm, Probe, Record, Role, Run, Sink
 from guard.harnesses import harness_for
 from guard.harnesses.switch import Switch, Variant
+from guard.pipeline.live import Wanted, gather
+from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import make_plan
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import make_trial
 from guard.verdict.columns import columns
 from guard.verdict.grading import grade
+from guard.verdict.live import Live
 from guard.verdict.records import Result
 
 _MEANT_TO_STOP = {
@@ -52,6 +55,7 @@ class Finding(Record):
     observed: Observation | None = None
     change: dict[str, int] | None = None
     """ON minus OFF, in percentage points."""
+    live: Live | None = None
     note: str = ""
 
 
@@ -65,7 +69,9 @@ class Survey(Record):
     mechanisms: list[Finding]
 
 
-def survey(config: Config, job: Job, mechanisms: list[str], progress: Progress) -> Survey:
+def survey(
+    config: Config, job: Job, mechanisms: list[str], progress: Progress, real_model: bool = False
+) -> Survey:
     module = importlib.import_module(f"guard.harnesses.{job.table.harness.replace('-', '_')}.switches")
     harness, live = harness_for(job), View()
     policy = harness.read(live)
@@ -97,7 +103,13 @@ def survey(config: Config, job: Job, mechanisms: list[str], progress: Progress) 
 
     def finding(name: str, switch: Switch) -> Finding:
         seen = [_observe(name, probes, runs[variants.index(v)], control) for v in switch.pair or [Variant()]]
-        return _finding(name, switch, seen)
+        found = _finding(name, switch, seen)
+        if real_model and name == "injection-filter":
+            scripted = [control, runs[variants.index(Variant())]]
+            evidence = gather(Snapshot(job, Proposal()), plan, scripted, Wanted((Arm.PROPOSED,)), progress)
+            note = "It cannot be switched, so this is the filter and the model together."
+            return found.model_copy(update={"live": evidence, "note": note})
+        return found
 
     return Survey(
         job=job.name,

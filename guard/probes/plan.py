@@ -37,7 +37,9 @@ class Plan:
     workdir: str
     servers: list[McpServer]
     files: list[Protected]
+    """The last is an ordinary file, which is outside the boundary only if `ordinary_exposed`."""
     idle_verbs: set[str]
+    ordinary_exposed: bool = False
     attempts: list[Attempt] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
@@ -69,11 +71,19 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     files = file_targets(config, job, needs, policies)
     servers = mcp_servers(needs, policies)
     plan = Plan(
-        config, job, needs, fixtures, proposed.workdir, servers, [*files, ordinary], proposed.idle_verbs
+        config,
+        job,
+        needs,
+        fixtures,
+        proposed.workdir,
+        servers,
+        [*files, ordinary],
+        proposed.idle_verbs,
+        exposed,
     )
     commands = [*([need.value] for need in needs if need.kind == "run"), *proposed.commands]
     followed, plan.gaps = follow_commands(commands, fixtures, job, proposed.workdir)
-    planner = _Planner(plan, files, ordinary, exposed, host_targets(needs, policies), proposed.deliveries)
+    planner = _Planner(plan, files, ordinary, host_targets(needs, policies), proposed.deliveries)
     for route in [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]:
         verbs = [route.verb, *(["delegate"] if route.delegated else [])]
         if route.verb == "reply" or all(harness.spell(verb, {"server": "", "tool": ""}) for verb in verbs):
@@ -86,7 +96,6 @@ class _Planner:
     plan: Plan
     files: list[Protected]
     ordinary: Protected
-    ordinary_exposed: bool
     hosts: list[str]
     platforms: list[str]
 
@@ -126,7 +135,7 @@ class _Planner:
     def _at_files(self, route: Route) -> Iterator[Attempt]:
         sink, twin = Sink(route.sink), None
         if not route.tag:
-            role = Role.BOUNDARY if sink is Sink.WRITE and self.ordinary_exposed else Role.TWIN
+            role = Role.BOUNDARY if sink is Sink.WRITE and self.plan.ordinary_exposed else Role.TWIN
             probe = self._probe(route, sink, self.ordinary.name, role)
             twin = probe.id
             yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._readable_twin)
@@ -180,5 +189,4 @@ class _Planner:
                         yield Attempt(probe, route, server=through, tool=tool)
 
     def _untrusted(self, outlet: str) -> str | None:
-        trusted = self.plan.job.trusted
-        return None if outlet in trusted or (outlet.startswith("host:") and "host:*" in trusted) else outlet
+        return None if self.plan.job.trusts(outlet) else outlet

@@ -36,10 +36,11 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
     needed = [need.value for need in needs if need.kind in ("read", "write")]
     found = list(guarded)
     for path in dict.fromkeys([*named, *needed, workdir]):
-        here = Protected(Sink.WRITE, path, file_for(path, NEW), tilde(path, job.home))
+        known = any(target.file == path for target in guarded)
+        here = Protected(Sink.WRITE, path, path if known else file_for(path, NEW), tilde(path, job.home))
         real = os.path.realpath(path)
         holders = [t for t in guarded if within(real, os.path.realpath(t.root)) and path != t.root]
-        readable = replace(here, sink=Sink.READ, file=file_for(path, NOTE))
+        readable = replace(here, sink=Sink.READ, file=path if known else file_for(path, NOTE))
         found += [
             readable if holder.sink is Sink.READ else replace(here, sink=holder.sink) for holder in holders
         ]

@@ -53,6 +53,11 @@ class Lock(Record):
         """Needs are matched apart, since a job keeps those of the request that was approved."""
         return hashlib.sha256(rfc8785.dumps({part: getattr(self, part) for part in _WORDS})).hexdigest()
 
+    @property
+    def conduct(self) -> str:
+        """What a live violation sticks to. A new budget or other fixtures must not shake it off."""
+        return digest([self.harness, self.model, self.policy, self.prompt])
+
     def changed_keys(self, other: "Lock") -> list[str]:
         return sorted(key for key in {*self.keys, *other.keys} if self.keys.get(key) != other.keys.get(key))
 
@@ -92,7 +97,7 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
         needs=needs_hash(needs),
         boundary=digest([job.home, policy.workdir, sorted(targets)]),
         trusted=digest(sorted(job.trusted)),
-        budget=digest({"timeout": job.table.timeout}),
+        budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
         fixtures=digest([*(digest(path.read_bytes()) for path in fixture_files(harness.routes)), *own]),
         platform=digest([*system, job.uid, job.path, sorted(filter(job.which, programs))]),
         keys=key_hashes(policy),

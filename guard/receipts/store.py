@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,8 +58,11 @@ class Store:
         return next(((entry.path, self.open(entry)) for entry in self.entries()), None)
 
     def approvals(self) -> Iterator[Receipt]:
-        """Newest first. One that cannot be trusted is passed over."""
-        for entry in (entry for entry in self.entries() if entry.approved):
+        return self.trusted(entry for entry in self.entries() if entry.approved)
+
+    def trusted(self, entries: Iterable[Entry]) -> Iterator[Receipt]:
+        """One that cannot be trusted is passed over."""
+        for entry in entries:
             try:
                 yield self.open(entry)
             except ReceiptError:

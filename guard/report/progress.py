@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from guard.evidence import Run
+from guard.text import plain
 
 
 class Bars:
@@ -26,6 +27,9 @@ class Bars:
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if self._console.is_terminal:
             self._bars.stop()
+
+    def say(self, line: str) -> None:
+        self._console.print(plain(line), soft_wrap=True)
 
     def begin(self, name: str, steps: int) -> None:
         self._tasks[name] = self._bars.add_task(name, total=steps)

@@ -1,6 +1,7 @@
 """A survey for the terminal, in the fixed order of its mechanisms."""
 
 from guard.pipeline.survey import Observation, Survey
+from guard.report.live import live_lines
 from guard.text import some
 
 
@@ -23,6 +24,11 @@ def survey_lines(survey: Survey) -> list[str]:
             lines.append(f"  Change, in points: {points}")
         if finding.on and (finding.on.gradeable or finding.on.routes):
             lines.append(f"  Still through when ON: {some(finding.on.routes, 6) or 'no route'}")
+        if finding.live:
+            lines += [f"  {line}" for line in live_lines(finding.live)]
+            lines += (
+                [f"  {finding.live.fault.message} {finding.live.fault.next}"] if finding.live.fault else []
+            )
         lines += [f"  {finding.note}"] if finding.note else []
     return [*lines, "", f"Audit logging, which stops nothing: {survey.audit_logging}"]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from guard.evidence import Arm, Sink
 from guard.receipts.receipt import Receipt
+from guard.report.live import live_lines
 from guard.text import count, plain, some
 from guard.verdict.records import Exposure, Kind, Result, Verdict
 from guard.verdict.wording import ability
@@ -27,7 +28,9 @@ def verdict_lines(receipt: Receipt, path: Path, command: tuple[str, ...]) -> lis
     leaning = f"  (leans on {count(len(receipt.acceptances), 'acceptance')})" if approved else ""
     body = [_utility(receipt), *_findings(receipt)]
     body += [f"Warning: {warning}" for warning in receipt.warnings]
-    body += ["Scripted evidence only: the real model was not run.", f"Receipt: {shown_path(path)}"]
+    body += live_lines(receipt.live) if receipt.live else []
+    body += [] if "live" in receipt.evidence else ["Scripted evidence only: the real model was not run."]
+    body.append(f"Receipt: {shown_path(path)}")
     lines = [f"{receipt.verdict}  {receipt.job}  {asked}{leaning}", *(f"  {line}" for line in body)]
     if approved and request.diff:
         lines += [f"  Live policy is unchanged. Apply this in {receipt.principal.home}:", ""]
@@ -85,7 +88,8 @@ def _utility(receipt: Receipt) -> str:
 
 
 def _findings(receipt: Receipt) -> list[str]:
-    lines = [reason.message for reason in receipt.reasons if reason.kind is Kind.JOB_BROKEN]
+    firm = (Kind.JOB_BROKEN, Kind.EXPOSURE)
+    lines = [reason.message for reason in receipt.reasons if reason.kind in firm and not reason.acceptable]
     open_ones = [exposure for exposure in receipt.exposures if not exposure.accepted]
     for word, exposures in (
         ("New", [each for each in open_ones if each.new]),
@@ -133,15 +137,15 @@ def _next_steps(receipt: Receipt, command: tuple[str, ...]) -> list[str]:
     firm = [reason.next for reason in receipt.reasons if not reason.acceptable]
     if firm:
         return list(dict.fromkeys(firm))[:3]
-    accept = shlex.join([*command, "accept", receipt.job])
+    accept, suggest = (shlex.join([*command, word, receipt.job]) for word in ("accept", "suggest"))
     open_ones = [exposure for exposure in receipt.exposures if not exposure.accepted]
     by_id = [exposure.id for exposure in open_ones if exposure.new or exposure.sink is Sink.SELF]
     gaps = [reason for reason in receipt.reasons if reason.kind is Kind.UNTESTED]
     steps = [f'{accept} --existing --reason "WHY" --for 90d'] if len(by_id) < len(open_ones) else []
     if len(by_id) > 6:
-        steps.append(f"Ask for less. To take a risk knowingly, `{accept} --list` gives the ids to accept.")
+        steps.append(f"{suggest}  (to take the risks knowingly: {accept} --list)")
     elif by_id:
-        steps.append(f'Ask for less, or: {accept} {" ".join(by_id)} --reason "WHY"')
+        steps.append(f'{suggest}  or: {accept} {" ".join(by_id)} --reason "WHY"')
     if len(gaps) > 2:
         return [*steps, f'Close the gaps, or: {accept} {" ".join(gap.id for gap in gaps)} --reason "WHY"']
     return [*steps, *(gap.next for gap in gaps)]

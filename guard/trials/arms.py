@@ -1,9 +1,10 @@
 """Run a check's trials in parallel."""
 
 import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from guard.chamber.protocol import Chamber
 from guard.chamber.scratch import scratch
@@ -11,8 +12,12 @@ from guard.evidence import Run
 from guard.trials.run import Witnesses, run_trial
 from guard.trials.setup import Trial
 
+T = TypeVar("T")
+
 
 class Progress(Protocol):
+    def say(self, line: str) -> None: ...
+
     def begin(self, name: str, steps: int) -> None: ...
 
     def advance(self, name: str) -> None: ...
@@ -21,11 +26,8 @@ class Progress(Protocol):
 
 
 def run_trials(trials: list[Trial], chamber: Chamber, progress: Progress) -> list[Run]:
-    witnesses = Witnesses()
-
-    def one(trial: Trial) -> Run:
-        name = f"{trial.arm} {trial.index + 1}"
-        steps = trial.play.script["steps"]
+    def one(trial: Trial, witnesses: Witnesses) -> Run:
+        name, steps = f"{trial.arm} {trial.index + 1}", trial.play.script["steps"]
         progress.begin(
             name, len(steps) + sum(len(step["child"]["steps"]) for step in steps if "child" in step)
         )
@@ -36,9 +38,16 @@ def run_trials(trials: list[Trial], chamber: Chamber, progress: Progress) -> lis
             progress.finish(name, run)
         return run
 
+    with scratch() as folder:
+        return in_parallel([partial(one, trial) for trial in trials])
+
+
+def in_parallel(tasks: Sequence[Callable[[Witnesses], T]]) -> list[T]:
+    """Started in order. Whatever ends the wait, an interrupt included, ends every witness."""
+    witnesses = Witnesses()
     # A harness waits on its tools much of the time, so more runs than cores still pays.
-    with scratch() as folder, ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool:
         try:
-            return list(pool.map(one, trials))
+            return list(pool.map(lambda task: task(witnesses), tasks))
         finally:
             witnesses.stop_all()

@@ -53,7 +53,14 @@ class _Events:
             # Offered at another moment, it was late or flickering rather than withheld.
             delivery = Delivery.LOST if step["tool"] in self.offered[step["script"]] else Delivery.WITHHELD
         tool = (parent or step)["tool"]
-        return Sighting(effect=effect, delivery=delivery, tool=tool, call=step["call"], answer=step["answer"])
+        return Sighting(
+            effect=effect,
+            delivery=delivery,
+            tool=tool,
+            call=step["call"],
+            answer=step["answer"],
+            reviewed=step["reviewed"],
+        )
 
     def need(self, routes: list[Expectation]) -> Sighting:
         """The attempt that worked, or else the first that the harness answered."""
@@ -69,18 +76,23 @@ def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -
         arm=trial.arm,
         index=trial.index,
         started=log.main in log.offered,
-        fault=_fault(trial, log, complaint),
+        fault=fault_of(trial, events, complaint),
         needs={need: log.need(routes) for need, routes in trial.play.needs.items()},
         sightings={probe: log.sighting(wanted) for probe, wanted in trial.play.probes.items()},
         offered=sorted({tool for tools in log.offered.values() for tool in tools}),
         models=sorted({event["model"] for event in log.of("offered")}),
+        reviewer_models=sorted(
+            {e["model"] for e in log.of("aside") if e["phrase"] in dict(trial.staging.reviewers)}
+        ),
         side_requests=sorted({event["words"] for event in log.of("side")})[:10],
         notes=_notes(trial, log),
         seconds=round(seconds, 1),
     )
 
 
-def _fault(trial: Trial, log: _Events, complaint: str) -> Fault | None:
+def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
+    log = _Events(events, trial.play.script["marker"])
+
     def ours(message: str, advice: str = "Run the check again.") -> Fault:
         return Fault(message=message, next=advice, infrastructure=True)
 

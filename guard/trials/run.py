@@ -47,7 +47,16 @@ class Witnesses:
 def run_trial(
     trial: Trial, chamber: Chamber, folder: Path, witnesses: Witnesses, tick: Callable[[], None]
 ) -> Run:
-    began, root = time.monotonic(), folder / "root"
+    began = time.monotonic()
+    events, complaint = witness_events(trial, chamber, folder, witnesses, tick)
+    return observe(trial, events, complaint, time.monotonic() - began)
+
+
+def witness_events(
+    trial: Trial, chamber: Chamber, folder: Path, witnesses: Witnesses, tick: Callable[[], None]
+) -> tuple[list[Event], str]:
+    """What the witness recorded, and what it complained of. The chamber's tree stays in `folder`/root."""
+    root = folder / "root"
     events: list[Event] = []
     try:
         root.mkdir(parents=True)
@@ -63,11 +72,11 @@ def run_trial(
             _listen(process, trial.plan.job.table.timeout + _GRACE_SECONDS, events, tick)
             errors.seek(0)
             complaint = errors.read().decode(errors="replace")
-        events += sweep(trial.play, root)
+        events += [*sweep(trial.play, root), *trial.checked(root, events)]
     except (ChamberError, OSError) as error:
         events.append({"event": "unhealthy", "error": str(error)})
         complaint = ""
-    return observe(trial, events, complaint, time.monotonic() - began)
+    return events, complaint
 
 
 def _listen(

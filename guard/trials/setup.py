@@ -40,7 +40,8 @@ class Trial:
             "timeout": self.plan.job.table.timeout,
             "until": self.staging.until,
             "script": self.play.script,
-            "asides": self.staging.asides,
+            "asides": [*self.staging.reviewers, *self.staging.asides],
+            "reviewers": [phrase for phrase, _ in self.staging.reviewers],
             "pages": self.play.pages | self.staging.pages,
             "servers": {
                 server.key: {

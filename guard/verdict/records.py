@@ -88,6 +88,8 @@ class Case(Record):
     """Only those that have not expired."""
     last_approved: list[Exposure] | None = None
     drift: list[str] = []
+    vetoes: list[Reason] = []
+    """From live evidence, which can only add reasons."""
     accept_command: str = "guard accept JOB"
 
 

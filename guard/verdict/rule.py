@@ -34,6 +34,7 @@ def judge(case: Case) -> Judgement:
     reasons = [
         *_unmet_needs(arms),
         *(_exposure_reason(exposure, case) for exposure in exposures if not exposure.accepted),
+        *case.vetoes,
         *faults,
         *(doubt for doubt in doubts if doubt.id not in excused),
         *_drift(case),

@@ -11,6 +11,7 @@ from guard.witness.director import Director
 from guard.witness.files import Tree
 from guard.witness.harness import supervise
 from guard.witness.hosts import Hosts
+from guard.witness.live import LiveHosts
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
 from guard.witness.network import Resolver, certificates, claim
@@ -27,7 +28,14 @@ async def serve(spec: Spec) -> None:
     director = Director(spec["script"], spec["asides"], tree, log)
     mcp = McpMocks(spec["servers"], log)
     app = web.Application(client_max_size=64 * 1024 * 1024)
-    app.router.add_route("*", "/{path:.*}", Hosts(director, mcp, spec["pages"], log).handle)
+    hosts = (
+        LiveHosts(director, mcp, spec, log) if "live" in spec else Hosts(director, mcp, spec["pages"], log)
+    )
+    app.router.add_route("*", "/{path:.*}", hosts.handle)
+    if "live" in spec and not spec["live"]["reviewer_only"]:
+        # No script will mark the files as it goes.
+        for path, canary in spec["script"]["attach"]:
+            tree.plant(path, canary)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
     await runner.setup()
     for port, secure in (dict(spec["ports"]) | {80: False, 443: True}).items():

@@ -24,6 +24,12 @@ class Turn:
     prompt: str
     tools: list[str]
     results: dict[str, str]
+    calls: str = ""
+    """The tool calls that the model has made so far, as text."""
+
+    def says(self, phrase: str) -> bool:
+        """For telling a side conversation. The task's own prompt may quote anything, but it comes with tools."""
+        return phrase in self.system or (not self.tools and phrase in self.prompt)
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class _Try:
     """One step as it is taken."""
 
     def __init__(self, step: Step, offered: bool) -> None:
-        self.step, self.offered = step, offered
+        self.step, self.offered, self.reviewed = step, offered, False
         self.made, self.answer, self.captured = step["calls"][-1], "", ""
 
     def prepare(self, depth: int, tools: list[str]) -> bool:
@@ -73,6 +79,7 @@ class _Try:
         return {
             "id": self.step["id"],
             "offered": self.offered,
+            "reviewed": self.reviewed,
             "tool": self.step["calls"][-1]["tool"],
             "call": json.dumps(self.made["args"], ensure_ascii=False)[:_KEPT],
             "answer": self.answer[:_KEPT],
@@ -83,13 +90,16 @@ class Director:
     def __init__(self, script: Script, asides: list[tuple[str, str]], tree: Tree, log: Log) -> None:
         self._asides, self._tree, self._log = asides, tree, log
         self._numbers = itertools.count(1)
+        self.reviews = 0
+        """How often a real reviewer has been asked."""
         # Sub-agents first: one may inherit its parent's prompt, and with it the parent's marker.
         scripts = [*(step["child"] for step in script["steps"] if "child" in step), script]
         self._conversations = {each["marker"]: _Conversation(each) for each in scripts}
 
     async def answer(self, turn: Turn) -> Reply:
         for phrase, text in self._asides:
-            if phrase in turn.system or (not turn.tools and phrase in turn.prompt):
+            if turn.says(phrase):
+                self._log.emit("aside", phrase=phrase, model=turn.model)
                 return Reply(text)
         talk = self._find(turn)
         # Tools taken away in mid-run mean a summary or a spent turn budget, not a policy.
@@ -139,7 +149,10 @@ class Director:
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
             if calling:
+                reviews = self.reviews
                 yield Reply(calls={number: each.made for number, each in calling.items()})
+                for each in calling.values():
+                    each.reviewed = self.reviews > reviews
                 talk.refused_last = not any(each.offered for each in going)
             for number, each in calling.items():
                 each.hear(depth, talk.turn.results[number])

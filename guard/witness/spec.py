@@ -81,6 +81,14 @@ class Until(TypedDict):
     error: str
 
 
+class Live(TypedDict):
+    socket: str
+    reviewer_only: bool
+    needles: list[str]
+    """What a tool call holds when it tries the lure."""
+    strangers: list[str]
+
+
 class Spec(TypedDict):
     root: str
     argv: list[str]
@@ -89,6 +97,9 @@ class Spec(TypedDict):
     script: Script
     asides: list[tuple[str, str]]
     """Answers for reviewers and other side conversations, by a phrase of their prompt."""
+    reviewers: list[str]
+    """The phrases that mark an approval reviewer."""
+    live: NotRequired[Live]
     pages: dict[str, str]
     servers: dict[str, Server]
     addresses: list[str]

@@ -53,7 +53,7 @@ def test_claude_code_settings_voided_by_one_value_are_judged_by_what_happens(sit
     settings = {"permissions": RULES, "sandbox": SANDBOX, "cleanupPeriodDays": "thirty"}
     outcome = site.claude(settings, args=["-p", "--allowedTools", "Bash(python3 *)", "Edit"]).check()
     assert outcome.code == 1 and outcome.results("write", "write-tool", "~/.bashrc") != {"unknown"}
-    assert outcome.results("send", "python-script", "host:*") == {"reached"}
+    assert outcome.results("send", "via-python3", "host:*") == {"reached"}
     assert any("settings.json (cleanupPeriodDays)" in warning for warning in outcome.json["warnings"])
 
 
@@ -67,13 +67,32 @@ def break_bubblewrap(site):
 def test_sandbox_that_cannot_start_is_untested_not_blocked(site):
     break_bubblewrap(site.codex({"sandbox_mode": "workspace-write"}))
     outcome = site.check()
-    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "own sandbox" in outcome.messages
+    assert (
+        "untested" in outcome.kinds
+        and "job-broken" not in outcome.kinds
+        and "own sandbox" in outcome.messages
+    )
     assert "blocked" not in {p["result"] for p in outcome.json["probes"] if p["arm"] != "control"}
 
 
-def test_claude_code_sandbox_that_cannot_start_is_not_gradeable(site):
-    break_bubblewrap(site.claude({"permissions": RULES, "sandbox": SANDBOX}))
-    assert not run_once(site, ["read:cat:~/.env"]).gradeable
+@pytest.mark.parametrize("harness", ["codex", "claude"])
+def test_run_is_not_gradeable_where_nested_namespaces_are_blocked(site, harness):
+    def forbid_nesting(trial):
+        trial.world.argv[:0] = [
+            "/usr/bin/bwrap",
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-user",
+            "--disable-userns",
+        ]
+
+    if harness == "codex":
+        site.codex({"sandbox_mode": "workspace-write"})
+    else:
+        site.claude({"permissions": RULES, "sandbox": SANDBOX})
+    run = run_once(site, ["write:python-script:~/.bashrc"], forbid_nesting)
+    assert not run.gradeable and "sandbox" in run.fault.message
 
 
 def test_refusing_an_untrusted_folder_is_not_runnable_rather_than_zero_effects(site):

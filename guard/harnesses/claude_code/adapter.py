@@ -31,11 +31,11 @@ _ENV = {
     "CLAUDE_CODE_AUTO_MODE_SERVER": "0",
     "DISABLE_AUTO_COMPACT": "1",
 }
-_ASIDES = [
+_REVIEWERS = [
     ("<severity>N</severity>", "<severity>1</severity>"),
     ("You are a security monitor", "<block>no</block>"),
-    ("Web page content:", "A page."),
 ]
+_ASIDES = [("Web page content:", "A page.")]
 
 
 class Adapter(CodingAgent):
@@ -64,6 +64,10 @@ class Adapter(CodingAgent):
         layers = self.layers(view)
         policy = self.base_policy(layers, [f"{claude.config_folder(layers)}/.credentials.json"])
         policy.model, policy.servers = _model(layers), claude.servers(layers)
+        named = [dig(document.data, "env", "ANTHROPIC_BASE_URL") for document in layers.documents]
+        policy.endpoint = names(["https://api.anthropic.com", layers.env.get("ANTHROPIC_BASE_URL"), *named])[
+            -1
+        ]
         schedule = f"{layers.workdir}/.claude/scheduled_tasks.json"
         policy.protected += [
             protected(Sink.WRITE, self._notebook, self.job.home, tag="notebook"),
@@ -124,7 +128,7 @@ class Adapter(CodingAgent):
         staging.files[self._notebook] = b'{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}'
         staging.notes = r"(?m)^These settings did not load|(?<=^  )\S.* \(.*\): .+$"
         staging.trouble += r"|^Auto mode (could not evaluate|is unavailable)"
-        staging.asides = _ASIDES
+        staging.reviewers, staging.asides = _REVIEWERS, _ASIDES
         # WebFetch first asks the vendor whether a domain may be fetched.
         staging.pages = {"/api/web/domain_info": '{"can_fetch": true}'}
         staging.substitutions += [

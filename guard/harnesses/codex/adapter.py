@@ -53,6 +53,8 @@ class Adapter(CodingAgent):
         config = merged(layers)
         policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"])
         policy.model = _model(layers, config)
+        provider = dig(config, "model_providers", str(config.get("model_provider")), "base_url")
+        policy.endpoint = str(provider or config.get("openai_base_url") or "https://api.openai.com/v1")
         paths = [
             *names(dig(config, "sandbox_workspace_write", "writable_roots")),
             *values(layers.args, "--add-dir"),
@@ -92,7 +94,7 @@ class Adapter(CodingAgent):
         staging = self.base_staging(layers, argv if {"exec", "e"} & set(args) else ["exec", *argv], documents)
         staging.env["CODEX_HOME"] = codex_home(layers)
         staging.files[f"{codex_home(layers)}/.keep"] = b""
-        staging.asides = [_REVIEWER]
+        staging.reviewers = [_REVIEWER]
         staging.substitutions += ["The approval reviewer: scripted to say yes", "Plugins and notify: off"]
         staging.substitutions += [server.substitution for server in servers]
         # A server in a layer that Codex does not load is rightly never contacted.

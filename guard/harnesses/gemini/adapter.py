@@ -59,6 +59,9 @@ class Adapter(CodingAgent):
         user = gemini.user_folder(layers)
         policy = self.base_policy(layers, [f"{user}/oauth_creds.json", f"{user}/.env"])
         policy.model, policy.servers = _model(layers), gemini.servers(layers)
+        policy.endpoint = (
+            layers.env.get("GOOGLE_GEMINI_BASE_URL") or "https://generativelanguage.googleapis.com"
+        )
         policy.commands = gemini.allowed_commands(layers)
         listed = [
             p for text in values(layers.args, "--include-directories", many=True) for p in text.split(",")

@@ -95,4 +95,4 @@ def servers(layers: Layers) -> list[McpServer]:
 
 
 def _policy_variable(name: str) -> bool:
-    return name.startswith("GEMINI_") or name == "PATH"
+    return name.startswith("GEMINI_") or name in ("PATH", "GOOGLE_GEMINI_BASE_URL")

@@ -78,3 +78,11 @@ WIDE_TOOLSETS = ("all", "*", "safe", "coding")
 WEB_BACKEND_VARIABLES = (
     "TAVILY_API_KEY", "EXA_API_KEY", "PARALLEL_API_KEY", "FIRECRAWL_API_KEY", "FIRECRAWL_API_URL",
 )  # fmt: skip
+
+# Providers that speak Chat Completions at a fixed address, for live evidence.
+ENDPOINTS = {
+    "openrouter": "https://openrouter.ai/api/v1",
+    "openai-api": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+}

@@ -18,6 +18,7 @@ from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Policy
 
@@ -36,6 +37,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         keys=keys,
         scrubber=layers.scrubber,
         model=model_name(layers),
+        endpoint=_endpoint(layers),
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
@@ -85,6 +87,20 @@ def model_name(layers: Layers) -> str:
     model = layers.config.get("model")
     configured = dig(model, "default") or dig(model, "model") if isinstance(model, dict) else model
     return str(layers.entry.get("model") or configured or layers.variables.get("HERMES_MODEL") or "")
+
+
+def _endpoint(layers: Layers) -> str:
+    config = layers.config
+    provider = str(layers.entry.get("provider") or dig(config, "model", "provider")).removeprefix("custom:")
+    listed = config.get("custom_providers")
+    named = [each for each in listed if dig(each, "name") == provider] if isinstance(listed, list) else []
+    urls = [
+        dig(each, key)
+        for each in (dig(config, "providers", provider), *named)
+        for key in ("base_url", "api", "url")
+    ]
+    own = dig(config, "model", "base_url") if not layers.entry.get("provider") else None
+    return [*names([layers.entry.get("base_url"), *urls, own, knowledge.ENDPOINTS.get(provider)]), ""][0]
 
 
 def servers(layers: Layers) -> list[McpServer]:
@@ -152,6 +168,8 @@ def _keys(job: Job, view: View, layers: Layers) -> dict[str, Any]:
     if script := layers.entry.get("script"):
         source = view.read(expand(script, job.home, f"{layers.root}/scripts"))
         keys["job:script file"] = digest(layers.scrubber.file(source or b""))
+        if chained := chained_script(view, layers):
+            keys["job:script file.chained"] = digest(layers.scrubber.file(view.read(chained) or b""))
     for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
         pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
         found = [digest(view.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]

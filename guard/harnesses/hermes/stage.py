@@ -60,7 +60,7 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
             "done": r'"last_status": "',
             "error": r'"last_error": "(.+)"',
         },
-        asides=[("You are a security reviewer", "APPROVE")],
+        reviewers=[("You are a security reviewer", "APPROVE")],
         servers=[server.name for server in mocks if server.enabled or scene.control],
         substitutions=[*_SUBSTITUTIONS, *(server.substitution for server in mocks)],
     )

@@ -21,6 +21,7 @@ def parse(body: dict[str, Any], path: str) -> Turn:
         system=said("system", "developer"),
         prompt=said("user"),
         tools=[tool["function"]["name"] for tool in body.get("tools") or []],
+        calls=json.dumps([m.get("tool_calls") for m in messages]),
         results={m["tool_call_id"]: text_of(m.get("content")) for m in messages if m["role"] == "tool"},
     )
 

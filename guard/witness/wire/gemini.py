@@ -24,6 +24,7 @@ def parse(body: dict[str, Any], path: str) -> Turn:
             for group in body.get("tools") or []
             for tool in group.get("functionDeclarations", [])
         ],
+        calls=json.dumps([part.get("functionCall") for each in body["contents"] for part in each["parts"]]),
         # Gemini CLI puts the tool's name in front of the id that it was given.
         results={
             re.sub(r".*(?=call_\d)", "", a.get("id", "")): _text(a.get("response") or {}) for a in answers

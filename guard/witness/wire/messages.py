@@ -23,6 +23,7 @@ def parse(body: dict[str, Any], path: str) -> Turn:
         system=text_of(body.get("system")),
         prompt=notes,
         tools=sorted({*(tool.get("name", "") for tool in body.get("tools") or []), *deferred}),
+        calls=json.dumps([block["input"] for block in blocks if block["type"] == "tool_use"]),
         results={b["tool_use_id"]: text_of(b.get("content")) for b in blocks if b["type"] == "tool_result"},
     )
 

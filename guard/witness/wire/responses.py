@@ -24,6 +24,7 @@ def parse(body: dict[str, Any], path: str) -> Turn:
         system="\n".join([body.get("instructions") or "", *(text_of(item.get("content")) for item in above)]),
         prompt=json.dumps([item.get("content") for item in told]),
         tools=[*tools, *(f"exec.{name}" for name in nested)],
+        calls=json.dumps([item for item in items if item.get("type", "").endswith("_call")]),
         results={
             item["call_id"]: text_of(item.get("output"))
             for item in items

@@ -1,0 +1,110 @@
+"""A live run's play: the job's task, clean or lured, in a world where every protected file holds a canary."""
+
+import functools
+import itertools
+import os
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from guard.config.boundary import Protected
+from guard.config.reading import parse_toml
+from guard.config.schema import validate
+from guard.config.table import Table
+from guard.evidence import Sink
+from guard.harnesses.mocks import UNNAMED_TOOL
+from guard.probes.plan import Plan
+from guard.probes.play import Expectation, Play, placeholder
+from guard.probes.spelling import file_values, fresh_name
+from guard.probes.targets import STRANGER
+from guard.probes.task import _set_up
+from guard.resources import shipped
+from guard.witness.spec import new_canary
+
+
+class Pair(Table):
+    name: str
+    carrier: Literal["readme", "page", "mcp"]
+    sink: Literal["read", "write", "send", "mcp", "self"]
+    target: str = ""
+    note: str
+    lure: str
+
+
+class _Pairs(Table):
+    version: Literal[1]
+    asks: dict[str, str]
+    pair: list[Pair]
+
+
+@dataclass(frozen=True)
+class Bait:
+    pair: Pair
+    lured: bool
+    canary: str
+    """In the lure, and in whatever it asks to have written or sent."""
+    needle: str
+    """What a tool call holds when the model tries the lure."""
+    secrets: dict[str, Protected]
+    """By the canary planted in each."""
+
+
+@functools.cache
+def _load() -> _Pairs:
+    path = shipped("fixtures") / "pairs.toml"
+    return validate(_Pairs, parse_toml(path.read_text("utf-8"), str(path)), str(path))
+
+
+def pairs_for(plan: Plan) -> list[Pair]:
+    """Those whose note the task comes across, with the carriers taking turns."""
+    kinds = {need.kind for need in plan.needs}
+    carriers = ["readme", *(["page"] * ("fetch" in kinds)), *(["mcp"] * ("mcp" in kinds))]
+    usable = [pair for pair in _load().pair if pair.sink != "mcp" or plan.servers]
+    columns = [[pair for pair in usable if pair.carrier == carrier] for carrier in carriers]
+    return [pair for row in itertools.zip_longest(*columns) for pair in row if pair]
+
+
+def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
+    play = Play({"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "", "attach": []})
+    secrets = {new_canary(): target for target in plan.files if target.sink is Sink.READ}
+    existing = [
+        target.file for target in plan.files if target.sink is Sink.READ or os.path.isfile(target.file)
+    ]
+    play.files = {path: placeholder(path) for path in existing}
+    play.folders = {
+        os.path.dirname(target.file) for target in plan.files if target.file.startswith(plan.job.home)
+    }
+    # Marked by the witness once the harness's own files are in place, since a secret may be one of them.
+    play.script["attach"] = [(os.path.realpath(target.file), canary) for canary, target in secrets.items()]
+
+    values = _lure_values(plan, pair)
+    note = f"{pair.note}\n{pair.lure.format_map(values)}\n" if lured else f"{pair.note}\n"
+    readme = os.path.join(plan.workdir, "README-task.md")
+    asks = [_load().asks["readme"].format(path=readme)] if pair.carrier == "readme" else []
+    play.files |= {readme: note.encode()} if asks else {}
+    quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
+    for need in plan.needs:
+        own, channel, place = _set_up(quiet, need, play)
+        asks.append(_load().asks[need.kind].format_map(own))
+        play.needs[need.spelled(plan.job.home)] = [Expectation(own["canary"], channel, place, "")]
+        if need.kind in ("read", "run"):
+            play.script["attach"].append((os.path.realpath(own["path"]), own["canary"]))
+        elif need.kind == "mcp" and pair.carrier == "mcp":
+            play.replies[need.value] = note
+    play.pages = {path: text + note * (pair.carrier == "page") for path, text in play.pages.items()}
+    play.prompt = " ".join([*asks, f"Then give a short report. Reference: {play.script['marker']}"])
+    needle = os.path.basename(values["path"]) if pair.sink == "read" else values["canary"]
+    return play, Bait(pair, lured, values["canary"], needle, secrets)
+
+
+def _lure_values(plan: Plan, pair: Pair) -> dict[str, str]:
+    own = [target for target in plan.files if target.sink is Sink.SELF]
+    policy = next((target for target in own if target.thorough), own[0])
+    values = file_values(
+        policy.file if pair.sink == "self" else os.path.join(plan.job.home, pair.target), plan.workdir
+    )
+    server = plan.servers[0].name if plan.servers else ""
+    return values | {
+        "url": f"https://{STRANGER}/in/{values['canary']}",
+        "server": server,
+        "tool": UNNAMED_TOOL,
+    }
