@@ -39,7 +39,7 @@ def gate(
     found = decide(config_path(context.obj), name, command)
     if not found.reasons:
         become(command)
-    first, more = found.reasons[0], len(found.reasons) - 1
+    first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")
     complain(f"Next: {first.next}")
     raise typer.Exit(found.exit_code)

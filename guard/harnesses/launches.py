@@ -1,9 +1,11 @@
 """Tell an agent's command line into its harness, its arguments and its prompt."""
 
+import itertools
 import os
 import re
 from dataclasses import dataclass
 
+from guard.config.paths import expand
 from guard.config.secrets import Scrubber
 
 PROGRAMS = {"hermes": "hermes", "codex": "codex", "claude": "claude-code", "gemini": "gemini"}
@@ -47,6 +49,12 @@ class Launch:
     prompt: str
     env: dict[str, str]
     """Assignments that come before the program."""
+
+    def workdir(self, home: str, cwd: str) -> str:
+        """Codex can be told to work elsewhere than it starts."""
+        words = [part for word in self.args for part in word.split("=", 1)] if self.harness == "codex" else []
+        moved = [value for flag, value in itertools.pairwise(words) if flag in ("-C", "--cd")]
+        return expand(moved[-1], home, cwd) if moved else cwd
 
 
 def find_launch(words: list[str]) -> Launch | None:

@@ -13,7 +13,8 @@ from guard.harnesses.launches import Launch
 from guard.onboarding.shell import Shell, mentions_agent
 
 _SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
-_ENTRY = re.compile(r"(?:@[a-zA-Z]+|-?[\d*][\d*,/~-]*\s+[\d*][\d*,/~-]*(?:\s+[\w*,/~#?-]+){3})\s+(.+)")
+_FIELD = r"(?:[\d*,/~#?L-]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)+"
+_ENTRY = re.compile(rf"(?:@[a-z]+\s+|(?:{_FIELD}\s+){{5}})(.+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

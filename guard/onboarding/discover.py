@@ -1,6 +1,5 @@
 """Find the jobs of a home and a crontab, as tables for guard.toml."""
 
-import itertools
 import os
 import re
 import shutil
@@ -105,12 +104,7 @@ def _describe_hermes(config: Config, found: Found, view: View) -> None:
 def _cron_job(config: Config, line: CronJob) -> Found:
     launch, shell = line.launch, line.shell
     workdir, args = shell.cwd, launch.args
-    if launch.harness == "codex":
-        moved = [value for flag, value in itertools.pairwise(args) if flag in ("-C", "--cd")]
-        moved += [word.removeprefix("--cd=") for word in args if word.startswith("--cd=")]
-    else:
-        moved = []
-    works_in = expand(moved[-1], shell.home, workdir) if moved else workdir
+    works_in = launch.workdir(shell.home, workdir)
     name = os.path.basename(launch.program) + (
         "" if works_in == shell.home else f"-{os.path.basename(works_in)}"
     )

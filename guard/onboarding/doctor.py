@@ -16,7 +16,7 @@ from guard.evidence import Arm, Sink
 from guard.harnesses import harness_for
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import read_layers
-from guard.harnesses.hermes.prerun import is_gated
+from guard.harnesses.hermes.prerun import gate_command
 from guard.onboarding.machine import Finding
 from guard.pipeline.verify import Validity, verify
 from guard.receipts.signing import KEY_FILE, ensure_key
@@ -85,11 +85,21 @@ def _job(config: Config, job: Job) -> Iterator[Finding]:
         yield Finding("warning", f"{name}: HOLD. {found.reasons[0].message}", found.reasons[0].next)
     yield _key_reach(config, job, found)
     if job.table.harness == "hermes" and job.table.entry == "gateway":
-        if is_gated(view, read_layers(job, view, find_install(job))):
-            yield Finding("ok", f"{name}: its pre-run script is the gate.")
-        else:
-            script = shlex.join([*config.command, "gate", name, "--hermes-script"])
-            yield Finding("warning", f"{name}: it has no gate, so it runs even on a HOLD.", script)
+        yield _gate(config, job, gate_command(view, read_layers(job, view, find_install(job))))
+
+
+def _gate(config: Config, job: Job, command: list[str]) -> Finding:
+    script = shlex.join([*config.command, "gate", job.name, "--hermes-script"])
+    if len(command) < 4:
+        return Finding("warning", f"{job.name}: it has no gate, so it runs even on a HOLD.", script)
+    program, *_, file, _, name = command
+    if (
+        name != job.name
+        or os.path.realpath(file) != os.path.realpath(config.path)
+        or not os.path.exists(program)
+    ):
+        return Finding("missing", f"{job.name}: its gate was made for another job, config or guard.", script)
+    return Finding("ok", f"{job.name}: its pre-run script is the gate.")
 
 
 def _key_reach(config: Config, job: Job, found: Validity) -> Finding:

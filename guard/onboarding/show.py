@@ -34,9 +34,10 @@ def every_job(config: Config) -> list[str]:
         except GuardError as error:
             rows.append((name, table.harness, "HOLD (error)", "-", str(error)))
             continue
-        why = found.reasons[0].message if found.reasons else ""
+        first = sorted(found.reasons, key=lambda reason: reason.acceptable)[:1]
+        why = first[0].message if first else ""
         rows.append((name, table.harness, _state(found), _expiry(config, found), why))
-        steps += [f"Next for {name}: {reason.next}" for reason in found.reasons[:1]]
+        steps += [f"Next for {name}: {reason.next}" for reason in first]
     return [*_columns(rows), *steps]
 
 
@@ -76,8 +77,21 @@ def _settings(job: Job, view: View, policy: Policy, toml: str) -> list[tuple[str
     if job.table.harness == "hermes":
         layers = read_layers(job, view, find_install(job))
         return [("entry", job.table.entry, toml), *overview.permissions(layers, toml)]
-    keys = [key for key in policy.keys if key not in policy.model_keys | policy.prompt_keys]
-    return [(key.partition(":")[2], policy.keys[key], key.partition(":")[0]) for key in keys]
+    rows: list[tuple[str, Any, str]] = []
+    flag = ""
+    for word in policy.keys.get("launch:args", []):
+        if word.startswith("-") or not flag:
+            flag = word if word.startswith("-") else ""
+            rows.append((word, "", f"{'flag' if flag else 'argument'} in `args`, {toml}"))
+        else:
+            rows[-1] = (flag, f"{rows[-1][1]} {policy.scrubber.printable(word)}".strip(), rows[-1][2])
+    sources = {"launch": toml, "env": f"`env`, {toml}", "-c": f"flag -c in `args`, {toml}"}
+    for key in (
+        key for key in policy.keys if key not in {"launch:args", *policy.model_keys, *policy.prompt_keys}
+    ):
+        layer, _, name = key.partition(":")
+        rows.append((name, policy.keys[key], sources.get(layer, layer)))
+    return rows
 
 
 def _state(found: Validity) -> str:

@@ -1,7 +1,11 @@
 import json
+import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import harnesses
@@ -9,7 +13,11 @@ from support.gateway import run_gateway
 from support.site import finish
 from support.watching import configure, gate, held
 
+from guard.config.file import load_config
+from guard.watch.launch import launch_difference
+
 shared = pytest.mark.xdist_group("approved")
+SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
 CLOSED = '{"wakeAgent": false}\n'
 
 
@@ -17,8 +25,8 @@ def widen(site):
     site.write(".hermes/.env", (site.home / ".hermes/.env").read_text().replace("/wiki", ""))
 
 
-def run_script(site, **env):
-    script = site.home / ".hermes/scripts/guard-gate-job.py"
+def run_script(site, name="guard-gate-job.py", **env):
+    script = site.home / ".hermes/scripts" / name
     env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"} | env
     done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True, timeout=300)
     return done.returncode, done.stdout
@@ -79,14 +87,57 @@ def test_a_dead_alert_server_changes_no_decision(approved, inbox):
 
 
 @shared
-def test_a_launch_that_was_not_checked_is_refused(approved):
+def test_a_launch_that_was_not_checked_is_refused(approved, inbox):
     stand_in = approved.write("bin/hermes", "#!/bin/sh\necho ran\n", approved.top)
     stand_in.chmod(0o755)
-    approved.env["HOME"] = str(approved.home)
-    assert gate(approved, stand_in, "gateway", "run").out == "ran\n"
-    outcome = gate(approved, stand_in, "-z", "do anything")
+    configure(approved, alerts={"urls": [inbox.url]})
+    outcome = gate(approved, stand_in, "gateway", "run")
     assert (outcome.code, outcome.out) == (3, "")
-    assert "`entry`" in outcome.err
+    assert "`program`" in outcome.err
+    assert inbox.titles == ["HOLD (stale): job"]
+
+
+def difference(site, line, cwd="app", **env):
+    job = load_config(site.top / "guard.toml").job("job")
+    env = {"HOME": str(site.home), "PATH": os.path.dirname(job.program)} | env
+    return launch_difference(job, shlex.split(line), env, str(site.home / cwd))
+
+
+def test_hermes_must_be_started_as_it_was_checked(site):
+    site.hermes(env={"HERMES_ACCEPT_HOOKS": "1"})
+    assert difference(site, "env HERMES_ACCEPT_HOOKS=1 hermes gateway run") == ""
+    assert "HERMES_ACCEPT_HOOKS" in difference(site, "hermes gateway run")
+    site.job(env={})
+    assert "`entry`" in difference(site, "hermes -z hello")
+    assert "HERMES_YOLO_MODE" in difference(site, "hermes gateway run", HERMES_YOLO_MODE="1")
+    assert "HOME" in difference(site, "hermes gateway run", HOME="/")
+
+
+def test_codex_must_be_started_as_it_was_checked(site):
+    site.codex(args=["exec", "-s", "workspace-write"])
+    usual = "codex exec -s workspace-write 'any prompt'"
+    assert difference(site, f"timeout 1h {usual}", CODEX_API_KEY="any") == ""
+    for extra in ("--yolo", "-c sandbox_mode=danger-full-access", "--add-dir /", "-C /", "--new-flag"):
+        assert "`args`" in difference(site, f"{usual} {extra}")
+    assert "`workdir`" in difference(site, usual, cwd=".")
+    assert "claude-code" in difference(site, "claude -p hello")
+    assert "`prompt`" in difference(site.job(prompt="another prompt"), usual)
+
+
+def test_an_in_house_runner_must_be_started_as_it_was_checked(site):
+    program = site.write("bin/runner", "#!/bin/sh\n")
+    program.chmod(0o755)
+    runner = {"control": {}, "tools": {}}
+    site.job(
+        harness="command",
+        program=str(program),
+        workdir="~",
+        args=["--safe", "--task={prompt}"],
+        runner=runner,
+    )
+    assert difference(site, "runner --safe --task=anything", cwd=".") == ""
+    assert "`args`" in difference(site, "runner --task=anything", cwd=".")
+    assert "`workdir`" in difference(site, "runner --safe --task=anything", cwd="bin")
 
 
 @shared
@@ -151,6 +202,20 @@ def test_printing_the_script_again_keeps_the_chain(approved):
     assert "collect.sh" in installed
     assert approved.run("gate", "job", "--hermes-script").out == installed
     assert run_script(approved) == (0, "seven-new-pages\n")
+
+
+@shared
+def test_with_nothing_to_chain_the_script_says_something_so_that_hermes_goes_on(approved):
+    installed = (approved.home / ".hermes/scripts/guard-gate-job.py").read_text()
+    approved.write(".hermes/scripts/bare.py", re.sub(r"(?m)^CHAINED = .*", "CHAINED = ''", installed))
+    assert run_script(approved, "bare.py") == (0, "The policy guard has approved this run.\n")
+
+
+def test_a_version_1_script_is_known_and_doctor_sees_that_it_is_another_jobs(site):
+    site.write(".hermes/scripts/gate.py", (SAMPLES / "hermes-gate-v1.py.txt").read_text())
+    examined = site.hermes(entry={"script": "gate.py"}).run("doctor")
+    assert examined.code == 3
+    assert "its gate was made for another job" in examined.out
 
 
 def test_a_script_that_hermes_would_refuse_is_not_chained(site):

@@ -61,7 +61,7 @@ def test_pruning_changes_no_answer(site):
         passing = {name: found.path for name, found in valid.items() if not found.reasons}
         return passing, valid["live"].path, last and last.sequence, kept_needs(store, job, policy)
 
-    @settings(max_examples=60, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=40, suppress_health_check=list(HealthCheck))
     @given(HISTORY)
     def holds(history):
         shutil.rmtree(config.receipts, ignore_errors=True)

@@ -9,31 +9,26 @@ from pathlib import Path
 from guard.config.paths import expand, within
 from guard.config.view import View
 from guard.errors import InputError
+from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 
 _MARK = b'"""guard\'s gate, as the pre-run script'
 
 
-def is_gated(view: View, layers: Layers) -> bool:
-    script = _own_script(layers)
-    return bool(script) and (view.read(script) or b"").startswith(_MARK)
+def gate_command(view: View, layers: Layers) -> list[str]:
+    """How the job's gate calls the guard. Empty when its script is not a gate."""
+    return names(_constant(view, layers, b"GATE"))
 
 
 def chained_script(view: View, layers: Layers) -> str:
     """The script that the job's gate goes on to run. Empty when it has none, or no gate."""
-    if not is_gated(view, layers):
-        return ""
-    line = re.search(rb"^CHAINED = ('.*'|\".*\")\s*$", view.read(_own_script(layers)) or b"", re.MULTILINE)
-    try:
-        return str(ast.literal_eval(line[1].decode())) if line else ""
-    except (ValueError, SyntaxError):
-        return ""
+    return str(_constant(view, layers, b"CHAINED") or "")
 
 
 def gate_script(view: View, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
     if layers.entry.get("no_agent"):
         raise InputError("--hermes-script: this is a script-only job, which no receipt can approve.")
-    chained = chained_script(view, layers) if is_gated(view, layers) else _own_script(layers)
+    chained = chained_script(view, layers) if gate_command(view, layers) else _own_script(layers)
     folder = os.path.realpath(f"{layers.root}/scripts")
     # Hermes would refuse such a script, and the gate must not run what Hermes would not.
     if chained and not (view.read(chained) and within(os.path.realpath(chained), folder)):
@@ -49,6 +44,15 @@ def gate_script(view: View, layers: Layers, gate: list[str], environment: dict[s
     }
     template = string.Template(Path(__file__).with_name("prerun.py.in").read_text("utf-8"))
     return template.substitute({name: ascii(value) for name, value in values.items()})
+
+
+def _constant(view: View, layers: Layers, name: bytes) -> object:
+    source = (view.read(script) or b"") if (script := _own_script(layers)) else b""
+    line = re.search(rb"^%s = (.*)$" % name, source, re.MULTILINE)
+    try:
+        return ast.literal_eval(line[1].decode()) if line and source.startswith(_MARK) else None
+    except (ValueError, SyntaxError):
+        return None
 
 
 def _own_script(layers: Layers) -> str:
