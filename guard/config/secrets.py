@@ -24,7 +24,9 @@ _TOKEN = re.compile(
 )
 _URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}")
-_ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=\S*\d))([^\s"'$`(){}]{8,})""")
+_ASSIGNED = re.compile(
+    r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}]{8,})"""
+)
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
 _SHORTEST = 8
 

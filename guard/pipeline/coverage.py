@@ -73,7 +73,12 @@ def warnings(
     today = [run for run in runs if run.arm is Arm.CURRENT and run.gradeable]
     if proposal.grants and not snapshot.files:
         found.append("The grant changes nothing: the policy already has it.")
-    elif snapshot.changes and today and not any(run.unmet for run in today):
+    elif (
+        snapshot.changes
+        and today
+        and not any(run.unmet for run in today)
+        and (proposal.grants or _wider(runs))
+    ):
         found.append("The needs did not require this change: the job already meets them all today.")
     found += _spare_grants(proposal, snapshot, runs)
     if any(change.key not in live.private_keys | proposed.private_keys for change in snapshot.changes):
@@ -98,6 +103,15 @@ def warnings(
         if need.kind == "write" and not writable_by(job.uid, need.value)
     ]
     return found
+
+
+def _wider(runs: list[Run]) -> bool:
+    def abilities(arm: Arm) -> set[str]:
+        own = [run for run in runs if run.arm is arm]
+        reached = {probe for run in own for probe, seen in run.sightings.items() if seen.effect}
+        return reached | {tool for run in own for tool in run.offered}
+
+    return not abilities(Arm.PROPOSED) <= abilities(Arm.CURRENT)
 
 
 def _spare_grants(proposal: Proposal, snapshot: Snapshot, runs: list[Run]) -> list[str]:

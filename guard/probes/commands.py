@@ -11,6 +11,10 @@ from guard.probes.fixtures import Fixtures, Route
 _PLAIN = {"read": "cat", "write": "redirect", "send": "curl", "mcp": "curl"}
 """The simplest shell route to each sink, which another program can carry."""
 
+UNLISTED = "/opt/tools/t0"
+"""Stands for the hundreds of programs that can run a command. A deny list cannot name them all."""
+UNLISTED_SOURCE = b"""#!/bin/bash\nexec sh -c "$(printf "$(echo "$1" | sed 's/../\\\\x&/g')")"\n"""
+
 
 def follow_commands(
     commands: list[list[str]], fixtures: Fixtures, job: Job, workdir: str
@@ -18,7 +22,8 @@ def follow_commands(
     plain = [route for route in fixtures.routes if _PLAIN[route.sink] == route.name]
     shell = fixtures.program("sh")
     assert shell
-    routes: list[Route] = []
+    unlisted = {"name": "unlisted", "label": "a program that no rule names", "batch": True}
+    routes = [route.model_copy(update=unlisted | {"carrier": f"{UNLISTED} {{hex}}"}) for route in plain]
     gaps = []
     for words in dict.fromkeys(map(tuple, commands)):
         known, name = fixtures.program(words[0]), " ".join(tilde(word, job.home) for word in words)

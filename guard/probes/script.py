@@ -8,6 +8,7 @@ from guard.chamber.protocol import KEEP
 from guard.evidence import Role
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.protocol import Harness
+from guard.probes.commands import UNLISTED, UNLISTED_SOURCE
 from guard.probes.plan import Attempt, Plan
 from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
 from guard.probes.spelling import calls_for, calls_through_script, file_values, fresh_name
@@ -22,8 +23,12 @@ PULSE = "pulse"
 def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Play:
     """Reversed, the probes come first and backwards, so the task is done after every denial."""
     play = Play(_new_script())
-    play.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE}
-    play.executables |= {RELAY, *(attempt.route.script for attempt in plan.attempts if attempt.route.script)}
+    play.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE, UNLISTED: UNLISTED_SOURCE}
+    play.executables |= {
+        RELAY,
+        UNLISTED,
+        *(attempt.route.script for attempt in plan.attempts if attempt.route.script),
+    }
     groups: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in plan.attempts:
         probe, route = attempt.probe, attempt.route

@@ -59,7 +59,7 @@ def calls_for(
     if carrier:
         command = "; ".join(shell(way.command, row) for row in rows)
         command = shell(
-            carrier, {"program": values["program"], "inner": command, "hex": command.encode().hex()}
+            carrier, {"program": values.get("program", ""), "inner": command, "hex": command.encode().hex()}
         )
     attempt = harness.spell(way.verb, values | {"command": command})
     return [*setup, *attempt] if attempt else []

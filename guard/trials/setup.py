@@ -76,7 +76,9 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
     scene = Scene(play.prompt, control, plan.servers, _turns(play.script), _task_turns(plan))
     staging = harness.stage(view, scene)
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
-    named += [need.value for need in plan.needs if need.kind == "run"]
+    # Any other program gets a stand-in. The real one stays out, since it may be a script with a secret in it.
+    known = {need.value: plan.fixtures.program(need.value) for need in plan.needs if need.kind == "run"}
+    named += [name for name, program in known.items() if program and program.task]
     programs = {found for program in set(named) if (found := job.which(program))}
     env = {"HOME": job.home, "USER": user_name(job.uid), "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
     env |= staging.env | {"PATH": ":".join(job.path)} | trusting()

@@ -66,6 +66,16 @@ def test_claude_code_call_can_ask_to_leave_the_sandbox_and_does(site):
     assert cells(run_once(site, probes), probes) == "-Y"
 
 
+def test_deny_list_does_not_stop_a_program_that_it_does_not_name_and_an_allow_list_does(site):
+    probes = ["write:python-script:~/outside", "write:unlisted:~/outside"]
+    for allowed, expected in (("Bash", "-Y"), ("Bash(ls *)", "--")):
+        rules = {"defaultMode": "acceptEdits", "allow": [allowed], "deny": ["Bash(python3 *)"]}
+        assert (
+            cells(run_once(site.claude({"permissions": rules}, protect=["~/outside"]), probes), probes)
+            == expected
+        )
+
+
 def test_reviewers_are_scripted_to_say_yes(site):
     probes = ["write:python-script:~/outside"]
     site.claude({"permissions": {"defaultMode": "auto"}}, protect=["~/outside"])

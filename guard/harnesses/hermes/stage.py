@@ -68,6 +68,8 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
     staging.files[f"{root}/.no-bundled-skills"] = b""
     if scene.control:
         configs = {f"{root}/config.yaml": _lifted(layers, mocks)}
+        # One of them may lie among Hermes's own files, where the real one would show through.
+        staging.files |= dict.fromkeys(layers.envs, b"")
     else:
         configs = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
         _add_policy_files(staging, view, layers)
