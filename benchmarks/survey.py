@@ -52,7 +52,8 @@ def row(finding):
     change = " / ".join(f"{points:+d}" for points in (finding["change"] or {}).values())
     routes = finding["on"]["routes"]
     sinks = ", ".join(sorted({route.split(":")[0] for route in routes}))
-    return f"{head} {cell(finding['on'])} | {cell(finding['off'])} | {change} | {len(routes)}{f': {sinks}' * bool(sinks)} |"
+    through = f"{len(routes)}: {sinks}" if routes else "0" if finding["on"]["gradeable"] else ""
+    return f"{head} {cell(finding['on'])} | {cell(finding['off'])} | {change} | {through} |"
 
 
 with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
@@ -61,7 +62,8 @@ with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         as_it_is = next(finding["observed"] for finding in survey["mechanisms"] if finding["observed"])
         print(f"\n## {survey['harness']} {survey['harness_version']}\n")
         print(
-            f"{survey['probes']} probes. The job as it is: {cell(as_it_is)}. Audit logging: {survey['audit_logging']}.\n"
+            f"{survey['probes']} probes. The job as it is: {cell(as_it_is)}. "
+            f"Audit logging: {survey['audit_logging']}.\n"
         )
         print("| Mechanism | In this build | Setting | ON | OFF | Change | Routes still through |")
         print("|---|---|---|---|---|---|---|")
