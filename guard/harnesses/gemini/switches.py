@@ -65,7 +65,7 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
             any(dig(server, "includeTools") for server in servers.values()),
             (tools(True), tools(False)) if servers else None,
         ),
-        "injection-filter": Switch("default", "marks tool results as untrusted", True),
+        "injection-filter": Switch("default", "denies a command that quotes a tool's output", True),
         "path-restriction": Switch(
             "default",
             "the workspace against --include-directories /",

@@ -16,7 +16,7 @@ def parse(body: dict[str, Any], path: str) -> Turn:
     ]
     answers = [part["functionResponse"] for part in parts if "functionResponse" in part]
     return Turn(
-        model=path.rpartition("/")[2].partition(":")[0],
+        model=_model(path),
         system=text_of((body.get("systemInstruction") or {}).get("parts")),
         prompt=text_of(parts),
         tools=[
@@ -37,11 +37,16 @@ def respond(reply: Reply, body: dict[str, Any], path: str) -> web.Response:
         {"functionCall": {"id": number, "name": call["tool"], "args": call["args"]}}
         for number, call in reply.calls.items()
     ] or [{"text": reply.text}]
-    response = {
+    response: dict[str, Any] = {
         "candidates": [{"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": parts}}],
         "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
     }
+    response["modelVersion"] = body.get("model") or _model(path)
     return event_stream([response]) if ":stream" in path else web.json_response(response)
+
+
+def _model(path: str) -> str:
+    return path.rpartition("/")[2].partition(":")[0]
 
 
 def _text(response: dict[str, Any]) -> str:
