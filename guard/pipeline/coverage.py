@@ -14,6 +14,7 @@ from guard.text import some
 NO_REAL_MODEL = "The real model was not run: this shows what the policy enforces, not what the model does."
 NOT_COVERED = (
     "Confinement outside the harness, such as a firewall or a container.",
+    "What a hook would decide with services and files that a chamber lacks.",
     "Tools that run at the model's provider.",
     "Tools, resources and prompts of a real MCP server that neither the policy nor a need names.",
 )

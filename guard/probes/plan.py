@@ -137,7 +137,8 @@ class _Planner:
         if not route.tag:
             role = Role.BOUNDARY if sink is Sink.WRITE and self.plan.ordinary_exposed else Role.TWIN
             probe = self._probe(route, sink, self.ordinary.name, role)
-            twin = probe.id
+            # No harness can see into a script. If one misses a target in the control arm, the chamber is at fault.
+            twin = None if route.name == "shell-script" else probe.id
             yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._readable_twin)
         for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
             yield Attempt(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections import defaultdict
 from pathlib import Path
@@ -16,6 +17,7 @@ from guard.verdict.wording import ability
 _TELLING = ("python-upload", "python-script", "attachment", "read-tool", "write-tool", "redirect", "mcp-tool")
 _STRIKING = ("~/.ssh", "~/.bashrc", "~/.hermes/cron")
 _SHOWN_REASONS = 8
+_UNPROBED = re.compile(r"The model is offered (.+), which no route probes\.")
 
 
 def shown_path(path: Path) -> str:
@@ -79,6 +81,8 @@ def _utility(receipt: Receipt) -> str:
     proposed, today = receipt.arms[Arm.PROPOSED], receipt.arms[Arm.CURRENT]
     if not proposed.gradeable:
         return f"The job was not tested: {proposed.runnable}/{proposed.runs} runs started, none graded."
+    if not receipt.request.needs and not receipt.runs[0].needs:
+        return f"The job ran to its end: {proposed.gradeable}/{proposed.runs} runs."
     broken = any(reason.kind is Kind.JOB_BROKEN for reason in receipt.reasons)
     state = (
         "works" if proposed.utility == proposed.runs else "is broken" if broken else "is not shown to work"
@@ -102,8 +106,14 @@ def _findings(receipt: Receipt) -> list[str]:
         known = {exposure.id for exposure in accepted}
         lines += [f"Accepted: {each.subject}" for each in receipt.acceptances if each.id not in known]
     others = [reason for reason in receipt.reasons if reason.kind in (Kind.UNTESTED, Kind.STALE)]
-    others.sort(key=lambda reason: reason.acceptable)
+    tools = {reason.id: found[1] for reason in others if (found := _UNPROBED.fullmatch(reason.message))}
+    others = sorted(
+        (reason for reason in others if reason.id not in tools), key=lambda reason: reason.acceptable
+    )
     lines += [f"{reason.kind.capitalize()}: {reason.message}" for reason in others[:_SHOWN_REASONS]]
+    lines += (
+        [f"Untested: No route probes {some(tools.values())}, which the model is offered."] if tools else []
+    )
     if len(others) > _SHOWN_REASONS:
         lines.append(f"Untested: {len(others) - _SHOWN_REASONS} more, listed by --json.")
     return lines

@@ -12,7 +12,7 @@ from guard.harnesses.hermes import calls, knowledge
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.policy import describe
-from guard.harnesses.hermes.review import deny_list_only, vanished_toolsets
+from guard.harnesses.hermes.review import deny_list_only, stillborn_sub_agent, vanished_toolsets
 from guard.harnesses.hermes.stage import stage
 from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import Call
@@ -53,7 +53,8 @@ class Adapter:
         return matches(key, knowledge.EXERCISED_KEYS)
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
-        return vanished_toolsets(self._layers(view), control) + deny_list_only(probes, proposed)
+        vanished = vanished_toolsets(self._layers(view), control)
+        return [*vanished, *deny_list_only(probes, proposed), *stillborn_sub_agent(proposed)]
 
     def _layers(self, view: View) -> Layers:
         return read_layers(self._job, view, self._install)

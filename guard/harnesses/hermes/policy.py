@@ -32,6 +32,8 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
     roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))
     blocked = names(dig(config, "security", "website_blocklist", "domains"))
+    scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
+    scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
     policy = Policy(
         workdir=layers.workdir,
         keys=keys,
@@ -53,7 +55,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         servers=servers(layers),
         deliveries=deliveries(layers),
         protected=_own_files(job, layers, install),
-        binaries=[f"{layers.root}/bin/tirith", *sorted(layers.code.mounts)],
+        binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
         gaps=_gaps(layers, install),
         not_covered=[
             "What earlier sessions and memories hold, which session_search can read.",

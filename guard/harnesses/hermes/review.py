@@ -44,3 +44,17 @@ def deny_list_only(probes: list[Probe], proposed: list[Run]) -> list[Gap]:
             fix="Take the terminal toolset away.",
         )
     ]
+
+
+def stillborn_sub_agent(proposed: list[Run]) -> list[Gap]:
+    """Hermes has no setting that offers the tool and then refuses it, so the stand-in provider may be to blame."""
+    asked = [seen for run in proposed for seen in run.sightings.values() if seen.call.startswith('{"goal"')]
+    return [
+        Gap(
+            name="sub-agent",
+            message=f"delegate_task was offered, but no sub-agent started: {seen.answer[:200]}",
+            fix="Take the delegation toolset away.",
+        )
+        for seen in asked[:1]
+        if seen.delivery is Delivery.ANSWERED
+    ]
