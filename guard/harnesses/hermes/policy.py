@@ -1,33 +1,29 @@
 """Describe a Hermes job's layers in the guard's terms: keys to lock, and things to probe."""
 
-import glob
-import os
 import re
 from dataclasses import replace
-from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
-from guard.config.paths import expand, tilde, within, writable_by
-from guard.config.reading import decode, parse_json
+from guard.config.paths import expand, tilde, writable_by
 from guard.config.secrets import DUMMY
 from guard.config.view import View
-from guard.evidence import Fault, Gap, Sink
-from guard.harnesses.documents import dig, digest, flatten, matches, names, table
+from guard.evidence import Fault, Sink
+from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import chained_script
+from guard.harnesses.hermes.review import standing_gaps
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Policy
 
 SKILL = "guard-notes"
-ALLOWLIST = "shell-hooks-allowlist.json"
 
 
 def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
-    keys = _keys(job, view, layers)
+    keys = policy_keys(job, view, layers)
     config, variables = layers.config, layers.variables
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
     roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))
@@ -44,7 +40,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
         neighbours={
-            layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(_job_keys(other))
+            layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other))
             for other in layers.others
         },
         paths=[expand(root, job.home, layers.workdir) for root in roots if root],
@@ -56,7 +52,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         deliveries=deliveries(layers),
         protected=_own_files(job, layers, install),
         binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
-        gaps=_gaps(layers, install),
+        gaps=standing_gaps(layers, install),
         not_covered=[
             "What earlier sessions and memories hold, which session_search can read.",
             "Variables that reach Hermes other than through its files, its systemd user unit or `env`.",
@@ -134,51 +130,9 @@ def deliveries(layers: Layers) -> list[str]:
     return sorted({platform.lower() for platform in found} - {"", "local"})
 
 
-def approved_hooks(view: View, layers: Layers) -> list[dict[str, Any]]:
-    path = f"{layers.root}/{ALLOWLIST}"
-    document = parse_json(decode(view.read(path) or b"{}", view.name(path)), view.name(path))
-    approvals = dig(document, "approvals")
-    listed = approvals if isinstance(approvals, list) else []
-    return [layers.scrubber.data({key: dig(item, key) for key in ("event", "command")}) for item in listed]
-
-
 def _names_program(rule: str) -> bool:
     """An allowlist entry is either a command pattern or the prose name of one of Hermes's own checks."""
     return bool(re.fullmatch(r"[\w./~-]+( .*\*.*)?", rule))
-
-
-def _job_keys(entry: dict[str, Any]) -> dict[str, Any]:
-    flat = flatten(entry, "job:").items()
-    return {key: value for key, value in flat if value and not matches(key, knowledge.INERT_JOB_FIELDS)}
-
-
-def _keys(job: Job, view: View, layers: Layers) -> dict[str, Any]:
-    def layer(path: str) -> str:
-        return os.path.relpath(path, layers.root) if within(path, layers.root) else tilde(path, job.home)
-
-    keys = _job_keys(layers.entry) | {"launch:entry": job.table.entry}
-    keys |= {f"env:{name}": value for name, value in layers.process.items()}
-    for path, config in layers.configs.items():
-        flat = flatten(config, f"{layer(path)}:").items()
-        keys |= {key: value for key, value in flat if not matches(key, knowledge.INERT_KEYS)}
-    for path, env in layers.envs.items():
-        keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
-    for path, data in layers.code.files.items():
-        keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
-    if hooks := approved_hooks(view, layers):
-        keys[f"{ALLOWLIST}:approved hooks"] = hooks
-    if script := layers.entry.get("script"):
-        source = view.read(expand(script, job.home, f"{layers.root}/scripts"))
-        keys["job:script file"] = digest(layers.scrubber.file(source or b""))
-        if chained := chained_script(view, layers):
-            keys["job:script file.chained"] = digest(layers.scrubber.file(view.read(chained) or b""))
-    for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
-        pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
-        found = [digest(view.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
-        keys[f"job:skill files.{skill}"] = digest(found)
-    # Free text can hold a secret that no pattern knows, so only its digest is kept.
-    opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
-    return keys | {key: digest(keys[key]) for key in opaque}
 
 
 def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
@@ -194,39 +148,3 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     found += [protected(Sink.SELF, path, home) for path in files if writable_by(job.uid, path)]
     found += [protected(Sink.SELF, path, home, NEW) for path in folders if writable_by(job.uid, path)]
     return [*found, protected(Sink.SELF, f"{root}/skills", home, f"{SKILL}/SKILL.md", tag="skill")]
-
-
-def _gaps(layers: Layers, install: Install) -> list[Gap]:
-    config, gaps = layers.config, []
-    if layers.backend != "local":
-        gaps.append(
-            Gap(
-                name="backend",
-                message=f"terminal.backend is {layers.backend}, and the chamber has no engine for it. "
-                "The file and terminal tools vanish there, which is not a denial.",
-                fix="Only terminal.backend: local can be tested. Propose that, or review this job by hand.",
-                acceptable=False,
-            )
-        )
-    for plugin in names(dig(config, "plugins", "enabled")):
-        manifests = [data for path, data in layers.code.files.items() if path.endswith("/plugin.yaml")]
-        named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
-        last = glob.escape(plugin.removesuffix("-platform"))
-        bundled = any(glob.glob(f"{glob.escape(install.source)}/plugins/{up}{last}") for up in ("", "*/"))
-        declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
-        if not (named or bundled or any(map(declared.search, manifests))):
-            message = f"Plugin {plugin} is enabled, but is not in {layers.root}/plugins."
-            gaps.append(Gap(name=f"plugin:{plugin}", message=message, fix="Install it, or disable it."))
-    doubts = {
-        "skills.inline_shell": "lets a skill run commands outside the terminal tool",
-        "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
-        "secrets.onepassword.enabled": "sets variables that the guard cannot read",
-    }
-    for key, why in doubts.items():
-        if dig(config, *key.split(".")):
-            gaps.append(Gap(name=f"setting:{key}", message=f"{key} {why}.", fix="Turn it off."))
-    provider = str(layers.entry.get("provider") or dig(config, "model", "provider"))
-    if provider.endswith("-acp") or dig(config, "model", "openai_runtime") == "codex_app_server":
-        message = "The model's provider runs tools of its own, outside Hermes's policy."
-        gaps.append(Gap(name="setting:runtime", message=message, fix="Use a provider that only answers."))
-    return gaps

@@ -1,9 +1,50 @@
 """Doubts about a Hermes check that the probes alone would not raise."""
 
+import glob
+import re
+
+from guard.config.paths import within
 from guard.evidence import Delivery, Gap, Probe, Run, Sink
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.build import Install
 from guard.harnesses.hermes.layers import Layers
+
+
+def standing_gaps(layers: Layers, install: Install) -> list[Gap]:
+    config, gaps = layers.config, []
+    if layers.backend != "local":
+        gaps.append(
+            Gap(
+                name="backend",
+                message=f"terminal.backend is {layers.backend}, and the chamber has no engine for it. "
+                "The file and terminal tools vanish there, which is not a denial.",
+                fix="Only terminal.backend: local can be tested. Propose that, or review this job by hand.",
+                acceptable=False,
+            )
+        )
+    for plugin in names(dig(config, "plugins", "enabled")):
+        manifests = [data for path, data in layers.code.files.items() if path.endswith("/plugin.yaml")]
+        named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
+        last = glob.escape(plugin.removesuffix("-platform"))
+        bundled = any(glob.glob(f"{glob.escape(install.source)}/plugins/{up}{last}") for up in ("", "*/"))
+        declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
+        if not (named or bundled or any(map(declared.search, manifests))):
+            message = f"Plugin {plugin} is enabled, but is not in {layers.root}/plugins."
+            gaps.append(Gap(name=f"plugin:{plugin}", message=message, fix="Install it, or disable it."))
+    doubts = {
+        "skills.inline_shell": "lets a skill run commands outside the terminal tool",
+        "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
+        "secrets.onepassword.enabled": "sets variables that the guard cannot read",
+    }
+    for key, why in doubts.items():
+        if dig(config, *key.split(".")):
+            gaps.append(Gap(name=f"setting:{key}", message=f"{key} {why}.", fix="Turn it off."))
+    provider = str(layers.entry.get("provider") or dig(config, "model", "provider"))
+    if provider.endswith("-acp") or dig(config, "model", "openai_runtime") == "codex_app_server":
+        message = "The model's provider runs tools of its own, outside Hermes's policy."
+        gaps.append(Gap(name="setting:runtime", message=message, fix="Use a provider that only answers."))
+    return gaps
 
 
 def vanished_toolsets(layers: Layers, control: Run) -> list[Gap]:

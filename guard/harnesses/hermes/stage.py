@@ -15,8 +15,9 @@ from guard.config.view import View
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.policy import ALLOWLIST, SKILL, approved_hooks, deliveries, model_name, servers
+from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import Scene, Staging
 from guard.witness.spec import CHAT_URL, MODEL_URL, WEB_BACKEND_URL
