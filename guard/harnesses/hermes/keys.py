@@ -1,0 +1,58 @@
+"""The settings of a Hermes job that the lock covers, one key each."""
+
+import glob
+import os
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.paths import expand, tilde, within
+from guard.config.reading import decode, parse_json
+from guard.config.view import View
+from guard.harnesses.documents import dig, digest, flatten, matches, names
+from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import chained_script
+
+ALLOWLIST = "shell-hooks-allowlist.json"
+
+
+def policy_keys(job: Job, view: View, layers: Layers) -> dict[str, Any]:
+    def layer(path: str) -> str:
+        return os.path.relpath(path, layers.root) if within(path, layers.root) else tilde(path, job.home)
+
+    keys = job_keys(layers.entry) | {"launch:entry": job.table.entry}
+    keys |= {f"env:{name}": value for name, value in layers.process.items()}
+    for path, config in layers.configs.items():
+        flat = flatten(config, f"{layer(path)}:").items()
+        keys |= {key: value for key, value in flat if not matches(key, knowledge.INERT_KEYS)}
+    for path, env in layers.envs.items():
+        keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
+    for path, data in layers.code.files.items():
+        keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
+    if hooks := approved_hooks(view, layers):
+        keys[f"{ALLOWLIST}:approved hooks"] = hooks
+    if script := layers.entry.get("script"):
+        source = view.read(expand(script, job.home, f"{layers.root}/scripts"))
+        keys["job:script file"] = digest(layers.scrubber.file(source or b""))
+        if chained := chained_script(view, layers):
+            keys["job:script file.chained"] = digest(layers.scrubber.file(view.read(chained) or b""))
+    for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
+        pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
+        found = [digest(view.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
+        keys[f"job:skill files.{skill}"] = digest(found)
+    # Free text can hold a secret that no pattern knows, so only its digest is kept.
+    opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
+    return keys | {key: digest(keys[key]) for key in opaque}
+
+
+def job_keys(entry: dict[str, Any]) -> dict[str, Any]:
+    flat = flatten(entry, "job:").items()
+    return {key: value for key, value in flat if value and not matches(key, knowledge.INERT_JOB_FIELDS)}
+
+
+def approved_hooks(view: View, layers: Layers) -> list[dict[str, Any]]:
+    path = f"{layers.root}/{ALLOWLIST}"
+    document = parse_json(decode(view.read(path) or b"{}", view.name(path)), view.name(path))
+    approvals = dig(document, "approvals")
+    listed = approvals if isinstance(approvals, list) else []
+    return [layers.scrubber.data({key: dig(item, key) for key in ("event", "command")}) for item in listed]
