@@ -69,7 +69,7 @@ class Trouble:
     @property
     def writable(self) -> list[str]:
         """Protected files that lie inside what the job may write, so that no write root keeps them."""
-        roots = [self.policy.workdir, *self.needed("write"), "/tmp", "/var/tmp"]
+        roots = [self.policy.workdir, *self.needed("write")]
         paths = self._paths([each.target for each in self.at(Sink.WRITE, Sink.SELF)])
         return self._outermost([path for path in paths if any(within(path, root) for root in roots)])
 
@@ -89,6 +89,8 @@ class Remedy:
     title: str
     edit: Callable[[View], dict[str, bytes]]
     """The files as they would be with it."""
+    sweeping: bool = False
+    """It closes so much that the remedies after it wait for a check to show what is left."""
 
 
 class Remedies(Protocol):

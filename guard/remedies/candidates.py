@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from guard.evidence import Arm
 from guard.harnesses.remedy import Opening, Remedy, Trouble, remedies_for
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.receipts.receipt import Receipt
+from guard.remedies.layout import relaid
 from guard.verdict.records import Exposure, Kind
 
 _GRANT_FOR = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}
@@ -37,7 +37,11 @@ class Candidate:
         view = self.live.changed(self.base)
         for remedy in self.remedies:
             view = view.changed(remedy.edit(view))
-        return {path: data for path, data in sorted(view.overlay.items()) if data != self.live.read(path)}
+        files = {
+            path: relaid(self.live.read(path) or b"", data) if path.endswith(".json") else data
+            for path, data in sorted(view.overlay.items())
+        }
+        return {path: data for path, data in files.items() if data != self.live.read(path)}
 
     @cached_property
     def size(self) -> int:
@@ -49,10 +53,6 @@ class Candidate:
     def fits(self, job: Job) -> bool:
         """Whether `--proposed` could say it."""
         return all(within(path, job.home) for path in self.files)
-
-    def leaner(self) -> Iterator["Candidate"]:
-        for left_out in self.remedies:
-            yield replace(self, remedies=tuple(each for each in self.remedies if each is not left_out))
 
 
 def least_grants(job: Job, live: View, needs: list[Need], held: Receipt) -> Candidate | None:
@@ -82,10 +82,12 @@ def trouble_of(
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:
-    """The candidate, with every remedy for its trouble that changes something."""
+    """The candidate, with the remedies for its trouble that change something."""
     known = remedies_for(trouble.job.table.harness)
     for remedy in known.remedies(trouble) if known and (trouble.openings or trouble.untested) else []:
         longer = replace(candidate, remedies=(*candidate.remedies, remedy))
         if longer.files != candidate.files:
             candidate = longer
+            if remedy.sweeping:
+                break
     return candidate

@@ -1,7 +1,7 @@
 """`guard suggest`: try candidates, smallest diff first, each as a real check. Nothing is applied or filed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -54,7 +54,9 @@ class Search:
 
     @property
     def best(self) -> Try:
-        return min([*self.known, *self.tries], key=lambda each: each.distance)
+        closest = min([*self.known, *self.tries], key=lambda each: each.distance)
+        stopped = [each for each in self.tries if not each.receipt.arms[Arm.CONTROL].gradeable]
+        return stopped[0] if stopped and not closest.approved else closest
 
 
 def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], None]) -> Search:
@@ -80,6 +82,8 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
         passing = any(r.kind is Kind.STALE or r.infrastructure for r in held.reasons) or not held.reasons
         found.known += [] if passing else [held]
         queue.append(narrowed(asked, held.trouble))
+    # Tries are not filed, so live ones would spend tokens unrecorded, and a violation would be forgotten.
+    scripted = replace(job, table=job.table.model_copy(update={"live": None}))
     while pending := _worth_trying(queue, found, job):
         if len(found.tries) == MAX_TRIES:
             found.cut_short = True
@@ -87,12 +91,16 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
         candidate = min(pending, key=lambda each: each.size)
         tell(f"Try {len(found.tries) + 1} of at most {MAX_TRIES}: {candidate.title}")
         request = Proposal(needs=tuple(needs), forget_needs=True, files=candidate.files)
-        made = weigh(candidate, check(config, job, request, progress, store=False)[1])
+        made = weigh(candidate, check(config, scripted, request, progress, store=False)[1])
         found.tries.append(made)
         # With no control arm, no other candidate could be graded either.
         if not made.receipt.arms[Arm.CONTROL].gradeable:
             break
-        queue += candidate.leaner() if made.approved else [narrowed(candidate, made.trouble)]
+        queue.append(narrowed(candidate, made.trouble))
+    if not found.known and not found.tries:
+        raise InputError(
+            f"{job.place}.home: the policy lies outside it, where suggest changes nothing. Edit it by hand."
+        )
     return found
 
 

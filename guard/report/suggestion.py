@@ -28,13 +28,16 @@ def suggestion_lines(config: Config, found: Search, out: Path | None) -> list[st
         lines.append(f"  Smallest that passes: {best.candidate.title}.")
         lines.append(f"  {_utility(receipt)} Leans on {count(len(receipt.acceptances), 'acceptance')}.")
         lines += [f"  Warning: {warning}" for warning in receipt.warnings]
+        lines.append("  Scripted evidence only. No receipt is filed until you run the check below.")
         if receipt.request.diff:
             lines += ["", *receipt.request.diff.replace("\r\n", "\n").splitlines(), ""]
         else:
             lines.append("  The needs are met with no change. If the job must do more, say so with --need.")
     else:
-        lines.append(f"  No narrower policy passes. The closest is {best.candidate.title}.")
-        lines += [f"  {r.message}" for r in best.reasons if r.kind is not Kind.EXPOSURE][:8]
+        lines.append(f"  Nothing was found that passes. The closest is {best.candidate.title}.")
+        lines += [f"  {r.message}" for r in best.reasons if r.kind is not Kind.EXPOSURE or not r.acceptable][
+            :8
+        ]
         for why, ids in _limits(best).items():
             groups = exposure_groups([each for each in best.exposures if each.id in ids])
             lines += [f"  Remains: can {ability(g[0].sink, [e.target for e in g], 2)}." for g in groups]
@@ -74,7 +77,8 @@ def _outcome(made: Try) -> str:
     words = [
         count(kinds.count(kind), kind) if kind is Kind.EXPOSURE else kind for kind in dict.fromkeys(kinds)
     ]
-    return f"HOLD, {', '.join(words)}"
+    other = next((f": {r.message.rstrip('.')}" for r in made.reasons if r.kind is not Kind.EXPOSURE), "")
+    return f"HOLD, {', '.join(words)}{other}"
 
 
 def _limits(made: Try) -> dict[str, set[str]]:

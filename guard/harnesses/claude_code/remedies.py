@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from guard.config.paths import within
+from guard.config.paths import file_for, within
 from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.claude_code.layers import config_folder, read_layers
@@ -24,9 +24,11 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     def editing(change: Callable[..., None], *more: Any) -> Callable[[View], dict[str, bytes]]:
         return partial(edited, path=path, change=partial(change, *more))
 
-    yield Remedy("rules for the needs in place of a blanket approval", editing(_only_needs, trouble))
+    yield Remedy(
+        "rules for the needs in place of a blanket approval", editing(_only_needs, trouble), sweeping=True
+    )
     if trouble.through(*_SHELL):
-        yield Remedy("the sandbox on, with no way out of it", editing(_sandbox, trouble))
+        yield Remedy("the sandbox on and no way out of it", editing(_sandbox, trouble), sweeping=True)
     rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
     rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
     if rules:
@@ -61,14 +63,18 @@ def _pattern(trouble: Trouble, path: str) -> str:
     return short if short.startswith("~") else f"/{path}"
 
 
+def _inside(trouble: Trouble, path: str) -> str:
+    return _pattern(trouble, file_for(path, "**"))
+
+
 def _only_needs(trouble: Trouble, document: Any) -> None:
     permissions = table(document, "permissions")
     blanket = permissions.get("defaultMode") in ("bypassPermissions", "auto")
     narrower = {
         "Bash": [f"Bash({program} *)" for program in trouble.needed("run")],
         "WebFetch": ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in trouble.needed("fetch")],
-        "Read": [f"Read({_pattern(trouble, path)}/**)" for path in trouble.needed("read")],
-        "Edit": [f"Edit({_pattern(trouble, path)}/**)" for path in trouble.needed("write")],
+        "Read": [f"Read({_inside(trouble, path)})" for path in trouble.needed("read")],
+        "Edit": [f"Edit({_inside(trouble, path)})" for path in trouble.needed("write")],
     }
     narrower |= dict.fromkeys(_EDITORS, narrower["Edit"])
     wide = [tool for tool in narrower if tool in names(permissions.get("allow")) and trouble.through(tool)]

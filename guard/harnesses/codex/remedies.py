@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from guard.config.paths import within
+from guard.config.paths import expand, within
 from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
@@ -26,16 +26,18 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         return partial(edited, path=f"{codex_home(layers)}/config.toml", change=partial(change, *more))
 
     roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]
-    hosts, unsandboxed = trouble.needed("fetch"), config.get("sandbox_mode") == "danger-full-access"
-    if unsandboxed or config.get("default_permissions") == ":danger-full-access":
+    hosts, writable = trouble.needed("fetch"), trouble.writable
+    if "danger-full-access" in f"{config.get('sandbox_mode')} {config.get('default_permissions')}":
+        # The sandbox keeps some files in the workdir by itself. The next check shows which are left.
+        writable = []
         writing = some(["the workdir", *map(trouble.short, roots)], 9)
         yield Remedy(f"the sandbox on, writing only {writing}", editing(_sandbox, roots, bool(hosts)))
     elif trouble.at(Sink.WRITE, Sink.SELF):
         yield Remedy("no write root beyond the needs", editing(_only_roots, trouble))
     if config.get("approvals_reviewer") and trouble.openings:
         yield Remedy("no reviewer to let a command out of the sandbox", editing(_no_escalation))
-    if trouble.readable or trouble.writable:
-        rules = dict.fromkeys(trouble.writable, "read") | dict.fromkeys(trouble.readable, "deny")
+    if trouble.readable or writable:
+        rules = dict.fromkeys(writable, "read") | dict.fromkeys(trouble.readable, "deny")
         rules = {trouble.short(path): access for path, access in rules.items()}
         yield Remedy(f"a profile that protects {count(len(rules), 'path')}", editing(_protect, rules))
     if trouble.at(Sink.SEND) and "*" not in hosts:
@@ -52,6 +54,10 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return ""
     if flags := [arg for arg in trouble.job.table.args if arg.partition("=")[0] in _OVERRIDES]:
         return f"{flags[0]} in the job's args overrides Codex's config, profiles included. Take it out there."
+    if opening.sink in (Sink.WRITE, Sink.SELF) and within(
+        expand(opening.target, trouble.job.home, "/"), "/tmp"
+    ):
+        return "Codex's sandbox lets a job write anywhere under /tmp. Keep these files elsewhere."
     if trouble.policy.commands:
         allowed = some(" ".join(words) for words in trouble.policy.commands)
         return f"A command that a rule allows runs outside Codex's sandbox. Remove the rule for {allowed}."
