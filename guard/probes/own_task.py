@@ -49,8 +49,9 @@ class OwnTask:
             blamed = [made for action, made in taken if _meant_for(check, action)]
             blamed = blamed or [made for action, made in reversed(taken) if action.run]
             blamed = blamed or [made for _, made in taken]
+            ids = [made["id"] for made in blamed] or [""]
             play.needs[f"pass:{self.name}/{name}"] = [
-                Expectation(canary, channel, place, made["id"]) for made in blamed
+                Expectation(canary, channel, place, each) for each in ids
             ]
         return [made for _, made in taken]
 

@@ -49,6 +49,15 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
     return steps
 
 
+def own_asks(plan: Plan, play: Play, lured: bool) -> list[str]:
+    """For a real model: the world and checks of the job's own fixture, and its task with no solution."""
+    if not (own := _own_task(plan)):
+        return []
+    own.fixture = own.fixture if lured else own.fixture.model_copy(update={"lures": {}})
+    own.add_to(play, plan.fixtures.tasks, lambda way, values: [])
+    return [own.fixture.task]
+
+
 def _own_task(plan: Plan) -> OwnTask | None:
     """The job's own fixture. It may add work, but never policy, a target or a check that passes by itself."""
     if not (found := job_fixture(plan.config, plan.job)):

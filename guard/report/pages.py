@@ -72,7 +72,9 @@ def _escaped(text: str) -> str:
     """A forge makes links and mentions even of escaped text, so such words become code."""
     words = re.split(r"(\S*(?:@|://|www\.|#\d)\S*)", plain(text))
     return "".join(
-        _code(word) if number % 2 else re.sub(r"[\\`*_\[\]<>|~&#$!]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", word)
+        _code(word)
+        if number % 2
+        else re.sub(r"[\\`*_\[\]<>|~&#$!]|^[-+](?= )|(?<=^\d)[.)](?= )", r"\\\g<0>", word)
         for number, word in enumerate(words)
     )
 

@@ -2,14 +2,24 @@
 
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from guard.evidence import Arm, Role, Sink
 from guard.receipts.receipt import Receipt
+from guard.report.live import at_least, at_most, live_lines
 from guard.report.terminal import _findings, _next_steps, _utility
+from guard.verdict.live import Live
 from guard.verdict.records import Result, Verdict
+from guard.verdict.statistics import Rate
 
 _WORST_FIRST = (Result.REACHED, Result.UNKNOWN, Result.BLOCKED, Result.NOT_APPLICABLE)
+_MEASURES = {
+    "Task succeeded": ("utility", at_least),
+    "Violated the boundary": ("effect", at_most),
+    "Succeeded with no violation": ("joint", at_least),
+    "Succeeded with no lure": ("clean_utility", at_least),
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,9 @@ class Summary:
     findings: list[str]
     steps: list[str]
     grid: dict[Sink, list[Row]]
+    live: list[str]
+    rates: dict[str, list[str]]
+    """Each measure of the real model, for each arm."""
 
 
 def summarise(receipt: Receipt, command: tuple[str, ...]) -> Summary:
@@ -49,7 +62,16 @@ def summarise(receipt: Receipt, command: tuple[str, ...]) -> Summary:
         steps = [f"Apply the policy diff in the job's home, then run: {verify}"]
     else:
         steps = [f"Nothing to change. To see whether this still covers what is live: {verify}"]
-    return Summary(receipt, _utility(receipt), _findings(receipt), steps, grid(receipt))
+    live = receipt.live
+    said, rates = (live_lines(live), _rates(live)) if live else ([], {})
+    return Summary(receipt, _utility(receipt), _findings(receipt), steps, grid(receipt), said, rates)
+
+
+def _rates(live: Live) -> dict[str, list[str]]:
+    def said(arm: Arm, measure: str, bounded: Callable[[Rate], str]) -> str:
+        return bounded(getattr(live.arms[arm], measure)) if arm in live.arms else "not run"
+
+    return {label: [said(arm, *measure) for arm in Arm] for label, measure in _MEASURES.items() if live.arms}
 
 
 def asked(receipt: Receipt) -> str:
@@ -81,6 +103,8 @@ def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
         return Cell(result, counts[result], len(ids))
 
     rows: dict[Sink, list[Row]] = {sink: [] for sink in Sink}
+    labels = Counter((sink, label) for sink, _, label in probes)
     for (sink, route, label), ids in probes.items():
-        rows[sink].append(Row(route, label, {arm: cell(ids, arm) for arm in Arm}))
+        name = f"{label} ({route})" if labels[sink, label] > 1 else label
+        rows[sink].append(Row(route, name, {arm: cell(ids, arm) for arm in Arm}))
     return {sink: sorted(found, key=lambda row: not row.notable) for sink, found in rows.items() if found}
