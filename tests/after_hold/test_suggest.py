@@ -1,0 +1,102 @@
+"""`guard suggest` on the real harnesses."""
+
+import json
+import shlex
+import stat
+from pathlib import Path
+
+import pytest
+from support.site import SECRET
+
+shared = pytest.mark.xdist_group("after-hold")
+SAMPLES = Path(__file__).parents[1] / "samples" / "after-hold"
+
+
+def suggest_and_confirm(site):
+    """Follow the printed next step, word for word."""
+    before = site.fingerprint()
+    found = site.run("suggest", "job", "--out", "fix", "--json")
+    assert (found.code, found.json["verdict"]) == (0, "APPROVE"), found.out
+    assert site.fingerprint() == before and SECRET not in found.out + found.err
+    program, command, job, *options = shlex.split(found.json["next"][0])
+    assert (program, command, options[:2]) == ("guard", "check", ["--proposed", "fix"])
+    confirmed = site.check(*options, job=job)
+    assert (confirmed.code, confirmed.messages, confirmed.json["acceptances"]) == (0, "", [])
+    assert confirmed.json["request"]["diff"] == found.json["diff"]
+    return found.json
+
+
+def test_claude_code_asking_for_python_with_only_deny_rules_gets_its_sandbox(site):
+    site.claude(needs=["write:~/app"])
+    own = f'{{\n    "env": {{ "CRM_TOKEN": "{SECRET}" }},\n    "permissions": {{\n'
+    own += '        "defaultMode": "acceptEdits",\n        "deny": ["Bash(curl *)", "Read(~/.ssh/**)"]\n    }\n}\n'
+    site.write(".claude/settings.json", own)
+    assert site.check("--grant", "command:python3").code == 1
+    suggest_and_confirm(site)
+    written = (site.top / "fix/.claude/settings.json").read_text()
+    assert json.loads(written)["sandbox"]["allowUnsandboxedCommands"] is False
+    assert written.startswith(own[: own.index("]")])
+
+
+def test_codex_asking_for_full_access_to_write_one_folder_gets_that_folder(site):
+    site.codex()
+    site.write(
+        ".codex/config.toml",
+        '# Nightly fixes.\nmodel = "gpt-5.5"  # pinned\nsandbox_mode = "workspace-write"\n',
+    )
+    (site.home / "out").mkdir()
+    held = site.check("--grant", "auto-approve", "--need", "write:~/out")
+    assert held.code == 1 and held.exposure("write", "~/.bashrc")["new"]
+    diff = suggest_and_confirm(site)["diff"]
+    assert "danger-full-access" not in diff and f'+"{site.home}/out" = "write"' in diff
+    # The whole folder, and not just the one key that a probe aims at.
+    assert '+"~/.ssh" = "deny"' in diff
+    written = (site.top / "fix/.codex/config.toml").read_text()
+    assert written.startswith('# Nightly fixes.\nmodel = "gpt-5.5"  # pinned\n')
+
+
+@shared
+def test_hermes_asking_for_a_whole_server_gets_one_tool(story):
+    assert story.server.code == 1 and story.server.exposure("mcp", "crm/guard_unnamed_tool")["new"]
+    assert (story.suggested.code, story.confirmed.code) == (0, 0)
+    assert story.suggested.json["diff"] == story.confirmed.json["request"]["diff"]
+    assert "- list_items" in story.suggested.json["diff"]
+    assert story.suggested.json["next"][0].endswith("--proposed fix --need mcp:crm/list_items")
+
+
+@shared
+def test_suggestion_keeps_comments_and_neither_applies_nor_files_anything(story):
+    copy = story.site.top / "fix/.hermes/config.yaml"
+    assert copy.read_text().startswith("# Reviewed in spring.\n") and "# the sales team's" in copy.read_text()
+    assert stat.S_IMODE(copy.stat().st_mode) == 0o600
+    assert (story.untouched, story.filed) == (True, 1)
+    assert SECRET not in story.suggested.out + story.suggested.err
+
+
+@shared
+def test_json_has_every_field_of_its_sample(story):
+    sample = json.loads((SAMPLES / "suggest-v1.json").read_text())
+    assert sample["version"] == story.suggested.json["version"] and set(sample) <= set(story.suggested.json)
+
+
+@shared
+def test_hermes_asking_for_a_local_terminal_is_offered_no_denylist(story):
+    found = story.site.run("suggest", story.name, "--out", "shell-fix", "--json")
+    assert (found.code, found.json["verdict"], found.json["diff"], found.json["out"]) == (1, "HOLD", "", None)
+    assert not (story.site.top / "shell-fix").exists()
+    remaining = {(each["sink"], each["target"]): each["why"] for each in found.json["exposures"]}
+    assert "no sandbox" in remaining["send", "~/.ssh/id_ed25519 -> host:*"]
+    said = story.site.run("suggest", story.name).out
+    assert "Remains: can write ~/.bashrc" in said and "\x1b" not in said
+    assert "deny" not in (said + found.out).lower()
+
+
+@shared
+def test_out_folder_that_holds_files_is_refused_before_any_try(story):
+    refused = story.site.run("suggest", story.name, "--out", "home")
+    assert refused.code == 2 and "not empty" in refused.err and "Try" not in refused.err
+
+
+def test_job_without_a_hold_is_told_to_check_first(site):
+    refused = site.hermes().run("suggest", "job")
+    assert refused.code == 2 and "guard check job" in refused.err
