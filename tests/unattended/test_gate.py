@@ -205,6 +205,12 @@ def test_printing_the_script_again_keeps_the_chain(approved):
 
 
 @shared
+def test_editing_the_chained_script_closes_the_gate(approved):
+    approved.write(".hermes/scripts/collect.sh", "echo something else\n")
+    assert run_script(approved) == (0, CLOSED)
+
+
+@shared
 def test_with_nothing_to_chain_the_script_says_something_so_that_hermes_goes_on(approved):
     installed = (approved.home / ".hermes/scripts/guard-gate-job.py").read_text()
     approved.write(".hermes/scripts/bare.py", re.sub(r"(?m)^CHAINED = .*", "CHAINED = ''", installed))
