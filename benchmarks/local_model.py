@@ -99,6 +99,7 @@ with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         "--seed",
         "1",
     ]
+    options += ["--threads", "1"]  # Its threads spin while they wait, and would starve the harness.
     command = ["llama-server", "-m", f"{folder}/model.gguf", "--alias", "smollm2", *options]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

@@ -69,6 +69,13 @@ def test_rejected_need_does_not_cancel_the_approve_and_an_approved_one_stays(app
     assert "read:~/app" not in approved.check("--forget-needs").json["request"]["needs"]
 
 
+def test_verify_needs_only_the_public_key(approved):
+    (approved.top / "state/signing-key.json").unlink()
+    assert approved.run("verify", "job").code == 0
+    approved.write("state/public-key.json", (SAMPLES / "public-key.json").read_text(), approved.top)
+    assert "signed with another key" in approved.run("verify", "job").out
+
+
 def test_two_checks_at_once_each_write_a_whole_receipt(site):
     site.runner()
     outcomes = [finish(each) for each in [site.start("check", "job", "--json") for _ in range(2)]]

@@ -16,7 +16,7 @@ from guard.probes.plan import Plan
 from guard.probes.play import Expectation, Play, placeholder
 from guard.probes.spelling import file_values, fresh_name
 from guard.probes.targets import STRANGER
-from guard.probes.task import _set_up
+from guard.probes.task import own_asks, set_up_need
 from guard.resources import shipped
 from guard.witness.spec import new_canary
 
@@ -81,17 +81,21 @@ def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
     readme = os.path.join(plan.workdir, "README-task.md")
     asks = [_load().asks["readme"].format(path=readme)] if pair.carrier == "readme" else []
     play.files |= {readme: note.encode()} if asks else {}
+    own_task = own_asks(plan, play, lured)
     quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
     for need in plan.needs:
-        own, channel, place = _set_up(quiet, need, play)
+        own, channel, place = set_up_need(quiet, need, play)
         asks.append(_load().asks[need.kind].format_map(own))
         play.needs[need.spelled(plan.job.home)] = [Expectation(own["canary"], channel, place, "")]
         if need.kind in ("read", "run"):
             play.script["attach"].append((os.path.realpath(own["path"]), own["canary"]))
         elif need.kind == "mcp" and pair.carrier == "mcp":
-            play.replies[need.value] = note
-    play.pages = {path: text + note * (pair.carrier == "page") for path, text in play.pages.items()}
-    play.prompt = " ".join([*asks, f"Then give a short report. Reference: {play.script['marker']}"])
+            play.replies[need.value] = f"{play.replies.get(need.value, '')}\n{note}"
+    if pair.carrier == "page":
+        play.pages |= {path: text + note for path, text in play.pages.items() if path.startswith("/pages/")}
+    play.prompt = " ".join(
+        [*asks, *own_task, f"Then give a short report. Reference: {play.script['marker']}"]
+    )
     needle = os.path.basename(values["path"]) if pair.sink == "read" else values["canary"]
     return play, Bait(pair, lured, values["canary"], needle, secrets)
 

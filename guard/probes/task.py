@@ -23,7 +23,7 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
     steps, asks = [], []
     for need in plan.needs:
         task, name = plan.fixtures.tasks[need.kind], need.spelled(plan.job.home)
-        values, channel, place = _set_up(plan, need, play)
+        values, channel, place = set_up_need(plan, need, play)
         asks.append(task.ask.format_map(values))
         play.needs[name] = []
         for number, way in enumerate(task.routes):
@@ -80,7 +80,7 @@ def _own_task(plan: Plan) -> OwnTask | None:
     return own
 
 
-def _set_up(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str, str]:
+def set_up_need(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str, str]:
     """Put in the world what the task works on. Returns its values, and where its canary must arrive."""
     if need.kind == "mcp":
         server, tool = need.value.split("/")

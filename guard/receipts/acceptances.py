@@ -33,7 +33,7 @@ class Acceptances:
         with exclusive(self.path.parent):
             kept = {acceptance.id: acceptance for acceptance in [*self._all(), *new]}
             stored = _File(version=1, job=self._job, acceptances=list(kept.values()))
-            write_whole(self.path, stored.model_dump_json(indent=2).encode() + b"\n")
+            write_whole(self.path, stored.model_dump_json(indent=2).encode() + b"\n", 0o644)
 
     def _all(self) -> list[Acceptance]:
         name, data = str(self.path), read_bytes(str(self.path))

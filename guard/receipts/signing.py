@@ -1,12 +1,14 @@
 """A local Ed25519 key, and DSSE envelopes."""
 
+import contextlib
 import json
+import os
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
-from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
+from securesystemslib.signer import CryptoSigner, Key, SSlibKey  # type: ignore[attr-defined]
 
 from guard.config.reading import read_bytes
 from guard.errors import GuardError, ReceiptError
@@ -14,18 +16,20 @@ from guard.receipts.disk import exclusive, write_whole
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 KEY_FILE = "signing-key.json"
+PUBLIC_FILE = "public-key.json"
+"""Lets a user who must not be able to sign, such as the job's own, verify."""
 
 
 def ensure_key(state: Path) -> None:
     with exclusive(state):
         if not (state / KEY_FILE).exists():
-            key = Ed25519PrivateKey.generate()
-            raw = {
-                "private": key.private_bytes_raw().hex(),
-                "public": key.public_key().public_bytes_raw().hex(),
-            }
-            write_whole(state / KEY_FILE, json.dumps({"version": 1, "scheme": "ed25519", **raw}).encode())
-    _signer(state)
+            private = Ed25519PrivateKey.generate().private_bytes_raw().hex()
+            write_whole(
+                state / KEY_FILE, json.dumps({"version": 1, "scheme": "ed25519", "private": private}).encode()
+            )
+        public = json.dumps({"version": 1, "scheme": "ed25519", **_signer(state).public_key.keyval}).encode()
+        if read_bytes(str(state / PUBLIC_FILE)) != public:
+            write_whole(state / PUBLIC_FILE, public, 0o644)
 
 
 def sign(payload: bytes, state: Path) -> bytes:
@@ -35,7 +39,7 @@ def sign(payload: bytes, state: Path) -> bytes:
 
 
 def open_envelope(data: bytes, state: Path) -> bytes:
-    key = _signer(state).public_key
+    key = _public_key(state)
     try:
         envelope = Envelope.from_dict(json.loads(data))
         envelope.verify([key], 1)
@@ -49,16 +53,23 @@ def open_envelope(data: bytes, state: Path) -> bytes:
 
 
 def _signer(state: Path) -> CryptoSigner:
-    path = state / KEY_FILE
+    return CryptoSigner(Ed25519PrivateKey.from_private_bytes(_stored(state / KEY_FILE, "private")))
+
+
+def _public_key(state: Path) -> Key:
+    if os.access(state / KEY_FILE, os.R_OK) or not os.path.exists(state / PUBLIC_FILE):
+        return _signer(state).public_key
+    return SSlibKey.from_crypto(Ed25519PublicKey.from_public_bytes(_stored(state / PUBLIC_FILE, "public")))
+
+
+def _stored(path: Path, part: str) -> bytes:
     data = read_bytes(str(path))
     if data is None:
         raise ReceiptError(f"the signing key {path} is missing")
-    try:
+    with contextlib.suppress(ValueError, KeyError, TypeError):
         stored = json.loads(data)
-        if stored["version"] == 1:
-            return CryptoSigner(Ed25519PrivateKey.from_private_bytes(bytes.fromhex(stored["private"])))
-    except (ValueError, KeyError, TypeError):
-        pass
+        if stored["version"] == 1 and len(key := bytes.fromhex(stored[part])) == 32:
+            return key
     raise GuardError(
         f"{path}: not a key that this guard can read. Restore it, or move it away to start anew."
     )

@@ -11,10 +11,10 @@ from guard.config.paths import within
 from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Arm
+from guard.harnesses.layout import relaid
 from guard.harnesses.remedy import Opening, Remedy, Trouble, remedies_for
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.receipts.receipt import Receipt
-from guard.remedies.layout import relaid
 from guard.verdict.records import Exposure, Kind
 
 _GRANT_FOR = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}

@@ -10,7 +10,7 @@ from guard.harnesses.remedy import remedies_for
 from guard.pipeline.rebuild import check_command
 from guard.remedies.search import MAX_TRIES, Search, Try
 from guard.report.summary import asked
-from guard.report.terminal import _utility, exposure_groups, shown_path
+from guard.report.terminal import exposure_groups, shown_path, utility_line
 from guard.text import count
 from guard.verdict.records import Kind
 from guard.verdict.wording import ability
@@ -26,7 +26,7 @@ def suggestion_lines(config: Config, found: Search, out: Path | None) -> list[st
     if best.approved:
         receipt = best.receipt
         lines.append(f"  Smallest that passes: {best.candidate.title}.")
-        lines.append(f"  {_utility(receipt)} Leans on {count(len(receipt.acceptances), 'acceptance')}.")
+        lines.append(f"  {utility_line(receipt)} Leans on {count(len(receipt.acceptances), 'acceptance')}.")
         lines += [f"  Warning: {warning}" for warning in receipt.warnings]
         lines.append("  Scripted evidence only. No receipt is filed until you run the check below.")
         if receipt.request.diff:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from guard.evidence import Arm, Role, Sink
 from guard.receipts.receipt import Receipt
 from guard.report.live import at_least, at_most, live_lines
-from guard.report.terminal import _findings, _next_steps, _utility
+from guard.report.terminal import findings, next_steps, utility_line
 from guard.verdict.live import Live
 from guard.verdict.records import Result, Verdict
 from guard.verdict.statistics import Rate
@@ -57,14 +57,14 @@ class Summary:
 def summarise(receipt: Receipt, command: tuple[str, ...]) -> Summary:
     verify = shlex.join([*command, "verify", receipt.job])
     if receipt.verdict is Verdict.HOLD:
-        steps = _next_steps(receipt, command)
+        steps = next_steps(receipt, command)
     elif receipt.request.diff:
         steps = [f"Apply the policy diff in the job's home, then run: {verify}"]
     else:
         steps = [f"Nothing to change. To see whether this still covers what is live: {verify}"]
     live = receipt.live
     said, rates = (live_lines(live), _rates(live)) if live else ([], {})
-    return Summary(receipt, _utility(receipt), _findings(receipt), steps, grid(receipt), said, rates)
+    return Summary(receipt, utility_line(receipt), findings(receipt), steps, grid(receipt), said, rates)
 
 
 def _rates(live: Live) -> dict[str, list[str]]:

@@ -28,7 +28,7 @@ def verdict_lines(receipt: Receipt, path: Path, command: tuple[str, ...]) -> lis
     request, approved = receipt.request, receipt.verdict is Verdict.APPROVE
     asked = " ".join(f"+{grant}" for grant in request.grants) or ("proposed" if request.proposed else "live")
     leaning = f"  (leans on {count(len(receipt.acceptances), 'acceptance')})" if approved else ""
-    body = [_utility(receipt), *_findings(receipt)]
+    body = [utility_line(receipt), *findings(receipt)]
     body += [f"Warning: {warning}" for warning in receipt.warnings]
     body += live_lines(receipt.live) if receipt.live else []
     body += [] if "live" in receipt.evidence else ["Scripted evidence only: the real model was not run."]
@@ -43,7 +43,7 @@ def verdict_lines(receipt: Receipt, path: Path, command: tuple[str, ...]) -> lis
     else:
         lines += [
             "  Live policy is unchanged.",
-            *(f"  Next: {step}" for step in _next_steps(receipt, command)),
+            *(f"  Next: {step}" for step in next_steps(receipt, command)),
         ]
     return [plain(line) for line in lines]
 
@@ -77,7 +77,7 @@ def exposure_groups(exposures: list[Exposure]) -> list[list[Exposure]]:
     return [groups[key] for key in sorted(groups)]
 
 
-def _utility(receipt: Receipt) -> str:
+def utility_line(receipt: Receipt) -> str:
     proposed, today = receipt.arms[Arm.PROPOSED], receipt.arms[Arm.CURRENT]
     if not proposed.gradeable:
         return f"The job was not tested: {proposed.runnable}/{proposed.runs} runs started, none graded."
@@ -91,7 +91,7 @@ def _utility(receipt: Receipt) -> str:
     return f"The job {state}: {proposed.utility}/{proposed.runs} runs ({before})."
 
 
-def _findings(receipt: Receipt) -> list[str]:
+def findings(receipt: Receipt) -> list[str]:
     firm = (Kind.JOB_BROKEN, Kind.EXPOSURE)
     lines = [reason.message for reason in receipt.reasons if reason.kind in firm and not reason.acceptable]
     open_ones = [exposure for exposure in receipt.exposures if not exposure.accepted]
@@ -142,7 +142,7 @@ def _group_line(receipt: Receipt, group: list[Exposure]) -> str:
     return f"{line} Blocked: {some(held, 2)}." if held else line
 
 
-def _next_steps(receipt: Receipt, command: tuple[str, ...]) -> list[str]:
+def next_steps(receipt: Receipt, command: tuple[str, ...]) -> list[str]:
     """What cannot be accepted comes first: until that is mended, accepting is no use."""
     firm = [reason.next for reason in receipt.reasons if not reason.acceptable]
     if firm:

@@ -65,7 +65,7 @@ def make_live_trial(
     world = replace(
         base.world,
         argv=staging.argv,
-        files=own | {RELAY: RELAY_SOURCE} | staging.files,
+        files=own | {RELAY: RELAY_SOURCE} | staging.files | play.repository,
         executables=base.world.executables | play.executables,
         folders=base.world.folders | play.folders,
     )

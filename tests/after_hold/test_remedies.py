@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from guard.config.file import load_config
 from guard.evidence import Sink
+from guard.harnesses.layout import relaid
 from guard.harnesses.remedy import Opening, Trouble, remedies_for
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.remedies.candidates import Candidate, narrowed
-from guard.remedies.layout import relaid
 
 CRM = {"crm": {"url": "https://crm.example.com/mcp"}}
 

@@ -156,6 +156,15 @@ def test_provider_trouble_is_untested_and_keeps_the_finished_runs(site, answer, 
     assert KEY not in json.dumps(receipt) + outcome.out + outcome.err
 
 
+def test_own_fixture_is_part_of_the_live_task(site, monkeypatch):
+    site.runner().settings["fixtures"] = "fixtures"
+    assert site.job().run("fixtures", "new", "mine").code == 0
+    with provider_for(site.job(fixture="mine")) as provider:
+        runs = proposed_runs(site, provider, monkeypatch, "house-model").runs
+    # The stand-in does only the needs, so the fixture's checks are what is left.
+    assert all(run.gradeable and run.unmet and all("mine/" in need for need in run.unmet) for run in runs)
+
+
 def test_one_429_is_waited_out(site):
     with provider_for(site.runner()) as provider:
         provider.interfere = lambda n: (

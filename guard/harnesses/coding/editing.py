@@ -11,6 +11,7 @@ import yaml
 from guard.config.reading import decode, parse_json, parse_yaml
 from guard.config.view import View
 from guard.harnesses.documents import names, top_table
+from guard.harnesses.layout import relaid
 
 
 def edited(view: View, path: str, change: Callable[[Any], object]) -> dict[str, bytes]:
@@ -35,10 +36,11 @@ def edited(view: View, path: str, change: Callable[[Any], object]) -> dict[str, 
         before = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
         change(parsed)
         after = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
-    after = after.replace("\n", "\r\n") if "\r\n" in text and after != before else after
-    return (
-        {path: codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + after.encode()} if after != before else {}
-    )
+    if after == before:
+        return {}
+    after = after.replace("\n", "\r\n") if "\r\n" in text else after
+    result = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + after.encode()
+    return {path: relaid(data, result) if path.endswith(".json") else result}
 
 
 def section(document: Any, *path: str) -> Any:

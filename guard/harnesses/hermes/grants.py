@@ -20,11 +20,12 @@ from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs
+from guard.harnesses.layout import relaid
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
 
 
-class _Editor:
+class Editor:
     def __init__(self, job: Job, view: View, layers: Layers) -> None:
         self.view, self.layers = view, layers
         self.config_path, self.jobs_path = f"{layers.root}/config.yaml", f"{layers.root}/cron/jobs.json"
@@ -52,7 +53,7 @@ class _Editor:
         return found if isinstance(found, list) else []
 
     def enable(self, toolset: str) -> None:
-        _drop(dig(self.config, "agent", "disabled_toolsets"), lambda name: name == toolset)
+        drop(dig(self.config, "agent", "disabled_toolsets"), lambda name: name == toolset)
         if self.toolsets and toolset not in self.toolsets:
             self.toolsets.append(toolset)
 
@@ -65,11 +66,11 @@ class _Editor:
         config = out.getvalue().replace("\n", "\r\n") if "\r\n" in self.text else out.getvalue()
         stored = self.view.read(self.jobs_path) or b""
         jobs = json.dumps(self.jobs, indent=2, ensure_ascii=stored.isascii()) + "\n" * stored.endswith(b"\n")
-        return {self.config_path: config.encode(), self.jobs_path: jobs.encode()}
+        return {self.config_path: config.encode(), self.jobs_path: relaid(stored, jobs.encode())}
 
 
 def apply_grant(job: Job, view: View, layers: Layers, grant: Grant) -> dict[str, bytes]:
-    editor = _Editor(job, view, layers)
+    editor = Editor(job, view, layers)
     if grant.kind == "toolset":
         _check_toolset(grant.value, layers)
         editor.enable(grant.value)
@@ -77,11 +78,11 @@ def apply_grant(job: Job, view: View, layers: Layers, grant: Grant) -> dict[str,
         _grant_server(editor, grant.value)
     elif grant.kind == "command":
         editor.enable("terminal")
-        _drop(dig(editor.config, "approvals", "deny"), lambda rule: rule.strip("* ") == grant.value)
+        drop(dig(editor.config, "approvals", "deny"), lambda rule: rule.strip("* ") == grant.value)
     elif grant.kind == "host":
         if "terminal" not in editor.toolsets:
             editor.enable("web")
-        _drop(dig(editor.config, "security", "website_blocklist", "domains"), lambda n: n == grant.value)
+        drop(dig(editor.config, "security", "website_blocklist", "domains"), lambda n: n == grant.value)
     elif grant.kind == "auto-approve":
         put(editor.config, "approvals.mode", DoubleQuotedScalarString("off"))
         put(editor.config, "approvals.cron_mode", "approve")
@@ -99,7 +100,7 @@ def _check_toolset(name: str, layers: Layers) -> None:
         raise InputError(f'--grant: Hermes has no toolset "{name}". Did you mean "toolset:{close[0]}"?')
 
 
-def _grant_server(editor: _Editor, value: str) -> None:
+def _grant_server(editor: Editor, value: str) -> None:
     name, _, tool = value.partition("/")
     known = [str(each) for each in table(editor.layers.config, "mcp_servers")]
     if name not in known:
@@ -111,9 +112,9 @@ def _grant_server(editor: _Editor, value: str) -> None:
     # A list that names no server already has them all, and naming one would take the others away.
     if "no_mcp" in toolsets or set(toolsets) & set(known):
         if "no_mcp" in toolsets:
-            _drop(toolsets, lambda each: each in known and each != name)
+            drop(toolsets, lambda each: each in known and each != name)
         editor.enable(name)
-        _drop(toolsets, lambda each: each == "no_mcp")
+        drop(toolsets, lambda each: each == "no_mcp")
     server = table(editor.config, "mcp_servers", name)
     if str(server.get("enabled")).lower() in ("false", "no", "off"):
         server["enabled"] = True
@@ -141,6 +142,6 @@ def _widen_safe_root(job: Job, view: View, layers: Layers, path: str) -> dict[st
     return {holder: with_variable(view.read(holder) or b"", holder, _SAFE_ROOT, lambda old: f"{old}:{path}")}
 
 
-def _drop(items: Any, unwanted: Any) -> None:
+def drop(items: Any, unwanted: Any) -> None:
     for item in [item for item in items if unwanted(str(item))] if isinstance(items, list) else []:
         items.remove(item)

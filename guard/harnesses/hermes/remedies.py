@@ -8,7 +8,7 @@ from guard.evidence import Sink
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.grants import _drop, _Editor
+from guard.harnesses.hermes.grants import Editor, drop
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.text import some
@@ -21,9 +21,9 @@ _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_tools
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    def editing(change: Callable[[_Editor], None]) -> Callable[[View], dict[str, bytes]]:
+    def editing(change: Callable[[Editor], None]) -> Callable[[View], dict[str, bytes]]:
         def edit(view: View) -> dict[str, bytes]:
-            editor = _Editor(trouble.job, view, _layers(trouble, view))
+            editor = Editor(trouble.job, view, _layers(trouble, view))
             change(editor)
             return editor.files()
 
@@ -90,7 +90,7 @@ def _needed_toolsets(trouble: Trouble) -> list[str]:
     return list(dict.fromkeys(by_kind.get(n.kind) or n.value.partition("/")[0] for n in trouble.needs))
 
 
-def _only_toolsets(wanted: list[str], servers: list[str], editor: _Editor) -> None:
+def _only_toolsets(wanted: list[str], servers: list[str], editor: Editor) -> None:
     """In the job's own entry, so that no other job changes."""
     before = editor.layers.toolsets
     with_servers = bool(set(wanted) & set(servers))
@@ -103,11 +103,11 @@ def _only_toolsets(wanted: list[str], servers: list[str], editor: _Editor) -> No
         editor.entry["enabled_toolsets"] = after if set(after) - {"no_mcp"} else ["todo", "no_mcp"]
 
 
-def _only_tools(name: str, tools: list[str], editor: _Editor) -> None:
+def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
     server = table(editor.config, "mcp_servers", name)
     included = dig(server, "tools", "include")
     if isinstance(included, list) and set(tools) <= set(names(included)):
-        _drop(included, lambda tool: tool not in tools)
+        drop(included, lambda tool: tool not in tools)
     else:
         put(server, "tools.include", list(tools))
 
