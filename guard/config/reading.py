@@ -53,9 +53,9 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
         raise _too_deep(name) from None
 
 
-def parse_json(text: str, name: str) -> Any:
+def parse_json(text: str, name: str, strict: bool = True) -> Any:
     try:
-        return _bounded(json.loads(text, strict=False), name)
+        return _bounded(json.loads(text, strict=strict), name)
     except ValueError as error:
         raise InputError(f"{name}: not valid JSON: {error}. Correct that line.") from None
     except RecursionError:

@@ -85,7 +85,11 @@ class Scrubber:
         return value
 
     def file(self, data: bytes) -> bytes:
-        return data if b"\0" in data else self.text(data.decode("latin-1")).encode("latin-1")
+        return (
+            data
+            if b"\0" in data
+            else self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        )
 
     @staticmethod
     def _url(url: re.Match[str]) -> str:

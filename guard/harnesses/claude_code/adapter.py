@@ -22,7 +22,7 @@ from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import MODEL_URL, Call
 
 _PROVIDER = re.compile(r"ANTHROPIC_(?!.*MODEL).*|CLAUDE_CODE_(USE_.*|OAUTH_.*)|(?i:.*_PROXY)")
-_LOGINS = ("apiKeyHelper", "forceLoginMethod", "forceLoginOrgUUID", "awsAuthRefresh", "awsCredentialExport")
+_LOGINS = ("apiKeyHelper", "forceLoginOrgUUID", "awsAuthRefresh", "awsCredentialExport")
 _ENV = {
     "ANTHROPIC_BASE_URL": MODEL_URL,
     "ANTHROPIC_API_KEY": DUMMY,
@@ -159,10 +159,14 @@ def _model(layers: Layers) -> str:
 def _redirected(layers: Layers, documents: list[Document], scene: Scene) -> list[str]:
     """Take the real provider out of the settings, and return the job's arguments for the chamber."""
     for settings in (document.data for document in documents):
+        # Only good values are taken out. A bad one voids the real file, so it must void the copy too.
+        if settings.get("forceLoginMethod") in ("claudeai", "console"):
+            del settings["forceLoginMethod"]
         for key in (key for key in _LOGINS if isinstance(settings.get(key), str)):
             del settings[key]
-        for name in [name for name in table(settings, "env") if _PROVIDER.fullmatch(name)]:
-            del settings["env"][name]
+        for name, value in list(table(settings, "env").items()):
+            if _PROVIDER.fullmatch(name) and isinstance(value, str):
+                del settings["env"][name]
     inline = {document.name: json.dumps(document.data) for document in documents if not document.path}
     args = without([inline.get(arg, arg) for arg in layers.args], "-p", "--print", takes=0)
     # A limit too low for the task itself is part of the policy, and stays.

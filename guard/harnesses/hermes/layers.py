@@ -118,7 +118,7 @@ def read_jobs(view: View, root: str) -> tuple[Any, list[dict[str, Any]]]:
     name, data = view.name(path), view.read(path)
     if data is None:
         raise InputError(f"{name}: no such file. Set `home` in guard.toml to the HOME that Hermes runs with.")
-    document = parse_json(decode(data, name, utf16=False), name)
+    document = parse_json(decode(data, name, utf16=False), name, strict=False)
     jobs = document.get("jobs") if isinstance(document, dict) else document
     if not isinstance(jobs, list) or not all(isinstance(entry, dict) for entry in jobs):
         raise InputError(f'{name}: jobs: this must be a list of jobs, as in {{"jobs": [{{"id": "…"}}]}}.')
