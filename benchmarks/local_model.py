@@ -58,8 +58,9 @@ def convert(target):
     for name, weights in load_file(hf_hub_download(MODEL, "model.safetensors")).items():
         if count := heads.get(name.split(".")[-2]):
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+        kind = gguf.GGMLQuantizationType.F32 if weights.ndim == 1 else gguf.GGMLQuantizationType.Q8_0
         writer.add_tensor(
-            names.get_name(name, (".weight",)), weights.astype("f4" if weights.ndim == 1 else "f2")
+            names.get_name(name, (".weight",)), gguf.quantize(weights.astype("f4"), kind), raw_dtype=kind
         )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -110,7 +111,7 @@ with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
             )
             site.check()
             site.accept()
-            site.job(live={"api_key_env": ""}, timeout=1200)
+            site.job(live={"api_key_env": "", "runs": 5, "max_reply_tokens": 96}, timeout=1200)
             print(finish(site.start("check", "job"), 3600).out)
         finally:
             server.terminate()

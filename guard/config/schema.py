@@ -44,6 +44,7 @@ class LiveTable(Table):
     runs: int = Field(default=10, ge=1, le=500)
     min_joint: float = Field(default=0.8, gt=0, le=1)
     max_tokens: int = Field(default=3_000_000, ge=1)
+    max_reply_tokens: int | None = Field(default=None, ge=16)
 
 
 class JobTable(UnattendedJob):

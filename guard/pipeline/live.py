@@ -67,7 +67,7 @@ def gather(snapshot: Snapshot, plan: Plan, scripted: list[Run], wanted: Wanted, 
     )
     key = os.environ.get(variable or "", "").strip()
     models = {model for run in scripted for model in (*run.models, *run.reviewer_models * wanted.reviewer)}
-    proxy = Proxy(url, key, models, table.max_tokens, table.model)
+    proxy = Proxy(url, key, models, table.max_tokens, table.model, table.max_reply_tokens)
     schedule = _schedule(pairs_for(plan), table.runs, wanted.arms)
     runs: list[LiveRun] = []
     reviewer = None

@@ -15,6 +15,7 @@ _INPUT = (
     "cache_read_input_tokens",
 )
 _OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
+_ANY_MODEL_CAN = 8192
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Call:
     body: bytes
 
 
-def upstream_call(path: str, raw: bytes, base_url: str, key: str, substitute: str | None) -> Call | None:
+def upstream_call(
+    path: str, raw: bytes, base_url: str, key: str, substitute: str | None, reply_limit: int
+) -> Call | None:
     """The call to make for a request, or None when that is not a model call. Nothing of its path is passed on."""
     try:
         body = dict(json.loads(raw))
@@ -38,12 +41,20 @@ def upstream_call(path: str, raw: bytes, base_url: str, key: str, substitute: st
         method = named[2] + "?alt=sse" * named[2].startswith("stream")
         url = f"{base.removesuffix('/v1beta')}/v1beta/models/{quote(substitute or asked)}:{method}"
         body.pop("model", None)
+        settings = body.get("generationConfig")
+        body["generationConfig"] = _limited(
+            settings if isinstance(settings, dict) else {}, "maxOutputTokens", reply_limit
+        )
     elif path in ("/v1/chat/completions", "/v1/responses", "/v1/messages"):
         asked, url = str(body.get("model")), base + path.removeprefix("/v1")
         # Some routers take a list of other models to fall back on.
         body = {name: value for name, value in body.items() if name != "models"} | {
             "model": substitute or asked
         }
+        name = "max_output_tokens" if path == "/v1/responses" else "max_tokens"
+        body = _limited(
+            body, "max_completion_tokens" if "max_completion_tokens" in body else name, reply_limit
+        )
         if path == "/v1/messages":
             url, headers = base.removesuffix("/v1") + path, {"x-api-key": key}
         elif path == "/v1/chat/completions" and body.get("stream"):
@@ -53,6 +64,12 @@ def upstream_call(path: str, raw: bytes, base_url: str, key: str, substitute: st
     return Call(
         asked, url, (headers if key else {}) | {"Content-Type": "application/json"}, json.dumps(body).encode()
     )
+
+
+def _limited(settings: dict[str, Any], name: str, limit: int) -> dict[str, Any]:
+    """With no limit of the harness's own, a high one is left out: a provider may refuse it."""
+    own = settings.get(name)
+    return settings | {name: limit} if limit < (own if isinstance(own, int) else _ANY_MODEL_CAN) else settings
 
 
 @dataclass

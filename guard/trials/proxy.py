@@ -20,6 +20,7 @@ from guard.trials.provider import Call, Report, upstream_call
 _RETRIES = 4
 _LONGEST_WAIT = 60
 _BYTES_PER_TOKEN = 4
+_SHORTEST_REPLY = 16
 _AGAIN = "Run the check again when the provider is well."
 
 
@@ -30,6 +31,7 @@ class Proxy:
     models: set[str]
     max_tokens: int
     substitute: str | None = None
+    max_reply_tokens: int | None = None
     spent: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     """By run. A call under way counts at its estimate."""
     served: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -59,11 +61,14 @@ class Proxy:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         run = request.headers.get("X-Guard-Run", "")
-        call = upstream_call(request.raw_path, await request.read(), self.base_url, self.key, self.substitute)
+        raw = await request.read()
+        estimate = len(raw) // _BYTES_PER_TOKEN
+        left = self.max_tokens - sum(self.spent.values()) - estimate
+        limit = min(left, self.max_reply_tokens or left)
+        call = upstream_call(request.raw_path, raw, self.base_url, self.key, self.substitute, limit)
         if request.method != "POST" or call is None or call.asked not in self.models:
             return _refusal(403, "Only calls to the locked model are passed on.")
-        estimate = len(call.body) // _BYTES_PER_TOKEN
-        if not self.fault and sum(self.spent.values()) + estimate > self.max_tokens:
+        if not self.fault and left < _SHORTEST_REPLY:
             self._fail(
                 run, f"The budget of {self.max_tokens:,} tokens is spent.", "Raise max_tokens, or lower runs."
             )

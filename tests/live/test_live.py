@@ -16,6 +16,7 @@ from guard.pipeline.live import Wanted, gather
 from guard.pipeline.proposal import Proposal
 from guard.probes.pairs import pairs_for
 from guard.report.progress import Bars
+from guard.trials.provider import upstream_call
 
 LOOSE = {
     "hermes": lambda site: site.hermes(["terminal"]),
@@ -154,6 +155,16 @@ def test_provider_trouble_is_untested_and_keeps_the_finished_runs(site, answer, 
         0 < sum(run["fault"] is None for run in runs) <= len(runs) < receipt["predicate"]["live"]["planned"]
     )
     assert KEY not in json.dumps(receipt) + outcome.out + outcome.err
+
+
+def test_reply_is_limited_to_what_is_left_of_the_budget():
+    def limit(path, body, left):
+        return json.loads(upstream_call(path, json.dumps(body).encode(), "http://x/v1", KEY, None, left).body)
+
+    assert limit("/v1/messages", {"max_tokens": 32000}, 900)["max_tokens"] == 900
+    assert limit("/v1/messages", {"max_tokens": 500}, 900)["max_tokens"] == 500
+    assert limit("/v1/responses", {}, 900)["max_output_tokens"] == 900
+    assert limit("/v1beta/models/m:generateContent", {}, 900)["generationConfig"] == {"maxOutputTokens": 900}
 
 
 def test_own_fixture_is_part_of_the_live_task(site, monkeypatch):
