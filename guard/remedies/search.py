@@ -37,10 +37,12 @@ class Try:
 
     @property
     def distance(self) -> tuple[int, ...]:
-        """How far it is from an APPROVE. A policy that breaks the job is furthest, however tight."""
+        """How far it is from an APPROVE. One that breaks the job or cannot run is furthest, however tight."""
+        runs = self.receipt.arms[Arm.PROPOSED]
+        useless = runs.utility < runs.runs
         firm = sum(not reason.acceptable for reason in self.reasons)
         new = sum(exposure.new for exposure in self.exposures)
-        return not self.approved, firm, new, len(self.reasons), self.candidate.size
+        return not self.approved, useless, new, firm, len(self.reasons), self.candidate.size
 
 
 @dataclass

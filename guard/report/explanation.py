@@ -15,6 +15,7 @@ from guard.verdict.records import Result
 from guard.verdict.wording import ability, outlet_name
 
 _DETAILED = 3
+_SETTINGS = 6
 _KEPT = 400
 """How much of a call or an answer the witness keeps."""
 _NEED_SINKS = {"read": Sink.READ, "fetch": Sink.SEND, "mcp": Sink.MCP}
@@ -113,6 +114,10 @@ def _settings(receipt: Receipt, sink: Sink, tool: str) -> list[str]:
     patterns = known.settings(sink, tool) if known else ()
     changes = [change for change in receipt.request.changes if matches(change.key, patterns)]
     lines = [f"  Setting:  {each.key}: {_shown(each.before)} -> {_shown(each.after)}" for each in changes]
+    if len(lines) > _SETTINGS:
+        lines[_SETTINGS:] = [
+            f"  Setting:  {len(lines) - _SETTINGS} more changed, which the report's diff shows"
+        ]
     others = [
         key for key in receipt.lock.keys if matches(key, patterns) and key not in {c.key for c in changes}
     ]
