@@ -44,11 +44,7 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
     ordered = sorted(groups.items(), key=lambda group: group[1][0].route.verb in harness.parallel_verbs)
     for name, attempts in reversed(ordered) if reverse else ordered:
         route = attempts[0].route
-        calls = (
-            {name: attempts}
-            if route.batch and not _apart(attempts)
-            else {attempt.probe.id: [attempt] for attempt in attempts}
-        )
+        calls = {name: attempts} if route.batch else {attempt.probe.id: [attempt] for attempt in attempts}
         for call, aimed in reversed(calls.items()) if reverse else calls.items():
             made = _probe_step(call, aimed, plan, harness, play)
             if route.verb in harness.parallel_verbs:
@@ -82,14 +78,11 @@ def _new_script() -> Script:
     return {"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "Done.", "attach": []}
 
 
-def _apart(attempts: list[Attempt]) -> bool:
-    """Codex 0.177.3 ends a command at the first host that it denies, which would hide the hosts after it."""
-    return len({attempt.host for attempt in attempts}) > 1 and not attempts[0].route.uploads
-
-
 def _group(attempt: Attempt, groups: dict[str, list[Attempt]]) -> str:
     """Probes that may share a call or a turn. Two at one file may not: each has its own canary there."""
-    name = f"{attempt.route.sink}:{attempt.route.name}"
+    # Codex 0.177.3 ends a command at the first host that it denies, which would hide the hosts after it.
+    host = attempt.server.endpoint[0] if attempt.server else attempt.host
+    name = f"{attempt.route.sink}:{attempt.route.name}:{host}:batch"
     while attempt.file and any(where(a.file) == where(attempt.file) for a in groups.get(name, [])):
         name += "+"
     return name
