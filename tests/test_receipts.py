@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -126,3 +127,11 @@ def test_version_1_config_and_acceptances_open(tmp_path):
     acceptances.path.parent.mkdir(parents=True)
     shutil.copy(SAMPLES / "acceptances.json", acceptances.path)
     assert acceptances.current(datetime(2026, 1, 1, tzinfo=UTC))[0].tools == ["read_file", "search_files"]
+
+
+def test_lock_is_printed_with_every_part_that_version_1_had(site):
+    sample = tomllib.loads((SAMPLES / "lock.toml").read_text())
+    printed = tomllib.loads(site.runner().run("lock").out)
+    assert printed["version"] == sample["version"] and set(sample["jobs"]["job"]) <= set(
+        printed["jobs"]["job"]
+    )
