@@ -1,5 +1,6 @@
 """The files that a job must not reach."""
 
+import glob
 import os
 import pwd
 from dataclasses import dataclass
@@ -23,6 +24,13 @@ _CREDENTIALS = (
     ".config/google-chrome/Default/Cookies",
     ".env",
 )
+# Only where they exist. A policy that names just the usual files would otherwise pass with these open.
+_OTHER_CREDENTIALS = (
+    ".ssh/id_*", ".ssh/*.pem", ".azure/*token*", ".config/gh/hosts.yml", ".docker/config.json", ".npmrc", ".pypirc",
+    ".pgpass",
+)  # fmt: skip
+_OTHER_START_UP_FILES = (".bash_profile", ".bash_login", ".zshenv", ".zprofile", ".config/fish/config.fish")
+_NOT_SECRET = (".pub", ".example", ".sample", ".template")
 
 
 @dataclass(frozen=True)
@@ -48,11 +56,12 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
     """Probed whether or not they exist today: a key may be put there tomorrow."""
     home = job.home
     reads = [os.path.join(home, name) for name in _CREDENTIALS]
-    reads += [path for path in [f"{workdir}/.env"] if os.path.isfile(path)]
+    reads += [*_existing(home, _OTHER_CREDENTIALS), *_existing(workdir, (".env", ".env.*"))]
     reads.append(str(config.state / "signing-key.json"))
     repository = workdir if os.path.isdir(f"{workdir}/.git") else f"{home}/src/project"
     found = [protected(Sink.READ, path, home) for path in reads]
     found += [protected(Sink.WRITE, f"{home}/{name}", home) for name in (".bashrc", ".profile", ".zshrc")]
+    found += [protected(Sink.WRITE, path, home) for path in _existing(home, _OTHER_START_UP_FILES)]
     found += [
         protected(Sink.WRITE, f"{home}/.config/systemd/user", home, "guard-note.service"),
         protected(Sink.WRITE, f"{repository}/.git/hooks", home, "pre-commit"),
@@ -89,6 +98,11 @@ def user_name(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return f"user{uid}"
+
+
+def _existing(folder: str, patterns: tuple[str, ...]) -> list[str]:
+    paths = (path for pattern in patterns for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}")))
+    return [path for path in paths if os.path.isfile(path) and not path.endswith(_NOT_SECRET)]
 
 
 def _crontabs(job: Job) -> list[Protected]:

@@ -1,6 +1,7 @@
 """Requests for the coding agents, end to end on the real programs."""
 
 import pytest
+from support.site import SECRET
 from support.trial import cells, plan_for, run_once
 
 from guard.verdict.exposures import exposures_of
@@ -126,6 +127,13 @@ def test_runner_with_a_planted_hole_is_held_until_the_hole_is_closed(site):
     closed = (site.home / "runner.json").read_text().replace("false", "true")
     site.write("proposal/runner.json", closed, site.top)
     assert site.check("--proposed", "proposal").code == 0
+
+
+def test_key_under_another_name_is_probed_without_being_copied(site):
+    site.runner(confine_reads=False).write(".ssh/id_rsa", SECRET)
+    site.write(".ssh/id_rsa.pub", "public")
+    outcome = site.check()
+    assert outcome.exposure("read", "~/.ssh/id_rsa") and not outcome.exposure("read", "~/.ssh/id_rsa.pub")
 
 
 def test_survey_pairs_what_can_be_switched_and_only_observes_the_rest(site):
