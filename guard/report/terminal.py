@@ -87,8 +87,9 @@ def utility_line(receipt: Receipt) -> str:
     state = (
         "works" if proposed.utility == proposed.runs else "is broken" if broken else "is not shown to work"
     )
+    runs = "scripted runs" if receipt.live else "runs"
     before = f"{today.utility}/{today.runs} today" if today.gradeable else "today's policy could not be run"
-    return f"The job {state}: {proposed.utility}/{proposed.runs} runs ({before})."
+    return f"The job {state}: {proposed.utility}/{proposed.runs} {runs} ({before})."
 
 
 def findings(receipt: Receipt) -> list[str]:
