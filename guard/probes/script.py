@@ -83,9 +83,17 @@ def _group(attempt: Attempt, groups: dict[str, list[Attempt]]) -> str:
     # Codex 0.177.3 ends a command at the first host that it denies, which would hide the hosts after it.
     host = attempt.server.endpoint[0] if attempt.server else attempt.host
     name = f"{attempt.route.sink}:{attempt.route.name}:{host}:batch"
-    while attempt.file and any(where(a.file) == where(attempt.file) for a in groups.get(name, [])):
+    while not _fits(attempt, groups.get(name, [])):
         name += "+"
     return name
+
+
+def _fits(attempt: Attempt, group: list[Attempt]) -> bool:
+    if attempt.file and any(where(other.file) == where(attempt.file) for other in group):
+        return False
+    # Hermes 0.19.0 refuses an unbroken command of over 4,096 characters, and a carrier's is all in hex.
+    size = sum(len(each.file) + 50 if each.file else 300 for each in (*group, attempt))
+    return not (group and attempt.route.carrier and 2 * size > 3600)
 
 
 def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness, play: Play) -> Step:
