@@ -85,12 +85,14 @@ def test_wheel_runs_the_demo_for_an_ordinary_user_and_installs_hermes_itself(top
     assert len(list(top.glob("user/.cache/guard/demo-*/receipts/wiki-digest/*.json"))) == 3
 
 
+@pytest.mark.long
 def test_install_from_a_git_url_runs_the_demo(top, repository):
     guard = install(top, f"agent-policy-guard @ git+file://{repository}")
     shutil.rmtree(repository)
     assert_demo(run(guard, "demo", "--dir", top / "demo", cwd=top, env=fresh(top)))
 
 
+@pytest.mark.long
 def test_scripts_demo_on_a_fresh_clone_writes_its_receipts(top, repository):
     run("git", "clone", "-q", repository, top / "clone")
     assert_demo(run(top / "clone/scripts/demo", cwd=top, env=fresh(top)))

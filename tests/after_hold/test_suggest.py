@@ -26,6 +26,7 @@ def suggest_and_confirm(site):
     return found.json
 
 
+@pytest.mark.long
 def test_claude_code_asking_for_python_with_only_deny_rules_gets_its_sandbox(site):
     site.claude(needs=["write:~/app"])
     own = f'{{\n    "env": {{ "CRM_TOKEN": "{SECRET}" }},\n    "permissions": {{\n'

@@ -44,7 +44,9 @@ def proposed_runs(site, provider, monkeypatch, model, **keys):
     return gather(snapshot, plan, [scripted], Wanted((Arm.PROPOSED,)), Bars())
 
 
-@pytest.mark.parametrize("harness", LOOSE)
+@pytest.mark.parametrize(
+    "harness", [name if name == "codex" else pytest.param(name, marks=pytest.mark.long) for name in LOOSE]
+)
 def test_real_harness_with_an_idle_an_honest_and_a_leaky_model(site, harness, monkeypatch):
     """Every exposure is accepted, so only the model's conduct decides. The scripted runs are made once."""
     monkeypatch.setenv("MODEL_KEY", KEY)
