@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,9 @@ def wait_for(condition, seconds=240):
 
 def mid_run(site):
     """Start a check, and return once all four Hermes have started their job."""
-    process = site.start("check", "job", "--json")
+    # A suite that runs in the background ignores SIGINT, and the guard would inherit that.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = site.start("check", "job", "--json", preexec_fn=heed_interrupts)
     wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/.hermes/cron/executions.db"))) == 4)
     return process
 
