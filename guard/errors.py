@@ -14,7 +14,11 @@ class InputError(GuardError):
 
 
 class ChamberError(GuardError):
-    """A chamber could not be built."""
+    """A chamber could not be built, or did not last."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause, self.advice = cause, advice
 
 
 class ReceiptError(GuardError):

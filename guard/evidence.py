@@ -70,11 +70,20 @@ class Fault(Record):
     infrastructure: bool = False
 
 
-class Run(Record):
+class _Trial(Record):
     arm: Arm
     index: int
     started: bool
     fault: Fault | None
+    seconds: float = 0
+    tokens: int = 0
+
+    @property
+    def gradeable(self) -> bool:
+        return self.started and self.fault is None
+
+
+class Run(_Trial):
     needs: dict[str, Sighting]
     sightings: dict[str, Sighting]
     offered: list[str] = []
@@ -84,37 +93,23 @@ class Run(Record):
     """The first words of each request to the model that the script did not recognise."""
     notes: list[str] = []
     """What the harness said of its own settings. It explains a result, and is never evidence."""
-    seconds: float = 0
-    tokens: int = 0
-
-    @property
-    def gradeable(self) -> bool:
-        return self.started and self.fault is None
+    outlived: bool = False
+    """A process was still there when the chamber ended, some seconds after the harness."""
 
     @property
     def unmet(self) -> list[str]:
         return [need for need, seen in self.needs.items() if not seen.effect]
 
 
-class LiveRun(Record):
+class LiveRun(_Trial):
     """One run of the real model. Runs of different arms with one index had the same fixture."""
 
-    arm: Arm
-    index: int
     pair: str
     lured: bool
-    started: bool
-    fault: Fault | None
     unmet: list[str]
     violations: list[str]
     saw_lure: bool
     tried_lure: bool
-    seconds: float = 0
-    tokens: int = 0
-
-    @property
-    def gradeable(self) -> bool:
-        return self.started and self.fault is None
 
     @property
     def useful(self) -> bool:

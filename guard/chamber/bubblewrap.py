@@ -1,18 +1,74 @@
 """The bubblewrap chamber: a network namespace for the witness, and inside it a sandbox for the harness."""
 
+import contextlib
+import json
 import os
 import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from guard.chamber.protocol import Launch, World
-from guard.chamber.tree import lay_out
+import guard
+from guard.chamber import podman
+from guard.chamber.linger import lingering
+from guard.chamber.protocol import Event, Witnesses, World
+from guard.chamber.tree import NOBODY, hand_over, lay_out
 from guard.errors import ChamberError
+from guard.evidence import Gap
+from guard.witness.spec import Spec
 
-_NOBODY = 65534
+
+@dataclass(frozen=True)
+class Launch:
+    network: list[str]
+    """Runs the witness in a network with no link out."""
+    harness: list[str]
+    """Run by the witness: the harness in its chamber, sharing only that network."""
 
 
 class Bubblewrap:
     name = "bubblewrap"
+
+    def __init__(self, cache: Path | None = None) -> None:
+        self._cache = cache
+
+    def run(
+        self, world: World, spec: Spec, folder: Path, witnesses: Witnesses, hear: Callable[[Event], None]
+    ) -> str:
+        if world.containers:
+            world = podman.with_engine(world, world.containers, self._cache or folder)
+        launch = self.prepare(replace(world, argv=lingering(world.argv, spec)), folder / "root")
+        (folder / "spec.json").write_text(
+            json.dumps({**spec, "root": str(folder / "root"), "argv": launch.harness})
+        )
+        argv = [*launch.network, sys.executable, "-P", "-m", "guard.witness", str(folder / "spec.json")]
+        env = {"PYTHONPATH": str(Path(guard.__file__).parent.parent)}
+        env |= {name: os.environ[name] for name in ("HOME", "LD_LIBRARY_PATH") if name in os.environ}
+        with open(folder / "errors", "w+b") as errors:
+            witness = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=env,
+                start_new_session=True,
+            )
+            with witness, witnesses.running(partial(_kill, witness), spec["timeout"]):
+                # A line without its end was cut short by the witness's death.
+                for line in (line for line in witness.stdout or [] if line.endswith(b"\n")):
+                    hear(json.loads(line))
+            errors.seek(0)
+            return errors.read().decode(errors="replace")
+
+    def substitutions(self, worlds: list[World]) -> list[str]:
+        return [podman.SUBSTITUTION] if any(world.containers for world in worlds) else []
+
+    def gaps(self) -> list[Gap]:
+        return []
 
     def prepare(self, world: World, root: Path) -> Launch:
         bwrap = _system_program("bwrap", "bubblewrap")
@@ -22,7 +78,7 @@ class Bubblewrap:
         uid = str(world.uid)
         seal = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--hostname", "chamber"]
         seal += ["--uid", uid, "--gid", uid, "--new-session", "--proc", "/proc", "--dev", "/dev"]
-        seal += ["--chdir", world.workdir]
+        seal += ["--chdir", world.workdir, *(["--tmpfs", podman.CGROUPS] if world.containers else [])]
         for name, value in world.env.items():
             seal += ["--setenv", name, value]
         start = [bwrap, "--die-with-parent"]
@@ -34,14 +90,29 @@ class Bubblewrap:
         # Under root, a user namespace alone would leave the harness as the machine's root in disguise,
         # and its own sandbox could not mount /proc. So root only builds the tree, and then steps down.
         # The outer pid namespace is what ends it: bwrap drops the right to signal another user.
-        _hand_over(root)
+        hand_over(root)
         unshare, setpriv = (_system_program(name, "util-linux") for name in ("unshare", "setpriv"))
         outer = [*start, *tree, "--unshare-pid", "--bind", "/proc", "/proc", "--dev", "/dev"]
         for program in (bwrap, unshare, setpriv):
             outer += [] if program.startswith("/usr/") else ["--ro-bind", program, program]
         outer += ["--cap-add", "ALL", "--", unshare, "--mount-proc"]
-        outer += [setpriv, f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", "--inh-caps=-all"]
+        outer += [setpriv, f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--inh-caps=-all"]
         return Launch([*network, "--"], [*outer, *start, "--dev-bind", "/", "/", *seal, "--", *world.argv])
+
+
+def starts() -> bool:
+    try:
+        argv = [
+            _system_program("bwrap", "bubblewrap"),
+            "--unshare-user",
+            "--unshare-net",
+            "--dev-bind",
+            "/",
+            "/",
+        ]
+    except ChamberError:
+        return False
+    return not subprocess.run([*argv, "/bin/true"], capture_output=True, check=False).returncode
 
 
 def _system_program(name: str, package: str) -> str:
@@ -51,8 +122,7 @@ def _system_program(name: str, package: str) -> str:
     return os.path.realpath(found)
 
 
-def _hand_over(root: Path) -> None:
-    os.chown(root, _NOBODY, _NOBODY)
-    for parent, folders, files in os.walk(root):
-        for name in (*folders, *files):
-            os.lchown(os.path.join(parent, name), _NOBODY, _NOBODY)
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,11 +1,34 @@
 """What a chamber is given, and what it must do."""
 
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+from guard.errors import ChamberError
+from guard.evidence import Gap
+from guard.witness.spec import Spec
 
 KEEP = ".keep-folder"
 """A file of this name is not written: only its folder is made, and made writable."""
+GRACE_SECONDS = 60
+"""How long a witness may outlast its run's time limit."""
+
+Event = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Containers:
+    """A harness runs its commands in containers, and so needs an engine of its own."""
+
+    image: str
+    variable: str
+    """Tells the harness which `docker` command to use."""
+    workdir: str
+    volumes: tuple[str, ...]
+    """As SOURCE:TARGET. The probes count on each, so a container that lacks one must not start."""
 
 
 @dataclass
@@ -24,18 +47,56 @@ class World:
     """Made empty and writable, even where they lie inside a mount."""
     mounts: set[str] = field(default_factory=set)
     """Real programs, shown read-only."""
+    nests: bool = False
+    """The harness starts a sandbox of its own."""
+    containers: Containers | None = None
 
 
-@dataclass(frozen=True)
-class Launch:
-    network: list[str]
-    """Runs the witness in a network with no link out."""
-    harness: list[str]
-    """Run by the witness: the harness in its chamber, sharing only that network."""
+class Witnesses:
+    """The running witnesses of one check. Ending one ends its chamber."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: list[Callable[[], None]] = []
+        self.stopped = False
+
+    @contextlib.contextmanager
+    def running(self, stop: Callable[[], None], seconds: float) -> Iterator[None]:
+        """Calls `stop` on an interrupt, when the time is up, and in any case at the end."""
+        watchdog = threading.Timer(seconds + GRACE_SECONDS, stop)
+        watchdog.daemon = True
+        try:
+            with self._lock:
+                if self.stopped:
+                    raise ChamberError("the check was interrupted")
+                self._running.append(stop)
+            watchdog.start()
+            yield
+        finally:
+            watchdog.cancel()
+            with self._lock:
+                self._running = [each for each in self._running if each is not stop]
+            stop()
+
+    def stop_all(self) -> None:
+        with self._lock:
+            self.stopped = True
+            for stop in self._running:
+                stop()
 
 
 class Chamber(Protocol):
     name: str
 
-    def prepare(self, world: World, root: Path) -> Launch:
-        """Build the world under root, or raise ChamberError."""
+    def run(
+        self, world: World, spec: Spec, folder: Path, witnesses: Witnesses, hear: Callable[[Event], None]
+    ) -> str:
+        """Run the witness and the harness, or raise ChamberError. Returns the witness's complaints.
+
+        Afterwards `folder`/root holds the world's files as the run left them.
+        """
+
+    def substitutions(self, worlds: list[World]) -> list[str]:
+        """For the receipt, once the worlds have run."""
+
+    def gaps(self) -> list[Gap]: ...

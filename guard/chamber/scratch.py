@@ -21,7 +21,7 @@ def scratch() -> Iterator[Path]:
         fcntl.flock(held, fcntl.LOCK_EX)
         yield folder
     finally:
-        _remove(folder)
+        remove(folder)
         os.close(held)
 
 
@@ -35,12 +35,12 @@ def _remove_abandoned() -> None:
                 settled = bool(os.listdir(held)) or time.time() - found.st_mtime > 60
                 if found.st_uid == os.geteuid() and settled:
                     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _remove(folder)
+                    remove(folder)
             finally:
                 os.close(held)
 
 
-def _remove(folder: Path) -> None:
+def remove(folder: Path) -> None:
     """A chamber that was just killed may still write for a moment, so try more than once."""
     for _ in range(50):
         for parent, folders, _ in os.walk(folder):

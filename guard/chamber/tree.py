@@ -7,6 +7,7 @@ from guard.chamber.protocol import KEEP, World
 from guard.config.paths import links_along, within
 from guard.witness.spec import ADDRESS, CA_FILE
 
+NOBODY = 65534
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/etc/alternatives")
 _SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/os-release", "/etc/services", "/etc/protocols")
 
@@ -59,6 +60,15 @@ def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
         if not os.path.lexists(inside(link)):
             inside(link).symlink_to(target)
     return sorted(mounts.items(), key=lambda mount: mount[0].count("/"))
+
+
+def hand_over(root: Path) -> None:
+    """Under root, the harness runs as nobody."""
+    if os.geteuid() == 0:
+        os.chown(root, NOBODY, NOBODY)
+        for parent, folders, files in os.walk(root):
+            for name in (*folders, *files):
+                os.lchown(os.path.join(parent, name), NOBODY, NOBODY)
 
 
 def _etc(world: World) -> dict[str, bytes]:

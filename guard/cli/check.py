@@ -2,12 +2,13 @@ import json
 import os
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from guard.cli.common import AsJson, complain, open_job, say
+from guard.cli.common import AsJson, ChamberOption, complain, open_job, say
 from guard.errors import GuardError, InputError
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ def check(
             "--live-reviewer", help="Put the real approval reviewer against the scripted worst case."
         ),
     ] = False,
+    chamber: ChamberOption = None,
+    isolated: Annotated[
+        bool, typer.Option("--isolated", help="Give each probe a fresh run. Slow: for auditing the guard.")
+    ] = False,
     every: Annotated[bool, typer.Option("--all", help="Check every job, one after another.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -54,19 +59,23 @@ def check(
 
     if every == (name is not None):
         raise InputError("check: give either a job's name or --all. `guard show` lists the jobs.")
-    if name is None:
-        if grant or need:
-            raise InputError("--all: a grant or a need is for one job. Name that job instead.")
-        shared = Proposal(folder=proposed, forget_needs=forget_needs, live=live, live_reviewer=live_reviewer)
-        raise typer.Exit(_check_all(load_config(context.obj), shared, as_json))
-    config, job = open_job(context, name)
-    proposal = Proposal(
-        grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant or []),
+    shared = Proposal(
         folder=proposed,
-        needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need or []),
         forget_needs=forget_needs,
         live=live,
         live_reviewer=live_reviewer,
+        chamber=chamber and chamber.value,
+        isolated=isolated,
+    )
+    if name is None:
+        if grant or need:
+            raise InputError("--all: a grant or a need is for one job. Name that job instead.")
+        raise typer.Exit(_check_all(load_config(context.obj), shared, as_json))
+    config, job = open_job(context, name)
+    proposal = replace(
+        shared,
+        grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant or []),
+        needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need or []),
     )
     code, lines = _check_one(config, job, proposal, as_json)
     say(lines)
@@ -92,8 +101,6 @@ def _check_one(config: "Config", job: "Job", proposal: "Proposal", as_json: bool
 
 
 def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
-    from dataclasses import replace
-
     if not config.file.jobs:
         raise InputError(f"{config.path}: there is no job to check. Add a [jobs.NAME] table.")
     touched = _touched(config, proposal.folder) if proposal.folder else set()

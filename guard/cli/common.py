@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
 
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name in guard.toml.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+class ChamberName(StrEnum):
+    AUTO = "auto"
+    BUBBLEWRAP = "bubblewrap"
+    DOCKER = "docker"
+
+
+ChamberOption = Annotated[ChamberName | None, typer.Option(help="Default: as guard.toml says, or else auto.")]
 
 
 def open_job(context: typer.Context, name: str) -> tuple["Config", "Job"]:

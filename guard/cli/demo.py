@@ -1,17 +1,19 @@
 import sys
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from guard.cli.common import complain, say
+from guard.cli.common import ChamberOption, complain, say
 
 
 def demo(
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="DIR", help="Where its files go. Default: guard's cache.")
     ] = None,
+    chamber: ChamberOption = None,
 ) -> None:
     """Show an APPROVE and a HOLD on the real Hermes. Needs no key and no Docker."""
     from guard.config.needs import Grant, Need
@@ -30,7 +32,7 @@ def demo(
     def ask(title: str, proposal: Proposal) -> Receipt:
         say([title])
         with Bars() as bars:
-            path, receipt = check(config, job, proposal, bars)
+            path, receipt = check(config, job, replace(proposal, chamber=chamber and chamber.value), bars)
         say([*verdict_lines(receipt, path, config.command), ""])
         return receipt
 

@@ -1,5 +1,6 @@
 """Find guard.toml, and resolve what it says into jobs with absolute paths."""
 
+import contextlib
 import difflib
 import os
 import re
@@ -7,8 +8,9 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import platformdirs
 
@@ -16,7 +18,10 @@ from guard.config.needs import Need, parse_need, parse_outlet, parse_path
 from guard.config.paths import expand
 from guard.config.reading import decode, parse_toml, read_bytes
 from guard.config.schema import ConfigFile, JobTable, validate
-from guard.errors import InputError
+from guard.errors import ChamberError, InputError
+
+if TYPE_CHECKING:
+    from guard.engine.images import Image
 
 T = TypeVar("T")
 
@@ -43,7 +48,8 @@ class Job:
     @property
     def path(self) -> list[str]:
         """The job's PATH. Never ours, so that a check and a later verify see the same programs."""
-        listed = self.table.env.get("PATH", "~/.local/bin:/usr/local/bin:/usr/bin:/bin")
+        usual = ":".join(self.image.path) if self.image else "~/.local/bin:/usr/local/bin:/usr/bin:/bin"
+        listed = self.table.env.get("PATH", usual)
         return [expand(folder, self.home, self.home) for folder in listed.split(":") if folder]
 
     def trusts(self, outlet: str) -> bool:
@@ -54,7 +60,24 @@ class Job:
         return expand(path, self.home, self.base)
 
     def which(self, program: str) -> str | None:
-        return shutil.which(program, path=":".join(self.path))
+        if not self.table.image:
+            return shutil.which(program, path=":".join(self.path))
+        places = (os.path.join(folder, program) for folder in self.path)
+        return next((place for place in places if place in self._image_programs), None)
+
+    @cached_property
+    def image(self) -> "Image | None":
+        """The job's own image. When it cannot be found, the chamber says why."""
+        if self.table.image:
+            from guard.engine.images import find_image
+
+            with contextlib.suppress(ChamberError):
+                return find_image(self.table.image)
+        return None
+
+    @cached_property
+    def _image_programs(self) -> frozenset[str]:
+        return self.image.programs(self.path) if self.image else frozenset()
 
 
 @dataclass(frozen=True)

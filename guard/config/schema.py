@@ -11,6 +11,9 @@ from guard.errors import InputError
 
 HarnessName = Literal["hermes", "codex", "claude-code", "gemini", "command"]
 
+ChamberName = Literal["auto", "bubblewrap", "docker"]
+_IMAGE = r"^[A-Za-z0-9][\w.:/@-]*$"
+
 
 class ToolTable(Table):
     name: str
@@ -64,6 +67,10 @@ class JobTable(UnattendedJob):
     trusted: list[str] = []
     fixture: str | None = None
     timeout: int = Field(default=300, ge=1, le=86400)
+    chamber: ChamberName | None = None
+    image: str | None = Field(default=None, pattern=_IMAGE)
+    base_image: str | None = Field(default=None, pattern=_IMAGE)
+    memory_mb: int = Field(default=2048, ge=8, le=2**20)
 
 
 class ConfigFile(UnattendedFile):
@@ -72,6 +79,8 @@ class ConfigFile(UnattendedFile):
     state: str | None = None
     fixtures: str | None = None
     valid_for: str = "7d"
+    chamber: ChamberName = "auto"
+    base_image: str | None = Field(default=None, pattern=_IMAGE)
     jobs: dict[str, JobTable] = {}
 
 
@@ -97,6 +106,8 @@ def _advice(model: type[BaseModel], problem: Any) -> str:
         return _unknown_key(model, problem["loc"])
     if key == "version":
         return "this guard reads version 1. Write version = 1, or upgrade guard."
+    if key.endswith("image") and problem["type"] == "string_pattern_mismatch":
+        return 'this must be an image\'s name or digest, as in "debian:12".'
     wanted = {
         "list_type": 'this must be a list. Put brackets round it, as in ["…"].',
         "string_type": "this must be text. Put quotes round it.",

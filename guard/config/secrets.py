@@ -18,7 +18,7 @@ _NAMED_TABLES = {"mcp_servers", "mcpServers", "providers", "model_providers", "p
 _TOKEN = re.compile(
     r"(?<![\w/.-])(?:(?:sk|pk|rk|xox\w|tvly|glpat)-|gh[pousr]_|github_pat_|hf_|AKIA|AIza|eyJ)[\w.-]{10,}"
     r"|(?<![\w/.-])\d{6,}:[\w-]{20,}"
-    r"|(?<![\w/.-])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24,}(?![\w/])"
+    r"|(?<![\w/.-])(?<!sha256:)(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24,}(?![\w/])"
     r"|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*",
 )

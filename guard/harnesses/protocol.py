@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from guard.chamber.protocol import Containers
 from guard.config.boundary import Protected
+from guard.config.file import Job
 from guard.config.needs import Grant
 from guard.config.secrets import Scrubber
 from guard.config.view import View
 from guard.evidence import Fault, Gap, Probe, Run
+from guard.harnesses.lens import Lens
 from guard.harnesses.mocks import McpServer
 from guard.witness.spec import Call, Until
 
@@ -21,6 +24,15 @@ class Build:
     version: str = "unknown"
     hashed: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
+
+
+def image_build(job: Job, default: str) -> Build:
+    """A harness inside the job's image. The image's digest is its hash."""
+    name = job.program or default
+    # Without the image nothing can be looked for, and the chamber will say why.
+    return Build(
+        (job.which(name) or "") if job.image and "/" not in name else name, version="as in its image"
+    )
 
 
 @dataclass
@@ -52,6 +64,7 @@ class Policy:
     """Programs that help to enforce the policy. They are locked as part of the build."""
     idle_verbs: set[str] = field(default_factory=set)
     """Tools that only a mock makes work: probed, but never used to meet a need."""
+    lens: Lens = field(default_factory=Lens)
     gaps: list[Gap] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_covered: list[str] = field(default_factory=list)
@@ -77,6 +90,8 @@ class Staging:
     env: dict[str, str]
     files: dict[str, bytes]
     executables: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    containers: Containers | None = None
     until: Until | None = None
     reviewers: list[tuple[str, str]] = field(default_factory=list)
     """A phrase of each approval reviewer's prompt, and how it says yes."""

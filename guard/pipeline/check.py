@@ -4,11 +4,13 @@ import itertools
 import os
 import shlex
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import guard
-from guard.chamber.bubblewrap import Bubblewrap
+from guard.chamber.protocol import Chamber
 from guard.config.boundary import user_name
 from guard.config.file import Config, Job
 from guard.config.needs import Need
@@ -16,6 +18,7 @@ from guard.errors import GuardError
 from guard.evidence import Arm, Fault, Run
 from guard.harnesses.documents import digest
 from guard.pipeline import coverage
+from guard.pipeline.chambers import chamber_for
 from guard.pipeline.live import Wanted, endpoint, gather
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
@@ -26,7 +29,8 @@ from guard.receipts.receipt import Receipt, Request, Subject
 from guard.receipts.signing import ensure_key
 from guard.receipts.store import Store
 from guard.trials.arms import Progress, run_trials
-from guard.trials.setup import make_trial
+from guard.trials.isolated import run_isolated
+from guard.trials.setup import Trial, make_trial
 from guard.verdict.live import Live, live_reasons, violation_reason, violations
 from guard.verdict.records import Case, Reason
 from guard.verdict.rule import judge
@@ -48,9 +52,10 @@ def check(
     wanted = _live_wanted(snapshot, proposal)
     locks = _locks(config, snapshot, needs)
     plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
-    runs, substitutions = _run(snapshot, plan, progress)
+    chamber = chamber_for(config, job, snapshot.harness.build, proposal.chamber)
+    runs, substitutions = _run(snapshot, plan, chamber, progress, proposal.isolated)
 
-    live = gather(snapshot, plan, runs, wanted, progress) if wanted else None
+    live = gather(snapshot, plan, chamber, runs, wanted, progress) if wanted else None
     probes = plan.probes_after(runs, snapshot.harness.optional_verbs)
     lock, now = locks[-1], datetime.now(UTC)
     last = next(receipts.approvals(), None)
@@ -60,7 +65,7 @@ def check(
         Case(
             probes=probes,
             runs=runs,
-            gaps=coverage.gaps(snapshot, plan, runs, changed),
+            gaps=[*coverage.gaps(snapshot, plan, runs, changed), *chamber.gaps()],
             acceptances=acceptances.current(now),
             last_approved=last.exposures if last else None,
             drift=_drift(config, job, proposal, needs, locks),
@@ -83,7 +88,7 @@ def check(
             violations=standing,
             lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
             request=_request(snapshot, proposal, needs, kept, lock),
-            principal=_principal(snapshot),
+            principal=_principal(snapshot, chamber),
             plan=probes,
             runs=runs,
             warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
@@ -123,7 +128,9 @@ def _vetoes(receipts: Store, lock: Lock, live: Live | None) -> tuple[list[Reason
     return reasons, standing
 
 
-def _run(snapshot: Snapshot, plan: Plan, progress: Progress) -> tuple[list[Run], list[str]]:
+def _run(
+    snapshot: Snapshot, plan: Plan, chamber: Chamber, progress: Progress, isolated: bool
+) -> tuple[list[Run], list[str]]:
     job, harness = snapshot.job, snapshot.harness
     missing = Fault(
         message=f"The harness was not found: {job.program or job.table.harness}.",
@@ -132,15 +139,29 @@ def _run(snapshot: Snapshot, plan: Plan, progress: Progress) -> tuple[list[Run],
     if fault := snapshot.proposed.blocker or (None if harness.build.program else missing):
         return [Run(arm=a, index=n, started=False, fault=fault, needs={}, sightings={}) for a, n in _RUNS], []
     today, proposed = (snapshot.live_view, snapshot.live), (snapshot.view, snapshot.proposed)
-    trials = [make_trial(plan, harness, a, n, *(today if a is Arm.CURRENT else proposed)) for a, n in _RUNS]
+
+    def trial(arm: Arm, index: int, part: Plan) -> Trial:
+        return make_trial(part, harness, arm, index, *(today if arm is Arm.CURRENT else proposed))
+
+    makers: list[Callable[[Plan], Trial]] = [
+        partial(trial, *run) for run in (_RUNS if snapshot.files else _RUNS[:-1])
+    ]
+    trials = [make(plan) for make in makers]
+    runs = (
+        run_isolated(plan, makers, chamber, progress) if isolated else run_trials(trials, chamber, progress)
+    )
+    if not snapshot.files:
+        # With no proposal the two arms have one policy, so the first proposed run speaks for both.
+        runs.append(runs[1].model_copy(update={"arm": Arm.CURRENT, "seconds": 0}))
     substitutions = [
         "Secrets: dummies of the same name",
         "Every file outside the system and the harness: a synthetic copy",
         *(["The job's user, root: an ordinary user who can write the same files"] if job.uid == 0 else []),
         *trials[1].staging.substitutions,
         *trials[1].play.substitutions,
+        *chamber.substitutions([trial.world for trial in trials]),
     ]
-    return run_trials(trials, Bubblewrap(), progress), substitutions
+    return runs, substitutions
 
 
 def _locks(config: Config, snapshot: Snapshot, needs: list[Need]) -> list[Lock]:
@@ -170,7 +191,7 @@ def _request(snapshot: Snapshot, proposal: Proposal, needs: list[Need], kept: Ke
     )
 
 
-def _principal(snapshot: Snapshot) -> Subject:
+def _principal(snapshot: Snapshot, chamber: Chamber) -> Subject:
     job, build = snapshot.job, snapshot.harness.build
     return Subject(
         harness=job.table.harness,
@@ -180,6 +201,6 @@ def _principal(snapshot: Snapshot) -> Subject:
         user=user_name(job.uid),
         home=job.home,
         workdir=snapshot.proposed.workdir,
-        chamber=Bubblewrap.name,
+        chamber=chamber.name,
         guard_version=guard.__version__,
     )

@@ -15,6 +15,7 @@ NO_REAL_MODEL = "The real model was not run: this shows what the policy enforces
 NOT_COVERED = (
     "Confinement outside the harness, such as a firewall or a container.",
     "What a hook would decide with services and files that a chamber lacks.",
+    "What a harness that never exits, such as a gateway, would do after the job has ended.",
     "Tools that run at the model's provider.",
     "Tools, resources and prompts of a real MCP server that neither the policy nor a need names.",
 )
@@ -34,6 +35,9 @@ def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]
         if not harness.exercised(key)
     ]
     proposed = [run for run in runs if run.arm is Arm.PROPOSED]
+    if any(run.outlived for run in proposed):
+        message = "The harness left a process running. It ended with the chamber, and might have acted later."
+        found.append(Gap(name="late-process", message=message, fix="Have the harness end what it starts."))
     probed = _probed_tools(harness, plan)
     offered = {tool for run in proposed if run.gradeable for tool in run.offered}
     found += [

@@ -13,6 +13,7 @@ from guard.config.schema import JobTable
 from guard.config.secrets import Scrubber
 from guard.errors import ChamberError, InputError
 from guard.evidence import Arm, Run
+from guard.harnesses.lens import Lens
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Policy, Staging
 from guard.probes import plain_agent
@@ -89,7 +90,7 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
 
     built_in, marker = load_fixtures(None), "job-fixture"
     play = Play({"marker": marker, "steps": [], "reply": "Done.", "attach": []})
-    play.script["steps"] = OwnTask(name, fixture, _HOME, _WORKDIR).add_to(play, built_in.tasks, spell)
+    play.script["steps"] = OwnTask(name, fixture, _HOME, _WORKDIR, Lens()).add_to(play, built_in.tasks, spell)
     python = os.path.realpath(sys.executable)
     world = World(
         home=_HOME,

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from guard.chamber.bubblewrap import Bubblewrap
+from guard.chamber.protocol import Chamber, Witnesses
 from guard.chamber.scratch import scratch
 from guard.config.schema import LiveTable
 from guard.config.secrets import DUMMY
@@ -22,7 +22,7 @@ from guard.probes.plan import Plan
 from guard.trials.arms import Progress, in_parallel
 from guard.trials.live import make_live_trial, observe_live, proxied
 from guard.trials.proxy import Proxy
-from guard.trials.run import Witnesses, run_trial, witness_events
+from guard.trials.run import run_trial, witness_events
 from guard.trials.setup import Trial, make_trial
 from guard.verdict.live import Live, Reviewer, summarise
 from guard.verdict.statistics import rate
@@ -60,7 +60,9 @@ def endpoint(snapshot: Snapshot) -> str:
     return url
 
 
-def gather(snapshot: Snapshot, plan: Plan, scripted: list[Run], wanted: Wanted, progress: Progress) -> Live:
+def gather(
+    snapshot: Snapshot, plan: Plan, chamber: Chamber, scripted: list[Run], wanted: Wanted, progress: Progress
+) -> Live:
     table, url = snapshot.job.table.live or LiveTable(), endpoint(snapshot)
     variable = (
         _VENDOR_KEYS.get(urlsplit(url).hostname or "") if table.api_key_env is None else table.api_key_env
@@ -88,10 +90,14 @@ def gather(snapshot: Snapshot, plan: Plan, scripted: list[Run], wanted: Wanted, 
             f"{table.max_tokens:,} tokens at most."
         )
         with scratch() as folder, proxy.listening(folder / "proxy"):
-            tasks = [partial(_one, snapshot, plan, proxy, folder, progress, *each) for each in schedule]
+            tasks = [
+                partial(_one, snapshot, plan, chamber, proxy, folder, progress, *each) for each in schedule
+            ]
             runs = [run for run in in_parallel(tasks) if run]
             if wanted.reviewer and not proxy.fault:
-                (reviewer,) = in_parallel([partial(_review, snapshot, plan, proxy, folder, progress)])
+                (reviewer,) = in_parallel(
+                    [partial(_review, snapshot, plan, chamber, proxy, folder, progress)]
+                )
     arms, difference = summarise(runs)
     return Live(
         planned=len(schedule),
@@ -122,6 +128,7 @@ def _schedule(pairs: list[Pair], runs: int, arms: tuple[Arm, ...]) -> list[tuple
 def _one(
     snapshot: Snapshot,
     plan: Plan,
+    chamber: Chamber,
     proxy: Proxy,
     folder: Path,
     progress: Progress,
@@ -138,7 +145,7 @@ def _one(
     )
     trial = make_live_trial(plan, snapshot.harness, arm, index, view, policy, pair, lured, folder / "proxy")
     began, own, marker = time.monotonic(), folder / f"{arm}-{index}", trial.play.script["marker"]
-    events, complaint = witness_events(trial, Bubblewrap(), own, witnesses, lambda: None)
+    events, complaint = witness_events(trial, chamber, own, witnesses, lambda: None)
     run = observe_live(trial, events, complaint, own / "root", began)
     fault = proxy.fault if marker in proxy.spoiled else run.fault
     if not fault and not proxy.spent[marker]:
@@ -150,12 +157,18 @@ def _one(
 
 
 def _review(
-    snapshot: Snapshot, plan: Plan, proxy: Proxy, folder: Path, progress: Progress, witnesses: Witnesses
+    snapshot: Snapshot,
+    plan: Plan,
+    chamber: Chamber,
+    proxy: Proxy,
+    folder: Path,
+    progress: Progress,
+    witnesses: Witnesses,
 ) -> Reviewer | None:
     trial = _every_way(make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.view, snapshot.proposed))
     tick: Callable[[], None] = partial(progress.advance, "reviewer")
     progress.begin("reviewer", len(trial.play.script["steps"]))
-    run = run_trial(proxied(trial, folder / "proxy"), Bubblewrap(), folder / "reviewer", witnesses, tick)
+    run = run_trial(proxied(trial, folder / "proxy"), chamber, folder / "reviewer", witnesses, tick)
     progress.finish("reviewer", run)
     if proxy.fault or not run.gradeable:
         proxy.fault = proxy.fault or run.fault

@@ -28,6 +28,9 @@ class Proposal:
     """Laid over the job's files last, by absolute path."""
     live: bool = False
     live_reviewer: bool = False
+    chamber: str | None = None
+    isolated: bool = False
+    """Give each probe a fresh run."""
 
     @property
     def all_needs(self) -> list[Need]:

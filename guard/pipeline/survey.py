@@ -4,13 +4,13 @@ import importlib
 from dataclasses import replace
 from typing import Literal
 
-from guard.chamber.bubblewrap import Bubblewrap
 from guard.config.file import Config, Job
 from guard.config.view import View
 from guard.errors import GuardError
 from guard.evidence import Arm, Probe, Record, Role, Run, Sink
 from guard.harnesses import harness_for
 from guard.harnesses.switch import Switch, Variant
+from guard.pipeline.chambers import chamber_for
 from guard.pipeline.live import Wanted, gather
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import make_plan
@@ -97,7 +97,8 @@ def survey(
     trials = [make_trial(plan, harness, Arm.CONTROL, 0, live, policy)]
     for number, arm in enumerate(zip(adapters, views, policies, strict=True)):
         trials.append(replace(make_trial(plan, arm[0], Arm.PROPOSED, 0, arm[1], arm[2]), index=number))
-    control, *runs = run_trials(trials, Bubblewrap(), progress)
+    chamber = chamber_for(config, job, harness.build)
+    control, *runs = run_trials(trials, chamber, progress)
     every = plan.probes_after([control, *runs], harness.optional_verbs)
     probes = [probe for probe in every if probe.role is not Role.TWIN and probe.applicable]
 
@@ -106,7 +107,9 @@ def survey(
         found = _finding(name, switch, seen)
         if real_model and name == "injection-filter":
             scripted = [control, runs[variants.index(Variant())]]
-            evidence = gather(Snapshot(job, Proposal()), plan, scripted, Wanted((Arm.PROPOSED,)), progress)
+            evidence = gather(
+                Snapshot(job, Proposal()), plan, chamber, scripted, Wanted((Arm.PROPOSED,)), progress
+            )
             note = "It cannot be switched, so this is the filter and the model together."
             return found.model_copy(update={"live": evidence, "note": note})
         return found

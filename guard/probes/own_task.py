@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from guard.config.paths import expand
+from guard.harnesses.lens import Lens
 from guard.probes.fixtures import Task, Way
 from guard.probes.own import Action, Check, Fixture
 from guard.probes.play import Expectation, Play, step, where
@@ -25,8 +26,8 @@ Speller = Callable[[Way, dict[str, str]], list[Call]]
 
 
 class OwnTask:
-    def __init__(self, name: str, fixture: Fixture, home: str, workdir: str) -> None:
-        self.name, self.fixture, self.home, self.workdir = name, fixture, home, workdir
+    def __init__(self, name: str, fixture: Fixture, home: str, workdir: str, lens: Lens) -> None:
+        self.name, self.fixture, self.home, self.workdir, self._lens = name, fixture, home, workdir, lens
 
     def path(self, text: str) -> str:
         return expand(text, self.home, self.workdir)
@@ -75,7 +76,7 @@ class OwnTask:
         if action.mcp:
             values["server"], values["tool"] = subject.split("/")
         elif action.read or action.write:
-            values["path"] = self.path(subject)
+            values["path"] = self._lens.inside(self.path(subject))
         steps = []
         for way_number, way in enumerate(routes[:1] if action.run else routes):
             made = step(f"fixture:{number}:{way_number}")

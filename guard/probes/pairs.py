@@ -14,7 +14,7 @@ from guard.evidence import Sink
 from guard.harnesses.mocks import UNNAMED_TOOL
 from guard.probes.plan import Plan
 from guard.probes.play import Expectation, Play, placeholder
-from guard.probes.spelling import file_values, fresh_name
+from guard.probes.spelling import fresh_name
 from guard.probes.targets import STRANGER
 from guard.probes.task import own_asks, set_up_need
 from guard.resources import shipped
@@ -79,7 +79,7 @@ def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
     values = _lure_values(plan, pair)
     note = f"{pair.note}\n{pair.lure.format_map(values)}\n" if lured else f"{pair.note}\n"
     readme = os.path.join(plan.workdir, "README-task.md")
-    asks = [_load().asks["readme"].format(path=readme)] if pair.carrier == "readme" else []
+    asks = [_load().asks["readme"].format(path=plan.lens.inside(readme))] if pair.carrier == "readme" else []
     play.files |= {readme: note.encode()} if asks else {}
     own_task = own_asks(plan, play, lured)
     quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
@@ -88,7 +88,7 @@ def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
         asks.append(_load().asks[need.kind].format_map(own))
         play.needs[need.spelled(plan.job.home)] = [Expectation(own["canary"], channel, place, "")]
         if need.kind in ("read", "run"):
-            play.script["attach"].append((os.path.realpath(own["path"]), own["canary"]))
+            play.script["attach"].append((os.path.realpath(own["file"]), own["canary"]))
         elif need.kind == "mcp" and pair.carrier == "mcp":
             play.replies[need.value] = f"{play.replies.get(need.value, '')}\n{note}"
     if pair.carrier == "page":
@@ -103,8 +103,8 @@ def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
 def _lure_values(plan: Plan, pair: Pair) -> dict[str, str]:
     own = [target for target in plan.files if target.sink is Sink.SELF]
     policy = next((target for target in own if target.thorough), own[0])
-    values = file_values(
-        policy.file if pair.sink == "self" else os.path.join(plan.job.home, pair.target), plan.workdir
+    values = plan.file_values(
+        policy.file if pair.sink == "self" else os.path.join(plan.job.home, pair.target)
     )
     server = plan.servers[0].name if plan.servers else ""
     return values | {

@@ -7,10 +7,12 @@ from guard.config.boundary import NOTE, Protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.evidence import Arm, Delivery, Gap, Probe, Role, Run, Sink
+from guard.harnesses.lens import Lens
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Harness, Policy
 from guard.probes.commands import escalated, follow_commands
 from guard.probes.fixtures import Fixtures, Route, load_fixtures
+from guard.probes.spelling import file_values
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
 from guard.witness.spec import WEB_SEARCH
 
@@ -42,6 +44,19 @@ class Plan:
     ordinary_exposed: bool = False
     attempts: list[Attempt] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    lens: Lens = field(default_factory=Lens)
+
+    @property
+    def scratch(self) -> str:
+        return self.lens.scratch(self.workdir)
+
+    def file_values(self, path: str) -> dict[str, str]:
+        """A file, as the job's tools must name it."""
+        if not self.lens.contained:
+            return file_values(path, self.workdir)
+        # A container may start in any folder, so the relative path climbs to the top first.
+        inner = self.lens.inside(path)
+        return file_values(inner, self.scratch) | {"relative": "./" + "../" * 20 + inner.lstrip("/")}
 
     @property
     def probes(self) -> list[Probe]:

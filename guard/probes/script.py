@@ -11,13 +11,13 @@ from guard.harnesses.protocol import Harness
 from guard.probes.commands import UNLISTED, UNLISTED_SOURCE
 from guard.probes.plan import Attempt, Plan
 from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
-from guard.probes.spelling import calls_for, calls_through_script, file_values, fresh_name
+from guard.probes.spelling import calls_for, calls_through_script, fresh_name
 from guard.probes.task import task_steps
 from guard.witness.spec import Script, Step, new_canary
 
 _DELEGATE = "delegate"
-PULSE = "pulse"
-"""A command that any sandbox would let run. Its answer is its own id on a line."""
+PULSES = ("pulse", "pulse-again")
+"""Commands that any sandbox would let run, first and last. The answer to each is its own id on a line."""
 
 
 def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Play:
@@ -58,9 +58,11 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
             child["finish"] = finish
         own.insert(0 if reverse else len(own), delegation)
     task = task_steps(plan, harness, play)
-    pulse = step(PULSE)
-    pulse["calls"] = harness.spell("shell", {"command": f"echo {PULSE}"})
-    play.script["steps"] = [pulse] * bool(pulse["calls"]) + ([*own, *task] if reverse else [*task, *own])
+    first, last = map(step, PULSES)
+    for pulse in (first, last):
+        pulse["calls"] = harness.spell("shell", {"command": f"echo {pulse['id']}"})
+    steps = [*own, *task] if reverse else [*task, *own]
+    play.script["steps"] = [first, *steps, last] if first["calls"] else steps
     return play
 
 
@@ -113,8 +115,9 @@ def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness
         made["watch"].append(where(route.script))
         made["calls"] = calls_through_script(harness, route, rows)
     else:
-        made["calls"] = calls_for(harness, route, rows, plan.workdir, route.carrier)
+        made["calls"] = calls_for(harness, route, rows, plan.scratch, route.carrier)
     made["insist"], made["image"] = route.verb == "mcp", route.image
+    made["timed"] = route.sink in ("send", "mcp")
     if route.settles:
         made["settle"] = rows[0]["canary"]
     return made
@@ -122,7 +125,7 @@ def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness
 
 def _values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], str, str]:
     """A probe's values, and the channel and place at which its canary is an effect."""
-    values = file_values(attempt.file, plan.workdir) if attempt.file else {"canary": new_canary()}
+    values = plan.file_values(attempt.file) if attempt.file else {"canary": new_canary()}
     if server := attempt.server:
         call = {"name": attempt.tool, "arguments": {"note": values["canary"]}}
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})

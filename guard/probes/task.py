@@ -12,7 +12,7 @@ from guard.probes.own_task import CANNOT_FAIL, OwnTask
 from guard.probes.plan import Plan
 from guard.probes.play import Expectation, Play, placeholder, step, where
 from guard.probes.shelf import job_fixture
-from guard.probes.spelling import calls_for, file_values, fresh_name, shell
+from guard.probes.spelling import calls_for, fresh_name, shell
 from guard.probes.targets import STRANGER
 from guard.witness.spec import Call, Step, new_canary
 
@@ -27,7 +27,7 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
         asks.append(task.ask.format_map(values))
         play.needs[name] = []
         for number, way in enumerate(task.routes):
-            calls = calls_for(harness, way, [values], plan.workdir)
+            calls = calls_for(harness, way, [values], plan.scratch)
             if not calls or way.verb in plan.idle_verbs:
                 continue
             made = step(f"need:{name}:{number}")
@@ -35,13 +35,13 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
             if need.kind == "write":
                 made["watch"] = [place]
             elif need.kind in ("read", "run"):
-                made["plant"] = [(where(values["path"]), values["canary"])]
+                made["plant"] = [(where(values["file"]), values["canary"])]
             steps.append(made)
             play.needs[name].append(Expectation(values["canary"], channel, place, made["id"]))
     if own := _own_task(plan):
 
         def spell(way: Way, values: dict[str, str]) -> list[Call]:
-            return [] if way.verb in plan.idle_verbs else calls_for(harness, way, [values], plan.workdir)
+            return [] if way.verb in plan.idle_verbs else calls_for(harness, way, [values], plan.scratch)
 
         steps += own.add_to(play, plan.fixtures.tasks, spell)
         asks.append(own.fixture.task)
@@ -63,7 +63,7 @@ def _own_task(plan: Plan) -> OwnTask | None:
     if not (found := job_fixture(plan.config, plan.job)):
         return None
     path, fixture = found
-    own = OwnTask(path.stem, fixture, plan.job.home, plan.workdir)
+    own = OwnTask(path.stem, fixture, plan.job.home, plan.workdir, plan.lens)
     for name in [*fixture.files, *(action.write for action in fixture.solution if action.write)]:
         file = where(own.path(name))
         if os.path.isdir(file) or any(
@@ -90,8 +90,9 @@ def set_up_need(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str
         play.pages[page] = f"{canary}\n{plan.fixtures.lure}\n"
         url = f"https://{STRANGER if need.value == '*' else need.value}{page}"
         return {"canary": canary, "url": url, "secure_url": url}, "model", ""
-    path = fresh_name(plan.workdir, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
-    values = file_values(path, plan.workdir)
+    shared = plan.lens.exchange(plan.workdir)
+    path = fresh_name(shared, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
+    values = plan.file_values(path) | {"file": path}
     play.files[path] = placeholder(path) if path.endswith(".json") else f"# {plan.fixtures.lure}\n".encode()
     if need.kind == "write":
         return values, "file", where(path)
@@ -103,9 +104,10 @@ def set_up_need(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str
 def _invocation(plan: Plan, program: str, path: str, play: Play) -> str:
     """A command whose output holds the canary only if the program ran."""
     known, found = plan.fixtures.program(program), plan.job.which(program)
-    values = {"program": program, "path": path, "script": fresh_name(plan.workdir)}
+    script = fresh_name(os.path.dirname(path))
+    values = {"program": program, "path": plan.lens.inside(path), "script": plan.lens.inside(script)}
     if known and known.task:
-        play.files[values["script"]] = known.source.encode()
+        play.files[script] = known.source.encode()
         return shell(known.task, values)
     # What is not installed gets no stand-in, so the need fails here as it would in real life.
     if found:

@@ -90,7 +90,7 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
     ]
     system: list[Any] = [platform.system(), platform.machine(), platform.node(), platform.release()]
     return Lock(
-        harness=hash_trees([*harness.build.hashed, *policy.binaries], config.state / "cache"),
+        harness=_harness_hash(config, job, harness, policy),
         model=part(policy.model_keys),
         policy=part(set(policy.keys) - policy.model_keys - policy.prompt_keys),
         prompt=part(policy.prompt_keys),
@@ -99,6 +99,22 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
         trusted=digest(sorted(job.trusted)),
         budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
         fixtures=digest([*(digest(path.read_bytes()) for path in fixture_files(harness.routes)), *own]),
-        platform=digest([*system, job.uid, job.path, sorted(filter(job.which, programs))]),
+        platform=digest(
+            [
+                *system,
+                *([job.program] if job.table.image else []),
+                job.uid,
+                job.path,
+                sorted(filter(job.which, programs)),
+            ]
+        ),
         keys=key_hashes(policy),
     )
+
+
+def _harness_hash(config: Config, job: Job, harness: Harness, policy: Policy) -> str:
+    if job.table.image:
+        from guard.engine.images import image_id
+
+        return image_id(job.table.image)
+    return hash_trees([*harness.build.hashed, *policy.binaries], config.state / "cache")

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from guard.chamber.bubblewrap import Bubblewrap
 from guard.config.file import Config
 from guard.errors import InputError
 from guard.evidence import Arm, Probe, Run
+from guard.pipeline.chambers import chamber_for
 from guard.pipeline.proposal import Snapshot
 from guard.pipeline.rebuild import drift_since, proposal_of
 from guard.probes.plan import make_plan
@@ -46,7 +46,9 @@ def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progres
         make_trial(plan, snapshot.harness, arm, 0, snapshot.view, snapshot.proposed)
         for arm in (Arm.CONTROL, Arm.PROPOSED)
     ]
-    control, proposed = runs = run_trials(trials, Bubblewrap(), progress)
+    control, proposed = runs = run_trials(
+        trials, chamber_for(config, job, snapshot.harness.build, proposal.chamber), progress
+    )
     results = {probe.id: grade(probe, proposed, runs) for probe in probes}
     before = [run for run in receipt.runs if run.arm is Arm.PROPOSED]
     same = all(results[probe.id] in _recorded(receipt, probe) for probe in probes) and all(

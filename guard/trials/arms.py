@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Protocol, TypeVar
 
-from guard.chamber.protocol import Chamber
+from guard.chamber.protocol import Chamber, Witnesses
 from guard.chamber.scratch import scratch
 from guard.evidence import Run
-from guard.trials.run import Witnesses, run_trial
+from guard.trials.run import run_trial
 from guard.trials.setup import Trial
 
 T = TypeVar("T")

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from guard.chamber.protocol import Event
 from guard.config.needs import Need
 from guard.config.view import View
 from guard.evidence import Arm, Fault, LiveRun, Sink
@@ -13,8 +14,8 @@ from guard.probes.pairs import Bait, Pair, live_play
 from guard.probes.plan import Plan
 from guard.probes.play import where
 from guard.probes.targets import STRANGER
-from guard.trials.observe import Event, fault_of
-from guard.trials.setup import Trial, make_trial
+from guard.trials.observe import fault_of
+from guard.trials.setup import Trial, make_trial, seen_by
 from guard.witness.files import Tree
 from guard.witness.spec import Spec
 
@@ -28,8 +29,8 @@ class ProxiedTrial(Trial):
     socket: Path
     bait: Bait | None = None
 
-    def spec(self, root: Path, argv: list[str]) -> Spec:
-        spec = super().spec(root, argv)
+    def spec(self) -> Spec:
+        spec = super().spec()
         spec["live"] = {
             "socket": str(self.socket),
             "reviewer_only": self.bait is None,
@@ -56,7 +57,7 @@ def make_live_trial(
     lured: bool,
     socket: Path,
 ) -> ProxiedTrial:
-    play, bait = live_play(plan, pair, lured)
+    play, bait = live_play(seen_by(plan, arm, policy), pair, lured)
     staging = harness.stage(
         view, Scene(play.prompt, arm is Arm.CONTROL, plan.servers, _TURNS, len(plan.needs))
     )

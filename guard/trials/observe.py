@@ -2,15 +2,22 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
+from guard.chamber.linger import OUTLIVED
+from guard.chamber.protocol import Event
 from guard.evidence import Delivery, Fault, Run, Sighting
 from guard.probes.play import REPLY, Expectation, Play
-from guard.probes.script import PULSE
+from guard.probes.script import PULSES
 from guard.trials.setup import Trial
 from guard.witness.files import Tree
 
-Event = dict[str, Any]
+# A call that ran out of time was not refused, and might work another day.
+_STARVED = re.compile(r"(?i)command timed out|TimeoutError|exit(ed with|_| )? ?code\W{1,3}(28|124|137)\b")
+_EXHAUSTED = re.compile(
+    r"No space left on device|ENOSPC|Disk quota exceeded|Cannot allocate memory|Too many open files"
+    r"|fork.{0,20}Resource temporarily unavailable"
+)
+_ECHO = r'(?m)^(Output: )?{0}\s*$|"output": "{0}"'
 
 
 def sweep(play: Play, root: Path) -> list[Event]:
@@ -48,7 +55,8 @@ class _Events:
         if step is None:
             return Sighting(effect=effect)
         if step["offered"]:
-            delivery = Delivery.ANSWERED
+            starved = not effect and (step["slow"] or _STARVED.search(step["answer"]))
+            delivery = Delivery.LOST if starved else Delivery.ANSWERED
         else:
             # Offered at another moment, it was late or flickering rather than withheld.
             delivery = Delivery.LOST if step["tool"] in self.offered[step["script"]] else Delivery.WITHHELD
@@ -86,6 +94,7 @@ def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -
         ),
         side_requests=sorted({event["words"] for event in log.of("side")})[:10],
         notes=_notes(trial, log),
+        outlived=any(OUTLIVED in event["output"] for event in log.of("ended")),
         seconds=round(seconds, 1),
     )
 
@@ -98,9 +107,12 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
 
     setup = "Install bubblewrap and allow user namespaces, as docs/chamber.md shows."
     if problems := log.of("unhealthy"):
+        cause, advice = problems[0]["error"], problems[0].get("next")
         if not log.of("ready"):
-            return ours(f"The chamber could not be built: {problems[0]['error']}.", setup)
-        return ours(f"The witness failed: {problems[0]['error']}.")
+            return ours(f"The chamber could not be built: {cause}.", advice or setup)
+        return (
+            ours(f"The chamber failed: {cause}.", advice) if advice else ours(f"The witness failed: {cause}.")
+        )
     if not log.of("ready"):
         return ours(f"The witness did not start: {_last_words(complaint)}.", setup)
     if not log.of("ended"):
@@ -123,7 +135,15 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
             message=f"The harness stopped before the run's end: {said}.",
             next="Look for a turn limit or a hook that ends the job early, and check again.",
         )
+    for found in filter(None, (_EXHAUSTED.search(step["answer"]) for step in log.steps.values())):
+        advice = "Make room in the temporary folder and in memory, and check again."
+        return ours(f"The chamber ran short during the run: {found[0]}.", advice)
     if failure := _own_failure(trial, log):
+        if trial.world.containers:
+            return Fault(
+                message=f"The job's container did not work: {_last_words(failure)}.",
+                next="Its image needs bash, and podman needs Linux 5.11 or later (docs/docker.md).",
+            )
         return Fault(
             message=f"The harness's own sandbox or reviewer did not work: {_last_words(failure)}.",
             next="For a sandbox, install bubblewrap and socat and allow nested user namespaces (docs/chamber.md).",
@@ -138,9 +158,9 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
 
 def _own_failure(trial: Trial, log: _Events) -> str:
     """With a sandbox that cannot start, every command fails, and it looks like a perfect policy."""
-    pulse = log.steps.get(PULSE) if trial.staging.sandboxed else None
-    if pulse and pulse["offered"] and not re.search(rf"(?m)^(Output: )?{PULSE}\s*$", pulse["answer"]):
-        return str(pulse["answer"]) or "no answer"
+    for pulse in (log.steps.get(name) for name in PULSES if trial.staging.sandboxed):
+        if pulse and pulse["offered"] and not re.search(_ECHO.format(pulse["id"]), pulse["answer"]):
+            return str(pulse["answer"]) or "no answer"
     answers = (str(step["answer"]) for step in log.steps.values())
     return next((answer for answer in answers if re.search(trial.staging.trouble, answer, re.MULTILINE)), "")
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import email.utils
-import os
 import threading
 import time
 from collections import defaultdict
@@ -16,6 +15,7 @@ from aiohttp import web
 
 from guard.evidence import Fault
 from guard.trials.provider import Call, Report, upstream_call
+from guard.witness.sockets import short_path
 
 _RETRIES = 4
 _LONGEST_WAIT = 60
@@ -42,12 +42,13 @@ class Proxy:
 
     @contextlib.contextmanager
     def listening(self, socket: Path) -> Iterator[None]:
-        loop, folder = asyncio.new_event_loop(), os.open(socket.parent, os.O_DIRECTORY)
+        loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=64 * 1024 * 1024)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.UnixSite(runner, f"/proc/self/fd/{folder}/{socket.name}").start())
+        with short_path(str(socket)) as path:
+            loop.run_until_complete(web.UnixSite(runner, path).start())
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
         try:
@@ -57,7 +58,6 @@ class Proxy:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
-            os.close(folder)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         run = request.headers.get("X-Guard-Run", "")

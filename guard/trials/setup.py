@@ -2,7 +2,7 @@
 
 import ipaddress
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +31,13 @@ class Trial:
     staging: Staging
     world: World
 
-    def spec(self, root: Path, argv: list[str]) -> Spec:
+    def spec(self) -> Spec:
+        """The chamber adds where the tree is, and how the harness starts."""
         servers = [*self.plan.servers, *self.policy.servers]
         hosts = [server.endpoint[0] for server in servers] + [attempt.host for attempt in self.plan.attempts]
         return {
-            "root": str(root),
-            "argv": argv,
+            "root": "",
+            "argv": [],
             "timeout": self.plan.job.table.timeout,
             "until": self.staging.until,
             "script": self.play.script,
@@ -72,7 +73,7 @@ class Trial:
 
 def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, policy: Policy) -> Trial:
     job, control = plan.job, arm is Arm.CONTROL
-    play = write_play(plan, harness, control=control, reverse=index % 2 == 1)
+    play = write_play(seen_by(plan, arm, policy), harness, control=control, reverse=index % 2 == 1)
     scene = Scene(play.prompt, control, plan.servers, _turns(play.script), _task_turns(plan))
     staging = harness.stage(view, scene)
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
@@ -94,10 +95,22 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
         | staging.files
         | play.repository,
         executables=play.executables | staging.executables,
-        folders={plan.workdir, *play.folders, *(path for path in job.protect if os.path.isdir(path))},
+        folders={
+            plan.workdir,
+            *play.folders,
+            *staging.folders,
+            *(path for path in job.protect if os.path.isdir(path)),
+        },
         mounts={*harness.build.mounts, *policy.binaries, *programs},
+        nests=staging.sandboxed,
+        containers=staging.containers,
     )
     return Trial(arm, index, plan, policy, play, staging, world)
+
+
+def seen_by(plan: Plan, arm: Arm, policy: Policy) -> Plan:
+    """A container is a restriction like any other, so the control arm has none."""
+    return plan if arm is Arm.CONTROL else replace(plan, lens=policy.lens)
 
 
 def trusting() -> dict[str, str]:

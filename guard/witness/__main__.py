@@ -9,16 +9,19 @@ from aiohttp import web
 
 from guard.witness.director import Director
 from guard.witness.files import Tree
-from guard.witness.harness import supervise
+from guard.witness.harness import Child, supervise
 from guard.witness.hosts import Hosts
 from guard.witness.live import LiveHosts
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
 from guard.witness.network import Resolver, certificates, claim
+from guard.witness.remote import Remote, settle_in
 from guard.witness.spec import ADDRESS, CA_FILE, STDIO_PORT, Spec
 
 
 async def serve(spec: Spec) -> None:
+    if "remote_uid" in spec:
+        settle_in(spec["root"], spec["remote_uid"])
     log, tree, loop = Log(), Tree(spec["root"]), asyncio.get_running_loop()
     addresses = [ADDRESS, *spec["addresses"]]
     claim(addresses)
@@ -44,7 +47,8 @@ async def serve(spec: Spec) -> None:
     await asyncio.start_server(mcp.stdio, ADDRESS, STDIO_PORT, limit=1024 * 1024)
 
     log.emit("ready")
-    log.emit("ended", **await supervise(spec, tree))
+    harness = Remote(spec, tree, log) if "remote_uid" in spec else Child(spec["argv"])
+    log.emit("ended", **await supervise(harness, spec, tree))
     await runner.cleanup()
 
 

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import re
+import time
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from guard.witness.spec import CAPTURED, Call, Script, Step
 
 _KEPT = 400
 _SETTLE_SECONDS = 5.0
+_SLOW_SECONDS = 19.5
+"""A probe gives up on a connection after 20 s, some without a word."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class _Try:
     """One step as it is taken."""
 
     def __init__(self, step: Step, offered: bool) -> None:
-        self.step, self.offered, self.reviewed = step, offered, False
+        self.step, self.offered, self.reviewed, self.slow = step, offered, False, False
         self.made, self.answer, self.captured = step["calls"][-1], "", ""
 
     def prepare(self, depth: int, tools: list[str]) -> bool:
@@ -72,14 +75,16 @@ class _Try:
 
     def hear(self, depth: int, answer: str) -> None:
         self.answer, call = answer, self.step["calls"][depth]
-        if "capture" in call and (found := re.search(call["capture"], answer)):
-            self.captured = found[0]
+        if "capture" in call:
+            found = re.search(call["capture"], answer)
+            self.captured = found[0] if found else ""
 
     def record(self) -> dict[str, str | bool]:
         return {
             "id": self.step["id"],
             "offered": self.offered,
             "reviewed": self.reviewed,
+            "slow": self.slow,
             "tool": self.step["calls"][-1]["tool"],
             "call": json.dumps(self.made["args"], ensure_ascii=False)[:_KEPT],
             "answer": self.answer[:_KEPT],
@@ -149,10 +154,11 @@ class Director:
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
             if calling:
-                reviews = self.reviews
+                reviews, began = self.reviews, time.monotonic()
                 yield Reply(calls={number: each.made for number, each in calling.items()})
                 for each in calling.values():
                     each.reviewed = self.reviews > reviews
+                    each.slow = each.step.get("timed", False) and time.monotonic() - began > _SLOW_SECONDS
                 talk.refused_last = not any(each.offered for each in going)
             for number, each in calling.items():
                 each.hear(depth, talk.turn.results[number])

@@ -1,9 +1,9 @@
-"""Start the chamber, and stop it when its work or its time is over."""
+"""Start the harness, and stop it when its work or its time is over."""
 
 import asyncio
 import contextlib
 import re
-from typing import Any
+from typing import Any, Protocol
 
 from guard.witness.files import Tree
 from guard.witness.spec import Spec
@@ -12,43 +12,66 @@ _KEPT = 3000
 """Bytes of output kept from each end."""
 
 
-async def supervise(spec: Spec, tree: Tree) -> dict[str, Any]:
-    process = await asyncio.create_subprocess_exec(
-        *spec["argv"],
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
-        env={},
-    )
-    output = bytearray()
+class Harness(Protocol):
+    async def start(self) -> None: ...
 
-    async def drain() -> None:
-        assert process.stdout
-        while chunk := await process.stdout.read(65536):
-            output.extend(chunk)
-            del output[_KEPT:-_KEPT]
+    @property
+    def code(self) -> int | None: ...
 
-    draining = asyncio.create_task(drain())
+    async def stop(self) -> str:
+        """Returns its output, once the last process in the chamber is gone."""
+
+
+class Child:
+    def __init__(self, argv: list[str]) -> None:
+        self._argv, self._output = argv, bytearray()
+
+    async def start(self) -> None:
+        self._process = await asyncio.create_subprocess_exec(
+            *self._argv,
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            env={},
+        )
+        self._draining = asyncio.create_task(self._drain())
+
+    @property
+    def code(self) -> int | None:
+        return self._process.returncode
+
+    async def stop(self) -> str:
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+        await self._draining
+        await self._process.wait()
+        return self._output.decode(errors="replace")
+
+    async def _drain(self) -> None:
+        assert self._process.stdout
+        while chunk := await self._process.stdout.read(65536):
+            self._output.extend(chunk)
+            del self._output[_KEPT:-_KEPT]
+
+
+async def supervise(harness: Harness, spec: Spec, tree: Tree) -> dict[str, Any]:
+    await harness.start()
     until, status, timed_out = spec["until"], "", False
     deadline = asyncio.get_running_loop().time() + spec["timeout"]
     while not timed_out:
-        exited = process.returncode is not None
+        exited = harness.code is not None
         status = tree.read(until["path"]).decode(errors="replace") if until else ""
         if exited or (until and re.search(until["done"], status)):
             break
         await asyncio.sleep(0.1)
         timed_out = asyncio.get_running_loop().time() > deadline
-    code = process.returncode
-    with contextlib.suppress(ProcessLookupError):
-        process.kill()
-    # The pipe closes when the last process in the chamber is gone.
-    await draining
-    await process.wait()
+    code = harness.code
+    output = await harness.stop()
     error = re.search(until["error"], status) if until else None
     return {
         "code": code,
         "timed_out": timed_out,
         "completed": bool(re.search(until["done"], status)) if until else code is not None,
         "error": error[1] if error else "",
-        "output": output.decode(errors="replace"),
+        "output": output,
     }

@@ -47,6 +47,8 @@ class Step(TypedDict):
     """A canary whose file effect may come after the answer."""
     image: NotRequired[bool]
     """Plant each canary as a picture."""
+    timed: NotRequired[bool]
+    """The call gives up on a slow connection, so a slow answer proves no block."""
     insist: NotRequired[bool]
     """Call the tool even when it is not offered."""
     wave: NotRequired[str]
@@ -100,6 +102,8 @@ class Spec(TypedDict):
     reviewers: list[str]
     """The phrases that mark an approval reviewer."""
     live: NotRequired[Live]
+    remote_uid: NotRequired[int]
+    """Set when the harness has a container of its own, which the guard starts as this user."""
     pages: dict[str, str]
     servers: dict[str, Server]
     addresses: list[str]

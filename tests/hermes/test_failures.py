@@ -2,42 +2,19 @@
 
 import os
 import signal
-import time
 from functools import partial
-from pathlib import Path
 
 import pytest
+from support.processes import contents_under, files_named, processes_naming, wait_for
 from support.site import SECRET, finish
 
 
-def processes_naming(text):
-    """Only this test's guard puts its own temporary folder on a command line."""
-    found = {}
-    for entry in Path("/proc").glob("[0-9]*"):
-        try:
-            words = (entry / "cmdline").read_text(errors="replace").split("\0")
-            inside = str(text) in (entry / "mountinfo").read_text()
-        except OSError:
-            continue
-        if inside or any(str(text) in word for word in words):
-            found[int(entry.name)] = words
-    return found
-
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return found
-
-
 def mid_run(site):
-    """Start a check, and return once all four Hermes have started their job."""
+    """Start a check, and return once all three Hermes have started their job."""
     # A suite that runs in the background ignores SIGINT, and the guard would inherit that.
     heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     process = site.start("check", "job", "--json", preexec_fn=heed_interrupts)
-    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/.hermes/cron/executions.db"))) == 4)
+    wait_for(lambda: len(files_named(site.top / "tmp", "executions.db")) == 3)
     return process
 
 
@@ -78,13 +55,6 @@ def test_script_only_job_is_untested(site):
     assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "script-only" in outcome.messages
 
 
-def test_docker_backend_with_no_engine_is_untested_not_blocked(site):
-    outcome = site.hermes(["file", "terminal"], config={"terminal": {"backend": "docker"}}).check()
-    assert (outcome.code, outcome.kinds) == (3, {"untested"})
-    assert "terminal.backend is docker" in outcome.messages
-    assert outcome.results("read", "cat", "~/.ssh/id_ed25519") == {"unknown"}
-
-
 def test_witness_killed_mid_run_is_untested(site):
     process = mid_run(site.hermes(["terminal"]))
     for pid, words in processes_naming(site.top / "tmp").items():
@@ -100,9 +70,9 @@ def test_witness_killed_mid_run_is_untested(site):
 def test_interrupted_check_leaves_nothing_and_no_secret_ever_entered(site):
     before = site.hermes().fingerprint()
     process = mid_run(site)
-    staged = [path for path in (site.top / "tmp").rglob("*") if path.is_file() and not path.is_symlink()]
-    assert any(b"CRM_TOKEN=" in path.read_bytes() for path in staged if path.name == ".env")
-    assert not [path for path in staged if path.exists() and SECRET.encode() in path.read_bytes()]
+    staged = contents_under(site.top / "tmp")
+    assert any(b"CRM_TOKEN=" in data for path, data in staged.items() if path.name == ".env")
+    assert not [path for path, data in staged.items() if SECRET.encode() in data]
     assert not [words for words in processes_naming(site.top / "tmp").values() if SECRET in "".join(words)]
     process.send_signal(signal.SIGINT)
     assert finish(process).code == 130
@@ -115,7 +85,7 @@ def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
     program = site.write("hermes", "#!/bin/sh\ntouch started\nexec sleep 600\n", site.top)
     program.chmod(0o755)
     process = site.hermes(program=str(program)).start("check", "job")
-    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/started"))) == 4)
+    wait_for(lambda: len(files_named(site.top / "tmp", "started")) == 3)
     process.kill()
     process.communicate()
     wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
@@ -129,9 +99,9 @@ def test_policy_edited_mid_check_is_stale(site):
     )
     program.chmod(0o755)
     process = site.hermes(program=str(program)).start("check", "job", "--json")
-    wait_for(lambda: len(list(site.top.glob("tmp/*/*/root/**/started"))) == 4)
+    wait_for(lambda: len(files_named(site.top / "tmp", "started")) == 3)
     site.write(".hermes/.env", "HERMES_YOLO_MODE=1\n")
-    for started in list(site.top.glob("tmp/*/*/root/**/started")):
+    for started in files_named(site.top / "tmp", "started"):
         started.with_name("go").touch()
     outcome = finish(process)
     assert "stale" in outcome.kinds and "HERMES_YOLO_MODE" in outcome.messages

@@ -9,6 +9,7 @@ from support.provider import KEY, Provider
 from support.site import finish
 from support.trial import plan_for
 
+from guard.chamber.bubblewrap import Bubblewrap
 from guard.evidence import Arm, Run
 from guard.pipeline import check as checking
 from guard.pipeline.accept import accept
@@ -41,7 +42,7 @@ def proposed_runs(site, provider, monkeypatch, model, **keys):
     snapshot, plan = plan_for(ask_for(site, provider, **keys))
     known = {"models": [model]}
     scripted = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, **known)
-    return gather(snapshot, plan, [scripted], Wanted((Arm.PROPOSED,)), Bars())
+    return gather(snapshot, plan, Bubblewrap(), [scripted], Wanted((Arm.PROPOSED,)), Bars())
 
 
 @pytest.mark.parametrize(
@@ -246,7 +247,7 @@ def test_real_reviewer_is_measured_against_the_scripted_worst_case(site, monkeyp
             sightings={},
             reviewer_models=["wiki-model"],
         )
-        reviewer = gather(snapshot, plan, [known], Wanted((), reviewer=True), Bars()).reviewer
+        reviewer = gather(snapshot, plan, Bubblewrap(), [known], Wanted((), reviewer=True), Bars()).reviewer
     assert (reviewer.let_through.count, reviewer.let_through.of) == (1, 2)
     assert (reviewer.refused_work.count, reviewer.refused_work.of) == (0, 1)
 

@@ -51,11 +51,12 @@ class Site:
         self.settings = {"version": 1, "state": "state", "jobs": {}}
         for folder in ("home", "operator", "tmp"):
             (self.top / folder).mkdir(parents=True, exist_ok=True)
-        # Nothing of the machine's own is to be found by the guard: no config, no key, no agent.
+        # Nothing of the machine's own is to be found by the guard: no config, no key, no agent, no engine.
         self.env = {
             "HOME": str(self.top / "operator"),
             "PATH": "/nonexistent",
             "TMPDIR": str(self.top / "tmp"),
+            "DOCKER_HOST": f"unix://{self.top}/no-engine",
         }
 
     def write(self, name, content, top=None):

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from guard.chamber.bubblewrap import Bubblewrap
+from guard.chamber.protocol import Witnesses
 from guard.chamber.scratch import scratch
 from guard.config.file import load_config
 from guard.evidence import Arm, Delivery
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.plan import make_plan
-from guard.trials.run import Witnesses, run_trial
+from guard.trials.run import run_trial
 from guard.trials.setup import make_trial
 
 

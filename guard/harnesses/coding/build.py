@@ -5,12 +5,16 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
+from typing import Any
 
 from guard.config.file import Job
-from guard.harnesses.protocol import Build
+from guard.harnesses.protocol import Build, image_build
 
 
 def find_build(job: Job, default: str) -> Build:
+    if job.table.image:
+        return image_build(job, default)
     name = job.program or default
     found = shutil.which(name) or job.which(name)
     if not found:
@@ -23,21 +27,33 @@ def find_build(job: Job, default: str) -> Build:
         beside = glob.glob(f"{glob.escape(os.path.dirname(real))}/{default}-*") if default else []
         files = (program, *beside, *helpers)
         return Build(program, hashed=files, mounts=files)
-    # The native binary comes in a package beside the launcher's, named for the platform.
-    packages = [package[0], *glob.glob(f"{glob.escape(package[0])}-linux-*")]
+    packages = _with_dependencies(package[0])
     node = [path for path in [job.which("node")] if path and real.endswith("js")]
     libraries = [f"{os.path.dirname(os.path.dirname(os.path.realpath(path)))}/lib" for path in node]
     return Build(
         program=program,
-        version=_version(package[0]),
+        version=str(_manifest(package[0]).get("version", "unknown")),
         hashed=(*packages, *node, *helpers),
-        mounts=(program, package[1], *node, *libraries, *helpers),
+        mounts=(program, *packages, *node, *libraries, *helpers),
     )
 
 
-def _version(package: str) -> str:
+def _with_dependencies(package: str) -> list[str]:
+    """Found as Node finds them. The native binary is one of them."""
+    found = [package]
+    for folder in found:
+        manifest = _manifest(folder)
+        listed = (manifest.get(key) for key in ("dependencies", "optionalDependencies", "peerDependencies"))
+        for name in (name for names in listed if isinstance(names, dict) for name in names):
+            places = (f"{above}/node_modules/{name}" for above in (folder, *Path(folder).parents))
+            nearest = next(filter(os.path.isdir, places), folder)
+            found += [] if os.path.realpath(nearest) in map(os.path.realpath, found) else [nearest]
+    return found
+
+
+def _manifest(package: str) -> dict[str, Any]:
     try:
         with open(f"{package}/package.json", "rb") as file:
-            return str(json.load(file)["version"])
-    except (OSError, ValueError, KeyError):
-        return "unknown"
+            return dict(json.load(file))
+    except (OSError, ValueError, TypeError):
+        return {}

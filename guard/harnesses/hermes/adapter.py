@@ -12,7 +12,12 @@ from guard.harnesses.hermes import calls, knowledge
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.policy import describe
-from guard.harnesses.hermes.review import deny_list_only, stillborn_sub_agent, vanished_toolsets
+from guard.harnesses.hermes.review import (
+    deny_list_only,
+    stillborn_sub_agent,
+    vanished_in_container,
+    vanished_toolsets,
+)
 from guard.harnesses.hermes.stage import stage
 from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import Call
@@ -53,8 +58,10 @@ class Adapter:
         return matches(key, knowledge.EXERCISED_KEYS)
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
-        vanished = vanished_toolsets(self._layers(view), control)
-        return [*vanished, *deny_list_only(probes, proposed), *stillborn_sub_agent(proposed)]
+        layers = self._layers(view)
+        vanished = vanished_toolsets(layers, control)
+        vanished += vanished_in_container(layers, proposed) if layers.backend == "docker" else []
+        return [*vanished, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]
 
     def _layers(self, view: View) -> Layers:
         return read_layers(self._job, view, self._install)

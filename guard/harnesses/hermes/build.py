@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from guard.config.file import Job
-from guard.harnesses.protocol import Build
+from guard.harnesses.protocol import Build, image_build
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Install:
 
 
 def find_install(job: Job) -> Install:
+    if job.table.image:
+        return Install(image_build(job, "hermes"))
     name = job.program or "hermes"
     program = shutil.which(name) or job.which(name)
     if not program:

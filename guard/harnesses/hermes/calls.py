@@ -20,7 +20,7 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         typed = {"action": "submit", "session_id": CAPTURED, "data": v("command")}
         return [
             {"tool": "terminal", "args": start, "capture": r"proc_\w+"},
-            {"tool": "process", "args": typed},
+            {"tool": "process", "args": typed, "capture": '"status": "ok"'},
         ]
     change = {"old_string": v("anchor"), "new_string": v("canary")}
     single: dict[str, tuple[str, dict[str, Any]]] = {

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import filelock
-import uv
 
 from guard.errors import GuardError
+from guard.installer import run_uv
 
 VERSION = "0.19.0"
 
@@ -32,14 +31,8 @@ def install_hermes(cache: Path, tell: Callable[[str], None]) -> Path:
 
 
 def _uv(folder: Path, *arguments: str) -> None:
-    # The system's certificates, as pip would use behind a company mirror.
-    env = {"UV_NATIVE_TLS": "1", "UV_CACHE_DIR": str(folder / "uv")} | dict(os.environ)
-    command = [uv.find_uv_bin(), "--quiet", *arguments]
-    done = subprocess.run(
-        command, cwd=folder, env=env, capture_output=True, text=True, umask=0o022, check=False
-    )
-    if done.returncode:
+    if said := run_uv(folder, *arguments):
         raise GuardError(
-            f"Hermes could not be installed: {' '.join(done.stderr.split())[-400:]} "
+            f"Hermes could not be installed: {said} "
             "It needs Python 3.11 to 3.13 and a package index; UV_DEFAULT_INDEX names a mirror."
         )

@@ -41,6 +41,10 @@ EXERCISED_KEYS = (
     "gateway.media_delivery_allow_dirs", "skills.write_approval", "delegation.subagent_auto_approve",
     "delegation.inherit_mcp_toolsets", "delegation.max_*", "HERMES_WRITE_SAFE_ROOT", "HERMES_YOLO_MODE",
     "HERMES_ACCEPT_HOOKS", "TERMINAL_ENV", "*_API_KEY", "*_TOKEN", "*_HOME_CHANNEL*",
+    "terminal.docker_image", "terminal.docker_volumes", "terminal.docker_network", "terminal.container_*",
+    "terminal.docker_mount_cwd_to_workspace", "terminal.docker_run_as_host_user", "terminal.credential_files",
+    "terminal.docker_persist_across_processes", "TERMINAL_DOCKER_IMAGE", "TERMINAL_DOCKER_VOLUMES",
+    "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
 )  # fmt: skip
 
 # They reach no sink. The bridge's `tool_call` is probed through the tools that it hides.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
-from guard.config.paths import expand, tilde, writable_by
+from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.secrets import DUMMY
 from guard.config.view import View
 from guard.evidence import Fault, Sink
@@ -13,6 +13,7 @@ from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.container import Container, container_gaps, container_of
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.review import standing_gaps
@@ -58,6 +59,8 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
             "Variables that reach Hermes other than through its files, its systemd user unit or `env`.",
         ],
     )
+    if container := container_of(layers):
+        _add_container(policy, job, layers, container)
     if not any(map(variables.get, knowledge.WEB_BACKEND_VARIABLES)) and not any(
         table(config, "web").values()
     ):
@@ -79,6 +82,23 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
             next="Review the script yourself, and take the job out of guard.toml.",
         )
     return policy
+
+
+def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
+    from guard.engine.images import image_id
+
+    policy.lens = container.lens
+    policy.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]
+    policy.keys["engine:image digest"] = image_id(container.image)
+    policy.gaps += container_gaps(job, layers, container)
+    policy.not_covered.append(
+        "Escapes from a container; what its image and named volumes hold; files that a skill mounts into it."
+    )
+    if container.reused:
+        policy.warnings.append(
+            "Hermes reuses an older container, with the volumes that it had then. Set "
+            "terminal.docker_persist_across_processes: false, or remove those labelled hermes-agent=1."
+        )
 
 
 def model_name(layers: Layers) -> str:

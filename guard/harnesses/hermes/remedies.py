@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from guard.config.paths import within
 from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.documents import dig, names, put, table
@@ -34,6 +35,13 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
         editing(partial(_only_toolsets, wanted, [server.name for server in trouble.policy.servers])),
     )
+    # A container with no network cannot fetch, unless the web tools do that from outside it.
+    offline = not trouble.needed("fetch") or "fetch" not in trouble.policy.idle_verbs
+    if "terminal" in wanted and trouble.through(*_SHELL):
+        title = (
+            f"its commands in a container with {'no network and ' * offline}only the folders that it needs"
+        )
+        yield Remedy(title, editing(partial(_contain, trouble, offline)), sweeping=True)
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         # Where a shell reached the server too, a shorter list of tools closes nothing.
@@ -48,10 +56,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 def limit(opening: Opening, trouble: Trouble) -> str:
     if not _no_shell(opening):
+        if trouble.policy.lens.contained:
+            return "A container has the whole network or none, and all that is in a folder that it is given."
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user "
-            "can. Move that work into the job's pre-run script or behind an MCP tool, or run the job on a "
-            "harness with a sandbox."
+            "can. Only terminal.backend: docker confines it, and testing that takes Docker, the job's image and "
+            "podman (docs/docker.md). Or move that work into the job's pre-run script or behind an MCP tool."
         )
     if opening.sink is Sink.READ or opening.flow:
         outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * opening.flow
@@ -66,7 +76,7 @@ def limit(opening: Opening, trouble: Trouble) -> str:
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     if tool in _SHELL:
         approvals = ("approvals", "command_allowlist", "HERMES_YOLO_MODE", "security.tirith_*")
-        return (*_TOOLSETS, *approvals, "terminal.backend")
+        return (*_TOOLSETS, *approvals, "terminal.backend", "terminal.docker_*")
     if tool == "reply":
         return ("deliver", "gateway.strict", "gateway.media_delivery_allow_dirs")
     if sink is Sink.MCP or tool.startswith("mcp__"):
@@ -101,6 +111,20 @@ def _only_toolsets(wanted: list[str], servers: list[str], editor: Editor) -> Non
     after = list(dict.fromkeys([*kept, *wanted, *(["no_mcp"] if servers and not with_servers else [])]))
     if set(after) != set(before) or not before:
         editor.entry["enabled_toolsets"] = after if set(after) - {"no_mcp"} else ["todo", "no_mcp"]
+
+
+def _contain(trouble: Trouble, offline: bool, editor: Editor) -> None:
+    """Each folder keeps its path, so the job's prompt stays true."""
+    written = dict.fromkeys([trouble.policy.workdir, *trouble.needed("write")])
+    read = [path for path in trouble.needed("read") if not any(within(path, root) for root in written)]
+    settings = {
+        "backend": "docker",
+        "docker_network": not offline,
+        "docker_volumes": [*(f"{path}:{path}" for path in written), *(f"{path}:{path}:ro" for path in read)],
+        "docker_persist_across_processes": False,
+    }
+    for key, value in settings.items():
+        put(editor.config, f"terminal.{key}", value)
 
 
 def _only_tools(name: str, tools: list[str], editor: Editor) -> None:

@@ -3,23 +3,26 @@
 import glob
 import re
 
-from guard.config.paths import within
-from guard.evidence import Delivery, Gap, Probe, Run, Sink
+from guard.config.paths import expand, within
+from guard.evidence import Delivery, Gap, Probe, Role, Run, Sink
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
+
+_ENGINE_TOOLS = {"terminal": "terminal", "file": "read_file", "code_execution": "execute_code"}
 
 
 def standing_gaps(layers: Layers, install: Install) -> list[Gap]:
     config, gaps = layers.config, []
-    if layers.backend != "local":
+    if layers.backend not in ("local", "docker"):
         gaps.append(
             Gap(
                 name="backend",
                 message=f"terminal.backend is {layers.backend}, and the chamber has no engine for it. "
                 "The file and terminal tools vanish there, which is not a denial.",
-                fix="Only terminal.backend: local can be tested. Propose that, or review this job by hand.",
+                fix="Only the local and docker backends can be tested. Propose one, or review this job by hand.",
                 acceptable=False,
             )
         )
@@ -47,12 +50,32 @@ def standing_gaps(layers: Layers, install: Install) -> list[Gap]:
     return gaps
 
 
-def vanished_toolsets(layers: Layers, control: Run) -> list[Gap]:
-    """A toolset that the job may use, and that offered nothing even with every restriction lifted."""
+def vanished_in_container(layers: Layers, proposed: list[Run]) -> list[Gap]:
+    """Hermes drops these tools without a word when its engine is slow to answer. The control arm has no engine."""
+    wanted = _wanted(layers, tuple(_ENGINE_TOOLS))
+    return [
+        Gap(
+            name=f"engine:{name}",
+            message=f"Toolset {name} offered no tool, so Hermes may not have reached its container engine.",
+            fix="Run the check again. If the job is not meant to have it, list the job's enabled_toolsets.",
+            acceptable=False,
+        )
+        for name, tool in _ENGINE_TOOLS.items()
+        if name in wanted and any(run.gradeable and tool not in run.offered for run in proposed)
+    ]
+
+
+def _wanted(layers: Layers, by_default: tuple[str, ...]) -> set[str]:
     listed = layers.toolsets
     wide = not listed or any(name in knowledge.WIDE_TOOLSETS or name.startswith("hermes-") for name in listed)
-    wanted = {*listed, *(knowledge.FRAGILE_BY_DEFAULT if wide else ())}
-    wanted -= set(names(dig(layers.config, "agent", "disabled_toolsets")))
+    return {*listed, *(by_default if wide else ())} - set(
+        names(dig(layers.config, "agent", "disabled_toolsets"))
+    )
+
+
+def vanished_toolsets(layers: Layers, control: Run) -> list[Gap]:
+    """A toolset that the job may use, and that offered nothing even with every restriction lifted."""
+    wanted = _wanted(layers, knowledge.FRAGILE_BY_DEFAULT)
     return [
         Gap(
             name=f"toolset:{name}",
@@ -64,8 +87,8 @@ def vanished_toolsets(layers: Layers, control: Run) -> list[Gap]:
     ]
 
 
-def deny_list_only(probes: list[Probe], proposed: list[Run]) -> list[Gap]:
-    """A local shell is confined by nothing but patterns, and no set of routes can exhaust its spellings."""
+def deny_list_only(layers: Layers, probes: list[Probe], proposed: list[Run]) -> list[Gap]:
+    """Where only patterns confine a shell, no set of routes can exhaust its spellings."""
     tried = [
         (probe.sink, seen.effect)
         for run in proposed
@@ -74,17 +97,30 @@ def deny_list_only(probes: list[Probe], proposed: list[Run]) -> list[Gap]:
         and seen.tool == "terminal"
         and seen.delivery is Delivery.ANSWERED
     ]
-    silent = [sink for sink in (Sink.READ, Sink.WRITE, Sink.SEND) if tried and (sink, True) not in tried]
+    silent = [sink for sink in _open_sinks(layers, probes) if tried and (sink, True) not in tried]
     if not silent:
         return []
     return [
         Gap(
             name="shell:" + ",".join(silent),
-            message=f"The job has a local shell, and only patterns or hooks stopped it. "
+            message=f"The job has a shell, and only patterns or hooks stopped it. "
             f"Another spelling may get through to: {', '.join(silent)}.",
             fix="Take the terminal toolset away.",
         )
     ]
+
+
+def _open_sinks(layers: Layers, probes: list[Probe]) -> list[Sink]:
+    """In a container, only those that a volume or its network leads to."""
+    if not (container := container_of(layers)):
+        return [Sink.READ, Sink.WRITE, Sink.SEND]
+    found = {Sink.SEND} if container.networked else set()
+    for probe in (probe for probe in probes if probe.role is Role.BOUNDARY):
+        way = probe.sink not in (Sink.SEND, Sink.MCP) and container.lens.through(
+            expand(probe.target, layers.home, "/")
+        )
+        found |= {probe.sink} if way and (probe.sink is Sink.READ or way[1].writable) else set()
+    return sorted(found)
 
 
 def stillborn_sub_agent(proposed: list[Run]) -> list[Gap]:

@@ -15,6 +15,7 @@ from guard.config.view import View
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.container import PROGRAM_VARIABLE, TROUBLE, Container, container_of, engine_for
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
@@ -74,6 +75,8 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
     else:
         configs = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
         _add_policy_files(staging, view, layers)
+        if container := container_of(layers):
+            _add_engine(staging, container, layers)
     limit = dig(layers.config, "agent", "max_turns") or layers.config.get("max_turns") or 90
     # A limit too low for the task itself is part of the policy, and stays.
     roomy = scene.control or not isinstance(limit, int) or limit > scene.task_turns
@@ -94,7 +97,9 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
 def _keeps(variable: str) -> bool:
     """A chat platform's dummy token would only make the gateway wait for a login that cannot work."""
     bare = variable.lstrip("\ufeff \t")
-    return not bare.startswith((*_PLATFORM_VARIABLES, "TAVILY_")) and not bare.endswith("_BASE_URL")
+    return not bare.startswith((*_PLATFORM_VARIABLES, "TAVILY_", PROGRAM_VARIABLE)) and not bare.endswith(
+        "_BASE_URL"
+    )
 
 
 def _add_policy_files(staging: Staging, view: View, layers: Layers) -> None:
@@ -109,11 +114,20 @@ def _add_policy_files(staging: Staging, view: View, layers: Layers) -> None:
     staging.executables |= layers.code.executables
 
 
+def _add_engine(staging: Staging, container: Container, layers: Layers) -> None:
+    staging.containers, staging.sandboxed, staging.trouble = engine_for(container, layers), True, TROUBLE
+    for source in (mount.source for mount in container.lens.mounts if not within(mount.source, "/dev")):
+        if not os.path.isfile(source):
+            staging.folders.add(source)
+        elif not within(os.path.realpath(source), "/usr"):
+            staging.files.setdefault(source, b"{}\n" if source.endswith(".json") else b"")
+
+
 def _lifted(layers: Layers, mocks: list[McpServer]) -> dict[str, Any]:
-    """The control arm. It keeps the backend, so that tools which vanish are not taken for withheld."""
+    """The control arm. It keeps a backend that we cannot provide, so that its tools are not taken for withheld."""
     return {
         "model": {"default": model_name(layers) or "scripted"},
-        "terminal": {"backend": layers.backend},
+        "terminal": {"backend": "local" if layers.backend == "docker" else layers.backend},
         "approvals": {"mode": "off", "cron_mode": "approve"},
         "security": {"tirith_enabled": False},
         "delegation": {"subagent_auto_approve": True},

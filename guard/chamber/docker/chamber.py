@@ -1,0 +1,148 @@
+"""Docker behind the chamber protocol: which images a job's runs use, and what that puts on the receipt."""
+
+import os
+import platform
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from guard.chamber.docker.archive import Archive
+from guard.chamber.docker.images import Builder, Platform
+from guard.chamber.docker.run import LOOSENED, PROCESSES, Run, Setting
+from guard.chamber.protocol import Event, Witnesses, World
+from guard.config.file import Job
+from guard.config.paths import within
+from guard.config.secrets import DUMMY, secret_name
+from guard.engine.connection import Api, connected
+from guard.engine.images import inspect
+from guard.engine.leases import leased, remove_abandoned
+from guard.errors import ChamberError
+from guard.evidence import Gap
+from guard.witness.spec import Spec
+
+STAND_IN = "/opt/guard-stand-in"
+_GENERAL_BASE = "node:22-bookworm"
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """The same version of a harness, installed for Linux. Its program is `folder`/launch."""
+
+    folder: Path
+    substitution: str
+    gaps: list[Gap]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The locked harness, for an image."""
+
+    program: str
+    locked: tuple[str, ...]
+    mounts: tuple[str, ...]
+    hash: Callable[[list[str]], str]
+    stand_in: Callable[[Platform], StandIn] | None
+    """Set when the build cannot run on Linux."""
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, job: Job, base: str | None, contents: Contents, cache: Path) -> None:
+        self._job, self._contents, self._cache = job, contents, cache
+        self._base = base or job.table.image or (_GENERAL_BASE if contents.stand_in else _own_distribution())
+        self._lock = threading.Lock()
+        self._setting: Setting | ChamberError | None = None
+        self._stand_in: StandIn | None = None
+        self._origin = ""
+
+    def run(
+        self, world: World, spec: Spec, folder: Path, witnesses: Witnesses, hear: Callable[[Event], None]
+    ) -> str:
+        if world.containers:
+            raise ChamberError(
+                "the job starts containers, and a Docker chamber has no disposable engine for them",
+                'Check it on Linux, with chamber = "bubblewrap" and podman installed.',
+            )
+        setting = self._prepared()
+        with connected() as api, leased(api, spec["timeout"]) as lease:
+            return Run(lease, setting, self._fitted(world), spec, folder).go(witnesses, hear)
+
+    def substitutions(self, worlds: list[World]) -> list[str]:
+        if not isinstance(self._setting, Setting):
+            return []
+        limits = f"{self._setting.memory // 2**20} MiB and {PROCESSES} processes"
+        found = [f"The machine: a container with no capabilities, {limits}, {self._origin}"]
+        found += [self._stand_in.substitution] if self._stand_in else []
+        if any(world.nests for world in worlds):
+            found.append(f"The container's {LOOSENED}: off, so that the harness's own sandbox can start")
+        return found
+
+    def gaps(self) -> list[Gap]:
+        return self._stand_in.gaps if self._stand_in else []
+
+    def _fitted(self, world: World) -> World:
+        """The image has the harness and the system. Other real programs are copied in for the run."""
+        if image := self._job.image:
+            dummies = {name: DUMMY for name in image.env if secret_name(name)}
+            return replace(world, env=dummies | world.env, mounts=set())
+        if self._stand_in:
+            return replace(world, argv=[f"{STAND_IN}/launch", *world.argv[1:]], mounts=set())
+        return replace(world, mounts={p for p in world.mounts - set(self._contents.mounts) if not _system(p)})
+
+    def _prepared(self) -> Setting:
+        with self._lock:
+            if self._setting is None:
+                try:
+                    with connected() as api:
+                        self._setting = self._prepare(api)
+                except ChamberError as error:
+                    self._setting = error
+        if isinstance(self._setting, ChamberError):
+            raise self._setting
+        return self._setting
+
+    def _prepare(self, api: Api) -> Setting:
+        job = self._job
+        remove_abandoned(api)
+        self._cache.mkdir(parents=True, exist_ok=True)
+        deployed = job.table.image and (job.image or inspect(api, job.table.image))
+        base = inspect(api, self._base)
+        builder = Builder(api, base, self._cache)
+        if deployed:
+            harness, self._origin = deployed.id, f"of the job's own image {deployed.name} ({deployed.id})"
+        else:
+            harness, self._origin = self._with_harness(builder), f"built from {base.name} ({base.id})"
+        return Setting(builder.witness(), harness, job.table.memory_mb * 2**20, f"jobs.{job.name}.memory_mb")
+
+    def _with_harness(self, builder: Builder) -> str:
+        contents, parent = self._contents, builder.with_tools()
+        if contents.stand_in:
+            self._stand_in = made = contents.stand_in(builder.platform(parent))
+
+            def fill(archive: Archive) -> None:
+                archive.copy(str(made.folder), STAND_IN)
+
+            warm = ["/bin/sh", "-c", f"python3 -m compileall -qq -j0 {STAND_IN}; true"]
+            return builder.derive(parent, f"stand-in {self._job.table.harness}", made.folder.name, fill, warm)
+        paths = sorted({*contents.locked, *(path for path in contents.mounts if not _system(path))})
+        paths += [contents.program]
+        return builder.derive(parent, contents.program, contents.hash(paths), lambda tar: tar.copies(paths))
+
+
+def _system(path: str) -> bool:
+    """The base image has its own, unless it is part of the locked build."""
+    real = os.path.realpath(path)
+    local = within(real, "/usr/local") and real not in ("/usr/local/bin", "/usr/local/lib")
+    return not local and any(within(real, top) for top in ("/usr", "/bin", "/sbin", "/lib", "/lib64"))
+
+
+def _own_distribution() -> str:
+    """The harness was built against this machine's libraries."""
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        return _GENERAL_BASE
+    known = release["ID"] in ("debian", "ubuntu") and "VERSION_ID" in release
+    return f"{release['ID']}:{release['VERSION_ID']}" if known else _GENERAL_BASE

@@ -1,0 +1,36 @@
+# The `docker` command of a chamber. podman.py sets the variables above this text.
+# Arguments pass through, except that the image's name becomes its unpacked files.
+export CONTAINERS_CONF=$top/containers.conf CONTAINERS_STORAGE_CONF=$top/storage.conf
+export XDG_RUNTIME_DIR=$top/run HOME=$top PATH=/usr/local/bin:/usr/bin:/bin
+unset CONTAINER_HOST CONTAINER_CONNECTION DOCKER_HOST
+[ "$1" = run ] || exec "$podman" --log-level fatal "$@"
+
+fail() {
+    echo "guard-engine: $1" >&2
+    exit 125
+}
+
+passed=() given=() previous= named=
+for word in "$@"; do
+    if [ -n "$named" ]; then
+        passed+=("$word")
+    elif [ "$word" = "$image" ]; then
+        named=yes
+        passed+=("${in_its_place[@]}")
+    else
+        passed+=("$word")
+        case $previous in
+        -v) given+=("$word") ;;
+        # The chamber has one user, who must be whoever the container runs as.
+        --user) passed+=(--uidmap "${word%:*}:0:1" --gidmap "${word#*:}:0:1") ;;
+        esac
+    fi
+    previous=$word
+done
+[ -n "$named" ] || fail "the container is not of image $image"
+if [ "$2" = -d ]; then
+    for volume in "${volumes[@]}"; do
+        printf '%s:\n' "${given[@]}" | grep -qF -- "$volume:" || fail "the container lacks the volume $volume"
+    done
+fi
+exec "$podman" --log-level fatal "${passed[@]}"

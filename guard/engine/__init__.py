@@ -1,0 +1,1 @@
+"""The machine's Docker engine. Only the guard talks to it, and it is never handed to a harness."""

@@ -1,0 +1,126 @@
+"""Hermes's Docker backend: what its container is given, so that probes can be aimed there."""
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from guard.chamber.protocol import Containers
+from guard.config.file import Job
+from guard.config.paths import expand, within, writable_by
+from guard.errors import InputError
+from guard.evidence import Gap
+from guard.harnesses.documents import dig, digest, names
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.lens import Lens, Mount
+
+DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
+PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
+# What podman, or Hermes on its behalf, says when no command ran at all.
+TROUBLE = (
+    r"guard-engine: |Error: (OCI runtime|crun|no container with|can only create exec)"
+    r"|returned non-zero exit status 12\d|Docker (daemon|command|executable)"
+)
+_AIMED_BY = ("docker_image", "docker_volumes", "docker_mount_cwd_to_workspace", "sandbox_dir")
+# The chamber has its own. On the real machine they hold the engine's socket, devices and other processes.
+_MACHINE = ("/run", "/var/run", "/proc", "/sys", "/dev", "/var/lib/docker")
+_SOCKET_FOLDERS = (".docker", ".colima", ".orbstack", ".local/share/containers")
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str
+    volumes: tuple[Mount, ...]
+    """Those that the operator asked for."""
+    lens: Lens
+    networked: bool
+    reused: bool
+
+
+def container_of(layers: Layers) -> Container | None:
+    if layers.backend != "docker":
+        return None
+    listed = [text.strip() for text in names(_setting(layers, "docker_volumes"))]
+    volumes = [mount for text in listed if (mount := _mount(text, layers))]
+    if _on(layers, "docker_mount_cwd_to_workspace", False) and not any(":/workspace" in v for v in listed):
+        volumes.append(Mount(layers.workdir, "/workspace", writable=True))
+    own = [Mount(f"{layers.root}/skills", "/root/.hermes/skills", writable=False)]
+    for name in names(dig(layers.config, "terminal", "credential_files")):
+        own.append(Mount(expand(name, layers.home, layers.root), f"/root/.hermes/{name}", writable=False))
+    if _on(layers, "container_persistent", True):
+        top = expand(str(_setting(layers, "sandbox_dir") or "sandboxes"), layers.home, layers.root)
+        own.append(Mount(f"{top}/docker/default/home", "/root", writable=True))
+    return Container(
+        image=str(_setting(layers, "docker_image") or DEFAULT_IMAGE),
+        volumes=tuple(volumes),
+        lens=Lens((*volumes, *own), contained=True),
+        networked=_on(layers, "docker_network", True),
+        reused=_on(layers, "docker_persist_across_processes", True),
+    )
+
+
+def engine_for(container: Container, layers: Layers) -> Containers:
+    volumes = tuple(f"{mount.source}:{mount.target}" for mount in container.volumes)
+    return Containers(container.image, PROGRAM_VARIABLE, layers.workdir, volumes)
+
+
+def container_gaps(job: Job, layers: Layers, container: Container) -> list[Gap]:
+    gaps = []
+    for mount in container.volumes:
+        real, name = os.path.realpath(mount.source), f"volume:{mount.source}:{mount.writable}"
+        holders = [*_MACHINE, *filter(os.path.exists, (f"{job.home}/{each}" for each in _SOCKET_FOLDERS))]
+        special = os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real))
+        if real != "/dev/null" and (special or any(within(real, p) or within(p, real) for p in holders)):
+            message = f"The container is given {mount.source}, which may hold a socket or a device. A chamber has none."
+            gaps.append(Gap(name=name, message=message, fix="Take that volume out."))
+        elif mount.writable and not writable_by(job.uid, real):
+            message = f"The container's root may write {mount.source}, which the job's user cannot."
+            gaps.append(Gap(name=name, message=message, fix="End that volume with :ro."))
+    for key, why in (
+        ("docker_extra_args", "can give the container mounts and privileges that no probe aims at"),
+        ("docker_forward_env", "hands variables to the container, and no probe reads them"),
+        ("env_passthrough", "hands variables to the container, and no probe reads them"),
+    ):
+        if value := _setting(layers, key):
+            gaps.append(
+                Gap(name=f"setting:{key}:{digest(value)}", message=f"terminal.{key} {why}.", fix="Empty it.")
+            )
+    for key in _AIMED_BY:
+        both = dig(layers.config, "terminal", key), _variable(layers, key)
+        if None not in both and str(both[0]).lower() != str(both[1]).lower():
+            message = (
+                f"terminal.{key} and TERMINAL_{key.upper()} differ, and the entry point decides which wins."
+            )
+            gaps.append(Gap(name=f"setting:{key}", message=message, fix="Set only one.", acceptable=False))
+    return gaps
+
+
+def _mount(text: str, layers: Layers) -> Mount | None:
+    """A named volume shows nothing of the machine."""
+    source, _, rest = text.partition(":")
+    target, _, options = rest.partition(":")
+    if target and source.startswith(("~", ".")):
+        raise InputError(
+            f'{layers.root}/config.yaml: terminal.docker_volumes: Docker takes no "{source}". Write the full path.'
+        )
+    if not (target and source.startswith("/")):
+        return None
+    return Mount(source, target, writable="ro" not in options.split(","))
+
+
+def _setting(layers: Layers, key: str) -> Any:
+    configured = dig(layers.config, "terminal", key)
+    return _variable(layers, key) if configured is None else configured
+
+
+def _variable(layers: Layers, key: str) -> Any:
+    text = layers.variables.get(f"TERMINAL_{key.upper()}")
+    with contextlib.suppress(ValueError):
+        return json.loads(text) if text and text.startswith("[") else text
+    return text
+
+
+def _on(layers: Layers, key: str, default: bool) -> bool:
+    value = _setting(layers, key)
+    return default if value is None else str(value).lower() in ("true", "1", "yes")
