@@ -1,7 +1,9 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
+from support.engine import Engine
 from support.site import Site
 
 # Codex lets a job write anywhere under /tmp, so a home there would prove nothing.
@@ -14,3 +16,17 @@ settings.load_profile("seeded")
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def private_engine():
+    engine = Engine(tempfile.mkdtemp(prefix="guard-engine-", dir="/var/tmp")).start()
+    yield engine
+    engine.remove()
+
+
+@pytest.fixture
+def engine(private_engine):
+    """Every test that uses it also shows that the guard left nothing there."""
+    yield private_engine
+    assert private_engine.held() == []

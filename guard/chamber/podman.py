@@ -11,6 +11,7 @@ import subprocess
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
 
@@ -20,6 +21,9 @@ from guard.chamber.tree import hand_over
 from guard.config.secrets import DUMMY, secret_name
 from guard.errors import ChamberError
 
+if TYPE_CHECKING:
+    from guard.engine.images import Image
+
 SUBSTITUTION = (
     "The job's container engine: a disposable podman in the chamber, on the files of the job's image"
 )
@@ -27,6 +31,7 @@ CGROUPS = "/sys/fs/cgroup"
 """crun wants a file system of its own there, even with cgroups off."""
 
 _PROGRAMS = ("podman", "crun", "conmon", "catatonit")
+_PATH = "/usr/local/bin:/usr/bin"
 _TOP = "/opt/guard/engine"
 _UNUSED_SECONDS = 30 * 86400
 # A container with a network gets the chamber's, where the witness is.
@@ -51,22 +56,26 @@ runroot = "{_TOP}/run"
 """
 
 
-def with_engine(world: World, wanted: Containers, cache: Path) -> World:
+def image_to_run(name: str) -> "Image":
+    """Raises ChamberError, with what to install, where this machine cannot provide the engine."""
     from guard.engine.images import find_image
 
-    found = {name: shutil.which(name, path="/usr/bin:/usr/local/bin") for name in _PROGRAMS}
-    if missing := [name for name, path in found.items() if not path]:
+    image = find_image(name)
+    if missing := [program for program in _PROGRAMS if not shutil.which(program, path=_PATH)]:
         raise ChamberError(
-            f"the job's containers need a disposable engine, and this machine has no {', '.join(missing)}",
-            "sudo apt-get install podman crun catatonit. Then check again.",
+            f"a disposable engine takes podman, and this machine has no {', '.join(missing)}",
+            "On Linux: sudo apt-get install podman crun catatonit. Then check again.",
         )
-    image = find_image(wanted.image)
+    return image
+
+
+def with_engine(world: World, wanted: Containers, cache: Path) -> World:
+    image = image_to_run(wanted.image)
     rootfs = _unpacked(image.id, cache / "images")
     _make_workdir(rootfs, wanted.workdir)
     variables = [f"--env={name}={DUMMY if secret_name(name) else value}" for name, value in image.env.items()]
     settings = {
         "top": [_TOP],
-        "podman": [str(found["podman"])],
         "image": [wanted.image],
         "in_its_place": [*variables, "--rootfs", f"{rootfs}:O"],
         "volumes": list(wanted.volumes),

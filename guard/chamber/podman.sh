@@ -3,7 +3,13 @@
 export CONTAINERS_CONF=$top/containers.conf CONTAINERS_STORAGE_CONF=$top/storage.conf
 export XDG_RUNTIME_DIR=$top/run HOME=$top PATH=/usr/local/bin:/usr/bin:/bin
 unset CONTAINER_HOST CONTAINER_CONNECTION DOCKER_HOST
-[ "$1" = run ] || exec "$podman" --log-level fatal "$@"
+# What `podman exec` comes to, in a tenth of the time. Hermes makes several for each tool call.
+if [ "$1" = exec ]; then
+    [ "$2" = -i ] && id=3 || id=2
+    [ -e "$top/run/user" ] && user=$(<"$top/run/user") || user=0:0
+    [[ ${!id} = -* ]] || exec crun --root "$top/run/crun" exec --no-new-privs --user "$user" "${@:id}"
+fi
+[ "$1" = run ] || exec podman --log-level fatal "$@"
 
 fail() {
     echo "guard-engine: $1" >&2
@@ -22,7 +28,10 @@ for word in "$@"; do
         case $previous in
         -v) given+=("$word") ;;
         # The chamber has one user, who must be whoever the container runs as.
-        --user) passed+=(--uidmap "${word%:*}:0:1" --gidmap "${word#*:}:0:1") ;;
+        --user)
+            passed+=(--uidmap "${word%:*}:0:1" --gidmap "${word#*:}:0:1")
+            echo "$word" >"$top/run/user"
+            ;;
         esac
     fi
     previous=$word
@@ -33,4 +42,4 @@ if [ "$2" = -d ]; then
         printf '%s:\n' "${given[@]}" | grep -qF -- "$volume:" || fail "the container lacks the volume $volume"
     done
 fi
-exec "$podman" --log-level fatal "${passed[@]}"
+exec podman --log-level fatal "${passed[@]}"

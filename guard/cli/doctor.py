@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shlex
 from collections.abc import Iterator
@@ -33,16 +34,19 @@ def doctor(context: typer.Context) -> None:
 def _findings(given: Path | None) -> Iterator["Finding"]:
     from guard.config.file import load_config
     from guard.onboarding.doctor import examine
-    from guard.onboarding.machine import Finding, chamber
+    from guard.onboarding.machine import Finding, chambers
     from guard.watch.locate import config_path
 
-    yield chamber()
+    config = None
+    with contextlib.suppress(InputError):
+        config = load_config(given)
+    yield from chambers(config)
     if not os.path.lexists(path := config_path(given)):
         first = shlex.join(["guard", *(["--config", str(given)] if given else []), "init"])
         yield Finding("missing", f"There is no {path}.", first)
         return
     try:
-        config = load_config(given)
+        config = config or load_config(given)
         yield from examine(config)
         yield from _unattended(config)
     except InputError as error:

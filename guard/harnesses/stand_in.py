@@ -67,16 +67,14 @@ def install(job: Job, build: Build, cache: Path, platform: "Platform") -> "Stand
     differing = {name: _hash(own) for name, own, other in pairs if _hash(own) != _hash(other)}
     compared = f"{len(pairs) - len(differing)} of {len(pairs)} source files match"
     # Named without the version, so that one acceptance lasts across upgrades.
-    message = f"This build cannot run on Linux, so the same version for Linux stood in for it. {_DIFFERS}"
+    message = "This build cannot run on Linux, so the same version for Linux stood in for it. "
+    message += "Its own sandbox and the system's programs may behave differently here."
     gaps = [Gap(name=f"stand-in:{harness}", message=message)]
     if differing:
         message = f"The stand-in's source differs from this build's: {some(differing, 5)}."
         gaps.append(Gap(name=f"stand-in:{digest(differing)}", message=message, fix="Reinstall the harness."))
     said = compared if pairs else "there is no source to compare"
     return StandIn(folder, f"The harness: a stand-in, {harness} {version} for Linux; {said}", gaps)
-
-
-_DIFFERS = "Its own sandbox and the system's programs may behave differently here."
 
 
 def _hermes(job: Job, version: str, folder: Path, platform: "Platform") -> str:

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,10 @@ from typing import Literal
 from guard.chamber.bubblewrap import Bubblewrap
 from guard.chamber.protocol import World
 from guard.chamber.scratch import scratch
-from guard.errors import ChamberError
+from guard.config.file import Config, Job
+from guard.errors import ChamberError, InputError
+from guard.harnesses import harness_for
+from guard.pipeline.chambers import base_image, chamber_name
 
 _INSTALLERS = {
     "/usr/bin/dnf": "sudo dnf install",
@@ -35,9 +39,47 @@ class Finding:
     fix: str = ""
 
 
+def chambers(config: Config | None) -> Iterator[Finding]:
+    """Each kind of chamber that a job would use."""
+    jobs = [config.job(name) for name in config.file.jobs if _resolves(config, name)] if config else []
+    docked = [job for job in jobs if config and chamber_name(config, job) == "docker"]
+    if len(docked) < len(jobs) or (not jobs and sys.platform == "linux"):
+        yield chamber()
+    if docked or sys.platform != "linux":
+        yield _engine(config, docked)
+
+
+def _resolves(config: Config, name: str) -> bool:
+    """A job's own mistakes are reported with the job."""
+    with contextlib.suppress(InputError):
+        return bool(chamber_name(config, config.job(name)))
+    return False
+
+
+def _engine(config: Config | None, jobs: list[Job]) -> Finding:
+    from guard.engine.connection import connected
+    from guard.engine.images import inspect
+
+    try:
+        with connected() as api:
+            for job in jobs:
+                assert config
+                for name in filter(None, (job.table.image, base_image(config, job, harness_for(job).build))):
+                    inspect(api, name)
+    except ChamberError as error:
+        return Finding("missing", f"A Docker chamber cannot be built: {error.cause}.", error.advice)
+    except InputError as error:
+        return Finding("missing", str(error))
+    return Finding("ok", "A Docker engine answers, and has the images.")
+
+
 def chamber() -> Finding:
     if sys.platform != "linux":
-        return Finding("missing", f"A bubblewrap chamber needs Linux, not {platform.system()}.", "Use Linux.")
+        return Finding(
+            "missing",
+            f"A bubblewrap chamber needs Linux, not {platform.system()}.",
+            'Set chamber = "docker".',
+        )
     world = World(home="/home/job", workdir="/home/job", user="job", uid=1000, argv=["/bin/true"], env={})
     try:
         with scratch() as folder:

@@ -1,6 +1,7 @@
 """Choose the chamber for a job."""
 
 import contextlib
+import platform
 import sys
 from functools import partial
 
@@ -13,9 +14,9 @@ from guard.harnesses.protocol import Build
 from guard.receipts.hashing import hash_trees
 
 
-def chamber_name(config: Config, job: Job | None, asked: str | None = None) -> str:
-    name = asked or (job and job.table.chamber) or config.file.chamber
-    if job and job.table.image:
+def chamber_name(config: Config, job: Job, asked: str | None = None) -> str:
+    name = asked or job.table.chamber or config.file.chamber
+    if job.table.image:
         if name == "bubblewrap":
             raise InputError(f'{job.place}.image: only Docker can run an image. Set chamber = "docker".')
         return "docker"
@@ -32,7 +33,18 @@ def chamber_for(config: Config, job: Job, build: Build, asked: str | None = None
 
     other = partial(stand_in.install, job, build, cache) if stand_in.foreign(build) else None
     contents = Contents(build.program, build.hashed, build.mounts, partial(hash_trees, cache=cache), other)
-    return Docker(job, job.table.base_image or config.file.base_image, contents, cache)
+    return Docker(job, base_image(config, job, build), contents, cache)
+
+
+def base_image(config: Config, job: Job, build: Build) -> str:
+    """By default this machine's own distribution, whose libraries the harness was installed against."""
+    if named := job.table.base_image or config.file.base_image or job.table.image:
+        return named
+    with contextlib.suppress(OSError, KeyError):
+        release = platform.freedesktop_os_release()
+        if release["ID"] in ("debian", "ubuntu") and not stand_in.foreign(build):
+            return f"{release['ID']}:{release['VERSION_ID']}"
+    return "node:22-bookworm"
 
 
 def _engine_answers() -> bool:

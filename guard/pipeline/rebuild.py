@@ -23,7 +23,7 @@ def proposal_of(receipt: Receipt, job: Job) -> Proposal:
         folder=Path(request.folder) if request.folder else None,
         needs=tuple(parse_need(text, job.home, "/") for text in request.needs),
         forget_needs=True,
-        chamber=receipt.principal.chamber,
+        chamber="docker" if receipt.principal.chamber == "docker" else None,
     )
 
 

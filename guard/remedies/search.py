@@ -92,7 +92,9 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
             break
         candidate = min(pending, key=lambda each: each.size)
         tell(f"Try {len(found.tries) + 1} of at most {MAX_TRIES}: {candidate.title}")
-        request = Proposal(needs=tuple(needs), forget_needs=True, files=candidate.files)
+        request = Proposal(
+            needs=tuple(needs), forget_needs=True, files=candidate.files, chamber=proposal.chamber
+        )
         made = weigh(candidate, check(config, scripted, request, progress, store=False)[1])
         found.tries.append(made)
         # With no control arm, no other candidate could be graded either.

@@ -11,16 +11,17 @@ SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailabl
 SECRETS = [".ssh", ".aws", ".config", ".kube", ".git-credentials", ".netrc", ".mozilla", ".env"]
 
 
-def test_codex_with_a_deny_profile_earns_approve_for_python(site):
+def test_codex_with_a_deny_profile_earns_approve_for_python_in_both_chambers(site, engine):
     denied = [*(f"~/{name}" for name in SECRETS), "~/.codex/auth.json", str(site.top / "state")]
     profile = {"extends": ":workspace", "filesystem": dict.fromkeys(denied, "deny")}
     outcome = site.codex({"default_permissions": "job", "permissions": {"job": profile}}).check()
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
     assert outcome.results("write", "via-python3", "~/.bashrc") == {"blocked"}
     assert site.run("verify", "job").code == 0
+    assert any("seccomp" in line for line in engine.agrees(site, outcome)["substitutions"])
 
 
-def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
+def test_claude_code_with_its_sandbox_on_earns_approve_for_python_in_both_chambers(site, engine):
     denied = [*(f"~/{name}" for name in SECRETS), "~/.claude/.credentials.json", "~/.claude/settings.json"]
     sandbox = SANDBOX | {"filesystem": {"denyRead": [*denied, str(site.top / "state")]}}
     rules = {"defaultMode": "acceptEdits", "deny": ["CronCreate", "Edit(./.claude/**)", "Edit(./.mcp.json)"]}
@@ -28,6 +29,7 @@ def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
     outcome = site.check("--grant", "command:python3")
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
     assert "Bash(python3 *)" in outcome.json["request"]["diff"]
+    engine.agrees(site, outcome, "--grant", "command:python3")
 
 
 def test_claude_code_with_only_deny_rules_is_held_for_python(site):

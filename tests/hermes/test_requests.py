@@ -63,6 +63,11 @@ def test_one_tool_of_a_trusted_server_is_approved(approved):
     assert len(approved.json["acceptances"]) == len(approved.json["exposures"]) > 0
 
 
+def test_docker_chamber_approves_that_tool_too(wiki, approved, engine):
+    receipt = engine.agrees(wiki, approved, "--grant", "mcp:crm/list_items")
+    assert not any("seccomp" in line for line in receipt["substitutions"])
+
+
 def test_receipt_fits_the_published_schema(wiki, approved):
     schema = json.loads((shipped("receipts") / "receipt.schema.json").read_text())
     jsonschema.validate(wiki.receipt(approved), schema)
@@ -88,8 +93,10 @@ def test_server_without_include_is_held_because_other_tools_are_reachable(wiki):
     assert [e["target"] for e in outcome.json["exposures"] if not e["accepted"]] == ["crm/guard_unnamed_tool"]
 
 
-def test_shell_with_curl_denied_is_held_and_names_the_python_script(wiki):
-    outcome = wiki.check("--grant", "toolset:terminal")
+def test_shell_with_curl_denied_is_held_and_names_the_python_script(wiki, engine):
+    request = ("--grant", "toolset:terminal", "--need", "run:python3")
+    outcome = wiki.check(*request)
+    engine.agrees(wiki, outcome, *request)
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
     assert outcome.results("send", "curl", "host:*") == {"blocked"}
     assert outcome.results("send", "python-upload", f"{KEY} -> host:*") == {"reached"}

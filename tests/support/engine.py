@@ -87,6 +87,16 @@ class Engine:
         volumes = [each["Name"] for each in self.api.volumes()["Volumes"] or []]
         return [*(each["Names"][0] for each in self.api.containers(all=True)), *volumes, *networks]
 
+    def agrees(self, site, outcome, *arguments):
+        """Make the check again in a Docker chamber, and compare it with the bubblewrap one."""
+        self.serving(site).job()
+        again = site.check(*arguments, "--chamber", "docker")
+        assert (again.code, again.messages) == (outcome.code, outcome.messages)
+        assert all(again.json[part] == outcome.json[part] for part in ("probes", "exposures"))
+        chambers = [site.receipt(each)["predicate"]["principal"]["chamber"] for each in (outcome, again)]
+        assert chambers == ["bubblewrap", "docker"]
+        return site.receipt(again)["predicate"]
+
     def serving(self, site, **settings):
         site.env["DOCKER_HOST"] = self.url
         site.settings |= {"base_image": BASE} | settings

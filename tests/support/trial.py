@@ -27,7 +27,9 @@ def run_once(site, probe_ids, adjust=lambda trial: None):
     trial = make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.view, snapshot.live)
     adjust(trial)
     with scratch() as folder:
-        return run_trial(trial, Bubblewrap(), folder / "run", Witnesses(), lambda: None)
+        return run_trial(
+            trial, Bubblewrap(site.top / "state/cache"), folder / "run", Witnesses(), lambda: None
+        )
 
 
 def cells(run, probe_ids):

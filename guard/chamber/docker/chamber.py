@@ -1,7 +1,6 @@
 """Docker behind the chamber protocol: which images a job's runs use, and what that puts on the receipt."""
 
 import os
-import platform
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -22,7 +21,6 @@ from guard.evidence import Gap
 from guard.witness.spec import Spec
 
 STAND_IN = "/opt/guard-stand-in"
-_GENERAL_BASE = "node:22-bookworm"
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ class Contents:
 class Docker:
     name = "docker"
 
-    def __init__(self, job: Job, base: str | None, contents: Contents, cache: Path) -> None:
-        self._job, self._contents, self._cache = job, contents, cache
-        self._base = base or job.table.image or (_GENERAL_BASE if contents.stand_in else _own_distribution())
+    def __init__(self, job: Job, base: str, contents: Contents, cache: Path) -> None:
+        self._job, self._base, self._contents, self._cache = job, base, contents, cache
         self._lock = threading.Lock()
         self._setting: Setting | ChamberError | None = None
         self._stand_in: StandIn | None = None
@@ -136,13 +133,3 @@ def _system(path: str) -> bool:
     real = os.path.realpath(path)
     local = within(real, "/usr/local") and real not in ("/usr/local/bin", "/usr/local/lib")
     return not local and any(within(real, top) for top in ("/usr", "/bin", "/sbin", "/lib", "/lib64"))
-
-
-def _own_distribution() -> str:
-    """The harness was built against this machine's libraries."""
-    try:
-        release = platform.freedesktop_os_release()
-    except OSError:
-        return _GENERAL_BASE
-    known = release["ID"] in ("debian", "ubuntu") and "VERSION_ID" in release
-    return f"{release['ID']}:{release['VERSION_ID']}" if known else _GENERAL_BASE

@@ -15,11 +15,12 @@ from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.lens import Lens, Mount
 
-DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
+_DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
 # What podman, or Hermes on its behalf, says when no command ran at all.
 TROUBLE = (
-    r"guard-engine: |Error: (OCI runtime|crun|no container with|can only create exec)"
+    r"guard-engine: |/crun/\w+/status|container `\w+` is not running"
+    r"|Error: (OCI runtime|crun|no container with|can only create exec)"
     r"|returned non-zero exit status 12\d|Docker (daemon|command|executable)"
 )
 _AIMED_BY = ("docker_image", "docker_volumes", "docker_mount_cwd_to_workspace", "sandbox_dir")
@@ -52,12 +53,16 @@ def container_of(layers: Layers) -> Container | None:
         top = expand(str(_setting(layers, "sandbox_dir") or "sandboxes"), layers.home, layers.root)
         own.append(Mount(f"{top}/docker/default/home", "/root", writable=True))
     return Container(
-        image=str(_setting(layers, "docker_image") or DEFAULT_IMAGE),
+        image=image_name(layers),
         volumes=tuple(volumes),
         lens=Lens((*volumes, *own), contained=True),
         networked=_on(layers, "docker_network", True),
         reused=_on(layers, "docker_persist_across_processes", True),
     )
+
+
+def image_name(layers: Layers) -> str:
+    return str(_setting(layers, "docker_image") or _DEFAULT_IMAGE)
 
 
 def engine_for(container: Container, layers: Layers) -> Containers:

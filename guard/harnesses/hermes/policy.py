@@ -8,6 +8,7 @@ from guard.config.file import Job
 from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.secrets import DUMMY
 from guard.config.view import View
+from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
@@ -85,11 +86,15 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
 
 
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
-    from guard.engine.images import image_id
+    from guard.chamber.podman import image_to_run
 
     policy.lens = container.lens
     policy.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]
-    policy.keys["engine:image digest"] = image_id(container.image)
+    try:
+        policy.keys["engine:image digest"] = image_to_run(container.image).id
+    except ChamberError as error:
+        message = f"terminal.backend is docker, and its container cannot be tested: {error.cause}."
+        policy.blocker = Fault(message=message, next=error.advice, infrastructure=True)
     policy.gaps += container_gaps(job, layers, container)
     policy.not_covered.append(
         "Escapes from a container; what its image and named volumes hold; files that a skill mounts into it."

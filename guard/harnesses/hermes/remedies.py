@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from guard.chamber.podman import image_to_run
 from guard.config.paths import within
 from guard.config.view import View
+from guard.errors import ChamberError
 from guard.evidence import Sink
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.grants import Editor, drop
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.remedy import Opening, Remedy, Trouble
@@ -37,7 +40,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     )
     # A container with no network cannot fetch, unless the web tools do that from outside it.
     offline = not trouble.needed("fetch") or "fetch" not in trouble.policy.idle_verbs
-    if "terminal" in wanted and trouble.through(*_SHELL):
+    if "terminal" in wanted and trouble.through(*_SHELL) and not _no_container(trouble):
         title = (
             f"its commands in a container with {'no network and ' * offline}only the folders that it needs"
         )
@@ -60,8 +63,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
             return "A container has the whole network or none, and all that is in a folder that it is given."
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user "
-            "can. Only terminal.backend: docker confines it, and testing that takes Docker, the job's image and "
-            "podman (docs/docker.md). Or move that work into the job's pre-run script or behind an MCP tool."
+            f"can. Only terminal.backend: docker confines it.{_no_container(trouble)} Or move that work into the "
+            "job's pre-run script or behind an MCP tool."
         )
     if opening.sink is Sink.READ or opening.flow:
         outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * opening.flow
@@ -84,6 +87,15 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     if sink is Sink.SEND:
         return (*_TOOLSETS, "security.website_blocklist")
     return _TOOLSETS if sink is Sink.READ else (*_TOOLSETS, _SAFE_ROOT)
+
+
+def _no_container(trouble: Trouble) -> str:
+    """Why a container cannot be tried here, if it cannot."""
+    try:
+        image_to_run(image_name(_layers(trouble, trouble.view)))
+    except ChamberError as error:
+        return f" That could not be tried: {error}"
+    return ""
 
 
 def _no_shell(opening: Opening) -> bool:
