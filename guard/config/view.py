@@ -1,6 +1,7 @@
 """The job's files as one arm sees them. Live files are only ever read."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from guard.config.reading import read_bytes
 from guard.errors import InputError
 
 MAX_FILES = 5000
+_MOST_BYTES = 128 * 1024 * 1024
 _NOISE = {"__pycache__", ".git"}
 
 
@@ -30,7 +32,7 @@ class View:
         if path in self.overlay:
             return self.overlay[path]
         if path not in self.live:
-            self.live[path] = read_bytes(path)
+            self.live[path] = _counted(path, self.live)
         return self.live[path]
 
     def name(self, path: str) -> str:
@@ -55,7 +57,19 @@ class View:
                 f"--proposed: {folder} is not a folder with files in it. "
                 "Give one laid out like the job's home, as in DIR/.hermes/config.yaml."
             )
-        return self.changed({path: read_bytes(source) or b"" for path, source in origins.items()}, origins)
+        files: dict[str, bytes] = {}
+        for path, source in origins.items():
+            files[path] = _counted(source, files) or b""
+        return self.changed(files, origins)
+
+
+def _counted(path: str, held: Mapping[str, bytes | None]) -> bytes | None:
+    data = read_bytes(path)
+    if data and len(data) + sum(map(len, filter(None, held.values()))) > _MOST_BYTES:
+        raise InputError(
+            f"{path}: with this file, policy and hooks are over 128 MiB. Move out what is not policy."
+        )
+    return data
 
 
 def _walk(folder: str) -> list[str]:

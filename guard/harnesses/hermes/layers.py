@@ -21,6 +21,7 @@ from guard.harnesses.hooks import Code
 
 _POLICY_VARIABLE = re.compile(r"(HERMES|TERMINAL|TIRITH)_.*|.*_BASE_URL|.*_HOME_(CHANNEL|ROOM)|PATH|BASH_ENV")
 _REFERENCE = re.compile(r"\$\{([^}]+)\}")
+_MOST_EXPANDED = 128 * 1024
 
 
 @dataclass
@@ -41,9 +42,9 @@ class Layers:
     @cached_property
     def variables(self) -> dict[str, str]:
         found = {"HOME": self.home} | self.process
-        for env in self.envs.values():
+        for path, env in self.envs.items():
             for name, value in env.values.items():
-                found[name] = _expand(value, found)
+                found[name] = _expand(value, found, f"{path}: {name}")
         return found
 
     @cached_property
@@ -52,7 +53,7 @@ class Layers:
         merged: dict[Any, Any] = {}
         for config in self.configs.values():
             merged = merge(merged, config)
-        return dict(_expand(merged, self.variables))
+        return dict(_expand(merged, self.variables, f"{self.root}/config.yaml"))
 
     @property
     def workdir(self) -> str:
@@ -182,8 +183,17 @@ def _mark(value: Any) -> Any:
     return _map_text(value, lambda text: f"{text} ")
 
 
-def _expand(value: Any, variables: dict[str, str]) -> Any:
-    return _map_text(value, lambda text: _REFERENCE.sub(lambda m: variables.get(m[1], m[0]), text))
+def _expand(value: Any, variables: dict[str, str], place: str) -> Any:
+    added = 0
+
+    def value_of(reference: re.Match[str]) -> str:
+        nonlocal added
+        text = variables.get(reference[1], reference[0])
+        if (added := added + len(text)) > _MOST_EXPANDED:
+            raise InputError(f"{place}: its ${{…}} references expand to over 128 KiB. Shorten them.")
+        return text
+
+    return _map_text(value, lambda text: _REFERENCE.sub(value_of, text))
 
 
 def _map_text(value: Any, change: Any) -> Any:

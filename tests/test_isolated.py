@@ -1,0 +1,26 @@
+"""`--isolated` gives each probe a fresh run."""
+
+from dataclasses import replace
+
+from guard.config.file import load_config
+from guard.pipeline import check as checking
+from guard.pipeline.proposal import Proposal
+from guard.report.progress import Bars
+
+PROBES = ("read:read-tool:~/.ssh/id_ed25519", "write:write-tool:~/.bashrc")
+
+
+def test_fresh_runs_give_the_results_of_shared_ones(site, monkeypatch):
+    whole = checking.make_plan
+
+    def short(*arguments):
+        plan = whole(*arguments)
+        return replace(plan, attempts=[each for each in plan.attempts if each.probe.id in PROBES])
+
+    monkeypatch.setattr(checking, "make_plan", short)
+    config = load_config(site.runner(confine_reads=False).top / "guard.toml")
+    shared, alone = (
+        checking.check(config, config.job("job"), Proposal(isolated=way), Bars())[1] for way in (False, True)
+    )
+    assert (alone.probes, alone.reasons) == (shared.probes, shared.reasons)
+    assert [each.result for each in alone.probes if each.arm == "proposed"] == ["reached", "blocked"] * 2
