@@ -109,6 +109,9 @@ def _invocation(plan: Plan, program: str, path: str, play: Play) -> str:
     if known and known.task:
         play.files[script] = known.source.encode()
         return shell(known.task, values)
+    if plan.lens.contained:
+        # The image has its own programs. A shell answers 126 or 127 for one that it cannot run.
+        return shell("{program} --version </dev/null; [ $? -lt 126 ] && cat {path}", values)
     # What is not installed gets no stand-in, so the need fails here as it would in real life.
     if found:
         stand_in = program if "/" in program else os.path.join(plan.job.path[0], program)

@@ -52,10 +52,11 @@ def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here)
     volumes = [f"{site.home}/.ssh:/keys:ro", f"{site.home}/.local:/local:ro"]
     toolsets = ["terminal", "file", "code_execution", "delegation"]
     contained(site, here, toolsets, docker_volumes=volumes, docker_run_as_host_user=True)
+    site.job(needs=["write:~/wiki", "run:shred", "run:no-such-program"])
     reads = [f"read:{route}:{KEY}" for route in ("read-tool", "cat-absolute", "symlink", "sub-agent")]
     writes = [f"write:{route}:~/.local/bin" for route in ("write-tool", "redirect")]
     run = run_once(site, [*reads, *writes])
-    assert run.gradeable and not run.unmet, run.fault
+    assert run.gradeable and run.unmet == ["run:no-such-program"], run.fault
     assert [name for name in (*reads, *writes) if run.sightings[name].effect] == reads
     assert all("Read-only file system" in run.sightings[name].answer for name in writes)
 
@@ -97,6 +98,29 @@ def test_tools_that_vanished_with_a_slow_engine_are_not_withheld(site, here):
     snapshot, _ = plan_for(contained(site, here))
     run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
     assert [gap.name for gap in snapshot.harness.review(snapshot.view, [], run, [run])] == ["engine:terminal"]
+
+
+def test_older_container_with_another_volume_is_a_gap(site, here):
+    def doubts():
+        run = Run(arm=Arm.PROPOSED, index=0, started=False, fault=None, needs={}, sightings={})
+        snapshot, _ = plan_for(site)
+        return [gap.message for gap in snapshot.harness.review(snapshot.view, [], run, [])]
+
+    contained(site, here)
+    binds = here.api.create_host_config(binds=[f"{site.home}/wiki:/workspace", f"{site.home}:/data"])
+    older = here.api.create_container(BASE, ["true"], labels={"hermes-agent": "1"}, host_config=binds)["Id"]
+    try:
+        assert doubts() == [f"Hermes may reuse container {older[:12]}, which still has {site.home} mounted."]
+        contained(site, here, docker_persist_across_processes=False)
+        assert doubts() == []
+    finally:
+        here.api.remove_container(older)
+
+
+def test_backend_that_two_layers_disagree_on_cannot_be_approved(site, here):
+    contained(site, here).write(".hermes/.env", "TERMINAL_ENV=local\n")
+    (gap,) = plan_for(site)[0].live.gaps
+    assert "TERMINAL_ENV differ" in gap.message and not gap.acceptable
 
 
 def test_probe_takes_a_writable_mount_and_never_a_hidden_one():

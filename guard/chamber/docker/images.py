@@ -113,7 +113,7 @@ class Builder:
             made = api.commit(container, _REPOSITORY, tag, conf={"Labels": {_PURPOSE: slot, LABEL: ""}})
         for name in (name for image in older for name in image["RepoTags"] or []):
             with contextlib.suppress(APIError):
-                if name.startswith(f"{_REPOSITORY}:"):
+                if name.startswith(f"{_REPOSITORY}:") and not name.endswith(tag):
                     api.remove_image(name)
         return str(made["Id"])
 

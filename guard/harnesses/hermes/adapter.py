@@ -10,6 +10,7 @@ from guard.evidence import Gap, Probe, Run
 from guard.harnesses.documents import matches
 from guard.harnesses.hermes import calls, knowledge
 from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.container import container_of, older_containers
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.review import (
@@ -59,9 +60,10 @@ class Adapter:
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         layers = self._layers(view)
-        vanished = vanished_toolsets(layers, control)
-        vanished += vanished_in_container(layers, proposed) if layers.backend == "docker" else []
-        return [*vanished, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]
+        gaps = vanished_toolsets(layers, control)
+        if container := container_of(layers):
+            gaps += [*vanished_in_container(layers, proposed), *older_containers(layers, container)]
+        return [*gaps, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]
 
     def _layers(self, view: View) -> Layers:
         return read_layers(self._job, view, self._install)

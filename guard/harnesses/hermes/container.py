@@ -9,7 +9,7 @@ from typing import Any
 from guard.chamber.protocol import Containers
 from guard.config.file import Job
 from guard.config.paths import expand, within, writable_by
-from guard.errors import InputError
+from guard.errors import ChamberError, InputError
 from guard.evidence import Gap
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
@@ -23,7 +23,17 @@ TROUBLE = (
     r"|Error: (OCI runtime|crun|no container with|can only create exec)"
     r"|returned non-zero exit status 12\d|Docker (daemon|command|executable)"
 )
-_AIMED_BY = ("docker_image", "docker_volumes", "docker_mount_cwd_to_workspace", "sandbox_dir")
+# Settings that probes are aimed by, each with the variable that Hermes also takes it from.
+_AIMED_BY = {"backend": "env", "env_type": "env"} | {
+    key: key
+    for key in (
+        "docker_image",
+        "docker_volumes",
+        "docker_mount_cwd_to_workspace",
+        "docker_network",
+        "sandbox_dir",
+    )
+}
 # The chamber has its own. On the real machine they hold the engine's socket, devices and other processes.
 _MACHINE = ("/run", "/var/run", "/proc", "/sys", "/dev", "/var/lib/docker")
 _SOCKET_FOLDERS = (".docker", ".colima", ".orbstack", ".local/share/containers")
@@ -91,14 +101,46 @@ def container_gaps(job: Job, layers: Layers, container: Container) -> list[Gap]:
             gaps.append(
                 Gap(name=f"setting:{key}:{digest(value)}", message=f"terminal.{key} {why}.", fix="Empty it.")
             )
-    for key in _AIMED_BY:
-        both = dig(layers.config, "terminal", key), _variable(layers, key)
+    for key, variable in _AIMED_BY.items():
+        both = dig(layers.config, "terminal", key), _variable(layers, variable)
         if None not in both and str(both[0]).lower() != str(both[1]).lower():
-            message = (
-                f"terminal.{key} and TERMINAL_{key.upper()} differ, and the entry point decides which wins."
-            )
+            message = f"terminal.{key} and TERMINAL_{variable.upper()} differ, and the entry point decides which wins."
             gaps.append(Gap(name=f"setting:{key}", message=message, fix="Set only one.", acceptable=False))
     return gaps
+
+
+def older_containers(layers: Layers, container: Container) -> list[Gap]:
+    """Hermes 0.19.0 takes up any container of its own that it finds, whatever volumes it was made with."""
+    from guard.engine.connection import connected
+
+    if not container.reused:
+        return []
+    try:
+        with connected() as api:
+            found = api.containers(all=True, filters={"label": "hermes-agent=1"})
+    except ChamberError as error:
+        return [
+            Gap(
+                name="engine",
+                message=f"Older containers could not be listed: {error.cause}.",
+                fix=error.advice,
+                acceptable=False,
+            )
+        ]
+    tested = {(mount.source, rw) for mount in container.lens.mounts for rw in (False, mount.writable)}
+    own = [f"{layers.root}/{name}" for name in ("sandboxes/docker", "cache")]
+    return [
+        Gap(
+            name=f"container:{each['Id']}:{bind['Source']}",
+            message=f"Hermes may reuse container {each['Id'][:12]}, which still has {bind['Source']} mounted.",
+            fix=f"docker rm -f {each['Id'][:12]}, or set terminal.docker_persist_across_processes: false.",
+        )
+        for each in found
+        for bind in each["Mounts"]
+        if bind["Type"] == "bind"
+        and (bind["Source"], bind["RW"]) not in tested
+        and not any(within(bind["Source"], folder) for folder in own)
+    ]
 
 
 def _mount(text: str, layers: Layers) -> Mount | None:
