@@ -41,7 +41,7 @@ def test_stand_in_is_untested_until_accepted_once_and_the_real_build_stays_locke
 def test_claude_code_from_its_own_installer_gets_the_same_version_from_npm(site, engine):
     program = site.write(".local/share/claude/versions/2.1.358", MACH_O)
     program.chmod(0o755)
-    engine.serving(site, chamber="docker").claude(program=str(program), needs=[])
+    engine.serving(site, chamber="docker").claude(needs=[]).job(program=str(program))
     outcome = site.check()
     assert "same version for Linux stood in" in outcome.messages
     assert outcome.json["arms"]["proposed"]["gradeable"] == 2
