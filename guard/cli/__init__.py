@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Imports are late, since `verify` runs before every job."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -57,6 +58,8 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    # Most objects come from imports and live to the end. Searching them for cycles only costs time.
+    gc.set_threshold(50_000)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
@@ -74,3 +77,5 @@ def main() -> None:
             traceback.print_exc()
         complain(f"internal error, so nothing is approved: {error!r}. Set GUARD_DEBUG=1 to see where.")
         sys.exit(3)
+    finally:
+        gc.freeze()

@@ -65,7 +65,12 @@ def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
 def matches(key: str, patterns: Iterable[str]) -> bool:
     """Whether a key's name, after its layer, is one of the patterns or lies under one."""
     name = key.partition(":")[2]
-    return any(fnmatch.fnmatchcase(name, p) or fnmatch.fnmatchcase(name, f"{p}.*") for p in patterns)
+    # Most patterns are plain names, and compiling each as an expression would slow every `verify`.
+    return any(
+        fnmatch.fnmatchcase(name, p) or fnmatch.fnmatchcase(name, f"{p}.*")
+        for p in patterns
+        if name.startswith(p) or "*" in p or "?" in p or "[" in p
+    )
 
 
 def _as_json(value: Any) -> Any:

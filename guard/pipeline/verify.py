@@ -34,15 +34,16 @@ class Validity:
         return 1 if any(reason.kind in (Kind.EXPOSURE, Kind.JOB_BROKEN) for reason in self.reasons) else 3
 
 
-def live_lock(config: Config, job: Job) -> Lock:
+def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
     harness = harness_for(job)
     policy = harness.read(View())
-    needs = [*job.needs, *kept_needs(Store(config, job.name), job, policy).needs]
+    needs = [*job.needs, *kept_needs(store or Store(config, job.name), job, policy).needs]
     return make_lock(config, job, harness, policy, needs)
 
 
 def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
-    now, lock, store = now or datetime.now(UTC), lock or live_lock(config, job), Store(config, job.name)
+    store = Store(config, job.name)
+    now, lock = now or datetime.now(UTC), lock or live_lock(config, job, store)
     again = shlex.join([*config.command, "check", job.name])
 
     def invalid(name: str, message: str, kind: Kind = Kind.STALE) -> list[Reason]:

@@ -37,6 +37,7 @@ class Entry:
 class Store:
     def __init__(self, config: Config, job: str) -> None:
         self._folder, self._state, self._job = config.receipts / file_name(job), config.state, job
+        self._opened: dict[Entry, Receipt] = {}
 
     def entries(self, lock: str = "") -> Iterator[Entry]:
         """Newest first; with a lock's id, only the receipts for it."""
@@ -49,10 +50,13 @@ class Store:
                 yield Entry(self._folder, name, int(found[1]), found[2], found[3] == "approve")
 
     def open(self, entry: Entry) -> Receipt:
-        receipt = read_receipt(entry.path, self._state)
-        if (receipt.job, _name(receipt)) != (self._job, entry.name):
-            raise ReceiptError(f"{entry.path} cannot be trusted: it was renamed or moved.")
-        return receipt
+        """The last one opened is kept, since `verify` asks for the same receipt twice."""
+        if entry not in self._opened:
+            receipt = read_receipt(entry.path, self._state)
+            if (receipt.job, _name(receipt)) != (self._job, entry.name):
+                raise ReceiptError(f"{entry.path} cannot be trusted: it was renamed or moved.")
+            self._opened = {entry: receipt}
+        return self._opened[entry]
 
     def latest(self) -> tuple[Path, Receipt] | None:
         return next(((entry.path, self.open(entry)) for entry in self.entries()), None)
@@ -71,11 +75,15 @@ class Store:
     def add(self, make: Callable[[int], Receipt]) -> tuple[Path, Receipt]:
         with exclusive(self._folder):
             receipt = make(next((entry.sequence for entry in self.entries()), 0) + 1)
-            subject = Resource(name=receipt.job, digest={"sha256": receipt.lock.id})
-            statement = Statement.model_validate({"subject": [subject], "predicate": receipt})
-            path = self._folder / _name(receipt)
-            write_whole(path, sign(statement.model_dump_json().encode(), self._state), 0o444)
-        return path, receipt
+            return self.write(receipt), receipt
+
+    def write(self, receipt: Receipt) -> Path:
+        """Under the number that it has. `add` is what finds a free one."""
+        subject = Resource(name=receipt.job, digest={"sha256": receipt.lock.id})
+        statement = Statement.model_validate({"subject": [subject], "predicate": receipt})
+        path = self._folder / _name(receipt)
+        write_whole(path, sign(statement.model_dump_json().encode(), self._state), 0o444)
+        return path
 
 
 def read_receipt(path: Path, state: Path) -> Receipt:
