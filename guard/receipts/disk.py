@@ -4,16 +4,20 @@ import contextlib
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from guard.errors import GuardError
 from guard.text import short_id
 
+_UNFINISHED = ".writing-"
+_ABANDONED_SECONDS = 3600
+
 
 def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
     with _explained(path):
-        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=_UNFINISHED)
         try:
             with open(descriptor, "wb") as file:
                 file.write(data)
@@ -22,16 +26,27 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
                 os.fsync(descriptor)
             os.replace(temporary, path)
         except BaseException:
-            os.unlink(temporary)
+            Path(temporary).unlink(missing_ok=True)
             raise
+    # Or a power cut could lose a HOLD that was reported, and bring back the APPROVE before it.
+    with contextlib.suppress(OSError):  # Not every file system can sync a folder.
+        folder = os.open(path.parent, os.O_DIRECTORY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 @contextlib.contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """One writer at a time in a folder, across processes."""
+    """One writer at a time in a folder, across processes. It clears away what a killed writer left."""
     import filelock
 
     with _explained(folder / ".lock"), filelock.FileLock(folder / ".lock"):
+        for name in (name for name in os.listdir(folder) if name.startswith(_UNFINISHED)):
+            with contextlib.suppress(OSError):
+                if time.time() - (folder / name).stat().st_mtime > _ABANDONED_SECONDS:
+                    (folder / name).unlink()
         yield
 
 
