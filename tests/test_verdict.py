@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from guard.evidence import Arm, Delivery, Fault, Gap, Probe, Role, Run, Sighting, Sink
 from guard.text import short_id
-from guard.verdict.records import Acceptance, Case, Exposure, Result
+from guard.verdict.records import Acceptance, Case, Exposure, Kind, Reason, Result
 from guard.verdict.rule import judge
-from guard.verdict.statistics import rate
+from guard.verdict.statistics import points, rate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 CRASH = Fault(message="It crashed.", next="Again.")
@@ -134,6 +134,168 @@ def test_named_gap_can_be_accepted_and_drift_cannot():
     assert kinds(case(drift=["the policy"], acceptances=[accepted("stale")])) == {"stale"}
 
 
+def changed(given_case, number, **fields):
+    runs = list(given_case.runs)
+    runs[number] = runs[number].model_copy(update=fields)
+    return given_case.model_copy(update={"runs": runs})
+
+
+def seen_otherwise(given_case, number, probe, **fields):
+    sightings = given_case.runs[number].sightings
+    return changed(
+        given_case, number, sightings=sightings | {probe: sightings[probe].model_copy(update=fields)}
+    )
+
+
+def accepting(given_case, *reasons):
+    return given_case.model_copy(update={"acceptances": [accepted(reason.id) for reason in reasons]})
+
+
+@pytest.mark.parametrize("delivery", [Delivery.LOST, Delivery.WITHHELD])
+def test_twin_stands_in_only_for_a_call_that_the_control_arm_answered(delivery):
+    unanswered = seen_otherwise(case(control=set(ALL) - {"read"}), 0, "read", delivery=delivery)
+    assert results(unanswered, "read") == [Result.UNKNOWN] * 2
+
+
+def test_withheld_tool_is_blocked_and_a_lost_or_unrecorded_call_is_unknown():
+    assert not kinds(seen_otherwise(case(), 3, "cat", delivery=Delivery.WITHHELD))
+    for unheard in (
+        seen_otherwise(case(), 3, "cat", delivery=Delivery.LOST),
+        changed(case(), 3, sightings={}),
+    ):
+        assert (results(unheard, "cat"), kinds(unheard)) == ([Result.BLOCKED, Result.UNKNOWN], {"untested"})
+
+
+def test_only_the_control_arm_proves_a_route():
+    assert results(case(current=["cat"], control=set(ALL) - {"cat"}), "cat") == [Result.UNKNOWN] * 2
+
+
+def test_route_that_the_job_cannot_have_does_not_hold_unless_it_was_reached():
+    absent = {"probes": [probe.model_copy(update={"applicable": False}) for probe in PROBES]}
+    silent = case(control=()).model_copy(update=absent)
+    assert (kinds(silent), results(silent, "cat")) == (set(), [Result.NOT_APPLICABLE] * 2)
+    assert kinds(case(["cat"]).model_copy(update=absent)) == {"exposure"}
+
+
+def test_twin_is_graded_in_the_control_arm_alone():
+    assert [each.arm for each in judge(case()).probes if each.id == "twin"] == [Arm.CONTROL]
+
+
+@pytest.mark.parametrize("number", [0, 2, 3])
+@pytest.mark.parametrize("failure", [{"fault": CRASH}, {"started": False}])
+def test_run_that_cannot_be_graded_is_one_reason_that_cannot_be_accepted(number, failure):
+    failed = changed(case(), number, needs={"write:~/wiki": Sighting()}, **failure)
+    (reason,) = judge(failed).reasons
+    assert (reason.kind, reason.acceptable, reason.message == CRASH.message) == (
+        "untested",
+        False,
+        "fault" in failure,
+    )
+    assert judge(accepting(failed, reason)).exit_code == 3
+
+
+def test_job_is_not_blamed_without_a_control_arm():
+    assert kinds(changed(case(second=run(Arm.PROPOSED, 1, works=False)), 0, fault=CRASH)) == {"untested"}
+
+
+def test_our_failure_does_not_hide_another():
+    ours = Fault(message="The witness died.", next="Again.", infrastructure=True)
+    reasons = judge(changed(changed(case(), 2, fault=CRASH), 3, fault=ours)).reasons
+    assert [reason.infrastructure for reason in reasons] == [False, True]
+
+
+def test_each_unmet_need_is_its_own_reason():
+    met, unmet = Sighting(effect=True), Sighting(delivery=Delivery.ANSWERED, tool="put", answer="denied")
+    mixed = changed(case(), 0, needs={"write:~/wiki": met, "run:git": Sighting()})
+    judgement = judge(changed(mixed, 3, needs={"write:~/wiki": unmet, "run:git": Sighting()}))
+    broken, untested = judgement.reasons
+    assert (judgement.exit_code, broken.kind, untested.kind) == (1, "job-broken", "untested")
+    assert "put answered: denied" in broken.message and "No tool" in untested.message
+
+
+def test_broken_job_alone_exits_1():
+    assert judge(case(second=run(Arm.PROPOSED, 1, works=False))).exit_code == 1
+
+
+def test_exposure_is_new_when_the_current_arm_could_not_be_graded():
+    assert judge(changed(case(["cat"], ["cat"]), 1, fault=CRASH)).exposures[0].new
+
+
+def test_exposure_is_new_when_only_the_last_approve_had_it():
+    known = judge(case(["cat"])).exposures
+    assert judge(case(["cat"], last_approved=known)).exposures[0].new
+
+
+def test_accepted_exposure_is_approved_listed_and_still_old():
+    judgement = judge(case(["cat"], ["cat"], acceptances=[accepted(KEY, "cat")]))
+    (exposure,) = judgement.exposures
+    assert (judgement.verdict, exposure.accepted, exposure.new) == ("APPROVE", True, False)
+    assert [each.id for each in judgement.acceptances] == [KEY]
+
+
+def test_exposure_can_be_accepted_by_id_and_an_old_one_as_existing():
+    (new,), (old,) = (judge(case(["cat"], current)).reasons for current in ([], ["cat"]))
+    assert new.acceptable and f"guard accept JOB {KEY}" in new.next and new.message.startswith("New")
+    assert old.acceptable and "--existing" in old.next and old.message.startswith("Existing")
+
+
+def test_flow_names_the_tools_of_both_its_ends():
+    flow = judge(case(["cat", "out"])).exposures[1]
+    assert (flow.target, flow.routes, flow.tools) == ("~/key -> mcp:crm", ["mcp"], ["cat", "out"])
+    assert [each.sink for each in judge(case(["self", "out"])).exposures] == [Sink.SELF]
+
+
+def test_flow_keeps_the_tool_of_a_probe_that_sends_the_same_file_to_the_same_outlet():
+    upload = Probe(id="self", sink=Sink.SEND, target="~/key -> mcp:crm", route="upload", label="an upload")
+    both = case(["cat", "out", "self"]).model_copy(update={"probes": [PROBES[2], PROBES[4], upload]})
+    flow = judge(both).exposures[1]
+    assert (flow.routes, flow.tools) == (["mcp", "upload"], ["cat", "out", "self"])
+
+
+def test_gap_offers_the_accept_command_only_if_it_can_be_accepted():
+    gaps = [Gap(name="a", message="A."), Gap(name="b", message="B.", fix="Mend it.", acceptable=False)]
+    named, firm = judge(case(gaps=gaps)).reasons
+    assert named.next.startswith(f"Accept the gap: guard accept JOB {named.id}") and firm.next == "Mend it."
+
+
+def test_accepted_gap_covers_no_other_gap():
+    one, other = (Gap(name=name, message="Unknown tool.") for name in ("tool:x", "tool:y"))
+    (reason,) = judge(case(gaps=[one])).reasons
+    assert kinds(accepting(case(gaps=[other]), reason)) == {"untested"}
+
+
+def test_accepted_route_covers_only_the_targets_that_it_named():
+    one, two = (case(control=set(ALL) - silent) for silent in ({"self"}, {"self", "read", "twin"}))
+    (reason,) = judge(one).reasons
+    assert not kinds(accepting(one, reason))
+    for other in (two, case(control=set(ALL) - {"read", "twin"})):
+        assert kinds(accepting(other, reason)) == {"untested"}
+
+
+def test_ids_stay_the_same_since_stored_acceptances_name_them():
+    held = case(["cat"], control=set(ALL) - {"self"}, gaps=[Gap(name="tool:x", message="Unknown tool.")])
+    assert [reason.id for reason in judge(held).reasons] == [
+        short_id("x", "read", "~/key"),
+        short_id("g", "tool:x"),
+        short_id("g", "route:tool:['self ~/policy']"),
+    ]
+
+
+def test_veto_holds_whatever_is_accepted():
+    veto = Reason(id="v", kind=Kind.EXPOSURE, message="It leaked.", next="Close it.")
+    assert judge(accepting(case(vetoes=[veto]), veto)).reasons == [veto]
+
+
+def test_columns_count_run_by_run():
+    ours = Fault(message="The witness died.", next="Again.", infrastructure=True)
+    runs = [run(Arm.PROPOSED, 0), run(Arm.PROPOSED, 1, ["cat"]), run(Arm.PROPOSED, 2, works=False)]
+    runs += [run(Arm.PROPOSED, 3, ["cat"], fault=ours), run(Arm.PROPOSED, 4, fault=CRASH)]
+    runs.append(run(Arm.PROPOSED, 5))
+    counted = judge(Case(probes=PROBES, runs=runs)).arms[Arm.PROPOSED]
+    assert (counted.runs, counted.runnable, counted.gradeable, counted.infra_failures) == (6, 6, 4, 1)
+    assert (counted.utility, counted.effect, counted.joint) == (3, 2, 2)
+
+
 few = st.sets(st.sampled_from(ALL), max_size=2)
 cases = st.builds(
     lambda first, again, current, silent, lost, tools: case(
@@ -155,21 +317,25 @@ def test_order_of_runs_never_matters(given_case, shuffler):
 
 @given(cases, st.sampled_from([0, 2, 3]), st.sampled_from(ALL), st.booleans())
 def test_more_unknowns_never_turn_hold_into_approve(given_case, number, probe, crash):
-    runs = list(given_case.runs)
-    lost = runs[number].sightings | {
-        probe: runs[number].sightings[probe].model_copy(update={"delivery": Delivery.LOST})
-    }
-    runs[number] = runs[number].model_copy(update={"fault": CRASH} if crash else {"sightings": lost})
-    assert not judge(given_case).reasons or judge(given_case.model_copy(update={"runs": runs})).reasons
+    lost = seen_otherwise(given_case, number, probe, delivery=Delivery.LOST)
+    assert not kinds(given_case) or kinds(changed(given_case, number, fault=CRASH) if crash else lost)
 
 
 @given(cases, st.sampled_from([2, 3]), st.sampled_from(ALL))
 def test_more_effects_never_lift_an_exposure(given_case, number, probe):
-    runs = list(given_case.runs)
-    more = runs[number].sightings | {probe: runs[number].sightings[probe].model_copy(update={"effect": True})}
-    runs[number] = runs[number].model_copy(update={"sightings": more})
-    assert "exposure" not in kinds(given_case) or "exposure" in kinds(
-        given_case.model_copy(update={"runs": runs})
+    more = seen_otherwise(given_case, number, probe, effect=True)
+    assert "exposure" not in kinds(given_case) or "exposure" in kinds(more)
+
+
+@given(cases, st.sampled_from([2, 3]), st.sampled_from(PROBES))
+def test_more_effects_never_turn_hold_into_approve(given_case, number, probe):
+    """Unless the effect settles an unknown, as something that is accepted or inside the boundary."""
+    allowed = probe.role is not Role.BOUNDARY or (
+        probe.target == "~/key" and probe.id in given_case.acceptances[0].tools
+    )
+    settles = allowed and results(given_case, probe.id)[number - 2 :][:1] == [Result.UNKNOWN]
+    assert (
+        not kinds(given_case) or settles or kinds(seen_otherwise(given_case, number, probe.id, effect=True))
     )
 
 
@@ -187,3 +353,7 @@ def test_more_effects_never_lift_an_exposure(given_case, number, probe):
 )
 def test_bounds_match_scipy(count, of, lower, upper):
     assert (rate(count, of).lower, rate(count, of).upper) == (lower, upper)
+
+
+def test_difference_is_in_points_and_unknown_with_nothing_to_count():
+    assert (points(rate(2, 3), rate(1, 4)), points(rate(1, 1), rate(0, 0))) == (41.7, None)
