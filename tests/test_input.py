@@ -1,11 +1,14 @@
 """Bad input gets an error that names the place and the fix. Files as people save them read like clean ones."""
 
 import os
+import resource
+from functools import partial
 
 import pytest
+from support.site import finish
 
 from guard.config.file import load_config
-from guard.config.reading import parse_json, parse_yaml, read_bytes
+from guard.config.reading import parse_json, parse_toml, parse_yaml, read_bytes
 from guard.config.secrets import Scrubber
 from guard.errors import InputError
 from guard.resources import shipped
@@ -88,6 +91,58 @@ def test_input_past_a_limit_is_refused(tmp_path):
     (tmp_path / "big").write_bytes(b"#" * (16 * 2**20 + 1))
     with pytest.raises(InputError, match="16 MiB"):
         read_bytes(str(tmp_path / "big"))
+
+
+CONFIG, JOBS, MILLION = ".hermes/config.yaml", ".hermes/cron/jobs.json", 10**6
+OVERSIZED = {
+    "JSON values": (JOBS, lambda: "[" + "[]," * 5 * MILLION + "0]", "200,000 values"),
+    "TOML tables": ("../guard.toml", lambda: "".join(f"[a{n}]\n" for n in range(MILLION)), "200,000 values"),
+    "TOML dotted key": ("../guard.toml", lambda: "a." * 50_000 + "a = 1", "64 levels"),
+    "YAML aliased text": (CONFIG, lambda: f"a: &a {'x ' * MILLION}\nb: [{'*a,' * 9999}]", "32 MiB"),
+    "YAML long key": (CONFIG, lambda: f"? {'k' * MILLION}\n: {dict.fromkeys(range(9999))}", "32 MiB"),
+    ".env lines": (".hermes/.env", lambda: "A=1\n" * 3 * MILLION, "200,000 lines"),
+}
+
+
+@pytest.mark.parametrize("kind", OVERSIZED)
+def test_input_past_a_limit_is_refused_within_256_mib(site, kind):
+    name, text, said = OVERSIZED[kind]
+    path = site.hermes().write(name, text())
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (256 * 2**20,) * 2)
+    outcome = finish(site.start("verify", "job", preexec_fn=cap))
+    assert outcome.code == 2 and said in outcome.err and path.name in outcome.err
+
+
+def test_what_is_inside_text_or_a_comment_counts_towards_no_limit():
+    words = "a." * 200_001
+    quoted = f"""a = "\\"{words}"\nb = '{words}'\nc = '''\n'{words}'''\nd = \"""\n"{words}\"""\n# {words}"""
+    assert [value.lstrip("'\"") for value in parse_toml(quoted, "file").values()] == [words] * 4
+    assert parse_json(f'["#", "\'", "{words}", {[0.5] * 99}]', "file") == ["#", "'", words, [0.5] * 99]
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "said"),
+    [
+        (parse_toml, "a = 1\nb =\xa02\n", "Line 2 has a no-break space"),
+        (parse_toml, "a = \u201cb\u201d\r\n", "Line 1 has a left double quotation mark"),
+        (parse_toml, "a = 1\rb = 2\r", "bare carriage return"),
+        (parse_toml, "a = \r\n", "Correct that line"),
+        (parse_toml, "a = " + "1" * 5000, "not valid TOML"),
+        (parse_yaml, "a: 1\nb:\xa02\nc: 3\n", "Line 2 has a no-break space"),
+        (parse_json, "```json\n{}\n```\n", "Line 1 is a Markdown fence"),
+    ],
+    ids=range(7),
+)
+def test_syntax_error_names_what_an_editor_does_not_show(parse, text, said):
+    with pytest.raises(InputError, match=said):
+        parse(text, "file")
+
+
+def test_setting_written_as_one_dotted_name_is_not_locked_as_the_nested_one(site):
+    def lock(config):
+        return site.hermes(config=config, program="/bin/true").run("lock").out
+
+    assert lock({"approvals": {"mode": "manual"}}) != lock({"approvals.mode": "manual"})
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """The one place where outside files are read and parsed, within stated limits."""
 
 import codecs
+import io
+import itertools
 import json
 import os
+import re
 import stat
 import tomllib
+import unicodedata
 from typing import Any
 
 import yaml
@@ -14,6 +18,15 @@ from guard.errors import InputError
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+MAX_EXPANDED = 2 * MAX_BYTES
+
+# A comment, or a key or value of TOML or JSON. A string left open runs to the end, so no text is read twice.
+_TOKEN = re.compile(
+    r"""#[^\n]*+|("{3}(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|'{3}(?:[^']++|'(?!''))*+'{0,5}"""
+    r"""|"(?:[^"\\]++|\\.)*+"?|'[^']*+'?|[\[{]|[\w-]++)([ \t]*+\.)?""",
+    re.DOTALL,
+)
+_PASTED = re.compile(r"\r(?=.)|[\xa0\u200b\u2018\u2019\u201c\u201d\u3000\ufeff]")
 
 
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
@@ -45,19 +58,21 @@ def decode(data: bytes, name: str, *, utf16: bool = True) -> str:
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    _measure(text, name)
     try:
         return dict(_bounded(tomllib.loads(text), name))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{name}: not valid TOML: {error}. Correct that line.") from None
+    except ValueError as error:
+        raise InputError(f"{name}: not valid TOML: {error}. {_advice(text, str(error))}") from None
     except RecursionError:
         raise _too_deep(name) from None
 
 
 def parse_json(text: str, name: str, strict: bool = True) -> Any:
+    _measure(text, name)
     try:
         return _bounded(json.loads(text, strict=strict), name)
     except ValueError as error:
-        raise InputError(f"{name}: not valid JSON: {error}. Correct that line.") from None
+        raise InputError(f"{name}: not valid JSON: {error}. {_advice(text, str(error))}") from None
     except RecursionError:
         raise _too_deep(name) from None
 
@@ -73,7 +88,38 @@ def parse_yaml(text: str, name: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = getattr(error, "problem", None) or "a character or value that YAML does not allow"
-        raise InputError(f"{name}: not valid YAML{place}: {problem}. Correct that line.") from None
+        # A key without a plain space after its colon is noticed only further on.
+        begun = getattr(error, "context_mark", None)
+        advice = _advice(text, f"line {begun.line + 1}{place}" if begun else place)
+        raise InputError(f"{name}: not valid YAML{place}: {problem}. {advice}") from None
+
+
+def too_many(name: str, what: str = "values") -> InputError:
+    return InputError(f"{name}: over {MAX_VALUES:,} {what}. Make it smaller.")
+
+
+def _advice(text: str, places: str) -> str:
+    """Name what an editor does not show, or what came along when the text was pasted."""
+    for number in map(int, re.findall(r"line (\d+)", places)):
+        line = next(itertools.islice(io.StringIO(text), number - 1, None), "")
+        if line.startswith("```"):
+            return f"Line {number} is a Markdown fence. Remove it."
+        if found := _PASTED.search(line):
+            if found[0] == "\r":
+                return "Its lines end in a bare carriage return. Save it with LF or CRLF line endings."
+            return f"Line {number} has a {unicodedata.name(found[0]).lower()}. Type that line again."
+    return "Correct that line."
+
+
+def _measure(text: str, name: str) -> None:
+    """Count before anything is built. tomllib's time and memory grow with the square of a dotted key's parts."""
+    parts = 0
+    for total, token in enumerate((token for token in _TOKEN.finditer(text) if token[1]), 1):
+        parts = parts + 1 if token[2] else 0
+        if parts > MAX_DEPTH:
+            raise _too_deep(name)
+        if total > MAX_VALUES:
+            raise too_many(name)
 
 
 def _measure_yaml(text: str, loader: Any, name: str) -> None:
@@ -91,17 +137,26 @@ def _measure_yaml(text: str, loader: Any, name: str) -> None:
         if len(open_nodes) > MAX_DEPTH:
             raise _too_deep(name)
         if total > MAX_VALUES:
-            raise InputError(f"{name}: over {MAX_VALUES:,} values, aliases included. Make it smaller.")
+            raise too_many(name, "values, aliases included")
 
 
 def _bounded(document: Any, name: str) -> Any:
-    pending = [(document, 0)]
+    """A long text behind many aliases, or a long key above many values, is small only until it is locked."""
+    pending, size = [(document, 0, 0)], 0
     while pending:
-        value, depth = pending.pop()
+        value, depth, key_size = pending.pop()
+        size += key_size + (len(value) if isinstance(value, str | bytes) else 0)
         if depth > MAX_DEPTH:
             raise _too_deep(name)
-        if isinstance(value, dict | list):
-            pending += [(item, depth + 1) for item in (value.values() if isinstance(value, dict) else value)]
+        if size > MAX_EXPANDED:
+            raise InputError(
+                f"{name}: over {MAX_EXPANDED // 1024 // 1024} MiB with its aliases and keys written out in full. "
+                "Make it smaller."
+            )
+        if isinstance(value, dict):
+            pending += [(item, depth + 1, key_size + len(str(key))) for key, item in value.items()]
+        elif isinstance(value, list | tuple | set):
+            pending += [(item, depth + 1, 0) for item in value]
     return document
 
 

@@ -52,9 +52,14 @@ def merge(lower: dict[Any, Any], upper: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
-    """One JSON value for each dotted key. Lists stay whole."""
+    """One JSON value for each dotted key. Lists stay whole.
+
+    A name with a dot in it, other than a path, is quoted. A harness may ignore `"sandbox.enabled"`, so it must not
+    be locked as if it were `enabled` under `sandbox`.
+    """
     flat: dict[str, Any] = {}
-    for key, value in document.items():
+    for name, value in document.items():
+        key = f'"{name}"' if "." in str(name) and not str(name).startswith("/") else name
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")
         else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from dotenv.parser import Binding, parse_stream
 
-from guard.config.reading import decode
+from guard.config.reading import MAX_VALUES, decode, too_many
 from guard.config.secrets import Scrubber, secret_name
 
 BOM = "\ufeff"
@@ -68,6 +68,8 @@ def _bindings(text: str) -> list[Binding]:
 
 
 def _text(data: bytes, name: str) -> str:
+    if max(map(data.count, (b"\n", b"\r"))) > MAX_VALUES:
+        raise too_many(name, "lines")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return decode(data, name)
     return data.decode("utf-8-sig", errors="replace")
