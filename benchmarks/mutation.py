@@ -30,11 +30,11 @@ def prepare(copy):
     )
     for pattern in PLAN["mutmut"]["only_mutate"]:
         for path in copy.glob(pattern):
-            path.write_text(exposed(path.read_text()))
+            path.write_text(exposed(path.read_text(), PLAN["only_functions"].get(path.name)))
 
 
-def exposed(source):
-    """With properties spelled as calls, since mutmut skips decorated functions, and without what is left alone."""
+def exposed(source, only):
+    """mutmut skips what is decorated. So properties lose their decorator, and functions to be left alone gain one."""
     tree = ast.parse(source)
     for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
         for method in [node for node in owner.body if isinstance(node, ast.FunctionDef)]:
@@ -42,7 +42,7 @@ def exposed(source):
                 method.decorator_list = []
                 owner.body += ast.parse(f"{method.name} = property({method.name})").body
     for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
-        if function.name in PLAN["left_alone"]:
+        if only and function.name not in only:
             function.decorator_list.append(ast.parse("lambda function: function", mode="eval").body)
     return ast.unparse(tree)
 
