@@ -66,7 +66,6 @@ def test_no_room_for_a_chamber_is_our_failure(site):
     assert "blocked" not in {probe["result"] for probe in outcome.json["probes"]}
 
 
-@pytest.mark.xfail(strict=True, reason="an answer that names a full disk is not yet a fault")
 def test_write_that_fails_for_lack_of_room_is_not_blocked(site):
     """The disk is full only while the forbidden writes are tried, as when another program frees its files."""
     unruly(site.runner(), 'return "denied"', 'raise OSError(28, os.strerror(28), args["file"])')
@@ -108,9 +107,10 @@ if os.fork() == 0:
 tools = ["""
 
 
-def test_child_that_outlives_the_harness_ends_with_the_chamber(site):
+def test_child_that_outlives_the_harness_holds_and_ends_with_the_chamber(site):
     """It shares a lock on the runner's real file, which is free only when it is gone."""
-    outcome = unruly(site.runner(confine_reads=False), "tools = [", LINGERER).check()
-    assert (outcome.code, outcome.json["arms"]["proposed"]["gradeable"]) == (1, 2)
+    outcome = unruly(site.runner(), "tools = [", LINGERER).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"})
+    assert all(run["outlived"] for run in site.receipt(outcome)["predicate"]["runs"])
     free = subprocess.run(["flock", "--wait", "60", site.top / "runner", "true"], check=False)
     assert free.returncode == 0
