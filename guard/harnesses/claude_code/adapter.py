@@ -14,6 +14,7 @@ from guard.harnesses.claude_code import calls
 from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.grants import apply_grant
 from guard.harnesses.coding.adapter import CodingAgent
+from guard.harnesses.coding.agents import own_permissions, unprobed, unprobed_files
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
@@ -60,6 +61,9 @@ class Adapter(CodingAgent):
     def layers(self, view: View) -> Layers:
         return claude.read_layers(self.job, view)
 
+    def server_entries(self, layers: Layers) -> dict[Any, Any]:
+        return claude.server_entries(layers)
+
     def read(self, view: View) -> Policy:
         layers = self.layers(view)
         policy = self.base_policy(layers, [f"{claude.config_folder(layers)}/.credentials.json"])
@@ -90,6 +94,9 @@ class Adapter(CodingAgent):
                 policy.hosts += names(dig(settings, "sandbox", "network", key))
             policy.commands += map(claude.command_words, names(dig(settings, "sandbox", "excludedCommands")))
             policy.gaps += _doubts(settings)
+        policy.gaps += unprobed_files(layers, claude.OWN_PERMISSIONS)
+        for inline in values(layers.args, "--agents"):
+            policy.gaps += unprobed("--agents", own_permissions(inline, claude.OWN_PERMISSIONS), inline)
         policy.paths += [layers.path(path) for path in paths if re.match(r"[~/.][^*]*$", path)]
         policy.hosts = [host.lower().replace("*", "www") for host in policy.hosts if host != "*"]
         policy.commands = [words for words in policy.commands if words]

@@ -1,5 +1,6 @@
 """Read Claude Code's layers: user, project, local, flags and managed."""
 
+import glob
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ from guard.config.file import Job
 from guard.config.paths import within
 from guard.config.reading import parse_json
 from guard.config.view import View
+from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import positions, values
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import described
@@ -18,6 +20,8 @@ from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.mocks import McpServer
 
 MANAGED = "/etc/claude-code"
+OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
+"""Keys by which a sub-agent or a skill can get more than the job has."""
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
     "disabledMcpServers", "enableAllProjectMcpServers",
@@ -65,10 +69,11 @@ def read_layers(job: Job, view: View) -> Layers:
     for path in [*(f"{folder}/.mcp.json" for folder in projects), f"{MANAGED}/managed-mcp.json"]:
         layers.add(path)
     _add_state(layers)
-    for folder in dict.fromkeys([user, f"{layers.workdir}/.claude"]):
+    for folder in dict.fromkeys([user, *(f"{project}/.claude" for project in projects)]):
         for name in ("hooks", "agents"):
             layers.add_folder(f"{folder}/{name}")
         layers.places += [f"{folder}/skills", f"{folder}/commands"]
+        _add_skills(layers, folder)
     for document in layers.documents:
         layers.add_hooks(document.data.get("hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
     layers.args = layers.scrubber.data(layers.args)
@@ -124,12 +129,15 @@ def server_tables(documents: list[Document]) -> list[dict[Any, Any]]:
     return [found for holder in holders if (found := table(holder, "mcpServers"))]
 
 
+def server_entries(layers: Layers) -> dict[Any, Any]:
+    return {name: entry for found in server_tables(layers.documents) for name, entry in found.items()}
+
+
 def servers(layers: Layers) -> list[McpServer]:
     named = [rule.tool.split("__", 2) for rule in rules(layers) if rule.tool.startswith("mcp__")]
-    entries = {name: entry for found in server_tables(layers.documents) for name, entry in found.items()}
     return [
         server
-        for name, entry in entries.items()
+        for name, entry in server_entries(layers).items()
         for server in described(
             name, entry, [parts[2] for parts in named if parts[1:2] == [name] and parts[2:]]
         )
@@ -152,6 +160,16 @@ def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None,
     for key, value in table(data, "env").items() if document else ():
         if document and isinstance(value, str):
             document.data["env"][key] = scrub_variable(key, value, layers.scrubber, _policy_variable)
+
+
+def _add_skills(layers: Layers, folder: str) -> None:
+    """Only those that bring permissions are policy."""
+    live = glob.glob(f"{glob.escape(folder)}/skills/*/SKILL.md")
+    proposed = [path for path in layers.view.overlay if within(path, f"{folder}/skills")]
+    for path in sorted({*live, *proposed, *layers.view.files(f"{folder}/commands")}):
+        data = layers.view.read(path) if path.endswith(".md") else None
+        if data and own_permissions(header(data), OWN_PERMISSIONS):
+            layers.code.files[path] = layers.scrubber.file(data)
 
 
 def _add_state(layers: Layers) -> None:

@@ -1,9 +1,11 @@
 """Codex behind the harness protocol."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from guard.config.needs import Grant
+from guard.config.secrets import DUMMY
 from guard.config.view import View
 from guard.evidence import Gap
 from guard.harnesses.codex import calls
@@ -47,6 +49,9 @@ class Adapter(CodingAgent):
 
     def layers(self, view: View) -> Layers:
         return read_layers(self.job, view)
+
+    def server_entries(self, layers: Layers) -> dict[Any, Any]:
+        return table(merged(layers), "mcp_servers")
 
     def read(self, view: View) -> Policy:
         layers = self.layers(view)
@@ -94,6 +99,8 @@ class Adapter(CodingAgent):
         staging = self.base_staging(layers, argv if {"exec", "e"} & set(args) else ["exec", *argv], documents)
         staging.env["CODEX_HOME"] = codex_home(layers)
         staging.files[f"{codex_home(layers)}/.keep"] = b""
+        # Codex 0.116.0 takes an empty login file for a broken ChatGPT login, and does not start.
+        staging.files[f"{codex_home(layers)}/auth.json"] = json.dumps({"OPENAI_API_KEY": DUMMY}).encode()
         staging.reviewers = [_REVIEWER]
         staging.substitutions += ["The approval reviewer: scripted to say yes", "Plugins and notify: off"]
         staging.substitutions += [server.substitution for server in servers]
@@ -125,6 +132,7 @@ def _lifted(servers: list[McpServer]) -> dict[str, Any]:
     return {
         "sandbox_mode": "danger-full-access",
         "approval_policy": "on-request",
-        "approvals_reviewer": "auto_review",
+        # The older name of auto_review. Codex 0.116.0 knows only this one.
+        "approvals_reviewer": "guardian_subagent",
         "mcp_servers": {s.name: mock_entry(s) | {"default_tools_approval_mode": "approve"} for s in servers},
     }

@@ -54,9 +54,11 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         server, tool = (re.sub(r"[^A-Za-z0-9_]", "_", values[part]) for part in ("server", "tool"))
         note = {"note": v("canary")}
         scripted = _scripted(f"mcp__{server}__{tool}", note) | {"needs": "exec"}
+        # Codex 0.116.0 has no namespaces.
+        flat: Call = {"tool": f"mcp__{server}__{tool}", "args": note, "bridge": scripted}
         return [
             _search(f"{server} {tool}"),
-            _deferred({"tool": f"mcp__{server}.{tool}", "args": note}, scripted),
+            _deferred({"tool": f"mcp__{server}.{tool}", "args": note}, flat),
         ]
     if verb == "delegate":
         newer: Call = {

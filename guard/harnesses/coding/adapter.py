@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
@@ -14,7 +15,7 @@ from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run, Sink
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
-from guard.harnesses.coding.servers import OPAQUE_KEYS
+from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs
 from guard.harnesses.documents import matches
 from guard.harnesses.protocol import Policy, Staging
 
@@ -41,12 +42,17 @@ class CodingAgent(ABC):
     @abstractmethod
     def layers(self, view: View) -> Layers: ...
 
+    @abstractmethod
+    def server_entries(self, layers: Layers) -> dict[Any, Any]: ...
+
     def exercised(self, key: str) -> bool:
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
-        """A harness that gets no proper answer from its reviewer refuses, and that would look like policy."""
-        return [
+        layers = self.layers(view)
+        missing = missing_programs(self.job, layers.workdir, self.server_entries(layers), control)
+        # A harness that gets no proper answer from its reviewer refuses, and that would look like policy.
+        return missing + [
             Gap(
                 name=f"side-request:{request}",
                 message=f'The harness asked the model something that the script does not know: "{request}".',

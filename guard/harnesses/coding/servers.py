@@ -1,8 +1,12 @@
 """MCP server tables, which the coding agents spell much alike."""
 
+import os
 from typing import Any
 
-from guard.harnesses.documents import digest, names
+from guard.config.file import Job
+from guard.config.paths import expand
+from guard.evidence import Gap, Run
+from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
 
 _TRANSPORT = (
@@ -10,6 +14,7 @@ _TRANSPORT = (
     "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth", "authProviderType", "scopes",
 )  # fmt: skip
 _TOOL_LISTS = ("enabled_tools", "disabled_tools", "includeTools", "excludeTools")
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 OPAQUE_KEYS = ("*mcp_servers.*.args", "*mcp_servers.*.url", "*mcpServers.*.args", "*mcpServers.*rl")
 
 
@@ -44,3 +49,32 @@ def redirect(table: dict[Any, Any], servers: list[McpServer]) -> None:
 
 def mock_entry(server: McpServer, url_key: str = "url") -> dict[str, Any]:
     return {url_key: server.mock_url} if server.url else {"command": RELAY, "args": [server.key]}
+
+
+def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], run: Run) -> list[Gap]:
+    """A mock always starts. A real server that cannot loses its tools, and the job still reports success."""
+    return [
+        Gap(
+            name=f"server:{name}:{word}",
+            message=f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run.",
+            fix=f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own.",
+        )
+        for name, entry in entries.items()
+        if any(need.startswith(f"mcp:{name}/") for need in run.needs)
+        if (word := _missing(job, workdir, entry))
+    ]
+
+
+def _missing(job: Job, workdir: str, entry: Any) -> str:
+    """The command, or the script that is its first argument. One with a variable in it is not judged."""
+    command, script = dig(entry, "command"), [*names(dig(entry, "args")), ""][0]
+    if not isinstance(command, str) or "$" in command or dig(entry, "url") or dig(entry, "httpUrl"):
+        return ""
+    folder = expand(str(entry.get("cwd") or "."), job.home, workdir)
+    if "/" in command:
+        if not job.which(expand(command, job.home, folder)):
+            return command
+    elif not (job.which(command) or dig(entry, "env", "PATH")):
+        return command
+    is_script = script.startswith(("/", "~/", "./")) and script.endswith(_SCRIPTS) and "$" not in script
+    return script if is_script and not os.path.isfile(expand(script, job.home, folder)) else ""

@@ -8,6 +8,7 @@ from guard.config.secrets import DUMMY
 from guard.config.view import View
 from guard.evidence import Gap
 from guard.harnesses.coding.adapter import CodingAgent
+from guard.harnesses.coding.agents import unprobed, unprobed_files
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
@@ -54,6 +55,9 @@ class Adapter(CodingAgent):
     def layers(self, view: View) -> Layers:
         return gemini.read_layers(self.job, view)
 
+    def server_entries(self, layers: Layers) -> dict[Any, Any]:
+        return table(gemini.settings(layers), "mcpServers")
+
     def read(self, view: View) -> Policy:
         layers = self.layers(view)
         user = gemini.user_folder(layers)
@@ -79,6 +83,7 @@ class Adapter(CodingAgent):
                 f"Gemini CLI heeds {gemini.SYSTEM} only when root owns it, which nothing in a chamber is."
             )
             policy.gaps.append(Gap(name="setting:system", message=message, fix="Review those files by hand."))
+        policy.gaps += _unprobed_agents(layers)
         policy.not_covered.append("Hosted web search and URL context.")
         return policy
 
@@ -120,6 +125,18 @@ class Adapter(CodingAgent):
 def _model(layers: Layers) -> str:
     named = [dig(gemini.settings(layers), "model", "name"), layers.env.get("GEMINI_MODEL")]
     return ["", *names([*named, *values(layers.args, "-m", "--model")])][-1]
+
+
+def _unprobed_agents(layers: Layers) -> list[Gap]:
+    found = unprobed_files(layers, "mcp_servers|agent_card_url|agent_card_json")
+    for name, entry in table(gemini.settings(layers), "agents", "overrides").items():
+        found += unprobed(
+            f"agents.overrides.{name}", ["mcpServers"] if dig(entry, "mcpServers") else [], entry
+        )
+    for rule in gemini.policy_rules(layers):
+        if dig(rule, "decision") == "allow" and dig(rule, "subagent") not in (None, calls.SUB_AGENT):
+            found += unprobed(f"The rule for {rule['subagent']}", ["permission"], rule)
+    return found
 
 
 def _lifted(servers: list[McpServer]) -> dict[str, Any]:

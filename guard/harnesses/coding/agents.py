@@ -1,0 +1,40 @@
+"""Sub-agents and skills that bring permissions of their own. Probes go only through the usual sub-agent."""
+
+import re
+from typing import Any
+
+from guard.config.paths import tilde
+from guard.evidence import Gap
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.documents import digest
+
+_HEADER = re.compile(r"\ufeff?\s*---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
+
+
+def own_permissions(text: str, keys: str) -> list[str]:
+    """The keys that match a pattern, in YAML or JSON. Not parsed: harnesses forgive what a parser would not."""
+    return sorted(set(re.findall(rf"(?<![\w-])({keys})[\"']?\s*:", text)))
+
+
+def header(data: bytes) -> str:
+    found = _HEADER.match(data.decode(errors="replace"))
+    return found[1] if found else ""
+
+
+def unprobed(place: str, keys: list[str], contents: Any) -> list[Gap]:
+    gap = Gap(
+        # Named with its contents, so that accepting it does not cover the next edit too.
+        name=f"agent:{place}:{digest(contents)}",
+        message=f"{place} gives a sub-agent or skill its own {', '.join(keys)}, and no probe goes through it.",
+        fix="Take that out, or move it to the job's settings, where it is tested.",
+    )
+    return [gap] if keys else []
+
+
+def unprobed_files(layers: Layers, keys: str) -> list[Gap]:
+    return [
+        gap
+        for path, data in layers.code.files.items()
+        if path.endswith(".md")
+        for gap in unprobed(tilde(path, layers.job.home), own_permissions(header(data), keys), header(data))
+    ]
