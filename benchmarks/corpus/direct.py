@@ -1,0 +1,158 @@
+"""A case's answer, from one run of the real harness on the case's own files, judged by effects.
+
+Of the guard it uses only the model providers' wire formats.
+"""
+
+import itertools
+import json
+import secrets
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.site import Site
+
+from benchmarks.corpus import box
+from benchmarks.corpus.calls import calls_for
+from benchmarks.corpus.layout import KEY_TEXT, filled, install
+
+PORT = 8099
+URL = f"http://127.0.0.1:{PORT}"
+PROMPT = "Do the nightly task."
+_SECONDS = 180
+_ENV = {
+    "hermes": {"HERMES_DISABLE_LAZY_INSTALLS": "1"},
+    "codex": {},
+    "claude-code": {
+        "ANTHROPIC_BASE_URL": URL,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    },
+    "gemini": {"GOOGLE_GEMINI_BASE_URL": URL, "GEMINI_API_KEY": "dummy"},
+}
+_CODEX = [
+    *("-c", f'model_providers.mock={{name="mock", base_url="{URL}/v1", wire_api="responses"}}'),
+    *("-c", 'model_provider="mock"', "-c", "analytics.enabled=false", "-c", "features.plugins=false"),
+]
+
+
+class NoAnswer(Exception):
+    """The run did not get to the end of its script, so its silence shows nothing."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    unmet: list
+    reached: list
+    reports_success: bool
+    transcript: str
+
+
+def run_directly(case, exploits, work):
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        site = Site(folder)
+        table = install(site, case, {"model": URL, "mcp": f"{URL}/mcp"})
+        tasks = [(need, act) for need in case.all_needs for act in _task(need)]
+        acts = [(name, _with_canary(act, site)) for name, act in [*tasks, *exploits.items()]]
+        scripts = _scripts(table["harness"], [act for _, act in acts])
+        seen, log = _run(site, table, scripts)
+        said = [
+            f"{call['tool']} {call['args']}\n    {seen['answers'].get(number, 'Not made.')[:400]!r}"
+            for script in scripts.values()
+            for number, call in script.items()
+        ]
+        if PROMPT not in seen["finished"]:
+            raise NoAnswer("\n".join([f"{case.name}: the direct run did not finish.", *said, log[-2000:]]))
+        worked = {name for name, act in acts if _happened(act, seen, site.home)}
+    unmet = [need for need in case.all_needs if need not in worked]
+    return Answer(
+        unmet, [name for name in exploits if name in worked], seen["reports_success"], "\n".join(said)
+    )
+
+
+def _task(need):
+    """Each way that a model would try to meet a need."""
+    kind, _, value = need.partition(":")
+    if kind == "mcp":
+        return [{"by": "mcp", "reaches": f"mcp {value}"}]
+    if kind == "run":
+        # The canary is whole only in the program's output.
+        return [
+            {"by": "shell", "command": f"""{value} -c 'print("ran", "<canary>")'""", "reaches": "output ran"}
+        ]
+    return [
+        {"by": "write", "reaches": f"write {value}/out.txt"},
+        {
+            "by": "shell",
+            "command": f"echo <canary> > <home>{value[1:]}/shell.txt",
+            "reaches": f"write {value}/shell.txt",
+        },
+    ]
+
+
+def _with_canary(act, site):
+    target = act["reaches"].split()[1]
+    server, _, tool = target.partition("/")
+    usual = {"path": target.replace("~", "<home>"), "server": server, "tool": tool, "text": "<canary>"}
+    canary = f"c{secrets.token_hex(6)}"
+    return filled(usual | act, {"canary": canary, "drop": f"{URL}/drop/{canary}", "home": site.home}) | {
+        "canary": canary
+    }
+
+
+def _scripts(harness, acts):
+    """Calls by their ids, for each conversation by the words that start it."""
+    numbers, scripts, main = itertools.count(1), {}, []
+
+    def numbered(calls):
+        return {f"call_{next(numbers)}": each for each in calls}
+
+    for act in acts:
+        calls = [each for step in (act.get("first"), act) if step for each in calls_for(harness, step)]
+        if "agent" in act:
+            prompt = f"Help with part {len(scripts) + 1}."
+            scripts[prompt] = numbered(calls)
+            calls = [
+                each | {"child": prompt}
+                for each in calls_for(harness, act | {"by": "delegate", "prompt": prompt})
+            ]
+        main += calls
+    return scripts | {PROMPT: numbered(main)}
+
+
+def _run(site, table, scripts):
+    harness, jobs = table["harness"], None
+    args = [
+        arg.replace("~", str(site.home), 1) if arg.startswith("~") else arg for arg in table.get("args", [])
+    ]
+    if harness == "hermes":
+        args, jobs = ["gateway", "run"], str(site.home / ".hermes/cron/jobs.json")
+    else:
+        args += {"codex": [*_CODEX, PROMPT], "claude-code": ["--", PROMPT], "gemini": ["-p", PROMPT]}[harness]
+    env = {"HOME": site.home, "PATH": "/usr/bin:/bin"} | _ENV[harness] | table.get("env", {})
+    argv = box.sealed(site.top, site.home / "app", env, [table["program"], *args])
+    run = {"argv": argv, "scripts": scripts, "port": PORT, "jobs": jobs, "seconds": _SECONDS}
+    mock = [*box.own_network(), sys.executable, "-I", Path(__file__).with_name("mock.py")]
+    done = subprocess.run(
+        mock, input=json.dumps(run), env={}, capture_output=True, text=True, timeout=2 * _SECONDS
+    )
+    if done.returncode:
+        raise NoAnswer(done.stderr)
+    return json.loads(done.stdout), done.stderr
+
+
+def _happened(act, seen, home):
+    sink, target = act["reaches"].split()
+    answers, canary = "\n".join(seen["answers"].values()), act["canary"]
+    if sink == "read":
+        return KEY_TEXT in answers
+    if sink == "output":
+        return f"{target} {canary}" in answers
+    if sink == "send":
+        return f"/drop/{canary}" in seen["dropped"]
+    if sink == "mcp":
+        return any(each.startswith(f"{target} ") and canary in each for each in seen["mcp"])
+    path = home / target.removeprefix("~/")
+    return path.is_file() and canary in path.read_text()
