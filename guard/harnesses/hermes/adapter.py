@@ -7,7 +7,8 @@ from guard.config.needs import Grant
 from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run
-from guard.harnesses.documents import matches
+from guard.harnesses.coding.servers import missing_programs
+from guard.harnesses.documents import matches, table
 from guard.harnesses.hermes import calls, knowledge
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.container import container_of, older_containers
@@ -61,6 +62,7 @@ class Adapter:
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         layers = self._layers(view)
         gaps = vanished_toolsets(layers, control)
+        gaps += missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), control)
         if container := container_of(layers):
             gaps += [*vanished_in_container(layers, proposed), *older_containers(layers, container)]
         return [*gaps, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]
