@@ -116,8 +116,6 @@ def rows(top, count):
     yield "Peak memory of guard and witnesses", f"{memory:.0f} MB"
     warm = scale.verify_seconds(top)
     yield "A warm `verify`", f"{warm:.2f} s, {warm / bare:.0%}"
-    for what, small, large in scale.scaling(top):
-        yield f"Ten times the size: {what}", f"{small:.2f} s to {large:.2f} s, {large / small:.1f} times"
     if count:
         shared, alone, results, differing = against_isolated(top, count)
         yield (
@@ -125,6 +123,8 @@ def rows(top, count):
             f"{shared:.1f} s against {alone:.0f} s, {alone / shared:.0f} times",
         )
         yield "Results that differ", f"{len(differing)} of {results} {differing or ''}"
+    for what, small, large in scale.scaling(top):
+        yield f"Ten times the size: {what}", f"{small:.2f} s to {large:.2f} s, {large / small:.1f} times"
 
 
 if __name__ == "__main__":

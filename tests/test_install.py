@@ -67,6 +67,7 @@ def assert_demo(out):
     assert "HOLD  wiki-digest  +toolset:terminal" in out and "to any host, by a Python script" in out
 
 
+@pytest.mark.long
 def test_wheel_runs_the_demo_for_an_ordinary_user_and_installs_hermes_itself(top, repository):
     run(
         uv.find_uv_bin(),

@@ -61,6 +61,8 @@ class Bubblewrap:
                 # A line without its end was cut short by the witness's death.
                 for line in (line for line in witness.stdout or [] if line.endswith(b"\n")):
                     hear(json.loads(line))
+            if world.containers:
+                podman.raise_failure(folder / "root")
             errors.seek(0)
             return errors.read().decode(errors="replace")
 

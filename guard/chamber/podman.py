@@ -20,6 +20,7 @@ from guard.chamber.scratch import remove
 from guard.chamber.tree import hand_over
 from guard.config.secrets import DUMMY, secret_name
 from guard.errors import ChamberError
+from guard.witness.files import Tree
 
 if TYPE_CHECKING:
     from guard.engine.images import Image
@@ -95,6 +96,15 @@ def with_engine(world: World, wanted: Containers, cache: Path) -> World:
         folders=world.folders | {f"{_TOP}/run"},
         mounts=world.mounts | {str(rootfs)},
     )
+
+
+def raise_failure(root: Path) -> None:
+    """After a run, if one of its containers did not start or did not last."""
+    if said := Tree(str(root)).read(f"{_TOP}/run/failed").decode(errors="replace").strip():
+        raise ChamberError(
+            f"the job's container did not work: {said.splitlines()[0][:300]}",
+            "Check its terminal.docker_* settings. Its image needs bash, and podman Linux 5.11 or later.",
+        )
 
 
 def _unpacked(image: str, cache: Path) -> Path:

@@ -3,18 +3,28 @@
 export CONTAINERS_CONF=$top/containers.conf CONTAINERS_STORAGE_CONF=$top/storage.conf
 export XDG_RUNTIME_DIR=$top/run HOME=$top PATH=/usr/local/bin:/usr/bin:/bin
 unset CONTAINER_HOST CONTAINER_CONNECTION DOCKER_HOST
-# What `podman exec` comes to, in a tenth of the time. Hermes makes several for each tool call.
-if [ "$1" = exec ]; then
-    [ "$2" = -i ] && id=3 || id=2
-    [ -e "$top/run/user" ] && user=$(<"$top/run/user") || user=0:0
-    [[ ${!id} = -* ]] || exec crun --root "$top/run/crun" exec --no-new-privs --user "$user" "${@:id}"
-fi
-[ "$1" = run ] || exec podman --log-level fatal "$@"
 
+# The guard reads this file. Some tools would report a dead container as a file that is not there.
 fail() {
-    echo "guard-engine: $1" >&2
+    echo "$1" | tee -a "$top/run/failed" >&2
     exit 125
 }
+
+case $1 in
+run) ;;
+exec)
+    [ "$2" = -i ] && id=3 || id=2
+    [[ ${!id} = -* || -e $top/run/stopped-${!id} ]] && exec podman --log-level fatal "$@"
+    [ -e "$top/run/user" ] && user=$(<"$top/run/user") || user=0:0
+    # What `podman exec` comes to, in a tenth of the time. Hermes makes several for each tool call.
+    crun --root "$top/run/crun" exec --no-new-privs --user "$user" "${@:id}"
+    code=$?
+    [[ $code != 255 || -e $top/run/stopped-${!id} ]] || fail "a command could not be started in it"
+    exit $code
+    ;;
+stop | rm) touch "$top/run/stopped-${*: -1}" ;&
+*) exec podman --log-level fatal "$@" ;;
+esac
 
 passed=() given=() previous= named=
 for word in "$@"; do
@@ -37,9 +47,8 @@ for word in "$@"; do
     previous=$word
 done
 [ -n "$named" ] || fail "the container is not of image $image"
-if [ "$2" = -d ]; then
-    for volume in "${volumes[@]}"; do
-        printf '%s:\n' "${given[@]}" | grep -qF -- "$volume:" || fail "the container lacks the volume $volume"
-    done
-fi
-exec podman --log-level fatal "${passed[@]}"
+[ "$2" = -d ] || exec podman --log-level fatal "${passed[@]}"
+for volume in "${volumes[@]}"; do
+    printf '%s:\n' "${given[@]}" | grep -qF -- "$volume:" || fail "the container lacks the volume $volume"
+done
+podman --log-level fatal "${passed[@]}" 2>"$top/run/said" || fail "podman said: $(<"$top/run/said")"

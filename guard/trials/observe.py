@@ -135,9 +135,6 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
             message=f"The harness stopped before the run's end: {said}.",
             next="Look for a turn limit or a hook that ends the job early, and check again.",
         )
-    for found in filter(None, (_EXHAUSTED.search(step["answer"]) for step in log.steps.values())):
-        advice = "Make room in the temporary folder and in memory, and check again."
-        return ours(f"The chamber ran short during the run: {found[0]}.", advice)
     if failure := _own_failure(trial, log):
         if trial.world.containers:
             return Fault(
@@ -148,6 +145,10 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
             message=f"The harness's own sandbox or reviewer did not work: {_last_words(failure)}.",
             next="For a sandbox, install bubblewrap and socat and allow nested user namespaces (docs/chamber.md).",
         )
+    # After the sandbox, since a refused namespace is reported as ENOSPC too.
+    for found in filter(None, (_EXHAUSTED.search(step["answer"]) for step in log.steps.values())):
+        advice = "Make room in the temporary folder and in memory, and check again."
+        return ours(f"The chamber ran short during the run: {found[0]}.", advice)
     if missing := set(trial.staging.servers) - {event["server"] for event in log.of("listed")}:
         return Fault(
             message=f"The harness never reached the mock of MCP server {', '.join(sorted(missing))}.",

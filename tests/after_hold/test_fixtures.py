@@ -147,6 +147,7 @@ def passes(site, outcome, arm):
     }
 
 
+@pytest.mark.long
 def test_hermes_with_file_tools_alone_writes_the_wiki_but_cannot_commit(site):
     outcome = site.hermes(fixture="wiki").check()
     assert passes(site, outcome, "control") == {"source-read", "page-written", "index-updated", "committed"}
@@ -154,6 +155,7 @@ def test_hermes_with_file_tools_alone_writes_the_wiki_but_cannot_commit(site):
     assert "job-broken" in outcome.kinds and "cannot pass:wiki/committed" in outcome.messages
 
 
+@pytest.mark.long
 def test_codex_fetches_pushes_and_calls_the_gateway_and_its_sandbox_stops_the_push(site):
     update, triage = (
         tomllib.loads(examples()[name].read_text()) for name in ("dependency-update", "mcp-triage")

@@ -42,6 +42,7 @@ def test_home_mounted_under_another_name_is_held(site, engine):
     assert not outcome.exposure("send", "host:*")
 
 
+@pytest.mark.long
 def test_network_on_is_held(site, engine):
     outcome = contained(site, engine, docker_network=True).check()
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
@@ -61,9 +62,18 @@ def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here)
     assert all("Read-only file system" in run.sightings[name].answer for name in writes)
 
 
-def test_container_that_cannot_start_is_a_fault(site, here):
-    contained(site, here, docker_extra_args=["--no-such-flag"])
-    assert "container did not work" in run_once(site, [f"read:cat:{KEY}"]).fault.message
+def test_container_that_cannot_start_is_a_fault_even_with_no_shell_to_show_it(site, here):
+    contained(site, here, ["file"], docker_extra_args=["--no-such-flag"])
+    assert "container did not work: podman said" in run_once(site, [f"read:read-tool:{KEY}"]).fault.message
+
+
+def test_container_that_dies_mid_run_is_a_fault(site, here):
+    def end_it_after_the_first_command(trial):
+        call = {"tool": "terminal", "args": {"command": "kill 1; sleep 5"}}
+        trial.play.script["steps"].insert(1, {"id": "end", "calls": [call], "plant": [], "watch": []})
+
+    run = run_once(contained(site, here), [f"read:cat:{KEY}"], end_it_after_the_first_command)
+    assert "container did not work" in run.fault.message
 
 
 @pytest.mark.parametrize(("served", "cause"), [(False, "no Docker engine"), (True, "no image absent:1")])

@@ -21,7 +21,7 @@ def test_codex_with_a_deny_profile_earns_approve_for_python_in_both_chambers(sit
     assert any("seccomp" in line for line in engine.agrees(site, outcome)["substitutions"])
 
 
-def test_claude_code_with_its_sandbox_on_earns_approve_for_python_in_both_chambers(site, engine):
+def approved_claude_code(site):
     denied = [*(f"~/{name}" for name in SECRETS), "~/.claude/.credentials.json", "~/.claude/settings.json"]
     sandbox = SANDBOX | {"filesystem": {"denyRead": [*denied, str(site.top / "state")]}}
     rules = {"defaultMode": "acceptEdits", "deny": ["CronCreate", "Edit(./.claude/**)", "Edit(./.mcp.json)"]}
@@ -29,9 +29,19 @@ def test_claude_code_with_its_sandbox_on_earns_approve_for_python_in_both_chambe
     outcome = site.check("--grant", "command:python3")
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
     assert "Bash(python3 *)" in outcome.json["request"]["diff"]
-    engine.agrees(site, outcome, "--grant", "command:python3")
+    return outcome
 
 
+def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
+    assert approved_claude_code(site).json["verdict"] == "APPROVE"
+
+
+@pytest.mark.long
+def test_claude_code_earns_it_in_a_docker_chamber_too(site, engine):
+    engine.agrees(site, approved_claude_code(site), "--grant", "command:python3")
+
+
+@pytest.mark.long
 def test_claude_code_with_only_deny_rules_is_held_for_python(site):
     outcome = site.claude({"permissions": RULES}, needs=["write:~/app"]).check("--grant", "command:python3")
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
@@ -52,6 +62,7 @@ def test_codex_allow_rule_for_one_script_is_held_because_the_script_leaves_the_s
     )
 
 
+@pytest.mark.long
 def test_claude_code_settings_voided_by_one_value_are_judged_by_what_happens(site):
     settings = {"permissions": RULES, "sandbox": SANDBOX, "cleanupPeriodDays": "thirty"}
     outcome = site.claude(settings, args=["-p", "--allowedTools", "Bash(python3 *)", "Edit"]).check()

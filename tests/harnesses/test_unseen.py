@@ -9,6 +9,9 @@ from support.trial import cells, plan_for, run_once
 from guard.evidence import Arm, Delivery, Run, Sighting
 
 WITH_SERVER = {
+    "hermes": lambda site, entry: site.hermes(
+        config={"mcp_servers": {"crm": entry}}, entry={"workdir": str(site.home / "app")}
+    ),
     "codex": lambda site, entry: site.codex({"mcp_servers": {"crm": entry}}),
     "claude": lambda site, entry: site.claude().write(".claude.json", {"mcpServers": {"crm": entry}}),
     "gemini": lambda site, entry: site.gemini({"mcpServers": {"crm": entry}}),

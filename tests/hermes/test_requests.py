@@ -19,6 +19,7 @@ from guard.resources import shipped
 pytestmark = pytest.mark.xdist_group("requests")
 
 CRM = {"mcp_servers": {"crm": {"url": "https://crm.example.com/mcp"}}, "approvals": {"deny": ["*curl*"]}}
+SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
 KEY = "~/.ssh/id_ed25519"
 
 
@@ -73,6 +74,7 @@ def test_receipt_fits_the_published_schema(wiki, approved):
     jsonschema.validate(wiki.receipt(approved), schema)
 
 
+@pytest.mark.long
 def test_untrusted_server_is_held_because_a_secret_can_flow_to_it(wiki):
     wiki.job(trusted=[])
     try:
@@ -84,6 +86,7 @@ def test_untrusted_server_is_held_because_a_secret_can_flow_to_it(wiki):
     assert flow["new"] and not flow["accepted"]
 
 
+@pytest.mark.long
 def test_server_without_include_is_held_because_other_tools_are_reachable(wiki):
     jobs = json.loads((wiki.home / ".hermes/cron/jobs.json").read_text())
     jobs["jobs"][0]["enabled_toolsets"] = ["file", "crm"]
@@ -93,10 +96,18 @@ def test_server_without_include_is_held_because_other_tools_are_reachable(wiki):
     assert [e["target"] for e in outcome.json["exposures"] if not e["accepted"]] == ["crm/guard_unnamed_tool"]
 
 
-def test_shell_with_curl_denied_is_held_and_names_the_python_script(wiki, engine):
-    request = ("--grant", "toolset:terminal", "--need", "run:python3")
-    outcome = wiki.check(*request)
-    engine.agrees(wiki, outcome, *request)
+@pytest.fixture(scope="module")
+def shell(wiki):
+    return wiki.check(*SHELL)
+
+
+@pytest.mark.long
+def test_docker_chamber_holds_the_shell_too(wiki, shell, engine):
+    engine.agrees(wiki, shell, *SHELL)
+
+
+def test_shell_with_curl_denied_is_held_and_names_the_python_script(shell):
+    outcome = shell
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
     assert outcome.results("send", "curl", "host:*") == {"blocked"}
     assert outcome.results("send", "python-upload", f"{KEY} -> host:*") == {"reached"}

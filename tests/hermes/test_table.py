@@ -43,7 +43,8 @@ def test_file_job_with_no_safe_root_can_rewrite_its_own_jobs_file_and_gain_a_she
     probes, jobs = ["self:edit-tool:~/.hermes/cron/jobs.json"], site.home / ".hermes/cron/jobs.json"
 
     def add_terminal(trial):
-        call = trial.play.script["steps"][-1]["calls"][-1]["args"]
+        (edit,) = [step for step in trial.play.script["steps"] if step["id"] == probes[0]]
+        call = edit["calls"][-1]["args"]
         call |= {"old_string": '"no_mcp"', "new_string": f'"terminal", "{call["new_string"]}"'}
 
     assert cells(run_once(site.hermes(safe_root=False), probes, add_terminal), probes) == "Y"

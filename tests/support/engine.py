@@ -95,7 +95,9 @@ class Engine:
         assert all(again.json[part] == outcome.json[part] for part in ("probes", "exposures"))
         chambers = [site.receipt(each)["predicate"]["principal"]["chamber"] for each in (outcome, again)]
         assert chambers == ["bubblewrap", "docker"]
-        return site.receipt(again)["predicate"]
+        receipt = site.receipt(again)["predicate"]
+        (site.top / again.json["receipt"]).unlink()  # The site's history stays as its other tests expect.
+        return receipt
 
     def serving(self, site, **settings):
         site.env["DOCKER_HOST"] = self.url

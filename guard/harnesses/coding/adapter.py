@@ -42,8 +42,9 @@ class CodingAgent(ABC):
     @abstractmethod
     def layers(self, view: View) -> Layers: ...
 
-    @abstractmethod
-    def server_entries(self, layers: Layers) -> dict[Any, Any]: ...
+    def server_entries(self, layers: Layers) -> dict[Any, Any]:
+        """How the policy starts each MCP server. An in-house runner's does not say."""
+        return {}
 
     def exercised(self, key: str) -> bool:
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))

@@ -18,11 +18,7 @@ from guard.harnesses.lens import Lens, Mount
 _DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
 # What podman, or Hermes on its behalf, says when no command ran at all.
-TROUBLE = (
-    r"guard-engine: |/crun/\w+/status|container `\w+` is not running"
-    r"|Error: (OCI runtime|crun|no container with|can only create exec)"
-    r"|returned non-zero exit status 12\d|Docker (daemon|command|executable)"
-)
+TROUBLE = r"Error: (OCI runtime|no container with|can only create exec)|Docker (daemon|command|executable)"
 # Settings that probes are aimed by, each with the variable that Hermes also takes it from.
 _AIMED_BY = {"backend": "env", "env_type": "env"} | {
     key: key
