@@ -1,5 +1,6 @@
 """A Mac's build, made here by giving a copy of a real one a Mach-O program."""
 
+import os
 import shutil
 
 import pytest
@@ -42,6 +43,8 @@ def test_claude_code_from_its_own_installer_gets_the_same_version_from_npm(site,
     program = site.write(".local/share/claude/versions/2.1.358", MACH_O)
     program.chmod(0o755)
     engine.serving(site, chamber="docker").claude(needs=[]).job(program=str(program))
+    # How this machine reaches its package index.
+    site.env |= {k: v for k, v in os.environ.items() if k.upper().startswith(("NODE_EXTRA_", "NPM_CONFIG_"))}
     outcome = site.check()
     assert "same version for Linux stood in" in outcome.messages
     assert outcome.json["arms"]["proposed"]["gradeable"] == 2
