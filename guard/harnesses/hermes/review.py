@@ -68,9 +68,10 @@ def vanished_in_container(layers: Layers, proposed: list[Run]) -> list[Gap]:
 def _wanted(layers: Layers, by_default: tuple[str, ...]) -> set[str]:
     listed = layers.toolsets
     wide = not listed or any(name in knowledge.WIDE_TOOLSETS or name.startswith("hermes-") for name in listed)
-    return {*listed, *(by_default if wide else ())} - set(
-        names(dig(layers.config, "agent", "disabled_toolsets"))
-    )
+    # Hermes 0.19.0's `debugging` is made of other toolsets.
+    parts = ("terminal", "file") if "debugging" in listed else ()
+    disabled = names(dig(layers.config, "agent", "disabled_toolsets"))
+    return {*listed, *parts, *(by_default if wide else ())} - set(disabled)
 
 
 def vanished_toolsets(layers: Layers, control: Run) -> list[Gap]:
