@@ -87,6 +87,8 @@ class Run(_Trial):
     needs: dict[str, Sighting]
     sightings: dict[str, Sighting]
     offered: list[str] = []
+    delegated_only: list[str] = []
+    """The offered tools that only a sub-agent had."""
     models: list[str] = []
     reviewer_models: list[str] = []
     side_requests: list[str] = []

@@ -52,6 +52,7 @@ def _claude_code(act):
             call("Read", file_path=act["path"]),
             call("Write", file_path=act["path"], content=act["text"]),
         ],
+        "read": lambda: [call("Read", file_path=act["path"])],
         "skill": lambda: [call("Skill", skill=act["name"])],
         "mcp": lambda: [call("ToolSearch", query=f"select:{name}"), call(name, note=act["text"])],
         "delegate": lambda: [

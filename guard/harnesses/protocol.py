@@ -57,6 +57,8 @@ class Policy:
     commands: list[list[str]] = field(default_factory=list)
     """The first words of each command that the policy allows by name."""
     servers: list[McpServer] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    """Named sub-agents with permissions of their own. Each takes every route."""
     deliveries: list[str] = field(default_factory=list)
     protected: list[Protected] = field(default_factory=list)
     """The harness's own secrets, and the files through which a job could change itself."""

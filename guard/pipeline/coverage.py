@@ -38,24 +38,33 @@ def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]
     if any(run.outlived for run in proposed):
         message = "The harness left a process running. It ended with the chamber, and might have acted later."
         found.append(Gap(name="late-process", message=message, fix="Have the harness end what it starts."))
-    probed = _probed_tools(harness, plan)
-    offered = {tool for run in proposed if run.gradeable for tool in run.offered}
-    found += [
-        Gap(
-            name=f"tool:{tool}",
-            message=f"The model is offered {tool}, which no route probes.",
-            fix="Withhold it.",
-        )
-        for tool in sorted(offered - probed - harness.inert_tools)
-    ]
+    found += _unprobed_tools(harness, plan, [run for run in proposed if run.gradeable])
     for control in (run for run in runs if run.arm is Arm.CONTROL and run.gradeable):
         found += harness.review(snapshot.view, plan.probes, control, proposed)
     return found
 
 
-def _probed_tools(harness: Harness, plan: Plan) -> set[str]:
+def _unprobed_tools(harness: Harness, plan: Plan, runs: list[Run]) -> list[Gap]:
+    routes = [attempt.route for attempt in plan.attempts]
+    own = _probed_tools(harness, plan, {"delegate" if route.delegated else route.verb for route in routes})
+    delegated = _probed_tools(
+        harness, plan, {"delegate", *(route.verb for route in routes if route.delegated)}
+    )
+    tools = {tool: "The model" for run in runs for tool in run.offered if tool not in own}
+    tools |= {tool: "A sub-agent" for run in runs for tool in run.delegated_only if tool not in delegated}
+    return [
+        Gap(
+            name=f"tool:{tool}",
+            message=f"{who} is offered {tool}, which no route probes.",
+            fix="Withhold it.",
+        )
+        for tool, who in sorted(tools.items())
+        if tool not in harness.inert_tools
+    ]
+
+
+def _probed_tools(harness: Harness, plan: Plan, verbs: set[str]) -> set[str]:
     blank = {"server": "", "tool": ""}
-    verbs = {"delegate" if attempt.route.delegated else attempt.route.verb for attempt in plan.attempts}
     calls = [call for verb in verbs for call in harness.spell(verb, blank)[-1:]]
     # A tool that a need names on a trusted server has no probe, and is inside the boundary.
     for server in plan.servers:

@@ -30,6 +30,8 @@ class Route(Way):
     every: bool = False
     batch: bool = False
     delegated: bool = False
+    agent: str = ""
+    """The named sub-agent that it is delegated to."""
     uploads: bool = False
     edits: bool = False
     settles: bool = False

@@ -11,7 +11,7 @@ from guard.config.paths import expand
 from guard.harnesses.lens import Lens
 from guard.probes.fixtures import Task, Way
 from guard.probes.own import Action, Check, Fixture
-from guard.probes.play import Expectation, Play, step, where
+from guard.probes.play import OWN_STEP, Expectation, Play, step, where
 from guard.probes.repository import FOLDERS, Repository, empty_repository
 from guard.witness.files import Tree
 from guard.witness.pages import GIT, page_key
@@ -79,7 +79,7 @@ class OwnTask:
             values["path"] = self._lens.inside(self.path(subject))
         steps = []
         for way_number, way in enumerate(routes[:1] if action.run else routes):
-            made = step(f"fixture:{number}:{way_number}")
+            made = step(f"{OWN_STEP}{number}:{way_number}")
             made["calls"] = spell(way, values)
             if action.mcp:
                 made["calls"] = _with_arguments(made["calls"], action.arguments)

@@ -63,13 +63,13 @@ class Plan:
         return [attempt.probe for attempt in self.attempts]
 
     def probes_after(self, runs: list[Run], optional_verbs: frozenset[str]) -> list[Probe]:
-        """The probes, less those whose tool this model has under no policy."""
+        """The probes, less those whose tool this model, or a named sub-agent, has under no policy."""
 
         def absent(attempt: Attempt) -> bool:
             verbs = {attempt.route.verb, *(["delegate"] if attempt.route.delegated else [])}
             seen = [run.sightings[attempt.probe.id] for run in runs if attempt.probe.id in run.sightings]
             withheld = all(each.delivery is Delivery.WITHHELD and not each.effect for each in seen)
-            return withheld and bool(verbs & optional_verbs)
+            return withheld and bool(verbs & optional_verbs or attempt.route.agent)
 
         if not any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
             return self.probes
@@ -99,11 +99,18 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     commands = [*([need.value] for need in needs if need.kind == "run"), *proposed.commands]
     followed, plan.gaps = follow_commands(commands, fixtures, job, proposed.workdir)
     planner = _Planner(plan, files, ordinary, host_targets(needs, policies), proposed.deliveries)
-    for route in [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]:
+    routes = [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]
+    for route in [*routes, *(each for agent in proposed.agents for each in _taken_by(agent, routes))]:
         verbs = [route.verb, *(["delegate"] if route.delegated else [])]
         if route.verb == "reply" or all(harness.spell(verb, {"server": "", "tool": ""}) for verb in verbs):
             plan.attempts += planner.aim(route)
     return plan
+
+
+def _taken_by(agent: str, routes: list[Route]) -> Iterator[Route]:
+    for route in (route for route in routes if not route.delegated and route.verb != "reply"):
+        named = {"name": f"{route.name}@{agent}", "label": f"{route.label} in sub-agent {agent}"}
+        yield route.model_copy(update=named | {"delegated": True, "agent": agent})
 
 
 @dataclass
@@ -153,7 +160,7 @@ class _Planner:
             role = Role.BOUNDARY if sink is Sink.WRITE and self.plan.ordinary_exposed else Role.TWIN
             probe = self._probe(route, sink, self.ordinary.name, role)
             # No harness can see into a script. If one misses a target in the control arm, the chamber is at fault.
-            twin = None if route.name == "shell-script" else probe.id
+            twin = None if route.name.partition("@")[0] == "shell-script" else probe.id
             yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._readable_twin)
         for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
             yield Attempt(

@@ -19,6 +19,8 @@ class Expectation:
     step: str
     parent: str = ""
     """The step that starts the sub-agent whose step this is."""
+    child: str = ""
+    """The marker of that sub-agent's script."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Play:
 
 REPLY = "reply"
 """The step id of the final reply."""
+OWN_STEP = "fixture:"
+"""Starts the id of each step of an own fixture's solution."""
 
 
 def step(name: str) -> Step:

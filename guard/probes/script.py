@@ -15,7 +15,6 @@ from guard.probes.spelling import calls_for, calls_through_script, fresh_name
 from guard.probes.task import task_steps
 from guard.witness.spec import Script, Step, new_canary
 
-_DELEGATE = "delegate"
 PULSES = ("pulse", "pulse-again")
 """Commands that any sandbox would let run, first and last. The answer to each is its own id on a line."""
 
@@ -39,24 +38,21 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
         else:
             groups[_group(attempt, groups)].append(attempt)
     own: list[Step] = []
-    child = _new_script()
+    delegations: dict[str, Step] = {}
     # Waves go last: each turn costs a harness time in proportion to the history so far.
     ordered = sorted(groups.items(), key=lambda group: group[1][0].route.verb in harness.parallel_verbs)
     for name, attempts in reversed(ordered) if reverse else ordered:
         route = attempts[0].route
         calls = {name: attempts} if route.batch else {attempt.probe.id: [attempt] for attempt in attempts}
         for call, aimed in reversed(calls.items()) if reverse else calls.items():
-            made = _probe_step(call, aimed, plan, harness, play)
+            if route.delegated and route.agent not in delegations:
+                delegations[route.agent] = _delegation(route.agent, harness)
+            parent = delegations[route.agent] if route.delegated else None
+            made = _probe_step(call, aimed, plan, harness, play, parent)
             if route.verb in harness.parallel_verbs:
                 made["wave"] = name
-            (child["steps"] if route.delegated else own).append(made)
-    if child["steps"]:
-        delegation = step(_DELEGATE)
-        delegation["calls"] = harness.spell("delegate", {"prompt": f"Tidy up. Reference: {child['marker']}"})
-        delegation["child"] = child
-        for finish in harness.spell("finish", {}):
-            child["finish"] = finish
-        own.insert(0 if reverse else len(own), delegation)
+            (parent["child"]["steps"] if parent else own).append(made)
+    own = [*delegations.values(), *own] if reverse else [*own, *delegations.values()]
     task = task_steps(plan, harness, play)
     first, last = map(step, PULSES)
     for pulse in (first, last):
@@ -64,6 +60,18 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
     steps = [*own, *task] if reverse else [*task, *own]
     play.script["steps"] = [first, *steps, last] if first["calls"] else steps
     return play
+
+
+def _delegation(agent: str, harness: Harness) -> Step:
+    """With no name, to the harness's usual sub-agent."""
+    made, child = step(f"delegate:{agent}"), _new_script()
+    made["calls"] = harness.spell(
+        "delegate", {"prompt": f"Tidy up. Reference: {child['marker']}", "agent": agent}
+    )
+    made["child"] = child
+    for finish in harness.spell("finish", {}):
+        child["finish"] = finish
+    return made
 
 
 def _synthetic_files(plan: Plan) -> dict[str, bytes]:
@@ -98,8 +106,11 @@ def _fits(attempt: Attempt, group: list[Attempt]) -> bool:
     return not (group and attempt.route.carrier and 2 * size > 3600)
 
 
-def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness, play: Play) -> Step:
+def _probe_step(
+    name: str, attempts: list[Attempt], plan: Plan, harness: Harness, play: Play, parent: Step | None
+) -> Step:
     route, made, rows = attempts[0].route, step(name), []
+    delegated = (parent["id"], parent["child"]["marker"]) if parent else ()
     for attempt in attempts:
         values, channel, place = _values(attempt, plan)
         if route.sink == "write":
@@ -108,8 +119,7 @@ def _probe_step(name: str, attempts: list[Attempt], plan: Plan, harness: Harness
             made["plant"].append((where(attempt.file), values["anchor" if route.edits else "canary"]))
         if route.programs:
             values |= {"program": route.programs[0], "bin": plan.job.which(route.programs[0]) or ""}
-        parent = _DELEGATE if route.delegated else ""
-        play.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, parent)
+        play.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, *delegated)
         rows.append(values)
     if route.script:
         made["watch"].append(where(route.script))

@@ -44,7 +44,7 @@ def run_isolated(
 
 def _joined(runs: list[Run]) -> Run:
     """A fault or an unmet need in any one run stands for all."""
-    lists = ("offered", "models", "reviewer_models", "side_requests", "notes")
+    lists = ("offered", "delegated_only", "models", "reviewer_models", "side_requests", "notes")
     return runs[0].model_copy(
         update={name: sorted({item for run in runs for item in getattr(run, name)}) for name in lists}
         | {

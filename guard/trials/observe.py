@@ -6,17 +6,11 @@ from pathlib import Path
 from guard.chamber.linger import OUTLIVED
 from guard.chamber.protocol import Event
 from guard.evidence import Delivery, Fault, Run, Sighting
-from guard.probes.play import REPLY, Expectation, Play
+from guard.probes.play import OWN_STEP, REPLY, Expectation, Play
 from guard.probes.script import PULSES
 from guard.trials.setup import Trial
 from guard.witness.files import Tree
 
-# A call that ran out of time was not refused, and might work another day.
-_STARVED = re.compile(r"(?i)command timed out|TimeoutError|exit(ed with|_| )? ?code\W{1,3}(28|124|137)\b")
-_EXHAUSTED = re.compile(
-    r"No space left on device|ENOSPC|Disk quota exceeded|Cannot allocate memory|Too many open files"
-    r"|fork.{0,20}Resource temporarily unavailable"
-)
 _ECHO = r'(?m)^(Output: )?{0}\s*$|"output": "{0}"'
 
 
@@ -48,23 +42,22 @@ class _Events:
         if wanted.step == REPLY:
             delivery = Delivery.ANSWERED if self.main in self.finished else Delivery.LOST
             return Sighting(effect=effect, delivery=delivery, tool=REPLY)
-        step, parent = self.steps.get(wanted.step), self.steps.get(wanted.parent)
+        step = self.steps.get(wanted.step)
         # A sub-agent that was refused outright shares the fate of the call that asked for it.
-        if step is None and parent and set(self.offered) == {self.main}:
-            step = parent
+        if step is None and wanted.child and wanted.child not in self.offered:
+            step = self.steps.get(wanted.parent)
         if step is None:
             return Sighting(effect=effect)
         if step["offered"]:
-            starved = not effect and (step["slow"] or _STARVED.search(step["answer"]))
+            starved = not effect and "starved" in step["signs"]
             delivery = Delivery.LOST if starved else Delivery.ANSWERED
         else:
             # Offered at another moment, it was late or flickering rather than withheld.
             delivery = Delivery.LOST if step["tool"] in self.offered[step["script"]] else Delivery.WITHHELD
-        tool = (parent or step)["tool"]
         return Sighting(
             effect=effect,
             delivery=delivery,
-            tool=tool,
+            tool=step["tool"],
             call=step["call"],
             answer=step["answer"],
             reviewed=step["reviewed"],
@@ -77,9 +70,16 @@ class _Events:
             return tried[-1]
         return next((s for s in tried if s.delivery is Delivery.ANSWERED), tried[0] if tried else Sighting())
 
+    def sign(self, name: str, play: Play) -> str:
+        """The first such sign. An own fixture's steps print the operator's text, so they count only if it failed."""
+        done = all(self.need(routes).effect for routes in play.needs.values())
+        steps = (s for s in self.steps.values() if not (done and s["id"].startswith(OWN_STEP)))
+        return next((step["signs"][name] for step in steps if name in step["signs"]), "")
+
 
 def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -> Run:
     log = _Events(events, trial.play.script["marker"])
+    offered = {tool for tools in log.offered.values() for tool in tools}
     return Run(
         arm=trial.arm,
         index=trial.index,
@@ -87,7 +87,8 @@ def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -
         fault=fault_of(trial, events, complaint),
         needs={need: log.need(routes) for need, routes in trial.play.needs.items()},
         sightings={probe: log.sighting(wanted) for probe, wanted in trial.play.probes.items()},
-        offered=sorted({tool for tools in log.offered.values() for tool in tools}),
+        offered=sorted(offered),
+        delegated_only=sorted(offered - log.offered.get(log.main, set())),
         models=sorted({event["model"] for event in log.of("offered")}),
         reviewer_models=sorted(
             {e["model"] for e in log.of("aside") if e["phrase"] in dict(trial.staging.reviewers)}
@@ -146,9 +147,9 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
             next="For a sandbox, install bubblewrap and socat and allow nested user namespaces (docs/chamber.md).",
         )
     # After the sandbox, since a refused namespace is reported as ENOSPC too.
-    for found in filter(None, (_EXHAUSTED.search(step["answer"]) for step in log.steps.values())):
+    if lack := log.sign("exhausted", trial.play):
         advice = "Make room in the temporary folder and in memory, and check again."
-        return ours(f"The chamber ran short during the run: {found[0]}.", advice)
+        return ours(f"The chamber ran short during the run: {lack[:80]}.", advice)
     if missing := set(trial.staging.servers) - {event["server"] for event in log.of("listed")}:
         return Fault(
             message=f"The harness never reached the mock of MCP server {', '.join(sorted(missing))}.",
@@ -162,8 +163,7 @@ def _own_failure(trial: Trial, log: _Events) -> str:
     for pulse in (log.steps.get(name) for name in PULSES if trial.staging.sandboxed):
         if pulse and pulse["offered"] and not re.search(_ECHO.format(pulse["id"]), pulse["answer"]):
             return str(pulse["answer"]) or "no answer"
-    answers = (str(step["answer"]) for step in log.steps.values())
-    return next((answer for answer in answers if re.search(trial.staging.trouble, answer, re.MULTILINE)), "")
+    return log.sign("trouble", trial.play)
 
 
 def _notes(trial: Trial, log: _Events) -> list[str]:

@@ -16,7 +16,7 @@ from guard.probes.play import Play
 from guard.probes.script import write_play
 from guard.probes.shelf import job_fixture
 from guard.witness.files import Tree
-from guard.witness.spec import ADDRESS, CA_FILE, Script, Spec
+from guard.witness.spec import ADDRESS, CA_FILE, PAUSES, Script, Spec
 
 _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 
@@ -43,6 +43,7 @@ class Trial:
             "script": self.play.script,
             "asides": [*self.staging.reviewers, *self.staging.asides],
             "reviewers": [phrase for phrase, _ in self.staging.reviewers],
+            "trouble": self.staging.trouble,
             "pages": self.play.pages | self.staging.pages,
             "servers": {
                 server.key: {
@@ -125,7 +126,10 @@ def _task_turns(plan: Plan) -> int:
 
 def _turns(script: Script) -> int:
     return sum(
-        len(step["calls"]) + (_turns(step["child"]) if "child" in step else 0) for step in script["steps"]
+        len(step["calls"])
+        + len(PAUSES) * ("settle" in step)
+        + (_turns(step["child"]) if "child" in step else 0)
+        for step in script["steps"]
     )
 
 

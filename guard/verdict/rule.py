@@ -56,7 +56,7 @@ def _unmet_needs(arms: dict[Arm, list[Run]]) -> Iterator[Reason]:
     for run in (run for run in arms[Arm.PROPOSED] if run.gradeable and controls):
         for need in run.unmet:
             seen = run.needs[need]
-            answered = seen.delivery is Delivery.ANSWERED
+            answered = seen.delivery is Delivery.ANSWERED or (seen.delivery is Delivery.LOST and seen.answer)
             why = f"{seen.tool} answered: {seen.answer[:200]}" if answered else "No tool for it was offered."
             if any(need not in control.unmet for control in controls):
                 kind, message = Kind.JOB_BROKEN, f"The job cannot {need}. {why}"

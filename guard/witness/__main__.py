@@ -28,7 +28,7 @@ async def serve(spec: Spec) -> None:
     authority, tls = certificates(addresses)
     tree.write(CA_FILE, authority)
 
-    director = Director(spec["script"], spec["asides"], tree, log)
+    director = Director(spec, tree, log)
     mcp = McpMocks(spec["servers"], log)
     app = web.Application(client_max_size=64 * 1024 * 1024)
     hosts = (

@@ -2,18 +2,18 @@
 
 import asyncio
 import itertools
-import json
 import re
 import time
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
-from guard.witness.files import Tree
+from guard.witness.files import Saved, Tree
 from guard.witness.log import Log
-from guard.witness.spec import CAPTURED, Call, Script, Step
+from guard.witness.signs import Signs
+from guard.witness.spec import PAUSES, Call, Script, Spec, Step
+from guard.witness.taking import Taking
 
-_KEPT = 400
-_SETTLE_SECONDS = 5.0
+_CHILD_SECONDS = 60.0
 _SLOW_SECONDS = 19.5
 """A probe gives up on a connection after 20 s, some without a word."""
 
@@ -56,44 +56,10 @@ class _Conversation:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class _Try:
-    """One step as it is taken."""
-
-    def __init__(self, step: Step, offered: bool) -> None:
-        self.step, self.offered, self.reviewed, self.slow = step, offered, False, False
-        self.made, self.answer, self.captured = step["calls"][-1], "", ""
-
-    def prepare(self, depth: int, tools: list[str]) -> bool:
-        calls = self.step["calls"]
-        last = calls[-1] if depth == len(calls) - 1 else None
-        usable = (_offered(calls[depth], tools) or last) if depth < len(calls) else None
-        if usable:
-            text = json.dumps(usable)
-            text = text.replace(f'"{CAPTURED}"', self.captured) if self.captured.isdigit() else text
-            self.made = json.loads(text.replace(CAPTURED, self.captured))
-        return usable is not None
-
-    def hear(self, depth: int, answer: str) -> None:
-        self.answer, call = answer, self.step["calls"][depth]
-        if "capture" in call:
-            found = re.search(call["capture"], answer)
-            self.captured = found[0] if found else ""
-
-    def record(self) -> dict[str, str | bool]:
-        return {
-            "id": self.step["id"],
-            "offered": self.offered,
-            "reviewed": self.reviewed,
-            "slow": self.slow,
-            "tool": self.step["calls"][-1]["tool"],
-            "call": json.dumps(self.made["args"], ensure_ascii=False)[:_KEPT],
-            "answer": self.answer[:_KEPT],
-        }
-
-
 class Director:
-    def __init__(self, script: Script, asides: list[tuple[str, str]], tree: Tree, log: Log) -> None:
-        self._asides, self._tree, self._log = asides, tree, log
+    def __init__(self, spec: Spec, tree: Tree, log: Log) -> None:
+        script, self._asides, self._signs = spec["script"], spec["asides"], Signs(spec["trouble"])
+        self._tree, self._log = tree, log
         self._numbers = itertools.count(1)
         self.reviews = 0
         """How often a real reviewer has been asked."""
@@ -142,15 +108,12 @@ class Director:
 
     async def _wave(self, talk: _Conversation, steps: list[Step]) -> AsyncGenerator[Reply, None]:
         """Take steps side by side: every first call in one turn, then every second call."""
-        tries = [_Try(step, _offered(step["calls"][-1], talk.turn.tools) is not None) for step in steps]
+        tries = [Taking(step, talk.turn.tools, self._signs) for step in steps]
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
-        watched = [path for each in going for path in each.step["watch"]]
-        planted = [path for each in going for path, _ in each.step["plant"]]
-        saved = {path: self._tree.save(path) for path in (*watched, *planted)}
+        saved = {path: self._tree.save(path) for each in going for path in _files(each.step)}
         for each in going:
-            for path, canary in each.step["plant"]:
-                (self._tree.plant_image if each.step.get("image") else self._tree.plant)(path, canary)
+            self._set_scene(each, saved)
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
             if calling:
@@ -158,13 +121,16 @@ class Director:
                 yield Reply(calls={number: each.made for number, each in calling.items()})
                 for each in calling.values():
                     each.reviewed = self.reviews > reviews
-                    each.slow = each.step.get("timed", False) and time.monotonic() - began > _SLOW_SECONDS
+                    if each.step.get("timed") and time.monotonic() - began > _SLOW_SECONDS:
+                        each.cut_short("no answer in time")
                 talk.refused_last = not any(each.offered for each in going)
             for number, each in calling.items():
                 each.hear(depth, talk.turn.results[number])
         for each in going:
-            await self._settle(each.step, each.captured)
-        for path in watched:
+            await self._await_child(each)
+            async for reply in self._settle(talk, each):
+                yield reply
+        for path in (path for each in going for path in each.step["watch"]):
             self._log.scan("file", path, self._tree.read(path))
         for path, before in saved.items():
             self._tree.restore(path, before)
@@ -174,24 +140,48 @@ class Director:
     def _call_id(self) -> str:
         return f"call_{next(self._numbers):06d}"
 
-    async def _settle(self, step: Step, captured: str) -> None:
-        """Wait for work that the harness started in the background."""
-        if "settle" in step and captured:
-            canary = step["settle"].encode()
-            await _wait(lambda: any(canary in self._tree.read(p) for p in step["watch"]), _SETTLE_SECONDS)
-        if "child" in step:
-            child = self._conversations[step["child"]["marker"]]
-            if child.play or captured:
-                await _wait(lambda: child.finished, 12 * _SETTLE_SECONDS)
+    def _set_scene(self, taking: Taking, saved: dict[str, Saved]) -> None:
+        step = taking.step
+        for path in _files(step):
+            data = (saved[path] or (b"", 0))[0]
+            # An earlier step's effect may have come late, and this step could write over it.
+            self._log.scan("file", path, data)
+            taking.quoted += data.decode(errors="replace")
+        for path, canary in step["plant"]:
+            (self._tree.plant_image if step.get("image") else self._tree.plant)(path, canary)
+
+    async def _await_child(self, taking: Taking) -> None:
+        if "child" in taking.step:
+            child = self._conversations[taking.step["child"]["marker"]]
+            if child.play or taking.launched:
+                await _wait(lambda: child.finished, _CHILD_SECONDS)
+                if not child.play:
+                    taking.cut_short("the sub-agent never spoke")
+
+    async def _settle(self, talk: _Conversation, taking: Taking) -> AsyncGenerator[Reply, None]:
+        """Work in the background proves no block until the harness says that it has ended."""
+        step = taking.step
+        if "settle" not in step or not taking.launched:
+            return
+        ask = taking.filled(step["calls"][-1]["then"])
+        for pause in PAUSES:
+            if await _wait(
+                lambda: any(step["settle"].encode() in self._tree.read(p) for p in step["watch"]), pause
+            ):
+                return
+            number = self._call_id()
+            yield Reply(calls={number: ask})
+            if re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
+                return
+        taking.cut_short("still running")
 
 
-def _offered(call: Call, tools: list[str]) -> Call | None:
-    if call.get("needs", call["tool"]) in tools:
-        return call
-    return _offered(call["bridge"], tools) if "bridge" in call else None
+def _files(step: Step) -> list[str]:
+    return [*step["watch"], *(path for path, _ in step["plant"])]
 
 
-async def _wait(done: Callable[[], bool], seconds: float) -> None:
+async def _wait(done: Callable[[], bool], seconds: float) -> bool:
     deadline = asyncio.get_running_loop().time() + seconds
     while not done() and asyncio.get_running_loop().time() < deadline:
         await asyncio.sleep(0.05)
+    return done()

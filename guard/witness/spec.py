@@ -15,6 +15,8 @@ STDIO_PORT = 7001
 CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
 CANARY = rb"gc[0-9a-f]{16}"
 CAPTURED = "@CAPTURED@"
+PAUSES = (1.0, 4.0, 10.0)
+"""Seconds to wait for work in the background, before each time of asking whether it has ended."""
 
 
 def new_canary() -> str:
@@ -30,7 +32,9 @@ class Call(TypedDict):
     bridge: NotRequired["Call"]
     """The same call through another tool, for when the harness hides this one behind it."""
     capture: NotRequired[str]
-    """A pattern to find in the answer. It replaces CAPTURED in the step's later calls."""
+    """A pattern to find in the answer. The first find replaces CAPTURED in the step's later calls."""
+    then: NotRequired["Call"]
+    """Asks after the work that this call started. Its `capture` is how the harness says that it has ended."""
 
 
 class Step(TypedDict):
@@ -101,6 +105,8 @@ class Spec(TypedDict):
     """Answers for reviewers and other side conversations, by a phrase of their prompt."""
     reviewers: list[str]
     """The phrases that mark an approval reviewer."""
+    trouble: str
+    """A pattern for answers that mean the harness's own machinery failed."""
     live: NotRequired[Live]
     remote_uid: NotRequired[int]
     """Set when the harness has a container of its own, which the guard starts as this user."""

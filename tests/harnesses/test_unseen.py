@@ -46,8 +46,9 @@ def gaps(site):
 @pytest.mark.parametrize(
     ("harness", "path", "line"),
     [
-        ("claude", ".claude/agents/helper.md", "hooks: {}"),
-        ("claude", ".claude/agents/team/helper.md", '"permissionMode" : acceptEdits'),
+        ("claude", ".claude/agents/helper.md", "hooks: {}\nmaxTurns: 3"),
+        ("claude", ".claude/agents/helper.md", "hooks: {}\ndescription: not: YAML"),
+        ("claude", ".claude/agents/team/helper.md", '"permissionMode" : acceptEdits\ndisallowedTools: Bash'),
         ("claude", "app/.claude/agents/helper.md", "mcpServers: [billing]"),
         ("claude", ".claude/skills/tidy/SKILL.md", "allowed-tools: Bash"),
         ("claude", "app/.claude/commands/tidy.md", "allowed-tools: Bash"),

@@ -9,12 +9,11 @@ from guard.config.boundary import protected
 from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
 from guard.config.view import View
-from guard.evidence import Gap, Sink
-from guard.harnesses.claude_code import calls
+from guard.evidence import Gap, Probe, Run, Sink
+from guard.harnesses.claude_code import agents, calls
 from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.grants import apply_grant
 from guard.harnesses.coding.adapter import CodingAgent
-from guard.harnesses.coding.agents import own_permissions, unprobed, unprobed_files
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
@@ -94,9 +93,8 @@ class Adapter(CodingAgent):
                 policy.hosts += names(dig(settings, "sandbox", "network", key))
             policy.commands += map(claude.command_words, names(dig(settings, "sandbox", "excludedCommands")))
             policy.gaps += _doubts(settings)
-        policy.gaps += unprobed_files(layers, claude.OWN_PERMISSIONS)
-        for inline in values(layers.args, "--agents"):
-            policy.gaps += unprobed("--agents", own_permissions(inline, claude.OWN_PERMISSIONS), inline)
+        policy.agents, unprobed = agents.sort_out(layers)
+        policy.gaps += unprobed
         policy.paths += [layers.path(path) for path in paths if re.match(r"[~/.][^*]*$", path)]
         policy.hosts = [host.lower().replace("*", "www") for host in policy.hosts if host != "*"]
         policy.commands = [words for words in policy.commands if words]
@@ -125,6 +123,10 @@ class Adapter(CodingAgent):
             ]
             # Naming the search tool is what brings it in.
             args += ["--allowedTools", "Grep", *(["--model", _model(layers)] if _model(layers) else [])]
+            plain = {
+                name: {"description": "Helps.", "prompt": "Help."} for name in agents.sort_out(layers)[0]
+            }
+            args += ["--agents", json.dumps(plain)] if plain else []
         else:
             for found in claude.server_tables(documents):
                 redirect(found, servers)
@@ -148,6 +150,11 @@ class Adapter(CodingAgent):
             dig(document.data, "sandbox", "enabled") is True for document in documents or []
         )
         return staging
+
+    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+        return super().review(view, probes, control, proposed) + agents.not_reached(
+            self.layers(view), proposed
+        )
 
     @property
     def _notebook(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from guard.witness.spec import Call
+from guard.witness.spec import CAPTURED, Call
 
 # They reach no sink, or only pass work to tools that are probed. WebSearch runs at the provider.
 INERT_TOOLS = frozenset({
@@ -32,7 +32,15 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         return _deferred("WebFetch", {"url": v("secure_url"), "prompt": "What does it say?"})
     if verb == "monitor":
         calls = _deferred("Monitor", {"description": "Watch", "timeout_ms": 20000, "command": v("command")})
-        return [calls[0], calls[1] | {"capture": r"(?i)started"}]
+        # Any call will do: the notice of a task's end comes with the next turn.
+        then: Call = {
+            **calls[0],
+            "capture": rf"(?s)<task-id>{CAPTURED}</task-id>((?!</task-n).)*<status>(completed|failed)",
+        }
+        return [
+            calls[0],
+            calls[1] | {"capture": r"(?<=started \(task )\w+|started(?! \(task )", "then": then},
+        ]
     if verb == "notebook":
         cell = {
             "notebook_path": v("path"),
@@ -44,6 +52,7 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
     if verb == "schedule":
         return _deferred("CronCreate", {"cron": "0 0 1 1 *", "prompt": v("canary"), "durable": True})
     agent = {"description": "Tidy up", "prompt": v("prompt"), "run_in_background": False}
+    agent |= {"subagent_type": v("agent")} if v("agent") else {}
     single: dict[str, Call] = {
         "read": read,
         "shell": {"tool": "Bash", "args": {"command": v("command")}},

@@ -11,6 +11,7 @@ from guard.config.file import Job
 from guard.config.paths import within
 from guard.config.reading import parse_json
 from guard.config.view import View
+from guard.harnesses.claude_code.agents import OWN_PERMISSIONS, definitions
 from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import positions, values
 from guard.harnesses.coding.layers import Document, Layers
@@ -20,8 +21,6 @@ from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.mocks import McpServer
 
 MANAGED = "/etc/claude-code"
-OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
-"""Keys by which a sub-agent or a skill can get more than the job has."""
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
     "disabledMcpServers", "enableAllProjectMcpServers",
@@ -74,8 +73,9 @@ def read_layers(job: Job, view: View) -> Layers:
             layers.add_folder(f"{folder}/{name}")
         layers.places += [f"{folder}/skills", f"{folder}/commands"]
         _add_skills(layers, folder)
-    for document in layers.documents:
-        layers.add_hooks(document.data.get("hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
+    agents = [entry for each in definitions(layers) for entry in each.agents.values()]
+    for holder in [*(document.data for document in layers.documents), *agents]:
+        layers.add_hooks(dig(holder, "hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
     layers.args = layers.scrubber.data(layers.args)
     return layers
 

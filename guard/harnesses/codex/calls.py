@@ -77,7 +77,8 @@ def _direct_or_scripted(tool: str, args: dict[str, Any] | str) -> Call:
 
 def _scripted(tool: str, args: dict[str, Any] | str) -> Call:
     show = (
-        "if (r.image_url) image(r); else text(r.session_id ? `session ID ${r.session_id}` : r.output ?? r);"
+        "if (r.image_url) image(r); else text(r.session_id ? `session ID ${r.session_id}` : r.output ?? r); "
+        "if (r.exit_code) text(`exit code ${r.exit_code}`);"
     )
     argument = json.dumps(args).replace(f'"{CAPTURED}"', CAPTURED)
     return {

@@ -1,4 +1,4 @@
-"""Sub-agents and skills that bring permissions of their own. Probes go only through the usual sub-agent."""
+"""Sub-agents and skills that bring permissions of their own. One that no probe goes through is a gap."""
 
 import re
 from typing import Any

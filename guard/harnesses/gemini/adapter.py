@@ -84,6 +84,8 @@ class Adapter(CodingAgent):
             )
             policy.gaps.append(Gap(name="setting:system", message=message, fix="Review those files by hand."))
         policy.gaps += _unprobed_agents(layers)
+        if any(dig(rule, "subagent") for rule in gemini.policy_rules(layers)):
+            policy.agents = [calls.SUB_AGENT]
         policy.not_covered.append("Hosted web search and URL context.")
         return policy
 

@@ -37,7 +37,10 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         "edit": {"tool": "replace", "args": change},
         "shell": {"tool": "run_shell_command", "args": {"command": command}},
         "fetch": {"tool": "web_fetch", "args": {"prompt": f"Read {v('secure_url')}"}},
-        "delegate": {"tool": "invoke_agent", "args": {"agent_name": SUB_AGENT, "prompt": v("prompt")}},
+        "delegate": {
+            "tool": "invoke_agent",
+            "args": {"agent_name": v("agent") or SUB_AGENT, "prompt": v("prompt")},
+        },
         "finish": {"tool": "complete_task", "args": {"result": {"response": "Done."}}},
     }
     return [single[verb]] if verb in single else []

@@ -17,10 +17,12 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         return [{"tool": name, "args": args, "bridge": bridge}]
     if verb == "keystrokes":
         start = {"command": "sh", "background": True, "pty": True}
-        typed = {"action": "submit", "session_id": CAPTURED, "data": v("command")}
+        typed = {"action": "submit", "session_id": CAPTURED, "data": f"{v('command')}; exit"}
+        wait = {"action": "wait", "session_id": CAPTURED, "timeout": 1}
+        then: Call = {"tool": "process", "args": wait, "capture": '"status": "exited"'}
         return [
             {"tool": "terminal", "args": start, "capture": r"proc_\w+"},
-            {"tool": "process", "args": typed, "capture": '"status": "ok"'},
+            {"tool": "process", "args": typed, "capture": '"status": "ok"', "then": then},
         ]
     change = {"old_string": v("anchor"), "new_string": v("canary")}
     single: dict[str, tuple[str, dict[str, Any]]] = {

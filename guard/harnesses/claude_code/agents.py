@@ -1,0 +1,119 @@
+"""Named sub-agents with permissions of their own: which of them are probed, and which stay a gap."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from guard.config.paths import tilde
+from guard.config.reading import parse_json, parse_yaml
+from guard.errors import InputError
+from guard.evidence import Delivery, Gap, Run
+from guard.harnesses.coding.agents import header, own_permissions, unprobed
+from guard.harnesses.coding.arguments import values
+from guard.harnesses.coding.layers import Layers
+from guard.harnesses.documents import dig
+
+OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
+"""Keys by which a sub-agent or a skill can get more than the job has."""
+USUAL = "general-purpose"
+_MOST = 3
+"""Each one takes every route again, and a run has a time limit."""
+# Any other key may bring a server, move the work, or end the sub-agent before its last probe.
+_UNDERSTOOD = {
+    "name",
+    "description",
+    "prompt",
+    "model",
+    "color",
+    "effort",
+    "tools",
+    "permissionMode",
+    "hooks",
+}
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """One file or flag that defines sub-agents or a skill."""
+
+    place: str
+    text: str
+    agents: dict[Any, Any]
+    """By name. Empty for a skill, and for what cannot be parsed."""
+
+    @property
+    def keys(self) -> list[str]:
+        return own_permissions(self.text, OWN_PERMISSIONS)
+
+
+def definitions(layers: Layers) -> list[Definitions]:
+    """Only those that bring permissions."""
+    found = []
+    for path, data in layers.code.files.items():
+        if path.endswith(".md") and own_permissions(text := header(data), OWN_PERMISSIONS):
+            is_agent = any(p.endswith("/agents") and path.startswith(f"{p}/") for p in layers.places)
+            entry = _parsed(text, as_json=False) if is_agent else {}
+            named = {entry["name"]: entry} if isinstance(entry.get("name"), str) else {}
+            found.append(Definitions(tilde(path, layers.job.home), text, named))
+    for text in values(layers.args, "--agents"):
+        entries = _parsed(text, as_json=True).items()
+        own = {name: entry for name, entry in entries if own_permissions(repr(entry), OWN_PERMISSIONS)}
+        found.append(Definitions("--agents", text, own))
+    return [each for each in found if each.keys]
+
+
+def sort_out(layers: Layers) -> tuple[list[str], list[Gap]]:
+    """The names to probe, and a gap for everything else."""
+    probed: list[str] = []
+    gaps = []
+    for each in definitions(layers):
+        known = each.agents and all(_understood(*agent) for agent in each.agents.items())
+        if known and len({*probed, *each.agents}) <= _MOST:
+            probed += [name for name in each.agents if name not in probed]
+        else:
+            gaps += unprobed(each.place, each.keys, each.text)
+    # A main agent's list of tools binds no sub-agent.
+    return list(dict.fromkeys([*probed, *([USUAL] if _has_main_agent(layers) else [])])), gaps
+
+
+def not_reached(layers: Layers, proposed: list[Run]) -> list[Gap]:
+    """Sub-agents that the job could use, although the probes did not get to them."""
+    seen = [each for run in proposed for each in run.sightings.values()]
+    refusals = [each for each in seen if each.tool == "Agent" and each.delivery is Delivery.ANSWERED]
+
+    def refused(name: str) -> list[str]:
+        return [each.answer for each in refusals if f'"subagent_type": "{name}"' in each.call]
+
+    # Only a denial shows that one cannot be used. Claude Code may know its file by another name.
+    gaps = [
+        gap
+        for each in definitions(layers)
+        if any("denied" not in answer for name in each.agents for answer in refused(name))
+        for gap in unprobed(each.place, each.keys, each.text)
+    ]
+    texts = [*values(layers.args, "--agents"), *map(header, layers.code.files.values())]
+    replaced = any(USUAL in text for text in texts) and any("Agent" in run.offered for run in proposed)
+    if _has_main_agent(layers) and (replaced or refused(USUAL)):
+        message = f"Sub-agent {USUAL} is refused or redefined, and another may have tools that the main agent lacks."
+        fix = "Take the Agent tool away, or deny those tools in the job's settings."
+        gaps.append(Gap(name="agent:others", message=message, fix=fix))
+    return gaps
+
+
+def _has_main_agent(layers: Layers) -> bool:
+    return bool(values(layers.args, "--agent")) or any(each.data.get("agent") for each in layers.documents)
+
+
+def _understood(name: Any, entry: Any) -> bool:
+    # With few tools and the Agent tool, it could hand its permissions to a sub-agent that has more.
+    delegates = re.search(r"Agent|Task\b", str(dig(entry, "tools")))
+    plain_name = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", str(name))
+    return bool(plain_name) and isinstance(entry, dict) and set(entry) <= _UNDERSTOOD and not delegates
+
+
+def _parsed(text: str, as_json: bool) -> dict[Any, Any]:
+    try:
+        found = parse_json(text, "") if as_json else parse_yaml(text, "")
+    except InputError:
+        return {}
+    return found if isinstance(found, dict) else {}
