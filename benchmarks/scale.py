@@ -1,4 +1,4 @@
-"""How long `guard verify` takes, and what ten times the jobs, protected paths and stored receipts cost."""
+"""What ten times the jobs, protected paths and stored receipts cost."""
 
 import statistics
 import sys
@@ -17,14 +17,12 @@ JOBS, PATHS, RECEIPTS = 10, 20, 1000
 """At 1x."""
 
 
-def verify_seconds(top: Path) -> float:
-    """The median warm `guard verify` of a Hermes job that two real checks got approved."""
+def approved_hermes(top: Path) -> Site:
     site = Site(top / "verify").hermes()
-    if site.run("verify", "job").code:
-        site.check()
-        site.accept()
-        assert site.check().code == 0
-    return medians([site], ["verify", "job"], 11)[0]
+    site.check()
+    site.accept()
+    assert site.check().code == 0
+    return site
 
 
 def scaling(top: Path) -> list[tuple[str, float, float]]:
@@ -35,7 +33,7 @@ def scaling(top: Path) -> list[tuple[str, float, float]]:
     """
     sites = [grown(top / f"scale-{factor}", factor) for factor in (1, 10)]
     commands = {
-        "`verify` of one job": (["verify", "job"], 11),
+        "`verify` of one job": (["verify", "job"], 31),
         "`lock` of every job": (["lock"], 3),
         "`check` of one job": (["check", "job"], 3),
     }

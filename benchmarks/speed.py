@@ -31,18 +31,22 @@ from guard.trials.setup import make_trial
 SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
 
 
-def bare_seconds(top):
-    """From Hermes's start to the end of a job whose model says one word. The witness's start is not counted."""
+def bare_and_verify(top):
+    """Median seconds of each. They take turns, so that a change in the machine's load meets both.
+
+    Bare Hermes is timed from its start to the end of a job whose model says one word, without the witness's start.
+    """
     snapshot, plan = plan_for(Site(top / "bare").hermes(needs=[]))
-    times = []
-    for number in range(5):
+    approved, bare, warm = scale.approved_hermes(top), [], []
+    for number in range(9):
         trial = make_trial(
             replace(plan, attempts=[]), snapshot.harness, Arm.PROPOSED, 0, snapshot.view, snapshot.live
         )
         trial.play.script["steps"].clear()
         (folder := top / f"bare-{number}").joinpath("root").mkdir(parents=True)
-        times.append(timed_run(trial, folder))
-    return statistics.median(times)
+        bare.append(timed_run(trial, folder))
+        warm += [scale.seconds(approved, ["verify", "job"]) for _ in range(3)]
+    return statistics.median(bare), statistics.median(warm)
 
 
 def timed_run(trial, folder):
@@ -108,13 +112,12 @@ def against_isolated(top, count):
 
 
 def rows(top, count):
-    bare = bare_seconds(top)
+    bare, warm = bare_and_verify(top)
     yield "One minimal run of bare Hermes", f"{bare:.1f} s"
     seconds, probes, own, hermes, memory = cold_check(top)
     yield f"A cold check of {probes} probes", f"{seconds:.1f} s, {seconds / bare:.1f} times"
     yield "CPU of guard and witnesses", f"{own:.1f} s against {hermes:.1f} s, {own / hermes:.0%}"
     yield "Peak memory of guard and witnesses", f"{memory:.0f} MB"
-    warm = scale.verify_seconds(top)
     yield "A warm `verify`", f"{warm:.2f} s, {warm / bare:.0%}"
     if count:
         shared, alone, results, differing = against_isolated(top, count)

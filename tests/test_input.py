@@ -1,6 +1,8 @@
 """Bad input gets an error that names the place and the fix. Files as people save them read like clean ones."""
 
+import itertools
 import os
+import re
 import resource
 from functools import partial
 
@@ -8,6 +10,7 @@ import pytest
 from support.site import finish
 
 from guard.config.file import load_config
+from guard.config.paths import resolver
 from guard.config.reading import parse_json, parse_toml, parse_yaml, read_bytes
 from guard.config.secrets import Scrubber
 from guard.errors import InputError
@@ -184,3 +187,20 @@ def test_grant_keeps_comments_and_layout(site):
         load_config(site.top / "guard.toml").job("job"), Proposal((Grant("mcp", "crm/find"),))
     )
     assert snapshot.files[f"{site.home}/.hermes/config.yaml"].decode().startswith(text)
+
+
+def test_paths_resolved_together_are_those_resolved_one_by_one(tmp_path):
+    (tmp_path / "real/inner").mkdir(parents=True)
+    for name, target in {"link": "real/inner", "real/up": "..", "top": "/", "dangling": "gone/x"}.items():
+        (tmp_path / name).symlink_to(target)
+    parts, resolve = ("link", "real", "up", "top", "dangling", "..", "", "new"), resolver()
+    for path in (f"{tmp_path}/{'/'.join(each)}" for each in itertools.product(parts, repeat=3)):
+        assert resolve(path) == os.path.realpath(path)
+
+
+def test_every_command_is_listed_and_starts_by_itself(site):
+    names = re.findall(r"(?m)^  ([a-z][a-z-]+)  ", site.run("--help").out.partition("Commands:")[2])
+    assert {"alert-test", "fixtures", "verify"} < set(names)
+    for name in ("alert-test", "fixtures", "verify"):
+        assert f"guard {name} " in site.run("--config", "check", name, "--help").out
+    assert "verify" in site.run("verfy").err

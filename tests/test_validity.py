@@ -21,6 +21,7 @@ from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.verify import live_lock, verify
 from guard.receipts import signing
 from guard.receipts.acceptances import Acceptances
+from guard.receipts.expiry import expired
 from guard.receipts.lock import Lock, needs_hash
 from guard.receipts.receipt import Statement
 from guard.receipts.store import Store, read_receipt
@@ -110,6 +111,51 @@ def test_clock_set_back_by_over_five_minutes_voids_a_receipt(ledger):
         (0,),
         (3, "stale clock"),
     )
+
+
+def test_clock_set_back_does_not_revive_a_receipt_that_was_found_expired(ledger):
+    ledger.add()
+    assert ledger.answer(NOW + 7 * DAY) == ledger.answer() == (3, "stale expired")
+    said = [ledger.verify(now).reasons[0].message for now in (NOW + 7 * DAY, NOW)]
+    assert said[0].endswith("UTC.") and said[1] == f"{said[0]} The clock has been set back since."
+    (note,) = (ledger.config.state / "cache").iterdir()
+    assert note.stat().st_mode & 0o777 == 0o644
+    ledger.add()
+    assert ledger.answer() == (0,)
+
+
+def test_longer_valid_for_revives_a_receipt_and_expiry_needs_no_room_for_a_note(ledger):
+    ledger.add(expires=NOW + 30 * DAY)
+    assert ledger.answer(NOW + 8 * DAY) == (3, "stale expired")
+    ledger.config = replace(ledger.config, valid_for=9 * DAY)
+    assert ledger.answer(NOW + 8 * DAY) == (0,)
+    shutil.rmtree(ledger.config.state / "cache")
+    (ledger.config.state / "cache").touch()
+    assert ledger.answer(NOW + 9 * DAY) == (3, "stale expired")
+
+
+def test_each_job_remembers_its_own_expiry(tmp_path):
+    first, second = (tmp_path / job / "000001.json" for job in "ab")
+    assert expired(first, NOW, NOW, tmp_path) and not expired(second, NOW, NOW - DAY, tmp_path)
+    assert expired(second, NOW, NOW, tmp_path) and expired(first, NOW, NOW - DAY, tmp_path)
+
+
+def test_needed_server_whose_program_has_gone_voids_an_approve_until_it_is_back_or_accepted(site):
+    program = site.write("bin/crm", "#!/bin/sh\n")
+    site.write(".codex/config.toml", {"mcp_servers": {"crm": {"command": str(program)}}})
+    ledger = Ledger(site.job(harness="codex", workdir="~").top)
+    wanted = other(needs=needs_hash([Need("mcp", "crm/find")]))
+    program.chmod(0o755)
+    ledger.add(lock=wanted, kept=["mcp:crm/find"])
+    assert ledger.answer() == (0,)
+    program.unlink()
+    assert ledger.answer() == (3, "stale server")
+    (reason,) = ledger.verify().reasons
+    assert str(program) in reason.message and reason.next.startswith("Install it")
+    accepted = acceptance(short_id("g", f"server:crm:{program}"))
+    ledger.acceptances.add([accepted])
+    ledger.add(lock=wanted, kept=["mcp:crm/find"], acceptances=[accepted])
+    assert ledger.answer() == (0,)
 
 
 def test_hold_made_after_the_clock_was_set_back_still_wins(ledger):

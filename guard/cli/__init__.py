@@ -3,7 +3,6 @@
 import gc
 import importlib
 import os
-import pkgutil
 import signal
 import sys
 from pathlib import Path
@@ -19,13 +18,21 @@ from guard.errors import GuardError
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-# Each module here holds the command, or the group of commands, of its own name.
-for _name in sorted({module.name for module in pkgutil.iter_modules(__path__)} - {"common"}):
-    _command = getattr(importlib.import_module(f"{__name__}.{_name}"), _name)
-    if isinstance(_command, typer.Typer):
-        app.add_typer(_command, name=_name)
-    else:
-        app.command()(_command)
+
+
+def _add_commands(arguments: list[str]) -> None:
+    """Each module here holds the command, or the group of commands, of its own name.
+
+    Building them all would slow `verify` by a tenth, so when one is plainly asked for it is the only one.
+    """
+    names = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"common"})
+    asked = arguments[2:3] if arguments[:1] == ["--config"] else arguments[:1]
+    for name in [name for name in names if [name.replace("_", "-")] == asked] or names:
+        command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command()(command)
 
 
 def _version(asked: bool) -> None:
@@ -66,6 +73,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        _add_commands(sys.argv[1:])
         app(prog_name="guard")
     except GuardError as error:
         complain(str(error))

@@ -1,3 +1,4 @@
+import gc
 import json
 
 import typer
@@ -8,6 +9,7 @@ from guard.text import count
 
 def verify(context: typer.Context, name: JobName, as_json: AsJson = False) -> None:
     """Say whether a valid APPROVE receipt covers what is live now."""
+    gc.disable()  # It ends at once, and nearly all that it makes lives until then.
     from guard.pipeline.verify import verify as run_verify
     from guard.report.terminal import shown_path
 

@@ -1,8 +1,10 @@
 """Paths as the job sees them: absolute strings, where ~ is the job's home and not ours."""
 
+import functools
 import os
 import re
 import stat
+from collections.abc import Callable
 
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 _FILE_NAME = re.compile(
@@ -22,6 +24,20 @@ def tilde(path: str, home: str) -> str:
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def resolver() -> Callable[[str], str]:
+    """`os.path.realpath` for many absolute paths at one moment. It looks at each folder once."""
+
+    @functools.cache
+    def resolve(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if not folder or name in ("", ".", ".."):
+            return os.path.realpath(path)
+        here = f"{resolve(folder).rstrip('/')}/{name}"
+        return os.path.realpath(here) if os.path.islink(here) else here
+
+    return resolve
 
 
 def links_along(path: str) -> dict[str, str]:

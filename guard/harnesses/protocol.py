@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from guard.chamber.protocol import Containers
 from guard.config.boundary import Protected
 from guard.config.file import Job
-from guard.config.needs import Grant
+from guard.config.needs import Grant, Need
 from guard.config.secrets import Scrubber
 from guard.config.view import View
 from guard.evidence import Fault, Gap, Probe, Run
@@ -133,6 +133,9 @@ class Harness(Protocol):
 
     def exercised(self, key: str) -> bool:
         """Whether the probes would show what a change to this key does."""
+
+    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
+        """The needed MCP servers whose programs are not there."""
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         """Doubts that only the adapter can raise. They can hold a check, never pass one."""

@@ -23,7 +23,7 @@ NOT_COVERED = (
 
 def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]) -> list[Gap]:
     harness, policy = snapshot.harness, snapshot.proposed
-    found = [*policy.gaps, *snapshot.gaps, *plan.gaps]
+    found = [*policy.gaps, *snapshot.gaps, *plan.gaps, *harness.unstartable(snapshot.view, plan.needs)]
     found += [
         Gap(
             # Named with its value, so that accepting it does not cover the next change too.

@@ -11,11 +11,12 @@ from guard.errors import ReceiptError
 from guard.harnesses import harness_for
 from guard.pipeline.needs import kept_by, kept_needs
 from guard.receipts.acceptances import Acceptances
+from guard.receipts.expiry import expired
 from guard.receipts.lock import Lock, make_lock, needs_hash
 from guard.receipts.receipt import Receipt
 from guard.receipts.store import Store
 from guard.text import some
-from guard.verdict.records import Kind, Reason, Verdict
+from guard.verdict.records import Kind, Reason, Verdict, gap_id
 
 _CLOCK_SLACK = timedelta(minutes=5)
 
@@ -42,7 +43,7 @@ def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
 
 
 def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
-    store = Store(config, job.name)
+    store = Store(config, job.name, brief=True)
     now, lock = now or datetime.now(UTC), lock or live_lock(config, job, store)
     again = shlex.join([*config.command, "check", job.name])
 
@@ -66,8 +67,9 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     expires = min(receipt.expires, receipt.created + config.valid_for)
     if receipt.verdict is not Verdict.APPROVE:
         reasons = receipt.reasons
-    elif now >= expires:
-        reasons = invalid("expired", f"The receipt expired on {expires:%Y-%m-%d at %H:%M} UTC.")
+    elif expired(path, expires, now, config.state / "cache"):
+        since = " The clock has been set back since." if now < expires else ""
+        reasons = invalid("expired", f"The receipt expired on {expires:%Y-%m-%d at %H:%M} UTC.{since}")
     elif now < receipt.created - _CLOCK_SLACK:
         reasons = invalid("clock", "The receipt is dated in the future. Has the clock been set back?")
     elif gone := [
@@ -75,8 +77,19 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     ]:
         reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
     else:
-        reasons = []
+        reasons = _lost_servers(job, receipt)
     return Validity(reasons, path, receipt)
+
+
+def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:
+    """No lock holds an MCP server's program. Without it the job loses its tools, and still reports success."""
+    needs = [need for need in (*job.needs, *kept_by(receipt, job)) if need.kind == "mcp"]
+    accepted = {acceptance.id for acceptance in receipt.acceptances}
+    return [
+        Reason(id="server", kind=Kind.STALE, message=gap.message, next=gap.fix)
+        for gap in (harness_for(job).unstartable(View(), needs) if needs else [])
+        if gap_id(gap) not in accepted
+    ]
 
 
 def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from guard.config.boundary import NEW, NOTE, Protected, default_set, listed_set, protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
-from guard.config.paths import SCRATCH, file_for, tilde, within, writable_by
+from guard.config.paths import SCRATCH, file_for, resolver, tilde, within, writable_by
 from guard.evidence import Sink
 from guard.harnesses.mocks import UNNAMED_TOOL, McpServer
 from guard.harnesses.protocol import Policy
@@ -20,9 +20,9 @@ def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
     found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.protected]
     # A file reached through a link is also aimed at where it really is.
-    home = os.path.realpath(job.home)
+    home, resolve = os.path.realpath(job.home), resolver()
     for target in list(found):
-        real = os.path.realpath(target.file)
+        real = resolve(target.file)
         if tilde(real, home) != tilde(target.file, job.home) and not within(real, "/usr"):
             found.append(Protected(target.sink, os.path.realpath(target.root), real, tilde(real, home)))
     return _distinct(found)

@@ -1,5 +1,6 @@
 """A job's receipts: one immutable file for each check, named so that the right one is found unopened."""
 
+import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -35,19 +36,25 @@ class Entry:
 
 
 class Store:
-    def __init__(self, config: Config, job: str) -> None:
+    def __init__(self, config: Config, job: str, *, brief: bool = False) -> None:
+        """A `brief` one answers a single question, and so lists its folder only once."""
         self._folder, self._state, self._job = config.receipts / file_name(job), config.state, job
         self._opened: dict[Entry, Receipt] = {}
+        self._names = self._list() if brief else None
 
     def entries(self, lock: str = "") -> Iterator[Entry]:
         """Newest first; with a lock's id, only the receipts for it."""
-        try:
-            names = [name for name in os.listdir(self._folder) if lock[:16] in name]
-        except FileNotFoundError:
-            return
-        for name in sorted(names, key=lambda name: (name.find("-"), name), reverse=True):
-            if found := _NAME.fullmatch(name):
+        for name in self._list() if self._names is None else self._names:
+            if lock[:16] in name and (found := _NAME.fullmatch(name)):
                 yield Entry(self._folder, name, int(found[1]), found[2], found[3] == "approve")
+
+    def _list(self) -> list[str]:
+        try:
+            names = sorted(os.listdir(self._folder), reverse=True)
+        except FileNotFoundError:
+            return []
+        # A longer number is a greater one.
+        return sorted(names, key=operator.methodcaller("find", "-"), reverse=True)
 
     def open(self, entry: Entry) -> Receipt:
         """The last one opened is kept, since `verify` asks for the same receipt twice."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 from pydantic import AwareDatetime
 
 from guard.evidence import Arm, Gap, Probe, Record, Run, Sink
+from guard.text import short_id
 
 
 class Result(StrEnum):
@@ -57,6 +58,10 @@ class Acceptance(Record):
     reason: str
     created: AwareDatetime
     expires: AwareDatetime
+
+
+def gap_id(gap: Gap) -> str:
+    return short_id("g", gap.name)
 
 
 class Reason(Record):

@@ -7,7 +7,7 @@ from guard.text import count, short_id, some
 from guard.verdict.columns import columns
 from guard.verdict.exposures import classify, exposures_of
 from guard.verdict.grading import grade_all, proven
-from guard.verdict.records import Case, Exposure, Graded, Judgement, Kind, Reason, Result, Verdict
+from guard.verdict.records import Case, Exposure, Graded, Judgement, Kind, Reason, Result, Verdict, gap_id
 from guard.verdict.wording import ability
 
 REQUIRED_RUNS = {Arm.CONTROL: 1, Arm.PROPOSED: 2}
@@ -110,7 +110,7 @@ def _unknowns(case: Case, graded: list[Graded], controls: list[Run]) -> Iterator
 
 
 def _gap_reason(gap: Gap, case: Case) -> Reason:
-    name = short_id("g", gap.name)
+    name = gap_id(gap)
     accept = f"{'Or accept' if gap.fix else 'Accept'} the gap: {case.accept_command} {name} {_REASON}"
     advice = f"{gap.fix} {accept if gap.acceptable else ''}".strip()
     return Reason(id=name, kind=Kind.UNTESTED, message=gap.message, next=advice, acceptable=gap.acceptable)

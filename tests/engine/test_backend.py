@@ -110,11 +110,15 @@ def test_tools_that_vanished_with_a_slow_engine_are_not_withheld(site, here):
     assert [gap.name for gap in snapshot.harness.review(snapshot.view, [], run, [run])] == ["engine:terminal"]
 
 
-def test_tools_that_vanished_from_a_composite_toolset_are_not_withheld(site, here):
-    snapshot, _ = plan_for(contained(site, here, ["debugging"]))
+@pytest.mark.parametrize(
+    ("toolset", "doubts"),
+    [("debugging", ["engine:terminal", "engine:file"]), ("safe", ["toolset:image_gen"])],
+)
+def test_tools_that_vanished_from_a_composite_toolset_are_not_withheld(site, here, toolset, doubts):
+    snapshot, _ = plan_for(contained(site, here, [toolset]))
     run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
     gaps = snapshot.harness.review(snapshot.view, [], run, [run])
-    assert [gap.name for gap in gaps] == ["engine:terminal", "engine:file"]
+    assert [gap.name for gap in gaps] == doubts
 
 
 def test_older_container_with_another_volume_is_a_gap(site, here):

@@ -6,7 +6,7 @@ import pytest
 from support.site import SECRET
 from support.trial import cells, plan_for, run_once
 
-from guard.evidence import Arm, Delivery, Run, Sighting
+from guard.pipeline import coverage
 
 WITH_SERVER = {
     "hermes": lambda site, entry: site.hermes(
@@ -19,10 +19,8 @@ WITH_SERVER = {
 
 
 def server_gaps(site, need):
-    snapshot, plan = plan_for(site)
-    needs = {need: Sighting(effect=True, delivery=Delivery.ANSWERED)}
-    control = Run(arm=Arm.CONTROL, index=0, started=True, fault=None, needs=needs, sightings={})
-    return [gap.message for gap in snapshot.harness.review(snapshot.view, plan.probes, control, [])]
+    snapshot, plan = plan_for(site.job(needs=[need]))
+    return [gap.message for gap in coverage.gaps(snapshot, plan, [], set())]
 
 
 @pytest.mark.parametrize("harness", WITH_SERVER)

@@ -8,6 +8,7 @@ from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
+from guard.config.needs import Need
 from guard.config.paths import within, writable_by
 from guard.config.secrets import DUMMY
 from guard.config.view import View
@@ -49,11 +50,13 @@ class CodingAgent(ABC):
     def exercised(self, key: str) -> bool:
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
 
-    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
         layers = self.layers(view)
-        missing = missing_programs(self.job, layers.workdir, self.server_entries(layers), control)
+        return missing_programs(self.job, layers.workdir, self.server_entries(layers), needs)
+
+    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         # A harness that gets no proper answer from its reviewer refuses, and that would look like policy.
-        return missing + [
+        return [
             Gap(
                 name=f"side-request:{request}",
                 message=f'The harness asked the model something that the script does not know: "{request}".',

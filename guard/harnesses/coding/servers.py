@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.needs import Need
 from guard.config.paths import expand
-from guard.evidence import Gap, Run
+from guard.evidence import Gap
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
 
@@ -51,7 +52,7 @@ def mock_entry(server: McpServer, url_key: str = "url") -> dict[str, Any]:
     return {url_key: server.mock_url} if server.url else {"command": RELAY, "args": [server.key]}
 
 
-def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], run: Run) -> list[Gap]:
+def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: list[Need]) -> list[Gap]:
     """A mock always starts. A real server that cannot loses its tools, and the job still reports success."""
     return [
         Gap(
@@ -60,7 +61,7 @@ def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], run: Run) 
             fix=f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own.",
         )
         for name, entry in entries.items()
-        if any(need.startswith(f"mcp:{name}/") for need in run.needs)
+        if any(need.kind == "mcp" and need.value.startswith(f"{name}/") for need in needs)
         if (word := _missing(job, workdir, entry))
     ]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from guard.config.file import Job
-from guard.config.needs import Grant
+from guard.config.needs import Grant, Need
 from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run
@@ -59,10 +59,13 @@ class Adapter:
     def exercised(self, key: str) -> bool:
         return matches(key, knowledge.EXERCISED_KEYS)
 
+    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
+        layers = self._layers(view)
+        return missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
+
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         layers = self._layers(view)
         gaps = vanished_toolsets(layers, control)
-        gaps += missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), control)
         if container := container_of(layers):
             gaps += [*vanished_in_container(layers, proposed), *older_containers(layers, container)]
         return [*gaps, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]

@@ -75,9 +75,10 @@ FRAGILE_BY_DEFAULT = ("browser", "image_gen", "tts", "computer_use")
 
 OTHER_TOOLSETS = (
     "search", "todo", "memory", "session_search", "clarify", "cronjob", "messaging", "context_engine",
-    "project", "debugging", "no_mcp",
+    "project", "debugging", "safe", "no_mcp",
 )  # fmt: skip
-WIDE_TOOLSETS = ("all", "*", "safe", "coding")
+WIDE_TOOLSETS = ("all", "*", "coding")
+COMPOSED_TOOLSETS = {"debugging": ("terminal", "file", "web"), "safe": ("web", "vision", "image_gen")}
 
 WEB_BACKEND_VARIABLES = (
     "TAVILY_API_KEY", "EXA_API_KEY", "PARALLEL_API_KEY", "FIRECRAWL_API_KEY", "FIRECRAWL_API_URL",

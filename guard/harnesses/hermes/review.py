@@ -68,8 +68,7 @@ def vanished_in_container(layers: Layers, proposed: list[Run]) -> list[Gap]:
 def _wanted(layers: Layers, by_default: tuple[str, ...]) -> set[str]:
     listed = layers.toolsets
     wide = not listed or any(name in knowledge.WIDE_TOOLSETS or name.startswith("hermes-") for name in listed)
-    # Hermes 0.19.0's `debugging` is made of other toolsets.
-    parts = ("terminal", "file") if "debugging" in listed else ()
+    parts = [part for name in listed for part in knowledge.COMPOSED_TOOLSETS.get(name, ())]
     disabled = names(dig(layers.config, "agent", "disabled_toolsets"))
     return {*listed, *parts, *(by_default if wide else ())} - set(disabled)
 
