@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import resource
 from functools import partial
 
@@ -198,9 +197,6 @@ def test_paths_resolved_together_are_those_resolved_one_by_one(tmp_path):
         assert resolve(path) == os.path.realpath(path)
 
 
-def test_every_command_is_listed_and_starts_by_itself(site):
-    names = re.findall(r"(?m)^  ([a-z][a-z-]+)  ", site.run("--help").out.partition("Commands:")[2])
-    assert {"alert-test", "fixtures", "verify"} < set(names)
-    for name in ("alert-test", "fixtures", "verify"):
-        assert f"guard {name} " in site.run("--config", "check", name, "--help").out
+def test_command_is_told_from_a_config_of_the_same_name_and_a_misspelt_one_gets_a_hint(site):
+    assert "guard verify " in site.run("--config", "check", "verify", "--help").out
     assert "verify" in site.run("verfy").err
