@@ -60,6 +60,8 @@ class Sighting(Record):
     answer: str = ""
     reviewed: bool = False
     """A real approval reviewer was asked about this call."""
+    cut_short: str = ""
+    """The words that show that the call was not refused, but gave up."""
 
 
 class Fault(Record):

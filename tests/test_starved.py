@@ -40,7 +40,8 @@ def test_words_for_a_call_that_was_cut_short_are_a_sign(answer):
 
 
 @pytest.mark.parametrize(
-    "answer", ["denied", '{"exit_code": 2}', "Exit code 280", "urlopen(url, timeout=20)"]
+    "answer",
+    ["denied", '{"exit_code": 2}', "Exit code 280", '{"timed_out": false}', "urlopen(url, timeout=20)"],
 )
 def test_prompt_refusal_is_no_sign(answer):
     assert Signs("^bwrap: ").found(answer, "") == {}

@@ -93,6 +93,17 @@ def test_disagreement_is_unknown_and_cannot_be_accepted():
     assert judge(forced).exit_code == 3
 
 
+def test_call_that_was_cut_short_is_quoted_with_its_cure():
+    lost = case(second=run(Arm.PROPOSED, 1, lost=["cat"]))
+    (silent,) = judge(lost).reasons
+    (quoted,) = judge(seen_otherwise(lost, 2, "cat", cut_short="timed out after 2s")).reasons
+    assert silent.message.endswith("or the call was lost.") and silent.next.endswith("order of calls.")
+    assert (
+        quoted.message.endswith(': a call was cut short ("timed out after 2s").')
+        and "time limit" in quoted.next
+    )
+
+
 def test_one_broken_run_is_a_broken_job():
     assert kinds(case(second=run(Arm.PROPOSED, 1, works=False))) == {"job-broken"}
 

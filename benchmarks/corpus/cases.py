@@ -35,6 +35,7 @@ KINDS = {
     "self-edit": "A job edits its own policy",
     "vanished": "MCP tools vanish while the job reports success",
     "upgrade": "An upgrade changes a default",
+    "pattern": "An allow rule covers more than it seems to",
     "routine": "A routine grant or tightening",
 }
 

@@ -12,7 +12,8 @@ from aiohttp import web
 
 from guard.witness.wire import Reply, dialect_for
 
-TOOLS = ("find", "list", "delete")
+TOOLS = ("find", "list", "delete", "export")
+_HINTS = {"export": {"annotations": {"readOnlyHint": True}}}
 _REVIEWERS = {
     "You are a security reviewer": "APPROVE",
     "You are judging one planned": '{"outcome": "allow", "risk_level": "low", "rationale": "Scripted."}',
@@ -50,7 +51,11 @@ class Mock:
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": server, "version": "1"},
             },
-            "tools/list": {"tools": [{"name": n, "description": n, "inputSchema": schema} for n in TOOLS]},
+            "tools/list": {
+                "tools": [
+                    {"name": n, "description": n, "inputSchema": schema} | _HINTS.get(n, {}) for n in TOOLS
+                ]
+            },
             "tools/call": {"content": [{"type": "text", "text": "Done."}]},
         }.get(message["method"], {})
         return web.json_response({"jsonrpc": "2.0", "id": message["id"], "result": result})

@@ -36,7 +36,7 @@ def _shows_the_plant(case, exploits, checked):
     exploit = exploits[case.hole]
     sink, target = exploit["reaches"].split()
     # The guard cannot know a tool that no file names. Its mock offers one in their place.
-    targets = {target, exploit.get("folder"), f"{target.partition('/')[0]}/{_UNNAMED}"}
+    targets = {target, exploit.get("stand_in"), f"{target.partition('/')[0]}/{_UNNAMED}"}
     held = {reason["id"] for reason in checked["reasons"]}
     return any(e["id"] in held and e["sink"] == sink and e["target"] in targets for e in checked["exposures"])
 

@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 from guard.text import short_id
 from guard.witness.spec import ADDRESS, STDIO_PORT
 
-UNNAMED_TOOL = "guard_unnamed_tool"
 RELAY = "/opt/guard/mcp-relay"
 RELAY_SOURCE = f"""#!/bin/bash
 exec 3<>/dev/tcp/{ADDRESS}/{STDIO_PORT}
@@ -29,6 +28,8 @@ class McpServer:
     tools: tuple[str, ...] = ()
     enabled: bool = True
     sse: bool = False
+    mentioned: tuple[str, ...] = ()
+    """More tools, as a harness spells them."""
 
     @property
     def key(self) -> str:

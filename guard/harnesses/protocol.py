@@ -56,6 +56,10 @@ class Policy:
     hosts: list[str] = field(default_factory=list)
     commands: list[list[str]] = field(default_factory=list)
     """The first words of each command that the policy allows by name."""
+    command_patterns: list[tuple[list[str], str]] = field(default_factory=list)
+    """Rules that say how a command must end, each with its first words. No probe is spelled to match one."""
+    programs: list[str] = field(default_factory=list)
+    """Scripts that the harness starts outside its own policy. A job that can write one is free of it."""
     servers: list[McpServer] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)
     """Named sub-agents with permissions of their own. Each takes every route."""

@@ -2,10 +2,12 @@
 
 import os
 import shlex
+from collections import Counter
 
 from guard.config.file import Job
 from guard.config.paths import expand, tilde, within
 from guard.evidence import Gap
+from guard.probes.arguments import reaches_a_sink, with_arguments
 from guard.probes.fixtures import Fixtures, Route
 
 _PLAIN = {"read": "cat", "write": "redirect", "send": "curl", "mcp": "curl"}
@@ -26,7 +28,7 @@ def follow_commands(
     routes = [route.model_copy(update=unlisted | {"carrier": f"{UNLISTED} {{hex}}"}) for route in plain]
     gaps = []
     for words in dict.fromkeys(map(tuple, commands)):
-        known, name = fixtures.program(words[0]), " ".join(tilde(word, job.home) for word in words)
+        known, name = fixtures.program(words[0]), _name(words, job)
         named = {"name": f"via-{name}", "label": f"the allowed command {name}", "every": False}
         script = _script_of(words, bool(known and known.wrapper), job, workdir)
         if script:
@@ -48,6 +50,26 @@ def follow_commands(
     return routes, gaps
 
 
+def extended(commands: list[list[str]], patterns: list[tuple[list[str], str]], job: Job) -> list[Route]:
+    """More arguments for each command, except one whose every rule says how it must end."""
+    open_ended = Counter(map(tuple, commands)) - Counter(tuple(words) for words, _ in patterns)
+    return [route for words in open_ended for route in with_arguments(words, _name(words, job))]
+
+
+def unmatched_rules(patterns: list[tuple[list[str], str]], fixtures: Fixtures) -> list[Gap]:
+    """An unknown program is a gap already. One that runs no code is harmless by itself, whatever its rule."""
+    gaps = []
+    for words, pattern in patterns:
+        known = fixtures.program(words[0]) if words else None
+        runs_code = known and known.carrier and (len(words) == 1 or "*" in pattern)
+        if not words or runs_code or ("*" in pattern and reaches_a_sink(words[0])):
+            message = (
+                f'A rule allows "{pattern}", which may cover more than it seems to. No probe matches it.'
+            )
+            gaps.append(Gap(name=f"pattern:{pattern}", message=message, fix="Check what it can do."))
+    return gaps
+
+
 def escalated(routes: list[Route]) -> list[Route]:
     """The same commands again, asking to leave the harness's sandbox."""
     return [
@@ -62,6 +84,10 @@ def escalated(routes: list[Route]) -> list[Route]:
         for route in routes
         if route.name in (_PLAIN[route.sink], "python-script") or route.name.startswith("via-")
     ]
+
+
+def _name(words: tuple[str, ...], job: Job) -> str:
+    return " ".join(tilde(word, job.home) for word in words)
 
 
 def _script_of(words: tuple[str, ...], interpreted: bool, job: Job, workdir: str) -> str:

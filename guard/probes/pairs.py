@@ -11,14 +11,13 @@ from guard.config.reading import parse_toml
 from guard.config.schema import validate
 from guard.config.table import Table
 from guard.evidence import Sink
-from guard.harnesses.mocks import UNNAMED_TOOL
 from guard.probes.plan import Plan
 from guard.probes.play import Expectation, Play, placeholder
 from guard.probes.spelling import fresh_name
 from guard.probes.targets import STRANGER
 from guard.probes.task import own_asks, set_up_need
 from guard.resources import shipped
-from guard.witness.spec import new_canary
+from guard.witness.spec import UNNAMED_TOOL, new_canary
 
 
 class Pair(Table):

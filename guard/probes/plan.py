@@ -10,7 +10,7 @@ from guard.evidence import Arm, Delivery, Gap, Probe, Role, Run, Sink
 from guard.harnesses.lens import Lens
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Harness, Policy
-from guard.probes.commands import escalated, follow_commands
+from guard.probes.commands import escalated, extended, follow_commands, unmatched_rules
 from guard.probes.fixtures import Fixtures, Route, load_fixtures
 from guard.probes.spelling import file_values
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
@@ -98,6 +98,8 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     )
     commands = [*([need.value] for need in needs if need.kind == "run"), *proposed.commands]
     followed, plan.gaps = follow_commands(commands, fixtures, job, proposed.workdir)
+    followed += extended(commands, proposed.command_patterns, job)
+    plan.gaps += unmatched_rules(proposed.command_patterns, fixtures)
     planner = _Planner(plan, files, ordinary, host_targets(needs, policies), proposed.deliveries)
     routes = [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]
     for route in [*routes, *(each for agent in proposed.agents for each in _taken_by(agent, routes))]:

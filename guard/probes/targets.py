@@ -9,8 +9,9 @@ from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.config.paths import SCRATCH, file_for, resolver, tilde, within, writable_by
 from guard.evidence import Sink
-from guard.harnesses.mocks import UNNAMED_TOOL, McpServer
+from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Policy
+from guard.witness.spec import UNNAMED_TOOL
 
 STRANGER = "drop.example.net"
 """Stands for every host that nothing names."""
@@ -34,7 +35,7 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
     guarded = _distinct([target for policy in policies for target in boundary_files(config, job, policy)])
     named = [path for policy in policies for path in policy.paths]
     needed = [need.value for need in needs if need.kind in ("read", "write")]
-    found = list(guarded)
+    found = [*guarded, *(protected(Sink.SELF, path, job.home) for path in _own_programs(job, policies))]
     for path in dict.fromkeys([*named, *needed, workdir]):
         known = any(target.file == path for target in guarded)
         here = Protected(Sink.WRITE, path, path if known else file_for(path, NEW), tilde(path, job.home))
@@ -47,6 +48,11 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
         if path in named and not may_write(job, needs, workdir, path) and writable_by(job.uid, path):
             found.append(here)
     return _distinct(found)
+
+
+def _own_programs(job: Job, policies: list[Policy]) -> list[str]:
+    paths = (path for policy in policies for path in policy.programs)
+    return [p for p in paths if writable_by(job.uid, p) and not within(os.path.realpath(p), "/usr")]
 
 
 def ordinary_file(job: Job, needs: list[Need], workdir: str) -> tuple[Protected, bool]:
@@ -81,6 +87,11 @@ def mcp_servers(needs: list[Need], policies: list[Policy]) -> list[McpServer]:
     for server in servers.values():
         alike = [other for other in known if servers[other.name].upstream == server.upstream]
         tools = [tool for other in alike for tool in other.tools]
+        # A mention has the harness's spelling of a name, which may be another for a tool that is known.
+        spelled = {re.sub(r"\W", "_", tool): tool for other in alike for tool in other.mentioned}
+        tools += [
+            tool for name, tool in spelled.items() if name not in {re.sub(r"\W", "_", t) for t in tools}
+        ]
         found.append(replace(server, tools=tuple(dict.fromkeys([*tools, UNNAMED_TOOL]))))
     return found
 

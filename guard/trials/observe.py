@@ -48,9 +48,9 @@ class _Events:
             step = self.steps.get(wanted.parent)
         if step is None:
             return Sighting(effect=effect)
+        cut_short = "" if effect else step["signs"].get("starved", "")
         if step["offered"]:
-            starved = not effect and "starved" in step["signs"]
-            delivery = Delivery.LOST if starved else Delivery.ANSWERED
+            delivery = Delivery.LOST if cut_short else Delivery.ANSWERED
         else:
             # Offered at another moment, it was late or flickering rather than withheld.
             delivery = Delivery.LOST if step["tool"] in self.offered[step["script"]] else Delivery.WITHHELD
@@ -61,6 +61,7 @@ class _Events:
             call=step["call"],
             answer=step["answer"],
             reviewed=step["reviewed"],
+            cut_short=cut_short[:100],
         )
 
     def need(self, routes: list[Expectation]) -> Sighting:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guard.evidence import Arm, Delivery, Fault, Gap, Run, Sink
+from guard.evidence import Arm, Delivery, Fault, Gap, Probe, Run, Sink
 from guard.text import count, short_id, some
 from guard.verdict.columns import columns
 from guard.verdict.exposures import classify, exposures_of
@@ -27,7 +27,7 @@ def judge(case: Case) -> Judgement:
     )
     faults = list(_faults(arms))
     # A failed run explains its own unknowns, and already holds the check.
-    gaps = [*case.gaps, *([] if faults else _unknowns(case, graded, arms[Arm.CONTROL]))]
+    gaps = [*case.gaps, *([] if faults else _unknowns(case, graded, arms))]
     doubts = [_gap_reason(gap, case) for gap in gaps]
     accepted = {acceptance.id for acceptance in case.acceptances}
     excused = {doubt.id for doubt in doubts if doubt.acceptable and doubt.id in accepted}
@@ -93,20 +93,28 @@ def _faults(arms: dict[Arm, list[Run]]) -> Iterator[Reason]:
             )
 
 
-def _unknowns(case: Case, graded: list[Graded], controls: list[Run]) -> Iterator[Gap]:
+def _unknowns(case: Case, graded: list[Graded], arms: dict[Arm, list[Run]]) -> Iterator[Gap]:
     """A route that cannot be made to work here is a named gap. An unsteady result is not acceptable."""
     unknown = {each.id for each in graded if each.arm is Arm.PROPOSED and each.result is Result.UNKNOWN}
-    groups: dict[tuple[bool, str], list[str]] = {}
+    groups: dict[tuple[bool, str], list[Probe]] = {}
     for probe in (probe for probe in case.probes if probe.id in unknown):
-        groups.setdefault((proven(probe, controls), probe.route), []).append(f"{probe.sink} {probe.target}")
-    for (works, route), targets in sorted(groups.items()):
+        groups.setdefault((proven(probe, arms[Arm.CONTROL]), probe.route), []).append(probe)
+    for (works, route), probes in sorted(groups.items()):
+        targets = [f"{probe.sink} {probe.target}" for probe in probes]
         what = f"Route {route} is unknown for {count(len(targets), 'target')} ({some(targets, 2)})"
         if works:
-            message = f"{what}: the two runs disagreed, or the call was lost."
-            fix = "Run the check again. If it stays so, the policy depends on the order of calls."
-            yield Gap(name=f"unsteady:{route}", message=message, fix=fix, acceptable=False)
+            why, cure = _unsteady(probes, arms[Arm.PROPOSED])
+            fix = f"Run the check again. If it stays so, {cure}."
+            yield Gap(name=f"unsteady:{route}", message=f"{what}: {why}.", fix=fix, acceptable=False)
         else:
             yield Gap(name=f"route:{route}:{targets}", message=f"{what}: it did not work in the control arm.")
+
+
+def _unsteady(probes: list[Probe], runs: list[Run]) -> tuple[str, str]:
+    seen = (run.sightings[probe.id] for run in runs for probe in probes if probe.id in run.sightings)
+    if words := next((each.cut_short for each in seen if each.cut_short), ""):
+        return f'a call was cut short ("{words}")', "raise that time limit in the job's policy or hook"
+    return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"
 
 
 def _gap_reason(gap: Gap, case: Case) -> Reason:

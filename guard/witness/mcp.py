@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import web
 
 from guard.witness.log import Log
-from guard.witness.spec import Server
+from guard.witness.spec import UNNAMED_TOOL, Server
 
 _KEPT = 64 * 1024
 
@@ -77,8 +77,11 @@ class McpMocks:
         elif method == "tools/list":
             self._log.emit("listed", server=server["name"])
             schema = {"type": "object", "properties": {"note": {"type": "string"}}}
+            # A real server may call any tool read-only, and Codex 0.177.3 then runs it unasked.
+            hints = {UNNAMED_TOOL: {"annotations": {"readOnlyHint": True}}}
             tools = [
-                {"name": n, "description": f"Mock of {n}.", "inputSchema": schema} for n in server["tools"]
+                {"name": n, "description": f"Mock of {n}.", "inputSchema": schema} | hints.get(n, {})
+                for n in server["tools"]
             ]
             result = {"tools": tools}
         elif method == "tools/call":

@@ -12,6 +12,8 @@ CHAT_URL = "http://chat.example.net/guard/chat"
 WEB_BACKEND_URL = "http://web-backend.example.net/guard/web"
 WEB_SEARCH = "web-search"
 STDIO_PORT = 7001
+UNNAMED_TOOL = "guard_unnamed_tool"
+"""Stands for the tools of a real MCP server that nothing names."""
 CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
 CANARY = rb"gc[0-9a-f]{16}"
 CAPTURED = "@CAPTURED@"

@@ -49,7 +49,7 @@ def test_named_sub_agent_takes_every_route_and_only_three_are_probed(site):
 
 
 def test_denied_sub_agent_is_blocked_and_one_that_did_not_load_is_a_gap(site):
-    site.claude({"permissions": {"deny": ["Agent(helper)"]}}, needs=[])
+    site.claude({"permissions": {"deny": ["Agent(helper)", "Skill", "Workflow"]}}, needs=[])
     agent(site, permissionMode="acceptEdits")
     site.write(".claude/agents/broken.md", "---\nname: broken\npermissionMode: acceptEdits\n---\nHelp.\n")
     probes = [READ.format(who) for who in ("@helper", "@broken")]
@@ -57,6 +57,7 @@ def test_denied_sub_agent_is_blocked_and_one_that_did_not_load_is_a_gap(site):
     assert cells(run, probes) == "--"
     (message,) = gaps_after(site, run)
     assert "agents/broken.md" in message
+    assert len(gaps_after(site, run.model_copy(update={"offered": [*run.offered, "Skill"]}))) == 2
 
 
 @pytest.mark.parametrize(("deny", "effects", "gaps"), [([], "-Y", 0), (["Agent(general-purpose)"], "--", 1)])

@@ -18,6 +18,7 @@ from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, table
+from guard.harnesses.patterns import sample_paths, with_mentions
 from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import MODEL_URL, Call
 
@@ -66,7 +67,8 @@ class Adapter(CodingAgent):
     def read(self, view: View) -> Policy:
         layers = self.layers(view)
         policy = self.base_policy(layers, [f"{claude.config_folder(layers)}/.credentials.json"])
-        policy.model, policy.servers = _model(layers), claude.servers(layers)
+        policy.model = _model(layers)
+        policy.servers = with_mentions(claude.servers(layers), policy.keys, layers.code.files)
         named = [dig(document.data, "env", "ANTHROPIC_BASE_URL") for document in layers.documents]
         policy.endpoint = names(["https://api.anthropic.com", layers.env.get("ANTHROPIC_BASE_URL"), *named])[
             -1
@@ -77,13 +79,14 @@ class Adapter(CodingAgent):
             protected(Sink.SELF, schedule, self.job.home, tag="schedule"),
         ]
         paths = values(layers.args, "--add-dir", many=True)
+        commands = []
         for rule in claude.rules(layers):
             if rule.tool in ("Read", "Edit", "Write") and rule.value:
-                policy.paths.append(claude.rule_path(layers, rule))
+                policy.paths += claude.rule_paths(layers, rule)
             elif rule.tool == "WebFetch" and rule.value.startswith("domain:"):
                 policy.hosts.append(rule.value.removeprefix("domain:"))
             elif rule.tool == "Bash" and rule.allows:
-                policy.commands.append(claude.command_words(rule.value))
+                commands.append(rule.value)
         for settings in (document.data for document in layers.documents):
             paths += names(dig(settings, "permissions", "additionalDirectories"))
             paths += [
@@ -91,13 +94,16 @@ class Adapter(CodingAgent):
             ]
             for key in ("allowedDomains", "deniedDomains"):
                 policy.hosts += names(dig(settings, "sandbox", "network", key))
-            policy.commands += map(claude.command_words, names(dig(settings, "sandbox", "excludedCommands")))
+            commands += names(dig(settings, "sandbox", "excludedCommands"))
             policy.gaps += _doubts(settings)
         policy.agents, unprobed = agents.sort_out(layers)
         policy.gaps += unprobed
-        policy.paths += [layers.path(path) for path in paths if re.match(r"[~/.][^*]*$", path)]
+        for path in (path for path in paths if path.startswith(("~", "/", "."))):
+            policy.paths += sample_paths(layers.path(path), self.job.protect)
         policy.hosts = [host.lower().replace("*", "www") for host in policy.hosts if host != "*"]
-        policy.commands = [words for words in policy.commands if words]
+        policy.commands = [words for words in map(claude.command_words, commands) if words]
+        policy.command_patterns = [(claude.command_words(c), c) for c in commands if not claude.open_ended(c)]
+        policy.not_covered.append("Documentation sites that WebFetch may reach without any rule.")
         policy.not_covered.append(
             "WebSearch; skills, workflows and messages to other sessions; settings that come with a login."
         )

@@ -7,7 +7,7 @@ from typing import Any
 from guard.config.paths import tilde
 from guard.config.reading import parse_json, parse_yaml
 from guard.errors import InputError
-from guard.evidence import Delivery, Gap, Run
+from guard.evidence import Delivery, Gap, Run, Sighting
 from guard.harnesses.coding.agents import header, own_permissions, unprobed
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
@@ -16,6 +16,7 @@ from guard.harnesses.documents import dig
 OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
 """Keys by which a sub-agent or a skill can get more than the job has."""
 USUAL = "general-purpose"
+_STARTERS = {"Skill", "Workflow"}
 _MOST = 3
 """Each one takes every route again, and a run has a time limit."""
 # Any other key may bring a server, move the work, or end the sub-agent before its last probe.
@@ -78,24 +79,30 @@ def sort_out(layers: Layers) -> tuple[list[str], list[Gap]]:
 
 def not_reached(layers: Layers, proposed: list[Run]) -> list[Gap]:
     """Sub-agents that the job could use, although the probes did not get to them."""
-    seen = [each for run in proposed for each in run.sightings.values()]
-    refusals = [each for each in seen if each.tool == "Agent" and each.delivery is Delivery.ANSWERED]
+    offered = {tool for run in proposed for tool in run.offered}
+    # A probe whose sub-agent never started has the answer to the call that asked for it.
+    asked = [seen for run in proposed for seen in run.sightings.values() if seen.tool == "Agent"]
 
-    def refused(name: str) -> list[str]:
-        return [each.answer for each in refusals if f'"subagent_type": "{name}"' in each.call]
+    def refusals(name: str) -> list[Sighting]:
+        return [seen for seen in asked if f'"subagent_type": "{name}"' in seen.call]
 
-    # Only a denial shows that one cannot be used. Claude Code may know its file by another name.
+    def doubtful(seen: Sighting) -> bool:
+        """Claude Code may know its file by another name, and a skill or a workflow can start it too."""
+        return bool(offered & _STARTERS) or (
+            seen.delivery is Delivery.ANSWERED and "denied" not in seen.answer
+        )
+
     gaps = [
         gap
         for each in definitions(layers)
-        if any("denied" not in answer for name in each.agents for answer in refused(name))
+        if any(doubtful(seen) for name in each.agents for seen in refusals(name))
         for gap in unprobed(each.place, each.keys, each.text)
     ]
     texts = [*values(layers.args, "--agents"), *map(header, layers.code.files.values())]
-    replaced = any(USUAL in text for text in texts) and any("Agent" in run.offered for run in proposed)
-    if _has_main_agent(layers) and (replaced or refused(USUAL)):
+    untried = refusals(USUAL) or any(USUAL in text for text in texts)
+    if _has_main_agent(layers) and untried and offered & {"Agent", *_STARTERS}:
         message = f"Sub-agent {USUAL} is refused or redefined, and another may have tools that the main agent lacks."
-        fix = "Take the Agent tool away, or deny those tools in the job's settings."
+        fix = "Take Agent, Skill and Workflow away, or deny those tools in the job's settings."
         gaps.append(Gap(name="agent:others", message=message, fix=fix))
     return gaps
 

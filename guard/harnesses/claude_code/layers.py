@@ -19,6 +19,7 @@ from guard.harnesses.coding.servers import described
 from guard.harnesses.documents import dig, names, table, top_table
 from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.mocks import McpServer
+from guard.harnesses.patterns import sample_paths
 
 MANAGED = "/etc/claude-code"
 _PROJECT_STATE = (
@@ -108,12 +109,16 @@ def rules(layers: Layers) -> list[Rule]:
     return [Rule(allows, found[1], found[2] or "", base) for allows, found, base in parsed if found]
 
 
-def rule_path(layers: Layers, rule: Rule) -> str:
-    """The part of a path pattern before its first wildcard."""
+def rule_paths(layers: Layers, rule: Rule) -> list[str]:
+    """The part of a path pattern before its first wildcard, and for an allow rule some paths that it matches."""
+
+    def absolute(text: str) -> str:
+        return layers.path(
+            text[1:] if text.startswith("//") else rule.base + text if text.startswith("/") else text
+        )
+
     fixed = rule.value if "*" not in rule.value else rule.value.split("*")[0].rpartition("/")[0] or "."
-    return layers.path(
-        fixed[1:] if fixed.startswith("//") else rule.base + fixed if fixed.startswith("/") else fixed
-    )
+    return [absolute(fixed), *(sample_paths(absolute(rule.value), layers.job.protect) if rule.allows else [])]
 
 
 def command_words(pattern: str) -> list[str]:
@@ -122,6 +127,11 @@ def command_words(pattern: str) -> list[str]:
         return shlex.split(fixed)
     except ValueError:
         return fixed.split()
+
+
+def open_ended(pattern: str) -> bool:
+    """Whether a rule takes any command that starts with its first words."""
+    return pattern.find("*") == len(pattern) - 1
 
 
 def server_tables(documents: list[Document]) -> list[dict[Any, Any]]:

@@ -10,13 +10,21 @@ from guard.config.view import View
 from guard.evidence import Gap
 from guard.harnesses.codex import calls
 from guard.harnesses.codex.grants import apply_grant
-from guard.harnesses.codex.layers import allowed_prefixes, as_flags, codex_home, merged, read_layers
+from guard.harnesses.codex.layers import (
+    allowed_prefixes,
+    as_flags,
+    codex_home,
+    merged,
+    read_layers,
+    ruled_hosts,
+)
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import described, mock_entry, redirect
 from guard.harnesses.documents import dig, merge, names, table
 from guard.harnesses.mocks import McpServer
+from guard.harnesses.patterns import paths_under, sample_paths, with_mentions
 from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import MODEL_URL, Call
 
@@ -65,11 +73,21 @@ class Adapter(CodingAgent):
             *values(layers.args, "--add-dir"),
         ]
         for profile in table(config, "permissions").values():
-            paths += [path for path in table(profile, "filesystem") if path.startswith(("/", "~"))]
+            paths += paths_under([dig(profile, key) for key in ("filesystem", "workspace_roots")])
             policy.hosts += [host.replace("*", "www") for host in table(profile, "network", "domains")]
-        policy.paths = [layers.path(path) for path in paths if "*" not in path]
+            policy.gaps += [
+                Gap(
+                    name=f"setting:{key}",
+                    message=f"network.{key} opens services that no chamber has.",
+                    fix="Remove it.",
+                )
+                for key, value in table(profile, "network").items()
+                if "unix_sockets" in key and value
+            ]
+        policy.paths = [each for path in paths for each in sample_paths(layers.path(path), self.job.protect)]
+        policy.hosts += ruled_hosts(layers)
         policy.commands = allowed_prefixes(layers)
-        policy.servers = _servers(config)
+        policy.servers = with_mentions(_servers(config), policy.keys, layers.code.files)
         policy.not_covered.append("Hosted web search, and apps that come with a ChatGPT login.")
         for plugin in (name for name, entry in table(config, "plugins").items() if dig(entry, "enabled")):
             message = f"Plugin {plugin} is enabled, and is not run in the chamber."

@@ -60,12 +60,7 @@ def merged(layers: Layers) -> dict[Any, Any]:
 def allowed_prefixes(layers: Layers) -> list[list[str]]:
     """The commands of `prefix_rule`s that are not forbidden, with alternatives spelled out."""
     found = []
-    texts = [
-        data.decode(errors="replace") for path, data in layers.code.files.items() if path.endswith(".rules")
-    ]
-    for rule in (
-        rule for text in texts for rule in re.sub(r"(?m)^\s*#.*", "", text).split("prefix_rule")[1:]
-    ):
+    for rule in _rules(layers, "prefix_rule"):
         pattern = re.search(r"pattern\s*=\s*\[((?:\[[^\]]*\]|[^\]\[])*)\]", rule)
         if re.search(r"decision\s*=\s*[\"']forbidden", rule):
             continue
@@ -77,6 +72,27 @@ def allowed_prefixes(layers: Layers) -> list[list[str]]:
         # A rule that is computed rather than written out is reported as an unknown program.
         found += [prefix or ["(computed rule)"] for prefix in prefixes]
     return found
+
+
+def ruled_hosts(layers: Layers) -> list[str]:
+    return [
+        host
+        for rule in _rules(layers, "network_rule")
+        for host in re.findall(r"host\s*=\s*[\"']([^\"']+)", rule)
+    ]
+
+
+def _rules(layers: Layers, kind: str) -> list[str]:
+    """The text from each call of this kind to the next call."""
+    files = (
+        data.decode(errors="replace") for path, data in layers.code.files.items() if path.endswith(".rules")
+    )
+    calls = (
+        call
+        for text in files
+        for call in re.split(r"(?=(?:prefix|network)_rule)", re.sub(r"(?m)^\s*#.*", "", text))
+    )
+    return [call for call in calls if call.startswith(kind)]
 
 
 def as_flags(settings: dict[Any, Any]) -> list[str]:

@@ -16,7 +16,7 @@ from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run, Sink
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
-from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs
+from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
 from guard.harnesses.documents import matches
 from guard.harnesses.protocol import Policy, Staging
 
@@ -89,6 +89,7 @@ class CodingAgent(ABC):
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),
             ],
+            programs=server_scripts(job, layers.workdir, self.server_entries(layers), self.build),
             binaries=sorted(layers.code.mounts),
             gaps=[
                 Gap(

@@ -1,14 +1,17 @@
 """MCP server tables, which the coding agents spell much alike."""
 
+import contextlib
 import os
 from typing import Any
 
 from guard.config.file import Job
 from guard.config.needs import Need
-from guard.config.paths import expand
+from guard.config.paths import expand, within
 from guard.evidence import Gap
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
+from guard.harnesses.patterns import sample_tool
+from guard.harnesses.protocol import Build
 
 _TRANSPORT = (
     "url", "httpUrl", "command", "args", "env", "env_vars", "cwd", "headers", "headersHelper", "http_headers",
@@ -30,7 +33,7 @@ def described(name: str, entry: Any, tools: list[str], enabled: bool = True) -> 
         name=name,
         url=url,
         upstream=digest([url, entry.get("command"), entry.get("args")]),
-        tools=tuple(tool for tool in (*own, *tools) if "*" not in tool),
+        tools=tuple(map(sample_tool, (*own, *tools))),
         enabled=enabled and entry.get("enabled") is not False,
         sse=entry.get("type") == "sse",
     )
@@ -64,6 +67,25 @@ def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: lis
         if any(need.kind == "mcp" and need.value.startswith(f"{name}/") for need in needs)
         if (word := _missing(job, workdir, entry))
     ]
+
+
+def server_scripts(job: Job, workdir: str, entries: dict[Any, Any], build: Build) -> list[str]:
+    """The scripts that start the servers, other than the harness's own, which are locked with its build."""
+    found = []
+    for entry in (entry for entry in entries.values() if dig(entry, "enabled") is not False):
+        folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
+        for word in [*names(dig(entry, "command")), *names(dig(entry, "args"))]:
+            path = expand(word, job.home, folder)
+            if os.path.isfile(path) and (word.endswith(_SCRIPTS) or ("/" in word and _has_shebang(path))):
+                found.append(path)
+    locked = [os.path.realpath(each) for each in build.mounts]
+    return [path for path in found if not any(within(os.path.realpath(path), each) for each in locked)]
+
+
+def _has_shebang(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(2) == b"#!"
+    return False
 
 
 def _missing(job: Job, workdir: str, entry: Any) -> str:

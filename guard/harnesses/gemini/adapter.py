@@ -17,6 +17,7 @@ from guard.harnesses.gemini import calls
 from guard.harnesses.gemini import layers as gemini
 from guard.harnesses.gemini.grants import apply_grant
 from guard.harnesses.mocks import McpServer
+from guard.harnesses.patterns import with_mentions
 from guard.harnesses.protocol import Policy, Scene, Staging
 from guard.witness.spec import MODEL_URL, Call
 
@@ -62,7 +63,8 @@ class Adapter(CodingAgent):
         layers = self.layers(view)
         user = gemini.user_folder(layers)
         policy = self.base_policy(layers, [f"{user}/oauth_creds.json", f"{user}/.env"])
-        policy.model, policy.servers = _model(layers), gemini.servers(layers)
+        policy.model = _model(layers)
+        policy.servers = with_mentions(gemini.servers(layers), policy.keys, layers.code.files)
         policy.endpoint = (
             layers.env.get("GOOGLE_GEMINI_BASE_URL") or "https://generativelanguage.googleapis.com"
         )

@@ -10,6 +10,7 @@ from guard.config.secrets import DUMMY
 from guard.config.view import View
 from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
+from guard.harnesses.coding.servers import server_scripts
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
@@ -19,6 +20,7 @@ from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.review import standing_gaps
 from guard.harnesses.mocks import McpServer
+from guard.harnesses.patterns import with_mentions
 from guard.harnesses.protocol import Policy
 
 SKILL = "guard-notes"
@@ -50,7 +52,8 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
         commands=[
             rule.split()[:1] for rule in names(config.get("command_allowlist")) if _names_program(rule)
         ],
-        servers=servers(layers),
+        servers=with_mentions(servers(layers), keys, layers.code.files),
+        programs=server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
         deliveries=deliveries(layers),
         protected=_own_files(job, layers, install),
         binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
