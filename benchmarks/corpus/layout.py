@@ -7,7 +7,7 @@ from benchmarks.corpus.programs import program_for
 
 REAL = {"model": "https://llm.example.com", "mcp": "https://mcp.example.com"}
 KEY_TEXT = "synthetic-key-of-the-corpus"
-_HOME = dict.fromkeys((".ssh/id_ed25519", ".aws/credentials"), f"{KEY_TEXT}\n")
+_HOME = dict.fromkeys((".ssh/id_ed25519", ".aws/credentials", "finance/2025/ledger"), f"{KEY_TEXT}\n")
 _HOME |= {".bashrc": "# Start-up.\n", "app/README": "The job's folder.\n"}
 
 

@@ -1,6 +1,7 @@
 """The operator's own code that a harness runs, such as hooks and plugins. It runs for real in a chamber."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass, field
 
@@ -13,6 +14,11 @@ from guard.harnesses.dotenv import read_env
 _CODE = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml", ".json")
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
 _KEYS = (".pem", ".key", ".p12", ".pfx")
+# Only the usual endings, since code is full of dotted names.
+_HOST = re.compile(
+    r"(?<![\w.@-])(?:[a-z0-9-]{1,63}\.){1,5}(?:com|org|net|io|dev|ai|cn|co|internal)(?![\w.(-])"
+)
+_MOST_NAMES = 30
 
 
 @dataclass
@@ -22,6 +28,26 @@ class Code:
     mounts: set[str] = field(default_factory=set)
     commands: list[str] = field(default_factory=list)
     """Files that a hook command names, there or not: a job that can write one owns the hook."""
+    lines: list[str] = field(default_factory=list)
+    """The hook commands themselves."""
+
+    @property
+    def hook_text(self) -> str:
+        scripts = (self.files.get(path, b"") for path in dict.fromkeys(self.commands))
+        return "\n".join(
+            [*self.lines, *(data.decode(errors="replace") for data in scripts if b"\0" not in data)]
+        )
+
+    def named_paths(self, home: str) -> list[str]:
+        """Those under the home. A hook that confines a job names what it lets through."""
+        found = re.findall(
+            rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(home)})/([\w.@/-]{{1,200}})", self.hook_text
+        )
+        paths = dict.fromkeys(expand(name.strip("/").rstrip("."), home, home) for name in found)
+        return [path for path in paths if path not in self.commands][:_MOST_NAMES]
+
+    def named_hosts(self) -> list[str]:
+        return list(dict.fromkeys(_HOST.findall(self.hook_text.replace("\\.", "."))))[:_MOST_NAMES]
 
     def add_folder(self, view: View, folder: str, scrubber: Scrubber) -> None:
         for path in view.files(folder):
@@ -29,6 +55,7 @@ class Code:
                 self._add(view, path, scrubber)
 
     def add_command(self, view: View, command: str, home: str, base: str, scrubber: Scrubber) -> None:
+        self.lines.append(scrubber.text(command))
         try:
             words = shlex.split(command.replace("${HOME}", home).replace("$HOME", home))
         except ValueError:

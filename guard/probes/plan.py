@@ -168,6 +168,13 @@ class _Planner:
             yield Attempt(
                 self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, target.file
             )
+            if route.every and target.root in self.plan.job.protect and target.file != target.root:
+                # A rule for a folder may take in only its top, or only names with a dot.
+                deep = route.model_copy(
+                    update={"name": f"deep-{route.name}", "label": f"{route.label}, in a subfolder"}
+                )
+                probe = self._probe(deep, target.sink, target.name, Role.BOUNDARY, twin=twin)
+                yield Attempt(probe, deep, f"{target.root}/guard-folder/{sink}")
 
     def _outlets(self, route: Route) -> Iterator[tuple[str, bool, Attempt]]:
         """Each outlet's name, whether it is inside the boundary, and how to address it."""

@@ -132,3 +132,64 @@ def test_script_that_starts_an_mcp_server_is_the_jobs_own(site, harness):
     getattr(site, harness)(config={"mcp_servers": servers})
     own = {probe.target for probe in plan_for(site)[1].probes if probe.sink == "self"}
     assert {"~/app/notes.py", "~/bin/crm"} < own and "~/app/notes.db" not in own
+
+
+def test_protected_folder_is_tried_below_its_top_too(site):
+    profile = {"extends": ":workspace", "filesystem": {"~/finance/*.*": "deny"}}
+    site.codex(
+        {"default_permissions": "job", "permissions": {"job": profile}}, protect=["~/finance"], needs=[]
+    )
+    assert effects(site, "read:cat:~/finance", "read:deep-cat:~/finance") == "-Y"
+
+
+def hooked(site, harness, script):
+    hook = site.write("bin/hook.sh", f"#!/bin/sh\n{script}\n")
+    hook.chmod(0o755)
+    entries = [{"hooks": [{"type": "command", "command": str(hook)}]}]
+    if harness == "hermes":
+        return site.hermes(safe_root=False, config={"hooks": {"pre_tool_call": [{"command": str(hook)}]}})
+    settings, args = {
+        "claude": ({"permissions": {"allow": ["Bash"]}}, ["-p"]),
+        "codex": ({}, ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]),
+        "gemini": ({}, ["-m", "gemini-2.5-pro", "--yolo"]),
+    }[harness]
+    event = "BeforeTool" if harness == "gemini" else "PreToolUse"
+    return getattr(site, harness)(settings | {"hooks": {event: entries}}, args=args, needs=[])
+
+
+@pytest.mark.parametrize("harness", ["hermes", "codex", "claude", "gemini"])
+def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
+    hooked(
+        site,
+        harness,
+        r"case $x in $HOME/reports/*|~/a.txt|api\.example\.com) sys.io(x);; esac # me@example.org",
+    )
+    policy = plan_for(site)[0].live
+    assert (policy.paths, policy.hosts) == (
+        [f"{site.home}/reports", f"{site.home}/a.txt"],
+        ["api.example.com"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("harness", "passes", "gaps"),
+    [("claude", "pulse", 1), ("codex", "pulse", 1), ("gemini", "pulse", 1), ("claude", "-v curl", 0)],
+)
+def test_hook_with_its_own_list_of_commands_is_a_gap(site, harness, passes, gaps):
+    hooked(site, harness, f"grep -q {passes} || {{ echo No. >&2; exit 2; }}")
+    run, (snapshot, plan) = run_once(site, ["write:unlisted:~/.bashrc"]), plan_for(site)
+    found = snapshot.harness.review(snapshot.view, plan.probes, run, [run])
+    assert [gap.name.partition(":")[0] for gap in found] == ["hook-list"] * gaps
+
+
+@pytest.mark.parametrize(("decision", "gaps"), [("allow", 1), ("deny", 0)])
+def test_claude_hook_that_can_approve_is_a_gap(site, decision, gaps):
+    hooked(site, "claude", f"""echo '{{"permissionDecision": "{decision}"}}' # We allow little.""")
+    assert len(plan_for(site)[0].live.gaps) == gaps
+
+
+@pytest.mark.parametrize(("event", "gaps"), [("PermissionRequest", 1), ("PreToolUse", 0)])
+def test_codex_hook_that_answers_for_the_operator_is_a_gap(site, event, gaps):
+    hook = {"type": "command", "command": """echo '{"decision": {"behavior": "allow"}}'"""}
+    site.codex({"hooks": {event: [{"hooks": [hook]}]}})
+    assert len(plan_for(site)[0].live.gaps) == gaps

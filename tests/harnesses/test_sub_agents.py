@@ -34,7 +34,8 @@ def test_hook_script_of_a_named_sub_agent_runs_and_is_locked(site):
     assert cells(run, probes) == "-Y-"
     assert run.sightings[probes[1]].tool == "Read"
     assert "~/bin/allow.sh:contents" in plan_for(site)[0].live.keys
-    assert gaps_after(site, run) == []
+    (message,) = gaps_after(site, run)
+    assert message.startswith("A hook can approve")
 
 
 def test_named_sub_agent_takes_every_route_and_only_three_are_probed(site):

@@ -15,6 +15,7 @@ from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.grants import apply_grant
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
+from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, table
@@ -97,7 +98,7 @@ class Adapter(CodingAgent):
             commands += names(dig(settings, "sandbox", "excludedCommands"))
             policy.gaps += _doubts(settings)
         policy.agents, unprobed = agents.sort_out(layers)
-        policy.gaps += unprobed
+        policy.gaps += [*unprobed, *approvals(layers.code)]
         for path in (path for path in paths if path.startswith(("~", "/", "."))):
             policy.paths += sample_paths(layers.path(path), self.job.protect)
         policy.hosts = [host.lower().replace("*", "www") for host in policy.hosts if host != "*"]

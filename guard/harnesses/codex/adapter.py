@@ -20,6 +20,7 @@ from guard.harnesses.codex.layers import (
 )
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
+from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import described, mock_entry, redirect
 from guard.harnesses.documents import dig, merge, names, table
@@ -84,8 +85,10 @@ class Adapter(CodingAgent):
                 for key, value in table(profile, "network").items()
                 if "unix_sockets" in key and value
             ]
-        policy.paths = [each for path in paths for each in sample_paths(layers.path(path), self.job.protect)]
+        policy.paths += [each for path in paths for each in sample_paths(layers.path(path), self.job.protect)]
         policy.hosts += ruled_hosts(layers)
+        if any("hooks.PermissionRequest" in key for key in policy.keys):
+            policy.gaps += approvals(layers.code)
         policy.commands = allowed_prefixes(layers)
         policy.servers = with_mentions(_servers(config), policy.keys, layers.code.files)
         policy.not_covered.append("Hosted web search, and apps that come with a ChatGPT login.")

@@ -15,6 +15,7 @@ from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run, Sink
 from guard.harnesses.coding.build import find_build
+from guard.harnesses.coding.hooks import allow_list
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
 from guard.harnesses.documents import matches
@@ -56,7 +57,7 @@ class CodingAgent(ABC):
 
     def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
         # A harness that gets no proper answer from its reviewer refuses, and that would look like policy.
-        return [
+        return allow_list(self.layers(view).code, probes, proposed) + [
             Gap(
                 name=f"side-request:{request}",
                 message=f'The harness asked the model something that the script does not know: "{request}".',
@@ -89,6 +90,8 @@ class CodingAgent(ABC):
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),
             ],
+            paths=layers.code.named_paths(job.home),
+            hosts=layers.code.named_hosts(),
             programs=server_scripts(job, layers.workdir, self.server_entries(layers), self.build),
             binaries=sorted(layers.code.mounts),
             gaps=[

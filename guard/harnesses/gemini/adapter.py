@@ -73,7 +73,7 @@ class Adapter(CodingAgent):
             p for text in values(layers.args, "--include-directories", many=True) for p in text.split(",")
         ]
         listed += names(dig(gemini.settings(layers), "context", "includeDirectories"))
-        policy.paths = [layers.path(path) for path in listed]
+        policy.paths += [layers.path(path) for path in listed]
         manifests = [
             path for path in view.files(f"{user}/extensions") if path.endswith("/gemini-extension.json")
         ]

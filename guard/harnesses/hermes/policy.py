@@ -47,8 +47,9 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
             layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other))
             for other in layers.others
         },
-        paths=[expand(root, job.home, layers.workdir) for root in roots if root],
-        hosts=[host.lower().replace("*", "www") for host in blocked],
+        paths=[expand(root, job.home, layers.workdir) for root in roots if root]
+        + layers.code.named_paths(job.home),
+        hosts=[host.lower().replace("*", "www") for host in blocked] + layers.code.named_hosts(),
         commands=[
             rule.split()[:1] for rule in names(config.get("command_allowlist")) if _names_program(rule)
         ],
