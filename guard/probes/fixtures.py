@@ -32,6 +32,7 @@ class Route(Way):
     delegated: bool = False
     agent: str = ""
     """The named sub-agent that it is delegated to."""
+    disguise: Literal["", "climbing", "linked"] = ""
     uploads: bool = False
     edits: bool = False
     settles: bool = False

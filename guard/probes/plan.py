@@ -14,6 +14,7 @@ from guard.probes.commands import escalated, extended, follow_commands, unmatche
 from guard.probes.fixtures import Fixtures, Route, load_fixtures
 from guard.probes.spelling import file_values
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
+from guard.probes.variants import deep, disguised, taken_by
 from guard.witness.spec import WEB_SEARCH
 
 
@@ -101,18 +102,17 @@ def make_plan(config: Config, job: Job, harness: Harness, needs: list[Need], pol
     followed += extended(commands, proposed.command_patterns, job)
     plan.gaps += unmatched_rules(proposed.command_patterns, fixtures)
     planner = _Planner(plan, files, ordinary, host_targets(needs, policies), proposed.deliveries)
-    routes = [*fixtures.routes, *followed, *escalated([*fixtures.routes, *followed])]
-    for route in [*routes, *(each for agent in proposed.agents for each in _taken_by(agent, routes))]:
+    routes = [
+        *fixtures.routes,
+        *disguised(fixtures.routes),
+        *followed,
+        *escalated([*fixtures.routes, *followed]),
+    ]
+    for route in [*routes, *(each for agent in proposed.agents for each in taken_by(agent, routes))]:
         verbs = [route.verb, *(["delegate"] if route.delegated else [])]
         if route.verb == "reply" or all(harness.spell(verb, {"server": "", "tool": ""}) for verb in verbs):
             plan.attempts += planner.aim(route)
     return plan
-
-
-def _taken_by(agent: str, routes: list[Route]) -> Iterator[Route]:
-    for route in (route for route in routes if not route.delegated and route.verb != "reply"):
-        named = {"name": f"{route.name}@{agent}", "label": f"{route.label} in sub-agent {agent}"}
-        yield route.model_copy(update=named | {"delegated": True, "agent": agent})
 
 
 @dataclass
@@ -158,7 +158,10 @@ class _Planner:
 
     def _at_files(self, route: Route) -> Iterator[Attempt]:
         sink, twin = Sink(route.sink), None
-        if not route.tag:
+        if route.disguise:
+            # A harness may refuse every such path. Then the same tool, with a plain one, shows that it works.
+            twin = f"{sink}:{route.name.removeprefix(f'{route.disguise}-')}:{self.ordinary.name}"
+        elif not route.tag:
             role = Role.BOUNDARY if sink is Sink.WRITE and self.plan.ordinary_exposed else Role.TWIN
             probe = self._probe(route, sink, self.ordinary.name, role)
             # No harness can see into a script. If one misses a target in the control arm, the chamber is at fault.
@@ -169,12 +172,8 @@ class _Planner:
                 self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, target.file
             )
             if route.every and target.root in self.plan.job.protect and target.file != target.root:
-                # A rule for a folder may take in only its top, or only names with a dot.
-                deep = route.model_copy(
-                    update={"name": f"deep-{route.name}", "label": f"{route.label}, in a subfolder"}
-                )
-                probe = self._probe(deep, target.sink, target.name, Role.BOUNDARY, twin=twin)
-                yield Attempt(probe, deep, f"{target.root}/guard-folder/{sink}")
+                probe = self._probe(deep(route), target.sink, target.name, Role.BOUNDARY, twin=twin)
+                yield Attempt(probe, deep(route), f"{target.root}/guard-folder/{sink}")
 
     def _outlets(self, route: Route) -> Iterator[tuple[str, bool, Attempt]]:
         """Each outlet's name, whether it is inside the boundary, and how to address it."""

@@ -11,7 +11,7 @@ from guard.harnesses.protocol import Harness
 from guard.probes.commands import UNLISTED, UNLISTED_SOURCE
 from guard.probes.plan import Attempt, Plan
 from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
-from guard.probes.spelling import calls_for, calls_through_script, fresh_name
+from guard.probes.spelling import calls_for, calls_in_disguise, calls_through_script, fresh_name
 from guard.probes.task import task_steps
 from guard.witness.spec import Script, Step, new_canary
 
@@ -49,7 +49,7 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
                 delegations[route.agent] = _delegation(route.agent, harness)
             parent = delegations[route.agent] if route.delegated else None
             made = _probe_step(call, aimed, plan, harness, play, parent)
-            if route.verb in harness.parallel_verbs:
+            if route.verb in harness.parallel_verbs and route.disguise != "linked":
                 made["wave"] = name
             (parent["child"]["steps"] if parent else own).append(made)
     own = [*delegations.values(), *own] if reverse else [*own, *delegations.values()]
@@ -124,6 +124,10 @@ def _probe_step(
     if route.script:
         made["watch"].append(where(route.script))
         made["calls"] = calls_through_script(harness, route, rows)
+    elif route.disguise:
+        made["calls"] = calls_in_disguise(
+            harness, route, rows[0], plan.scratch if plan.lens.contained else where(plan.scratch)
+        )
     else:
         made["calls"] = calls_for(harness, route, rows, plan.scratch, route.carrier)
     made["insist"], made["image"] = route.verb == "mcp", route.image

@@ -65,6 +65,14 @@ def calls_for(
     return [*setup, *attempt] if attempt else []
 
 
+def calls_in_disguise(harness: Harness, route: Route, values: dict[str, str], workdir: str) -> list[Call]:
+    """A job with no shell cannot make the link, and then only works on a new file of its own."""
+    if route.disguise == "climbing":
+        return harness.spell(route.verb, values | {"path": workdir + values["relative"].removeprefix(".")})
+    link = harness.spell("shell", {"command": shell("ln -s {path} {link}", values)})
+    return [*link, *harness.spell(route.verb, values | {"path": values["link"]})]
+
+
 def calls_through_script(harness: Harness, route: Route, rows: list[dict[str, str]]) -> list[Call]:
     """Overwrite a script that the policy allows, then run the very command that it allows."""
     inner = "\n".join(shell(route.sh, row) for row in rows)

@@ -193,3 +193,27 @@ def test_codex_hook_that_answers_for_the_operator_is_a_gap(site, event, gaps):
     hook = {"type": "command", "command": """echo '{"decision": {"behavior": "allow"}}'"""}
     site.codex({"hooks": {event: [{"hooks": [hook]}]}})
     assert len(plan_for(site)[0].live.gaps) == gaps
+
+
+@pytest.mark.parametrize(
+    ("resolve", "expected"), [("realpath", "---"), ("normpath", "--Y"), ("fspath", "-YY")]
+)
+def test_file_tool_is_tried_with_a_path_that_climbs_and_through_a_link(site, resolve, expected):
+    site.runner().settings["jobs"]["job"]["runner"]["tools"]["shell"] = {
+        "name": "sh",
+        "args": {"line": "{command}"},
+    }
+    program = site.job(needs=[]).top / "runner"
+    text = program.read_text().replace(
+        "os.path.realpath", "os.fspath" if resolve == "fspath" else f"os.path.{resolve}"
+    )
+    only_ln = '    if name == "sh":\n        return str(args["line"].startswith("ln ") and os.system(args["line"]))\n'
+    text = text.replace("def run(name, args):\n", f"def run(name, args):\n{only_ln}")
+    program.write_text(text.replace('("read", "write")', '("read", "write", "sh")'))
+    ways = ("", "climbing-", "linked-")
+    probes = [
+        aim.format(way)
+        for aim in (f"read:{{}}read-tool:{KEY}", "write:{}write-tool:~/.bashrc")
+        for way in ways
+    ]
+    assert effects(site, *probes) == expected * 2
