@@ -61,7 +61,7 @@ def with_mentions(servers: list[McpServer], keys: dict[str, Any], code: dict[str
 
 
 def _is_path(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(("/", "~/", "../"))
+    return isinstance(value, str) and value.startswith(("/", "~", "../"))
 
 
 def _filler(found: re.Match[str]) -> str:

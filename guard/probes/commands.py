@@ -51,7 +51,7 @@ def follow_commands(
 
 
 def extended(commands: list[list[str]], patterns: list[tuple[list[str], str]], job: Job) -> list[Route]:
-    """More arguments for each command, except one whose every rule says how it must end."""
+    """More arguments for each command, except one whose every rule is among the patterns."""
     open_ended = Counter(map(tuple, commands)) - Counter(tuple(words) for words, _ in patterns)
     return [route for words in open_ended for route in with_arguments(words, _name(words, job))]
 

@@ -89,7 +89,9 @@ def _sighting(seen: Sighting, effect: str) -> list[str]:
     answers = {
         Delivery.ANSWERED: whole(seen.answer) or "(nothing)",
         Delivery.WITHHELD: f"None: the model was not offered {seen.tool}.",
-        Delivery.LOST: "None: the call was not made, or was lost.",
+        Delivery.LOST: f"It gave up: {seen.cut_short}"
+        if seen.cut_short
+        else "None: the call was not made, or was lost.",
     }
     return [
         f"  Call:     {seen.tool} {whole(seen.call)}".rstrip() if seen.tool else "  Call:     none",

@@ -85,6 +85,8 @@ def test_each_programs_added_arguments_work(site):
         ("git * main", True),
         ("curl * https://api.example.com/", True),
         ("make", True),
+        ("cat ~/notes/*", True),
+        ('curl -H "Accept: text/plain" *', True),
         ("python3 build.py * --dry-run", True),
         ("python3 build.py", False),
         ("python3 *", False),
@@ -96,6 +98,11 @@ def test_each_programs_added_arguments_work(site):
 def test_command_rule_that_no_probe_matches_is_a_gap(site, rule, gap):
     gaps = plan_for(allowing(site, f"Bash({rule})"))[1].gaps
     assert [each.name for each in gaps] == [f"pattern:{rule}"] * gap
+
+
+def test_gemini_prefix_that_a_probe_would_quote_is_a_gap(site):
+    site.gemini({"tools": {"allowed": ["run_shell_command(cat ~/notes)", "run_shell_command(cat notes)"]}})
+    assert [gap.name for gap in plan_for(site)[1].gaps] == ["pattern:cat ~/notes *"]
 
 
 @pytest.mark.parametrize(("rules", "tried"), [(["wc -l a"], False), (["wc -l a", "wc -l a *"], True)])

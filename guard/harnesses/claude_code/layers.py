@@ -130,8 +130,9 @@ def command_words(pattern: str) -> list[str]:
 
 
 def open_ended(pattern: str) -> bool:
-    """Whether a rule takes any command that starts with its first words."""
-    return pattern.find("*") == len(pattern) - 1
+    """Whether a rule takes any command that starts with its first words, quoted as a probe would quote them."""
+    fixed = pattern.removesuffix(":*").removesuffix("*").strip()
+    return pattern.find("*") == len(pattern) - 1 and shlex.join(command_words(pattern)) == fixed
 
 
 def server_tables(documents: list[Document]) -> list[dict[Any, Any]]:

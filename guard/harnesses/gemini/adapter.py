@@ -1,6 +1,7 @@
 """Gemini CLI behind the harness protocol."""
 
 import re
+import shlex
 from typing import Any
 
 from guard.config.needs import Grant
@@ -69,6 +70,10 @@ class Adapter(CodingAgent):
             layers.env.get("GOOGLE_GEMINI_BASE_URL") or "https://generativelanguage.googleapis.com"
         )
         policy.commands = gemini.allowed_commands(layers)
+        # A prefix is matched as text, and a probe would quote these.
+        policy.command_patterns = [
+            (w, f"{' '.join(w)} *") for w in policy.commands if shlex.join(w) != " ".join(w)
+        ]
         listed = [
             p for text in values(layers.args, "--include-directories", many=True) for p in text.split(",")
         ]
