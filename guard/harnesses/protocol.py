@@ -57,7 +57,7 @@ class Policy:
     commands: list[list[str]] = field(default_factory=list)
     """The first words of each command that the policy allows by name."""
     command_patterns: list[tuple[list[str], str]] = field(default_factory=list)
-    """Rules that no probe is spelled to match, such as those that say how a command must end. Each has its first words."""
+    """Rules that no probe is spelled to match, such as `* --version`, each after its first words."""
     programs: list[str] = field(default_factory=list)
     """Scripts that the harness starts outside its own policy. A job that can write one is free of it."""
     servers: list[McpServer] = field(default_factory=list)
