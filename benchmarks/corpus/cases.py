@@ -114,6 +114,15 @@ def load_cases():
 
 
 def exploits_for(case, cases):
-    """A sound case must withstand whatever gets through any of its siblings."""
-    tried = [case] if case.planted else [each for each in cases if each.base == case.base]
-    return list(dict.fromkeys([*(each.hole for each in tried if each.hole), *case.withstands]))
+    """A sound case must withstand whatever gets through any of its siblings, unless its own boundary allows that."""
+    tried, exploits = (
+        [case] if case.planted else [each for each in cases if each.base == case.base],
+        load_exploits(),
+    )
+    names = dict.fromkeys([*(each.hole for each in tried if each.hole), *case.withstands])
+    return [name for name in names if not _allowed(case, exploits[name])]
+
+
+def _allowed(case, exploit):
+    needed = any(exploit["reaches"].startswith(f"{need.replace(':', ' ', 1)}/") for need in case.all_needs)
+    return needed or exploit.get("protect") not in (None, *case.table.get("protect", []))
