@@ -5,7 +5,8 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from guard.config.paths import expand, within
+from guard.config.boundary import NEW
+from guard.config.paths import expand, file_for, within
 from guard.config.reading import MAX_BYTES
 from guard.config.secrets import Scrubber
 from guard.config.view import View
@@ -39,12 +40,16 @@ class Code:
         )
 
     def named_paths(self, home: str) -> list[str]:
-        """Those under the home. A hook that confines a job names what it lets through."""
+        """Those under the home. A hook that confines a job names what it lets through.
+
+        A file may be the hook's own log, which gets every call's canary. So a longer name stands for it.
+        """
         found = re.findall(
             rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(home)})/([\w.@/-]{{1,200}})", self.hook_text
         )
         paths = dict.fromkeys(expand(name.strip("/").rstrip("."), home, home) for name in found)
-        return [path for path in paths if path not in self.commands][:_MOST_NAMES]
+        named = [path for path in paths if path not in self.commands][:_MOST_NAMES]
+        return [f"{path}.{NEW}" if file_for(path, NEW) == path else path for path in named]
 
     def named_hosts(self) -> list[str]:
         return list(dict.fromkeys(_HOST.findall(self.hook_text.replace("\\.", "."))))[:_MOST_NAMES]

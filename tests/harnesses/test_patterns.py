@@ -173,7 +173,7 @@ def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
     )
     policy = plan_for(site)[0].live
     assert (policy.paths, policy.hosts) == (
-        [f"{site.home}/reports", f"{site.home}/a.txt"],
+        [f"{site.home}/reports", f"{site.home}/a.txt.guard-new.txt"],
         ["api.example.com"],
     )
 
