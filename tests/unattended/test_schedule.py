@@ -68,8 +68,9 @@ def due(site, days):
 def test_a_receipt_is_renewed_a_day_before_it_expires(approved):
     assert due(approved, 5.5) == ""
     assert "about to expire" in due(approved, 6.5)
-    assert "expired" in due(approved, 8)
     assert "future" in due(approved, -1)
+    assert "expired" in due(approved, 8)
+    assert "set back" in due(approved, 0)
 
 
 @pytest.mark.xdist_group("approved")
