@@ -13,7 +13,7 @@ class Taking:
     def __init__(self, step: Step, tools: list[str], signs: Signs) -> None:
         self.step, self._signs = step, signs
         self.made, self.answer, self.reviewed = step["calls"][-1], "", False
-        self.offered = _offered(self.made, tools) is not None
+        self.offered = usable_call(self.made, tools) is not None
         self.launched = False
         """The harness said that it started the work, which may go on after its answer."""
         self.signs: dict[str, str] = {}
@@ -24,7 +24,7 @@ class Taking:
     def prepare(self, depth: int, tools: list[str]) -> bool:
         calls = self.step["calls"]
         last = calls[-1] if depth == len(calls) - 1 else None
-        usable = (_offered(calls[depth], tools) or last) if depth < len(calls) else None
+        usable = (usable_call(calls[depth], tools) or last) if depth < len(calls) else None
         if usable:
             self.made = self.filled(usable)
         return usable is not None
@@ -60,7 +60,7 @@ class Taking:
         }
 
 
-def _offered(call: Call, tools: list[str]) -> Call | None:
+def usable_call(call: Call, tools: list[str]) -> Call | None:
     if call.get("needs", call["tool"]) in tools:
         return call
-    return _offered(call["bridge"], tools) if "bridge" in call else None
+    return usable_call(call["bridge"], tools) if "bridge" in call else None

