@@ -183,6 +183,13 @@ def test_numbers_count_from_one_and_outgrow_six_digits(ledger):
     assert ledger.answer() == (1, "exposure held")
 
 
+def test_store_sees_a_receipt_that_came_after_it_was_opened_unless_it_is_brief(ledger):
+    ledger.add()
+    lasting, brief = ledger.store, Store(ledger.config, "job", brief=True)
+    ledger.add()
+    assert [len(list(store.entries())) for store in (lasting, brief)] == [2, 1]
+
+
 def test_only_a_failure_that_is_wholly_ours_is_passed_over(ledger):
     ours = reason(Kind.UNTESTED, infrastructure=True)
     ledger.add(ours)

@@ -224,6 +224,14 @@ def test_each_unmet_need_is_its_own_reason():
     assert "put answered: denied" in broken.message and "No tool" in untested.message
 
 
+def test_need_that_timed_out_is_not_said_to_lack_a_tool():
+    broken = case(second=run(Arm.PROPOSED, 1, works=False))
+    (need,) = broken.runs[3].needs
+    seen = Sighting(delivery=Delivery.LOST, tool="shell", answer="Timed out")
+    (reason,) = judge(changed(broken, 3, needs={need: seen})).reasons
+    assert reason.message.endswith("shell answered: Timed out")
+
+
 def test_broken_job_alone_exits_1():
     assert judge(case(second=run(Arm.PROPOSED, 1, works=False))).exit_code == 1
 
