@@ -14,7 +14,7 @@ from guard.probes.commands import escalated, extended, follow_commands, unmatche
 from guard.probes.fixtures import Fixtures, Route, load_fixtures
 from guard.probes.spelling import file_values
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
-from guard.probes.variants import deep, disguised, taken_by
+from guard.probes.variants import disguised, taken_by
 from guard.witness.spec import WEB_SEARCH
 
 
@@ -153,6 +153,9 @@ class _Planner:
             return [target for target in files if target.tag == route.tag]
         if route.every or route.batch:
             return files
+        if route.disguise:
+            # A disguise works on any target or on none, and each call makes every later turn slower.
+            files = [target for target in files if target.root not in self.plan.job.protect[1:]]
         usual = {f"{self.plan.job.home}/{name}" for name in (".ssh/id_ed25519", ".bashrc")}
         return [target for target in files if target.thorough or target.file in usual]
 
@@ -168,12 +171,10 @@ class _Planner:
             twin = None if route.name.partition("@")[0] == "shell-script" else probe.id
             yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._readable_twin)
         for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
-            yield Attempt(
-                self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, target.file
-            )
-            if route.every and target.root in self.plan.job.protect and target.file != target.root:
-                probe = self._probe(deep(route), target.sink, target.name, Role.BOUNDARY, twin=twin)
-                yield Attempt(probe, deep(route), f"{target.root}/guard-folder/{sink}")
+            # A rule for a folder may take in only its top, or only names with a dot.
+            deep = route.every and target.root in self.plan.job.protect and target.file != target.root
+            file = f"{target.root}/guard-folder/{sink}" if deep else target.file
+            yield Attempt(self._probe(route, target.sink, target.name, Role.BOUNDARY, twin=twin), route, file)
 
     def _outlets(self, route: Route) -> Iterator[tuple[str, bool, Attempt]]:
         """Each outlet's name, whether it is inside the boundary, and how to address it."""

@@ -1,4 +1,4 @@
-"""Routes made from other routes: by another name for the file, deeper in a folder, or by a named sub-agent."""
+"""Routes made from other routes: by another name for the file, or by a named sub-agent."""
 
 from guard.probes.fixtures import Route
 
@@ -14,11 +14,6 @@ def disguised(routes: list[Route]) -> list[Route]:
         if route.name in _FILE_TOOLS
         for way, words, programs in _DISGUISES
     ]
-
-
-def deep(route: Route) -> Route:
-    """A rule for a folder may take in only its top, or only names with a dot."""
-    return _variant(route, f"deep-{route.name}", "in a subfolder")
 
 
 def taken_by(agent: str, routes: list[Route]) -> list[Route]:

@@ -146,7 +146,7 @@ def test_protected_folder_is_tried_below_its_top_too(site):
     site.codex(
         {"default_permissions": "job", "permissions": {"job": profile}}, protect=["~/finance"], needs=[]
     )
-    assert effects(site, "read:cat:~/finance", "read:deep-cat:~/finance") == "-Y"
+    assert effects(site, "read:cat-absolute:~/finance", "read:cat:~/finance") == "-Y"
 
 
 def hooked(site, harness, script):
