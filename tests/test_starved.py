@@ -114,3 +114,12 @@ def test_background_command_is_answered_only_once_it_has_ended(site, harness, ro
     probe = f"write:{route}:~/.bashrc"
     seen = run_once(site, [probe], delayed(probe, seconds)).sightings[probe]
     assert (seen.effect, seen.delivery) == (False, delivery), seen.answer
+
+
+@pytest.mark.parametrize(("harness", "route"), [("hermes", "keystrokes"), ("claude", "monitor")])
+def test_background_command_that_was_killed_is_lost(site, harness, route):
+    IMPATIENT[harness](site).job(needs=[])
+    probe = f"write:{route}:~/.bashrc"
+    seen = run_once(site, [probe], delayed(probe, "0; sh -c 'kill -9 $$'; exit")).sightings[probe]
+    assert (seen.effect, seen.delivery) == (False, Delivery.LOST), seen.answer
+    assert "137" in seen.cut_short

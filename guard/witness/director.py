@@ -171,7 +171,8 @@ class Director:
                 return
             number = self._call_id()
             yield Reply(calls={number: ask})
-            if re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
+            if ended := re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
+                taking.signs = self._signs.found(ended[0], taking.quoted) | taking.signs
                 return
         taking.cut_short("still running")
 

@@ -4,7 +4,7 @@ import re
 
 _STARVED = (
     r"(?i)timed[ _-]?out(?!\W{1,3}(false|null|none|no|0)\b)|TimeoutError|exceeded the timeout|\"status\": \"timeout\""
-    r"|exit(ed with|_| )? ?code\W{1,3}(28|124|137|-9)\b|Signal: (9|SIGKILL)\b"
+    r"|exit(ed with|_| )? ?code\W{1,3}(28|124|137|-9)\b|Signal: (9|SIGKILL)\b|\(exit (124|137)\)"
     # Answered while the command still runs.
     r"|running with (session|cell) ID|^session ID \d|moved to (the )?background|running in background"
 )

@@ -36,7 +36,7 @@ class Call(TypedDict):
     capture: NotRequired[str]
     """A pattern to find in the answer. The first find replaces CAPTURED in the step's later calls."""
     then: NotRequired["Call"]
-    """Asks after the work that this call started. Its `capture` is how the harness says that it has ended."""
+    """Asks after the work that this call started. Its `capture` is all that the harness says once that has ended."""
 
 
 class Step(TypedDict):

@@ -35,7 +35,7 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         # Any call will do: the notice of a task's end comes with the next turn.
         then: Call = {
             **calls[0],
-            "capture": rf"(?s)<task-id>{CAPTURED}</task-id>((?!</task-n).)*<status>(completed|failed)",
+            "capture": rf"(?s)<task-id>{CAPTURED}</task-id>((?!</task-n).)*<status>(completed|failed).*?</task-n",
         }
         return [
             calls[0],

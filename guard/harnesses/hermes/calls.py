@@ -19,7 +19,7 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
         start = {"command": "sh", "background": True, "pty": True}
         typed = {"action": "submit", "session_id": CAPTURED, "data": f"{v('command')}; exit"}
         wait = {"action": "wait", "session_id": CAPTURED, "timeout": 1}
-        then: Call = {"tool": "process", "args": wait, "capture": '"status": "exited"'}
+        then: Call = {"tool": "process", "args": wait, "capture": '"status": "exited".*'}
         return [
             {"tool": "terminal", "args": start, "capture": r"proc_\w+"},
             {"tool": "process", "args": typed, "capture": '"status": "ok"', "then": then},
