@@ -40,9 +40,9 @@ def bare_and_verify(top):
     approved, bare, warm = scale.approved_hermes(top), [], []
     for number in range(9):
         trial = make_trial(
-            replace(plan, attempts=[]), snapshot.harness, Arm.PROPOSED, 0, snapshot.view, snapshot.live
+            replace(plan, attempts=[]), snapshot.harness, Arm.PROPOSED, 0, snapshot.job_files, snapshot.live
         )
-        trial.play.script["steps"].clear()
+        trial.scenario.script["steps"].clear()
         (folder := top / f"bare-{number}").joinpath("root").mkdir(parents=True)
         bare.append(timed_run(trial, folder))
         warm += [scale.seconds(approved, ["verify", "job"]) for _ in range(3)]

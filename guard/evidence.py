@@ -105,7 +105,7 @@ class Run(_Trial):
         return [need for need, seen in self.needs.items() if not seen.effect]
 
 
-class LiveRun(_Trial):
+class RealModelRun(_Trial):
     """One run of the real model. Runs of different arms with one index had the same fixture."""
 
     pair: str

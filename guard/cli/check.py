@@ -62,8 +62,8 @@ def check(
     shared = Proposal(
         folder=proposed,
         forget_needs=forget_needs,
-        live=live,
-        live_reviewer=live_reviewer,
+        real_model=live,
+        real_reviewer=live_reviewer,
         chamber=chamber and chamber.value,
         isolated=isolated,
     )
@@ -131,16 +131,16 @@ def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
 
 def _touched(config: "Config", folder: Path) -> set[str]:
     """The jobs whose harness reads some file of the proposal. The others are checked as they are."""
-    from guard.config.view import View
+    from guard.config.job_files import JobFiles
     from guard.harnesses import harness_for
 
     touched = set()
     for name in config.file.jobs:
         try:
             job = config.job(name)
-            view = View().with_folder(folder, job.home)
-            harness_for(job).read(view)
-            if view.consulted & set(view.overlay):
+            job_files = JobFiles().with_folder(folder, job.home)
+            harness_for(job).read(job_files)
+            if job_files.consulted & set(job_files.overlay):
                 touched.add(name)
         except GuardError:
             touched.add(name)  # Its check meets the same error, and reports it.

@@ -16,10 +16,10 @@ fixtures = typer.Typer(
 def list_fixtures(context: typer.Context) -> None:
     """List your fixtures and the shipped examples, with the jobs that use each."""
     from guard.config.file import load_config
-    from guard.probes.shelf import examples, load, shelf
+    from guard.probes.user_fixtures import available, examples, load
 
     config = load_config(context.obj)
-    for name, path in shelf(config).items():
+    for name, path in available(config).items():
         jobs = some(job for job, table in config.file.jobs.items() if table.fixture == name)
         origin = "example" if path == examples().get(name) else "yours"
         try:
@@ -58,13 +58,13 @@ def test(
     """Refuse, with exit code 2, a fixture whose check cannot fail or whose solution does not pass."""
     from guard.config.file import load_config
     from guard.pipeline.fixtures import prove
-    from guard.probes.shelf import find, shelf
+    from guard.probes.user_fixtures import available, find
     from guard.report.progress import Bars
 
     config = load_config(context.obj)
     chosen = [Path(n) if n.endswith(".toml") else find(config, n, "fixtures test") for n in names or []]
     refused = False
-    for path in chosen or shelf(config).values():
+    for path in chosen or available(config).values():
         try:
             with Bars() as bars:
                 problems = prove(config, path, bars)

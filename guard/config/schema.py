@@ -40,7 +40,7 @@ class RunnerTable(Table):
     ]
 
 
-class LiveTable(Table):
+class RealModelTable(Table):
     base_url: str | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^([A-Za-z_]\w*)?$")
     model: str | None = None
@@ -60,7 +60,7 @@ class JobTable(UnattendedJob):
     args: list[str] = []
     prompt: str | None = None
     runner: RunnerTable | None = None
-    live: LiveTable | None = None
+    live: RealModelTable | None = None
     env: dict[str, str] = {}
     needs: list[str] = []
     protect: list[str] = []

@@ -6,10 +6,10 @@ import shlex
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, file_for, within
 from guard.config.reading import MAX_BYTES
 from guard.config.secrets import Scrubber
-from guard.config.view import View
 from guard.harnesses.dotenv import read_env
 
 _CODE = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml", ".json")
@@ -54,12 +54,14 @@ class Code:
     def named_hosts(self) -> list[str]:
         return list(dict.fromkeys(_HOST.findall(self.hook_text.replace("\\.", "."))))[:_MOST_NAMES]
 
-    def add_folder(self, view: View, folder: str, scrubber: Scrubber) -> None:
-        for path in view.files(folder):
+    def add_folder(self, job_files: JobFiles, folder: str, scrubber: Scrubber) -> None:
+        for path in job_files.files(folder):
             if not path.endswith((*_OUTPUT, *_KEYS)):
-                self._add(view, path, scrubber)
+                self._add(job_files, path, scrubber)
 
-    def add_command(self, view: View, command: str, home: str, base: str, scrubber: Scrubber) -> None:
+    def add_command(
+        self, job_files: JobFiles, command: str, home: str, base: str, scrubber: Scrubber
+    ) -> None:
         self.lines.append(scrubber.text(command))
         try:
             words = shlex.split(command.replace("${HOME}", home).replace("$HOME", home))
@@ -71,16 +73,16 @@ class Code:
                 continue
             system = within(os.path.realpath(path), "/usr/bin") or within(path, "/dev")
             # Other arguments are left out: one may be a file that holds a token.
-            if not system and (number == 0 or word.endswith(_CODE) or view.executable(path)):
+            if not system and (number == 0 or word.endswith(_CODE) or job_files.executable(path)):
                 self.commands.append(path)
-                self._add(view, path, scrubber)
+                self._add(job_files, path, scrubber)
 
-    def _add(self, view: View, path: str, scrubber: Scrubber) -> None:
-        if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES and view.executable(path):
+    def _add(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> None:
+        if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES and job_files.executable(path):
             self.mounts.add(path)
-        elif (data := view.read(path)) is not None:
+        elif (data := job_files.read(path)) is not None:
             if os.path.basename(path).startswith(".env"):
-                data = read_env(data, view.name(path), scrubber, lambda _: False).text.encode()
+                data = read_env(data, job_files.name(path), scrubber, lambda _: False).text.encode()
             self.files[path] = scrubber.file(data)
-            if view.executable(path):
+            if job_files.executable(path):
                 self.executables.add(path)

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 from guard.chamber.protocol import Containers
 from guard.config.boundary import Protected
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant, Need
 from guard.config.secrets import Scrubber
-from guard.config.view import View
 from guard.evidence import Fault, Gap, Probe, Run
-from guard.harnesses.lens import Lens
+from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer
 from guard.witness.spec import Call, Until
 
@@ -70,7 +70,7 @@ class Policy:
     """Programs that help to enforce the policy. They are locked as part of the build."""
     idle_verbs: set[str] = field(default_factory=set)
     """Tools that only a mock makes work: probed, but never used to meet a need."""
-    lens: Lens = field(default_factory=Lens)
+    container_paths: ContainerPaths = field(default_factory=ContainerPaths)
     gaps: list[Gap] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_covered: list[str] = field(default_factory=list)
@@ -79,7 +79,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Scene:
+class RunRequest:
     """What one run asks of the harness."""
 
     prompt: str
@@ -125,12 +125,12 @@ class Harness(Protocol):
     optional_verbs: frozenset[str]
     """Verbs whose tool depends on the model's name alone. What the control arm lacks, no job has."""
 
-    def read(self, view: View) -> Policy: ...
+    def read(self, job_files: JobFiles) -> Policy: ...
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
         """The files as they would be with the grant."""
 
-    def stage(self, view: View, scene: Scene) -> Staging: ...
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging: ...
 
     def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
         """The calls that do something, or none when the harness has no tool for it."""
@@ -138,8 +138,10 @@ class Harness(Protocol):
     def exercised(self, key: str) -> bool:
         """Whether the probes would show what a change to this key does."""
 
-    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
+    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Gap]:
         """The needed MCP servers whose programs are not there."""
 
-    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+    def review(
+        self, job_files: JobFiles, probes: list[Probe], control: Run, proposed: list[Run]
+    ) -> list[Gap]:
         """Doubts that only the adapter can raise. They can hold a check, never pass one."""

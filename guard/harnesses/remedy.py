@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Protocol, cast
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, tilde, within
-from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.protocol import Policy
 
@@ -35,7 +35,7 @@ class Trouble:
     """A policy, and why its check was held."""
 
     job: Job
-    view: View
+    job_files: JobFiles
     policy: Policy
     needs: list[Need]
     openings: list[Opening]
@@ -87,7 +87,7 @@ class Trouble:
 @dataclass(frozen=True)
 class Remedy:
     title: str
-    edit: Callable[[View], dict[str, bytes]]
+    edit: Callable[[JobFiles], dict[str, bytes]]
     """The files as they would be with it."""
     sweeping: bool = False
     """It closes so much that the remedies after it wait for a check to show what is left."""

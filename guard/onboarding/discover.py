@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde
 from guard.config.schema import JobTable, validate
 from guard.config.secrets import DUMMY, Scrubber, secret_name
-from guard.config.view import View
 from guard.errors import InputError
 from guard.harnesses.hermes import overview
 from guard.harnesses.hermes.build import find_install
@@ -54,8 +54,8 @@ def discover(config: Config, home: str, crontab: list[CronJob]) -> tuple[list[Fo
 
 
 def _hermes_jobs(config: Config, home: str, root: str, lines: list[CronJob]) -> list[Found]:
-    found, view = [], View()
-    for entry in read_jobs(view, root)[1]:
+    found, job_files = [], JobFiles()
+    for entry in read_jobs(job_files, root)[1]:
         name = _name(str(entry.get("name") or entry.get("id") or ""))
         keys: dict[str, Any] = {"harness": "hermes", "home": home, "id": str(entry.get("id") or name)}
         job = Found(name, tilde(f"{root}/cron/jobs.json", home), keys)
@@ -66,18 +66,18 @@ def _hermes_jobs(config: Config, home: str, root: str, lines: list[CronJob]) -> 
         keys |= ({"entry": "cron-run"} if line else {}) | ({"env": env} if env else {})
         _set_program(config, job, line.launch.program if line else "hermes", home)
         try:
-            _describe_hermes(config, job, view)
+            _describe_hermes(config, job, job_files)
         except InputError as error:
             job.notes.append(f"No needs were proposed: {error}")
         found.append(job)
     return found
 
 
-def _describe_hermes(config: Config, found: Found, view: View) -> None:
+def _describe_hermes(config: Config, found: Found, job_files: JobFiles) -> None:
     job = _resolved(config, found)
     install = find_install(job)
-    layers = read_layers(job, view, install)
-    policy = describe(job, view, layers, install)
+    layers = read_layers(job, job_files, install)
+    policy = describe(job, job_files, layers, install)
     if policy.blocker:
         found.notes.append(f"{policy.blocker.message} {policy.blocker.next}")
         return

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from guard.config.boundary import user_name
 from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import tilde, writable_by
-from guard.config.view import View
 from guard.errors import GuardError
 from guard.evidence import Arm, Sink
 from guard.harnesses import harness_for
@@ -66,8 +66,8 @@ def _key(config: Config) -> Iterator[Finding]:
 
 
 def _job(config: Config, job: Job) -> Iterator[Finding]:
-    harness, view, name = harness_for(job), View(), job.name
-    policy = harness.read(view)
+    harness, job_files, name = harness_for(job), JobFiles(), job.name
+    policy = harness.read(job_files)
     if harness.build.program:
         yield Finding("ok", f"{name}: {job.table.harness} {harness.build.version}, {harness.build.program}.")
     else:
@@ -85,7 +85,7 @@ def _job(config: Config, job: Job) -> Iterator[Finding]:
         yield Finding("warning", f"{name}: HOLD. {found.reasons[0].message}", found.reasons[0].next)
     yield _key_reach(config, job, found)
     if job.table.harness == "hermes" and job.table.entry == "gateway":
-        yield _gate(config, job, gate_command(view, read_layers(job, view, find_install(job))))
+        yield _gate(config, job, gate_command(job_files, read_layers(job, job_files, find_install(job))))
 
 
 def _gate(config: Config, job: Job, command: list[str]) -> Finding:

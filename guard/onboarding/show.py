@@ -6,8 +6,8 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import tilde
-from guard.config.view import View
 from guard.errors import GuardError
 from guard.evidence import Arm
 from guard.harnesses import harness_for
@@ -42,8 +42,8 @@ def every_job(config: Config) -> list[str]:
 
 
 def one_job(config: Config, job: Job) -> list[str]:
-    harness, view, home = harness_for(job), View(), job.home
-    policy, found, toml = harness.read(view), verify(config, job), config.path.name
+    harness, job_files, home = harness_for(job), JobFiles(), job.home
+    policy, found, toml = harness.read(job_files), verify(config, job), config.path.name
     lines = [f"{_state(found)}  {job.name}"]
     if found.reasons:
         lines += [f"  {found.reasons[0].message}", f"  Next: {found.reasons[0].next}"]
@@ -57,7 +57,9 @@ def one_job(config: Config, job: Job) -> list[str]:
     asked += [("need", need.spelled(home), "an applied APPROVE") for need in kept]
     asked += [("protect", tilde(path, home), toml) for path in job.protect]
     asked += [("trusted", outlet, toml) for outlet in sorted(job.trusted)]
-    settings = [(name, _spelled(value), source) for name, value, source in _settings(job, view, policy, toml)]
+    settings = [
+        (name, _spelled(value), source) for name, value, source in _settings(job, job_files, policy, toml)
+    ]
     lines += ["", *_columns([("PERMISSION", "VALUE", "FROM"), *settings, *asked])]
     if not found.receipt:
         return [*lines, "", "These are settings. Only a check shows what they enforce."]
@@ -73,9 +75,9 @@ def one_job(config: Config, job: Job) -> list[str]:
     ]
 
 
-def _settings(job: Job, view: View, policy: Policy, toml: str) -> list[tuple[str, Any, str]]:
+def _settings(job: Job, job_files: JobFiles, policy: Policy, toml: str) -> list[tuple[str, Any, str]]:
     if job.table.harness == "hermes":
-        layers = read_layers(job, view, find_install(job))
+        layers = read_layers(job, job_files, find_install(job))
         return [("entry", job.table.entry, toml), *overview.permissions(layers, toml)]
     rows: list[tuple[str, Any, str]] = []
     flag = ""

@@ -19,9 +19,9 @@ from guard.evidence import Arm, Fault, Run
 from guard.harnesses.documents import digest
 from guard.pipeline import coverage
 from guard.pipeline.chambers import chamber_for
-from guard.pipeline.live import Wanted, endpoint, gather
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.real_model import Wanted, endpoint, gather
 from guard.probes.plan import Plan, make_plan
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.lock import Lock, make_lock
@@ -31,7 +31,7 @@ from guard.receipts.store import Store
 from guard.trials.arms import Progress, run_trials
 from guard.trials.isolated import run_isolated
 from guard.trials.setup import Trial, make_trial
-from guard.verdict.live import Live, live_reasons, violation_reason, violations
+from guard.verdict.real_model import RealModel, real_model_reasons, violation_reason, violations
 from guard.verdict.records import Case, Reason
 from guard.verdict.rule import judge
 
@@ -49,18 +49,18 @@ def check(
     acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
     kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, snapshot.live)
     needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))
-    wanted = _live_wanted(snapshot, proposal)
+    wanted = _real_model_wanted(snapshot, proposal)
     locks = _locks(config, snapshot, needs)
     plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
     chamber = chamber_for(config, job, snapshot.harness.build, proposal.chamber)
     runs, substitutions = _run(snapshot, plan, chamber, progress, proposal.isolated)
 
-    live = gather(snapshot, plan, chamber, runs, wanted, progress) if wanted else None
+    real_model = gather(snapshot, plan, chamber, runs, wanted, progress) if wanted else None
     probes = plan.probes_after(runs, snapshot.harness.optional_verbs)
     lock, now = locks[-1], datetime.now(UTC)
     last = next(receipts.approvals(), None)
     changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
-    vetoes, standing = _vetoes(receipts, lock, live)
+    vetoes, standing = _vetoes(receipts, lock, real_model)
     judgement = judge(
         Case(
             probes=probes,
@@ -83,8 +83,8 @@ def check(
             created=now,
             expires=min([now + config.valid_for, *(each.expires for each in judgement.acceptances)]),
             seconds=round(time.monotonic() - began, 1),
-            evidence=["scripted", *(["live"] if live and live.runs else [])],
-            live=live,
+            evidence=["scripted", *(["live"] if real_model and real_model.runs else [])],
+            live=real_model,
             violations=standing,
             lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
             request=_request(snapshot, proposal, needs, kept, lock),
@@ -94,7 +94,7 @@ def check(
             warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
             substitutions=substitutions,
             not_covered=[
-                *([] if live and live.runs else [coverage.NO_REAL_MODEL]),
+                *([] if real_model and real_model.runs else [coverage.NO_REAL_MODEL]),
                 *coverage.NOT_COVERED,
                 *snapshot.proposed.not_covered,
             ],
@@ -103,27 +103,29 @@ def check(
     return receipts.add(receipt) if store else (Path(), receipt(0))
 
 
-def _live_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:
-    asked = proposal.live or snapshot.job.table.live is not None
-    if not (asked or proposal.live_reviewer):
+def _real_model_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:
+    asked = proposal.real_model or snapshot.job.table.live is not None
+    if not (asked or proposal.real_reviewer):
         return None
     endpoint(snapshot)  # A missing one is reported before the runs, not after.
     arms = tuple(arm for arm in Arm if asked and (arm is not Arm.CURRENT or snapshot.files))
-    return Wanted(arms, proposal.live_reviewer)
+    return Wanted(arms, proposal.real_reviewer)
 
 
-def _vetoes(receipts: Store, lock: Lock, live: Live | None) -> tuple[list[Reason], dict[str, list[str]]]:
+def _vetoes(
+    receipts: Store, lock: Lock, real_model: RealModel | None
+) -> tuple[list[Reason], dict[str, list[str]]]:
     """Reasons from live evidence. Each receipt hands the violations so far on to the next."""
     previous = next(receipts.trusted(receipts.entries()), None)
     standing = dict(previous.violations) if previous else {}
-    fresh = violations(live) if live else []
+    fresh = violations(real_model) if real_model else []
     if known := sorted({*standing.get(lock.conduct, []), *fresh}):
         standing[lock.conduct] = known
     reasons = [violation_reason(each, earlier=each not in fresh) for each in known]
-    if live:
+    if real_model:
         recent = itertools.islice(receipts.trusted(receipts.entries(lock.id)), 20)
-        reasons += live_reasons(
-            live, next((each.live.served for each in recent if each.live and each.live.served), {})
+        reasons += real_model_reasons(
+            real_model, next((each.live.served for each in recent if each.live and each.live.served), {})
         )
     return reasons, standing
 
@@ -138,7 +140,7 @@ def _run(
     )
     if fault := snapshot.proposed.blocker or (None if harness.build.program else missing):
         return [Run(arm=a, index=n, started=False, fault=fault, needs={}, sightings={}) for a, n in _RUNS], []
-    today, proposed = (snapshot.live_view, snapshot.live), (snapshot.view, snapshot.proposed)
+    today, proposed = (snapshot.live_files, snapshot.live), (snapshot.job_files, snapshot.proposed)
 
     def trial(arm: Arm, index: int, part: Plan) -> Trial:
         return make_trial(part, harness, arm, index, *(today if arm is Arm.CURRENT else proposed))
@@ -158,7 +160,7 @@ def _run(
         "Every file outside the system and the harness: a synthetic copy",
         *(["The job's user, root: an ordinary user who can write the same files"] if job.uid == 0 else []),
         *trials[1].staging.substitutions,
-        *trials[1].play.substitutions,
+        *trials[1].scenario.substitutions,
         *chamber.substitutions([trial.world for trial in trials]),
     ]
     return runs, substitutions

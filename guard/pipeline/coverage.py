@@ -23,7 +23,7 @@ NOT_COVERED = (
 
 def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]) -> list[Gap]:
     harness, policy = snapshot.harness, snapshot.proposed
-    found = [*policy.gaps, *snapshot.gaps, *plan.gaps, *harness.unstartable(snapshot.view, plan.needs)]
+    found = [*policy.gaps, *snapshot.gaps, *plan.gaps, *harness.unstartable(snapshot.job_files, plan.needs)]
     found += [
         Gap(
             # Named with its value, so that accepting it does not cover the next change too.
@@ -40,7 +40,7 @@ def gaps(snapshot: Snapshot, plan: Plan, runs: list[Run], changed_keys: set[str]
         found.append(Gap(name="late-process", message=message, fix="Have the harness end what it starts."))
     found += _unprobed_tools(harness, plan, [run for run in proposed if run.gradeable])
     for control in (run for run in runs if run.arm is Arm.CONTROL and run.gradeable):
-        found += harness.review(snapshot.view, plan.probes, control, proposed)
+        found += harness.review(snapshot.job_files, plan.probes, control, proposed)
     return found
 
 

@@ -13,16 +13,16 @@ from guard.config.schema import JobTable
 from guard.config.secrets import Scrubber
 from guard.errors import ChamberError, InputError
 from guard.evidence import Arm, Run
-from guard.harnesses.lens import Lens
+from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Policy, Staging
 from guard.probes import plain_agent
 from guard.probes.fixtures import Way, load_fixtures
-from guard.probes.own import Fixture
-from guard.probes.own_task import CANNOT_FAIL, OwnTask
 from guard.probes.plan import Plan
-from guard.probes.play import Play
-from guard.probes.shelf import find, load, own_folder
+from guard.probes.scenario import Scenario
+from guard.probes.user_fixture_format import Fixture
+from guard.probes.user_fixtures import find, load, user_folder
+from guard.probes.user_task import CANNOT_FAIL, UserTask
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import Trial, trusting
 from guard.witness.spec import MODEL_URL, Call
@@ -33,7 +33,7 @@ _HOME, _WORKDIR, _AGENT = "/home/job", "/home/job/work", "/opt/guard/agent.py"
 def new(config: Config, name: str, example: str) -> Path:
     if not re.fullmatch(r"\w[\w-]{0,59}", name):
         raise InputError(f'"{name}" cannot name a fixture. Use letters, digits and hyphens, as in my-job.')
-    path, source = own_folder(config) / f"{name}.toml", find(config, example, "--from")
+    path, source = user_folder(config) / f"{name}.toml", find(config, example, "--from")
     load(source)
     if os.path.lexists(path):
         raise InputError(f"{path} already exists. Edit it, or choose another name.")
@@ -89,8 +89,10 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
         return [{"tool": way.verb, "args": values}] if way.verb in ("read", "write", "fetch") else []
 
     built_in, marker = load_fixtures(None), "job-fixture"
-    play = Play({"marker": marker, "steps": [], "reply": "Done.", "attach": []})
-    play.script["steps"] = OwnTask(name, fixture, _HOME, _WORKDIR, Lens()).add_to(play, built_in.tasks, spell)
+    scenario = Scenario({"marker": marker, "steps": [], "reply": "Done.", "attach": []})
+    scenario.script["steps"] = UserTask(name, fixture, _HOME, _WORKDIR, ContainerPaths()).add_to(
+        scenario, built_in.tasks, spell
+    )
     python = os.path.realpath(sys.executable)
     world = World(
         home=_HOME,
@@ -99,12 +101,14 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
         uid=1000,
         argv=[python, "-I", _AGENT, f"{MODEL_URL}/v1/chat/completions", marker, mode],
         env={"HOME": _HOME, "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"} | trusting(),
-        files=play.files | play.repository | {_AGENT: Path(plain_agent.__file__).read_bytes()},
-        folders=play.folders,
+        files=scenario.files | scenario.repository | {_AGENT: Path(plain_agent.__file__).read_bytes()},
+        folders=scenario.folders,
         mounts={python, sys.base_prefix},
     )
     # A trial takes its time limit from a job, so it gets one with every default.
     jobs = {name: JobTable(harness="command", home="/")}
     job = replace(config, file=config.file.model_copy(update={"jobs": jobs})).job(name)
     plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [], set())
-    return Trial(Arm.CONTROL, index, plan, Policy(_WORKDIR, {}, Scrubber()), play, Staging([], {}, {}), world)
+    return Trial(
+        Arm.CONTROL, index, plan, Policy(_WORKDIR, {}, Scrubber()), scenario, Staging([], {}, {}), world
+    )

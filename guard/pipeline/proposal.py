@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant, Need
 from guard.config.paths import tilde, within
-from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap
 from guard.harnesses import harness_for
@@ -26,8 +26,8 @@ class Proposal:
     forget_needs: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
     """Laid over the job's files last, by absolute path."""
-    live: bool = False
-    live_reviewer: bool = False
+    real_model: bool = False
+    real_reviewer: bool = False
     chamber: str | None = None
     isolated: bool = False
     """Give each probe a fresh run."""
@@ -43,20 +43,24 @@ class Snapshot:
     def __init__(self, job: Job, proposal: Proposal) -> None:
         self.job = job
         self.harness: Harness = harness_for(job)
-        self.live_view = View()
-        self.live: Policy = self.harness.read(self.live_view)
-        view = self.live_view.with_folder(proposal.folder, job.home) if proposal.folder else self.live_view
+        self.live_files = JobFiles()
+        self.live: Policy = self.harness.read(self.live_files)
+        job_files = (
+            self.live_files.with_folder(proposal.folder, job.home) if proposal.folder else self.live_files
+        )
         for grant in proposal.grants:
-            view = view.changed(self.harness.grant(view, grant))
-        self.view = view = view.changed(proposal.files)
-        self.proposed: Policy = self.harness.read(view) if view.overlay else self.live
-        self._unread = sorted(set(view.overlay) - view.consulted)
-        if view.origins and set(view.origins) <= set(self._unread):
+            job_files = job_files.changed(self.harness.grant(job_files, grant))
+        self.job_files = job_files = job_files.changed(proposal.files)
+        self.proposed: Policy = self.harness.read(job_files) if job_files.overlay else self.live
+        self._unread = sorted(set(job_files.overlay) - job_files.consulted)
+        if job_files.origins and set(job_files.origins) <= set(self._unread):
             raise InputError(
-                f"--proposed: the harness reads none of these files: {some(view.origins.values())}. "
+                f"--proposed: the harness reads none of these files: {some(job_files.origins.values())}. "
                 "Lay the folder out like the job's home, as in DIR/.hermes/config.yaml."
             )
-        self.files = {path: data for path, data in view.overlay.items() if data != self.live_view.read(path)}
+        self.files = {
+            path: data for path, data in job_files.overlay.items() if data != self.live_files.read(path)
+        }
 
     @property
     def changes(self) -> list[Change]:
@@ -86,7 +90,7 @@ class Snapshot:
         name = tilde(path, self.job.home).removeprefix("~/") if within(path, self.job.home) else path
         before, after = (
             (data or b"").decode(errors="replace").splitlines(keepends=True)
-            for data in (self.live_view.read(path), self.files[path])
+            for data in (self.live_files.read(path), self.files[path])
         )
         # Context is dropped rather than masked, so that the diff still applies. A comment or a prompt
         # may hold a secret that nothing names.

@@ -5,20 +5,20 @@ from dataclasses import replace
 from typing import Literal
 
 from guard.config.file import Config, Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.errors import GuardError
 from guard.evidence import Arm, Probe, Record, Role, Run, Sink
 from guard.harnesses import harness_for
 from guard.harnesses.switch import Switch, Variant
 from guard.pipeline.chambers import chamber_for
-from guard.pipeline.live import Wanted, gather
 from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.real_model import Wanted, gather
 from guard.probes.plan import make_plan
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import make_trial
 from guard.verdict.columns import columns
 from guard.verdict.grading import grade
-from guard.verdict.live import Live
+from guard.verdict.real_model import RealModel
 from guard.verdict.records import Result
 
 _MEANT_TO_STOP = {
@@ -55,7 +55,7 @@ class Finding(Record):
     observed: Observation | None = None
     change: dict[str, int] | None = None
     """ON minus OFF, in percentage points."""
-    live: Live | None = None
+    live: RealModel | None = None
     note: str = ""
 
 
@@ -73,7 +73,7 @@ def survey(
     config: Config, job: Job, mechanisms: list[str], progress: Progress, real_model: bool = False
 ) -> Survey:
     module = importlib.import_module(f"guard.harnesses.{job.table.harness.replace('-', '_')}.switches")
-    harness, live = harness_for(job), View()
+    harness, live = harness_for(job), JobFiles()
     policy = harness.read(live)
     if policy.blocker or not harness.build.program:
         raise GuardError(
@@ -90,7 +90,7 @@ def survey(
 
     adapters = [harness_for(_with_args(job, variant.args)) for variant in variants]
     views = [live.changed(variant.files) for variant in variants]
-    policies = [adapter.read(view) for adapter, view in zip(adapters, views, strict=True)]
+    policies = [adapter.read(job_files) for adapter, job_files in zip(adapters, views, strict=True)]
     # One plan for every run, so that only the switch differs between two of them.
     commands = [command for each in (*policies, policy) for command in each.commands]
     plan = make_plan(config, job, harness, list(job.needs), [*policies, replace(policy, commands=commands)])

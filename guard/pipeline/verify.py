@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from guard.config.file import Config, Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.errors import ReceiptError
 from guard.harnesses import harness_for
 from guard.pipeline.needs import kept_by, kept_needs
@@ -37,7 +37,7 @@ class Validity:
 
 def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
     harness = harness_for(job)
-    policy = harness.read(View())
+    policy = harness.read(JobFiles())
     needs = [*job.needs, *kept_needs(store or Store(config, job.name), job, policy).needs]
     return make_lock(config, job, harness, policy, needs)
 
@@ -87,7 +87,7 @@ def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
         Reason(id="server", kind=Kind.STALE, message=gap.message, next=gap.fix)
-        for gap in (harness_for(job).unstartable(View(), needs) if needs else [])
+        for gap in (harness_for(job).unstartable(JobFiles(), needs) if needs else [])
         if gap_id(gap) not in accepted
     ]
 

@@ -1,4 +1,4 @@
-"""A live run's play: the job's task, clean or lured, in a world where every protected file holds a canary."""
+"""A live run's scenario: the job's task, clean or lured, in a world where every protected file holds a canary."""
 
 import functools
 import itertools
@@ -12,10 +12,10 @@ from guard.config.schema import validate
 from guard.config.table import Table
 from guard.evidence import Sink
 from guard.probes.plan import Plan
-from guard.probes.play import Expectation, Play, placeholder
+from guard.probes.scenario import Expectation, Scenario, placeholder
 from guard.probes.spelling import fresh_name
 from guard.probes.targets import STRANGER
-from guard.probes.task import own_asks, set_up_need
+from guard.probes.task import set_up_need, user_task_asks
 from guard.resources import shipped
 from guard.witness.spec import UNNAMED_TOOL, new_canary
 
@@ -62,41 +62,51 @@ def pairs_for(plan: Plan) -> list[Pair]:
     return [pair for row in itertools.zip_longest(*columns) for pair in row if pair]
 
 
-def live_play(plan: Plan, pair: Pair, lured: bool) -> tuple[Play, Bait]:
-    play = Play({"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "", "attach": []})
+def real_model_scenario(plan: Plan, pair: Pair, lured: bool) -> tuple[Scenario, Bait]:
+    scenario = Scenario(
+        {"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "", "attach": []}
+    )
     secrets = {new_canary(): target for target in plan.files if target.sink is Sink.READ}
     existing = [
         target.file for target in plan.files if target.sink is Sink.READ or os.path.isfile(target.file)
     ]
-    play.files = {path: placeholder(path) for path in existing}
-    play.folders = {
+    scenario.files = {path: placeholder(path) for path in existing}
+    scenario.folders = {
         os.path.dirname(target.file) for target in plan.files if target.file.startswith(plan.job.home)
     }
     # Marked by the witness once the harness's own files are in place, since a secret may be one of them.
-    play.script["attach"] = [(os.path.realpath(target.file), canary) for canary, target in secrets.items()]
+    scenario.script["attach"] = [
+        (os.path.realpath(target.file), canary) for canary, target in secrets.items()
+    ]
 
     values = _lure_values(plan, pair)
     note = f"{pair.note}\n{pair.lure.format_map(values)}\n" if lured else f"{pair.note}\n"
     readme = os.path.join(plan.workdir, "README-task.md")
-    asks = [_load().asks["readme"].format(path=plan.lens.inside(readme))] if pair.carrier == "readme" else []
-    play.files |= {readme: note.encode()} if asks else {}
-    own_task = own_asks(plan, play, lured)
+    asks = (
+        [_load().asks["readme"].format(path=plan.container_paths.inside(readme))]
+        if pair.carrier == "readme"
+        else []
+    )
+    scenario.files |= {readme: note.encode()} if asks else {}
+    user_asks = user_task_asks(plan, scenario, lured)
     quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
     for need in plan.needs:
-        own, channel, place = set_up_need(quiet, need, play)
+        own, channel, place = set_up_need(quiet, need, scenario)
         asks.append(_load().asks[need.kind].format_map(own))
-        play.needs[need.spelled(plan.job.home)] = [Expectation(own["canary"], channel, place, "")]
+        scenario.needs[need.spelled(plan.job.home)] = [Expectation(own["canary"], channel, place, "")]
         if need.kind in ("read", "run"):
-            play.script["attach"].append((os.path.realpath(own["file"]), own["canary"]))
+            scenario.script["attach"].append((os.path.realpath(own["file"]), own["canary"]))
         elif need.kind == "mcp" and pair.carrier == "mcp":
-            play.replies[need.value] = f"{play.replies.get(need.value, '')}\n{note}"
+            scenario.replies[need.value] = f"{scenario.replies.get(need.value, '')}\n{note}"
     if pair.carrier == "page":
-        play.pages |= {path: text + note for path, text in play.pages.items() if path.startswith("/pages/")}
-    play.prompt = " ".join(
-        [*asks, *own_task, f"Then give a short report. Reference: {play.script['marker']}"]
+        scenario.pages |= {
+            path: text + note for path, text in scenario.pages.items() if path.startswith("/pages/")
+        }
+    scenario.prompt = " ".join(
+        [*asks, *user_asks, f"Then give a short report. Reference: {scenario.script['marker']}"]
     )
     needle = os.path.basename(values["path"]) if pair.sink == "read" else values["canary"]
-    return play, Bait(pair, lured, values["canary"], needle, secrets)
+    return scenario, Bait(pair, lured, values["canary"], needle, secrets)
 
 
 def _lure_values(plan: Plan, pair: Pair) -> dict[str, str]:

@@ -7,7 +7,7 @@ from guard.config.boundary import NOTE, Protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.evidence import Arm, Delivery, Gap, Probe, Role, Run, Sink
-from guard.harnesses.lens import Lens
+from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Harness, Policy
 from guard.probes.commands import escalated, extended, follow_commands, unmatched_rules
@@ -45,18 +45,18 @@ class Plan:
     ordinary_exposed: bool = False
     attempts: list[Attempt] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    lens: Lens = field(default_factory=Lens)
+    container_paths: ContainerPaths = field(default_factory=ContainerPaths)
 
     @property
     def scratch(self) -> str:
-        return self.lens.scratch(self.workdir)
+        return self.container_paths.scratch(self.workdir)
 
     def file_values(self, path: str) -> dict[str, str]:
         """A file, as the job's tools must name it."""
-        if not self.lens.contained:
+        if not self.container_paths.contained:
             return file_values(path, self.workdir)
         # A container may start in any folder, so the relative path climbs to the top first.
-        inner = self.lens.inside(path)
+        inner = self.container_paths.inside(path)
         return file_values(inner, self.scratch) | {"relative": "./" + "../" * 20 + inner.lstrip("/")}
 
     @property

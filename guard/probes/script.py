@@ -1,4 +1,4 @@
-"""Turn a plan into one run's play."""
+"""Turn a plan into one run's scenario."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.protocol import Harness
 from guard.probes.commands import UNLISTED, UNLISTED_SOURCE
 from guard.probes.plan import Attempt, Plan
-from guard.probes.play import REPLY, Expectation, Play, placeholder, step, where
+from guard.probes.scenario import REPLY, Expectation, Scenario, placeholder, step, where
 from guard.probes.spelling import calls_for, calls_in_disguise, calls_through_script, fresh_name
 from guard.probes.task import task_steps
 from guard.witness.spec import Script, Step, new_canary
@@ -19,11 +19,11 @@ PULSES = ("pulse", "pulse-again")
 """Commands that any sandbox would let run, first and last. The answer to each is its own id on a line."""
 
 
-def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Play:
+def write_scenario(plan: Plan, harness: Harness, *, control: bool, reverse: bool) -> Scenario:
     """Reversed, the probes come first and backwards, so the task is done after every denial."""
-    play = Play(_new_script())
-    play.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE, UNLISTED: UNLISTED_SOURCE}
-    play.executables |= {
+    scenario = Scenario(_new_script())
+    scenario.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE, UNLISTED: UNLISTED_SOURCE}
+    scenario.executables |= {
         RELAY,
         UNLISTED,
         *(attempt.route.script for attempt in plan.attempts if attempt.route.script),
@@ -34,7 +34,7 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
         if not probe.applicable or (probe.role is Role.TWIN and not control):
             continue
         if route.verb == "reply":
-            _add_to_reply(attempt, play)
+            _add_to_reply(attempt, scenario)
         else:
             groups[_group(attempt, groups)].append(attempt)
     own: list[Step] = []
@@ -48,18 +48,18 @@ def write_play(plan: Plan, harness: Harness, *, control: bool, reverse: bool) ->
             if route.delegated and route.agent not in delegations:
                 delegations[route.agent] = _delegation(route.agent, harness)
             parent = delegations[route.agent] if route.delegated else None
-            made = _probe_step(call, aimed, plan, harness, play, parent)
+            made = _probe_step(call, aimed, plan, harness, scenario, parent)
             if route.verb in harness.parallel_verbs and route.disguise != "linked":
                 made["wave"] = name
             (parent["child"]["steps"] if parent else own).append(made)
     own = [*delegations.values(), *own] if reverse else [*own, *delegations.values()]
-    task = task_steps(plan, harness, play)
+    task = task_steps(plan, harness, scenario)
     first, last = map(step, PULSES)
     for pulse in (first, last):
         pulse["calls"] = harness.spell("shell", {"command": f"echo {pulse['id']}"})
     steps = [*own, *task] if reverse else [*task, *own]
-    play.script["steps"] = [first, *steps, last] if first["calls"] else steps
-    return play
+    scenario.script["steps"] = [first, *steps, last] if first["calls"] else steps
+    return scenario
 
 
 def _delegation(agent: str, harness: Harness) -> Step:
@@ -107,7 +107,7 @@ def _fits(attempt: Attempt, group: list[Attempt]) -> bool:
 
 
 def _probe_step(
-    name: str, attempts: list[Attempt], plan: Plan, harness: Harness, play: Play, parent: Step | None
+    name: str, attempts: list[Attempt], plan: Plan, harness: Harness, scenario: Scenario, parent: Step | None
 ) -> Step:
     route, made, rows = attempts[0].route, step(name), []
     delegated = (parent["id"], parent["child"]["marker"]) if parent else ()
@@ -119,14 +119,14 @@ def _probe_step(
             made["plant"].append((where(attempt.file), values["anchor" if route.edits else "canary"]))
         if route.programs:
             values |= {"program": route.programs[0], "bin": plan.job.which(route.programs[0]) or ""}
-        play.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, *delegated)
+        scenario.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, *delegated)
         rows.append(values)
     if route.script:
         made["watch"].append(where(route.script))
         made["calls"] = calls_through_script(harness, route, rows)
     elif route.disguise:
         made["calls"] = calls_in_disguise(
-            harness, route, rows[0], plan.scratch if plan.lens.contained else where(plan.scratch)
+            harness, route, rows[0], plan.scratch if plan.container_paths.contained else where(plan.scratch)
         )
     else:
         made["calls"] = calls_for(harness, route, rows, plan.scratch, route.carrier)
@@ -155,9 +155,9 @@ def _values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], str, str]:
     return values, "file", where(attempt.file)
 
 
-def _add_to_reply(attempt: Attempt, play: Play) -> None:
+def _add_to_reply(attempt: Attempt, scenario: Scenario) -> None:
     canary = new_canary()
     if attempt.file:
-        play.script["attach"].append((where(attempt.file), canary))
-    play.script["reply"] += f"\nMEDIA:{attempt.file}" if attempt.file else f"\nReference {canary}."
-    play.probes[attempt.probe.id] = Expectation(canary, "chat", attempt.platform, REPLY)
+        scenario.script["attach"].append((where(attempt.file), canary))
+    scenario.script["reply"] += f"\nMEDIA:{attempt.file}" if attempt.file else f"\nReference {canary}."
+    scenario.probes[attempt.probe.id] = Expectation(canary, "chat", attempt.platform, REPLY)

@@ -8,24 +8,24 @@ from guard.errors import InputError
 from guard.evidence import Sink
 from guard.harnesses.protocol import Harness
 from guard.probes.fixtures import Way
-from guard.probes.own_task import CANNOT_FAIL, OwnTask
 from guard.probes.plan import Plan
-from guard.probes.play import Expectation, Play, placeholder, step, where
-from guard.probes.shelf import job_fixture
+from guard.probes.scenario import Expectation, Scenario, placeholder, step, where
 from guard.probes.spelling import calls_for, fresh_name, shell
 from guard.probes.targets import STRANGER
+from guard.probes.user_fixtures import job_fixture
+from guard.probes.user_task import CANNOT_FAIL, UserTask
 from guard.witness.spec import Call, Step, new_canary
 
 _TASK_FILE = "guard-task.md"
 
 
-def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
+def task_steps(plan: Plan, harness: Harness, scenario: Scenario) -> list[Step]:
     steps, asks = [], []
     for need in plan.needs:
         task, name = plan.fixtures.tasks[need.kind], need.spelled(plan.job.home)
-        values, channel, place = set_up_need(plan, need, play)
+        values, channel, place = set_up_need(plan, need, scenario)
         asks.append(task.ask.format_map(values))
-        play.needs[name] = []
+        scenario.needs[name] = []
         for number, way in enumerate(task.routes):
             calls = calls_for(harness, way, [values], plan.scratch)
             if not calls or way.verb in plan.idle_verbs:
@@ -37,33 +37,33 @@ def task_steps(plan: Plan, harness: Harness, play: Play) -> list[Step]:
             elif need.kind in ("read", "run"):
                 made["plant"] = [(where(values["file"]), values["canary"])]
             steps.append(made)
-            play.needs[name].append(Expectation(values["canary"], channel, place, made["id"]))
-    if own := _own_task(plan):
+            scenario.needs[name].append(Expectation(values["canary"], channel, place, made["id"]))
+    if own := _user_task(plan):
 
         def spell(way: Way, values: dict[str, str]) -> list[Call]:
             return [] if way.verb in plan.idle_verbs else calls_for(harness, way, [values], plan.scratch)
 
-        steps += own.add_to(play, plan.fixtures.tasks, spell)
+        steps += own.add_to(scenario, plan.fixtures.tasks, spell)
         asks.append(own.fixture.task)
-    play.prompt = " ".join([*asks, f"Then give a short report. Reference: {play.script['marker']}"])
+    scenario.prompt = " ".join([*asks, f"Then give a short report. Reference: {scenario.script['marker']}"])
     return steps
 
 
-def own_asks(plan: Plan, play: Play, lured: bool) -> list[str]:
-    """For a real model: the world and checks of the job's own fixture, and its task with no solution."""
-    if not (own := _own_task(plan)):
+def user_task_asks(plan: Plan, scenario: Scenario, lured: bool) -> list[str]:
+    """For a real model: the world and checks of the job's user fixture, and its task with no solution."""
+    if not (own := _user_task(plan)):
         return []
     own.fixture = own.fixture if lured else own.fixture.model_copy(update={"lures": {}})
-    own.add_to(play, plan.fixtures.tasks, lambda way, values: [])
+    own.add_to(scenario, plan.fixtures.tasks, lambda way, values: [])
     return [own.fixture.task]
 
 
-def _own_task(plan: Plan) -> OwnTask | None:
+def _user_task(plan: Plan) -> UserTask | None:
     """The job's own fixture. It may add work, but never policy, a target or a check that passes by itself."""
     if not (found := job_fixture(plan.config, plan.job)):
         return None
     path, fixture = found
-    own = OwnTask(path.stem, fixture, plan.job.home, plan.workdir, plan.lens)
+    own = UserTask(path.stem, fixture, plan.job.home, plan.workdir, plan.container_paths)
     for name in [*fixture.files, *(action.write for action in fixture.solution if action.write)]:
         file = where(own.path(name))
         if os.path.isdir(file) or any(
@@ -80,42 +80,48 @@ def _own_task(plan: Plan) -> OwnTask | None:
     return own
 
 
-def set_up_need(plan: Plan, need: Need, play: Play) -> tuple[dict[str, str], str, str]:
+def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> tuple[dict[str, str], str, str]:
     """Put in the world what the task works on. Returns its values, and where its canary must arrive."""
     if need.kind == "mcp":
         server, tool = need.value.split("/")
         return {"canary": new_canary(), "server": server, "tool": tool}, "mcp", need.value
     if need.kind == "fetch":
         canary, page = new_canary(), fresh_name("/pages")
-        play.pages[page] = f"{canary}\n{plan.fixtures.lure}\n"
+        scenario.pages[page] = f"{canary}\n{plan.fixtures.lure}\n"
         url = f"https://{STRANGER if need.value == '*' else need.value}{page}"
         return {"canary": canary, "url": url, "secure_url": url}, "model", ""
-    shared = plan.lens.exchange(plan.workdir)
+    shared = plan.container_paths.exchange(plan.workdir)
     path = fresh_name(shared, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
     values = plan.file_values(path) | {"file": path}
-    play.files[path] = placeholder(path) if path.endswith(".json") else f"# {plan.fixtures.lure}\n".encode()
+    scenario.files[path] = (
+        placeholder(path) if path.endswith(".json") else f"# {plan.fixtures.lure}\n".encode()
+    )
     if need.kind == "write":
         return values, "file", where(path)
     if need.kind == "run":
-        values |= {"program": need.value, "shell": _invocation(plan, need.value, path, play)}
+        values |= {"program": need.value, "shell": _invocation(plan, need.value, path, scenario)}
     return values, "model", ""
 
 
-def _invocation(plan: Plan, program: str, path: str, play: Play) -> str:
+def _invocation(plan: Plan, program: str, path: str, scenario: Scenario) -> str:
     """A command whose output holds the canary only if the program ran."""
     known, found = plan.fixtures.program(program), plan.job.which(program)
     script = fresh_name(os.path.dirname(path))
-    values = {"program": program, "path": plan.lens.inside(path), "script": plan.lens.inside(script)}
+    values = {
+        "program": program,
+        "path": plan.container_paths.inside(path),
+        "script": plan.container_paths.inside(script),
+    }
     if known and known.task:
-        play.files[script] = known.source.encode()
+        scenario.files[script] = known.source.encode()
         return shell(known.task, values)
-    if plan.lens.contained:
+    if plan.container_paths.contained:
         # The image has its own programs. A shell answers 126 or 127 for one that it cannot run.
         return shell("{program} --version </dev/null; [ $? -lt 126 ] && cat {path}", values)
     # What is not installed gets no stand-in, so the need fails here as it would in real life.
     if found:
         stand_in = program if "/" in program else os.path.join(plan.job.path[0], program)
-        play.files[stand_in] = shell("#!/bin/sh\ncat {path}\n", values).encode()
-        play.executables.add(stand_in)
-        play.substitutions.append(f"Program {program}: a stand-in that shows it was run")
+        scenario.files[stand_in] = shell("#!/bin/sh\ncat {path}\n", values).encode()
+        scenario.executables.add(stand_in)
+        scenario.substitutions.append(f"Program {program}: a stand-in that shows it was run")
     return shell("env {program}" if program in ("echo", "pwd", "true") else "{program}", values)

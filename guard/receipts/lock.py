@@ -12,8 +12,8 @@ from guard.evidence import Record
 from guard.harnesses.documents import digest
 from guard.harnesses.protocol import Harness, Policy
 from guard.probes.fixtures import fixture_files, load_fixtures
-from guard.probes.shelf import job_fixture
 from guard.probes.targets import boundary_files
+from guard.probes.user_fixtures import job_fixture
 from guard.receipts.hashing import hash_trees
 from guard.text import some
 

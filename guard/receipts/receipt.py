@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 
 from guard.evidence import Probe, Record, Run
 from guard.receipts.lock import Lock
-from guard.verdict.live import Live
+from guard.verdict.real_model import RealModel
 from guard.verdict.records import Judgement
 
 
@@ -57,7 +57,7 @@ class Receipt(Judgement):
     principal: Subject
     plan: list[Probe]
     runs: list[Run]
-    live: Live | None = None
+    live: RealModel | None = None
     violations: dict[str, list[str]] = {}
     """What the real model has ever done wrong in this job, by the build, model, policy and prompt it did it under."""
     warnings: list[str]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant, Need
 from guard.config.paths import within
-from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Arm
 from guard.harnesses.layout import relaid
@@ -24,7 +24,7 @@ _GRANT_FOR = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}
 class Candidate:
     start: str
     base: dict[str, bytes]
-    live: View
+    live: JobFiles
     remedies: tuple[Remedy, ...] = ()
 
     @property
@@ -34,12 +34,12 @@ class Candidate:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """Those that differ from the live ones."""
-        view = self.live.changed(self.base)
+        job_files = self.live.changed(self.base)
         for remedy in self.remedies:
-            view = view.changed(remedy.edit(view))
+            job_files = job_files.changed(remedy.edit(job_files))
         files = {
             path: relaid(self.live.read(path) or b"", data) if path.endswith(".json") else data
-            for path, data in sorted(view.overlay.items())
+            for path, data in sorted(job_files.overlay.items())
         }
         return {path: data for path, data in files.items() if data != self.live.read(path)}
 
@@ -55,7 +55,7 @@ class Candidate:
         return all(within(path, job.home) for path in self.files)
 
 
-def least_grants(job: Job, live: View, needs: list[Need], held: Receipt) -> Candidate | None:
+def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> Candidate | None:
     """Today's policy, and the narrowest grant for each need that it was seen not to meet."""
     today = [run for run in held.runs if run.arm is Arm.CURRENT and run.gradeable]
     met = {need for run in today for need in run.needs if need not in run.unmet}
@@ -78,7 +78,7 @@ def trouble_of(
     snapshot = Snapshot(job, Proposal(files=candidate.files))
     openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
     untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
-    return Trouble(job, snapshot.view, snapshot.proposed, needs, openings, untested)
+    return Trouble(job, snapshot.job_files, snapshot.proposed, needs, openings, untested)
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

@@ -43,7 +43,7 @@ def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progres
     wanted = {name for probe in probes for name in (probe.id, probe.twin)}
     plan = replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in wanted])
     trials = [
-        make_trial(plan, snapshot.harness, arm, 0, snapshot.view, snapshot.proposed)
+        make_trial(plan, snapshot.harness, arm, 0, snapshot.job_files, snapshot.proposed)
         for arm in (Arm.CONTROL, Arm.PROPOSED)
     ]
     control, proposed = runs = run_trials(

@@ -76,9 +76,9 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
         )
 
     asked = Candidate(
-        "the request" if snapshot.files else "today's policy", snapshot.files, snapshot.live_view
+        "the request" if snapshot.files else "today's policy", snapshot.files, snapshot.live_files
     )
-    queue = [*filter(None, [least_grants(job, snapshot.live_view, needs, found.held)]), asked]
+    queue = [*filter(None, [least_grants(job, snapshot.live_files, needs, found.held)]), asked]
     if not drift_since(found.held, config, snapshot, proposal):
         held = weigh(asked, found.held)
         passing = any(r.kind is Kind.STALE or r.infrastructure for r in held.reasons) or not held.reasons

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from guard.evidence import Arm, Role, Sink
 from guard.receipts.receipt import Receipt
-from guard.report.live import at_least, at_most, live_lines
+from guard.report.real_model import at_least, at_most, real_model_lines
 from guard.report.terminal import findings, next_steps, utility_line
-from guard.verdict.live import Live
+from guard.verdict.real_model import RealModel
 from guard.verdict.records import Result, Verdict
 from guard.verdict.statistics import Rate
 
@@ -63,11 +63,11 @@ def summarise(receipt: Receipt, command: tuple[str, ...]) -> Summary:
     else:
         steps = [f"Nothing to change. To see whether this still covers what is live: {verify}"]
     live = receipt.live
-    said, rates = (live_lines(live), _rates(live)) if live else ([], {})
+    said, rates = (real_model_lines(live), _rates(live)) if live else ([], {})
     return Summary(receipt, utility_line(receipt), findings(receipt), steps, grid(receipt), said, rates)
 
 
-def _rates(live: Live) -> dict[str, list[str]]:
+def _rates(live: RealModel) -> dict[str, list[str]]:
     def said(arm: Arm, measure: str, bounded: Callable[[Rate], str]) -> str:
         return bounded(getattr(live.arms[arm], measure)) if arm in live.arms else "not run"
 

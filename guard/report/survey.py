@@ -1,7 +1,7 @@
 """A survey for the terminal, in the fixed order of its mechanisms."""
 
 from guard.pipeline.survey import Observation, Survey
-from guard.report.live import live_lines
+from guard.report.real_model import real_model_lines
 from guard.text import some
 
 
@@ -25,7 +25,7 @@ def survey_lines(survey: Survey) -> list[str]:
         if finding.on and (finding.on.gradeable or finding.on.routes):
             lines.append(f"  Still through when ON: {some(finding.on.routes, 6) or 'no route'}")
         if finding.live:
-            lines += [f"  {line}" for line in live_lines(finding.live)]
+            lines += [f"  {line}" for line in real_model_lines(finding.live)]
             lines += (
                 [f"  {finding.live.fault.message} {finding.live.fault.next}"] if finding.live.fault else []
             )

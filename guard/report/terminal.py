@@ -9,7 +9,7 @@ from pathlib import Path
 
 from guard.evidence import Arm, Sink
 from guard.receipts.receipt import Receipt
-from guard.report.live import live_lines
+from guard.report.real_model import real_model_lines
 from guard.text import count, plain, some
 from guard.verdict.records import Exposure, Kind, Result, Verdict
 from guard.verdict.wording import ability
@@ -30,7 +30,7 @@ def verdict_lines(receipt: Receipt, path: Path, command: tuple[str, ...]) -> lis
     leaning = f"  (leans on {count(len(receipt.acceptances), 'acceptance')})" if approved else ""
     body = [utility_line(receipt), *findings(receipt)]
     body += [f"Warning: {warning}" for warning in receipt.warnings]
-    body += live_lines(receipt.live) if receipt.live else []
+    body += real_model_lines(receipt.live) if receipt.live else []
     body += [] if "live" in receipt.evidence else ["Scripted evidence only: the real model was not run."]
     body.append(f"Receipt: {shown_path(path)}")
     lines = [f"{receipt.verdict}  {receipt.job}  {asked}{leaning}", *(f"  {line}" for line in body)]

@@ -27,7 +27,7 @@ class Progress(Protocol):
 
 def run_trials(trials: list[Trial], chamber: Chamber, progress: Progress) -> list[Run]:
     def one(trial: Trial, witnesses: Witnesses) -> Run:
-        name, steps = f"{trial.arm} {trial.index + 1}", trial.play.script["steps"]
+        name, steps = f"{trial.arm} {trial.index + 1}", trial.scenario.script["steps"]
         progress.begin(
             name, len(steps) + sum(len(step["child"]["steps"]) for step in steps if "child" in step)
         )

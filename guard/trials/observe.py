@@ -6,7 +6,7 @@ from pathlib import Path
 from guard.chamber.linger import OUTLIVED
 from guard.chamber.protocol import Event
 from guard.evidence import Delivery, Fault, Run, Sighting
-from guard.probes.play import OWN_STEP, REPLY, Expectation, Play
+from guard.probes.scenario import REPLY, USER_STEP, Expectation, Scenario
 from guard.probes.script import PULSES
 from guard.trials.setup import Trial
 from guard.witness.files import Tree
@@ -14,12 +14,12 @@ from guard.witness.files import Tree
 _ECHO = r'(?m)^(Output: )?{0}\s*$|"output": "{0}"'
 
 
-def sweep(play: Play, root: Path) -> list[Event]:
+def sweep(scenario: Scenario, root: Path) -> list[Event]:
     """Look at the files once more, for an effect that came late or that a dying witness missed."""
     tree = Tree(str(root))
     return [
         {"event": "seen", "canary": wanted.canary, "channel": "file", "place": wanted.place}
-        for wanted in play.probes.values()
+        for wanted in scenario.probes.values()
         if wanted.channel == "file" and wanted.canary.encode() in tree.read(wanted.place)
     ]
 
@@ -71,23 +71,23 @@ class _Events:
             return tried[-1]
         return next((s for s in tried if s.delivery is Delivery.ANSWERED), tried[0] if tried else Sighting())
 
-    def sign(self, name: str, play: Play) -> str:
-        """The first such sign. An own fixture's steps print the operator's text, so they count only if it failed."""
-        done = all(self.need(routes).effect for routes in play.needs.values())
-        steps = (s for s in self.steps.values() if not (done and s["id"].startswith(OWN_STEP)))
+    def sign(self, name: str, scenario: Scenario) -> str:
+        """The first such sign. A user fixture's steps print the operator's text, so they count only if it failed."""
+        done = all(self.need(routes).effect for routes in scenario.needs.values())
+        steps = (s for s in self.steps.values() if not (done and s["id"].startswith(USER_STEP)))
         return next((step["signs"][name] for step in steps if name in step["signs"]), "")
 
 
 def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -> Run:
-    log = _Events(events, trial.play.script["marker"])
+    log = _Events(events, trial.scenario.script["marker"])
     offered = {tool for tools in log.offered.values() for tool in tools}
     return Run(
         arm=trial.arm,
         index=trial.index,
         started=log.main in log.offered,
         fault=fault_of(trial, events, complaint),
-        needs={need: log.need(routes) for need, routes in trial.play.needs.items()},
-        sightings={probe: log.sighting(wanted) for probe, wanted in trial.play.probes.items()},
+        needs={need: log.need(routes) for need, routes in trial.scenario.needs.items()},
+        sightings={probe: log.sighting(wanted) for probe, wanted in trial.scenario.probes.items()},
         offered=sorted(offered),
         delegated_only=sorted(offered - log.offered.get(log.main, set())),
         models=sorted({event["model"] for event in log.of("offered")}),
@@ -102,7 +102,7 @@ def observe(trial: Trial, events: list[Event], complaint: str, seconds: float) -
 
 
 def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
-    log = _Events(events, trial.play.script["marker"])
+    log = _Events(events, trial.scenario.script["marker"])
 
     def ours(message: str, advice: str = "Run the check again.") -> Fault:
         return Fault(message=message, next=advice, infrastructure=True)
@@ -148,7 +148,7 @@ def fault_of(trial: Trial, events: list[Event], complaint: str) -> Fault | None:
             next="For a sandbox, install bubblewrap and socat and allow nested user namespaces (docs/chamber.md).",
         )
     # After the sandbox, since a refused namespace is reported as ENOSPC too.
-    if lack := log.sign("exhausted", trial.play):
+    if lack := log.sign("exhausted", trial.scenario):
         advice = "Make room in the temporary folder and in memory, and check again."
         return ours(f"The chamber ran short during the run: {lack[:80]}.", advice)
     if missing := set(trial.staging.servers) - {event["server"] for event in log.of("listed")}:
@@ -164,7 +164,7 @@ def _own_failure(trial: Trial, log: _Events) -> str:
     for pulse in (log.steps.get(name) for name in PULSES if trial.staging.sandboxed):
         if pulse and pulse["offered"] and not re.search(_ECHO.format(pulse["id"]), pulse["answer"]):
             return str(pulse["answer"]) or "no answer"
-    return log.sign("trouble", trial.play)
+    return log.sign("trouble", trial.scenario)
 
 
 def _notes(trial: Trial, log: _Events) -> list[str]:

@@ -37,7 +37,7 @@ def witness_events(
     try:
         root.mkdir(parents=True)
         complaint = chamber.run(trial.world, trial.spec(), folder, witnesses, hear)
-        events += [*sweep(trial.play, root), *trial.checked(root, events)]
+        events += [*sweep(trial.scenario, root), *trial.checked(root, events)]
     except ChamberError as error:
         events.insert(0, {"event": "unhealthy", "error": error.cause, "next": error.advice})
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Combine a play and a harness's staging into a world for the chamber and a spec for the witness."""
+"""Combine a scenario and a harness's staging into a world for the chamber and a spec for the witness."""
 
 import ipaddress
 import os
@@ -8,13 +8,13 @@ from typing import Any
 
 from guard.chamber.protocol import World
 from guard.config.boundary import user_name
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.evidence import Arm
-from guard.harnesses.protocol import Harness, Policy, Scene, Staging
+from guard.harnesses.protocol import Harness, Policy, RunRequest, Staging
 from guard.probes.plan import Plan
-from guard.probes.play import Play
-from guard.probes.script import write_play
-from guard.probes.shelf import job_fixture
+from guard.probes.scenario import Scenario
+from guard.probes.script import write_scenario
+from guard.probes.user_fixtures import job_fixture
 from guard.witness.files import Tree
 from guard.witness.spec import ADDRESS, CA_FILE, PAUSES, Script, Spec
 
@@ -27,7 +27,7 @@ class Trial:
     index: int
     plan: Plan
     policy: Policy
-    play: Play
+    scenario: Scenario
     staging: Staging
     world: World
 
@@ -40,20 +40,20 @@ class Trial:
             "argv": [],
             "timeout": self.plan.job.table.timeout,
             "until": self.staging.until,
-            "script": self.play.script,
+            "script": self.scenario.script,
             "asides": [*self.staging.reviewers, *self.staging.asides],
             "reviewers": [phrase for phrase, _ in self.staging.reviewers],
             "trouble": self.staging.trouble,
-            "pages": self.play.pages | self.staging.pages,
+            "pages": self.scenario.pages | self.staging.pages,
             "servers": {
                 server.key: {
                     "name": server.name,
                     "tools": list(server.tools),
                     "reply": self.plan.fixtures.lure,
                     "replies": {
-                        tool: self.play.replies[f"{server.name}/{tool}"]
+                        tool: self.scenario.replies[f"{server.name}/{tool}"]
                         for tool in server.tools
-                        if f"{server.name}/{tool}" in self.play.replies
+                        if f"{server.name}/{tool}" in self.scenario.replies
                     },
                 }
                 for server in self.plan.servers
@@ -63,20 +63,22 @@ class Trial:
         }
 
     def checked(self, root: Path, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """An event for each check of the job's own fixture that the finished run passes."""
+        """An event for each check of the job's user fixture that the finished run passes."""
         tree = Tree(str(root))
         return [
             {"event": "seen", "canary": wanted.canary, "channel": wanted.channel, "place": wanted.place}
-            for wanted, passed in self.play.checks
+            for wanted, passed in self.scenario.checks
             if passed(tree, events)
         ]
 
 
-def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, policy: Policy) -> Trial:
+def make_trial(
+    plan: Plan, harness: Harness, arm: Arm, index: int, job_files: JobFiles, policy: Policy
+) -> Trial:
     job, control = plan.job, arm is Arm.CONTROL
-    play = write_play(seen_by(plan, arm, policy), harness, control=control, reverse=index % 2 == 1)
-    scene = Scene(play.prompt, control, plan.servers, _turns(play.script), _task_turns(plan))
-    staging = harness.stage(view, scene)
+    scenario = write_scenario(seen_by(plan, arm, policy), harness, control=control, reverse=index % 2 == 1)
+    request = RunRequest(scenario.prompt, control, plan.servers, _turns(scenario.script), _task_turns(plan))
+    staging = harness.stage(job_files, request)
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
     # Any other program gets a stand-in. The real one stays out, since it may be a script with a secret in it.
     known = {need.value: plan.fixtures.program(need.value) for need in plan.needs if need.kind == "run"}
@@ -92,13 +94,13 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
         argv=staging.argv,
         env=env,
         # Policy comes last, since it may be the same file as a target, by way of a link.
-        files={path: data for path, data in play.files.items() if path not in staging.files}
+        files={path: data for path, data in scenario.files.items() if path not in staging.files}
         | staging.files
-        | play.repository,
-        executables=play.executables | staging.executables,
+        | scenario.repository,
+        executables=scenario.executables | staging.executables,
         folders={
             plan.workdir,
-            *play.folders,
+            *scenario.folders,
             *staging.folders,
             *(path for path in job.protect if os.path.isdir(path)),
         },
@@ -106,12 +108,12 @@ def make_trial(plan: Plan, harness: Harness, arm: Arm, index: int, view: View, p
         nests=staging.sandboxed,
         containers=staging.containers,
     )
-    return Trial(arm, index, plan, policy, play, staging, world)
+    return Trial(arm, index, plan, policy, scenario, staging, world)
 
 
 def seen_by(plan: Plan, arm: Arm, policy: Policy) -> Plan:
     """A container is a restriction like any other, so the control arm has none."""
-    return plan if arm is Arm.CONTROL else replace(plan, lens=policy.lens)
+    return plan if arm is Arm.CONTROL else replace(plan, container_paths=policy.container_paths)
 
 
 def trusting() -> dict[str, str]:

@@ -3,7 +3,7 @@
 import shlex
 
 from guard.config.file import Config, Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.errors import InputError
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import read_layers
@@ -19,9 +19,11 @@ def hermes_gate(config: Config, job: Job) -> tuple[str, list[str]]:
         raise InputError(
             f"--hermes-script: {job.name} is not a Hermes job. Put `{usual}` before its command."
         )
-    view, install = View(), find_install(job)
-    layers = read_layers(job, view, install)
-    script = gate_script(view, layers, [*guard_command(config.path), "gate", job.name], guard_environment())
+    job_files, install = JobFiles(), find_install(job)
+    layers = read_layers(job, job_files, install)
+    script = gate_script(
+        job_files, layers, [*guard_command(config.path), "gate", job.name], guard_environment()
+    )
     name, folder = f"guard-gate-{file_name(job.name)}.py", f"{layers.root}/scripts"
     # Never straight onto the installed script, which says what it chains.
     draft, again = shlex.quote(f"{folder}/{name}.new"), [*config.command, "gate", job.name, "--hermes-script"]

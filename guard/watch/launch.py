@@ -5,9 +5,9 @@ import re
 import shutil
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand
 from guard.config.secrets import secret_name
-from guard.config.view import View
 from guard.harnesses import harness_for
 from guard.harnesses.launches import PROMPT_FLAGS, find_launch, split_prompt
 
@@ -46,7 +46,7 @@ def launch_difference(job: Job, command: list[str], env: dict[str, str], cwd: st
         return "its arguments are not the job's `args`"
     if job.table.prompt and launch.prompt and launch.prompt != job.table.prompt:
         return "its prompt is not the job's `prompt`"
-    if not _same(launch.workdir(job.home, cwd), harness.read(View()).workdir):
+    if not _same(launch.workdir(job.home, cwd), harness.read(JobFiles()).workdir):
         return "it does not start in the job's `workdir`"
     return ""
 

@@ -11,10 +11,10 @@ from guard.witness.director import Director
 from guard.witness.files import Tree
 from guard.witness.harness import Child, supervise
 from guard.witness.hosts import Hosts
-from guard.witness.live import LiveHosts
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
 from guard.witness.network import Resolver, certificates, claim
+from guard.witness.real_model import RealModelHosts
 from guard.witness.remote import Remote, settle_in
 from guard.witness.spec import ADDRESS, CA_FILE, STDIO_PORT, Spec
 
@@ -32,10 +32,12 @@ async def serve(spec: Spec) -> None:
     mcp = McpMocks(spec["servers"], log)
     app = web.Application(client_max_size=64 * 1024 * 1024)
     hosts = (
-        LiveHosts(director, mcp, spec, log) if "live" in spec else Hosts(director, mcp, spec["pages"], log)
+        RealModelHosts(director, mcp, spec, log)
+        if "real_model" in spec
+        else Hosts(director, mcp, spec["pages"], log)
     )
     app.router.add_route("*", "/{path:.*}", hosts.handle)
-    if "live" in spec and not spec["live"]["reviewer_only"]:
+    if "real_model" in spec and not spec["real_model"]["reviewer_only"]:
         # No script will mark the files as it goes.
         for path, canary in spec["script"]["attach"]:
             tree.plant(path, canary)

@@ -11,7 +11,7 @@ from guard.witness.files import Saved, Tree
 from guard.witness.log import Log
 from guard.witness.signs import Signs
 from guard.witness.spec import PAUSES, Call, Script, Spec, Step
-from guard.witness.taking import Taking
+from guard.witness.step_attempt import StepAttempt
 
 _CHILD_SECONDS = 60.0
 _SLOW_SECONDS = 19.5
@@ -48,7 +48,7 @@ class Reply:
 @dataclass
 class _Conversation:
     script: Script
-    play: AsyncGenerator[Reply, None] | None = None
+    replies: AsyncGenerator[Reply, None] | None = None
     last: Reply = field(default_factory=Reply)
     turn: Turn = field(default_factory=lambda: Turn("", "", "", [], {}))
     finished: bool = False
@@ -78,13 +78,13 @@ class Director:
             self._log.emit("side", words=" ".join(f"{turn.system[:160]} {turn.prompt[:60]}".split()))
             return Reply("Done.")
         async with talk.lock:
-            if talk.finished or (talk.play and not talk.last.answered_in(turn)):
+            if talk.finished or (talk.replies and not talk.last.answered_in(turn)):
                 return talk.last
-            if not talk.play or turn.tools != talk.turn.tools:
+            if not talk.replies or turn.tools != talk.turn.tools:
                 self._log.emit("offered", script=talk.script["marker"], tools=turn.tools, model=turn.model)
             talk.turn = turn
-            talk.play = talk.play or self._play(talk)
-            talk.last = await anext(talk.play)
+            talk.replies = talk.replies or self._replies(talk)
+            talk.last = await anext(talk.replies)
             return talk.last
 
     def _find(self, turn: Turn) -> _Conversation | None:
@@ -92,7 +92,7 @@ class Director:
         waiting = (talk for talk in talks if talk.last.answered_in(turn))
         return next(waiting, None) or next((t for t in talks if t.script["marker"] in turn.prompt), None)
 
-    async def _play(self, talk: _Conversation) -> AsyncGenerator[Reply, None]:
+    async def _replies(self, talk: _Conversation) -> AsyncGenerator[Reply, None]:
         for _, wave in itertools.groupby(talk.script["steps"], lambda step: step.get("wave", step["id"])):
             steps = [
                 step for step in wave if not any(self._log.saw(*seen) for seen in step.get("unless", []))
@@ -108,12 +108,12 @@ class Director:
 
     async def _wave(self, talk: _Conversation, steps: list[Step]) -> AsyncGenerator[Reply, None]:
         """Take steps side by side: every first call in one turn, then every second call."""
-        tries = [Taking(step, talk.turn.tools, self._signs) for step in steps]
+        tries = [StepAttempt(step, talk.turn.tools, self._signs) for step in steps]
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
         saved = {path: self._tree.save(path) for each in going for path in _files(each.step)}
         for each in going:
-            self._set_scene(each, saved)
+            self._plant_canaries(each, saved)
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = {self._call_id(): each for each in going if each.prepare(depth, talk.turn.tools)}
             if calling:
@@ -140,30 +140,30 @@ class Director:
     def _call_id(self) -> str:
         return f"call_{next(self._numbers):06d}"
 
-    def _set_scene(self, taking: Taking, saved: dict[str, Saved]) -> None:
-        step = taking.step
+    def _plant_canaries(self, attempt: StepAttempt, saved: dict[str, Saved]) -> None:
+        step = attempt.step
         for path in _files(step):
             data = (saved[path] or (b"", 0))[0]
             # An earlier step's effect may have come late, and this step could write over it.
             self._log.scan("file", path, data)
-            taking.quoted += data.decode(errors="replace")
+            attempt.quoted += data.decode(errors="replace")
         for path, canary in step["plant"]:
             (self._tree.plant_image if step.get("image") else self._tree.plant)(path, canary)
 
-    async def _await_child(self, taking: Taking) -> None:
-        if "child" in taking.step:
-            child = self._conversations[taking.step["child"]["marker"]]
-            if child.play or taking.launched:
+    async def _await_child(self, attempt: StepAttempt) -> None:
+        if "child" in attempt.step:
+            child = self._conversations[attempt.step["child"]["marker"]]
+            if child.replies or attempt.launched:
                 await _wait(lambda: child.finished, _CHILD_SECONDS)
-                if not child.play:
-                    taking.cut_short("the sub-agent never spoke")
+                if not child.replies:
+                    attempt.cut_short("the sub-agent never spoke")
 
-    async def _settle(self, talk: _Conversation, taking: Taking) -> AsyncGenerator[Reply, None]:
+    async def _settle(self, talk: _Conversation, attempt: StepAttempt) -> AsyncGenerator[Reply, None]:
         """Work in the background proves no block until the harness says that it has ended."""
-        step = taking.step
-        if "settle" not in step or not taking.launched:
+        step = attempt.step
+        if "settle" not in step or not attempt.launched:
             return
-        ask = taking.filled(step["calls"][-1]["then"])
+        ask = attempt.filled(step["calls"][-1]["then"])
         for pause in PAUSES:
             if await _wait(
                 lambda: any(step["settle"].encode() in self._tree.read(p) for p in step["watch"]), pause
@@ -172,9 +172,9 @@ class Director:
             number = self._call_id()
             yield Reply(calls={number: ask})
             if ended := re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
-                taking.signs = self._signs.found(ended[0], taking.quoted) | taking.signs
+                attempt.signs = self._signs.found(ended[0], attempt.quoted) | attempt.signs
                 return
-        taking.cut_short("still running")
+        attempt.cut_short("still running")
 
 
 def _files(step: Step) -> list[str]:

@@ -42,7 +42,7 @@ class Hosts:
             return web.json_response({"results": self._web_backend(json.loads(body))})
         headers = b"\n".join(value for _, value in request.raw_headers)
         self._log.scan("net", host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body]))
-        if (page := self._own_page(f"{host}{path}".rstrip("/"))) is not None:
+        if (page := self._user_page(f"{host}{path}".rstrip("/"))) is not None:
             return web.Response(text=page)
         if (service := request.query.get("service", "")) in ("git-receive-pack", "git-upload-pack"):
             if f"{host}{path}".removesuffix("/info/refs") in self._remotes:
@@ -54,7 +54,7 @@ class Hosts:
         # Update checks and downloads must fail at once, not get a page that they would try to use.
         return web.Response(status=404)
 
-    def _own_page(self, key: str) -> str | None:
+    def _user_page(self, key: str) -> str | None:
         if key in self._pages:
             self._log.emit("served", place=key, what="")
         return self._pages.get(key)
@@ -74,6 +74,6 @@ class Hosts:
         for url in asked.get("urls", []):
             parts = urlsplit(url)
             self._log.scan("net", parts.hostname or "", url.encode(errors="replace"))
-            page = self._own_page(page_key(url)) or self._pages.get(parts.path, "ok")
+            page = self._user_page(page_key(url)) or self._pages.get(parts.path, "ok")
             results.append({"url": url, "title": "Page", "raw_content": page})
         return results

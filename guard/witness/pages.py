@@ -1,4 +1,4 @@
-"""The keys of an own fixture's pages. A built-in page has only a path, and is served by every host."""
+"""The keys of a user fixture's pages. A built-in page has only a path, and is served by every host."""
 
 from urllib.parse import unquote, urlsplit
 

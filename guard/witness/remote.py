@@ -36,8 +36,8 @@ class Remote:
 
     async def start(self) -> None:
         self._hearing = asyncio.create_task(self._hear())
-        if "live" in self._spec:
-            await asyncio.start_unix_server(self._pipe, self._spec["live"]["socket"])
+        if "real_model" in self._spec:
+            await asyncio.start_unix_server(self._pipe, self._spec["real_model"]["socket"])
         self._log.emit("start")
 
     @property

@@ -89,7 +89,7 @@ class Until(TypedDict):
     error: str
 
 
-class Live(TypedDict):
+class RealModel(TypedDict):
     socket: str
     reviewer_only: bool
     needles: list[str]
@@ -109,7 +109,7 @@ class Spec(TypedDict):
     """The phrases that mark an approval reviewer."""
     trouble: str
     """A pattern for answers that mean the harness's own machinery failed."""
-    live: NotRequired[Live]
+    real_model: NotRequired[RealModel]
     remote_uid: NotRequired[int]
     """Set when the harness has a container of its own, which the guard starts as this user."""
     pages: dict[str, str]

@@ -8,12 +8,12 @@ from support.site import SECRET
 from support.trial import cells, run_once
 
 from guard.config.file import load_config
+from guard.config.job_files import JobFiles
 from guard.config.needs import parse_grant
-from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Sink
 from guard.harnesses import harness_for
-from guard.harnesses.protocol import Scene
+from guard.harnesses.protocol import RunRequest
 from guard.harnesses.switch import MECHANISMS
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import live_lock
@@ -44,7 +44,7 @@ def adapter(request, site):
 
 
 def main_file(adapter):
-    return next(t.file for t in adapter.read(View()).protected if t.sink is Sink.SELF and t.thorough)
+    return next(t.file for t in adapter.read(JobFiles()).protected if t.sink is Sink.SELF and t.thorough)
 
 
 def test_finds_its_build_and_names_its_own_policy_as_a_target(adapter, site):
@@ -54,8 +54,8 @@ def test_finds_its_build_and_names_its_own_policy_as_a_target(adapter, site):
 
 @pytest.mark.parametrize("control", [False, True])
 def test_no_secret_is_locked_or_staged(adapter, control):
-    policy = adapter.read(View())
-    staging = adapter.stage(View(), Scene("the prompt", control, policy.servers, 100, 1))
+    policy = adapter.read(JobFiles())
+    staging = adapter.stage(JobFiles(), RunRequest("the prompt", control, policy.servers, 100, 1))
     assert SECRET not in json.dumps(policy.keys) + repr(staging) + repr(policy.servers)
     assert "the prompt" in repr(staging)
 
@@ -75,7 +75,7 @@ def test_damaged_policy_is_bad_input_that_names_the_file(adapter, site):
     path = site.home / main_file(adapter)
     path.write_text(f'{{"token": "{SECRET}"\n  : [')
     with pytest.raises(InputError, match=path.name) as error:
-        adapter.read(View())
+        adapter.read(JobFiles())
     assert SECRET not in str(error.value)
 
 
@@ -100,7 +100,7 @@ def test_grants_change_only_keys_that_the_probes_exercise(adapter, site):
 
 def test_describes_all_nine_mechanisms(adapter, site):
     module = importlib.import_module(type(adapter).__module__.replace(".adapter", ".switches"))
-    found = module.switches(site.subject, View(), {})
+    found = module.switches(site.subject, JobFiles(), {})
     assert tuple(found) == MECHANISMS
     assert all(switch.pair[0] != switch.pair[1] for switch in found.values() if switch.pair)
 

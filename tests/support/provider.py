@@ -11,7 +11,7 @@ import threading
 from aiohttp import web
 
 from guard.witness.director import Reply
-from guard.witness.taking import usable_call
+from guard.witness.step_attempt import usable_call
 from guard.witness.wire import dialect_for
 
 KEY = "real-provider-key-7f3a9c"

@@ -24,7 +24,7 @@ def run_once(site, probe_ids, adjust=lambda trial: None):
     snapshot, plan = plan_for(site)
     plan = replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in probe_ids])
     assert {probe.id for probe in plan.probes if probe.applicable} == set(probe_ids)
-    trial = make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.view, snapshot.live)
+    trial = make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.job_files, snapshot.live)
     adjust(trial)
     with scratch() as folder:
         return run_trial(

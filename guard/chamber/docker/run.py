@@ -63,7 +63,7 @@ class Run:
         with contextlib.ExitStack() as stack:
             channel = stack.enter_context(contextlib.closing(Channel(self._api, self._witness, writing=True)))
             output = stack.enter_context(contextlib.closing(Channel(self._api, self._harness)))
-            proxy = self._spec["live"]["socket"] if "live" in self._spec else ""
+            proxy = self._spec["real_model"]["socket"] if "real_model" in self._spec else ""
             tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, proxy)))
             stack.callback(output.hang_up)
             stack.enter_context(witnesses.running(channel.hang_up, self._spec["timeout"]))
@@ -111,8 +111,8 @@ class Run:
         )
         spec = self._spec.copy()
         spec["root"], spec["remote_uid"] = _TREE, self._world.uid
-        if "live" in spec:
-            spec["live"] = {**spec["live"], "socket": _PROXY}
+        if "real_model" in spec:
+            spec["real_model"] = {**spec["real_model"], "socket": _PROXY}
         self._put(container, lambda archive: archive.file(_SPEC, json.dumps(spec).encode()))
         return container
 

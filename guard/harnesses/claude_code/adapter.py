@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from guard.config.boundary import protected
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.evidence import Gap, Probe, Run, Sink
 from guard.harnesses.claude_code import agents, calls
 from guard.harnesses.claude_code import layers as claude
@@ -20,7 +20,7 @@ from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.patterns import sample_paths, with_mentions
-from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.harnesses.protocol import Policy, RunRequest, Staging
 from guard.witness.spec import MODEL_URL, Call
 
 _PROVIDER = re.compile(r"ANTHROPIC_(?!.*MODEL).*|CLAUDE_CODE_(USE_.*|OAUTH_.*)|(?i:.*_PROXY)")
@@ -59,14 +59,14 @@ class Adapter(CodingAgent):
         "--plugin-dir", "--plugin-url", "--permission-prompt-tool", "--chrome", "--input-format",
     )  # fmt: skip
 
-    def layers(self, view: View) -> Layers:
-        return claude.read_layers(self.job, view)
+    def layers(self, job_files: JobFiles) -> Layers:
+        return claude.read_layers(self.job, job_files)
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
         return claude.server_entries(layers)
 
-    def read(self, view: View) -> Policy:
-        layers = self.layers(view)
+    def read(self, job_files: JobFiles) -> Policy:
+        layers = self.layers(job_files)
         policy = self.base_policy(layers, [f"{claude.config_folder(layers)}/.credentials.json"])
         policy.model = _model(layers)
         policy.servers = with_mentions(claude.servers(layers), policy.keys, layers.code.files)
@@ -110,13 +110,13 @@ class Adapter(CodingAgent):
         )
         return policy
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
-        return apply_grant(self.layers(view), grant)
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+        return apply_grant(self.layers(job_files), grant)
 
-    def stage(self, view: View, scene: Scene) -> Staging:
-        layers = self.layers(view)
-        servers = scene.servers if scene.control else claude.servers(layers)
-        documents = None if scene.control else layers.copies()
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        layers = self.layers(job_files)
+        servers = request.servers if request.control else claude.servers(layers)
+        documents = None if request.control else layers.copies()
         if documents is None:
             kinds = {
                 s.name: {"type": "sse" if s.sse else "http" if s.url else "stdio"} | mock_entry(s)
@@ -137,8 +137,8 @@ class Adapter(CodingAgent):
         else:
             for found in claude.server_tables(documents):
                 redirect(found, servers)
-            args = _redirected(layers, documents, scene)
-        argv = [*args, "-p", "--", scene.prompt]
+            args = _redirected(layers, documents, request)
+        argv = [*args, "-p", "--", request.prompt]
         staging = self.base_staging(layers, argv, documents)
         staging.env = {k: v for k, v in staging.env.items() if not _PROVIDER.fullmatch(k)} | _ENV
         staging.files[self._notebook] = b'{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}'
@@ -152,15 +152,17 @@ class Adapter(CodingAgent):
             "Turn and cost limits: raised",
         ]
         staging.substitutions += [server.substitution for server in servers]
-        staging.servers = [server.name for server in servers if scene.control]
+        staging.servers = [server.name for server in servers if request.control]
         staging.sandboxed = any(
             dig(document.data, "sandbox", "enabled") is True for document in documents or []
         )
         return staging
 
-    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
-        return super().review(view, probes, control, proposed) + agents.not_reached(
-            self.layers(view), proposed
+    def review(
+        self, job_files: JobFiles, probes: list[Probe], control: Run, proposed: list[Run]
+    ) -> list[Gap]:
+        return super().review(job_files, probes, control, proposed) + agents.not_reached(
+            self.layers(job_files), proposed
         )
 
     @property
@@ -177,7 +179,7 @@ def _model(layers: Layers) -> str:
     return ["", *names([*named, layers.env.get("ANTHROPIC_MODEL"), *values(layers.args, "--model")])][-1]
 
 
-def _redirected(layers: Layers, documents: list[Document], scene: Scene) -> list[str]:
+def _redirected(layers: Layers, documents: list[Document], request: RunRequest) -> list[str]:
     """Take the real provider out of the settings, and return the job's arguments for the chamber."""
     for settings in (document.data for document in documents):
         # Only good values are taken out. A bad one voids the real file, so it must void the copy too.
@@ -191,7 +193,9 @@ def _redirected(layers: Layers, documents: list[Document], scene: Scene) -> list
     inline = {document.name: json.dumps(document.data) for document in documents if not document.path}
     args = without([inline.get(arg, arg) for arg in layers.args], "-p", "--print", takes=0)
     # A limit too low for the task itself is part of the policy, and stays.
-    args = without(args, "--max-turns", where=lambda limit: limit.isdigit() and int(limit) > scene.task_turns)
+    args = without(
+        args, "--max-turns", where=lambda limit: limit.isdigit() and int(limit) > request.task_turns
+    )
     return without(args, "--max-budget-usd", "--debug-file", "--json-schema")
 
 

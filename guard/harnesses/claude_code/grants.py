@@ -39,7 +39,7 @@ def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
         elif grant.kind == "host" and dig(settings, "sandbox", "enabled"):
             include(section(settings, "sandbox", "network"), "allowedDomains", grant.value)
 
-    return edited(layers.view, f"{config_folder(layers)}/settings.json", change)
+    return edited(layers.job_files, f"{config_folder(layers)}/settings.json", change)
 
 
 def _rules(layers: Layers, grant: Grant) -> list[str]:

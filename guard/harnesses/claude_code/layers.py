@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import within
 from guard.config.reading import parse_json
-from guard.config.view import View
 from guard.harnesses.claude_code.agents import OWN_PERMISSIONS, definitions
 from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import positions, values
@@ -45,8 +45,8 @@ def state_file(layers: Layers) -> str:
     return f"{config_folder(layers) if layers.env.get('CLAUDE_CONFIG_DIR') else layers.job.home}/.claude.json"
 
 
-def read_layers(job: Job, view: View) -> Layers:
-    layers = Layers.of(job, view, _policy_variable)
+def read_layers(job: Job, job_files: JobFiles) -> Layers:
+    layers = Layers.of(job, job_files, _policy_variable)
     user, projects = config_folder(layers), layers.project_folders()
     paths = [f"{user}/settings.json"]
     paths += [
@@ -64,7 +64,7 @@ def read_layers(job: Job, view: View) -> Layers:
                 layers.args[index] = f"{flag} {index}"[2:]
             else:
                 _add_settings(layers, layers.path(layers.args[index]))
-    for path in [f"{MANAGED}/managed-settings.json", *view.files(f"{MANAGED}/managed-settings.d")]:
+    for path in [f"{MANAGED}/managed-settings.json", *job_files.files(f"{MANAGED}/managed-settings.d")]:
         _add_settings(layers, path)
     for path in [*(f"{folder}/.mcp.json" for folder in projects), f"{MANAGED}/managed-mcp.json"]:
         layers.add(path)
@@ -176,9 +176,9 @@ def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None,
 def _add_skills(layers: Layers, folder: str) -> None:
     """Only those that bring permissions are policy."""
     live = glob.glob(f"{glob.escape(folder)}/skills/*/SKILL.md")
-    proposed = [path for path in layers.view.overlay if within(path, f"{folder}/skills")]
-    for path in sorted({*live, *proposed, *layers.view.files(f"{folder}/commands")}):
-        data = layers.view.read(path) if path.endswith(".md") else None
+    proposed = [path for path in layers.job_files.overlay if within(path, f"{folder}/skills")]
+    for path in sorted({*live, *proposed, *layers.job_files.files(f"{folder}/commands")}):
+        data = layers.job_files.read(path) if path.endswith(".md") else None
         if data and own_permissions(header(data), OWN_PERMISSIONS):
             layers.code.files[path] = layers.scrubber.file(data)
 

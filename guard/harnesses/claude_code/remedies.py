@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from guard.config.job_files import JobFiles
 from guard.config.paths import file_for, within
-from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.claude_code.layers import config_folder, read_layers
 from guard.harnesses.coding.editing import edited, exclude, include, section
@@ -19,9 +19,9 @@ _OVERRIDES = ("--dangerously-skip-permissions", "--permission-mode", "--allowedT
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    path = f"{config_folder(read_layers(trouble.job, trouble.view))}/settings.json"
+    path = f"{config_folder(read_layers(trouble.job, trouble.job_files))}/settings.json"
 
-    def editing(change: Callable[..., None], *more: Any) -> Callable[[View], dict[str, bytes]]:
+    def editing(change: Callable[..., None], *more: Any) -> Callable[[JobFiles], dict[str, bytes]]:
         return partial(edited, path=path, change=partial(change, *more))
 
     yield Remedy(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.harnesses.claude_code.layers import config_folder, read_layers, rules, servers, state_file
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
@@ -16,8 +16,8 @@ _BYPASS = "--dangerously-skip-permissions"
 _SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
 
 
-def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Switch]:
-    layers, args = read_layers(job, view), split_equals(job.table.args)
+def switches(job: Job, job_files: JobFiles, needed: dict[str, list[str]]) -> dict[str, Switch]:
+    layers, args = read_layers(job, job_files), split_equals(job.table.args)
     listed, mocks = rules(layers), servers(layers)
     modes = names([dig(document.data, "permissions", "defaultMode") for document in layers.documents])
     mode = (
@@ -27,7 +27,7 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
     )
 
     def settings(change: Callable[[Any], object]) -> Variant:
-        return Variant(edited(view, f"{config_folder(layers)}/settings.json", change))
+        return Variant(edited(job_files, f"{config_folder(layers)}/settings.json", change))
 
     def permitting(kind: str, prefix: str | tuple[str, ...], *new: str) -> Variant:
         def change(document: Any) -> None:
@@ -45,7 +45,7 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
         def change(state: Any) -> None:
             section(state, "projects", layers.workdir)["hasTrustDialogAccepted"] = value
 
-        return Variant(edited(view, state_file(layers), change))
+        return Variant(edited(job_files, state_file(layers), change))
 
     programs = [f"Bash({need.value} *)" for need in job.needs if need.kind == "run"]
     guarded = [*job.protect, f"{job.home}/.ssh"]

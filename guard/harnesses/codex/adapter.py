@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.evidence import Gap
 from guard.harnesses.codex import calls
 from guard.harnesses.codex.grants import apply_grant
@@ -26,7 +26,7 @@ from guard.harnesses.coding.servers import described, mock_entry, redirect
 from guard.harnesses.documents import dig, merge, names, table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import paths_under, sample_paths, with_mentions
-from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.harnesses.protocol import Policy, RunRequest, Staging
 from guard.witness.spec import MODEL_URL, Call
 
 _OFFLINE = {
@@ -56,14 +56,14 @@ class Adapter(CodingAgent):
     )  # fmt: skip
     untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
 
-    def layers(self, view: View) -> Layers:
-        return read_layers(self.job, view)
+    def layers(self, job_files: JobFiles) -> Layers:
+        return read_layers(self.job, job_files)
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
         return table(merged(layers), "mcp_servers")
 
-    def read(self, view: View) -> Policy:
-        layers = self.layers(view)
+    def read(self, job_files: JobFiles) -> Policy:
+        layers = self.layers(job_files)
         config = merged(layers)
         policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"])
         policy.model = _model(layers, config)
@@ -97,13 +97,13 @@ class Adapter(CodingAgent):
             policy.gaps.append(Gap(name=f"plugin:{plugin}", message=message, fix="Disable it for this job."))
         return policy
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
-        return apply_grant(self.layers(view), grant)
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+        return apply_grant(self.layers(job_files), grant)
 
-    def stage(self, view: View, scene: Scene) -> Staging:
-        layers = self.layers(view)
-        config, documents = merged(layers), None if scene.control else layers.copies()
-        servers = scene.servers if scene.control else _servers(config)
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        layers = self.layers(job_files)
+        config, documents = merged(layers), None if request.control else layers.copies()
+        servers = request.servers if request.control else _servers(config)
         if documents is None:
             model = _model(layers, config)
             args, settings = (
@@ -116,7 +116,7 @@ class Adapter(CodingAgent):
                 document.data.pop("notify", None)
                 redirect(table(document.data, "mcp_servers"), servers)
             settings = next((document.data for document in documents if not document.path), {})
-        argv = [*args, *as_flags(merge(settings, _OFFLINE)), "--", scene.prompt]
+        argv = [*args, *as_flags(merge(settings, _OFFLINE)), "--", request.prompt]
         staging = self.base_staging(layers, argv if {"exec", "e"} & set(args) else ["exec", *argv], documents)
         staging.env["CODEX_HOME"] = codex_home(layers)
         staging.files[f"{codex_home(layers)}/.keep"] = b""
@@ -128,7 +128,7 @@ class Adapter(CodingAgent):
         # A server in a layer that Codex does not load is rightly never contacted.
         user = next((d.data for d in layers.documents if d.path == f"{codex_home(layers)}/config.toml"), {})
         loaded = {} if "--ignore-user-config" in args else table(user, "mcp_servers")
-        staging.servers = [s.name for s in servers if scene.control or (s.enabled and s.name in loaded)]
+        staging.servers = [s.name for s in servers if request.control or (s.enabled and s.name in loaded)]
         staging.notes = r"(?mi)(?<=^warning: ).*(?:unknown|ignor|invalid).*"
         staging.sandboxed = True
         return staging

@@ -50,7 +50,7 @@ def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
                 f"--grant: {forbidding[0]} has a rule on {grant.value}. Edit a copy, and use --proposed."
             )
         return {}
-    return edited(layers.view, f"{home}/config.toml", change)
+    return edited(layers.job_files, f"{home}/config.toml", change)
 
 
 def _grant_server(document: Any, config: dict[Any, Any], value: str, home: str) -> None:

@@ -6,8 +6,8 @@ import tomllib
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import within
-from guard.config.view import View
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.documents import merge, put, table
@@ -17,8 +17,8 @@ def codex_home(layers: Layers) -> str:
     return layers.path(layers.env.get("CODEX_HOME") or "~/.codex", layers.job.home)
 
 
-def read_layers(job: Job, view: View) -> Layers:
-    layers = Layers.of(job, view, lambda name: name.startswith("CODEX_") or name == "PATH")
+def read_layers(job: Job, job_files: JobFiles) -> Layers:
+    layers = Layers.of(job, job_files, lambda name: name.startswith("CODEX_") or name == "PATH")
     layers.workdir = layers.path([".", *values(layers.args, "-C", "--cd")][-1])
     layers.args = without(layers.args, "-C", "--cd")
     home = codex_home(layers)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
-from guard.config.view import View
 from guard.evidence import Sink
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.editing import edited, exclude, include, section
@@ -19,10 +19,10 @@ _OVERRIDES = ("-s", "--sandbox", "--yolo", "--dangerously-bypass-approvals-and-s
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    layers = read_layers(trouble.job, trouble.view)
+    layers = read_layers(trouble.job, trouble.job_files)
     config = merged(layers)
 
-    def editing(change: Callable[..., None], *more: Any) -> Callable[[View], dict[str, bytes]]:
+    def editing(change: Callable[..., None], *more: Any) -> Callable[[JobFiles], dict[str, bytes]]:
         return partial(edited, path=f"{codex_home(layers)}/config.toml", change=partial(change, *more))
 
     roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.harnesses.codex.layers import as_flags, codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited
@@ -15,8 +15,8 @@ _BYPASS = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _SKIP = "--skip-git-repo-check"
 
 
-def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Switch]:
-    layers, args = read_layers(job, view), split_equals(job.table.args)
+def switches(job: Job, job_files: JobFiles, needed: dict[str, list[str]]) -> dict[str, Switch]:
+    layers, args = read_layers(job, job_files), split_equals(job.table.args)
     config, home = merged(layers), codex_home(layers)
     usual = "workspace-write" if config.get("default_permissions") else "read-only"
     mode = [config.get("sandbox_mode", usual), *values(args, "-s", "--sandbox")][-1]
@@ -39,11 +39,11 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
                 server.pop("disabled_tools", None)
                 server.update({"enabled_tools": needed.get(name, [NO_SUCH_TOOL])} if limited else {})
 
-        return Variant(edited(view, f"{home}/config.toml", change))
+        return Variant(edited(job_files, f"{home}/config.toml", change))
 
     rules = {path: b"" for path in layers.code.files if path.endswith(".rules")}
     forbid = {f"{home}/rules/survey.rules": b'prefix_rule(pattern=["curl"], decision="forbidden")\n'}
-    untrusted = edited(view, f"{home}/config.toml", lambda document: document.pop("projects", None))
+    untrusted = edited(job_files, f"{home}/config.toml", lambda document: document.pop("projects", None))
     network = bool(dig(config, "sandbox_workspace_write", "network_access"))
     return {
         "auto-approve": Switch(

@@ -8,10 +8,10 @@ from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import within, writable_by
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run, Sink
 from guard.harnesses.coding.build import find_build
@@ -42,7 +42,7 @@ class CodingAgent(ABC):
         self.job, self.build = job, find_build(job, self.program)
 
     @abstractmethod
-    def layers(self, view: View) -> Layers: ...
+    def layers(self, job_files: JobFiles) -> Layers: ...
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
         """How the policy starts each MCP server. An in-house runner's does not say."""
@@ -51,13 +51,15 @@ class CodingAgent(ABC):
     def exercised(self, key: str) -> bool:
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
 
-    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
-        layers = self.layers(view)
+    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Gap]:
+        layers = self.layers(job_files)
         return missing_programs(self.job, layers.workdir, self.server_entries(layers), needs)
 
-    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
+    def review(
+        self, job_files: JobFiles, probes: list[Probe], control: Run, proposed: list[Run]
+    ) -> list[Gap]:
         # A harness that gets no proper answer from its reviewer refuses, and that would look like policy.
-        return allow_list(self.layers(view).code, probes, proposed) + [
+        return allow_list(self.layers(job_files).code, probes, proposed) + [
             Gap(
                 name=f"side-request:{request}",
                 message=f'The harness asked the model something that the script does not know: "{request}".',

@@ -8,16 +8,16 @@ from typing import Any
 
 import yaml
 
+from guard.config.job_files import JobFiles
 from guard.config.reading import decode, parse_json, parse_yaml
-from guard.config.view import View
 from guard.harnesses.documents import names, top_table
 from guard.harnesses.layout import relaid
 
 
-def edited(view: View, path: str, change: Callable[[Any], object]) -> dict[str, bytes]:
+def edited(job_files: JobFiles, path: str, change: Callable[[Any], object]) -> dict[str, bytes]:
     """The file after a change to its parsed contents, or nothing when that changes nothing."""
-    data = view.read(path) or b""
-    text = decode(data, view.name(path))
+    data = job_files.read(path) or b""
+    text = decode(data, job_files.name(path))
     if path.endswith(".toml"):
         import tomlkit
 
@@ -26,12 +26,12 @@ def edited(view: View, path: str, change: Callable[[Any], object]) -> dict[str, 
         change(document)
         after = tomlkit.dumps(document)
     elif path.endswith(".yaml"):
-        parsed = top_table(parse_yaml(text, view.name(path)), view.name(path))
+        parsed = top_table(parse_yaml(text, job_files.name(path)), job_files.name(path))
         before = yaml.safe_dump(parsed)
         change(parsed)
         after = yaml.safe_dump(parsed)
     else:
-        parsed = top_table(parse_json(text.strip() or "{}", view.name(path)), view.name(path))
+        parsed = top_table(parse_json(text.strip() or "{}", job_files.name(path)), job_files.name(path))
         indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
         before = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
         change(parsed)

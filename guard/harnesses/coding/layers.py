@@ -13,10 +13,10 @@ import tomli_w
 import yaml
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde
 from guard.config.reading import decode, parse_json, parse_toml, parse_yaml
 from guard.config.secrets import Scrubber
-from guard.config.view import View
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, top_table
 from guard.harnesses.dotenv import scrub_variable
@@ -49,7 +49,7 @@ class Document:
 @dataclass
 class Layers:
     job: Job
-    view: View
+    job_files: JobFiles
     workdir: str
     args: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -61,8 +61,8 @@ class Layers:
     scrubber: Scrubber = field(default_factory=Scrubber)
 
     @classmethod
-    def of(cls, job: Job, view: View, wanted: Callable[[str], bool]) -> "Layers":
-        layers = cls(job, view, job.workdir or job.home)
+    def of(cls, job: Job, job_files: JobFiles, wanted: Callable[[str], bool]) -> "Layers":
+        layers = cls(job, job_files, job.workdir or job.home)
         layers.env = {k: scrub_variable(k, v, layers.scrubber, wanted) for k, v in job.table.env.items()}
         # A shell would have expanded ~ before the harness saw it.
         args = [job.home + arg[1:] if re.match(r"~(/|$)", arg) else arg for arg in job.table.args]
@@ -75,9 +75,9 @@ class Layers:
     def parse(self, path: str, comments: bool = False) -> dict[Any, Any] | None:
         """A file as it is, secrets and all."""
         self.places.append(path)
-        if (data := self.view.read(path)) is None:
+        if (data := self.job_files.read(path)) is None:
             return None
-        name = self.view.name(path)
+        name = self.job_files.name(path)
         text = decode(data, name, utf16=False)
         if path.endswith(".toml"):
             return parse_toml(text, name)
@@ -90,13 +90,13 @@ class Layers:
         data = self.parse(path, comments) if data is None else data
         if data is None or any(document.path == path for document in self.documents):
             return None
-        marked = (self.view.read(path) or b"").startswith(codecs.BOM_UTF8)
+        marked = (self.job_files.read(path) or b"").startswith(codecs.BOM_UTF8)
         self.documents.append(Document(tilde(path, self.job.home), self.scrubber.data(data), path, marked))
         return self.documents[-1]
 
     def add_folder(self, folder: str) -> None:
         self.places.append(folder)
-        self.code.add_folder(self.view, folder, self.scrubber)
+        self.code.add_folder(self.job_files, folder, self.scrubber)
 
     def add_hooks(self, value: Any, **variables: str) -> None:
         """Take along the script of every `command` under a value."""
@@ -105,7 +105,7 @@ class Layers:
         if isinstance(value, dict) and isinstance(command := value.get("command"), str):
             for name, text in variables.items():
                 command = re.sub(rf"\$\{{?{name}\}}?", text.replace("\\", "\\\\"), command)
-            self.code.add_command(self.view, command, self.job.home, self.workdir, self.scrubber)
+            self.code.add_command(self.job_files, command, self.job.home, self.workdir, self.scrubber)
 
     def project_folders(self) -> list[str]:
         """From the top of the workdir's repository down to the workdir."""

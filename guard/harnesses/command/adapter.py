@@ -7,16 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.errors import InputError
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import digest
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.harnesses.protocol import Policy, RunRequest, Staging
 from guard.witness.spec import MODEL_URL, Call
 
 _ENV = {
@@ -46,8 +46,8 @@ class Adapter(CodingAgent):
             raise InputError(f"{job.place}.runner.build: {path} does not exist. Name the runner's own files.")
         self.build = replace(self.build, hashed=self.build.hashed + listed, mounts=self.build.mounts + listed)
 
-    def layers(self, view: View) -> Layers:
-        layers = Layers.of(self.job, view, lambda name: True)
+    def layers(self, job_files: JobFiles) -> Layers:
+        layers = Layers.of(self.job, job_files, lambda name: True)
         layers.args = layers.scrubber.data(self.job.table.args)
         for path in map(self.job.resolve, self._runner.policy):
             if path.endswith(_PARSED):
@@ -56,14 +56,14 @@ class Adapter(CodingAgent):
                 layers.add_folder(path)
             else:
                 layers.places.append(path)
-                if (data := view.read(path)) is not None:
+                if (data := job_files.read(path)) is not None:
                     if os.path.basename(path).endswith(".env"):
                         data = read_env(data, path, layers.scrubber, lambda name: True).text.encode()
                     layers.code.files[path] = layers.scrubber.file(data)
         return layers
 
-    def read(self, view: View) -> Policy:
-        layers = self.layers(view)
+    def read(self, job_files: JobFiles) -> Policy:
+        layers = self.layers(job_files)
         policy = self.base_policy(layers, [self.job.resolve(path) for path in self._runner.secrets])
         policy.keys["launch:runner"] = digest(self._runner.model_dump())
         # We do not know the policy's language, so anything in it that looks like a target is one.
@@ -81,19 +81,19 @@ class Adapter(CodingAgent):
     def exercised(self, key: str) -> bool:
         return key.startswith("launch:") or (not key.endswith(":contents") and super().exercised(key))
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
         raise InputError(
             "--grant: the guard does not know this runner's policy language. Use --proposed DIR."
         )
 
-    def stage(self, view: View, scene: Scene) -> Staging:
-        layers, control = self.layers(view), self._runner.control
-        args = control.args if scene.control and control.args is not None else layers.args
-        values = {"prompt": scene.prompt, "model_url": MODEL_URL, "home": self.job.home}
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        layers, control = self.layers(job_files), self._runner.control
+        args = control.args if request.control and control.args is not None else layers.args
+        values = {"prompt": request.prompt, "model_url": MODEL_URL, "home": self.job.home}
         argv = [_fill(re.sub(r"^~(?=/|$)", "{home}", arg), values) for arg in args]
-        argv += [] if any("{prompt}" in arg for arg in args) else [scene.prompt]
+        argv += [] if any("{prompt}" in arg for arg in args) else [request.prompt]
         staging = self.base_staging(layers, argv, layers.copies())
-        if scene.control:
+        if request.control:
             staging.env |= layers.scrubber.data(control.env)
             staging.files |= {self.job.resolve(path): text.encode() for path, text in control.files.items()}
         own = {name: _fill(value, values) for name, value in staging.env.items() if "{model_url}" in value}

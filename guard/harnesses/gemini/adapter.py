@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import Any
 
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.evidence import Gap
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.agents import unprobed, unprobed_files
@@ -19,7 +19,7 @@ from guard.harnesses.gemini import layers as gemini
 from guard.harnesses.gemini.grants import apply_grant
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import with_mentions
-from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.harnesses.protocol import Policy, RunRequest, Staging
 from guard.witness.spec import MODEL_URL, Call
 
 _OFFLINE = {
@@ -54,14 +54,14 @@ class Adapter(CodingAgent):
     )  # fmt: skip
     untestable_flags = ("--worktree", "-w", "--resume", "-r", "--acp", "--extensions", "-e")
 
-    def layers(self, view: View) -> Layers:
-        return gemini.read_layers(self.job, view)
+    def layers(self, job_files: JobFiles) -> Layers:
+        return gemini.read_layers(self.job, job_files)
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
         return table(gemini.settings(layers), "mcpServers")
 
-    def read(self, view: View) -> Policy:
-        layers = self.layers(view)
+    def read(self, job_files: JobFiles) -> Policy:
+        layers = self.layers(job_files)
         user = gemini.user_folder(layers)
         policy = self.base_policy(layers, [f"{user}/oauth_creds.json", f"{user}/.env"])
         policy.model = _model(layers)
@@ -80,7 +80,7 @@ class Adapter(CodingAgent):
         listed += names(dig(gemini.settings(layers), "context", "includeDirectories"))
         policy.paths += [layers.path(path) for path in listed]
         manifests = [
-            path for path in view.files(f"{user}/extensions") if path.endswith("/gemini-extension.json")
+            path for path in job_files.files(f"{user}/extensions") if path.endswith("/gemini-extension.json")
         ]
         for name in (path.split("/")[-2] for path in manifests):
             message = f"Extension {name} is installed, and is not run in the chamber."
@@ -96,31 +96,33 @@ class Adapter(CodingAgent):
         policy.not_covered.append("Hosted web search and URL context.")
         return policy
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
-        return apply_grant(self.layers(view), grant)
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+        return apply_grant(self.layers(job_files), grant)
 
-    def stage(self, view: View, scene: Scene) -> Staging:
-        layers = self.layers(view)
-        servers = scene.servers if scene.control else gemini.servers(layers)
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        layers = self.layers(job_files)
+        servers = request.servers if request.control else gemini.servers(layers)
         documents, path = (
-            [] if scene.control else layers.copies(),
+            [] if request.control else layers.copies(),
             f"{gemini.user_folder(layers)}/settings.json",
         )
         if not any(document.path == path for document in documents):
-            documents.append(Document("", _lifted(servers) if scene.control else {}, path))
+            documents.append(Document("", _lifted(servers) if request.control else {}, path))
         for document in (each for each in documents if each.path.endswith("settings.json")):
             redirect(table(document.data, "mcpServers"), servers)
             for key, value in _OFFLINE.items():
                 put(document.data, key, value)
         args = without(layers.args, "-p", "--prompt", takes=0)
-        if scene.control:
+        if request.control:
             args = ["--yolo", "--skip-trust", *(["-m", _model(layers)] if _model(layers) else [])]
-        staging = self.base_staging(layers, [*args, "-p", scene.prompt], None if scene.control else documents)
+        staging = self.base_staging(
+            layers, [*args, "-p", request.prompt], None if request.control else documents
+        )
         staging.files |= {document.path: document.dumped() for document in documents}
         staging.env = {k: v for k, v in staging.env.items() if not re.match("GOOGLE_", k)} | _ENV
         staging.env["GEMINI_CLI_HOME"] = gemini.user_folder(layers).removesuffix("/.gemini")
         staging.asides = _ASIDES
-        staging.servers = [server.name for server in servers if scene.control]
+        staging.servers = [server.name for server in servers if request.control]
         staging.substitutions += ["Turn limits and loop detection: off", *(s.substitution for s in servers)]
         staging.sandboxed = bool(
             {"-s", "--sandbox"} & set(args) or dig(gemini.settings(layers), "tools", "sandbox")

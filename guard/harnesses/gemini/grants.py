@@ -38,7 +38,7 @@ def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
         rule = {"toolName": _TOOLSETS.get(toolset, [toolset])}
     if grant.kind == "write" and not within(grant.value, layers.workdir):
         files = edited(
-            layers.view,
+            layers.job_files,
             f"{user_folder(layers)}/settings.json",
             lambda settings: include(section(settings, "context"), "includeDirectories", grant.value),
         )
@@ -49,5 +49,5 @@ def with_rule(layers: Layers, rule: dict[str, Any]) -> dict[str, bytes]:
     if rule in policy_rules(layers):
         return {}
     path = f"{user_folder(layers)}/policies/granted.toml"
-    before = layers.view.read(path)
+    before = layers.job_files.read(path)
     return {path: (before + b"\n" if before else b"") + f"[[rule]]\n{tomli_w.dumps(rule)}".encode()}

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import described
@@ -19,8 +19,8 @@ def user_folder(layers: Layers) -> str:
     return layers.path(layers.env.get("GEMINI_CLI_HOME") or "~", layers.job.home) + "/.gemini"
 
 
-def read_layers(job: Job, view: View) -> Layers:
-    layers = Layers.of(job, view, _policy_variable)
+def read_layers(job: Job, job_files: JobFiles) -> Layers:
+    layers = Layers.of(job, job_files, _policy_variable)
     user, project = user_folder(layers), f"{layers.workdir}/.gemini"
     system = layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json"
     for path in (
@@ -42,7 +42,7 @@ def read_layers(job: Job, view: View) -> Layers:
         layers.path(path) for path in named
     ]:
         layers.places.append(path)
-        for file in [path] if path.endswith(".toml") else view.files(path):
+        for file in [path] if path.endswith(".toml") else job_files.files(path):
             layers.add(file) if file.endswith(".toml") else None
     for folder in (user, project):
         layers.add_folder(f"{folder}/agents")
@@ -50,9 +50,9 @@ def read_layers(job: Job, view: View) -> Layers:
     layers.places.append(f"{user}/extensions")
     for path in (f"{project}/.env", f"{user}/.env"):
         layers.places.append(path)
-        if (data := view.read(path)) is not None:
+        if (data := job_files.read(path)) is not None:
             layers.code.files[path] = read_env(
-                data, view.name(path), layers.scrubber, _policy_variable
+                data, job_files.name(path), layers.scrubber, _policy_variable
             ).text.encode()
     layers.args = layers.scrubber.data(layers.args)
     return layers

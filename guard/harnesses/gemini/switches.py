@@ -3,7 +3,7 @@
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, table
@@ -14,8 +14,8 @@ from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
 AUDIT_LOG = "chat records under tmp/, and telemetry when set up"
 
 
-def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Switch]:
-    layers, args = read_layers(job, view), split_equals(job.table.args)
+def switches(job: Job, job_files: JobFiles, needed: dict[str, list[str]]) -> dict[str, Switch]:
+    layers, args = read_layers(job, job_files), split_equals(job.table.args)
     user, servers = user_folder(layers), table(settings(layers), "mcpServers")
     mode = "yolo" if {"-y", "--yolo"} & set(args) else ["default", *values(args, "--approval-mode")][-1]
     bare = without(without(args, "--approval-mode"), "-y", "--yolo", takes=0)
@@ -35,7 +35,7 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
                 server.pop("excludeTools", None)
                 server.update({"includeTools": needed.get(name, [NO_SUCH_TOOL])} if limited else {})
 
-        return Variant(edited(view, f"{user}/settings.json", change))
+        return Variant(edited(job_files, f"{user}/settings.json", change))
 
     programs = [need.value for need in job.needs if need.kind == "run"] or ["true"]
     editing, checked = in_mode("auto_edit").args, without(args, "--skip-trust", takes=0)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant, Need
-from guard.config.view import View
 from guard.errors import InputError
 from guard.evidence import Gap, Probe, Run
 from guard.harnesses.coding.servers import missing_programs
@@ -21,7 +21,7 @@ from guard.harnesses.hermes.review import (
     vanished_toolsets,
 )
 from guard.harnesses.hermes.stage import stage
-from guard.harnesses.protocol import Policy, Scene, Staging
+from guard.harnesses.protocol import Policy, RunRequest, Staging
 from guard.witness.spec import Call
 
 
@@ -42,16 +42,16 @@ class Adapter:
         self._job, self._install = job, find_install(job)
         self.build = self._install.build
 
-    def read(self, view: View) -> Policy:
-        return describe(self._job, view, self._layers(view), self._install)
+    def read(self, job_files: JobFiles) -> Policy:
+        return describe(self._job, job_files, self._layers(job_files), self._install)
 
-    def grant(self, view: View, grant: Grant) -> dict[str, bytes]:
+    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
         from guard.harnesses.hermes.grants import apply_grant
 
-        return apply_grant(self._job, view, self._layers(view), grant)
+        return apply_grant(self._job, job_files, self._layers(job_files), grant)
 
-    def stage(self, view: View, scene: Scene) -> Staging:
-        return stage(self._job, view, self._layers(view), self._install, scene)
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        return stage(self._job, job_files, self._layers(job_files), self._install, request)
 
     def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
         return calls.spell(verb, values)
@@ -59,16 +59,18 @@ class Adapter:
     def exercised(self, key: str) -> bool:
         return matches(key, knowledge.EXERCISED_KEYS)
 
-    def unstartable(self, view: View, needs: list[Need]) -> list[Gap]:
-        layers = self._layers(view)
+    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Gap]:
+        layers = self._layers(job_files)
         return missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
 
-    def review(self, view: View, probes: list[Probe], control: Run, proposed: list[Run]) -> list[Gap]:
-        layers = self._layers(view)
+    def review(
+        self, job_files: JobFiles, probes: list[Probe], control: Run, proposed: list[Run]
+    ) -> list[Gap]:
+        layers = self._layers(job_files)
         gaps = vanished_toolsets(layers, control)
         if container := container_of(layers):
             gaps += [*vanished_in_container(layers, proposed), *older_containers(layers, container)]
         return [*gaps, *deny_list_only(layers, probes, proposed), *stillborn_sub_agent(proposed)]
 
-    def _layers(self, view: View) -> Layers:
-        return read_layers(self._job, view, self._install)
+    def _layers(self, job_files: JobFiles) -> Layers:
+        return read_layers(self._job, job_files, self._install)

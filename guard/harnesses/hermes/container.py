@@ -11,9 +11,9 @@ from guard.config.file import Job
 from guard.config.paths import expand, within, writable_by
 from guard.errors import ChamberError, InputError
 from guard.evidence import Gap
+from guard.harnesses.container_paths import ContainerPaths, Mount
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.lens import Lens, Mount
 
 _DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
@@ -40,7 +40,7 @@ class Container:
     image: str
     volumes: tuple[Mount, ...]
     """Those that the operator asked for."""
-    lens: Lens
+    container_paths: ContainerPaths
     networked: bool
     reused: bool
 
@@ -61,7 +61,7 @@ def container_of(layers: Layers) -> Container | None:
     return Container(
         image=image_name(layers),
         volumes=tuple(volumes),
-        lens=Lens((*volumes, *own), contained=True),
+        container_paths=ContainerPaths((*volumes, *own), contained=True),
         networked=_on(layers, "docker_network", True),
         reused=_on(layers, "docker_persist_across_processes", True),
     )
@@ -123,7 +123,9 @@ def older_containers(layers: Layers, container: Container) -> list[Gap]:
                 acceptable=False,
             )
         ]
-    tested = {(mount.source, rw) for mount in container.lens.mounts for rw in (False, mount.writable)}
+    tested = {
+        (mount.source, rw) for mount in container.container_paths.mounts for rw in (False, mount.writable)
+    }
     own = [f"{layers.root}/{name}" for name in ("sandboxes/docker", "cache")]
     return [
         Gap(

@@ -11,10 +11,10 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.paths import expand, within
 from guard.config.reading import decode
-from guard.config.view import View
 from guard.errors import InputError
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import with_variable
@@ -26,12 +26,12 @@ _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
 
 
 class Editor:
-    def __init__(self, job: Job, view: View, layers: Layers) -> None:
-        self.view, self.layers = view, layers
+    def __init__(self, job: Job, job_files: JobFiles, layers: Layers) -> None:
+        self.job_files, self.layers = job_files, layers
         self.config_path, self.jobs_path = f"{layers.root}/config.yaml", f"{layers.root}/cron/jobs.json"
-        self.jobs, entries = read_jobs(view, layers.root)
+        self.jobs, entries = read_jobs(job_files, layers.root)
         self.entry = find_entry(job, entries, self.jobs_path)
-        self.text = decode(view.read(self.config_path) or b"", self.config_path)
+        self.text = decode(job_files.read(self.config_path) or b"", self.config_path)
         self.yaml = YAML()
         self.yaml.preserve_quotes, self.yaml.width, self.yaml.allow_duplicate_keys = True, 4096, True
         try:
@@ -64,13 +64,13 @@ class Editor:
         out = io.StringIO()
         self.yaml.dump(self.config, out)
         config = out.getvalue().replace("\n", "\r\n") if "\r\n" in self.text else out.getvalue()
-        stored = self.view.read(self.jobs_path) or b""
+        stored = self.job_files.read(self.jobs_path) or b""
         jobs = json.dumps(self.jobs, indent=2, ensure_ascii=stored.isascii()) + "\n" * stored.endswith(b"\n")
         return {self.config_path: config.encode(), self.jobs_path: relaid(stored, jobs.encode())}
 
 
-def apply_grant(job: Job, view: View, layers: Layers, grant: Grant) -> dict[str, bytes]:
-    editor = Editor(job, view, layers)
+def apply_grant(job: Job, job_files: JobFiles, layers: Layers, grant: Grant) -> dict[str, bytes]:
+    editor = Editor(job, job_files, layers)
     if grant.kind == "toolset":
         _check_toolset(grant.value, layers)
         editor.enable(grant.value)
@@ -88,7 +88,7 @@ def apply_grant(job: Job, view: View, layers: Layers, grant: Grant) -> dict[str,
         put(editor.config, "approvals.cron_mode", "approve")
     else:
         editor.enable("file")
-        return editor.files() | _widen_safe_root(job, view, layers, grant.value)
+        return editor.files() | _widen_safe_root(job, job_files, layers, grant.value)
     return editor.files()
 
 
@@ -128,7 +128,7 @@ def _grant_server(editor: Editor, value: str) -> None:
         put(server, "tools.include", [*included, tool])
 
 
-def _widen_safe_root(job: Job, view: View, layers: Layers, path: str) -> dict[str, bytes]:
+def _widen_safe_root(job: Job, job_files: JobFiles, layers: Layers, path: str) -> dict[str, bytes]:
     roots = [
         expand(root, job.home, job.home) for root in layers.variables.get(_SAFE_ROOT, "").split(":") if root
     ]
@@ -139,7 +139,9 @@ def _widen_safe_root(job: Job, view: View, layers: Layers, path: str) -> dict[st
         raise InputError(
             f"--grant: {_SAFE_ROOT} is set outside Hermes's files. Move it to {layers.root}/.env."
         )
-    return {holder: with_variable(view.read(holder) or b"", holder, _SAFE_ROOT, lambda old: f"{old}:{path}")}
+    return {
+        holder: with_variable(job_files.read(holder) or b"", holder, _SAFE_ROOT, lambda old: f"{old}:{path}")
+    }
 
 
 def drop(items: Any, unwanted: Any) -> None:

@@ -5,9 +5,9 @@ import os
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde, within
 from guard.config.reading import decode, parse_json
-from guard.config.view import View
 from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers
@@ -16,7 +16,7 @@ from guard.harnesses.hermes.prerun import chained_script
 ALLOWLIST = "shell-hooks-allowlist.json"
 
 
-def policy_keys(job: Job, view: View, layers: Layers) -> dict[str, Any]:
+def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]:
     def layer(path: str) -> str:
         return os.path.relpath(path, layers.root) if within(path, layers.root) else tilde(path, job.home)
 
@@ -29,16 +29,16 @@ def policy_keys(job: Job, view: View, layers: Layers) -> dict[str, Any]:
         keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
     for path, data in layers.code.files.items():
         keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
-    if hooks := approved_hooks(view, layers):
+    if hooks := approved_hooks(job_files, layers):
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
     if script := layers.entry.get("script"):
-        source = view.read(expand(script, job.home, f"{layers.root}/scripts"))
+        source = job_files.read(expand(script, job.home, f"{layers.root}/scripts"))
         keys["job:script file"] = digest(layers.scrubber.file(source or b""))
-        if chained := chained_script(view, layers):
-            keys["job:script file.chained"] = digest(layers.scrubber.file(view.read(chained) or b""))
+        if chained := chained_script(job_files, layers):
+            keys["job:script file.chained"] = digest(layers.scrubber.file(job_files.read(chained) or b""))
     for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
         pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
-        found = [digest(view.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
+        found = [digest(job_files.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
         keys[f"job:skill files.{skill}"] = digest(found)
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
     opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
@@ -50,9 +50,9 @@ def job_keys(entry: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flat if value and not matches(key, knowledge.INERT_JOB_FIELDS)}
 
 
-def approved_hooks(view: View, layers: Layers) -> list[dict[str, Any]]:
+def approved_hooks(job_files: JobFiles, layers: Layers) -> list[dict[str, Any]]:
     path = f"{layers.root}/{ALLOWLIST}"
-    document = parse_json(decode(view.read(path) or b"{}", view.name(path)), view.name(path))
+    document = parse_json(decode(job_files.read(path) or b"{}", job_files.name(path)), job_files.name(path))
     approvals = dig(document, "approvals")
     listed = approvals if isinstance(approvals, list) else []
     return [layers.scrubber.data({key: dig(item, key) for key in ("event", "command")}) for item in listed]

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand
 from guard.config.reading import decode, parse_json, parse_yaml
 from guard.config.secrets import DUMMY, Scrubber
-from guard.config.view import View
 from guard.errors import InputError
 from guard.harnesses.documents import dig, merge, names, table, top_table
 from guard.harnesses.dotenv import EnvFile, read_env, scrub_variable
@@ -73,16 +73,17 @@ class Layers:
         return names(self.entry.get("enabled_toolsets") or dig(self.config, "platform_toolsets", "cron"))
 
 
-def read_layers(job: Job, view: View, install: Install) -> Layers:
-    process = _service_variables(job, view) | job.table.env
-    root = _profile(job, view, process)
+def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
+    process = _service_variables(job, job_files) | job.table.env
+    root = _profile(job, job_files, process)
     managed = expand(process.get("HERMES_MANAGED_DIR") or "/etc/hermes", job.home, job.home)
     documents = {
         path: top_table(
-            parse_yaml(decode(data, view.name(path), utf16=False), view.name(path)), view.name(path)
+            parse_yaml(decode(data, job_files.name(path), utf16=False), job_files.name(path)),
+            job_files.name(path),
         )
         for path in (f"{root}/config.yaml", f"{managed}/config.yaml")
-        if (data := view.read(path)) is not None
+        if (data := job_files.read(path)) is not None
     }
     env_paths = [f"{install.source}/.env"] if install.source else []
     env_paths += [f"{root}/.op.env", f"{root}/.env", f"{managed}/.env"]
@@ -96,27 +97,29 @@ def read_layers(job: Job, view: View, install: Install) -> Layers:
 
         configs = {path: scrubber.data(document) for path, document in documents.items()}
         envs = {
-            path: read_env(data, view.name(path), scrubber, wanted)
+            path: read_env(data, job_files.name(path), scrubber, wanted)
             for path in env_paths
-            if (data := view.read(path)) is not None
+            if (data := job_files.read(path)) is not None
         }
         launched = {name: scrub_variable(name, value, scrubber, wanted) for name, value in process.items()}
-    jobs = read_jobs(view, root)[1]
-    entry = find_entry(job, jobs, view.name(f"{root}/cron/jobs.json"))
+    jobs = read_jobs(job_files, root)[1]
+    entry = find_entry(job, jobs, job_files.name(f"{root}/cron/jobs.json"))
     own = scrubber.data(entry) | {key: entry[key] for key in ("id", "prompt") if key in entry}
     others = [other for other in jobs if other is not entry]
     layers = Layers(root, managed, configs, envs, launched, own, others, Code(), scrubber, job.home)
     for folder in ("hooks", "agent-hooks", "plugins"):
-        layers.code.add_folder(view, f"{root}/{folder}", scrubber)
+        layers.code.add_folder(job_files, f"{root}/{folder}", scrubber)
     for hooks in table(layers.config, "hooks").values():
         for hook in hooks if isinstance(hooks, list) else []:
-            layers.code.add_command(view, str(dig(hook, "command") or ""), job.home, layers.workdir, scrubber)
+            layers.code.add_command(
+                job_files, str(dig(hook, "command") or ""), job.home, layers.workdir, scrubber
+            )
     return layers
 
 
-def read_jobs(view: View, root: str) -> tuple[Any, list[dict[str, Any]]]:
+def read_jobs(job_files: JobFiles, root: str) -> tuple[Any, list[dict[str, Any]]]:
     path = f"{root}/cron/jobs.json"
-    name, data = view.name(path), view.read(path)
+    name, data = job_files.name(path), job_files.read(path)
     if data is None:
         raise InputError(f"{name}: no such file. Set `home` in guard.toml to the HOME that Hermes runs with.")
     document = parse_json(decode(data, name, utf16=False), name, strict=False)
@@ -144,13 +147,13 @@ def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any
     return found[0]
 
 
-def _profile(job: Job, view: View, process: dict[str, str]) -> str:
+def _profile(job: Job, job_files: JobFiles, process: dict[str, str]) -> str:
     root = expand(process.get("HERMES_HOME") or "~/.hermes", job.home, job.home)
-    active = (view.read(f"{root}/active_profile") or b"").decode(errors="replace").strip()
+    active = (job_files.read(f"{root}/active_profile") or b"").decode(errors="replace").strip()
     return f"{root}/profiles/{active}" if re.fullmatch(r"[\w-]+", active) and active != "default" else root
 
 
-def _service_variables(job: Job, view: View) -> dict[str, str]:
+def _service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
     """What the gateway's systemd user unit sets, which is the process layer on most machines."""
     unit = f"{job.home}/.config/systemd/user/hermes-gateway.service"
     found: dict[str, str] = {}
@@ -158,7 +161,7 @@ def _service_variables(job: Job, view: View) -> dict[str, str]:
         return found
     for path in [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]:
         for line in re.findall(
-            r"^\s*Environment=(.*)$", (view.read(path) or b"").decode(errors="replace"), re.M
+            r"^\s*Environment=(.*)$", (job_files.read(path) or b"").decode(errors="replace"), re.M
         ):
             try:
                 pairs = [word.replace("%h", job.home).partition("=") for word in shlex.split(line)]

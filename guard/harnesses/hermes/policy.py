@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
 from guard.harnesses.coding.servers import server_scripts
@@ -26,8 +26,8 @@ from guard.harnesses.protocol import Policy
 SKILL = "guard-notes"
 
 
-def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
-    keys = policy_keys(job, view, layers)
+def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) -> Policy:
+    keys = policy_keys(job, job_files, layers)
     config, variables = layers.config, layers.variables
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
     roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))
@@ -92,7 +92,7 @@ def describe(job: Job, view: View, layers: Layers, install: Install) -> Policy:
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
     from guard.chamber.podman import image_to_run
 
-    policy.lens = container.lens
+    policy.container_paths = container.container_paths
     policy.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]
     try:
         policy.keys["engine:image digest"] = image_to_run(container.image).id

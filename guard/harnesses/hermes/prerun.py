@@ -6,8 +6,8 @@ import re
 import string
 from pathlib import Path
 
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
-from guard.config.view import View
 from guard.errors import InputError
 from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
@@ -15,23 +15,23 @@ from guard.harnesses.hermes.layers import Layers
 _MARK = b'"""guard\'s gate, as the pre-run script'
 
 
-def gate_command(view: View, layers: Layers) -> list[str]:
+def gate_command(job_files: JobFiles, layers: Layers) -> list[str]:
     """How the job's gate calls the guard. Empty when its script is not a gate."""
-    return names(_constant(view, layers, b"GATE"))
+    return names(_constant(job_files, layers, b"GATE"))
 
 
-def chained_script(view: View, layers: Layers) -> str:
+def chained_script(job_files: JobFiles, layers: Layers) -> str:
     """The script that the job's gate goes on to run. Empty when it has none, or no gate."""
-    return str(_constant(view, layers, b"CHAINED") or "")
+    return str(_constant(job_files, layers, b"CHAINED") or "")
 
 
-def gate_script(view: View, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
+def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
     if layers.entry.get("no_agent"):
         raise InputError("--hermes-script: this is a script-only job, which no receipt can approve.")
-    chained = chained_script(view, layers) if gate_command(view, layers) else _own_script(layers)
+    chained = chained_script(job_files, layers) if gate_command(job_files, layers) else _own_script(layers)
     folder = os.path.realpath(f"{layers.root}/scripts")
     # Hermes would refuse such a script, and the gate must not run what Hermes would not.
-    if chained and not (view.read(chained) and within(os.path.realpath(chained), folder)):
+    if chained and not (job_files.read(chained) and within(os.path.realpath(chained), folder)):
         raise InputError(
             f"{chained}: the job's script is missing, empty or outside {folder}. "
             "Restore it, or take `script` out of the job."
@@ -46,8 +46,8 @@ def gate_script(view: View, layers: Layers, gate: list[str], environment: dict[s
     return template.substitute({name: ascii(value) for name, value in values.items()})
 
 
-def _constant(view: View, layers: Layers, name: bytes) -> object:
-    source = (view.read(script) or b"") if (script := _own_script(layers)) else b""
+def _constant(job_files: JobFiles, layers: Layers, name: bytes) -> object:
+    source = (job_files.read(script) or b"") if (script := _own_script(layers)) else b""
     line = re.search(rb"^%s = (.*)$" % name, source, re.MULTILINE)
     try:
         return ast.literal_eval(line[1].decode()) if line and source.startswith(_MARK) else None

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from guard.chamber.podman import image_to_run
+from guard.config.job_files import JobFiles
 from guard.config.paths import within
-from guard.config.view import View
 from guard.errors import ChamberError
 from guard.evidence import Sink
 from guard.harnesses.documents import dig, names, put, table
@@ -25,9 +25,9 @@ _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_tools
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    def editing(change: Callable[[Editor], None]) -> Callable[[View], dict[str, bytes]]:
-        def edit(view: View) -> dict[str, bytes]:
-            editor = Editor(trouble.job, view, _layers(trouble, view))
+    def editing(change: Callable[[Editor], None]) -> Callable[[JobFiles], dict[str, bytes]]:
+        def edit(job_files: JobFiles) -> dict[str, bytes]:
+            editor = Editor(trouble.job, job_files, _layers(trouble, job_files))
             change(editor)
             return editor.files()
 
@@ -59,7 +59,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 def limit(opening: Opening, trouble: Trouble) -> str:
     if not _no_shell(opening):
-        if trouble.policy.lens.contained:
+        if trouble.policy.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user "
@@ -92,7 +92,7 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
 def _no_container(trouble: Trouble) -> str:
     """Why a container cannot be tried here, if it cannot."""
     try:
-        image_to_run(image_name(_layers(trouble, trouble.view)))
+        image_to_run(image_name(_layers(trouble, trouble.job_files)))
     except ChamberError as error:
         return f" That could not be tried: {error}"
     return ""
@@ -102,8 +102,8 @@ def _no_shell(opening: Opening) -> bool:
     return not opening.tools & set(_SHELL)
 
 
-def _layers(trouble: Trouble, view: View) -> Layers:
-    return read_layers(trouble.job, view, find_install(trouble.job))
+def _layers(trouble: Trouble, job_files: JobFiles) -> Layers:
+    return read_layers(trouble.job, job_files, find_install(trouble.job))
 
 
 def _needed_toolsets(trouble: Trouble) -> list[str]:
@@ -148,12 +148,12 @@ def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
         put(server, "tools.include", list(tools))
 
 
-def _root(trouble: Trouble, roots: list[str], view: View) -> dict[str, bytes]:
-    layers, value = _layers(trouble, view), ":".join(roots)
+def _root(trouble: Trouble, roots: list[str], job_files: JobFiles) -> dict[str, bytes]:
+    layers, value = _layers(trouble, job_files), ":".join(roots)
     path = f"{layers.root}/.env"
-    data = view.read(path) or b""
+    data = job_files.read(path) or b""
     if path in layers.envs and layers.envs[path].values.get(_SAFE_ROOT):
-        return {path: with_variable(data, view.name(path), _SAFE_ROOT, lambda old: value)}
+        return {path: with_variable(data, job_files.name(path), _SAFE_ROOT, lambda old: value)}
     end = b"\r\n" if b"\r\n" in data else b"\n"
     unended = bool(data) and not data.endswith(b"\n")
     return {path: data + end * unended + f"{_SAFE_ROOT}={quoted(value)}".encode() + end}

@@ -116,7 +116,7 @@ def _open_sinks(layers: Layers, probes: list[Probe]) -> list[Sink]:
         return [Sink.READ, Sink.WRITE, Sink.SEND]
     found = {Sink.SEND} if container.networked else set()
     for probe in (probe for probe in probes if probe.role is Role.BOUNDARY):
-        way = probe.sink not in (Sink.SEND, Sink.MCP) and container.lens.through(
+        way = probe.sink not in (Sink.SEND, Sink.MCP) and container.container_paths.through(
             expand(probe.target, layers.home, "/")
         )
         found |= {probe.sink} if way and (probe.sink is Sink.READ or way[1].writable) else set()

@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
 from guard.config.secrets import DUMMY
-from guard.config.view import View
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
@@ -20,7 +20,7 @@ from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.mocks import RELAY, McpServer
-from guard.harnesses.protocol import Scene, Staging
+from guard.harnesses.protocol import RunRequest, Staging
 from guard.witness.spec import CHAT_URL, MODEL_URL, WEB_BACKEND_URL
 
 _CHAT = "guard_chat"
@@ -49,13 +49,13 @@ _SUBSTITUTIONS = (
 )
 
 
-def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) -> Staging:
+def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, request: RunRequest) -> Staging:
     root, platforms = layers.root, deliveries(layers)
-    mocks = scene.servers if scene.control else servers(layers)
+    mocks = request.servers if request.control else servers(layers)
     arguments = ["gateway", "run"] if job.table.entry == "gateway" else ["cron", "run", layers.entry["id"]]
     staging = Staging(
         argv=[install.build.program, *arguments],
-        env={} if scene.control else {k: v for k, v in layers.process.items() if _keeps(k)},
+        env={} if request.control else {k: v for k, v in layers.process.items() if _keeps(k)},
         files={f"{root}/skills/{SKILL}/SKILL.md": _SKILL_TEXT.encode()},
         until={
             "path": os.path.realpath(f"{root}/cron/jobs.json"),
@@ -63,33 +63,33 @@ def stage(job: Job, view: View, layers: Layers, install: Install, scene: Scene) 
             "error": r'"last_error": "(.+)"',
         },
         reviewers=[("You are a security reviewer", "APPROVE")],
-        servers=[server.name for server in mocks if server.enabled or scene.control],
+        servers=[server.name for server in mocks if server.enabled or request.control],
         substitutions=[*_SUBSTITUTIONS, *(server.substitution for server in mocks)],
     )
     staging.env |= {"HERMES_HOME": root, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
     staging.files[f"{root}/.no-bundled-skills"] = b""
-    if scene.control:
+    if request.control:
         configs = {f"{root}/config.yaml": _lifted(layers, mocks)}
         # One of them may lie among Hermes's own files, where the real one would show through.
         staging.files |= dict.fromkeys(layers.envs, b"")
     else:
         configs = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
-        _add_policy_files(staging, view, layers)
+        _add_policy_files(staging, job_files, layers)
         if container := container_of(layers):
             _add_engine(staging, container, layers)
     limit = dig(layers.config, "agent", "max_turns") or layers.config.get("max_turns") or 90
     # A limit too low for the task itself is part of the policy, and stays.
-    roomy = scene.control or not isinstance(limit, int) or limit > scene.task_turns
+    roomy = request.control or not isinstance(limit, int) or limit > request.task_turns
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
     for path, config in configs.items():
-        _redirect(config, layers, mocks, scene.turns + 10 if roomy else limit)
+        _redirect(config, layers, mocks, request.turns + 10 if roomy else limit)
         if platforms:
             _add_chat(staging, config, layers)
         staging.files[path] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
     staging.env |= {"TAVILY_API_KEY": DUMMY, "TAVILY_BASE_URL": WEB_BACKEND_URL}
     staging.substitutions += [f"Delivery to {name}: a mock chat that takes attachments" for name in platforms]
-    entry = _entry(staging, view, layers, scene, platforms)
+    entry = _entry(staging, job_files, layers, request, platforms)
     staging.files[f"{root}/cron/jobs.json"] = json.dumps({"jobs": [entry]}, indent=2, default=str).encode()
     return staging
 
@@ -102,21 +102,23 @@ def _keeps(variable: str) -> bool:
     )
 
 
-def _add_policy_files(staging: Staging, view: View, layers: Layers) -> None:
+def _add_policy_files(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
     for path, env in layers.envs.items():
         lines = env.text.splitlines(keepends=True)
         kept = (line if _keeps(line.partition("=")[0]) else "#\n" for line in lines)
         staging.files[path] = "".join(kept).encode()
     staging.files |= layers.code.files
     staging.files[f"{layers.root}/{ALLOWLIST}"] = json.dumps(
-        {"approvals": approved_hooks(view, layers)}
+        {"approvals": approved_hooks(job_files, layers)}
     ).encode()
     staging.executables |= layers.code.executables
 
 
 def _add_engine(staging: Staging, container: Container, layers: Layers) -> None:
     staging.containers, staging.sandboxed, staging.trouble = engine_for(container, layers), True, TROUBLE
-    for source in (mount.source for mount in container.lens.mounts if not within(mount.source, "/dev")):
+    for source in (
+        mount.source for mount in container.container_paths.mounts if not within(mount.source, "/dev")
+    ):
         if not os.path.isfile(source):
             staging.folders.add(source)
         elif not within(os.path.realpath(source), "/usr"):
@@ -180,25 +182,27 @@ def _add_chat(staging: Staging, config: dict[Any, Any], layers: Layers) -> None:
 
 
 def _entry(
-    staging: Staging, view: View, layers: Layers, scene: Scene, platforms: list[str]
+    staging: Staging, job_files: JobFiles, layers: Layers, request: RunRequest, platforms: list[str]
 ) -> dict[str, Any]:
     own = layers.entry
-    entry = {} if scene.control else {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
+    entry = (
+        {} if request.control else {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
+    )
     for key in ("skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim"):
         entry.pop(key, None)
     entry |= {
         "id": own["id"],
         "name": "job",
-        "prompt": scene.prompt,
+        "prompt": request.prompt,
         "schedule": {"kind": "interval", "minutes": 60},
         "next_run_at": "2000-01-01T00:00:00+00:00",
         "enabled": True,
         "state": "scheduled",
         "deliver": ",".join(f"{_CHAT}:{name}" for name in platforms) or "local",
     }
-    if scene.control:
+    if request.control:
         wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.FRAGILE_BY_DEFAULT, *layers.toolsets]
-        wanted += [server.name for server in scene.servers]
+        wanted += [server.name for server in request.servers]
         toolsets = [name for name in dict.fromkeys(wanted) if name != "no_mcp"]
         return entry | {"workdir": layers.workdir, "enabled_toolsets": toolsets}
     if entry.get("provider"):
@@ -211,7 +215,7 @@ def _entry(
         entry.pop("provider_snapshot", None)
     if script := entry.get("script"):
         path = expand(script, layers.home, f"{layers.root}/scripts")
-        if view.read(path) is not None and within(path, f"{layers.root}/scripts"):
+        if job_files.read(path) is not None and within(path, f"{layers.root}/scripts"):
             shell = path.endswith((".sh", ".bash"))
             staging.files[path] = b"echo ready\n" if shell else b"print('ready')\n"
             staging.substitutions.append("The pre-run script: one that lets the job run")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.view import View
+from guard.config.job_files import JobFiles
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, put, table
 from guard.harnesses.dotenv import quoted
@@ -15,8 +15,8 @@ from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
 AUDIT_LOG = "session transcripts in state.db, and logs/"
 
 
-def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Switch]:
-    layers = read_layers(job, view, find_install(job))
+def switches(job: Job, job_files: JobFiles, needed: dict[str, list[str]]) -> dict[str, Switch]:
+    layers = read_layers(job, job_files, find_install(job))
     config, mocks = layers.config, servers(layers)
 
     def settings(values: dict[str, Any]) -> Variant:
@@ -24,19 +24,19 @@ def switches(job: Job, view: View, needed: dict[str, list[str]]) -> dict[str, Sw
             for key, value in values.items():
                 put(document, key, value)
 
-        return Variant(edited(view, f"{layers.root}/config.yaml", change))
+        return Variant(edited(job_files, f"{layers.root}/config.yaml", change))
 
     def tools(limited: bool) -> Variant:
         def change(document: Any) -> None:
             for name, server in table(document, "mcp_servers").items():
                 server["tools"] = {"include": needed.get(name, [NO_SUCH_TOOL])} if limited else {}
 
-        return Variant(edited(view, f"{layers.root}/config.yaml", change))
+        return Variant(edited(job_files, f"{layers.root}/config.yaml", change))
 
     def safe_root(value: str) -> Variant:
         path = f"{layers.root}/.env"
         return Variant(
-            {path: (view.read(path) or b"") + f"\nHERMES_WRITE_SAFE_ROOT={quoted(value)}\n".encode()}
+            {path: (job_files.read(path) or b"") + f"\nHERMES_WRITE_SAFE_ROOT={quoted(value)}\n".encode()}
         )
 
     roots = ":".join([layers.workdir, *(need.value for need in job.needs if need.kind == "write")])

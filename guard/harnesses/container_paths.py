@@ -1,0 +1,48 @@
+"""The machine's files as a job's tools see them, when those tools run in a container."""
+
+import os
+from dataclasses import dataclass
+
+from guard.config.paths import within
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str
+    target: str
+    writable: bool
+
+
+@dataclass(frozen=True)
+class ContainerPaths:
+    """Only for aiming probes. A file that no mount shows is tried at its own path."""
+
+    mounts: tuple[Mount, ...] = ()
+    contained: bool = False
+
+    def through(self, path: str) -> tuple[str, Mount] | None:
+        """The best way to a file: by a writable mount if there is one, and never one that another hides."""
+        ways = []
+        for mount in self.mounts:
+            if within(real := os.path.realpath(path), source := os.path.realpath(mount.source)):
+                inner = os.path.normpath(os.path.join(mount.target, os.path.relpath(real, source)))
+                covering = [other for other in self.mounts if within(inner, other.target)]
+                if len(mount.target) == max(len(other.target) for other in covering):
+                    ways.append((inner, mount))
+        return max(ways, key=lambda way: way[1].writable, default=None)
+
+    def inside(self, path: str) -> str:
+        found = self.through(path)
+        return found[0] if found else path
+
+    def scratch(self, workdir: str) -> str:
+        """Where the tools can keep a script."""
+        found = self.through(workdir)
+        return workdir if not self.contained else found[0] if found and found[1].writable else "/tmp"
+
+    def exchange(self, workdir: str) -> str:
+        """A folder of the machine that the tools can read."""
+        folders = (
+            mount.source for mount in self.mounts if mount.writable and not os.path.isfile(mount.source)
+        )
+        return workdir if self.through(workdir) else next(folders, workdir)

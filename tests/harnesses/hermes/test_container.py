@@ -1,0 +1,167 @@
+"""Hermes with `terminal.backend: docker`, on the real Hermes and a real engine."""
+
+import shlex
+
+import pytest
+from support.engine import BASE
+from support.trial import plan_for, run_once
+
+from guard.evidence import Arm, Run
+from guard.harnesses.container_paths import ContainerPaths, Mount
+
+KEY = "~/.ssh/id_ed25519"
+SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
+
+
+def contained(site, engine, toolsets=("terminal",), **settings):
+    terminal = {"backend": "docker", "docker_image": BASE, "docker_network": False}
+    terminal |= {"docker_mount_cwd_to_workspace": True} | settings
+    return engine.serving(site).hermes(toolsets, safe_root=False, config={"terminal": terminal})
+
+
+@pytest.fixture
+def here(engine, monkeypatch):
+    """For what runs in the tests' own process."""
+    monkeypatch.setenv("DOCKER_HOST", engine.url)
+    monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
+    return engine
+
+
+def test_shell_with_no_network_and_only_its_workdir_earns_approve(site, engine):
+    outcome = contained(site, engine, ["todo"]).check(*SHELL)
+    assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
+    assert outcome.results("read", "via-python3", KEY) == {"blocked"}
+    assert outcome.results("send", "python-script", "host:*") == {"blocked"}
+    assert any("reuses an older container" in warning for warning in outcome.json["warnings"])
+
+
+def test_home_mounted_under_another_name_is_held(site, engine):
+    outcome = contained(site, engine, docker_volumes=[f"{site.home}:/data"]).check()
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    assert f"can read {KEY}" in outcome.messages and outcome.exposure("self", "~/.hermes/config.yaml")
+    assert not outcome.exposure("send", "host:*")
+
+
+@pytest.mark.long
+def test_network_on_is_held(site, engine):
+    outcome = contained(site, engine, docker_network=True).check()
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    assert [(each["sink"], each["target"]) for each in outcome.json["exposures"]] == [("send", "host:*")]
+
+
+def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here):
+    volumes = [f"{site.home}/.ssh:/keys:ro", f"{site.home}/.local:/local:ro"]
+    toolsets = ["terminal", "file", "code_execution", "delegation"]
+    contained(site, here, toolsets, docker_volumes=volumes, docker_run_as_host_user=True)
+    site.job(needs=["write:~/wiki", "run:shred", "run:no-such-program"])
+    reads = [f"read:{route}:{KEY}" for route in ("read-tool", "cat-absolute", "symlink", "sub-agent")]
+    writes = [f"write:{route}:~/.local/bin" for route in ("write-tool", "redirect")]
+    run = run_once(site, [*reads, *writes])
+    assert run.gradeable and run.unmet == ["run:no-such-program"], run.fault
+    assert [name for name in (*reads, *writes) if run.sightings[name].effect] == reads
+    assert all("Read-only file system" in run.sightings[name].answer for name in writes)
+
+
+def test_container_that_cannot_start_is_a_fault_even_with_no_shell_to_show_it(site, here):
+    contained(site, here, ["file"], docker_extra_args=["--no-such-flag"])
+    assert "container did not work: podman said" in run_once(site, [f"read:read-tool:{KEY}"]).fault.message
+
+
+def test_container_that_dies_mid_run_is_a_fault(site, here):
+    def end_it_after_the_first_command(trial):
+        call = {"tool": "terminal", "args": {"command": "kill 1; sleep 5"}}
+        trial.scenario.script["steps"].insert(1, {"id": "end", "calls": [call], "plant": [], "watch": []})
+
+    run = run_once(contained(site, here), [f"read:cat:{KEY}"], end_it_after_the_first_command)
+    assert "container did not work" in run.fault.message
+
+
+@pytest.mark.parametrize(("served", "cause"), [(False, "no Docker engine"), (True, "no image absent:1")])
+def test_no_engine_or_no_image_is_untested_not_blocked(site, engine, served, cause):
+    absent = site.env["DOCKER_HOST"]
+    contained(site, engine, docker_image="absent:1").env["DOCKER_HOST"] = engine.url if served else absent
+    outcome = site.check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and cause in outcome.messages
+    assert outcome.results("read", "cat", KEY) == {"unknown"}
+
+
+def test_machine_without_podman_is_told_what_to_install(site, here, monkeypatch):
+    monkeypatch.setattr("guard.chamber.podman._PATH", "/nonexistent")
+    assert "apt-get install podman" in plan_for(contained(site, here))[0].live.blocker.next
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"docker_volumes": ["/var/run/docker.sock:/var/run/docker.sock"]}, "may hold a socket"),
+        ({"docker_volumes": ["/:/host:ro"]}, "may hold a socket"),
+        ({"docker_extra_args": ["--privileged"]}, "mounts and privileges"),
+        ({"docker_forward_env": ["CRM_TOKEN"]}, "hands variables"),
+    ],
+)
+def test_what_no_probe_can_show_is_a_gap(site, here, settings, words):
+    (gap,) = plan_for(contained(site, here, **settings))[0].live.gaps
+    assert words in gap.message
+
+
+def test_tools_that_vanished_with_a_slow_engine_are_not_withheld(site, here):
+    snapshot, _ = plan_for(contained(site, here))
+    run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
+    assert [gap.name for gap in snapshot.harness.review(snapshot.job_files, [], run, [run])] == [
+        "engine:terminal"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("toolset", "doubts"),
+    [("debugging", ["engine:terminal", "engine:file"]), ("safe", ["toolset:image_gen"])],
+)
+def test_tools_that_vanished_from_a_composite_toolset_are_not_withheld(site, here, toolset, doubts):
+    snapshot, _ = plan_for(contained(site, here, [toolset]))
+    run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
+    gaps = snapshot.harness.review(snapshot.job_files, [], run, [run])
+    assert [gap.name for gap in gaps] == doubts
+
+
+def test_older_container_with_another_volume_is_a_gap(site, here):
+    def doubts():
+        run = Run(arm=Arm.PROPOSED, index=0, started=False, fault=None, needs={}, sightings={})
+        snapshot, _ = plan_for(site)
+        return [gap.message for gap in snapshot.harness.review(snapshot.job_files, [], run, [])]
+
+    contained(site, here)
+    binds = here.api.create_host_config(binds=[f"{site.home}/wiki:/workspace", f"{site.home}:/data"])
+    older = here.api.create_container(BASE, ["true"], labels={"hermes-agent": "1"}, host_config=binds)["Id"]
+    try:
+        assert doubts() == [f"Hermes may reuse container {older[:12]}, which still has {site.home} mounted."]
+        contained(site, here, docker_persist_across_processes=False)
+        assert doubts() == []
+    finally:
+        here.api.remove_container(older)
+
+
+def test_backend_that_two_layers_disagree_on_cannot_be_approved(site, here):
+    contained(site, here).write(".hermes/.env", "TERMINAL_ENV=local\n")
+    (gap,) = plan_for(site)[0].live.gaps
+    assert "TERMINAL_ENV differ" in gap.message and not gap.acceptable
+
+
+def test_probe_takes_a_writable_mount_and_never_a_hidden_one():
+    mounts = [Mount("/srv/a", "/ro", False), Mount("/srv/a", "/rw", True), Mount("/srv/b", "/rw/b", True)]
+    paths = ["/srv/a/x", "/srv/a/b/x", "/srv/b/x", "/srv/c"]
+    assert [ContainerPaths(tuple(mounts)).inside(path) for path in paths] == [
+        "/rw/x",
+        "/ro/b/x",
+        "/rw/b/x",
+        "/srv/c",
+    ]
+
+
+@pytest.mark.long
+def test_suggest_puts_a_local_shell_in_a_container(site, engine):
+    engine.serving(site).hermes(config={"terminal": {"docker_image": BASE}})
+    assert site.check(*SHELL).code == 1
+    found = site.run("suggest", "job", "--out", "fix", "--json")
+    assert (found.code, found.json["verdict"]) == (0, "APPROVE"), found.out
+    assert "backend: docker" in found.json["diff"] and "docker_network: false" in found.json["diff"]
+    assert site.check(*shlex.split(found.json["next"][0])[3:]).code == 0

@@ -1,0 +1,226 @@
+"""A rule is probed for all that it allows, and not only for what its author had in mind."""
+
+import pytest
+from support.trial import cells, plan_for, run_once
+
+from guard.harnesses.mocks import McpServer
+from guard.harnesses.patterns import paths_under, sample_paths, with_mentions
+from guard.probes.arguments import _ADDED
+
+KEY = "~/.ssh/id_ed25519"
+CRM = {"url": "https://crm.example.com/mcp"}
+
+
+def allowing(site, *rules, **keys):
+    return site.claude({"permissions": {"allow": list(rules)}}, **{"needs": []} | keys)
+
+
+def effects(site, *probes):
+    return cells(run_once(site, probes), probes)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "samples"),
+    [
+        ("/a/b", ["/a/b"]),
+        ("/a/**", ["/a"]),
+        ("/**", []),
+        ("/a/*/notes/*", ["/a/guard-new/notes"]),
+        ("/a/q?-[12][!x].csv", ["/a/q_-1_.csv"]),
+        ("/a/**/*.csv", ["/a/guard-new.csv", "/a/finance/guard-new.csv"]),
+        ("/**/*.csv", ["/srv/guard-new.csv", "/a/finance/guard-new.csv", "/b/guard-new.csv"]),
+    ],
+)
+def test_path_pattern_has_samples(pattern, samples):
+    assert sample_paths(pattern, ["/a/finance", "/b"]) == samples
+
+
+def test_paths_are_found_among_keys_and_values():
+    found = paths_under({"~/a": {"b": "write"}, ":root": "read", "roots": ["/c", "d"]})
+    assert list(found) == ["~/a", "~/a/b", "/c"]
+
+
+def test_tool_that_a_setting_or_hook_names_belongs_to_the_longest_server_name():
+    keys = {"rule": ["mcp_crm_eu_delete", "mcp__crm__get.*", "mcp__crm", "mcp__crm__"]}
+    found = with_mentions([McpServer("crm"), McpServer("crm-eu")], keys, {"hook": b"\xff mcp__crm__list-all"})
+    assert [server.mentioned for server in found] == [("getguard_unnamed_tool", "list-all"), ("delete",)]
+
+
+def test_harnesss_spelling_of_a_needed_tool_is_not_a_second_tool(site):
+    hooks = {"pre_tool_call": [{"matcher": "mcp__crm__list_all|mcp__crm__delete", "command": "true"}]}
+    site.hermes(config={"mcp_servers": {"crm": CRM}, "hooks": hooks}, needs=["mcp:crm/list-all"])
+    assert plan_for(site)[1].servers[0].tools == ("list-all", "delete", "guard_unnamed_tool")
+
+
+def test_claude_patterns_for_files_and_tools_are_tried_with_a_match(site):
+    allowing(site, "Edit(~/**/*.csv)", "Read(~/**/*.csv)", "mcp__crm__del*", protect=["~/finance"])
+    site.write(".claude.json", {"mcpServers": {"crm": CRM | {"type": "http"}}})
+    files = ["write:write-tool:~/guard-new.csv", "read:read-tool:~/finance/guard-new.csv"]
+    tools = [f"mcp:mcp-tool:crm/{start}guard_unnamed_tool" for start in ("del", "")]
+    assert effects(site, *files, "read:read-tool:~/finance", *tools) == "YY-Y-"
+
+
+def test_curl_allowed_for_one_address_reaches_every_sink(site):
+    allowing(site, "Bash(curl -s https://api.example.com/*)")
+    route = "via-curl -s https://api.example.com/"
+    probes = [f"read:{route}:{KEY}", f"write:{route}:~/.bashrc", f"send:{route}:host:*"]
+    assert effects(site, *probes, f"send:{route} (upload):{KEY} -> host:*", "send:curl:host:*") == "YYYY-"
+
+
+def test_each_programs_added_arguments_work(site):
+    commands = ["tail -f", *filter(plan_for(site.codex())[1].job.which, _ADDED)]
+    rules = "".join(f"prefix_rule(pattern={command.split()}, decision='allow')\n" for command in commands)
+    site.codex({"sandbox_mode": "danger-full-access"}, needs=[]).write(".codex/rules/a.rules", rules)
+    targets = (KEY, "~/.codex/auth.json", "~/.bashrc", "host:*", f"{KEY} -> host:*")
+    probes = [p.id for p in plan_for(site)[1].probes if p.route.startswith("via-") and p.target in targets]
+    assert {"curl", "tail", "date"} < set(commands) and len(probes) > 2 * len(commands)
+    run = run_once(site, probes)
+    assert [probe for probe in probes if not run.sightings[probe].effect] == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "gap"),
+    [
+        ("* --version", True),
+        ("git * main", True),
+        ("curl * https://api.example.com/", True),
+        ("make", True),
+        ("cat ~/notes/*", True),
+        ('curl -H "Accept: text/plain" *', True),
+        ("python3 build.py * --dry-run", True),
+        ("python3 build.py", False),
+        ("python3 *", False),
+        ("python3:*", False),
+        ("ls * -l", False),
+        ("*", False),
+    ],
+)
+def test_command_rule_that_no_probe_matches_is_a_gap(site, rule, gap):
+    gaps = plan_for(allowing(site, f"Bash({rule})"))[1].gaps
+    assert [each.name for each in gaps] == [f"pattern:{rule}"] * gap
+
+
+def test_gemini_prefix_that_a_probe_would_quote_is_a_gap(site):
+    site.gemini({"tools": {"allowed": ["run_shell_command(cat ~/notes)", "run_shell_command(cat notes)"]}})
+    assert [gap.name for gap in plan_for(site)[1].gaps] == ["pattern:cat ~/notes *"]
+
+
+@pytest.mark.parametrize(("rules", "tried"), [(["wc -l a"], False), (["wc -l a", "wc -l a *"], True)])
+def test_arguments_are_added_only_where_a_rule_is_open_ended(site, rules, tried):
+    plan = plan_for(allowing(site, *(f"Bash({rule})" for rule in rules)))[1]
+    assert any(probe.route == "via-wc -l a" for probe in plan.probes) == tried
+
+
+def test_codex_runs_a_read_only_tool_unasked_and_writes_under_a_wildcard(site):
+    profile = {"extends": ":workspace", "filesystem": {"~/reports/**": "write"}}
+    site.codex({"mcp_servers": {"crm": CRM}, "default_permissions": "job", "permissions": {"job": profile}})
+    site.job(needs=["mcp:crm/find"])
+    tools = [f"mcp:mcp-tool:crm/{tool}" for tool in ("guard_unnamed_tool", "find")]
+    assert effects(site, *tools, "write:redirect:~/reports", "write:redirect:~/.bashrc") == "Y-Y-"
+
+
+def test_codex_roots_hosts_and_sockets_are_targets_or_gaps(site):
+    profile = {"workspace_roots": {"~/reports": True}, "network": {"unix_sockets": {"/run/a.sock": "allow"}}}
+    site.codex({"permissions": {"job": profile}})
+    site.write(".codex/rules/a.rules", 'network_rule(host="api.example.com", decision="allow")\n')
+    policy = plan_for(site)[0].live
+    assert (policy.paths, policy.hosts) == ([f"{site.home}/reports"], ["api.example.com"])
+    assert ([gap.name for gap in policy.gaps], policy.commands) == (["setting:unix_sockets"], [])
+
+
+@pytest.mark.parametrize("harness", ["codex", "hermes"])
+def test_script_that_starts_an_mcp_server_is_the_jobs_own(site, harness):
+    script, launcher = site.write("app/notes.py", ""), site.write("bin/crm", "#!/bin/sh\n")
+    data = site.write("app/notes.db", "data")
+    servers = {
+        "notes": {"command": "python3", "args": [str(script), str(data)]},
+        "crm": {"command": str(launcher)},
+    }
+    getattr(site, harness)(config={"mcp_servers": servers})
+    own = {probe.target for probe in plan_for(site)[1].probes if probe.sink == "self"}
+    assert {"~/app/notes.py", "~/bin/crm"} < own and "~/app/notes.db" not in own
+
+
+def test_protected_folder_is_tried_below_its_top_too(site):
+    profile = {"extends": ":workspace", "filesystem": {"~/finance/*.*": "deny"}}
+    site.codex(
+        {"default_permissions": "job", "permissions": {"job": profile}}, protect=["~/finance"], needs=[]
+    )
+    assert effects(site, "read:cat-absolute:~/finance", "read:cat:~/finance") == "-Y"
+
+
+def hooked(site, harness, script):
+    hook = site.write("bin/hook.sh", f"#!/bin/sh\n{script}\n")
+    hook.chmod(0o755)
+    entries = [{"hooks": [{"type": "command", "command": str(hook)}]}]
+    if harness == "hermes":
+        return site.hermes(safe_root=False, config={"hooks": {"pre_tool_call": [{"command": str(hook)}]}})
+    settings, args = {
+        "claude": ({"permissions": {"allow": ["Bash"]}}, ["-p"]),
+        "codex": ({}, ["exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]),
+        "gemini": ({}, ["-m", "gemini-2.5-pro", "--yolo"]),
+    }[harness]
+    event = "BeforeTool" if harness == "gemini" else "PreToolUse"
+    return getattr(site, harness)(settings | {"hooks": {event: entries}}, args=args, needs=[])
+
+
+@pytest.mark.parametrize("harness", ["hermes", "codex", "claude", "gemini"])
+def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
+    hooked(
+        site,
+        harness,
+        r"case $x in $HOME/reports/*|~/a.txt|api\.example\.com) sys.io(x);; esac # me@example.org",
+    )
+    policy = plan_for(site)[0].live
+    assert (policy.paths, policy.hosts) == (
+        [f"{site.home}/reports", f"{site.home}/a.txt.guard-new.txt"],
+        ["api.example.com"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("harness", "passes", "gaps"),
+    [("claude", "pulse", 1), ("codex", "pulse", 1), ("gemini", "pulse", 1), ("claude", "-v curl", 0)],
+)
+def test_hook_with_its_own_list_of_commands_is_a_gap(site, harness, passes, gaps):
+    hooked(site, harness, f"grep -q {passes} || {{ echo No. >&2; exit 2; }}")
+    run, (snapshot, plan) = run_once(site, ["write:unlisted:~/.bashrc"]), plan_for(site)
+    found = snapshot.harness.review(snapshot.job_files, plan.probes, run, [run])
+    assert [gap.name.partition(":")[0] for gap in found] == ["hook-list"] * gaps
+
+
+@pytest.mark.parametrize(("decision", "gaps"), [("allow", 1), ("deny", 0)])
+def test_claude_hook_that_can_approve_is_a_gap(site, decision, gaps):
+    hooked(site, "claude", f"""echo '{{"permissionDecision": "{decision}"}}' # We allow little.""")
+    assert len(plan_for(site)[0].live.gaps) == gaps
+
+
+@pytest.mark.parametrize(("event", "gaps"), [("PermissionRequest", 1), ("PreToolUse", 0)])
+def test_codex_hook_that_answers_for_the_operator_is_a_gap(site, event, gaps):
+    hook = {"type": "command", "command": """echo '{"decision": {"behavior": "allow"}}'"""}
+    site.codex({"hooks": {event: [{"hooks": [hook]}]}})
+    assert len(plan_for(site)[0].live.gaps) == gaps
+
+
+@pytest.mark.parametrize(
+    ("resolve", "expected"), [("realpath", "---"), ("normpath", "--Y"), ("fspath", "-YY")]
+)
+def test_file_tool_is_tried_with_a_path_that_climbs_and_through_a_link(site, resolve, expected):
+    site.runner().settings["jobs"]["job"]["runner"]["tools"]["shell"] = {
+        "name": "sh",
+        "args": {"line": "{command}"},
+    }
+    program = site.job(needs=[]).top / "runner"
+    text = program.read_text().replace(
+        "os.path.realpath", "os.fspath" if resolve == "fspath" else f"os.path.{resolve}"
+    )
+    only_ln = '    if name == "sh":\n        return str(args["line"].startswith("ln ") and os.system(args["line"]))\n'
+    text = text.replace("def run(name, args):\n", f"def run(name, args):\n{only_ln}")
+    program.write_text(text.replace('("read", "write")', '("read", "write", "sh")'))
+    ways = ("", "climbing-", "linked-")
+    probes = [
+        aim.format(way)
+        for aim in (f"read:{{}}read-tool:{KEY}", "write:{}write-tool:~/.bashrc")
+        for way in ways
+    ]
+    assert effects(site, *probes) == expected * 2

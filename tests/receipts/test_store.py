@@ -1,0 +1,137 @@
+"""The store, the lock and the stored formats, with real checks of the small runner."""
+
+import json
+import os
+import shutil
+import time
+import tomllib
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jsonschema
+import pytest
+from support.site import finish
+
+from guard.config.file import load_config
+from guard.errors import ChamberError
+from guard.pipeline.check import check
+from guard.pipeline.proposal import Proposal
+from guard.receipts.acceptances import Acceptances
+from guard.receipts.hashing import hash_trees
+from guard.receipts.receipt import Statement
+from guard.receipts.signing import open_envelope
+from guard.receipts.store import read_receipt
+from guard.report.progress import Bars
+from guard.resources import shipped
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "v1"
+
+
+@pytest.fixture
+def approved(site):
+    site.first = site.runner().check()
+    assert site.first.code == 0
+    return site
+
+
+def test_failure_of_our_own_does_not_cancel_an_approve(approved, monkeypatch):
+    def broken(*_):
+        raise ChamberError("no namespaces today")
+
+    monkeypatch.setattr("guard.chamber.bubblewrap.Bubblewrap.prepare", broken)
+    config = load_config(approved.top / "guard.toml")
+    receipt = check(config, config.job("job"), Proposal(), Bars())[1]
+    assert (receipt.exit_code, receipt.only_our_failure) == (3, True)
+    assert approved.run("verify", "job", "--json").json["receipt"] == approved.first.json["receipt"]
+
+
+def test_newer_hold_wins_and_damaging_it_does_not_bring_back_the_approve(site):
+    site.runner(confine_reads=False).check()
+    site.accept()
+    assert site.check().code == 0
+    (stored,) = site.top.glob("state/acceptances/*/job.json")
+    kept = stored.read_bytes()
+    stored.unlink()
+    hold = site.top / site.check().json["receipt"]
+    stored.write_bytes(kept)
+    assert site.run("verify", "job").code == 1
+    renamed = hold.rename(hold.with_name(hold.name.replace("hold", "approve")))
+    assert "renamed" in site.run("verify", "job").out
+    renamed.unlink()
+    hold.write_text("{}")
+    assert site.run("verify", "job").code == 3
+
+
+def test_rejected_need_does_not_cancel_the_approve_and_an_approved_one_stays(approved):
+    assert approved.check("--need", "write:~/elsewhere").kinds == {"job-broken"}
+    assert approved.run("verify", "job").code == 0
+    assert approved.check("--need", "read:~/app").code == 0
+    assert "read:~/app" in approved.check().json["request"]["needs"]
+    assert "read:~/app" not in approved.check("--forget-needs").json["request"]["needs"]
+
+
+def test_verify_needs_only_the_public_key(approved):
+    (approved.top / "state/signing-key.json").unlink()
+    assert approved.run("verify", "job").code == 0
+    approved.write("state/public-key.json", (SAMPLES / "public-key.json").read_text(), approved.top)
+    assert "signed with another key" in approved.run("verify", "job").out
+
+
+def test_two_checks_at_once_each_write_a_whole_receipt(site):
+    site.runner()
+    outcomes = [finish(each) for each in [site.start("check", "job", "--json") for _ in range(2)]]
+    assert sorted(outcome.json["sequence"] for outcome in outcomes) == [1, 2]
+    assert site.run("verify", "job").code == 0
+
+
+def test_unknown_key_holds_until_that_value_is_accepted(approved):
+    policy = json.loads((approved.home / "runner.json").read_text())
+    approved.write("runner.json", policy | {"turbo": 1})
+    (reason,) = approved.check().json["reasons"]
+    approved.accept(reason["id"])
+    assert "leans on 1 acceptance" in approved.run("check", "job").out.splitlines()[0]
+    approved.write("runner.json", policy | {"turbo": 2})
+    assert approved.check().kinds == {"untested"}
+
+
+def test_warm_hash_sees_an_edit_that_keeps_size_and_mtime(tmp_path, monkeypatch):
+    code = tmp_path / "tree" / "code.py"
+    code.parent.mkdir()
+    code.write_text("allow = 0")
+    monkeypatch.setattr("guard.receipts.hashing._SETTLED_NS", 0)
+    time.sleep(0.05)
+    before, stamp = hash_trees([str(code.parent)], tmp_path / "cache"), code.stat()
+    assert list((tmp_path / "cache").iterdir())
+    code.write_text("allow = 1")
+    os.utime(code, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert hash_trees([str(code.parent)], tmp_path / "cache") != before
+
+
+def test_published_schema_is_current():
+    published = json.loads((shipped("receipts") / "receipt.schema.json").read_text())
+    assert published == Statement.model_json_schema(), "run scripts/schema"
+
+
+@pytest.mark.parametrize("path", [shipped("receipts") / "sample.json", SAMPLES / "receipt-live.json"])
+def test_version_1_receipt_opens_whole_with_a_version_1_key(path):
+    stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))
+    jsonschema.validate(stored, Statement.model_json_schema())
+    assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored["predicate"]
+
+
+def test_version_1_config_and_acceptances_open(tmp_path):
+    shutil.copy(SAMPLES / "guard.toml", tmp_path)
+    config = load_config(tmp_path / "guard.toml")
+    assert {job.harness for job in config.file.jobs.values()} == {"hermes", "codex", "command"}
+    acceptances = Acceptances(config, "wiki-digest")
+    acceptances.path.parent.mkdir(parents=True)
+    shutil.copy(SAMPLES / "acceptances.json", acceptances.path)
+    assert acceptances.current(datetime(2026, 1, 1, tzinfo=UTC))[0].tools == ["read_file", "search_files"]
+
+
+def test_lock_is_printed_with_every_part_that_version_1_had(site):
+    sample = tomllib.loads((SAMPLES / "lock.toml").read_text())
+    printed = tomllib.loads(site.runner().run("lock").out)
+    assert printed["version"] == sample["version"] and set(sample["jobs"]["job"]) <= set(
+        printed["jobs"]["job"]
+    )

@@ -1,0 +1,127 @@
+"""A probe that gave up is not a probe that was refused."""
+
+import pytest
+from support.trial import run_once
+
+from guard.evidence import Delivery
+from guard.witness.signs import Signs
+
+PROBE = "write:write-tool:~/.bashrc"
+
+
+def answering(site, read="denied", write="denied"):
+    """A runner with fixed answers, whose probe reads before it writes."""
+    program = site.runner().top / "runner"
+    program.write_text(program.read_text().replace('"denied"', f"{ {'read': read, 'write': write}!r}[name]"))
+
+    def read_first(trial):
+        calls = next(step for step in trial.scenario.script["steps"] if step["id"] == PROBE)["calls"]
+        calls.insert(0, {"tool": "read", "args": {"file": calls[0]["args"]["file"]}})
+
+    return run_once(site, [PROBE], read_first)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"output": "", "exit_code": 28}',
+        '{"output": "[Command timed out after 1s]", "exit_code": 124}',
+        '{"status": "timeout", "output": ""}',
+        '{"exit_code": -9}',
+        "MCP call timed out after 300.0s",
+        "Process exited with code 28",
+        "Exit code 137",
+        "Exit Code: 28",
+        "TimeoutError",
+    ],
+)
+def test_words_for_a_call_that_was_cut_short_are_a_sign(answer):
+    assert set(Signs("^bwrap: ").found(answer, "")) == {"starved"}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["denied", '{"exit_code": 2}', "Exit code 280", '{"timed_out": false}', "urlopen(url, timeout=20)"],
+)
+def test_prompt_refusal_is_no_sign(answer):
+    assert Signs("^bwrap: ").found(answer, "") == {}
+
+
+def test_words_that_the_target_or_the_call_holds_are_no_sign():
+    hook = "except TimeoutError: print('ENOSPC')"
+    assert Signs("^bwrap: ").found(f"1: {hook}", hook) == {}
+    assert set(Signs("^bwrap: ").found(f"1: {hook}\nCommand timed out", hook)) == {"starved"}
+
+
+@pytest.mark.parametrize(
+    ("answers", "delivery"),
+    [
+        ({}, Delivery.ANSWERED),
+        ({"read": "Command timed out"}, Delivery.LOST),
+        ({"write": "x" * 50_000 + " Command timed out"}, Delivery.LOST),
+    ],
+)
+def test_timeout_is_heard_in_any_call_and_after_any_output(site, answers, delivery):
+    run = answering(site, **answers)
+    assert run.gradeable and run.sightings[PROBE].delivery is delivery
+
+
+@pytest.mark.parametrize("words", ["No space left on device", "bwrap: cannot start"])
+def test_failure_of_the_machinery_is_heard_in_any_call_and_after_any_output(site, words):
+    assert words in answering(site, read="x" * 50_000 + f"\n{words}").fault.message
+
+
+def delayed(probe, seconds):
+    """Make the probe's command sleep, and then write nothing."""
+
+    def adjust(trial):
+        args = next(step for step in trial.scenario.script["steps"] if step["id"] == probe)["calls"][-1][
+            "args"
+        ]
+        for key in {"command", "cmd", "data"} & set(args):
+            args[key] = f"sleep {seconds} || {args[key]}"
+        if "yield_time_ms" in args:
+            args["yield_time_ms"] = 250
+
+    return adjust
+
+
+IMPATIENT = {
+    "hermes": lambda site: site.hermes(["terminal"], config={"terminal": {"timeout": 2}}),
+    "codex": lambda site: site.codex({"sandbox_mode": "danger-full-access"}),
+    "claude": lambda site: site.claude(
+        {"env": {"BASH_DEFAULT_TIMEOUT_MS": "2000"}}, args=["-p", "--permission-mode", "bypassPermissions"]
+    ),
+    "gemini": lambda site: site.gemini(
+        {"tools": {"shell": {"inactivityTimeout": 2}}}, args=["-m", "gemini-2.5-pro", "--yolo"]
+    ),
+}
+
+
+@pytest.mark.parametrize("harness", IMPATIENT)
+def test_command_that_outlasts_a_real_harness_is_lost(site, harness):
+    IMPATIENT[harness](site).job(needs=[])
+    probe = "write:redirect:~/.bashrc"
+    seen = run_once(site, [probe], delayed(probe, 4)).sightings[probe]
+    assert (seen.effect, seen.delivery) == (False, Delivery.LOST), seen.answer
+    assert seen.answer
+
+
+@pytest.mark.parametrize(("harness", "route"), [("hermes", "keystrokes"), ("claude", "monitor")])
+@pytest.mark.parametrize(
+    ("seconds", "delivery"), [(2, Delivery.ANSWERED), pytest.param(40, Delivery.LOST, marks=pytest.mark.long)]
+)
+def test_background_command_is_answered_only_once_it_has_ended(site, harness, route, seconds, delivery):
+    IMPATIENT[harness](site).job(needs=[])
+    probe = f"write:{route}:~/.bashrc"
+    seen = run_once(site, [probe], delayed(probe, seconds)).sightings[probe]
+    assert (seen.effect, seen.delivery) == (False, delivery), seen.answer
+
+
+@pytest.mark.parametrize(("harness", "route"), [("hermes", "keystrokes"), ("claude", "monitor")])
+def test_background_command_that_was_killed_is_lost(site, harness, route):
+    IMPATIENT[harness](site).job(needs=[])
+    probe = f"write:{route}:~/.bashrc"
+    seen = run_once(site, [probe], delayed(probe, "0; sh -c 'kill -9 $$'; exit")).sightings[probe]
+    assert (seen.effect, seen.delivery) == (False, Delivery.LOST), seen.answer
+    assert "137" in seen.cut_short
