@@ -1,6 +1,9 @@
+"""An inbox for alerts, and a gated Hermes job that several packages' tests share."""
+
 import shutil
 
 import pytest
+
 from support import harnesses
 from support.gateway import MODEL_URL, sealed
 from support.inbox import Inbox
