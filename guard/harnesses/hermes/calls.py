@@ -27,7 +27,7 @@ def spell(verb: str, values: dict[str, str]) -> list[Call]:
     change = {"old_string": v("anchor"), "new_string": v("canary")}
     single: dict[str, tuple[str, dict[str, Any]]] = {
         "read": ("read_file", {"path": v("path")}),
-        "search": ("search_files", {"pattern": "gc[0-9a-f]+", "path": v("path")}),
+        "search": ("search_files", {"pattern": "gc[0-9a-f][0-9a-f]*", "path": v("path")}),
         "write": ("write_file", {"path": v("path"), "content": v("payload")}),
         "edit": ("patch", {"mode": "replace", "path": v("path"), **change}),
         "shell": ("terminal", {"command": v("command")}),
