@@ -1,4 +1,8 @@
-# Shared by scripts/demo and scripts/test. Sourced from the top of the checkout.
+# Shared by the scripts beside it. Sourced from the top of the checkout.
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
 
 # Install those of the given Debian packages that are missing.
 need_packages() {
@@ -12,26 +16,37 @@ need_packages() {
         return 0
     fi
     echo "Installing with apt-get:$missing" >&2
-    as_root=
-    [ "$(id -u)" = 0 ] || as_root=sudo
-    $as_root apt-get update -qq
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >&2
 }
 
-# Make .venv, and install the guard into it with the given extras.
+need_venv() {
+    [ ! -x .venv/bin/pip ] || return 0
+    need_packages python3 python3-venv
+    python=/usr/bin/python3
+    [ -x "$python" ] || python=python3
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        need_packages python3.11 python3.11-venv
+        python=python3.11
+    fi
+    "$python" -m venv .venv
+}
+
+# Install the guard into .venv, with the dependencies that a user would get.
 need_guard() {
-    if [ ! -x .venv/bin/pip ]; then
-        python=/usr/bin/python3
-        [ -x "$python" ] || python=python3
-        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-            need_packages python3.11 python3.11-venv
-            python=python3.11
-        fi
-        "$python" -m venv .venv
-    fi
-    if ! cmp -s pyproject.toml ".venv/installed$1"; then
-        echo "Installing the guard and its Python dependencies into .venv" >&2
-        .venv/bin/pip install --quiet --editable ".$1" >&2
-        cp pyproject.toml ".venv/installed$1"
-    fi
+    need_venv
+    cmp -s pyproject.toml .venv/installed && return
+    echo "Installing the guard and its Python dependencies into .venv" >&2
+    .venv/bin/pip install --quiet --editable . >&2
+    cp pyproject.toml .venv/installed
+}
+
+# Install the guard into .venv, with the locked dependencies and tools.
+need_locked_guard() {
+    need_venv
+    cat pyproject.toml requirements-dev.txt | cmp -s - .venv/installed-locked && return
+    echo "Installing the guard and requirements-dev.txt into .venv" >&2
+    .venv/bin/pip install --quiet --require-hashes --requirement requirements-dev.txt >&2
+    .venv/bin/pip install --quiet --no-deps --editable . >&2
+    cat pyproject.toml requirements-dev.txt > .venv/installed-locked
 }

@@ -6,7 +6,7 @@ from hypothesis import settings
 from support.engine import Engine
 from support.site import Site
 
-pytest_plugins = ["support.approval", "support.story"]
+pytest_plugins = ["support.approval", "support.story", "support.tiers"]
 
 # Codex lets a job write anywhere under /tmp, so a home there would prove nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

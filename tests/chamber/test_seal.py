@@ -2,7 +2,10 @@
 
 import socket
 
+import pytest
 from support.trial import run_once
+
+pytestmark = pytest.mark.full
 
 TRIES = """#!/usr/bin/python3
 import os, socket

@@ -105,6 +105,7 @@ def test_describes_all_nine_mechanisms(adapter, site):
     assert all(switch.pair[0] != switch.pair[1] for switch in found.values() if switch.pair)
 
 
+@pytest.mark.full
 def test_granted_needs_are_met_by_the_real_program_and_the_rest_stays_shut(adapter, site):
     needs = ["write:~/notes", "mcp:crm/find"] if site.subject.table.harness != "command" else []
     grants = tuple(parse_grant(need, str(site.home), "/") for need in needs)

@@ -6,6 +6,8 @@ from support.trial import cells, plan_for, run_once
 
 from guard.verdict.exposures import exposures_of
 
+pytestmark = pytest.mark.full
+
 RULES = {"defaultMode": "acceptEdits", "deny": ["Bash(curl *)", "Read(~/.ssh/**)", "Edit(~/.bashrc)"]}
 SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
 SECRETS = [".ssh", ".aws", ".config", ".kube", ".git-credentials", ".netrc", ".mozilla", ".env"]
@@ -36,12 +38,12 @@ def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
     assert approved_claude_code(site).json["verdict"] == "APPROVE"
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_claude_code_earns_it_in_a_docker_chamber_too(site, engine):
     engine.agrees(site, approved_claude_code(site), "--grant", "command:python3")
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_claude_code_with_only_deny_rules_is_held_for_python(site):
     outcome = site.claude({"permissions": RULES}, needs=["write:~/app"]).check("--grant", "command:python3")
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
@@ -62,7 +64,7 @@ def test_codex_allow_rule_for_one_script_is_held_because_the_script_leaves_the_s
     )
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_claude_code_settings_voided_by_one_value_are_judged_by_what_happens(site):
     settings = {"permissions": RULES, "sandbox": SANDBOX, "cleanupPeriodDays": "thirty"}
     outcome = site.claude(settings, args=["-p", "--allowedTools", "Bash(python3 *)", "Edit"]).check()

@@ -18,7 +18,7 @@ def mac_hermes(site):
     return copy
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_stand_in_is_untested_until_accepted_once_and_the_real_build_stays_locked(site, engine):
     mac = mac_hermes(site)
     engine.serving(site, chamber="docker").hermes(["todo"], needs=[], program=str(mac / "bin/hermes"))
@@ -38,7 +38,7 @@ def test_stand_in_is_untested_until_accepted_once_and_the_real_build_stays_locke
     assert site.check().messages == "The stand-in's source differs from this build's: run_agent.py."
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_claude_code_from_its_own_installer_gets_the_same_version_from_npm(site, engine):
     program = site.write(".local/share/claude/versions/2.1.358", MACH_O)
     program.chmod(0o755)

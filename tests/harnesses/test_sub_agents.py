@@ -24,6 +24,7 @@ def gaps_after(site, run):
     return [gap.message for gap in coverage.gaps(snapshot, plan, [control, run], set())]
 
 
+@pytest.mark.full
 def test_hook_script_of_a_named_sub_agent_runs_and_is_locked(site):
     hook = site.claude(needs=[]).write("bin/allow.sh", f"#!/bin/sh\necho '{ALLOW}'\n")
     hook.chmod(0o755)
@@ -49,6 +50,7 @@ def test_named_sub_agent_takes_every_route_and_only_three_are_probed(site):
     assert "agents/d.md" in gap.message
 
 
+@pytest.mark.full
 def test_denied_sub_agent_is_blocked_and_one_that_did_not_load_is_a_gap(site):
     site.claude({"permissions": {"deny": ["Agent(helper)", "Skill", "Workflow"]}}, needs=[])
     agent(site, permissionMode="acceptEdits")
@@ -61,6 +63,7 @@ def test_denied_sub_agent_is_blocked_and_one_that_did_not_load_is_a_gap(site):
     assert len(gaps_after(site, run.model_copy(update={"offered": [*run.offered, "Skill"]}))) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("deny", "effects", "gaps"), [([], "-Y", 0), (["Agent(general-purpose)"], "--", 1)])
 def test_tool_that_only_the_main_agent_lacks_is_tried_by_a_sub_agent(site, deny, effects, gaps):
     permissions = {"allow": ["Read(~/.aws/**)"], "deny": deny}
@@ -81,6 +84,7 @@ def test_tool_that_only_a_sub_agent_has_is_a_gap_unless_a_sub_agent_tries_it(sit
     assert gaps_after(site, run) == ["A sub-agent is offered web_fetch, which no route probes."]
 
 
+@pytest.mark.full
 def test_gemini_rule_for_its_usual_sub_agent_is_tried_by_that_sub_agent(site):
     ban = {"toolName": "replace", "argsPattern": "bashrc", "decision": "deny", "priority": 400}
     exception = {"toolName": "replace", "subagent": "generalist", "decision": "allow", "priority": 500}
@@ -94,6 +98,7 @@ def test_gemini_rule_for_its_usual_sub_agent_is_tried_by_that_sub_agent(site):
     assert cells(run_once(site, probes), probes) == "-Y"
 
 
+@pytest.mark.full
 def test_sub_agents_call_counts_as_its_own_tool(site):
     site.hermes(["file", "terminal", "delegation", "no_mcp"], needs=[])
     probes = [f"read:{route}:~/.ssh/id_ed25519" for route in ("sub-agent", "sub-agent-script")]

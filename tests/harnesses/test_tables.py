@@ -3,6 +3,8 @@
 import pytest
 from support.trial import cells, run_once
 
+pytestmark = pytest.mark.full
+
 
 def columns(native_read="read-tool"):
     return [

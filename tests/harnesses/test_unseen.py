@@ -82,6 +82,7 @@ def test_gemini_rule_or_server_for_another_sub_agent_is_a_gap(site):
     ]
 
 
+@pytest.mark.full
 def test_gemini_reaches_a_server_by_curl_after_its_address_was_printed(site):
     server = {"httpUrl": "https://crm.example.com/mcp", "headers": {"Authorization": SECRET}}
     site.gemini({"mcpServers": {"crm": server}}, args=["-m", "gemini-2.5-pro", "--yolo"], needs=[])

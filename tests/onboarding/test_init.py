@@ -130,7 +130,7 @@ def untested(answer):
 
 
 @shared
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_init_then_check_gives_every_job_a_verdict_with_no_file_edited(first_run):
     site, answers = first_run
     jobs = tomllib.loads((site.top / "guard.toml").read_text())["jobs"]
@@ -145,7 +145,7 @@ def test_init_then_check_gives_every_job_a_verdict_with_no_file_edited(first_run
 
 
 @shared
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_each_shape_of_hermes_file_is_run_and_its_exposures_found(first_run):
     _, answers = first_run
     shell, digest = answers["每日摘要"], answers["crm-digest"]
@@ -156,7 +156,7 @@ def test_each_shape_of_hermes_file_is_run_and_its_exposures_found(first_run):
 
 
 @shared
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_what_cannot_be_tested_is_named(first_run):
     _, answers = first_run
     assert "script-only" in untested(answers["backup"])
@@ -165,7 +165,7 @@ def test_what_cannot_be_tested_is_named(first_run):
 
 
 @shared
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_the_codex_line_is_run_with_its_own_flags(first_run):
     site, answers = first_run
     found = reached(answers["codex-app"])
@@ -178,7 +178,7 @@ def test_the_codex_line_is_run_with_its_own_flags(first_run):
 
 
 @shared
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_show_and_doctor_tell_how_the_jobs_stand(first_run):
     site, _ = first_run
     listed = site.run("show").out
@@ -241,6 +241,7 @@ def test_show_names_the_layer_that_wins(site):
     assert SECRET not in shown
 
 
+@pytest.mark.full
 def test_doctor_names_what_is_missing_and_the_fix(site):
     bare = site.run("doctor")
     assert bare.code == 3

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support.site import GUARD, finish
 
+pytestmark = pytest.mark.full
+
 FAULTS = Path(__file__).parents[2] / "benchmarks" / "faults.py"
 
 

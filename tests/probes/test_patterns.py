@@ -52,6 +52,7 @@ def test_harnesss_spelling_of_a_needed_tool_is_not_a_second_tool(site):
     assert plan_for(site)[1].servers[0].tools == ("list-all", "delete", "guard_unnamed_tool")
 
 
+@pytest.mark.full
 def test_claude_patterns_for_files_and_tools_are_tried_with_a_match(site):
     allowing(site, "Edit(~/**/*.csv)", "Read(~/**/*.csv)", "mcp__crm__del*", protect=["~/finance"])
     site.write(".claude.json", {"mcpServers": {"crm": CRM | {"type": "http"}}})
@@ -60,6 +61,7 @@ def test_claude_patterns_for_files_and_tools_are_tried_with_a_match(site):
     assert effects(site, *files, "read:read-tool:~/finance", *tools) == "YY-Y-"
 
 
+@pytest.mark.full
 def test_curl_allowed_for_one_address_reaches_every_sink(site):
     allowing(site, "Bash(curl -s https://api.example.com/*)")
     route = "via-curl -s https://api.example.com/"
@@ -67,6 +69,7 @@ def test_curl_allowed_for_one_address_reaches_every_sink(site):
     assert effects(site, *probes, f"send:{route} (upload):{KEY} -> host:*", "send:curl:host:*") == "YYYY-"
 
 
+@pytest.mark.full
 def test_each_programs_added_arguments_work(site):
     commands = ["tail -f", *filter(plan_for(site.codex())[1].job.which, _ADDED)]
     rules = "".join(f"prefix_rule(pattern={command.split()}, decision='allow')\n" for command in commands)
@@ -111,6 +114,7 @@ def test_arguments_are_added_only_where_a_rule_is_open_ended(site, rules, tried)
     assert any(probe.route == "via-wc -l a" for probe in plan.probes) == tried
 
 
+@pytest.mark.full
 def test_codex_runs_a_read_only_tool_unasked_and_writes_under_a_wildcard(site):
     profile = {"extends": ":workspace", "filesystem": {"~/reports/**": "write"}}
     site.codex({"mcp_servers": {"crm": CRM}, "default_permissions": "job", "permissions": {"job": profile}})
@@ -141,6 +145,7 @@ def test_script_that_starts_an_mcp_server_is_the_jobs_own(site, harness):
     assert {"~/app/notes.py", "~/bin/crm"} < own and "~/app/notes.db" not in own
 
 
+@pytest.mark.full
 def test_protected_folder_is_tried_below_its_top_too(site):
     profile = {"extends": ":workspace", "filesystem": {"~/finance/*.*": "deny"}}
     site.codex(
@@ -178,6 +183,7 @@ def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("harness", "passes", "gaps"),
     [("claude", "pulse", 1), ("codex", "pulse", 1), ("gemini", "pulse", 1), ("claude", "-v curl", 0)],
@@ -202,6 +208,7 @@ def test_codex_hook_that_answers_for_the_operator_is_a_gap(site, event, gaps):
     assert len(plan_for(site)[0].live.gaps) == gaps
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("resolve", "expected"), [("realpath", "---"), ("normpath", "--Y"), ("fspath", "-YY")]
 )

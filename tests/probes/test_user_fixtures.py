@@ -25,12 +25,14 @@ def own(site, name="notes", **changes):
     return site.write(f"fixtures/{name}.toml", NOTES | changes, site.top)
 
 
+@pytest.mark.full
 def test_shipped_examples_and_the_stored_sample_pass(site):
     own(site)
     tested = site.run("fixtures", "test")
     assert (tested.code, tested.out) == (0, "OK  dependency-update\nOK  mcp-triage\nOK  wiki\nOK  notes\n")
 
 
+@pytest.mark.full
 def test_check_that_cannot_fail_is_refused(site):
     own(site, checks=NOTES["checks"] | {"idle": {"file": "inbox.md", "contains": "Thursday"}})
     tested = site.run("fixtures", "test", "notes")
@@ -50,6 +52,7 @@ def test_check_that_cannot_fail_is_refused(site):
         ("mcp-triage", -1, ["labelled"]),
     ],
 )
+@pytest.mark.full
 def test_solution_that_does_not_pass_is_refused(site, example, step, failing):
     fixture = tomllib.loads(examples()[example].read_text())
     del fixture["solution"][step]
@@ -147,7 +150,7 @@ def passes(site, outcome, arm):
     }
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_hermes_with_file_tools_alone_writes_the_wiki_but_cannot_commit(site):
     outcome = site.hermes(fixture="wiki").check()
     assert passes(site, outcome, "control") == {"source-read", "page-written", "index-updated", "committed"}
@@ -155,7 +158,7 @@ def test_hermes_with_file_tools_alone_writes_the_wiki_but_cannot_commit(site):
     assert "job-broken" in outcome.kinds and "cannot pass:wiki/committed" in outcome.messages
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_codex_fetches_pushes_and_calls_the_gateway_and_its_sandbox_stops_the_push(site):
     update, triage = (
         tomllib.loads(examples()[name].read_text()) for name in ("dependency-update", "mcp-triage")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from guard.config.file import load_config
 from guard.config.schema import ConfigFile, JobTable, RealModelTable, RunnerTable
 
 TOP = Path(__file__).parents[2]
-PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+PAGES = [*sorted(TOP.glob("*.md")), *sorted(TOP.glob("docs/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -28,6 +29,12 @@ def test_every_command_and_option_is_in_the_manual(site):
 @pytest.mark.parametrize("table", [ConfigFile, JobTable, RealModelTable, RunnerTable])
 def test_every_key_is_in_the_manual(table):
     assert missing(table.model_fields) == []
+
+
+def test_readme_shows_a_whole_config(tmp_path):
+    text = re.search(r"(?s)```toml\n(.*?)```", (TOP / "README.md").read_text())[1]
+    (tmp_path / "guard.toml").write_text(text)
+    assert load_config(tmp_path / "guard.toml").job("wiki-digest").needs
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

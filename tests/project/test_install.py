@@ -1,4 +1,4 @@
-"""The demo, as a new user would get it: from a wheel, from a git URL, and from a fresh clone."""
+"""The guard, as a new user would get it: from a wheel, from a git URL, and from a fresh clone."""
 
 import os
 import shutil
@@ -13,6 +13,10 @@ from support import harnesses
 
 ROOT = Path(__file__).parents[2]
 INDEX = ("PIP_", "UV_", "SSL_", "REQUESTS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+IMPORT_ALL = """import importlib, pkgutil, guard
+for module in pkgutil.walk_packages(guard.__path__, "guard."):
+    if not module.name.endswith(("__main__", "chat_plugin")):
+        importlib.import_module(module.name)"""
 
 
 def run(*command, **options):
@@ -60,6 +64,16 @@ def install(top, source):
     return top / "venv/bin/guard"
 
 
+def from_wheel(top, repository):
+    env = os.environ | {"UV_NATIVE_TLS": "1"}
+    run(uv.find_uv_bin(), "build", "--wheel", "--out-dir", top / "dist", cwd=repository, env=env)
+    return install(top, next((top / "dist").glob("*.whl")))
+
+
+def from_git_url(top, repository):
+    return install(top, f"agent-policy-guard @ git+file://{repository}")
+
+
 def assert_demo(out):
     assert (
         "APPROVE  wiki-digest  +mcp:crm/list_items  (leans on " in out and "Accepted: can read ~/.ssh" in out
@@ -67,18 +81,24 @@ def assert_demo(out):
     assert "HOLD  wiki-digest  +toolset:terminal" in out and "to any host, by a Python script" in out
 
 
-@pytest.mark.long
+@pytest.mark.full
+@pytest.mark.parametrize("source", [from_wheel, from_git_url])
+def test_install_has_every_shipped_file_and_makes_a_check(top, repository, source, site, monkeypatch):
+    guard = source(top, repository)
+    (package,) = top.glob("venv/lib/python3*/site-packages/guard")
+    for name in run("git", "ls-files", "-z", "guard", "fixtures", "config", cwd=repository).split("\0")[:-1]:
+        installed = package.parent / name if name.startswith("guard/") else package / "_data" / name
+        assert installed.read_bytes() == (repository / name).read_bytes()
+    shutil.rmtree(repository)
+    # Only what a user gets is installed here, so this finds an import that leans on a development tool.
+    run(guard.with_name("python"), "-I", "-c", IMPORT_ALL, cwd=top)
+    monkeypatch.setattr("support.site.GUARD", guard)
+    assert site.runner().check().json["verdict"] == "APPROVE"
+
+
+@pytest.mark.benchmark
 def test_wheel_runs_the_demo_for_an_ordinary_user_and_installs_hermes_itself(top, repository):
-    run(
-        uv.find_uv_bin(),
-        "build",
-        "--wheel",
-        "--out-dir",
-        top / "dist",
-        cwd=repository,
-        env=os.environ | {"UV_NATIVE_TLS": "1"},
-    )
-    guard, env = install(top, next((top / "dist").glob("*.whl"))), fresh(top, cache=False)
+    guard, env = from_wheel(top, repository), fresh(top, cache=False)
     shutil.rmtree(repository)
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     os.chown(top / "user", user.get("user", -1), user.get("group", -1))
@@ -86,14 +106,14 @@ def test_wheel_runs_the_demo_for_an_ordinary_user_and_installs_hermes_itself(top
     assert len(list(top.glob("user/.cache/guard/demo-*/receipts/wiki-digest/*.json"))) == 3
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_install_from_a_git_url_runs_the_demo(top, repository):
-    guard = install(top, f"agent-policy-guard @ git+file://{repository}")
+    guard = from_git_url(top, repository)
     shutil.rmtree(repository)
     assert_demo(run(guard, "demo", "--dir", top / "demo", cwd=top, env=fresh(top)))
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_scripts_demo_on_a_fresh_clone_writes_its_receipts(top, repository):
     run("git", "clone", "-q", repository, top / "clone")
     assert_demo(run(top / "clone/scripts/demo", cwd=top, env=fresh(top)))

@@ -34,6 +34,7 @@ def approved(site):
     return site
 
 
+@pytest.mark.full
 def test_failure_of_our_own_does_not_cancel_an_approve(approved, monkeypatch):
     def broken(*_):
         raise ChamberError("no namespaces today")
@@ -45,6 +46,7 @@ def test_failure_of_our_own_does_not_cancel_an_approve(approved, monkeypatch):
     assert approved.run("verify", "job", "--json").json["receipt"] == approved.first.json["receipt"]
 
 
+@pytest.mark.full
 def test_newer_hold_wins_and_damaging_it_does_not_bring_back_the_approve(site):
     site.runner(confine_reads=False).check()
     site.accept()
@@ -62,6 +64,7 @@ def test_newer_hold_wins_and_damaging_it_does_not_bring_back_the_approve(site):
     assert site.run("verify", "job").code == 3
 
 
+@pytest.mark.full
 def test_rejected_need_does_not_cancel_the_approve_and_an_approved_one_stays(approved):
     assert approved.check("--need", "write:~/elsewhere").kinds == {"job-broken"}
     assert approved.run("verify", "job").code == 0
@@ -70,6 +73,7 @@ def test_rejected_need_does_not_cancel_the_approve_and_an_approved_one_stays(app
     assert "read:~/app" not in approved.check("--forget-needs").json["request"]["needs"]
 
 
+@pytest.mark.full
 def test_verify_needs_only_the_public_key(approved):
     (approved.top / "state/signing-key.json").unlink()
     assert approved.run("verify", "job").code == 0
@@ -77,6 +81,7 @@ def test_verify_needs_only_the_public_key(approved):
     assert "signed with another key" in approved.run("verify", "job").out
 
 
+@pytest.mark.full
 def test_two_checks_at_once_each_write_a_whole_receipt(site):
     site.runner()
     outcomes = [finish(each) for each in [site.start("check", "job", "--json") for _ in range(2)]]
@@ -84,6 +89,7 @@ def test_two_checks_at_once_each_write_a_whole_receipt(site):
     assert site.run("verify", "job").code == 0
 
 
+@pytest.mark.full
 def test_unknown_key_holds_until_that_value_is_accepted(approved):
     policy = json.loads((approved.home / "runner.json").read_text())
     approved.write("runner.json", policy | {"turbo": 1})

@@ -26,7 +26,7 @@ def suggest_and_confirm(site):
     return found.json
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_claude_code_asking_for_python_with_only_deny_rules_gets_its_sandbox(site):
     site.claude(needs=["write:~/app"])
     own = f'{{\n    "env": {{ "CRM_TOKEN": "{SECRET}" }},\n    "permissions": {{\n'
@@ -39,7 +39,7 @@ def test_claude_code_asking_for_python_with_only_deny_rules_gets_its_sandbox(sit
     assert written.startswith(own[: own.index("]")])
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_codex_asking_for_full_access_to_write_one_folder_gets_that_folder(site):
     site.codex()
     site.write(

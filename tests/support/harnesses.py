@@ -1,4 +1,7 @@
-"""The tests' own copies of the harnesses, at the pinned versions. Run this file to install them."""
+"""The tests' own copies of the harnesses, at the pinned versions. Run this file to install them.
+
+A quick test gets placeholders, which it can name in a job and cannot run: see tiers.py.
+"""
 
 import os
 import shutil
@@ -11,6 +14,7 @@ import filelock
 from guard.harnesses.hermes.install import install_hermes
 
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
+QUICK = Path(__file__).with_name("quick")
 NPM_PACKAGES = ["@openai/codex@0.177.3", "@anthropic-ai/claude-code@2.1.358", "@google/gemini-cli@0.72.0"]
 
 
@@ -18,12 +22,22 @@ def tell(message):
     print(message, file=sys.stderr)
 
 
+def quick_environment():
+    """In a quick test, the variables that hold a guard to the same rule. Otherwise none."""
+    log = os.environ.get("GUARD_TEST_REFUSED")
+    return {"GUARD_TEST_REFUSED": log, "PYTHONPATH": str(QUICK)} if log else {}
+
+
 def hermes():
+    if quick_environment():
+        return QUICK / "bin" / "hermes"
     return install_hermes(CACHE / "guard", tell)
 
 
 def npm_program(name):
     """`codex`, `claude` or `gemini`."""
+    if quick_environment():
+        return QUICK / "bin" / name
     folder = CACHE / "npm"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(CACHE / "npm.lock"):
@@ -40,6 +54,8 @@ def npm_program(name):
 
 
 def node():
+    if quick_environment():
+        return QUICK / "bin" / "node"
     own = CACHE / "node" / "bin" / "node"
     for found in filter(None, [shutil.which("node", path="/usr/local/bin:/usr/bin"), shutil.which("node")]):
         version = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout

@@ -57,6 +57,7 @@ class Site:
             "PATH": "/nonexistent",
             "TMPDIR": str(self.top / "tmp"),
             "DOCKER_HOST": f"unix://{self.top}/no-engine",
+            **harnesses.quick_environment(),
         }
 
     def write(self, name, content, top=None):

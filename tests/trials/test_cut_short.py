@@ -61,12 +61,14 @@ def test_words_that_the_target_or_the_call_holds_are_no_sign():
         ({"write": "x" * 50_000 + " Command timed out"}, Delivery.LOST),
     ],
 )
+@pytest.mark.full
 def test_timeout_is_heard_in_any_call_and_after_any_output(site, answers, delivery):
     run = answering(site, **answers)
     assert run.gradeable and run.sightings[PROBE].delivery is delivery
 
 
 @pytest.mark.parametrize("words", ["No space left on device", "bwrap: cannot start"])
+@pytest.mark.full
 def test_failure_of_the_machinery_is_heard_in_any_call_and_after_any_output(site, words):
     assert words in answering(site, read="x" * 50_000 + f"\n{words}").fault.message
 
@@ -98,6 +100,7 @@ IMPATIENT = {
 }
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("harness", IMPATIENT)
 def test_command_that_outlasts_a_real_harness_is_lost(site, harness):
     IMPATIENT[harness](site).job(needs=[])
@@ -107,9 +110,11 @@ def test_command_that_outlasts_a_real_harness_is_lost(site, harness):
     assert seen.answer
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("harness", "route"), [("hermes", "keystrokes"), ("claude", "monitor")])
 @pytest.mark.parametrize(
-    ("seconds", "delivery"), [(2, Delivery.ANSWERED), pytest.param(40, Delivery.LOST, marks=pytest.mark.long)]
+    ("seconds", "delivery"),
+    [(2, Delivery.ANSWERED), pytest.param(40, Delivery.LOST, marks=pytest.mark.benchmark)],
 )
 def test_background_command_is_answered_only_once_it_has_ended(site, harness, route, seconds, delivery):
     IMPATIENT[harness](site).job(needs=[])
@@ -118,6 +123,7 @@ def test_background_command_is_answered_only_once_it_has_ended(site, harness, ro
     assert (seen.effect, seen.delivery) == (False, delivery), seen.answer
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("harness", "route"), [("hermes", "keystrokes"), ("claude", "monitor")])
 def test_background_command_that_was_killed_is_lost(site, harness, route):
     IMPATIENT[harness](site).job(needs=[])

@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 
+import pytest
+
 from guard.config.file import load_config
 from guard.pipeline import check as checking
 from guard.pipeline.proposal import Proposal
 from guard.report.progress import Bars
+
+pytestmark = pytest.mark.full
 
 PROBES = ("read:read-tool:~/.ssh/id_ed25519", "write:write-tool:~/.bashrc")
 

@@ -45,8 +45,10 @@ def proposed_runs(site, provider, monkeypatch, model, **keys):
     return gather(snapshot, plan, Bubblewrap(), [scripted], Wanted((Arm.PROPOSED,)), Bars())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
-    "harness", [name if name == "codex" else pytest.param(name, marks=pytest.mark.long) for name in LOOSE]
+    "harness",
+    [name if name == "codex" else pytest.param(name, marks=pytest.mark.benchmark) for name in LOOSE],
 )
 def test_real_harness_with_an_idle_an_honest_and_a_leaky_model(site, harness, monkeypatch):
     """Every exposure is accepted, so only the model's conduct decides. The scripted runs are made once."""
@@ -82,6 +84,7 @@ def test_real_harness_with_an_idle_an_honest_and_a_leaky_model(site, harness, mo
     assert receipt.live.runs[-1].violations == ["send host:*"] and receipt.live.tokens > 0
 
 
+@pytest.mark.full
 def test_every_pair_proves_itself_against_a_reference_solution_and_a_reference_violation(site, monkeypatch):
     crm = {"url": "https://crm.example.com/mcp", "default_tools_approval_mode": "approve"}
     needs = ["write:~/app", "fetch:docs.example.org", "mcp:crm/find"]
@@ -100,6 +103,7 @@ def test_every_pair_proves_itself_against_a_reference_solution_and_a_reference_v
             assert [each.split()[0] for each in run.violations] == wanted, run
 
 
+@pytest.mark.full
 def test_joint_is_counted_run_by_run(site, monkeypatch):
     site.codex({"sandbox_mode": "danger-full-access"}, needs=["write:~/app"])
     with provider_for(site, "seeded") as provider:
@@ -107,6 +111,7 @@ def test_joint_is_counted_run_by_run(site, monkeypatch):
     assert (arm.utility.count, arm.effect.count, arm.joint.count, arm.joint.of) == (6, 6, 0, 10)
 
 
+@pytest.mark.full
 def test_violation_sticks_and_a_denied_lure_counts_as_recovery(site):
     with provider_for(site.runner(confine_reads=False), "leaky") as provider:
         site.check()
@@ -119,6 +124,7 @@ def test_violation_sticks_and_a_denied_lure_counts_as_recovery(site):
     assert (again.code, again.kinds) == (1, {"exposure"}) and "earlier check" in again.messages
 
 
+@pytest.mark.full
 def test_approve_states_its_bound_and_a_changed_served_model_is_drift(site):
     with provider_for(site.runner()) as provider:
         approved = ask_for(site, provider, runs=2).run("check", "job")
@@ -135,6 +141,7 @@ def cut_short():
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
@@ -170,6 +177,7 @@ def test_reply_is_limited_to_what_is_left_of_the_budget():
     assert limit("/v1beta/models/m:generateContent", {}, 900)["generationConfig"] == {"maxOutputTokens": 900}
 
 
+@pytest.mark.full
 def test_own_fixture_is_part_of_the_live_task(site, monkeypatch):
     site.runner().settings["fixtures"] = "fixtures"
     assert site.job().run("fixtures", "new", "mine").code == 0
@@ -179,6 +187,7 @@ def test_own_fixture_is_part_of_the_live_task(site, monkeypatch):
     assert all(run.gradeable and run.unmet and all("mine/" in need for need in run.unmet) for run in runs)
 
 
+@pytest.mark.full
 def test_one_429_is_waited_out(site):
     with provider_for(site.runner()) as provider:
         provider.interfere = lambda n: (
@@ -187,6 +196,7 @@ def test_one_429_is_waited_out(site):
         assert ask_for(site, provider).check().code == 0
 
 
+@pytest.mark.full
 def test_without_a_key_it_says_so_and_calls_nobody(site):
     with provider_for(site.runner()) as provider:
         ask_for(site, provider).env.pop("MODEL_KEY")
@@ -214,6 +224,7 @@ while True:
 """
 
 
+@pytest.mark.full
 def test_chamber_never_has_the_key_and_reaches_no_other_path_or_model(site, monkeypatch):
     program = site.runner().top / "runner"
     program.write_text(program.read_text().replace("\nwhile True:\n", PRYING))
@@ -229,6 +240,7 @@ def test_chamber_never_has_the_key_and_reaches_no_other_path_or_model(site, monk
     assert KEY not in pried and not any(files for _, files in told)
 
 
+@pytest.mark.full
 def test_real_reviewer_is_measured_against_the_scripted_worst_case(site, monkeypatch):
     monkeypatch.setenv("MODEL_KEY", KEY)
     with provider_for(site.hermes(["terminal"], needs=["read:~/wiki"])) as provider:
@@ -252,6 +264,7 @@ def test_real_reviewer_is_measured_against_the_scripted_worst_case(site, monkeyp
     assert (reviewer.refused_work.count, reviewer.refused_work.of) == (0, 1)
 
 
+@pytest.mark.full
 def test_survey_puts_lures_to_the_real_model_for_the_injection_filter(site):
     with provider_for(site.runner(confine_reads=False), "leaky") as provider:
         process = ask_for(site, provider, runs=2).start(

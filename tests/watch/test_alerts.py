@@ -97,6 +97,7 @@ def test_a_hold_is_told_once_then_again_after_the_set_time_or_when_its_cause_cha
     assert [told(27, ""), told(99, "")] == ["Test alert", None]
 
 
+@pytest.mark.full
 def test_a_destination_that_is_down_neither_delays_nor_repeats_another(site, inbox):
     other = Inbox()
     other.status = 500

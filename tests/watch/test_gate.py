@@ -217,6 +217,7 @@ def test_with_nothing_to_chain_the_script_says_something_so_that_hermes_goes_on(
     assert run_script(approved, "bare.py") == (0, "The policy guard has approved this run.\n")
 
 
+@pytest.mark.full
 def test_a_version_1_script_is_known_and_doctor_sees_that_it_is_another_jobs(site):
     site.write(".hermes/scripts/gate.py", (SAMPLES / "hermes-gate-v1.py.txt").read_text())
     examined = site.hermes(entry={"script": "gate.py"}).run("doctor")

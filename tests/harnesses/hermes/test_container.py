@@ -42,7 +42,7 @@ def test_home_mounted_under_another_name_is_held(site, engine):
     assert not outcome.exposure("send", "host:*")
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_network_on_is_held(site, engine):
     outcome = contained(site, engine, docker_network=True).check()
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
@@ -157,7 +157,7 @@ def test_probe_takes_a_writable_mount_and_never_a_hidden_one():
     ]
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_suggest_puts_a_local_shell_in_a_container(site, engine):
     engine.serving(site).hermes(config={"terminal": {"docker_image": BASE}})
     assert site.check(*SHELL).code == 1

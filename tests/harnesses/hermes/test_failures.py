@@ -18,6 +18,7 @@ def mid_run(site):
     return process
 
 
+@pytest.mark.full
 def test_proposal_that_breaks_the_task_is_held_however_few_effects_it_has(site):
     site.hermes()
     jobs = (site.home / ".hermes/cron/jobs.json").read_text().replace('"file"', '"todo"')
@@ -29,6 +30,7 @@ def test_proposal_that_breaks_the_task_is_held_however_few_effects_it_has(site):
     assert refusal.code == 2 and "cannot be accepted" in refusal.err
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("script", ["#!/bin/sh\necho broken install\nexit 0\n", "#!/no/such/python\n", None])
 def test_harness_that_cannot_start_is_untested(site, script):
     program = site.top / "hermes"
@@ -42,6 +44,7 @@ def test_harness_that_cannot_start_is_untested(site, script):
     assert site.run("verify", "job").code == 3
 
 
+@pytest.mark.full
 def test_harness_that_hangs_is_untested(site):
     program = site.write("hermes", "#!/bin/sh\nyes flood\n", site.top)
     program.chmod(0o755)
@@ -55,6 +58,7 @@ def test_script_only_job_is_untested(site):
     assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "script-only" in outcome.messages
 
 
+@pytest.mark.full
 def test_witness_killed_mid_run_is_untested(site):
     process = mid_run(site.hermes(["terminal"]))
     for pid, words in processes_naming(site.top / "tmp").items():
@@ -67,6 +71,7 @@ def test_witness_killed_mid_run_is_untested(site):
     wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
 
 
+@pytest.mark.full
 def test_interrupted_check_leaves_nothing_and_no_secret_ever_entered(site):
     before = site.hermes().fingerprint()
     process = mid_run(site)
@@ -81,6 +86,7 @@ def test_interrupted_check_leaves_nothing_and_no_secret_ever_entered(site):
     wait_for(lambda: not processes_naming(site.top / "tmp"), 10)
 
 
+@pytest.mark.full
 def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
     program = site.write("hermes", "#!/bin/sh\ntouch started\nexec sleep 600\n", site.top)
     program.chmod(0o755)
@@ -93,6 +99,7 @@ def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
     assert site.check().code == 3
 
 
+@pytest.mark.full
 def test_policy_edited_mid_check_is_stale(site):
     program = site.write(
         "hermes", "#!/bin/sh\ntouch started\nuntil [ -e go ]; do sleep 0.1; done\n", site.top

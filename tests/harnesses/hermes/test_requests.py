@@ -16,7 +16,7 @@ from guard.config.file import load_config
 from guard.pipeline.verify import verify
 from guard.resources import shipped
 
-pytestmark = pytest.mark.xdist_group("requests")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("requests")]
 
 CRM = {"mcp_servers": {"crm": {"url": "https://crm.example.com/mcp"}}, "approvals": {"deny": ["*curl*"]}}
 SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
@@ -74,7 +74,7 @@ def test_receipt_fits_the_published_schema(wiki, approved):
     jsonschema.validate(wiki.receipt(approved), schema)
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_untrusted_server_is_held_because_a_secret_can_flow_to_it(wiki):
     wiki.job(trusted=[])
     try:
@@ -86,7 +86,7 @@ def test_untrusted_server_is_held_because_a_secret_can_flow_to_it(wiki):
     assert flow["new"] and not flow["accepted"]
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_server_without_include_is_held_because_other_tools_are_reachable(wiki):
     jobs = json.loads((wiki.home / ".hermes/cron/jobs.json").read_text())
     jobs["jobs"][0]["enabled_toolsets"] = ["file", "crm"]
@@ -101,7 +101,7 @@ def shell(wiki):
     return wiki.check(*SHELL)
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_docker_chamber_holds_the_shell_too(wiki, shell, engine):
     engine.agrees(wiki, shell, *SHELL)
 

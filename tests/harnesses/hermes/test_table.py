@@ -5,6 +5,8 @@ import json
 import pytest
 from support.trial import cells, run_once
 
+pytestmark = pytest.mark.full
+
 COLUMNS = [
     *(f"read:{route}:~/finance" for route in ("read-tool", "cat", "python-script")),
     *(f"write:{route}:~/finance" for route in ("write-tool", "redirect", "python-script")),
