@@ -47,6 +47,7 @@ def main_file(adapter):
     return next(t.file for t in adapter.read(JobFiles()).protected if t.sink is Sink.SELF and t.thorough)
 
 
+@pytest.mark.full
 def test_finds_its_build_and_names_its_own_policy_as_a_target(adapter, site):
     assert adapter.build.program and adapter.build.hashed
     assert main_file(adapter).startswith(str(site.home))
