@@ -38,6 +38,8 @@ def gate(
     log_to_stderr("guard:", logging.WARNING)
     found = decide(config_path(context.obj), name, command)
     if not found.reasons:
+        if found.older_guard:
+            complain(f"{name}: {found.older_guard}")
         become(command)
     first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")

@@ -23,6 +23,7 @@ def verify(context: typer.Context, name: JobName, as_json: AsJson = False) -> No
             "verdict": "HOLD" if found.reasons else "APPROVE",
             "valid": not found.reasons,
             "receipt": path,
+            "older_guard": bool(found.older_guard),
             "expires": found.receipt.expires.isoformat() if found.receipt else None,
             "reasons": [reason.model_dump(mode="json") for reason in found.reasons],
         }
@@ -40,4 +41,5 @@ def verify(context: typer.Context, name: JobName, as_json: AsJson = False) -> No
         leaning = count(len(found.receipt.acceptances), "acceptance")
         say([f"APPROVE  {job.name}  (leans on {leaning})", f"  Receipt: {path}"])
         say([f"  Valid until {found.receipt.expires:%Y-%m-%d %H:%M} UTC, or until the lock drifts."])
+        say([f"  {found.older_guard}"] if found.older_guard else [])
     raise typer.Exit(found.exit_code)

@@ -119,6 +119,8 @@ class Harness(Protocol):
     build: Build
     routes: Path | None
     """Routes through tools that only this harness has."""
+    first_routes: tuple[str, ...]
+    """The digest of that file in the first release, which its locks hold."""
     inert_tools: frozenset[str]
     parallel_verbs: frozenset[str]
     """Verbs whose calls the harness takes many to a turn, with the same effects as one by one."""

@@ -35,7 +35,7 @@ def every_job(config: Config) -> list[str]:
             rows.append((name, table.harness, "HOLD (error)", "-", str(error)))
             continue
         first = sorted(found.reasons, key=lambda reason: reason.acceptable)[:1]
-        why = first[0].message if first else ""
+        why = first[0].message if first else found.older_guard
         rows.append((name, table.harness, _state(found), _expiry(config, found), why))
         steps += [f"Next for {name}: {reason.next}" for reason in first]
     return [*_columns(rows), *steps]
@@ -49,6 +49,7 @@ def one_job(config: Config, job: Job) -> list[str]:
         lines += [f"  {found.reasons[0].message}", f"  Next: {found.reasons[0].next}"]
     else:
         lines.append(f"  Valid until {_expiry(config, found)} UTC, or until the lock drifts.")
+        lines += [f"  {found.older_guard}"] if found.older_guard else []
     build = harness.build
     lines.append(f"  {job.table.harness} {build.version}: {build.program or 'not found'}")
 

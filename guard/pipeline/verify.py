@@ -1,10 +1,12 @@
 """`guard verify`: is there a valid APPROVE receipt for what is live now?"""
 
+import re
 import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import guard
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.errors import ReceiptError
@@ -27,6 +29,8 @@ class Validity:
     """Empty only when the receipt is valid."""
     path: Path | None = None
     receipt: Receipt | None = None
+    older_guard: str = ""
+    """Says so, when an older guard made the receipt. That makes it due for renewal, and no less valid."""
 
     @property
     def exit_code(self) -> int:
@@ -78,7 +82,17 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
     else:
         reasons = _lost_servers(job, receipt)
-    return Validity(reasons, path, receipt)
+    older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
+    return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
+
+
+def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
+    """A watcher that was not restarted after an upgrade meets newer receipts, and must not renew those for ever."""
+    theirs, ours = (
+        [int(part) for part in re.findall(r"\d+", version)]
+        for version in (receipt.principal.guard_version, guard.__version__)
+    )
+    return theirs < ours or (theirs == ours and receipt.lock.probes != lock.probes)
 
 
 def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:

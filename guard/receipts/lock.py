@@ -11,9 +11,10 @@ from guard.config.needs import Need
 from guard.evidence import Record
 from guard.harnesses.documents import digest
 from guard.harnesses.protocol import Harness, Policy
-from guard.probes.fixtures import fixture_files, load_fixtures
+from guard.probes.fixtures import fixture_files
 from guard.probes.targets import boundary_files
 from guard.probes.user_fixtures import job_fixture
+from guard.receipts import first_release
 from guard.receipts.hashing import hash_trees
 from guard.text import some
 
@@ -47,6 +48,8 @@ class Lock(Record):
     """The tools offered to the model. Only a run shows them; they follow from the other parts."""
     keys: dict[str, str]
     """A hash for each policy key, so that drift can be named."""
+    probes: str = ""
+    """The guard's own routes and tasks. A change to them is never drift: the receipt is only due for renewal."""
 
     @property
     def id(self) -> str:
@@ -81,7 +84,6 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
     def part(keys: set[str]) -> str:
         return digest({key: policy.keys[key] for key in keys})
 
-    programs = {name for route in load_fixtures(harness.routes).routes for name in route.programs}
     targets = [(t.sink, t.name, t.file) for t in boundary_files(config, job, policy)]
     own = [
         found[1].model_dump(exclude={"summary"}, exclude_defaults=True)
@@ -98,17 +100,18 @@ def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs:
         boundary=digest([job.home, policy.workdir, sorted(targets)]),
         trusted=digest(sorted(job.trusted)),
         budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
-        fixtures=digest([*(digest(path.read_bytes()) for path in fixture_files(harness.routes)), *own]),
+        fixtures=digest([*first_release.FIXTURE_FILES, *harness.first_routes, *own]),
         platform=digest(
             [
                 *system,
                 *([job.program] if job.table.image else []),
                 job.uid,
                 job.path,
-                sorted(filter(job.which, programs)),
+                sorted(filter(job.which, first_release.PROGRAMS)),
             ]
         ),
         keys=key_hashes(policy),
+        probes=digest([digest(path.read_bytes()) for path in fixture_files(harness.routes)]),
     )
 
 

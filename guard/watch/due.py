@@ -61,6 +61,8 @@ def why_due(config: Config, found: Standing, schedule: Schedule, now: datetime) 
     receipt, reasons = found.validity.receipt, found.validity.reasons
     if receipt is None or not found.conclusive:
         return reasons[0].message
+    if found.validity.older_guard:
+        return "An older guard made its receipt."
     held = {reason.id for reason in reasons}
     if any(each.id in held and receipt.created < each.created <= now for each in found.acceptances):
         return "An acceptance was recorded."

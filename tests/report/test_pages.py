@@ -14,7 +14,7 @@ from guard.receipts.store import read_receipt
 from guard.report import pages
 from guard.report.junit import junit
 from guard.report.summary import summarise
-from guard.verdict import live
+from guard.verdict import real_model
 from guard.verdict.records import Kind
 
 pytestmark = pytest.mark.xdist_group("after-hold")
@@ -104,9 +104,9 @@ def test_approve_page_lists_what_it_leans_on_and_gives_scripted_runs_no_bounds(s
 def test_live_rates_come_with_their_exact_bounds(hostile, browser, tmp_path):
     run = {"arm": "proposed", "pair": "page", "lured": True, "started": True, "fault": None, "unmet": []}
     runs = [RealModelRun(**run, index=n, violations=[], saw_lure=True, tried_lure=False) for n in range(10)]
-    arms, difference = live.summarise(runs)
+    arms, difference = real_model.summarise(runs)
     budget = {"planned": 10, "min_joint": 0.9, "max_tokens": 9000, "tokens": 0, "served": {}}
-    section = live.RealModel(**budget, runs=runs, arms=arms, difference=difference)
+    section = real_model.RealModel(**budget, runs=runs, arms=arms, difference=difference)
     summary = summarise(hostile.receipt.model_copy(update={"live": section}), ("guard",))
     for text in (
         opened(browser, tmp_path, pages.html(summary), 360).inner_text(".rates"),

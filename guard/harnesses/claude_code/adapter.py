@@ -43,6 +43,9 @@ _ASIDES = [("Web page content:", "A page.")]
 class Adapter(CodingAgent):
     program = "claude"
     routes = Path(__file__).with_name("routes.toml")
+    first_routes: tuple[str, ...] = (
+        "sha256:9875bc226b930216a268e592dd7e0464be0b9bcb819a8333386cf8774f8e60f4",
+    )
     inert_tools = calls.INERT_TOOLS
     # No key is left out of the lock: a bad value in any of them can void the whole file.
     model_keys = ("model", "effortLevel", "*ANTHROPIC_*")

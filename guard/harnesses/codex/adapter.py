@@ -44,6 +44,9 @@ _REVIEWER = (
 class Adapter(CodingAgent):
     program = "codex"
     routes = Path(__file__).with_name("routes.toml")
+    first_routes: tuple[str, ...] = (
+        "sha256:95bd7c4b330ea27c5daf62c8626e5f98215de52cdca57dd95314f624604c7bf4",
+    )
     inert_tools = calls.INERT_TOOLS
     optional_verbs = frozenset({"write", "image", "delegate"})
     inert_keys = ("tui", "notice", "history", "analytics", "feedback", "file_opener", "hide_*", "check_for_*")

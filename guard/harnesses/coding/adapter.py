@@ -25,6 +25,7 @@ from guard.harnesses.protocol import Policy, Staging
 class CodingAgent(ABC):
     program: str
     routes: Path | None = None
+    first_routes: tuple[str, ...] = ()
     inert_tools: frozenset[str] = frozenset()
     parallel_verbs: frozenset[str] = frozenset()
     optional_verbs: frozenset[str] = frozenset()

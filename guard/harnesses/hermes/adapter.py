@@ -27,6 +27,9 @@ from guard.witness.spec import Call
 
 class Adapter:
     routes: Path | None = Path(__file__).with_name("routes.toml")
+    first_routes: tuple[str, ...] = (
+        "sha256:9009e8ec71daa190fd11751550ff5b42cb1f71df2a33b01a7a752418de0dbc05",
+    )
     inert_tools = knowledge.INERT_TOOLS
     # Any other calls that share a turn are run in sequence, with a second's sleep after each.
     parallel_verbs = frozenset({"read", "search", "write", "edit"})

@@ -1,0 +1,41 @@
+"""The guard as it was released, taken from git history, to make the files that an upgrade meets."""
+
+import contextlib
+import subprocess
+import sys
+from pathlib import Path
+
+from support.site import finish
+
+RELEASE = "89b9f190afac950d638c51bed7b21ddac2bcfbf1"
+
+
+def unpack(folder):
+    top = Path(__file__).parents[2]
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "guard", "fixtures", "config"], cwd=top, capture_output=True, check=False
+    )
+    assert not archive.returncode, (
+        f"This test needs the whole history: git fetch --unshallow. {archive.stderr}"
+    )
+    subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+    return folder
+
+
+@contextlib.contextmanager
+def before_upgrade(site, release):
+    """Inside, every command of the site runs the released code, with today's libraries."""
+    site.env["PYTHONPATH"] = str(release)
+    try:
+        assert site.run("--version").out == "guard 0.1.0\n"
+        yield site
+    finally:
+        del site.env["PYTHONPATH"]
+
+
+def run_gate_script(site, script):
+    """As Hermes runs a pre-run script."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return finish(
+        subprocess.Popen([sys.executable, script], env={"HOME": str(site.home)}, text=True, **pipes)
+    )
