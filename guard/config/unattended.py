@@ -7,6 +7,9 @@ from pydantic import Field
 
 from guard.config.table import Table
 
+WATCHER_LABEL = "agent-policy-guard.watch"
+"""The watcher's name in launchd."""
+
 
 class AlertsTable(Table):
     sentry_dsn: str | None = None

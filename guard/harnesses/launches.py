@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from guard.config.paths import expand
 from guard.config.secrets import Scrubber
@@ -16,6 +17,29 @@ _WRAPPERS = {
     "exec", "command", "npx", "bunx", "run-one", "systemd-cat", "caffeinate", "guard", "node",
 }  # fmt: skip
 _SUBCOMMANDS = {"codex": ("exec", "e", "resume", "review")}
+# The arguments that make a launch headless. "<" is a prompt on standard input, and "*" is any prompt.
+_HEADLESS = {
+    "codex": ("exec", "e", "review"),
+    "claude-code": ("-p", "--print", "<"),
+    "gemini": ("-p", "--prompt", "<", "*"),
+}
+# Subcommands that run no model.
+_UPKEEP = {
+    "codex": ("login", "logout", "mcp", "completion", "features", "apply", "sandbox", "update", "help"),
+    "claude-code": (
+        "update",
+        "upgrade",
+        "install",
+        "doctor",
+        "mcp",
+        "plugin",
+        "config",
+        "auth",
+        "setup-token",
+    ),
+    "gemini": ("mcp", "extensions", "extension", "skills", "hooks"),
+    "hermes": ("update", "version", "doctor", "status", "backup"),
+}
 # Any other flag is taken to have a value. An unknown switch then keeps the prompt among the arguments,
 # which shows; the opposite guess would drop a flag's value, and with it perhaps a permission.
 _SWITCHES = {
@@ -40,6 +64,12 @@ _LISTS = {
 }  # fmt: skip
 
 
+class Use(Enum):
+    JOB = auto()
+    UPKEEP = auto()
+    UNCLEAR = auto()
+
+
 @dataclass(frozen=True)
 class Launch:
     harness: str
@@ -49,6 +79,19 @@ class Launch:
     prompt: str
     env: dict[str, str]
     """Assignments that come before the program."""
+
+    def use(self, fed: bool = False) -> Use:
+        """What it is started for. `fed` says that it has standard input. The gate must compare every use."""
+        if {"--version", "--help", "-h"} & set(self.args) or self.args in (["-v"], ["-V"]):
+            return Use.UPKEEP
+        headless = set(_HEADLESS.get(self.harness, ()))
+        if headless & set(self.args):
+            return Use.JOB
+        first = (self.prompt.split() if headless else self.args)[:1]
+        if set(first) & set(_UPKEEP.get(self.harness, ())):
+            return Use.UPKEEP
+        prompted = (fed and "<" in headless) or (self.prompt and "*" in headless)
+        return Use.JOB if prompted or not headless else Use.UNCLEAR
 
     def workdir(self, home: str, cwd: str) -> str:
         """Codex can be told to work elsewhere than it starts."""
@@ -71,6 +114,8 @@ def find_launch(words: list[str]) -> Launch | None:
         elif name in PROGRAMS and not (operand or before[-1:] == ["flock"]):
             args, prompt = split_prompt(PROGRAMS[name], words[number + 1 :])
             return Launch(PROGRAMS[name], name if package else word, args, prompt, env)
+        elif name == "command" and words[number + 1 : number + 2] in (["-v"], ["-V"]):
+            break
         elif name in _WRAPPERS:
             wrapped = True
         elif not wrapped:

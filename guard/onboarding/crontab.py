@@ -5,23 +5,16 @@ import pwd
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
 
 from guard.config.reading import decode, read_bytes
 from guard.errors import InputError
-from guard.harnesses.launches import Launch
-from guard.onboarding.shell import Shell, mentions_agent
+from guard.onboarding.shell import CronJob, Shell, find_jobs, mentions_agent
+
+__all__ = ["CronJob", "read_crontab"]
 
 _SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
 _FIELD = r"(?:[\d*,/~#?L-]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)+"
 _ENTRY = re.compile(rf"(?:@[a-z]+\s+|(?:{_FIELD}\s+){{5}})(.+)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class CronJob:
-    place: str
-    launch: Launch
-    shell: Shell
 
 
 def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]:
@@ -46,18 +39,15 @@ def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]
                 "Write five time fields and a command, or put # before it."
             )
         # An unescaped % ends the command, and the rest is its input.
-        command = re.split(r"(?<!\\)%", entry[1])[0].replace("\\%", "%")
-        own_home, command = _without_user(command, home)
+        command, *given = re.split(r"(?<!\\)%", entry[1])
+        own_home, command = _without_user(command.replace("\\%", "%"), home)
         own_home = env.get("HOME") or own_home
-        try:
-            found = list(Shell(own_home, own_home, dict(env)).launches(command))
-        except ValueError as error:
-            hint = " Cron ends a command at a % that has no backslash." if "%" in entry[1] else ""
-            notes += [f"{place} was left out: {error}.{hint}"]
-            continue
-        jobs += [CronJob(place, launch, shell) for launch, shell in found]
-        if not found and mentions_agent(entry[1]):
-            notes.append(f"{place} was left out: it names an agent, but no launch was recognised.")
+        found, said = find_jobs(command, place, Shell(own_home, own_home, dict(env)), fed=bool(given))
+        if given and not (found or said) and mentions_agent(" ".join(given)):
+            said = [f"{place} was left out: it names an agent, but no launch was recognised."]
+        hint = " Cron ends a command at a % that has no backslash." if given else ""
+        jobs += found
+        notes += [note + hint for note in said]
     return jobs, notes
 
 

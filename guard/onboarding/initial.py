@@ -1,5 +1,6 @@
 """`guard init`: write a first guard.toml and a key. Nothing is ever overwritten."""
 
+import errno
 import os
 import shlex
 from datetime import timedelta
@@ -13,6 +14,7 @@ from guard.config.schema import ConfigFile
 from guard.errors import InputError
 from guard.onboarding.crontab import read_crontab
 from guard.onboarding.discover import Found, discover
+from guard.onboarding.launchd import read_launch_agents
 from guard.receipts.signing import KEY_FILE, ensure_key
 from guard.text import count, plain
 
@@ -56,8 +58,9 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
         lines, notes = read_crontab(str(crontab) if crontab else None, top)
     else:
         lines, notes = [], [f"{top} is another user's, so no crontab was read. Name one with --crontab FILE."]
-    jobs, left_out = discover(config, top, lines)
-    notes += left_out
+    agents, unread = read_launch_agents(top)
+    jobs, left_out = discover(config, top, lines + agents)
+    notes += unread + left_out
     text = _HEAD + "".join(f"\n{_comment(note)}" for note in notes) + "".join(map(_table, jobs))
     had_key = (state / KEY_FILE).exists()
     ensure_key(state)
@@ -71,7 +74,7 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     if not jobs:
         return [
             *said,
-            f"No job was found in {top}/.hermes or in the crontab.",
+            f"No job was found in {top}/.hermes, in the crontab or among launch agents.",
             "Next: add a [jobs.NAME] table, or remove the file and give init --home DIR or --crontab FILE.",
         ]
     return [*said, f"Next: read the proposed needs, then run {shlex.join([*command, 'check', '--all'])}"]
@@ -100,12 +103,21 @@ def _create(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Private, since alert URLs may be added to it.
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(text.encode(errors="replace"))
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(text.encode(errors="replace"))
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            # Or the next init would refuse to overwrite it.
+            path.unlink()
+            raise
     except FileExistsError:
         raise _taken(path) from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Name another place with --config FILE.") from None
+        advice = "Make room there, or name" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Name"
+        raise InputError(f"{path}: {error.strerror}. {advice} another place with --config FILE.") from None
 
 
 def _taken(path: Path) -> InputError:

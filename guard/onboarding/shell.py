@@ -1,122 +1,141 @@
-"""Find the agents that a line of shell would start. Nothing is run."""
+"""Find the agents' jobs that shell text would start. Nothing is run."""
 
 import os
 import re
-import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from guard.config.paths import expand
+from guard.config.paths import tilde
 from guard.config.reading import read_bytes
 from guard.errors import InputError
-from guard.harnesses.launches import PROGRAMS, Launch, find_launch
+from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
+from guard.shell import Command, Doubt, Unresolved, read_shell
+from guard.text import some
 
-UNKNOWN = "$UNKNOWN"
-"""Stands for the output of a command."""
-_SUBSTITUTION = re.compile(r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`")
-_PIECE = re.compile(
-    r"""\s+|(?P<comment>\#.*)|(?P<redirect>(?:\d*|&)(?:<<<|<<|>>|[<>])&?)|(?P<end>[;&|()]+)"""
-    r"""|(?P<word>(?:[^\s;&|()<>'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+)|(?P<open>.)""",
-    re.DOTALL,
-)
-_QUOTED_OR_VARIABLE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\$\{\w+\}|\$\w+""", re.DOTALL)
-_SHELLS = ("sh", "bash", "dash", "zsh")
-_KEYWORDS = ("if", "then", "else", "elif", "do", "while", "!", "{", "export")
-_DEPTH = 3
+_SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+_SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|z|k|a)?sh\b")
+# Their arguments may name an agent, and start none.
+_STARTS_NOTHING = {
+    "echo", "printf", "logger", "which", "type", "hash", "command", "test", "cd", "pushd", "mkdir", "rm", "cp",
+    "mv", "ls", "cat", "tee", "touch", "grep", "pgrep", "pkill", "killall", "export", "local", "mail",
+}  # fmt: skip
 
 
-@dataclass
+@dataclass(frozen=True)
 class Shell:
+    """Where and how a job starts."""
+
     home: str
     cwd: str
     env: dict[str, str] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
     """What may change the launch in ways that reading cannot show."""
 
-    def launches(self, line: str, depth: int = 0) -> Iterator[tuple[Launch, "Shell"]]:
-        """Each with the state of the shell at that point. Raises ValueError for an open quote."""
-        for raw in _commands(line):
-            words = [self._word(word) for word in raw]
-            while words and words[0] in _KEYWORDS:
-                words.pop(0)
-            if not words:
-                continue
-            if launch := find_launch(words):
-                yield launch, replace(self, env=self.env | launch.env, doubts=[*self.doubts])
-            elif all(re.match(r"[A-Za-z_]\w*=", word) for word in words):
-                self.env |= dict(word.split("=", 1) for word in words)
-            elif words[0] == "cd":
-                self.cwd = expand([*words, self.home][1], self.home, self.cwd)
-            elif words[0] in (".", "source") and words[1:]:
-                self.doubts.append(f"It loads {words[1]} first. Add any variable that matters to `env`.")
-            elif depth < _DEPTH:
-                yield from self._inner(words, depth + 1)
 
-    def _inner(self, words: list[str], depth: int) -> Iterator[tuple[Launch, "Shell"]]:
-        """Look into `sh -c` and into shell scripts."""
-        child = replace(self, env={**self.env}, doubts=[*self.doubts])
-        for number, word in enumerate(words):
-            rest = words[number + 1 :]
-            if os.path.basename(word) in _SHELLS and rest[1:] and re.fullmatch(r"-\w*c\w*", rest[0]):
-                yield from child.launches(rest[1], depth)
-                return
-            if ("/" in word or word.endswith(".sh")) and (text := _script(expand(word, self.home, self.cwd))):
-                child.doubts.append(f"Read from {word}, without following its logic. Compare the two.")
-                yield from child._script_launches(text, word, depth)
-                return
+@dataclass(frozen=True)
+class CronJob:
+    """A job of cron's or of launchd's."""
 
-    def _script_launches(self, text: str, name: str, depth: int) -> Iterator[tuple[Launch, "Shell"]]:
-        pending = ""
-        for line in re.sub(r"\\\r?\n", "", text).splitlines():
-            pending += f"{line}\n"
-            try:
-                _commands(pending)
-            except ValueError:
-                continue  # A quoted prompt may run over several lines.
-            yield from self.launches(pending, depth)
-            pending = ""
-        if mentions_agent(pending):
-            raise ValueError(f"{name} has an open quote")
+    place: str
+    launch: Launch
+    shell: Shell
 
-    def _word(self, raw: str) -> str:
-        known = {"HOME": self.home, "PWD": self.cwd, "PATH": "/usr/bin:/bin"} | self.env
 
-        def piece(found: re.Match[str]) -> str:
-            text = found[0]
-            if text[0] == "$":
-                return shlex.quote(known.get(text.strip("${}"), text))
-            if text[0] != '"':
-                return text
-            inside = r"\\([\"\\$`])|\$\{(\w+)\}|\$(\w+)"
-            return shlex.quote(re.sub(inside, lambda m: m[1] or known.get(m[2] or m[3], m[0]), text[1:-1]))
+def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[list[CronJob], list[str]]:
+    """The jobs, and a note for whatever may hide one. `fed` says that the text is given standard input."""
+    scripts: dict[str, str] = {}
 
-        raw = re.sub(r"^(\w+=)?~(?=/|$)", lambda found: f"{found[1] or ''}$HOME", raw)
-        return "".join(shlex.split(_QUOTED_OR_VARIABLE.sub(piece, raw)))
+    def read_script(path: str, sourced: bool) -> str | None:
+        script = _script(path, sourced)
+        scripts.update({path: script} if script else {})
+        return script
+
+    reading = read_shell(text, start.home, start.cwd, start.env, read_script)
+    unread = [each for each in reading.unresolved if each.kind in (Doubt.SYNTAX, Doubt.LIMIT)]
+    if any(each.kind is Doubt.SYNTAX and not each.script for each in unread):
+        return [], [f"{place} was left out: it does not parse as shell. Look for an open quote."]
+    jobs: list[CronJob] = []
+    notes: list[str] = []
+    named = any(map(mentions_agent, [text, *scripts.values()]))
+    for command in reading.commands:
+        launch = find_launch(list(command.words))
+        use = launch.use(fed or command.input is not None) if launch else None
+        if launch and use is Use.JOB:
+            env = command.env | launch.env
+            shell = Shell(_home(command, start.home), command.cwd, env, _doubts(command, launch, start.home))
+            jobs += [job] if (job := CronJob(place, launch, shell)) not in jobs else []
+        elif why := _why_left_out(command, use, scripts, named):
+            notes.append(f"{_where(place, command, start.home)} was left out: {why}.")
+    for each in unread:
+        if each.kind is Doubt.LIMIT or mentions_agent(scripts.get(each.script, "")):
+            notes.append(f"{_where(place, each, start.home)} could not be read as shell, and may hide a job.")
+    return jobs, list(dict.fromkeys(notes))
 
 
 def mentions_agent(text: str) -> bool:
-    return bool(re.search(rf"(?<![\w.-])({'|'.join(PROGRAMS)})(?=\s)", text))
+    return bool(re.search(rf"(?<![\w.-])({'|'.join(PROGRAMS)})(?![\w./-])", text))
 
 
-def _commands(line: str) -> list[list[str]]:
-    """Simple commands, as words that keep their quotes, without their redirections."""
-    commands: list[list[str]] = [[]]
-    target = False
-    for piece in _PIECE.finditer(_SUBSTITUTION.sub(UNKNOWN, line)):
-        if piece["open"]:
-            raise ValueError("it has an open quote")
-        if piece["end"]:
-            commands.append([])
-        elif piece["word"] and not target:
-            commands[-1].append(piece["word"])
-        if piece.lastgroup:
-            target = bool(piece["redirect"])
-    return commands
+def _why_left_out(command: Command, use: Use | None, scripts: dict[str, str], named: bool) -> str:
+    """Nothing, for a command that plainly starts no job."""
+    if use:
+        return "it starts an agent, but not as a headless job" if use is Use.UNCLEAR else ""
+    program = os.path.basename(command.words[0])
+    if named and any(each.kind is Doubt.PROGRAM for each in command.unresolved):
+        return "its program is known only when it runs"
+    # What a shell or a script is given has been read, and speaks for itself.
+    if program in _STARTS_NOTHING or command.opened:
+        return ""
+    paths = (os.path.normpath(os.path.join(command.cwd, word)) for word in command.words[1:] if "/" in word)
+    texts = [*command.words[1:], *(_script(path, False) or "" for path in paths if path not in scripts)]
+    hidden = any(map(mentions_agent, [*texts, command.input or ""]))
+    return "it names an agent, but no launch was recognised" if hidden else ""
 
 
-def _script(path: str) -> str:
+def _doubts(command: Command, launch: Launch, home: str) -> list[str]:
+    script = tilde(command.script, home)
+    doubts = [f"Read from {script}, without following its logic. Compare the two."] if script else []
+    guessed = [each.subject for each in command.unresolved if each.kind is Doubt.VARIABLE]
+    # Where `$` is left in a value, guard.toml shows the doubt. A guess looks like any other value.
+    for each in command.unresolved:
+        if each.kind is Doubt.CODE:
+            name = tilde(each.subject, home)
+            doubts.append(f"It loads {name} first. Add any variable that matters to `env`.")
+        elif each.kind is Doubt.CWD and "$" not in each.subject:
+            doubts.append("Its workdir depends on how the run goes. Check `workdir`.")
+        elif each.kind is Doubt.ARGUMENT and not each.subject:
+            doubts.append("It may get more arguments when it runs. Check `args`.")
+        elif each.kind is Doubt.ARGUMENT and each.subject in launch.args and "$" not in each.subject:
+            doubts.append("An argument depends on how the run goes. Check `args`.")
+        elif each.kind is Doubt.ARGUMENT and "$" in each.subject and each.subject in launch.prompt:
+            doubts.append(
+                "What was taken for its prompt is known only when it runs. Add any flags in it to `args`."
+            )
+    doubts += [f"Known only when it runs: {some(guessed, 10)}. Check `env`."] if guessed else []
+    return list(dict.fromkeys(doubts))
+
+
+def _home(command: Command, usual: str) -> str:
+    home = command.env.get("HOME", "")
+    return home if os.path.isdir(home) and os.path.isabs(home) else usual
+
+
+def _where(place: str, part: Command | Unresolved, home: str) -> str:
+    return f"{place} ({tilde(part.script, home)} line {part.line})" if part.script else place
+
+
+def _script(path: str, sourced: bool) -> str | None:
+    """An agent's own launcher may be a script, and is not looked into.
+
+    Nor is a sourced file that names no agent: it is where secrets are kept, which must not reach guard.toml.
+    """
+    folder, name = os.path.split(path)
+    if folder in _SYSTEM or (name in PROGRAMS and not sourced):
+        return None
     try:
         text = (read_bytes(path, 256 * 1024) or b"").decode("utf-8-sig", errors="replace")
     except (InputError, ValueError):
-        return ""
-    return text if path.endswith(".sh") or re.match(rf"#!.*\b({'|'.join(_SHELLS)})\b", text) else ""
+        return None
+    if sourced:
+        return text.replace("\r\n", "\n") if mentions_agent(text) else None
+    shell = _SHELL_SCRIPT.match(text) or (text and not text.startswith("#!") and "\0" not in text)
+    return text.replace("\r\n", "\n") if shell else None

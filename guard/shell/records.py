@@ -49,6 +49,8 @@ class Command:
     line: int
     unresolved: tuple[Unresolved, ...]
     """All that bears on this command, such as a file that was sourced before it and not read."""
+    opened: bool = False
+    """Whether it runs shell code that was read, as `sh -c` does. Those commands come next."""
 
 
 @dataclass(frozen=True)

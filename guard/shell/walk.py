@@ -222,6 +222,7 @@ class Walk:
                 frame.left_with.append(state)
             state = replace(state, reached=False)
         elif code := inner_code(words, own, self._read_script):
+            self._commands[-1] = replace(self._commands[-1], opened=code.text is not None)
             after = self._inner(code)
             if code.shared and in_this_shell:
                 state = after.restored([*simple.assignments, "BASH_SOURCE"], state)

@@ -98,3 +98,92 @@ def test_needs_come_from_what_the_prompt_asks_and_the_job_can_do():
     }
     confined = Means("/home/ops", "/home/ops", shell=False, write_roots=("/home/ops/wiki",))
     assert set(propose(prompt, confined)) == {"read:~/notes", "read:~/out/today.md"}
+
+
+def script_jobs(site, text):
+    site.write("bin/nightly", f"#!/bin/bash\n{text}\n")
+    return read(site, "@daily ~/bin/nightly\n")
+
+
+def test_a_job_whose_output_is_captured_is_found_with_its_flags(site):
+    (job,), notes = script_jobs(site, "OUT=$(claude -p hi --dangerously-skip-permissions)")
+    assert (job.launch.args, notes) == (["-p", "--dangerously-skip-permissions"], [])
+
+
+@pytest.mark.parametrize(
+    ("command", "workdir"),
+    [
+        ("(cd ~/a && git pull) && codex exec go", ""),
+        ("pushd ~/app; codex exec go; popd", "/app"),
+        ("env -C ~/app codex exec go", "/app"),
+        ("guard gate job -- env -C ~/app codex exec go", "/app"),
+    ],
+)
+def test_the_workdir_is_the_one_in_force_at_the_launch(site, command, workdir):
+    (job,), notes = read(site, f"@daily {command}\n")
+    assert (job.shell.cwd, job.shell.doubts, notes) == (f"{site.home}{workdir}", [], [])
+
+
+def test_flags_in_a_variable_are_split(site):
+    (job,), _ = read(site, "FLAGS=--sandbox danger-full-access\n@daily codex exec $FLAGS go\n")
+    assert job.launch.args == ["exec", "--sandbox", "danger-full-access"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("codex exec $FLAGS go", "Add any flags in it"),
+        ("F=; if test -f x; then F=--yolo; fi; codex exec $F go", "An argument depends"),
+        ("test -d app && cd app; codex exec go", "Its workdir depends"),
+        (". ~/.secrets; codex exec go", "It loads ~/.secrets"),
+    ],
+)
+def test_what_reading_cannot_settle_is_said_of_the_job(site, text, said):
+    site.write(".secrets", "export DATABASE=private\n")
+    (job,), _ = script_jobs(site, text)
+    assert said in " ".join(job.shell.doubts)
+    assert job.shell.env == {}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "claude update",
+        "command -v claude",
+        "which codex && echo codex is here",
+        "codex --version",
+        "codex exec --help",
+        "codex login status",
+        "gemini extensions update --all",
+    ],
+)
+def test_other_uses_of_an_agents_program_are_no_jobs(site, command):
+    assert read(site, f"@daily {command}\n") == ([], [])
+
+
+@pytest.mark.parametrize(
+    "command", ["cat task | gemini", "gemini 'sum up'", "gemini -p mcp", "claude %sum up"]
+)
+def test_a_prompt_makes_a_job_however_it_is_given(site, command):
+    assert len(read(site, f"@daily {command}\n")[0]) == 1
+
+
+def test_a_here_document_hides_no_job_and_makes_none(site):
+    (job,), notes = script_jobs(site, "cat > note <<EOF\nit's time\nclaude -p no\nEOF\ncodex exec --json go")
+    assert (job.launch.args, notes) == (["exec", "--json"], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "codex $ARGS",
+        "$CLI exec go # codex",
+        "ssh box 'codex exec go'",
+        "retry ~/bin/inner",
+        "echo 'a\ncodex exec",
+    ],
+)
+def test_a_script_that_may_hide_a_job_is_named_with_the_line(site, text):
+    site.write("bin/inner", "#!/bin/sh\ncodex exec go\n")
+    _, notes = script_jobs(site, text)
+    assert "line 1 (~/bin/nightly line 2)" in notes[0]

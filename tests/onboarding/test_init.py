@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 from support import harnesses
+from support.disks import with_disks
 from support.site import SECRET, Site
 from support.watching import held
 
@@ -278,3 +279,11 @@ def test_check_all_lays_a_proposal_over_only_the_jobs_that_read_it(site):
     site.write("change/.hermes/config.yaml", {"approvals": {"mode": "manual"}}, site.top)
     outcome = site.run("check", "--all", "--proposed", "change", "--json")
     assert [answer["request"]["proposed"] for answer in outcome.json["jobs"]] == [True, False]
+
+
+def test_init_on_a_full_disk_leaves_no_file_and_works_once_there_is_room(site):
+    script = "disk d; fill d; guard --config d/guard.toml init; ls d; rm d/filler; guard --config d/guard.toml init"
+    refused, code, listed, made, *_ = with_disks(site, script).splitlines()
+    assert "d/guard.toml: No space left on device. Make room" in refused
+    assert (code, listed) == ("exit 2", "filler")
+    assert made.startswith("Wrote")
