@@ -1,4 +1,5 @@
 import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -27,7 +28,10 @@ def watch(
     path = config_path(context.obj)
     if systemd or launchd:
         read_settings(load_config(context.obj))
-        print(service.systemd_unit(path) if systemd else service.launchd_plist(path), end="")
+        if systemd:
+            print(service.systemd_unit(path), end="")
+        elif note := service.print_plist(path, sys.stdout):
+            print(note, file=sys.stderr)
         return
     log_to_stderr("%(asctime)s", logging.INFO)
     if once:

@@ -7,6 +7,7 @@ sent and leaves only afterwards, so a crash can repeat it but not lose it.
 
 import contextlib
 import os
+import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -19,12 +20,14 @@ from guard.config.needs import parse_path
 from guard.config.reading import decode, parse_toml, read_bytes
 from guard.config.unattended import AlertsTable
 from guard.errors import GuardError, InputError
-from guard.watch.destinations import Destination, destinations
+from guard.watch.destinations import Destination, Unanswered, destinations
 from guard.watch.files import Stored, locked, log, watch_folder
-from guard.watch.notices import Notice
+from guard.watch.notices import DISK_TOPIC, Notice, disk_state
+from guard.watch.state_disk import DiskFault, disk_fault, spare_folder, spare_folders
 
 _DEFERRED_FOR = timedelta(minutes=15)
 _MOST_WAITING = 200
+_UNANSWERED_REMINDER = timedelta(hours=1)
 
 
 class Told(BaseModel):
@@ -56,6 +59,11 @@ class Outbox(BaseModel):
             self.waiting.append(notice.reminder(told.since))
         del self.waiting[:-_MOST_WAITING]
 
+    def unanswered(self, notice: Notice, remind_after: timedelta) -> None:
+        """It may not have arrived after all. If its trouble lasts, the reminder comes early."""
+        if (told := self.told.get(notice.topic)) and told.cause == notice.cause:
+            told.last = min(told.last, notice.created - remind_after + _UNANSWERED_REMINDER)
+
     def resting(self, now: datetime) -> bool:
         pause = timedelta(seconds=min(600, 2 ** min(self.failures, 10)))
         return self.failed is not None and self.failed <= now < self.failed + pause
@@ -63,7 +71,10 @@ class Outbox(BaseModel):
 
 class Alerts:
     def __init__(self, table: AlertsTable, folder: Path) -> None:
-        self.destinations, self._folder = destinations(table), folder
+        self.destinations, self._usual_folder = destinations(table), folder
+        self.folder = folder
+        """Where the outboxes are. It is a spare one while the state disk has a fault."""
+        self.disk_fault: DiskFault | None = None
         try:
             self._remind_after = parse_duration(table.remind_after)
         except ValueError:
@@ -95,7 +106,31 @@ class Alerts:
                 raise
 
     def outbox(self, destination: Destination) -> Stored[Outbox]:
-        return Stored(self._folder / f"{destination.id}.json", Outbox)
+        return Stored(self.folder / f"{destination.id}.json", Outbox)
+
+    def check_disk(self) -> None:
+        """Tell of a state disk that is full or read-only, and of its recovery. Call it before `report`."""
+        usual = self._usual_folder
+        self.disk_fault = fault = disk_fault(usual)
+        self.folder = (spare_folder(usual) if fault else None) or usual
+        spares = [] if fault else spare_folders(usual)
+        for destination in self.destinations:
+            name, stored = f"{destination.id}.json", self.outbox(destination)
+            if self.folder != usual and not stored.path.exists():
+                with stored.edit() as outbox:
+                    earlier = Stored(usual / name, Outbox).read()
+                    outbox.told, outbox.waiting = (
+                        outbox.told or earlier.told,
+                        outbox.waiting or earlier.waiting,
+                    )
+            # Nothing else is taken from a spare outbox, or a job could silence its own alerts.
+            for spare in spares:
+                if told := Stored(spare / name, Outbox).read().told.get(DISK_TOPIC):
+                    with stored.edit() as outbox:
+                        outbox.told[DISK_TOPIC] = told
+        for spare in spares:
+            shutil.rmtree(spare, ignore_errors=True)
+        self.report(disk_state(usual, fault))
 
     def report(self, notice: Notice, *, defer: bool = False) -> None:
         """Say how things stand, as often as you like. Only news is queued."""
@@ -122,27 +157,37 @@ class Alerts:
                 outbox.tell(outbox.deferred.pop(topic), self._remind_after)
         if not outbox.waiting or (outbox.resting(now) and not at_once):
             return False
-        with locked(self._folder / f"sending-{destination.id}", patience=0) as held:
+        with locked(self.folder / f"sending-{destination.id}", patience=0) as held:
             while held is not None and (waiting := stored.read().waiting):
-                problem, tried = try_to_send(destination, waiting[0]), True
+                (problem, taken), tried = _attempt(destination, waiting[0]), True
                 with stored.edit() as outbox:
-                    if problem:
+                    if not taken:
                         outbox.failures, outbox.failed = outbox.failures + 1, datetime.now(UTC)
                         log.warning("%s The alert is kept, and will be tried again.", problem)
                         break
                     outbox.waiting = [each for each in outbox.waiting if each.id != waiting[0].id]
                     outbox.failures, outbox.failed = 0, None
+                    if problem:
+                        outbox.unanswered(waiting[0], self._remind_after)
+                        log.warning("%s It is not sent again.", problem)
+                        break
                 log.info("%s: sent: %s", destination.place, waiting[0].title)
         return tried
 
 
 def try_to_send(destination: Destination, notice: Notice) -> str:
     """What went wrong, or nothing."""
+    return _attempt(destination, notice)[0]
+
+
+def _attempt(destination: Destination, notice: Notice) -> tuple[str, bool]:
+    """What went wrong, and whether the service was given the alert."""
     try:
         destination.send(notice)
     except GuardError as error:
-        return f"{destination.place}: {str(error).removeprefix(f'{destination.place}: ').rstrip('.')}."
+        said = str(error).removeprefix(f"{destination.place}: ").rstrip(".")
+        return f"{destination.place}: {said}.", isinstance(error, Unanswered)
     except Exception as error:
         # An SDK's message may quote the address.
-        return f"{destination.place}: sending failed with {type(error).__name__}."
-    return ""
+        return f"{destination.place}: sending failed with {type(error).__name__}.", False
+    return "", True

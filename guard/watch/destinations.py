@@ -3,6 +3,7 @@
 import logging
 import os
 import platform
+import re
 import uuid
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -20,6 +21,24 @@ _SECONDS = 15
 
 class DeliveryError(GuardError):
     """Its message never holds the address, which is a secret."""
+
+
+class Unanswered(DeliveryError):
+    """The service was sent the whole alert and did not answer in time, so it has probably arrived."""
+
+
+class _Timeouts(logging.Handler):
+    """Apprise tells why a call failed only in its log."""
+
+    def __init__(self, services: Any) -> None:
+        super().__init__()
+        self.seen = False
+        # A stalled TLS handshake is worded alike, with the time allowed for connecting.
+        waits = {each.socket_read_timeout for each in services} - {e.socket_connect_timeout for e in services}
+        self._words = [f"Read timed out. (read timeout={seconds})" for seconds in waits]
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.seen |= any(words in record.getMessage() for words in self._words)
 
 
 class Destination(Protocol):
@@ -60,9 +79,18 @@ class Url:
 
     def send(self, notice: Notice) -> None:
         kind = {"error": "failure", "warning": "warning", "info": "success"}[notice.level]
-        result = self._service().notify(
-            title=notice.title, body=notice.body, notify_type=kind, body_format="text"
-        )
+        service = self._service()
+        timeouts, logger = _Timeouts(service), logging.getLogger("apprise")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(timeouts)
+        try:
+            result = service.notify(
+                title=notice.title, body=notice.body, notify_type=kind, body_format="text"
+            )
+        finally:
+            logger.removeHandler(timeouts)
+        if not result and timeouts.seen:
+            raise Unanswered("the service took the alert, and did not answer in time")
         if not result:
             raise DeliveryError("the service refused the alert, or could not be reached")
 
@@ -77,6 +105,9 @@ class Url:
                 f"{self.place}: this is not an Apprise URL. "
                 "Write one such as tgram://BOT_TOKEN/CHAT_ID, or jsons://HOST/PATH for a webhook."
             )
+        # Apprise waits 4 seconds for an answer, and a webhook that does some work takes longer.
+        for each in service if not re.search(r"[?&]rto=", self.url) else ():
+            each.socket_read_timeout = max(each.socket_read_timeout, _SECONDS)
         return service
 
 

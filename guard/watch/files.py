@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from guard.errors import GuardError
+from guard.config.reading import read_bytes
+from guard.errors import GuardError, InputError
 from guard.receipts.disk import write_whole
 from guard.text import short_id
 
@@ -75,10 +76,9 @@ class Stored(Generic[T]):
 
     def read(self) -> T:
         try:
-            return self._model.model_validate_json(_unsaved.get(self.path) or self.path.read_bytes())
-        except FileNotFoundError:
-            return self._model()
-        except (OSError, ValueError):
+            data = _unsaved.get(self.path) or read_bytes(str(self.path))
+            return self._model.model_validate_json(data) if data is not None else self._model()
+        except (InputError, OSError, ValueError):
             log.warning("%s cannot be read, so it is set aside and begun anew.", self.path)
             with contextlib.suppress(OSError):
                 self.path.replace(self.path.with_suffix(".unreadable"))

@@ -72,6 +72,8 @@ def _decide(path: Path, name: str, command: list[str], *, send: bool) -> tuple[V
 
 def _alert(alerts: Alerts, news: Callable[[], list[tuple[Notice, bool]]], send: bool) -> bool:
     try:
+        if alerts.destinations:
+            alerts.check_disk()
         for notice, defer in news() if alerts.destinations else []:
             alerts.report(notice, defer=defer)
         return send and alerts.deliver()

@@ -19,7 +19,9 @@ from guard.receipts.lock import Lock
 from guard.receipts.store import Store
 from guard.text import count, plain, short_id, some
 from guard.verdict.records import Kind, Reason
+from guard.watch.state_disk import DiskFault
 
+DISK_TOPIC = "disk"
 _SHOWN = 3
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
@@ -29,7 +31,7 @@ _MARKUP = re.compile(r"[@<>*`\[\]|&#]|(?<![^\W_])_|_(?![^\W_])|~(?=[^/\s,.])|(?<
 class Notice(Record):
     id: str
     topic: str
-    """What it is about: a job's verdict, a job's renewal, or the config."""
+    """What it is about: a job's verdict, a job's renewal, the config or the disk."""
     job: str
     cause: str
     """Equal for the same HOLD. Empty when all is well."""
@@ -113,6 +115,20 @@ def config_state(config: Path, error: Exception | None, *, loads: bool = False) 
     lines = [f"Exposed now: unknown. {effect} until this is mended.", _place(error)]
     steps = [f"Next: {_command(config, 'doctor')}"]
     return _notice(config, topic, "", topic, "warning", f"HOLD (untested): {config.name}", lines, steps)
+
+
+def disk_state(folder: Path, fault: DiskFault | None) -> Notice:
+    if fault is None:
+        return _notice(
+            folder, DISK_TOPIC, "", "", "info", "Recovered: the state disk", ["It can be written again."]
+        )
+    lines = [
+        str(fault),
+        "No job is checked until this is mended. An APPROVE stands until it expires or drifts.",
+    ]
+    steps = [f"Next: {'make room on' if fault.problem == 'full' else 'repair or remount'} {fault.mount}."]
+    title = f"Disk {fault.problem}: {fault.mount}"
+    return _notice(folder, DISK_TOPIC, "", f"disk-{fault.problem}", "warning", title, lines, steps)
 
 
 def rehearsal(config: Path) -> Notice:

@@ -29,11 +29,14 @@ class Rounds:
         self.settings, self.alerts = settings, Alerts.of(settings.config)
         self.folder = watch_folder(settings.config.state, settings.config.path)
         self.exit_codes: dict[str, int] = {}
-        self._progress = Stored(self.folder / "progress.json", Progress)
         self._said: dict[str, str] = {}
         self._config_error: Exception | None = None
         # Held from reading a job's standing to reporting it, so that old news never follows new.
         self._turn = threading.RLock()
+
+    @property
+    def _progress(self) -> Stored[Progress]:
+        return Stored(self.alerts.folder / "progress.json", Progress)
 
     def reload(self) -> None:
         """A guard.toml that does not load is reported, and the last good one stays in use."""
@@ -45,12 +48,15 @@ class Rounds:
             if config.file != old.file:
                 alerts = Alerts.of(config)
                 alerts.validate(old.path)
+                alerts.check_disk()
                 self.settings, self.alerts = read_settings(config), alerts
                 log.info("Reloaded %s.", old.path)
             self._config_error = None
         except GuardError as error:
             self._config_error = error
         self._say("config", str(self._config_error or ""))
+        self.alerts.check_disk()
+        self._say("disk", str(self.alerts.disk_fault or ""))
         if loads:
             self.alerts.report(notices.config_state(old.path, None))
         self.alerts.report(notices.config_state(old.path, self._config_error, loads=loads))
@@ -65,13 +71,20 @@ class Rounds:
             with self._progress.edit() as progress:
                 if not why:
                     progress.failures.pop(name, None)
-            # A check would read the same broken guard.toml.
-            if why and not self._config_error and not resting(progress.failures.get(name), found, now):
+            if why and self._able and not resting(progress.failures.get(name), found, now):
                 return why
             self._report(name, found, failed=bool(why) and name in progress.failures)
             return ""
 
+    @property
+    def _able(self) -> bool:
+        """Otherwise a check would meet the same broken guard.toml, or the same disk."""
+        return not (self._config_error or self.alerts.disk_fault)
+
     def check(self, name: str) -> None:
+        if self.alerts.disk_fault:
+            self.look(name)
+            return
         # The check inherits this lock, so one that outlives a killed watcher is waited for.
         with locked(self.folder / "checking") as held:
             if not (why := self.look(name)) or not (before := self._standing(name)):
@@ -79,6 +92,7 @@ class Rounds:
             log.info("%s: checking. %s", name, why)
             complaint = _run_check(self.settings.config.path, name, held)
         with self._turn:
+            self.alerts.check_disk()
             if name not in self.settings.schedules or not (after := self._standing(name)):
                 return
             overtaken = after.situation != before.situation
@@ -98,7 +112,8 @@ class Rounds:
 
     def prune(self, name: str) -> None:
         settings = self.settings
-        if settings.retention and name in settings.schedules and (found := self._standing(name)):
+        wanted = name in settings.schedules and not self.alerts.disk_fault
+        if settings.retention and wanted and (found := self._standing(name)):
             gone = prune(settings.config, name, found.lock, settings.retention, datetime.now(UTC))
             if gone:
                 log.info("%s: pruned %s.", name, count(len(gone), "old receipt"))
@@ -111,7 +126,7 @@ class Rounds:
         host = re.sub(r"[^a-z0-9]+", "-", platform.node().lower())[:30]
         for sentry in (each for each in self.alerts.destinations if isinstance(each, Sentry)):
             try:
-                sentry.check_in(f"guard-{host}-{self.folder.name[-10:]}", healthy=not self._config_error)
+                sentry.check_in(f"guard-{host}-{self.folder.name[-10:]}", healthy=self._able)
             except GuardError as error:
                 self._say("check-in", f"The check-in failed: {error}")
                 continue
@@ -137,7 +152,8 @@ class Rounds:
         self._say(f"job:{name}", f"HOLD  {name}: {first}" if first else f"APPROVE  {name}")
         if self.alerts.destinations:
             self.alerts.report(notices.verdict(config, name, validity, found.lock))
-            if validity.receipt and not validity.reasons:
+            # The disk's own alert says why nothing is renewed.
+            if validity.receipt and not validity.reasons and not self.alerts.disk_fault:
                 self.alerts.report(
                     notices.renewal(config.path, name, validity.receipt.expires, failed=failed)
                 )

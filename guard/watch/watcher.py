@@ -58,14 +58,24 @@ def _only_watcher(path: Path) -> Iterator[Rounds]:
         # Under cron or a service manager, nobody reads our standard error.
         with contextlib.suppress(GuardError):
             alerts = Alerts.salvaged(path)
+            alerts.check_disk()
             alerts.report(notices.config_state(path, error, loads=config is not None))
             alerts.deliver()
         raise
+    rounds.alerts.check_disk()
+    lock = rounds.folder / "running"
+    if fault := rounds.alerts.disk_fault:
+        try:
+            lock.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            rounds.alerts.deliver()
+            raise GuardError(f"{rounds.folder}: {fault} Mend that, and start the watcher again.") from None
     # A gate that asks whether a watcher runs holds this lock for a moment.
-    with locked(rounds.folder / "running", patience=1) as held:
+    with locked(lock, patience=1) as held:
         if held is None:
             raise GuardError(f"{path}: another watcher is running for this file. Stop that one first.")
-        os.utime(held)
+        with contextlib.suppress(OSError):
+            os.utime(held)
         yield rounds
 
 

@@ -13,6 +13,7 @@ TOKEN = "hook-t0ken-5ecret"
 class Inbox:
     def __init__(self):
         self.status, self.accepted, self.refused = 200, [], 0
+        self.delay = 0
         # Held but not listening while the server is down, so that nothing else can take the port.
         self._holder = socket.socket()
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -34,6 +35,7 @@ class Inbox:
                     inbox.accepted.append((self.path, body.decode()))
                 else:
                     inbox.refused += 1
+                time.sleep(inbox.delay)
                 self.send_response(status)
                 self.send_header("Content-Length", "2")
                 self.end_headers()

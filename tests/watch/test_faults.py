@@ -1,0 +1,87 @@
+"""Slow services and failing disks."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from support.disks import with_disks
+from support.watching import configure, held
+
+from guard.config.unattended import AlertsTable
+from guard.watch import notices
+from guard.watch.alerts import Alerts, Outbox
+from guard.watch.files import Stored
+
+
+def queued(folder, url, *topics):
+    alerts = Alerts(AlertsTable(urls=[url]), folder)
+    for topic in topics:
+        alerts.report(
+            notices.rehearsal(Path("guard.toml")).model_copy(update={"topic": topic, "title": topic})
+        )
+    return alerts, alerts.outbox(alerts.destinations[0])
+
+
+def test_a_webhook_that_answers_after_five_seconds_gets_each_alert_once(tmp_path, inbox, caplog):
+    inbox.delay = 5
+    alerts, outbox = queued(tmp_path, inbox.url, "one", "two")
+    alerts.deliver()
+    assert (inbox.titles, outbox.read().waiting) == (["one", "two"], [])
+    assert "did not answer" not in caplog.text
+
+
+def test_an_alert_that_is_taken_and_never_answered_is_not_repeated_and_its_reminder_comes_early(
+    tmp_path, inbox
+):
+    inbox.delay = 2
+    alerts, outbox = queued(tmp_path, f"{inbox.url}?rto=0.5", "one", "two")
+    for _ in range(4):
+        alerts.deliver(at_once=True)
+    assert inbox.titles == ["one", "two"]
+    same = notices.rehearsal(Path("guard.toml")).model_copy(update={"topic": "one"})
+    for minutes, waiting in ((50, 0), (70, 1)):
+        alerts.report(same.model_copy(update={"created": same.created + timedelta(minutes=minutes)}))
+        assert len(outbox.read().waiting) == waiting
+
+
+BREAKS = {
+    "full": ("fill state", "rm state/filler"),
+    "read-only": ("mount -o remount,ro state", "mount -o remount,rw state"),
+}
+GATE, WATCH = "guard gate job -- /bin/true", "guard watch --once"
+
+
+@pytest.mark.parametrize("problem", BREAKS)
+def test_a_failing_state_disk_is_one_alert_that_names_it_and_one_on_recovery(site, inbox, problem):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    spoil, mend = BREAKS[problem]
+    said = with_disks(site, "\n".join(["disk state", WATCH, spoil, GATE, WATCH, GATE, mend, GATE, WATCH]))
+    titles = [title.replace("\uff3f", "_") for title in inbox.titles]
+    assert titles == [
+        "HOLD (untested): job",
+        f"Disk {problem}: {site.top}/state",
+        "Recovered: the state disk",
+    ]
+    assert said.count("exit 3") == 6
+
+
+@pytest.mark.parametrize("command", [GATE, WATCH])
+def test_a_state_disk_that_was_never_writable_is_told_of_once(site, inbox, command):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    with_disks(site, "\n".join(["disk state", BREAKS["read-only"][0], command, command]))
+    assert inbox.titles[0].startswith("Disk read-only")
+    assert inbox.titles[1:] == ["HOLD (untested): job"] * (command == GATE)
+
+
+def test_a_spare_outbox_silences_nothing_while_the_disk_is_sound(site, inbox):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    plant = "mkdir -m 700 /dev/shm/guard-alerts-0; mv state/watch/* /dev/shm/guard-alerts-0"
+    with_disks(site, "\n".join([GATE, plant, GATE]))
+    assert inbox.titles == ["HOLD (untested): job"] * 2
+
+
+def test_a_named_pipe_in_place_of_an_outbox_is_set_aside(tmp_path):
+    os.mkfifo(tmp_path / "outbox.json")
+    assert Stored(tmp_path / "outbox.json", Outbox).read() == Outbox()
+    assert (tmp_path / "outbox.unreadable").is_fifo()
