@@ -16,6 +16,8 @@ _INPUT = (
 )
 _OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
 _ANY_MODEL_CAN = 8192
+_LEAST_THINKING, _LEAST_GEMINI_THINKING = 1024, 512
+"""The smallest budgets that every model of Anthropic's, and of Google's, accepts."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,39 @@ def upstream_call(
 def _limited(settings: dict[str, Any], name: str, limit: int) -> dict[str, Any]:
     """With no limit of the harness's own, a high one is left out: a provider may refuse it."""
     own = settings.get(name)
-    return settings | {name: limit} if limit < (own if isinstance(own, int) else _ANY_MODEL_CAN) else settings
+    if limit >= (own if isinstance(own, int) else _ANY_MODEL_CAN):
+        return settings
+    return _with_room_to_answer(settings | {name: limit}, limit)
+
+
+def _with_room_to_answer(settings: dict[str, Any], limit: int) -> dict[str, Any]:
+    """Thinking counts towards a reply's limit, and Anthropic refuses a budget that is not below it."""
+    for table, key in (
+        ("thinking", "budget_tokens"),
+        ("reasoning", "max_tokens"),
+        ("thinkingConfig", "thinkingBudget"),
+    ):
+        budget = settings[table].get(key) if isinstance(settings.get(table), dict) else None
+        if not isinstance(budget, int) or budget < limit:
+            continue
+        if table == "thinkingConfig":  # Some of Google's models cannot do without.
+            settings[table] = settings[table] | {key: min(budget, max(_LEAST_GEMINI_THINKING, limit // 2))}
+        elif limit > _LEAST_THINKING:
+            settings[table] = settings[table] | {key: max(_LEAST_THINKING, limit // 2)}
+        else:
+            del settings[table]
+            _drop_thinking_edits(settings)
+    return settings
+
+
+def _drop_thinking_edits(settings: dict[str, Any]) -> None:
+    """Asking to have old thinking cleared is an error once thinking is off."""
+    management = settings.get("context_management")
+    if isinstance(management, dict) and isinstance(edits := management.get("edits"), list):
+        kept = [e for e in edits if not (isinstance(e, dict) and "clear_thinking" in str(e.get("type")))]
+        settings["context_management"] = management | {"edits": kept}
+        if not kept:
+            del settings["context_management"]
 
 
 @dataclass

@@ -109,13 +109,21 @@ class Proxy:
             timeout=patience, trust_env=True, read_bufsize=8 * 1024 * 1024
         ) as session:
             for attempt in range(_RETRIES + 1):
-                async with session.post(
-                    call.url, data=call.body, headers=headers, allow_redirects=False
-                ) as answer:
-                    if answer.status == 200:
-                        response.content_type = answer.content_type
-                        return await self._pass_on(answer, request, response, report, run)
-                    status, wait = answer.status, _wait(answer.headers.get("Retry-After"), attempt)
+                try:
+                    async with session.post(
+                        call.url, data=call.body, headers=headers, allow_redirects=False
+                    ) as answer:
+                        if answer.status == 200:
+                            response.content_type = answer.content_type
+                            return await self._pass_on(answer, request, response, report, run)
+                        status, wait = answer.status, _wait(answer.headers.get("Retry-After"), attempt)
+                except aiohttp.ClientError as error:
+                    # What the harness has been given cannot be taken back.
+                    if report.size or attempt == _RETRIES or not _dropped(error):
+                        raise
+                    self.spent[run] += len(call.body) // _BYTES_PER_TOKEN  # It may have been paid for.
+                    await asyncio.sleep(_wait(None, attempt))
+                    continue
                 if not (status == 429 or status >= 500) or attempt == _RETRIES or wait > _LONGEST_WAIT:
                     break
                 await asyncio.sleep(wait)
@@ -123,6 +131,12 @@ class Proxy:
         if status in (401, 403):
             return self._fail(
                 run, f"The provider refused the key (HTTP {status}).", "Set a valid key in api_key_env."
+            )
+        if status == 402:
+            return self._fail(
+                run,
+                "The key's account has no credit (HTTP 402).",
+                "Add credit, or set another key in api_key_env.",
             )
         passing = status == 429 or status >= 500
         advice = _AGAIN if passing else "Check base_url, the model's name and its context size."
@@ -139,10 +153,10 @@ class Proxy:
         run: str,
     ) -> None:
         streamed = answer.content_type == "text/event-stream"
-        await response.prepare(request)
         while data := await (answer.content.readline() if streamed else answer.content.read()):
             data = data.replace(self.key.encode(), b"[key]") if len(self.key) >= 8 else data
             report.read(data, streamed)
+            await response.prepare(request)
             await response.write(data)
         if not report.complete:
             self._fail(run, "The provider's answer was cut short.", _AGAIN, ours=True)
@@ -154,6 +168,14 @@ class Proxy:
 
 def _refusal(status: int, message: str) -> web.Response:
     return web.json_response({"error": {"type": "invalid_request_error", "message": message}}, status=status)
+
+
+def _dropped(error: aiohttp.ClientError) -> bool:
+    """A connection that was made and then lost. One that cannot be made is not worth the wait."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return isinstance(error.os_error, ConnectionResetError)
+    lost = aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | aiohttp.ClientPayloadError
+    return isinstance(error, lost | ConnectionResetError)
 
 
 def _wait(retry_after: str | None, attempt: int) -> float:
