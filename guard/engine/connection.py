@@ -14,6 +14,7 @@ from docker.utils import kwargs_from_env
 from docker.utils.config import find_config_file
 from urllib3.exceptions import HTTPError
 
+from guard.engine.ssh import relayed
 from guard.errors import ChamberError, InputError
 
 Api = Any
@@ -21,17 +22,15 @@ Api = Any
 
 _FIRST_ANSWER_SECONDS, _ANSWER_SECONDS = 20, 600
 _START = "Start Docker, or point DOCKER_HOST or a Docker context at a running engine. Then check again."
+_LOG_IN = "Make `ssh HOST docker version` work without asking for a password. Then check again."
 
 
 @contextlib.contextmanager
 def connected() -> Iterator[Api]:
     """Inside, every failure of the engine is a ChamberError."""
-    try:
-        api = docker.APIClient(version="auto", timeout=_FIRST_ANSWER_SECONDS, **_address())
-    except (DockerException, OSError, ImportError) as error:
-        raise ChamberError(f"no Docker engine answers ({_cause(error)})", _START) from None
-    api.timeout = _ANSWER_SECONDS
-    with api:
+    with contextlib.ExitStack() as stack:
+        api = stack.enter_context(_client(stack))
+        api.timeout = _ANSWER_SECONDS
         try:
             yield api
         except APIError as error:
@@ -39,6 +38,19 @@ def connected() -> Iterator[Api]:
             raise ChamberError(f"the Docker engine refused: {said}", "Mend that, and check again.") from None
         except (DockerException, OSError, HTTPError) as error:
             raise ChamberError(f"the Docker engine stopped answering ({_cause(error)})", _START) from None
+
+
+def _client(stack: contextlib.ExitStack) -> Api:
+    relay = None
+    try:
+        address = _address()
+        if str(address.get("base_url")).startswith("ssh:"):
+            relay = stack.enter_context(relayed(address["base_url"]))
+            address = {"base_url": relay.url}
+        return docker.APIClient(version="auto", timeout=_FIRST_ANSWER_SECONDS, **address)
+    except (DockerException, OSError) as error:
+        cause = relay.complaint if relay and relay.complaint else _cause(error)
+        raise ChamberError(f"no Docker engine answers ({cause})", _LOG_IN if relay else _START) from None
 
 
 def _address() -> dict[str, Any]:
@@ -56,7 +68,7 @@ def _address() -> dict[str, Any]:
         if context is None or not context.Host:
             raise InputError(f'{place}: there is no Docker context "{name}". `docker context ls` lists them.')
         found = {"base_url": context.Host, "tls": context.TLSConfig or False}
-    return found | {"use_ssh_client": str(found.get("base_url")).startswith("ssh:")}
+    return found
 
 
 def _cause(error: BaseException) -> str:
