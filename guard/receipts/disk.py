@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from guard.errors import GuardError
+from guard.config.reading import read_bytes
+from guard.errors import GuardError, InputError
 from guard.text import short_id
 
 _UNFINISHED = ".writing-"
@@ -35,6 +36,14 @@ def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def cached(path: Path) -> bytes:
+    """A small cache entry. Whatever else lies there, such as a named pipe, is a miss."""
+    try:
+        return read_bytes(str(path), 4096) or b""
+    except (InputError, OSError):
+        return b""
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from guard.errors import GuardError
-from guard.receipts.disk import write_whole
+from guard.receipts.disk import cached, write_whole
 from guard.text import short_id
 
 
@@ -13,9 +13,8 @@ def expired(receipt: Path, expires: datetime, now: datetime, cache: Path) -> boo
     """The note holds the date, so a longer `valid_for` still revives a receipt. Not every user can write one."""
     note = cache / short_id("expired", str(receipt.parent))
     text = f"1 {receipt.name} {expires.isoformat()}\n".encode()
-    with contextlib.suppress(OSError):
-        if note.read_bytes() == text:
-            return True
+    if cached(note) == text:
+        return True
     if now < expires:
         return False
     with contextlib.suppress(GuardError):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from guard.errors import GuardError
-from guard.receipts.disk import write_whole
+from guard.receipts.disk import cached, write_whole
 
 _SETTLED_NS = 2_000_000_000
 
@@ -20,8 +20,8 @@ def hash_trees(paths: Iterable[str], cache: Path) -> str:
     stamps = "".join(f"{p}\0{s.st_ino} {s.st_size} {s.st_mtime_ns} {s.st_ctime_ns}\n" for p, s in files)
     signature = _sha(stamps)
     entry = cache / _sha("\0".join(tops))[:32]
-    with contextlib.suppress(OSError, ValueError):
-        version, seen, digest = entry.read_text().split()
+    with contextlib.suppress(ValueError):
+        version, seen, digest = cached(entry).decode().split()
         if (version, seen) == ("1", signature):
             return digest
     began = time.time_ns()
