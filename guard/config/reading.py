@@ -18,6 +18,8 @@ from guard.errors import InputError
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+MAX_JSON_VALUES = 1_000_000
+"""JSON is cheaper to parse, and a harness may keep its history in the same file as its policy."""
 MAX_EXPANDED = 2 * MAX_BYTES
 
 # A comment, or a key or value of TOML or JSON. A string left open runs to the end, so no text is read twice.
@@ -26,6 +28,10 @@ _TOKEN = re.compile(
     r"""|"(?:[^"\\]++|\\.)*+"?|'[^']*+'?|[\[{]|[\w-]++)([ \t]*+\.)?""",
     re.DOTALL,
 )
+# The same holds for a comment left open.
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_COMMENT = re.compile(rf"{_JSON_STRING}|(//[^\r\n]*+|/\*.*?\*/)|/\*.*", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_JSON_STRING}|[\[{{]\s*+,|(,)(?=\s*+[\]}}])", re.DOTALL)
 _PASTED = re.compile(r"\r(?=.)|[\xa0\u200b\u2018\u2019\u201c\u201d\u3000\ufeff]")
 
 
@@ -68,13 +74,46 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def parse_json(text: str, name: str, strict: bool = True) -> Any:
-    _measure(text, name)
+    # Every key and value but the first follows one of these marks, so few marks need no closer count.
+    if sum(map(text.count, ",:[{")) >= MAX_JSON_VALUES:
+        _measure(text, name, MAX_JSON_VALUES)
     try:
         return _bounded(json.loads(text, strict=strict), name)
     except ValueError as error:
         raise InputError(f"{name}: not valid JSON: {error}. {_advice(text, str(error))}") from None
     except RecursionError:
         raise _too_deep(name) from None
+
+
+def parse_jsonc(text: str, name: str, *, trailing_commas: bool = False) -> Any:
+    """JSON with // and /* */ comments, and no more of JSON5. A text with no value in it is an empty object."""
+    bare = without_comments(text)
+    try:
+        return (
+            parse_json(without_trailing_commas(bare) if trailing_commas else bare, name)
+            if bare.strip()
+            else {}
+        )
+    except InputError:
+        opened = next((m for m in _COMMENT.finditer(bare) if m[0].startswith("/*")), None)
+        if opened is None:
+            raise
+    line = text.count("\n", 0, opened.start()) + 1
+    raise InputError(f"{name}: the comment that begins at line {line} has no end. Close it with */.")
+
+
+def without_comments(text: str) -> str:
+    """JSON with blanks for its comments, so that every line and column stays where it was."""
+    return _COMMENT.sub(_blanked, text) if "//" in text or "/*" in text else text
+
+
+def without_trailing_commas(text: str) -> str:
+    """The same for the comma before a closing bracket, in JSON that has no comments."""
+    return _TRAILING_COMMA.sub(_blanked, text) if re.search(r",\s*+[\]}]", text) else text
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return re.sub(r"[^\r\n]", " ", found[0]) if found[1] else found[0]
 
 
 def parse_yaml(text: str, name: str) -> Any:
@@ -94,8 +133,8 @@ def parse_yaml(text: str, name: str) -> Any:
         raise InputError(f"{name}: not valid YAML{place}: {problem}. {advice}") from None
 
 
-def too_many(name: str, what: str = "values") -> InputError:
-    return InputError(f"{name}: over {MAX_VALUES:,} {what}. Make it smaller.")
+def too_many(name: str, what: str = "values", limit: int = MAX_VALUES) -> InputError:
+    return InputError(f"{name}: over {limit:,} {what}. Make it smaller.")
 
 
 def _advice(text: str, places: str) -> str:
@@ -111,15 +150,15 @@ def _advice(text: str, places: str) -> str:
     return "Correct that line."
 
 
-def _measure(text: str, name: str) -> None:
+def _measure(text: str, name: str, limit: int = MAX_VALUES) -> None:
     """Count before anything is built. tomllib's time and memory grow with the square of a dotted key's parts."""
     parts = 0
     for total, token in enumerate((token for token in _TOKEN.finditer(text) if token[1]), 1):
         parts = parts + 1 if token[2] else 0
         if parts > MAX_DEPTH:
             raise _too_deep(name)
-        if total > MAX_VALUES:
-            raise too_many(name)
+        if total > limit:
+            raise too_many(name, limit=limit)
 
 
 def _measure_yaml(text: str, loader: Any, name: str) -> None:

@@ -97,7 +97,7 @@ def test_input_past_a_limit_is_refused(tmp_path):
 
 CONFIG, JOBS, MILLION = ".hermes/config.yaml", ".hermes/cron/jobs.json", 10**6
 OVERSIZED = {
-    "JSON values": (JOBS, lambda: "[" + "[]," * 5 * MILLION + "0]", "200,000 values"),
+    "JSON values": (JOBS, lambda: "[" + "[]," * 5 * MILLION + "0]", "1,000,000 values"),
     "TOML tables": ("../guard.toml", lambda: "".join(f"[a{n}]\n" for n in range(MILLION)), "200,000 values"),
     "TOML dotted key": ("../guard.toml", lambda: "a." * 50_000 + "a = 1", "64 levels"),
     "YAML aliased text": (CONFIG, lambda: f"a: &a {'x ' * MILLION}\nb: [{'*a,' * 9999}]", "32 MiB"),

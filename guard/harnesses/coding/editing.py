@@ -1,4 +1,4 @@
-"""Edit a policy file as its owner would, keeping the comments of TOML and the layout of JSON."""
+"""Edit a policy file as its owner would, keeping the comments and layout of TOML and JSON."""
 
 import codecs
 import json
@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from guard.config.job_files import JobFiles
-from guard.config.reading import decode, parse_json, parse_yaml
+from guard.config.reading import decode, parse_jsonc, parse_yaml
 from guard.harnesses.documents import names, top_table
 from guard.harnesses.layout import relaid
 
@@ -31,7 +31,8 @@ def edited(job_files: JobFiles, path: str, change: Callable[[Any], object]) -> d
         change(parsed)
         after = yaml.safe_dump(parsed)
     else:
-        parsed = top_table(parse_json(text.strip() or "{}", job_files.name(path)), job_files.name(path))
+        name = job_files.name(path)
+        parsed = top_table(parse_jsonc(text, name, trailing_commas=path.endswith(".jsonc")), name)
         indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
         before = json.dumps(parsed, indent=indent, ensure_ascii=False) + "\n"
         change(parsed)
@@ -40,7 +41,7 @@ def edited(job_files: JobFiles, path: str, change: Callable[[Any], object]) -> d
         return {}
     after = after.replace("\n", "\r\n") if "\r\n" in text else after
     result = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + after.encode()
-    return {path: relaid(data, result) if path.endswith(".json") else result}
+    return {path: relaid(data, result) if path.endswith((".json", ".jsonc")) else result}
 
 
 def section(document: Any, *path: str) -> Any:

@@ -15,14 +15,12 @@ import yaml
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde
-from guard.config.reading import decode, parse_json, parse_toml, parse_yaml
+from guard.config.reading import decode, parse_json, parse_jsonc, parse_toml, parse_yaml
 from guard.config.secrets import Scrubber
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, top_table
 from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.hooks import Code
-
-_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 @dataclass
@@ -83,8 +81,9 @@ class Layers:
             return parse_toml(text, name)
         if path.endswith((".yaml", ".yml")):
             return top_table(parse_yaml(text, name), name)
-        text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text) if comments else text
-        return top_table(parse_json(text.strip() or "{}", name), name)
+        return top_table(
+            parse_jsonc(text, name) if comments else parse_json(text.strip() or "{}", name), name
+        )
 
     def add(self, path: str, data: dict[Any, Any] | None = None, comments: bool = False) -> Document | None:
         data = self.parse(path, comments) if data is None else data
