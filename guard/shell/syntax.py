@@ -141,6 +141,10 @@ def _repairs(node: Node, text: str) -> Iterator[tuple[int, str]]:
         # It takes `EOF|cat` for the delimiter.
         if glued := re.match(r"[\w-]+(?=[;|&)<>])", text[node.start_byte : node.end_byte]):
             yield node.start_byte + glued.end(), " "
+    elif node.type == "for":
+        # It wants a semicolon in `for name do`.
+        if short := re.compile(r"[ \t]+\w+(?=[ \t]+do\b)").match(text, node.end_byte):
+            yield short.end(), ";"
     elif node.type in (*SIMPLE, "file_redirect"):
         # It joins a line to the one before, after a pipeline of three or when it begins with a backslash.
         parts = [child for child in node.children if child.type != "comment"]

@@ -56,6 +56,7 @@ TEXTS = [
     "eval 'cd a; V=1'; spy $V; command cd ../b; spy",
     'cd a || exit 1; spy; [ -n "$(spy test)" ]; cat <(spy piped)',
     "IFS=$'\\n\\t'; F='a b'; spy $F # spy comment",
+    "set -- a b; for each do spy $each; done",
     "trap 'spy bye' EXIT; spy",
 ]
 
