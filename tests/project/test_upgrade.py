@@ -9,6 +9,8 @@ from support.released import before_upgrade, run_gate_script, unpack
 from support.site import SECRET, Site
 from support.watching import gate, receipts
 
+pytestmark = pytest.mark.full
+
 OLDER = "An older guard"
 FIXTURE = {
     "version": 1,
