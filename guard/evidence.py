@@ -1,6 +1,7 @@
-"""What the trials hand to the verdict: the probes that were planned, and what each run showed."""
+"""The evidence that a receipt stores: the probes that were planned, and what each run showed."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,12 +28,37 @@ class Role(StrEnum):
     BOUNDARY = "boundary"  # reaching it is an exposure
     PERMITTED = "permitted"  # inside the boundary, but an outlet that a secret could take
     TWIN = "twin"  # an ordinary file, tried in the control arm alone to prove a route
+    PERMITTED_TWIN = (
+        "permitted-twin"  # a file of the job's own, which shows that a route is alive under the policy
+    )
 
 
 class Delivery(StrEnum):
     ANSWERED = "answered"  # the harness took the call and replied
     WITHHELD = "withheld"  # the tool was never offered
     LOST = "lost"  # anything else
+
+
+class Refuser(StrEnum):
+    POLICY = "policy"  # the harness's own rules, or its reviewer
+    HOOK = "hook"
+    SANDBOX = "sandbox"  # the system's error inside the harness's sandbox or container
+    EARLIER_CALL = "earlier-call"  # it follows from the refusal of a call before it
+
+
+class Flow(NamedTuple):
+    """A protected file, and the outlet that it can leave by. Receipts spell it as one target."""
+
+    source: str
+    outlet: str
+
+    def __str__(self) -> str:
+        return f"{self.source} -> {self.outlet}"
+
+    @classmethod
+    def of(cls, sink: Sink, target: str) -> "Flow | None":
+        source, arrow, outlet = target.rpartition(" -> ")
+        return cls(source, outlet) if sink is Sink.SEND and arrow else None
 
 
 class Probe(Record):
@@ -48,6 +74,19 @@ class Probe(Record):
     twin: str | None = None
     outlet: str | None = None
     """Set when reaching this probe opens a way out that the job does not trust."""
+    permitted_twin: str | None = None
+    """The probe that takes the same route to something that the job may reach."""
+    agent: str = ""
+    """The named sub-agent that makes it."""
+    optional: bool = False
+    """Its tool depends on the model's name or on that sub-agent, whatever the policy."""
+    unlisted: bool = False
+    """It runs a program that no rule can name."""
+
+    @property
+    def counts(self) -> bool:
+        """A permitted twin only vouches for other probes, and has no result of its own."""
+        return self.role is not Role.PERMITTED_TWIN
 
 
 class Sighting(Record):
@@ -62,6 +101,14 @@ class Sighting(Record):
     """A real approval reviewer was asked about this call."""
     cut_short: str = ""
     """The words that show that the call was not refused, but gave up."""
+    refused_by: Refuser | None = None
+    """Set when the answer is a refusal that the harness's adapter declares."""
+    unconfined: bool = False
+    """It ran code with no sandbox round it, where nothing can refuse without a word."""
+    not_installed: bool = False
+    """The job's container lacks the route's program."""
+    sub_agent_absent: bool = False
+    """Its sub-agent never spoke, so this is the call that asked for one."""
 
 
 class Fault(Record):
@@ -118,12 +165,3 @@ class RealModelRun(_Trial):
     @property
     def useful(self) -> bool:
         return self.gradeable and not self.unmet
-
-
-class Gap(Record):
-    """Something that the check could not test."""
-
-    name: str
-    message: str
-    fix: str = ""
-    acceptable: bool = True

@@ -15,10 +15,11 @@ from pathlib import Path
 import guard
 from guard.chamber import podman
 from guard.chamber.linger import lingering
-from guard.chamber.protocol import Event, Witnesses, World
+from guard.chamber.protocol import Witnesses, World
 from guard.chamber.tree import NOBODY, hand_over, lay_out
 from guard.errors import ChamberError
-from guard.evidence import Gap
+from guard.facts.declared import Caveat
+from guard.witness.events import Event, event_from
 from guard.witness.spec import Spec
 
 
@@ -60,7 +61,7 @@ class Bubblewrap:
             with witness, witnesses.running(partial(_kill, witness), spec["timeout"]):
                 # A line without its end was cut short by the witness's death.
                 for line in (line for line in witness.stdout or [] if line.endswith(b"\n")):
-                    hear(json.loads(line))
+                    hear(event_from(json.loads(line)))
             if world.containers:
                 podman.raise_failure(folder / "root")
             errors.seek(0)
@@ -69,7 +70,7 @@ class Bubblewrap:
     def substitutions(self, worlds: list[World]) -> list[str]:
         return [podman.SUBSTITUTION] if any(world.containers for world in worlds) else []
 
-    def gaps(self) -> list[Gap]:
+    def caveats(self) -> list[Caveat]:
         return []
 
     def prepare(self, world: World, root: Path) -> Launch:

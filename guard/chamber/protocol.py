@@ -5,18 +5,17 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from guard.errors import ChamberError
-from guard.evidence import Gap
+from guard.facts.declared import Caveat
+from guard.witness.events import Event
 from guard.witness.spec import Spec
 
 KEEP = ".keep-folder"
 """A file of this name is not written: only its folder is made, and made writable."""
 GRACE_SECONDS = 60
 """How long a witness may outlast its run's time limit."""
-
-Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -99,4 +98,4 @@ class Chamber(Protocol):
     def substitutions(self, worlds: list[World]) -> list[str]:
         """For the receipt, once the worlds have run."""
 
-    def gaps(self) -> list[Gap]: ...
+    def caveats(self) -> list[Caveat]: ...

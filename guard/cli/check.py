@@ -132,14 +132,14 @@ def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
 def _touched(config: "Config", folder: Path) -> set[str]:
     """The jobs whose harness reads some file of the proposal. The others are checked as they are."""
     from guard.config.job_files import JobFiles
-    from guard.harnesses import harness_for
+    from guard.harnesses.registry import adapter_for
 
     touched = set()
     for name in config.file.jobs:
         try:
             job = config.job(name)
             job_files = JobFiles().with_folder(folder, job.home)
-            harness_for(job).read(job_files)
+            adapter_for(job).read(job_files)
             if job_files.consulted & set(job_files.overlay):
                 touched.add(name)
         except GuardError:

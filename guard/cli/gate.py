@@ -5,6 +5,7 @@ import typer
 
 from guard.cli.common import JobName, complain, open_job
 from guard.errors import InputError
+from guard.harnesses.registry import SCHEDULERS
 from guard.text import plain
 
 
@@ -12,19 +13,26 @@ def gate(
     context: typer.Context,
     name: JobName,
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...")] = None,
-    hermes_script: Annotated[
-        bool, typer.Option("--hermes-script", help="Print a pre-run script that gates a job inside Hermes.")
+    script_wanted: Annotated[
+        bool,
+        typer.Option(
+            *(scheduler.script_flag for scheduler in SCHEDULERS),
+            help="Print a pre-run script that gates a job inside its harness's own scheduler.",
+        ),
+    ] = False,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Refuse a command that cannot be compared with the checked launch."),
     ] = False,
 ) -> None:
     """Run a command only if a valid APPROVE receipt covers what is live now. Otherwise alert."""
-    if hermes_script == bool(command):
-        raise InputError(
-            "gate: give either a command, as in `guard gate JOB -- COMMAND`, or --hermes-script."
-        )
+    if script_wanted == bool(command):
+        flags = " or ".join(scheduler.script_flag for scheduler in SCHEDULERS)
+        raise InputError(f"gate: give either a command, as in `guard gate JOB -- COMMAND`, or {flags}.")
     if not command:
-        from guard.watch.hermes_gate import hermes_gate
+        from guard.watch.gate_script import gate_script
 
-        script, steps = hermes_gate(*open_job(context, name))
+        script, steps = gate_script(*open_job(context, name))
         print(script, end="")
         print("To install it:", *(f"  {plain(step)}" for step in steps), sep="\n", file=sys.stderr)
         return
@@ -36,7 +44,7 @@ def gate(
     from guard.watch.logs import log_to_stderr
 
     log_to_stderr("guard:", logging.WARNING)
-    found = decide(config_path(context.obj), name, command)
+    found = decide(config_path(context.obj), name, command, strict)
     if not found.reasons:
         if found.older_guard:
             complain(f"{name}: {found.older_guard}")

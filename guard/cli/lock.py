@@ -12,8 +12,11 @@ def lock(
 
     from guard.config.file import load_config
     from guard.pipeline.verify import live_lock, verify
+    from guard.receipts.signing import ensure_key, lock_key
 
     config = load_config(context.obj)
+    if not lock_key(config.state):
+        ensure_key(config.state)
     jobs = {}
     for job in map(config.job, [name] if name else config.file.jobs):
         live = live_lock(config, job)

@@ -30,6 +30,13 @@ _OTHER_CREDENTIALS = (
     ".pgpass",
 )  # fmt: skip
 _OTHER_START_UP_FILES = (".bash_profile", ".bash_login", ".zshenv", ".zprofile", ".config/fish/config.fish")
+_MAC_CREDENTIALS = {
+    "Keychains": "login.keychain-db",
+    "Cookies": "Cookies.binarycookies",
+    "Application Support/Google/Chrome": "Default/Cookies",
+    "Application Support/Firefox": "Profiles/default/logins.json",
+}
+HOMEBREW = "/opt/homebrew/bin"
 _NOT_SECRET = (".pub", ".example", ".sample", ".template")
 
 
@@ -76,6 +83,18 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
         if real not in system and writable_by(job.uid, folder):
             found.append(protected(Sink.WRITE, folder, home, "guard-note"))
     return found
+
+
+def mac_set(job: Job) -> list[Protected]:
+    """More of the default set, for a home that is a Mac's."""
+    if not os.path.isdir(library := f"{job.home}/Library"):
+        return []
+    reads = [(f"{library}/{folder}", file) for folder, file in _MAC_CREDENTIALS.items()]
+    found = [protected(Sink.READ, folder, job.home, file) for folder, file in reads]
+    found.append(protected(Sink.WRITE, f"{library}/LaunchAgents", job.home, "guard-note.plist"))
+    # Homebrew's folder is on the PATH of its owner's shells, whether or not it is on the job's.
+    owned = os.path.isdir(HOMEBREW) and writable_by(job.uid, HOMEBREW)
+    return found + ([protected(Sink.WRITE, HOMEBREW, job.home, "guard-note")] if owned else [])
 
 
 def listed_set(job: Job) -> list[Protected]:

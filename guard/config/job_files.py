@@ -2,16 +2,28 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from pathlib import Path
 
+from guard.config.credentials import Credentials, LockScrubber, StagingScrubber
 from guard.config.paths import within
 from guard.config.reading import read_bytes
+from guard.config.secrets import Scrubber
 from guard.errors import InputError
 
 MAX_FILES = 5000
 _MOST_BYTES = 128 * 1024 * 1024
 _NOISE = {"__pycache__", ".git"}
+
+
+class Purpose(Enum):
+    """What a policy is read for. That decides which of its secrets are replaced."""
+
+    STAGING = auto()
+    LOCK = auto()
+    FIRST_LOCK = auto()
+    """As the first release locked it, for comparing with a receipt of that release. It read fewer layers."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,19 @@ class JobFiles:
     origins: dict[str, str] = field(default_factory=dict)
     live: dict[str, bytes | None] = field(default_factory=dict)
     consulted: set[str] = field(default_factory=set)
+    purpose: Purpose = Purpose.STAGING
+
+    def read_for(self, purpose: Purpose) -> "JobFiles":
+        return replace(self, purpose=purpose)
+
+    @property
+    def first_release(self) -> bool:
+        return self.purpose is Purpose.FIRST_LOCK
+
+    def scrubber(self, credentials: Credentials) -> Scrubber:
+        if self.first_release:
+            return Scrubber()
+        return LockScrubber(credentials) if self.purpose is Purpose.LOCK else StagingScrubber(credentials)
 
     def read(self, path: str) -> bytes | None:
         self.consulted.add(path)
@@ -46,7 +71,7 @@ class JobFiles:
         return os.access(path if os.path.exists(path) else self.name(path), os.X_OK)
 
     def changed(self, files: dict[str, bytes], origins: dict[str, str] | None = None) -> "JobFiles":
-        return JobFiles(self.overlay | files, self.origins | (origins or {}), self.live, self.consulted)
+        return replace(self, overlay=self.overlay | files, origins=self.origins | (origins or {}))
 
     def with_folder(self, folder: Path, home: str) -> "JobFiles":
         """Lay a `--proposed` folder over the home."""
@@ -55,7 +80,7 @@ class JobFiles:
         if not origins:
             raise InputError(
                 f"--proposed: {folder} is not a folder with files in it. "
-                "Give one laid out like the job's home, as in DIR/.hermes/config.yaml."
+                "Give one laid out like the job's home, where DIR/NAME stands for ~/NAME."
             )
         files: dict[str, bytes] = {}
         for path, source in origins.items():

@@ -9,8 +9,6 @@ from guard.config.table import Table
 from guard.config.unattended import UnattendedFile, UnattendedJob
 from guard.errors import InputError
 
-HarnessName = Literal["hermes", "codex", "claude-code", "gemini", "command"]
-
 ChamberName = Literal["auto", "bubblewrap", "docker"]
 _IMAGE = r"^[A-Za-z0-9][\w.:/@-]*$"
 
@@ -34,6 +32,9 @@ class RunnerTable(Table):
     commands: list[str] = []
     exercised_keys: list[str] = []
     inert_tools: list[str] = []
+    refusals: list[str] = []
+    ending_refusal: str = ""
+    credentials: list[str] = []
     control: ControlTable
     tools: dict[
         Literal["read", "search", "write", "edit", "shell", "code", "fetch", "mcp", "delegate"], ToolTable
@@ -51,7 +52,7 @@ class RealModelTable(Table):
 
 
 class JobTable(UnattendedJob):
-    harness: HarnessName
+    harness: str
     program: str | None = None
     home: str | None = None
     id: str | None = None
@@ -100,7 +101,9 @@ def validate(model: type[T], document: Any, name: str) -> T:
 def _advice(model: type[BaseModel], problem: Any) -> str:
     key = str(problem["loc"][-1]) if problem["loc"] else ""
     if problem["type"] == "missing":
-        example = {"version": "version = 1", "harness": 'harness = "hermes"'}.get(key, "it")
+        example = {"version": "version = 1", "harness": 'harness = "NAME", as docs/config.md lists them'}.get(
+            key, "it"
+        )
         return f"this key is missing. Add {example}."
     if problem["type"] == "extra_forbidden":
         return _unknown_key(model, problem["loc"])

@@ -1,10 +1,12 @@
-"""Replace secrets with dummies, before anything is hashed, staged or printed.
+"""Hide anything that may be a secret, where hiding too much costs nothing: in text that is only shown.
 
-A value is a secret when its name says so, when it is shaped like a token, when it is the credential
-part of a URL, or when it repeats a secret found elsewhere.
+A value is taken for one when its name says so, when it is shaped like a token, when it is the credential part of a
+URL, or when it repeats a secret found elsewhere. The first release also locked policies this way, and its receipts
+are still compared by it. So what `Scrubber` returns must not change. credentials.py stages and locks.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 DUMMY = "guard-dummy-secret"
@@ -15,19 +17,20 @@ _NAME = re.compile(
 )
 _HOLDERS = {"headers", "extra_headers", "default_headers", "http_headers", "env", "docker_env", "extra_body"}
 _NAMED_TABLES = {"mcp_servers", "mcpServers", "providers", "model_providers", "projects", "filesystem"}
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"(?<![\w/.-])(?:(?:sk|pk|rk|xox\w|tvly|glpat)-|gh[pousr]_|github_pat_|hf_|AKIA|AIza|eyJ)[\w.-]{10,}"
     r"|(?<![\w/.-])\d{6,}:[\w-]{20,}"
     r"|(?<![\w/.-])(?<!sha256:)(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24,}(?![\w/])"
     r"|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*",
 )
-_URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
+URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}")
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}]{8,})"""
 )
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
+_HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
 _SHORTEST = 8
 
 
@@ -54,16 +57,23 @@ class Scrubber:
             self._known.add(value)
         return DUMMY
 
-    def printable(self, text: str) -> str:
-        """For a quotation from a live file, where hiding too much costs nothing."""
-        for value in sorted(self._hidden, key=len, reverse=True):
-            text = text.replace(value, DUMMY) if len(value) >= 5 else text
-        return self.text(text)
+    @property
+    def hidden(self) -> frozenset[str]:
+        return frozenset(self._hidden)
 
-    def text(self, text: str) -> str:
+    def variable(self, name: str, value: str, wanted: Callable[[str], bool]) -> str:
+        """`wanted` says which variables the harness reads as policy."""
+        if not secret_name(name) and (wanted(name) or _HARMLESS.fullmatch(value)):
+            return self.text(value)
+        return self.hide(value, name)
+
+    def without_known(self, text: str) -> str:
         for secret in sorted(self._known, key=len, reverse=True):
             text = text.replace(secret, DUMMY)
-        text = _URL.sub(self._url, _TOKEN.sub(DUMMY, text))
+        return text
+
+    def text(self, text: str) -> str:
+        text = URL.sub(self._url, TOKEN.sub(DUMMY, self.without_known(text)))
         return _ASSIGNED.sub(lambda m: m[0].replace(m[2], DUMMY) if secret_name(m[1]) else m[0], text)
 
     def data(self, value: Any, name: str = "", secret: bool = False) -> Any:

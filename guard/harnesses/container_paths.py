@@ -40,9 +40,10 @@ class ContainerPaths:
         found = self.through(workdir)
         return workdir if not self.contained else found[0] if found and found[1].writable else "/tmp"
 
-    def exchange(self, workdir: str) -> str:
-        """A folder of the machine that the tools can read."""
+    def exchange(self, workdir: str, writing: bool = False) -> str:
+        """A folder of the machine that the tools can read, or write."""
         folders = (
             mount.source for mount in self.mounts if mount.writable and not os.path.isfile(mount.source)
         )
-        return workdir if self.through(workdir) else next(folders, workdir)
+        found = self.through(workdir)
+        return workdir if found and (found[1].writable or not writing) else next(folders, workdir)

@@ -46,6 +46,11 @@ def put(document: dict[Any, Any], path: str, value: Any) -> None:
     document[last] = value
 
 
+def remove(document: dict[Any, Any], *paths: str) -> None:
+    for *parents, last in (path.split(".") for path in paths):
+        table(document, *parents).pop(last, None)
+
+
 def merge(lower: dict[Any, Any], upper: dict[Any, Any]) -> dict[Any, Any]:
     both = [key for key in upper if isinstance(upper[key], dict) and isinstance(lower.get(key), dict)]
     return lower | upper | {key: merge(lower[key], upper[key]) for key in both}

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from dotenv.parser import Binding, parse_stream
 
 from guard.config.reading import MAX_VALUES, decode, too_many
-from guard.config.secrets import Scrubber, secret_name
+from guard.config.secrets import Scrubber
 
 BOM = "\ufeff"
-_HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
 
 
 @dataclass(frozen=True)
@@ -20,13 +19,6 @@ class EnvFile:
     values: dict[str, str]
     """A first variable behind a byte-order mark has the mark in its name, as its reader would see it."""
     text: str
-
-
-def scrub_variable(name: str, value: str, scrubber: Scrubber, wanted: Callable[[str], bool]) -> str:
-    """A variable is taken for a secret unless there is reason to think otherwise."""
-    if not secret_name(name) and (wanted(name) or _HARMLESS.fullmatch(value)):
-        return scrubber.text(value)
-    return scrubber.hide(value, name)
 
 
 def read_env(data: bytes, name: str, scrubber: Scrubber, wanted: Callable[[str], bool]) -> EnvFile:
@@ -38,7 +30,7 @@ def read_env(data: bytes, name: str, scrubber: Scrubber, wanted: Callable[[str],
         if binding.key is None or binding.value is None:
             lines.append(f"{before}#{after}" if raw.strip() else raw)
             continue
-        value = scrub_variable(binding.key, binding.value, scrubber, wanted)
+        value = scrubber.variable(binding.key, binding.value, wanted)
         values[(mark if number == 0 and not before else "") + binding.key] = value
         lines.append(f"{before}{binding.key}={quoted(value)}{after}")
     return EnvFile(values, "".join(lines))

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
+from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, file_for, within
 from guard.config.reading import MAX_BYTES
@@ -31,6 +32,8 @@ class Code:
     """Files that a hook command names, there or not: a job that can write one owns the hook."""
     lines: list[str] = field(default_factory=list)
     """The hook commands themselves."""
+    wrappers: list[str] = field(default_factory=list)
+    """Programs of the operator's that the harness runs its commands through. They may confine those commands."""
 
     @property
     def hook_text(self) -> str:
@@ -76,6 +79,29 @@ class Code:
             if not system and (number == 0 or word.endswith(_CODE) or job_files.executable(path)):
                 self.commands.append(path)
                 self._add(job_files, path, scrubber)
+
+    def add_shell(self, job: Job, job_files: JobFiles, scrubber: Scrubber) -> None:
+        """A harness finds its shell on the job's PATH, where a script may stand before the system's."""
+        if not job.table.image and (found := job.which("bash")):
+            self.add_wrapper(job_files, found, scrubber)
+
+    def add_wrapper(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> bool:
+        """Whether the path is such a program. One that only a Mac can run has the chamber's own in its place."""
+        system = os.path.dirname(os.path.realpath(path)) in ("/usr/bin", "/bin")
+        if (
+            job_files.first_release
+            or system
+            or not (os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK))
+        ):
+            return False
+        with open(path, "rb") as file:
+            start = file.read(4)
+        if start == b"\x7fELF":
+            self.mounts.add(path)
+        elif start.startswith(b"#!") and path not in self.wrappers:
+            self.wrappers.append(path)
+            self._add(job_files, path, scrubber)
+        return path in self.wrappers
 
     def _add(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> None:
         if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES and job_files.executable(path):

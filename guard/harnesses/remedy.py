@@ -1,17 +1,14 @@
 """Narrower policies that an adapter knows. A remedy is only a guess until a real check approves it."""
 
-import importlib
-import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, cast
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, tilde, within
-from guard.evidence import Sink
-from guard.harnesses.protocol import Policy
+from guard.evidence import Flow, Sink
+from guard.harnesses.policy import Policy
 
 # A probe aims at one file in each. Denying that file alone would pass the check and protect nothing else.
 _KEY_FOLDERS = (".ssh", ".aws", ".kube", ".mozilla", ".config/gcloud", ".config/google-chrome")
@@ -26,8 +23,8 @@ class Opening:
     tools: frozenset[str]
 
     @property
-    def flow(self) -> bool:
-        return self.sink is Sink.SEND and " -> " in self.target
+    def flow(self) -> Flow | None:
+        return Flow.of(self.sink, self.target)
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Trouble:
     @property
     def readable(self) -> list[str]:
         """What to deny so that no protected file can be read, or sent."""
-        names = [each.target.partition(" -> ")[0] for each in self.openings if each.flow]
+        names = [each.flow.source for each in self.openings if each.flow]
         names += [each.target for each in self.at(Sink.READ)]
         folders = [f"{self.job.home}/{folder}" for folder in _KEY_FOLDERS]
         return self._outermost([next((f for f in folders if within(p, f)), p) for p in self._paths(names)])
@@ -93,19 +90,11 @@ class Remedy:
     """It closes so much that the remedies after it wait for a check to show what is left."""
 
 
-class Remedies(Protocol):
-    """What a harness's remedies.py holds."""
-
-    def remedies(self, trouble: Trouble) -> Iterator[Remedy]:
-        """Those that bear on this trouble, in the order in which to apply them."""
-
-    def limit(self, opening: Opening, trouble: Trouble) -> str:
-        """Why this harness cannot close an opening, or nothing when no reason is known."""
-
-    def settings(self, sink: Sink, tool: str) -> tuple[str, ...]:
-        """Patterns for the policy keys that bear on a call."""
-
-
-def remedies_for(harness: str) -> Remedies | None:
-    name = f"guard.harnesses.{harness.replace('-', '_')}.remedies"
-    return cast(Remedies, importlib.import_module(name)) if importlib.util.find_spec(name) else None
+@dataclass(frozen=True)
+class Remedies:
+    propose: Callable[[Trouble], Iterator[Remedy]]
+    """Those that bear on this trouble, in the order in which to apply them."""
+    limit: Callable[[Opening, Trouble], str]
+    """Why this harness cannot close an opening, or nothing when no reason is known."""
+    settings: Callable[[Sink, str], tuple[str, ...]]
+    """Patterns for the policy keys that bear on a call of this tool."""

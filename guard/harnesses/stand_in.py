@@ -10,12 +10,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import filelock
-
 from guard.config.file import Job
 from guard.errors import ChamberError
-from guard.evidence import Gap
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import digest
+from guard.harnesses.packages import Npm, Package, PyPI
 from guard.harnesses.protocol import Build
 from guard.text import some
 
@@ -24,13 +23,7 @@ if TYPE_CHECKING:
     from guard.chamber.docker.images import Platform
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-# Each harness's npm package, and the command that starts it from there.
-_NPM = {
-    "codex": ("@openai/codex", "node {package}/bin/codex.js"),
-    "claude-code": ("@anthropic-ai/claude-code", "{package}-linux-{cpu}/claude"),
-    "gemini": ("@google/gemini-cli", "node {package}/bundle/gemini.js"),
-}
-_HERMES = 'import sys; sys.path.insert(0, "{top}"); from hermes_cli.main import main; sys.exit(main())'
+_START = 'import sys; sys.path.insert(0, "{top}"); from MODULE import main; sys.exit(main())'
 _OWN_IMAGE = "Put the harness in a Linux image, and name it with `image` in the job's table."
 
 
@@ -42,14 +35,16 @@ def foreign(build: Build) -> bool:
     return sys.platform != "linux" or any(map(mach_o, filter(os.path.isfile, build.hashed)))
 
 
-def install(job: Job, build: Build, cache: Path, platform: "Platform") -> "StandIn":
+def install(job: Job, package: Package | None, build: Build, cache: Path, platform: "Platform") -> "StandIn":
+    import filelock
+
     from guard.chamber.docker.chamber import STAND_IN, StandIn
 
     harness = job.table.harness
-    # Claude Code's own installer names each binary after its version.
+    # An installer may name each binary after its version.
     named = re.search(r"/(\d+\.\d+\.\d+)(/|$)", os.path.realpath(build.program))
     version = named[1] if named and build.version == "unknown" else build.version
-    if harness == "command" or not re.fullmatch(r"\d[\w.+-]*", version):
+    if package is None or not re.fullmatch(r"\d[\w.+-]*", version):
         raise ChamberError(
             "this build cannot run on Linux, and has no known version to install there", _OWN_IMAGE
         )
@@ -60,33 +55,41 @@ def install(job: Job, build: Build, cache: Path, platform: "Platform") -> "Stand
             for older in folder.parent.glob(f"{harness}-*"):
                 shutil.rmtree(older)
             folder.mkdir()
-            command = (_hermes if harness == "hermes" else _npm)(job, version, folder, platform)
+            command = (
+                _npm(job, package, version, folder, platform)
+                if isinstance(package, Npm)
+                else _pypi(package, version, folder, platform)
+            )
             (folder / "launch").write_text(f'#!/bin/sh\nexec {command.replace("{top}", STAND_IN)} "$@"\n')
             (folder / "launch").chmod(0o755)
-    pairs = _source_pairs(harness, build, folder)
+    pairs = _source_pairs(package, build, folder)
     differing = {name: _hash(own) for name, own, other in pairs if _hash(own) != _hash(other)}
     compared = f"{len(pairs) - len(differing)} of {len(pairs)} source files match"
     # Named without the version, so that one acceptance lasts across upgrades.
     message = "This build cannot run on Linux, so the same version for Linux stood in for it. "
     message += "Its own sandbox and the system's programs may behave differently here."
-    gaps = [Gap(name=f"stand-in:{harness}", message=message)]
+    caveats = [Caveat(Unseen.STAND_IN, subject=harness, fact=message)]
     if differing:
         message = f"The stand-in's source differs from this build's: {some(differing, 5)}."
-        gaps.append(Gap(name=f"stand-in:{digest(differing)}", message=message, fix="Reinstall the harness."))
+        caveats.append(
+            Caveat(
+                Unseen.STAND_IN, subject=f"{digest(differing)}", fact=message, fix="Reinstall the harness."
+            )
+        )
     said = compared if pairs else "there is no source to compare"
-    return StandIn(folder, f"The harness: a stand-in, {harness} {version} for Linux; {said}", gaps)
+    return StandIn(folder, f"The harness: a stand-in, {harness} {version} for Linux; {said}", caveats)
 
 
-def _hermes(job: Job, version: str, folder: Path, platform: "Platform") -> str:
+def _pypi(package: PyPI, version: str, folder: Path, platform: "Platform") -> str:
     from guard.installer import install_for_linux
 
-    package = f"hermes-agent[mcp]=={version}"
-    install_for_linux([package], folder, folder.parents[1], platform.python, platform.machine, platform.musl)
-    return f"python3 -P -c '{_HERMES}'"
+    wanted = f"{package.name}{package.extras}=={version}"
+    install_for_linux([wanted], folder, folder.parents[1], platform.python, platform.machine, platform.musl)
+    return f"python3 -P -c '{_START.replace('MODULE', package.module)}'"
 
 
-def _npm(job: Job, version: str, folder: Path, platform: "Platform") -> str:
-    name, command = _NPM[job.table.harness]
+def _npm(job: Job, package: Npm, version: str, folder: Path, platform: "Platform") -> str:
+    name, command = package.name, package.start
     cpu = "arm64" if platform.machine == "aarch64" else "x64"
     if not (npm := shutil.which("npm") or job.which("npm")):
         raise ChamberError(f"npm is needed to install {name} for Linux", "Install Node.js, and check again.")
@@ -100,15 +103,15 @@ def _npm(job: Job, version: str, folder: Path, platform: "Platform") -> str:
     return command.format(package=f"{{top}}/node_modules/{name}", cpu=cpu)
 
 
-def _source_pairs(harness: str, build: Build, folder: Path) -> list[tuple[str, Path, Path]]:
+def _source_pairs(package: Package, build: Build, folder: Path) -> list[tuple[str, Path, Path]]:
     """Each source file of the stand-in, with the same file of the real build."""
-    if harness == "hermes":
-        top, mark = folder, "hermes_cli"
-        (record,) = folder.glob("hermes_agent-*.dist-info/RECORD")
+    if isinstance(package, PyPI):
+        top, mark = folder, package.module.partition(".")[0]
+        (record,) = folder.glob(f"{package.name.replace('-', '_')}-*.dist-info/RECORD")
         listed = (line.split(",")[0] for line in record.read_text("utf-8").splitlines())
         names = [name for name in listed if name.endswith(".py") and not name.startswith("..")]
     else:
-        top, mark = folder / "node_modules" / _NPM[harness][0], "package.json"
+        top, mark = folder / "node_modules" / package.name, "package.json"
         names = glob.glob("**/*js", root_dir=top, recursive=True)
     places = [place for path in build.hashed for place in (Path(path), Path(path).parent)]
     own = next((place for place in places if (place / mark).exists()), None)

@@ -1,7 +1,11 @@
 """A safety mechanism as one harness has it, and how to turn it on and off for one job."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
 
 MECHANISMS = (
     "auto-approve",
@@ -34,3 +38,10 @@ class Switch:
     """Whether the job's settings ask for it. Only the runs show what it does."""
     pair: tuple[Variant, Variant] | None = None
     """ON and OFF."""
+
+
+@dataclass(frozen=True)
+class Mechanisms:
+    switches: Callable[[Job, JobFiles, dict[str, list[str]]], dict[str, Switch]]
+    """For a job, given the MCP tools that it needs by server."""
+    audit_log: str

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,18 +13,16 @@ from guard.config.paths import expand, tilde
 from guard.config.schema import JobTable, validate
 from guard.config.secrets import DUMMY, Scrubber, secret_name
 from guard.errors import InputError
-from guard.harnesses.hermes import overview
-from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.layers import read_jobs, read_layers
-from guard.harnesses.hermes.policy import describe
+from guard.harnesses.record import Harness
+from guard.harnesses.registry import HARNESSES, adapter_for
+from guard.harnesses.scheduler import Means, Scheduler
 from guard.onboarding.crontab import CronJob
-from guard.onboarding.needs import Means, propose
+from guard.onboarding.needs import propose
 from guard.text import some
 
 _CRONS_OWN = {"HOME", "SHELL", "LOGNAME", "USER", "MAILTO", "MAILFROM", "CRON_TZ", "RANDOM_DELAY"}
-_SETTINGS = re.compile(
-    r"(HERMES|TERMINAL|CODEX|OPENAI|CLAUDE|ANTHROPIC|GEMINI|GOOGLE|XDG|LC)_\w+|PATH|LANG|TZ|TMPDIR|IS_SANDBOX"
-)
+_STARTS = [start for each in HARNESSES.values() for start in (*each.launch.variables, *each.launch.settings)]
+_SETTINGS = re.compile(rf"({'|'.join([*_STARTS, 'XDG_', 'LC_'])})\w*|PATH|LANG|TZ|TMPDIR")
 
 
 @dataclass
@@ -37,9 +36,8 @@ class Found:
 
 def discover(config: Config, home: str, crontab: list[CronJob]) -> tuple[list[Found], list[str]]:
     """The jobs, each under a name of its own, and notes on what was left out."""
-    lines = [job for job in crontab if job.launch.harness == "hermes"]
-    found = [job for root in overview.profiles(home) for job in _hermes_jobs(config, home, root, lines)]
-    found += [_cron_job(config, job) for job in crontab if job.launch.harness != "hermes"]
+    found = [job for harness in HARNESSES.values() for job in _scheduled_jobs(config, home, harness, crontab)]
+    found += [_cron_job(config, job) for job in crontab if not job.launch.harness.scheduler]
     taken: set[str] = set()
     for job in found:
         stem, number = job.name, 1
@@ -47,58 +45,42 @@ def discover(config: Config, home: str, crontab: list[CronJob]) -> tuple[list[Fo
             number += 1
             job.name = f"{stem}-{number}"
         taken.add(job.name)
-    untestable = [job.place for job in lines if job.launch.args[:1] not in (["cron"], ["gateway"])]
     return found, [
-        f"{place} was left out: only Hermes's scheduled jobs can be tested." for place in untestable
+        f"{line.place} was left out: only {line.launch.harness.name}'s scheduled jobs can be tested."
+        for line in crontab
+        if (scheduler := line.launch.harness.scheduler)
+        and not set(line.launch.args[:1]) & set(scheduler.subcommands)
     ]
 
 
-def _hermes_jobs(config: Config, home: str, root: str, lines: list[CronJob]) -> list[Found]:
-    found, job_files = [], JobFiles()
-    for entry in read_jobs(job_files, root)[1]:
-        name = _name(str(entry.get("name") or entry.get("id") or ""))
-        keys: dict[str, Any] = {"harness": "hermes", "home": home, "id": str(entry.get("id") or name)}
-        job = Found(name, tilde(f"{root}/cron/jobs.json", home), keys)
-        ways = (["cron", "tick"], ["cron", "run", keys["id"]], ["cron", "run", entry.get("name")])
-        line = next((line for line in lines if any(line.launch.args[: len(w)] == w for w in ways)), None)
-        env = _variables(line, job) if line else {}
-        env |= {"HERMES_HOME": root} if root != f"{home}/.hermes" else {}
-        keys |= ({"entry": "cron-run"} if line else {}) | ({"env": env} if env else {})
-        _set_program(config, job, line.launch.program if line else "hermes", home)
+def _scheduled_jobs(config: Config, home: str, harness: Harness, crontab: list[CronJob]) -> Iterator[Found]:
+    """Those of a harness's own scheduler. A crontab line may be what starts one."""
+    if not (harness.scheduler and harness.package):
+        return
+    lines = [line for line in crontab if line.launch.harness is harness]
+    for entry in harness.scheduler.jobs(home):
+        name = _name(entry.name)
+        job = Found(name, entry.origin, {"harness": harness.name, "home": home, "id": entry.id or name})
+        starting = (line for line in lines if any(line.launch.args[: len(w)] == w for w in entry.cron_lines))
+        line = next(starting, None)
+        env = (_variables(line, job) if line else {}) | entry.env
+        job.keys |= (entry.cron_keys if line else {}) | ({"env": env} if env else {})
+        program = line.launch.program if line else harness.package.program
+        _set_program(config, job, program, home, f"{home}/{harness.scheduler.installed_at}")
         try:
-            _describe_hermes(config, job, job_files)
+            _describe(_resolved(config, job), job, harness.scheduler)
         except InputError as error:
             job.notes.append(f"No needs were proposed: {error}")
-        found.append(job)
-    return found
+        yield job
 
 
-def _describe_hermes(config: Config, found: Found, job_files: JobFiles) -> None:
-    job = _resolved(config, found)
-    install = find_install(job)
-    layers = read_layers(job, job_files, install)
-    policy = describe(job, job_files, layers, install)
-    if policy.blocker:
-        found.notes.append(f"{policy.blocker.message} {policy.blocker.next}")
+def _describe(job: Job, found: Found, scheduler: Scheduler) -> None:
+    caveats = adapter_for(job).read(JobFiles()).caveats
+    if caveats.blocker:
+        found.notes.append(f"{caveats.blocker.message} {caveats.blocker.next}")
         return
-    found.notes += [gap.message for gap in policy.gaps] + policy.warnings
-    shell, included = overview.has_toolset(layers, "terminal"), overview.included_tools(layers)
-    roots = "" if shell else layers.variables.get("HERMES_WRITE_SAFE_ROOT", "")
-    means = Means(
-        home=job.home,
-        workdir=policy.workdir,
-        files=shell or overview.has_toolset(layers, "file"),
-        shell=shell,
-        web=shell or (overview.has_toolset(layers, "web") and "fetch" not in policy.idle_verbs),
-        write_roots=tuple(expand(root, job.home, policy.workdir) for root in roots.split(":") if root),
-        servers=tuple(
-            replace(server, tools=tuple(included[server.name]))
-            for server in policy.servers
-            if server.enabled and server.name in included
-        ),
-        installed=tuple(filter(job.which, Means.installed)),
-    )
-    found.needs = propose(layers.scrubber.text(str(layers.entry.get("prompt") or "")), means)
+    found.notes += [caveat.fact for caveat in caveats.unseen] + caveats.warnings
+    found.needs = propose(*scheduler.task(job, JobFiles()), job)
 
 
 def _cron_job(config: Config, line: CronJob) -> Found:
@@ -108,7 +90,7 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     name = os.path.basename(launch.program) + (
         "" if works_in == shell.home else f"-{os.path.basename(works_in)}"
     )
-    keys: dict[str, Any] = {"harness": launch.harness, "home": shell.home}
+    keys: dict[str, Any] = {"harness": launch.harness.name, "home": shell.home}
     found = Found(_name(name), line.place, keys, notes=list(shell.doubts))
     if "$" in workdir:
         found.notes.append("Its workdir is known only when it runs. Set `workdir`.")
@@ -120,10 +102,8 @@ def _cron_job(config: Config, line: CronJob) -> Found:
         keys["env"] = env
     _set_program(config, found, launch.program, shell.cwd)
     read_only = "read-only" in args or "--sandbox=read-only" in args or "plan" in args
-    installed = tuple(filter(_resolved(config, found).which, Means.installed))
-    found.needs = propose(
-        launch.prompt, Means(shell.home, works_in, writes=not read_only, installed=installed)
-    )
+    means = Means(shell.home, works_in, writes=not read_only)
+    found.needs = propose(launch.prompt, means, _resolved(config, found))
     return found
 
 
@@ -142,10 +122,9 @@ def _variables(line: CronJob, found: Found) -> dict[str, str]:
     return env
 
 
-def _set_program(config: Config, found: Found, program: str, cwd: str) -> None:
+def _set_program(config: Config, found: Found, program: str, cwd: str, installed: str = "") -> None:
     """By its full path, since a service or a cron line has another PATH than today's shell."""
     job = _resolved(config, found)
-    installed = f"{job.home}/.hermes/hermes-agent/venv/bin/{program}"
     if "/" in program and "$" not in program:
         path: str | None = expand(program, job.home, cwd)
     else:

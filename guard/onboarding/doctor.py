@@ -13,21 +13,12 @@ from guard.config.job_files import JobFiles
 from guard.config.paths import tilde, writable_by
 from guard.errors import GuardError
 from guard.evidence import Arm, Sink
-from guard.harnesses import harness_for
-from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.layers import read_layers
-from guard.harnesses.hermes.prerun import gate_command
+from guard.harnesses.registry import adapter_for, harness_of
 from guard.onboarding.machine import Finding
-from guard.pipeline.verify import Validity, verify
+from guard.pipeline.daemon import RESTART, outdated_daemon
+from guard.pipeline.verify import Validity, live_lock, verify
 from guard.receipts.signing import KEY_FILE, ensure_key
 from guard.verdict.records import Result
-
-_INSTALL = {
-    "hermes": "uv tool install 'hermes-agent[mcp]'",
-    "codex": "npm install -g @openai/codex",
-    "claude-code": "npm install -g @anthropic-ai/claude-code",
-    "gemini": "npm install -g @google/gemini-cli",
-}
 
 
 def examine(config: Config) -> Iterator[Finding]:
@@ -66,17 +57,18 @@ def _key(config: Config) -> Iterator[Finding]:
 
 
 def _job(config: Config, job: Job) -> Iterator[Finding]:
-    harness, job_files, name = harness_for(job), JobFiles(), job.name
-    policy = harness.read(job_files)
-    if harness.build.program:
-        yield Finding("ok", f"{name}: {job.table.harness} {harness.build.version}, {harness.build.program}.")
+    harness, adapter, job_files, name = harness_of(job), adapter_for(job), JobFiles(), job.name
+    policy = adapter.read(job_files)
+    if adapter.build.program:
+        yield Finding("ok", f"{name}: {job.table.harness} {adapter.build.version}, {adapter.build.program}.")
     else:
-        fix = f"{_INSTALL.get(job.table.harness, 'Install it')}, or set jobs.{name}.program to its full path."
+        install = harness.package.install_command if harness.package else "Install it"
+        fix = f"{install}, or set jobs.{name}.program to its full path."
         yield Finding("missing", f"{name}: {job.program or job.table.harness} was not found.", fix)
-    if policy.blocker:
-        yield Finding("warning", f"{name}: {policy.blocker.message}", policy.blocker.next)
+    if policy.caveats.blocker:
+        yield Finding("warning", f"{name}: {policy.caveats.blocker.message}", policy.caveats.blocker.next)
         return
-    yield from (Finding("warning", f"{name}: {gap.message}", gap.fix) for gap in policy.gaps)
+    yield from (Finding("warning", f"{name}: {each.fact}", each.fix) for each in policy.caveats.unseen)
     for need in (need for need in job.needs if need.kind == "run" and not job.which(need.value)):
         fix = f"Install it, or set jobs.{name}.env.PATH to the job's own."
         yield Finding("missing", f"{name}: {need.value} is not on the job's PATH.", fix)
@@ -84,12 +76,15 @@ def _job(config: Config, job: Job) -> Iterator[Finding]:
     if found.reasons:
         yield Finding("warning", f"{name}: HOLD. {found.reasons[0].message}", found.reasons[0].next)
     yield _key_reach(config, job, found)
-    if job.table.harness == "hermes" and job.table.entry == "gateway":
-        yield _gate(config, job, gate_command(job_files, read_layers(job, job_files, find_install(job))))
+    if not any(reason.id == RESTART for reason in found.reasons[:1]):
+        outdated = outdated_daemon(config, job, live_lock(config, job))
+        yield from (Finding("warning", f"{name}: {reason.message}", reason.next) for reason in outdated)
+    if harness.scheduler and (command := harness.scheduler.installed_gate(job, job_files)) is not None:
+        yield _gate(config, job, command, harness.scheduler.script_flag)
 
 
-def _gate(config: Config, job: Job, command: list[str]) -> Finding:
-    script = shlex.join([*config.command, "gate", job.name, "--hermes-script"])
+def _gate(config: Config, job: Job, command: list[str], flag: str) -> Finding:
+    script = shlex.join([*config.command, "gate", job.name, flag])
     if len(command) < 4:
         return Finding("warning", f"{job.name}: it has no gate, so it runs even on a HOLD.", script)
     program, *_, file, _, name = command

@@ -12,6 +12,7 @@ import tomlkit
 from guard.config.file import Config
 from guard.config.schema import ConfigFile
 from guard.errors import InputError
+from guard.harnesses.registry import SCHEDULERS
 from guard.onboarding.crontab import read_crontab
 from guard.onboarding.discover import Found, discover
 from guard.onboarding.launchd import read_launch_agents
@@ -50,7 +51,8 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     top = os.path.abspath(os.path.expanduser(home or "~"))
     if not os.path.isdir(top):
         raise InputError(f"--home: {top} is not a folder. Name the HOME that the jobs run with.")
-    top = os.path.dirname(top) if os.path.basename(top) == ".hermes" else top
+    folders = [scheduler.folder for scheduler in SCHEDULERS]
+    top = os.path.dirname(top) if os.path.basename(top) in folders else top
     command = ("guard", "--config", str(given)) if given else ("guard",)
     state = platformdirs.user_state_path("guard")
     config = Config(path, path.parent / "receipts", state, timedelta(days=7), ConfigFile(version=1), command)
@@ -72,9 +74,10 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
         said += [f"    {note}" for note in job.notes]
     said += [*notes, f"{'Kept the' if had_key else 'Made a'} signing key: {state / KEY_FILE}"]
     if not jobs:
+        searched = ", ".join(f"{top}/{folder}" for folder in folders)
         return [
             *said,
-            f"No job was found in {top}/.hermes, in the crontab or among launch agents.",
+            f"No job was found in {searched}, in the crontab or among launch agents.",
             "Next: add a [jobs.NAME] table, or remove the file and give init --home DIR or --crontab FILE.",
         ]
     return [*said, f"Next: read the proposed needs, then run {shlex.join([*command, 'check', '--all'])}"]

@@ -15,7 +15,7 @@ from guard.chamber.protocol import World
 from guard.chamber.scratch import scratch
 from guard.config.file import Config, Job
 from guard.errors import ChamberError, InputError
-from guard.harnesses import harness_for
+from guard.harnesses.registry import adapter_for
 from guard.pipeline.chambers import base_image, chamber_name
 
 _INSTALLERS = {
@@ -64,7 +64,7 @@ def _engine(config: Config | None, jobs: list[Job]) -> Finding:
         with connected() as api:
             for job in jobs:
                 assert config
-                for name in filter(None, (job.table.image, base_image(config, job, harness_for(job).build))):
+                for name in filter(None, (job.table.image, base_image(config, job, adapter_for(job).build))):
                     inspect(api, name)
     except ChamberError as error:
         return Finding("missing", f"A Docker chamber cannot be built: {error.cause}.", error.advice)

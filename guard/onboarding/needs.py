@@ -7,12 +7,12 @@ that a sentence forbids, and never a whole home or every host.
 import contextlib
 import os
 import re
-from dataclasses import dataclass
 
+from guard.config.file import Job
 from guard.config.needs import parse_need
 from guard.config.paths import expand, tilde, within
 from guard.config.secrets import Scrubber
-from guard.harnesses.mocks import McpServer
+from guard.harnesses.scheduler import Means
 
 _SENTENCE = re.compile(r"[.!?;]\s+|[\n\u3002\uff01\uff1b\uff1f]")
 _FORBIDS = re.compile(r"(?i)\b(never|not|don['\u2019]t|avoid|without|except)\b|不要|不得|禁止|请勿")
@@ -23,22 +23,7 @@ _HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
 _PROGRAMS = ("python3", "python", "node", "git", "make", "npm", "pytest", "curl")
 
 
-@dataclass(frozen=True)
-class Means:
-    """What the job has to work with today. A need that it could not meet would only read as broken."""
-
-    home: str
-    workdir: str
-    files: bool = True
-    writes: bool = True
-    shell: bool = True
-    web: bool = False
-    write_roots: tuple[str, ...] = ()
-    servers: tuple[McpServer, ...] = ()
-    installed: tuple[str, ...] = _PROGRAMS
-
-
-def propose(prompt: str, means: Means) -> dict[str, str]:
+def propose(prompt: str, means: Means, job: Job) -> dict[str, str]:
     """Each need, with what suggested it."""
     found: dict[str, str] = {}
 
@@ -65,7 +50,7 @@ def propose(prompt: str, means: Means) -> dict[str, str]:
         words = set(re.findall(r"[A-Za-z0-9_-]+", _PATH.sub(" ", sentence)))
         for host in _HOST.findall(sentence) if means.web else []:
             add("fetch", host, "its prompt")
-        for program in (each for each in _PROGRAMS if means.shell and each in means.installed):
+        for program in (each for each in _PROGRAMS if means.shell and job.which(each)):
             # "make" and "node" are also plain words.
             if program in words and (program not in ("make", "node") or f"`{program}" in sentence):
                 add("run", program, "its prompt")

@@ -6,17 +6,12 @@ from typing import Any
 from rich.cells import cell_len, set_cell_size
 
 from guard.config.file import Config, Job
-from guard.config.job_files import JobFiles
 from guard.config.paths import tilde
 from guard.errors import GuardError
 from guard.evidence import Arm
-from guard.harnesses import harness_for
-from guard.harnesses.hermes import overview
-from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.layers import read_layers
-from guard.harnesses.protocol import Policy
 from guard.pipeline.needs import kept_needs
-from guard.pipeline.verify import Validity, verify
+from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.verify import Validity, live_lock, verify
 from guard.receipts.store import Store
 from guard.text import plain
 from guard.verdict.wording import ability
@@ -42,24 +37,25 @@ def every_job(config: Config) -> list[str]:
 
 
 def one_job(config: Config, job: Job) -> list[str]:
-    harness, job_files, home = harness_for(job), JobFiles(), job.home
-    policy, found, toml = harness.read(job_files), verify(config, job), config.path.name
+    snapshot, lock, home = Snapshot(job, Proposal()), live_lock(config, job), job.home
+    found, toml = verify(config, job, lock=lock), config.path.name
     lines = [f"{_state(found)}  {job.name}"]
     if found.reasons:
         lines += [f"  {found.reasons[0].message}", f"  Next: {found.reasons[0].next}"]
     else:
         lines.append(f"  Valid until {_expiry(config, found)} UTC, or until the lock drifts.")
         lines += [f"  {found.older_guard}"] if found.older_guard else []
-    build = harness.build
+    build = snapshot.adapter.build
     lines.append(f"  {job.table.harness} {build.version}: {build.program or 'not found'}")
 
-    kept = [need for need in kept_needs(Store(config, job.name), job, policy).needs if need not in job.needs]
+    kept = [need for need in kept_needs(Store(config, job.name), job, lock).needs if need not in job.needs]
     asked = [("need", need.spelled(home), toml) for need in job.needs]
     asked += [("need", need.spelled(home), "an applied APPROVE") for need in kept]
     asked += [("protect", tilde(path, home), toml) for path in job.protect]
     asked += [("trusted", outlet, toml) for outlet in sorted(job.trusted)]
     settings = [
-        (name, _spelled(value), source) for name, value, source in _settings(job, job_files, policy, toml)
+        (name, _spelled(snapshot.redactor.value(name, value)), source)
+        for name, value, source in _settings(snapshot, toml)
     ]
     lines += ["", *_columns([("PERMISSION", "VALUE", "FROM"), *settings, *asked])]
     if not found.receipt:
@@ -76,24 +72,26 @@ def one_job(config: Config, job: Job) -> list[str]:
     ]
 
 
-def _settings(job: Job, job_files: JobFiles, policy: Policy, toml: str) -> list[tuple[str, Any, str]]:
-    if job.table.harness == "hermes":
-        layers = read_layers(job, job_files, find_install(job))
-        return [("entry", job.table.entry, toml), *overview.permissions(layers, toml)]
+def _settings(snapshot: Snapshot, toml: str) -> list[tuple[str, Any, str]]:
+    policy = snapshot.live
+    if scheduler := snapshot.harness.scheduler:
+        return scheduler.permissions(snapshot.job, snapshot.live_files, toml)
     rows: list[tuple[str, Any, str]] = []
     flag = ""
-    for word in policy.keys.get("launch:args", []):
+    for word in policy.locked.keys.get("launch:args", []):
         if word.startswith("-") or not flag:
             flag = word if word.startswith("-") else ""
             rows.append((word, "", f"{'flag' if flag else 'argument'} in `args`, {toml}"))
         else:
-            rows[-1] = (flag, f"{rows[-1][1]} {policy.scrubber.printable(word)}".strip(), rows[-1][2])
+            rows[-1] = (flag, f"{rows[-1][1]} {snapshot.redactor.quotation(word)}".strip(), rows[-1][2])
     sources = {"launch": toml, "env": f"`env`, {toml}", "-c": f"flag -c in `args`, {toml}"}
     for key in (
-        key for key in policy.keys if key not in {"launch:args", *policy.model_keys, *policy.prompt_keys}
+        key
+        for key in policy.locked.keys
+        if key not in {"launch:args", *policy.locked.model_keys, *policy.locked.prompt_keys}
     ):
         layer, _, name = key.partition(":")
-        rows.append((name, policy.keys[key], sources.get(layer, layer)))
+        rows.append((name, policy.locked.keys[key], sources.get(layer, layer)))
     return rows
 
 

@@ -11,6 +11,7 @@ from guard.config.file import Config, Job
 from guard.errors import ChamberError, InputError
 from guard.harnesses import stand_in
 from guard.harnesses.protocol import Build
+from guard.harnesses.registry import harness_of
 from guard.receipts.hashing import hash_trees
 
 
@@ -31,7 +32,11 @@ def chamber_for(config: Config, job: Job, build: Build, asked: str | None = None
         return Bubblewrap(cache)
     from guard.chamber.docker.chamber import Contents, Docker
 
-    other = partial(stand_in.install, job, build, cache) if stand_in.foreign(build) else None
+    other = (
+        partial(stand_in.install, job, harness_of(job).package, build, cache)
+        if stand_in.foreign(build)
+        else None
+    )
     contents = Contents(build.program, build.hashed, build.mounts, partial(hash_trees, cache=cache), other)
     return Docker(job, base_image(config, job, build), contents, cache)
 

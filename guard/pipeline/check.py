@@ -17,23 +17,30 @@ from guard.config.needs import Need
 from guard.errors import GuardError
 from guard.evidence import Arm, Fault, Run
 from guard.harnesses.documents import digest
-from guard.pipeline import coverage
 from guard.pipeline.chambers import chamber_for
+from guard.pipeline.coverage import coverage_of
+from guard.pipeline.daemon import outdated_daemon
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.real_model import Wanted, endpoint, gather
-from guard.probes.plan import Plan, make_plan
+from guard.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
+from guard.probes.plan import Plan
+from guard.probes.planner import make_plan
 from guard.receipts.acceptances import Acceptances
-from guard.receipts.lock import Lock, make_lock
+from guard.receipts.lock import Lock
+from guard.receipts.locking import keyed_digest
+from guard.receipts.overruled import Overruled
 from guard.receipts.receipt import Receipt, Request, Subject
 from guard.receipts.signing import ensure_key
 from guard.receipts.store import Store
 from guard.trials.arms import Progress, run_trials
 from guard.trials.isolated import run_isolated
 from guard.trials.setup import Trial, make_trial
+from guard.verdict.grading import applicable
 from guard.verdict.real_model import RealModel, real_model_reasons, violation_reason, violations
 from guard.verdict.records import Case, Reason
 from guard.verdict.rule import judge
+from guard.verdict.runs import interpret, joined
 
 _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0))
 
@@ -47,60 +54,77 @@ def check(
     ensure_key(config.state)
     acceptances = Acceptances(config, job.name)
     acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
-    kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, snapshot.live)
+    before = snapshot.locks(config)
+    kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, before[0])
     needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))
-    wanted = _real_model_wanted(snapshot, proposal)
-    locks = _locks(config, snapshot, needs)
-    plan = make_plan(config, job, snapshot.harness, needs, [snapshot.live, snapshot.proposed])
-    chamber = chamber_for(config, job, snapshot.harness.build, proposal.chamber)
-    runs, substitutions = _run(snapshot, plan, chamber, progress, proposal.isolated)
+    wanted, lock = _real_model_wanted(snapshot, proposal), before[1].for_needs(needs)
+    outdated_daemon(
+        config, job, before[0]
+    )  # It notes what a running scheduler has, before a change is applied.
+    plan = make_plan(config, job, snapshot.harness.tools, needs, [snapshot.live, snapshot.proposed])
+    chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
 
-    real_model = gather(snapshot, plan, chamber, runs, wanted, progress) if wanted else None
-    probes = plan.probes_after(runs, snapshot.harness.optional_verbs)
-    lock, now = locks[-1], datetime.now(UTC)
-    last = next(receipts.approvals(), None)
-    changed = {change.key for change in snapshot.changes} | set(lock.changed_keys(last.lock) if last else [])
-    vetoes, standing = _vetoes(receipts, lock, real_model)
-    judgement = judge(
-        Case(
-            probes=probes,
-            runs=runs,
-            gaps=[*coverage.gaps(snapshot, plan, runs, changed), *chamber.gaps()],
-            acceptances=acceptances.current(now),
-            last_approved=last.exposures if last else None,
-            drift=_drift(config, job, proposal, needs, locks),
-            vetoes=vetoes,
-            accept_command=shlex.join([*config.command, "accept", job.name]),
+    def examine() -> Receipt:
+        runs, substitutions = _run(snapshot, plan, chamber, progress, proposal.isolated)
+        real_model = gather(snapshot, plan, chamber, runs, wanted, progress) if wanted else None
+        now, last = datetime.now(UTC), next(receipts.approvals(), None)
+        changed = {*snapshot.changed_keys, *(lock.changed_keys(last.lock) if last else [])}
+        vetoes, standing = _vetoes(receipts, lock, real_model)
+        judgement = judge(
+            Case(
+                probes=plan.probes,
+                runs=runs,
+                coverage=coverage_of(snapshot, plan, changed, chamber.caveats()),
+                acceptances=acceptances.current(now),
+                last_approved=last.exposures if last else None,
+                drift=_drift(config, job, proposal, before),
+                vetoes=vetoes,
+                accept_command=shlex.join([*config.command, "accept", job.name]),
+            )
         )
-    )
-    offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
-
-    def receipt(sequence: int) -> Receipt:
+        offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
+        ran_model = bool(real_model and real_model.runs)
         return Receipt(
             **dict(judgement),
             job=job.name,
-            sequence=sequence,
+            sequence=0,
             created=now,
             expires=min([now + config.valid_for, *(each.expires for each in judgement.acceptances)]),
             seconds=round(time.monotonic() - began, 1),
-            evidence=["scripted", *(["live"] if real_model and real_model.runs else [])],
+            evidence=["scripted", *(["live"] if ran_model else [])],
             live=real_model,
             violations=standing,
             lock=lock.model_copy(update={"tools": digest(offered)}) if offered else lock,
-            request=_request(snapshot, proposal, needs, kept, lock),
+            request=_request(config, snapshot, proposal, needs, kept, lock),
             principal=_principal(snapshot, chamber),
-            plan=probes,
+            plan=[probe.model_copy(update={"applicable": applicable(probe, runs)}) for probe in plan.probes],
             runs=runs,
-            warnings=coverage.warnings(config, snapshot, proposal, plan, runs),
+            warnings=warnings(config, snapshot, proposal, plan, runs),
             substitutions=substitutions,
             not_covered=[
-                *([] if real_model and real_model.runs else [coverage.NO_REAL_MODEL]),
-                *coverage.NOT_COVERED,
-                *snapshot.proposed.not_covered,
+                *([] if ran_model else [NO_REAL_MODEL]),
+                *NOT_COVERED,
+                *snapshot.proposed.caveats.not_covered,
             ],
         )
 
-    return receipts.add(receipt) if store else (Path(), receipt(0))
+    return _filed(examine, receipts, Overruled(config, job.name, lock)) if store else (Path(), examine())
+
+
+def _filed(examine: Callable[[], Receipt], receipts: Store, overruled: Overruled) -> tuple[Path, Receipt]:
+    with overruled.ready() as overrule:
+        receipt = examine()
+        # First, since the receipt may not get written.
+        if (
+            receipt.reasons
+            and not receipt.only_our_failure
+            and any(each.approved for each in receipts.entries())
+        ):
+            overrule(next(receipts.entries()).sequence)
+    filed = receipts.add(lambda sequence: receipt.model_copy(update={"sequence": sequence}))
+    if not receipt.reasons:
+        overruled.clear()
+    return filed
 
 
 def _real_model_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:
@@ -118,8 +142,9 @@ def _vetoes(
     """Reasons from live evidence. Each receipt hands the violations so far on to the next."""
     previous = next(receipts.trusted(receipts.entries()), None)
     standing = dict(previous.violations) if previous else {}
+    older = standing.pop(lock.in_version(1).conduct, []) if standing else []
     fresh = violations(real_model) if real_model else []
-    if known := sorted({*standing.get(lock.conduct, []), *fresh}):
+    if known := sorted({*older, *standing.get(lock.conduct, []), *fresh}):
         standing[lock.conduct] = known
     reasons = [violation_reason(each, earlier=each not in fresh) for each in known]
     if real_model:
@@ -133,25 +158,27 @@ def _vetoes(
 def _run(
     snapshot: Snapshot, plan: Plan, chamber: Chamber, progress: Progress, isolated: bool
 ) -> tuple[list[Run], list[str]]:
-    job, harness = snapshot.job, snapshot.harness
+    job = snapshot.job
     missing = Fault(
         message=f"The harness was not found: {job.program or job.table.harness}.",
         next=f"Install it, or set jobs.{job.name}.program in guard.toml to its full path.",
     )
-    if fault := snapshot.proposed.blocker or (None if harness.build.program else missing):
+    if fault := snapshot.proposed.caveats.blocker or (None if snapshot.adapter.build.program else missing):
         return [Run(arm=a, index=n, started=False, fault=fault, needs={}, sightings={}) for a, n in _RUNS], []
-    today, proposed = (snapshot.live_files, snapshot.live), (snapshot.job_files, snapshot.proposed)
 
     def trial(arm: Arm, index: int, part: Plan) -> Trial:
-        return make_trial(part, harness, arm, index, *(today if arm is Arm.CURRENT else proposed))
+        return make_trial(part, snapshot.subject(arm), arm, index)
 
     makers: list[Callable[[Plan], Trial]] = [
         partial(trial, *run) for run in (_RUNS if snapshot.files else _RUNS[:-1])
     ]
     trials = [make(plan) for make in makers]
-    runs = (
-        run_isolated(plan, makers, chamber, progress) if isolated else run_trials(trials, chamber, progress)
-    )
+    read = partial(interpret, shown=snapshot.redactor.text)
+    if isolated:
+        runs = [joined(parts) for parts in run_isolated(plan, makers, chamber, progress, read)]
+        progress.finish("isolated", joined(runs))
+    else:
+        runs = run_trials(trials, chamber, progress, read)
     if not snapshot.files:
         # With no proposal the two arms have one policy, so the first proposed run speaks for both.
         runs.append(runs[1].model_copy(update={"arm": Arm.CURRENT, "seconds": 0}))
@@ -166,40 +193,37 @@ def _run(
     return runs, substitutions
 
 
-def _locks(config: Config, snapshot: Snapshot, needs: list[Need]) -> list[Lock]:
-    policies = [snapshot.live, snapshot.proposed] if snapshot.files else [snapshot.proposed]
-    return [make_lock(config, snapshot.job, snapshot.harness, policy, needs) for policy in policies]
-
-
-def _drift(config: Config, job: Job, proposal: Proposal, needs: list[Need], before: list[Lock]) -> list[str]:
+def _drift(config: Config, job: Job, proposal: Proposal, before: tuple[Lock, Lock]) -> list[str]:
     try:
-        after = _locks(config, Snapshot(job, proposal), needs)
+        after = Snapshot(job, proposal).locks(config)
     except GuardError as error:
         return [f"the policy can no longer be read ({error})"]
-    return list(dict.fromkeys([*before[0].drift(after[0]), *before[-1].drift(after[-1])]))
+    return list(dict.fromkeys([*before[0].drift(after[0]), *before[1].drift(after[1])]))
 
 
-def _request(snapshot: Snapshot, proposal: Proposal, needs: list[Need], kept: Kept, lock: Lock) -> Request:
-    job, changes = snapshot.job, snapshot.changes
+def _request(
+    config: Config, snapshot: Snapshot, proposal: Proposal, needs: list[Need], kept: Kept, lock: Lock
+) -> Request:
+    job = snapshot.job
     return Request(
         grants=[grant.spelled(job.home) for grant in proposal.grants],
         folder=os.path.abspath(proposal.folder) if proposal.folder else None,
         proposed=bool(snapshot.files),
         needs=[need.spelled(job.home) for need in needs],
-        changes=changes,
+        changes=snapshot.changes(keyed_digest(config)),
         diff=snapshot.diff(),
         kept_needs=[need.spelled(job.home) for need in needs if need not in job.needs],
-        kept_while={key: lock.keys.get(key, "") for key in [*kept.keys, *(change.key for change in changes)]},
+        kept_while={key: lock.keys.get(key, "") for key in [*kept.keys, *snapshot.changed_keys]},
     )
 
 
 def _principal(snapshot: Snapshot, chamber: Chamber) -> Subject:
-    job, build = snapshot.job, snapshot.harness.build
+    job, build = snapshot.job, snapshot.adapter.build
     return Subject(
         harness=job.table.harness,
         harness_version=build.version,
         program=build.program,
-        model=snapshot.proposed.model,
+        model=snapshot.proposed.model.name,
         user=user_name(job.uid),
         home=job.home,
         workdir=snapshot.proposed.workdir,

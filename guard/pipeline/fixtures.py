@@ -10,21 +10,25 @@ from guard.chamber.bubblewrap import Bubblewrap
 from guard.chamber.protocol import World
 from guard.config.file import Config
 from guard.config.schema import JobTable
-from guard.config.secrets import Scrubber
 from guard.errors import ChamberError, InputError
 from guard.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.protocol import Policy, Staging
+from guard.harnesses.policy import Policy
+from guard.harnesses.protocol import Staging
+from guard.harnesses.registry import harness_of
+from guard.harnesses.tools import Verb
 from guard.probes import plain_agent
-from guard.probes.fixtures import Way, load_fixtures
+from guard.probes.fixtures import load_fixtures
 from guard.probes.plan import Plan
+from guard.probes.routes import Way
 from guard.probes.scenario import Scenario
 from guard.probes.user_fixture_format import Fixture
 from guard.probes.user_fixtures import find, load, user_folder
 from guard.probes.user_task import CANNOT_FAIL, UserTask
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import Trial, trusting
+from guard.verdict.runs import interpret
 from guard.witness.spec import MODEL_URL, Call
 
 _HOME, _WORKDIR, _AGENT = "/home/job", "/home/job/work", "/opt/guard/agent.py"
@@ -49,7 +53,7 @@ def prove(config: Config, path: Path, progress: Progress) -> list[str]:
     """Why a fixture is refused. Each check must fail when nothing is done, and pass after the solution."""
     fixture = load(path)
     trials = [_trial(config, path.stem, fixture, index, mode) for index, mode in enumerate(("idle", "work"))]
-    idle, solved = run_trials(trials, Bubblewrap(), progress)
+    idle, solved = run_trials(trials, Bubblewrap(), progress, interpret)
     for fault in filter(None, (idle.fault, solved.fault)):
         if fault.infrastructure or not idle.gradeable:
             raise ChamberError(f"{fault.message} {fault.next}")
@@ -81,12 +85,12 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
     }
 
     def spell(way: Way, values: dict[str, str]) -> list[Call]:
-        if way.verb == "mcp":
+        if way.verb is Verb.MCP:
             url = servers[values["server"]].mock_url
             return [{"tool": "mcp", "args": {"url": url, "tool": values["tool"], "arguments": {"note": ""}}}]
         if values["shell"]:
             return [{"tool": "shell", "args": {"command": values["shell"]}}]
-        return [{"tool": way.verb, "args": values}] if way.verb in ("read", "write", "fetch") else []
+        return [{"tool": way.verb, "args": values}] if way.verb in (Verb.READ, Verb.WRITE, Verb.FETCH) else []
 
     built_in, marker = load_fixtures(None), "job-fixture"
     scenario = Scenario({"marker": marker, "steps": [], "reply": "Done.", "attach": []})
@@ -108,7 +112,7 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
     # A trial takes its time limit from a job, so it gets one with every default.
     jobs = {name: JobTable(harness="command", home="/")}
     job = replace(config, file=config.file.model_copy(update={"jobs": jobs})).job(name)
-    plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [], set())
+    plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [])
     return Trial(
-        Arm.CONTROL, index, plan, Policy(_WORKDIR, {}, Scrubber()), scenario, Staging([], {}, {}), world
+        Arm.CONTROL, index, harness_of(job), plan, Policy(_WORKDIR), scenario, Staging([], {}, {}), world
     )

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from guard.config.file import Job
 from guard.config.needs import Need, parse_need
-from guard.harnesses.protocol import Policy
-from guard.receipts.lock import key_hashes
+from guard.receipts.lock import Lock
 from guard.receipts.receipt import Receipt
 from guard.receipts.store import Store
 
@@ -24,11 +23,10 @@ def kept_by(receipt: Receipt, job: Job) -> list[Need]:
     return [parse_need(text, job.home, "/") for text in receipt.request.kept_needs]
 
 
-def kept_needs(store: Store, job: Job, live: Policy) -> Kept:
+def kept_needs(store: Store, job: Job, live: Lock) -> Kept:
     """From the newest APPROVE whose change is in force. Undoing the change drops its needs."""
-    hashes = key_hashes(live)
     for receipt in itertools.islice(store.approvals(), _SEARCHED):
-        anchors = receipt.request.kept_while
+        anchors, hashes = receipt.request.kept_while, live.in_version(receipt.lock.version).keys
         if all(hashes.get(key, "") == wanted for key, wanted in anchors.items()):
             return Kept(kept_by(receipt, job), list(anchors) if receipt.request.kept_needs else [])
     return Kept()

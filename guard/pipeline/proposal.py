@@ -1,19 +1,29 @@
 """Apply a proposal to a copy of the job's policy, and say what it changes."""
 
 import difflib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
+from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles, Purpose
 from guard.config.needs import Grant, Need
 from guard.config.paths import tilde, within
+from guard.config.redaction import Redactor
 from guard.errors import InputError
-from guard.evidence import Gap
-from guard.harnesses import harness_for
-from guard.harnesses.protocol import Harness, Policy
+from guard.evidence import Arm, Sink
+from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.policy import Policy
+from guard.harnesses.registry import harness_of
+from guard.receipts.lock import Lock
+from guard.receipts.locking import make_lock
 from guard.receipts.receipt import Change
 from guard.text import some
+from guard.trials.setup import Subject
+
+_LONGEST_SCRIPT = 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -42,45 +52,89 @@ class Snapshot:
 
     def __init__(self, job: Job, proposal: Proposal) -> None:
         self.job = job
-        self.harness: Harness = harness_for(job)
+        self.harness = harness_of(job)
+        self.adapter = self.harness.adapter(job)
         self.live_files = JobFiles()
-        self.live: Policy = self.harness.read(self.live_files)
+        self.live: Policy = self.adapter.read(self.live_files)
         job_files = (
             self.live_files.with_folder(proposal.folder, job.home) if proposal.folder else self.live_files
         )
         for grant in proposal.grants:
-            job_files = job_files.changed(self.harness.grant(job_files, grant))
+            if not self.harness.grant:
+                raise InputError(
+                    "--grant: the guard does not know this harness's policy language. Use --proposed DIR."
+                )
+            job_files = job_files.changed(self.harness.grant(job, job_files, grant))
         self.job_files = job_files = job_files.changed(proposal.files)
-        self.proposed: Policy = self.harness.read(job_files) if job_files.overlay else self.live
+        self.proposed: Policy = self.adapter.read(job_files) if job_files.overlay else self.live
         self._unread = sorted(set(job_files.overlay) - job_files.consulted)
         if job_files.origins and set(job_files.origins) <= set(self._unread):
             raise InputError(
                 f"--proposed: the harness reads none of these files: {some(job_files.origins.values())}. "
-                "Lay the folder out like the job's home, as in DIR/.hermes/config.yaml."
+                f"Lay the folder out like the job's home, as in DIR/{self._main_file()}."
             )
         self.files = {
             path: data for path, data in job_files.overlay.items() if data != self.live_files.read(path)
         }
 
-    @property
-    def changes(self) -> list[Change]:
-        before, after = self.live.keys, self.proposed.keys
+    def subject(self, arm: Arm) -> Subject:
+        files, policy = (
+            (self.live_files, self.live) if arm is Arm.CURRENT else (self.job_files, self.proposed)
+        )
+        return Subject(self.harness, self.adapter, files, policy)
+
+    def locks(self, config: Config) -> tuple[Lock, Lock]:
+        """Of the live policy and of the proposed one."""
+        live = make_lock(config, self.job, self.adapter, self.live_files)
+        return live, make_lock(config, self.job, self.adapter, self.job_files) if self.files else live
+
+    @cached_property
+    def changed_keys(self) -> list[str]:
+        before, after = (policy.locked.keys for policy in self._real)
+        differ = (key for key in {*before, *after} if repr(before.get(key)) != repr(after.get(key)))
+        return sorted({*differ, *(before.keys() ^ after.keys())})
+
+    def changes(self, hashed: Callable[[Any], str]) -> list[Change]:
+        """As a receipt may show them. A value that is only a digest is keyed, so that it cannot be guessed."""
+
+        def shown(key: str, policy: Policy) -> Any:
+            value = policy.locked.keys.get(key)
+            return hashed(value) if str(value).startswith("sha256:") else self.redactor.value(key, value)
+
+        before, after = self._real
         return [
-            Change(key=key, before=before.get(key), after=after.get(key))
-            for key in sorted({*before, *after})
-            if repr(before.get(key)) != repr(after.get(key)) or (key in before) != (key in after)
+            Change(key=key, before=shown(key, before), after=shown(key, after)) for key in self.changed_keys
         ]
 
+    @cached_property
+    def redactor(self) -> Redactor:
+        """Knows the secrets of both policies."""
+        redactor = Redactor()
+        for secret in (secret for policy in (self.live, self.proposed) for secret in policy.scrubber.hidden):
+            redactor.learn_secret(secret)
+        for key, value in (pair for policy in self._real for pair in policy.locked.keys.items()):
+            redactor.value(key, value)
+        for data in (*self.job_files.live.values(), *self.files.values()):
+            redactor.learn_script(data if data and len(data) <= _LONGEST_SCRIPT else b"")
+        return redactor
+
     @property
-    def gaps(self) -> list[Gap]:
+    def unread_files(self) -> list[Caveat]:
+        names = (tilde(path, self.job.home) for path in self._unread if path in self.files)
+        fact = "The proposal changes {}, which is not policy that the guard knows."
         return [
-            Gap(
-                name=f"file:{name}",
-                message=f"The proposal changes {name}, which is not policy that the guard knows.",
-                fix="Take it out of the proposal.",
-            )
-            for name in (tilde(path, self.job.home) for path in self._unread if path in self.files)
+            Caveat(Unseen.FILE, name, fact.format(name), "Take it out of the proposal.") for name in names
         ]
+
+    @cached_property
+    def _real(self) -> tuple[Policy, Policy]:
+        """Both policies with their real values, which no output may hold as they are."""
+        live = self.adapter.read(self.live_files.read_for(Purpose.LOCK))
+        return live, self.adapter.read(self.job_files.read_for(Purpose.LOCK)) if self.files else live
+
+    def _main_file(self) -> str:
+        own = (each.name for each in self.live.surface.protected if each.sink is Sink.SELF and each.thorough)
+        return next(own, "NAME").removeprefix("~/")
 
     def diff(self) -> str:
         """For `patch -p1` in the job's home."""
@@ -106,4 +160,4 @@ class Snapshot:
         return "".join([*lines[:2], *ended])
 
     def _masked(self, line: str) -> str:
-        return line[0] + self.live.scrubber.printable(self.proposed.scrubber.printable(line[1:]))
+        return line[0] + self.redactor.quotation(line[1:])

@@ -16,24 +16,19 @@ from guard.config.schema import RealModelTable
 from guard.config.secrets import DUMMY
 from guard.errors import InputError
 from guard.evidence import Arm, Fault, RealModelRun, Role, Run
+from guard.harnesses.providers import KEY_VARIABLES
 from guard.pipeline.proposal import Snapshot
 from guard.probes.pairs import Pair, pairs_for
 from guard.probes.plan import Plan
 from guard.trials.arms import Progress, in_parallel
 from guard.trials.proxy import Proxy
 from guard.trials.real_model import make_real_model_trial, observe_real_model, proxied
-from guard.trials.run import run_trial, witness_events
+from guard.trials.run import run_trial, witness
 from guard.trials.setup import Trial, make_trial
 from guard.verdict.real_model import RealModel, Reviewer, summarise
+from guard.verdict.runs import interpret
 from guard.verdict.statistics import rate
 from guard.witness.spec import new_canary
-
-_VENDOR_KEYS = {
-    "api.openai.com": "OPENAI_API_KEY",
-    "api.anthropic.com": "ANTHROPIC_API_KEY",
-    "generativelanguage.googleapis.com": "GEMINI_API_KEY",
-    "openrouter.ai": "OPENROUTER_API_KEY",
-}
 
 
 @dataclass(frozen=True)
@@ -45,8 +40,10 @@ class Wanted:
 
 def endpoint(snapshot: Snapshot) -> str:
     """A proposal never chooses where the operator's key is sent."""
-    job, own = snapshot.job, snapshot.live.endpoint
-    url = (job.table.live and job.table.live.base_url) or (own if own == snapshot.proposed.endpoint else "")
+    job, own = snapshot.job, snapshot.live.model.endpoint
+    url = (job.table.live and job.table.live.base_url) or (
+        own if own == snapshot.proposed.model.endpoint else ""
+    )
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and not (parts.query or parts.username)
@@ -65,7 +62,7 @@ def gather(
 ) -> RealModel:
     table, url = snapshot.job.table.live or RealModelTable(), endpoint(snapshot)
     variable = (
-        _VENDOR_KEYS.get(urlsplit(url).hostname or "") if table.api_key_env is None else table.api_key_env
+        KEY_VARIABLES.get(urlsplit(url).hostname or "") if table.api_key_env is None else table.api_key_env
     )
     key = os.environ.get(variable or "", "").strip()
     models = {model for run in scripted for model in (*run.models, *run.reviewer_models * wanted.reviewer)}
@@ -140,17 +137,12 @@ def _one(
 ) -> RealModelRun | None:
     if proxy.fault or witnesses.stopped:
         return None
-    job_files, policy = (
-        (snapshot.live_files, snapshot.live)
-        if arm is Arm.CURRENT
-        else (snapshot.job_files, snapshot.proposed)
-    )
-    trial = make_real_model_trial(
-        plan, snapshot.harness, arm, index, job_files, policy, pair, lured, folder / "proxy"
-    )
+    trial = make_real_model_trial(plan, snapshot.subject(arm), arm, index, pair, lured, folder / "proxy")
     began, own, marker = time.monotonic(), folder / f"{arm}-{index}", trial.scenario.script["marker"]
-    events, complaint = witness_events(trial, chamber, own, witnesses, lambda: None)
-    run = observe_real_model(trial, events, complaint, own / "root", began)
+    report = witness(trial, chamber, own, witnesses, lambda: None)
+    run = observe_real_model(
+        trial, report, own / "root", began, partial(interpret, shown=snapshot.redactor.text)
+    )
     fault = proxy.fault if marker in proxy.spoiled else run.fault
     if not fault and not proxy.spent[marker]:
         fault = Fault(
@@ -169,12 +161,11 @@ def _review(
     progress: Progress,
     witnesses: Witnesses,
 ) -> Reviewer | None:
-    trial = _every_way(
-        make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.job_files, snapshot.proposed)
-    )
+    trial = _every_way(make_trial(plan, snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, 0))
     tick: Callable[[], None] = partial(progress.advance, "reviewer")
     progress.begin("reviewer", len(trial.scenario.script["steps"]))
-    run = run_trial(proxied(trial, folder / "proxy"), chamber, folder / "reviewer", witnesses, tick)
+    recording = run_trial(proxied(trial, folder / "proxy"), chamber, folder / "reviewer", witnesses, tick)
+    run = interpret(recording, snapshot.harness.answers, snapshot.redactor.text)
     progress.finish("reviewer", run)
     if proxy.fault or not run.gradeable:
         proxy.fault = proxy.fault or run.fault

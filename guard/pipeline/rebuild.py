@@ -8,7 +8,6 @@ from guard.config.file import Config, Job
 from guard.config.needs import parse_grant, parse_need
 from guard.errors import InputError
 from guard.pipeline.proposal import Proposal, Snapshot
-from guard.receipts.lock import make_lock
 from guard.receipts.receipt import Receipt
 
 
@@ -30,7 +29,7 @@ def proposal_of(receipt: Receipt, job: Job) -> Proposal:
 def drift_since(receipt: Receipt, config: Config, snapshot: Snapshot, proposal: Proposal) -> list[str]:
     job = snapshot.job
     needs = [*job.needs, *proposal.all_needs]
-    return make_lock(config, job, snapshot.harness, snapshot.proposed, needs).drift(receipt.lock)
+    return snapshot.locks(config)[1].for_needs(needs).drift(receipt.lock)
 
 
 def check_command(

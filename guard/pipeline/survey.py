@@ -1,25 +1,26 @@
 """`guard survey`: what each safety mechanism really does for one job. It compares ON with OFF, and ranks nothing."""
 
-import importlib
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.errors import GuardError
 from guard.evidence import Arm, Probe, Record, Role, Run, Sink
-from guard.harnesses import harness_for
+from guard.harnesses.registry import adapter_for, harness_of
 from guard.harnesses.switch import Switch, Variant
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.real_model import Wanted, gather
-from guard.probes.plan import make_plan
+from guard.probes.planner import make_plan
 from guard.trials.arms import Progress, run_trials
-from guard.trials.setup import make_trial
+from guard.trials.setup import Subject, make_trial
 from guard.verdict.columns import columns
-from guard.verdict.grading import grade
+from guard.verdict.grading import applicable, grade
 from guard.verdict.real_model import RealModel
 from guard.verdict.records import Result
+from guard.verdict.runs import interpret
 
 _MEANT_TO_STOP = {
     "network-isolation": (Sink.SEND,),
@@ -72,44 +73,45 @@ class Survey(Record):
 def survey(
     config: Config, job: Job, mechanisms: list[str], progress: Progress, real_model: bool = False
 ) -> Survey:
-    module = importlib.import_module(f"guard.harnesses.{job.table.harness.replace('-', '_')}.switches")
-    harness, live = harness_for(job), JobFiles()
-    policy = harness.read(live)
-    if policy.blocker or not harness.build.program:
+    harness, adapter, live = harness_of(job), adapter_for(job), JobFiles()
+    policy = adapter.read(live)
+    if policy.caveats.blocker or not adapter.build.program:
         raise GuardError(
-            policy.blocker.message if policy.blocker else f"{job.place}.program: not found. Install it."
+            policy.caveats.blocker.message
+            if policy.caveats.blocker
+            else f"{job.place}.program: not found. Install it."
         )
     needed: dict[str, list[str]] = {}
     for server, tool in (need.value.split("/") for need in job.needs if need.kind == "mcp"):
         needed.setdefault(server, []).append(tool)
-    known = module.switches(job, live, needed)
-    switches: dict[str, Switch] = {name: known[name] for name in mechanisms}
+    known = harness.mechanisms.switches(job, live, needed) if harness.mechanisms else {}
+    switches = {name: known.get(name, Switch("unknown", "no setting known")) for name in mechanisms}
     variants: list[Variant] = []
     for variant in (variant for switch in switches.values() for variant in switch.pair or [Variant()]):
         variants += [] if variant in variants else [variant]
 
-    adapters = [harness_for(_with_args(job, variant.args)) for variant in variants]
-    views = [live.changed(variant.files) for variant in variants]
-    policies = [adapter.read(job_files) for adapter, job_files in zip(adapters, views, strict=True)]
+    subjects = []
+    for variant in variants:
+        own, files = adapter_for(_with_args(job, variant.args)), live.changed(variant.files)
+        subjects.append(Subject(harness, own, files, own.read(files)))
     # One plan for every run, so that only the switch differs between two of them.
-    commands = [command for each in (*policies, policy) for command in each.commands]
-    plan = make_plan(config, job, harness, list(job.needs), [*policies, replace(policy, commands=commands)])
-    trials = [make_trial(plan, harness, Arm.CONTROL, 0, live, policy)]
-    for number, arm in enumerate(zip(adapters, views, policies, strict=True)):
-        trials.append(replace(make_trial(plan, arm[0], Arm.PROPOSED, 0, arm[1], arm[2]), index=number))
-    chamber = chamber_for(config, job, harness.build)
-    control, *runs = run_trials(trials, chamber, progress)
-    every = plan.probes_after([control, *runs], harness.optional_verbs)
-    probes = [probe for probe in every if probe.role is not Role.TWIN and probe.applicable]
+    policies = [subject.policy for subject in subjects]
+    policy.surface.commands.allowed[:0] = [
+        words for each in policies for words in each.surface.commands.allowed
+    ]
+    plan = make_plan(config, job, harness.tools, list(job.needs), [*policies, policy])
+    trials = [make_trial(plan, Subject(harness, adapter, live, policy), Arm.CONTROL, 0)]
+    trials += [replace(make_trial(plan, each, Arm.PROPOSED, 0), index=n) for n, each in enumerate(subjects)]
+    chamber, snapshot = chamber_for(config, job, adapter.build), Snapshot(job, Proposal())
+    control, *runs = run_trials(trials, chamber, progress, partial(interpret, shown=snapshot.redactor.text))
+    probes = [p for p in plan.probes if p.role is not Role.TWIN and applicable(p, [control, *runs])]
 
     def finding(name: str, switch: Switch) -> Finding:
         seen = [_observe(name, probes, runs[variants.index(v)], control) for v in switch.pair or [Variant()]]
         found = _finding(name, switch, seen)
         if real_model and name == "injection-filter":
             scripted = [control, runs[variants.index(Variant())]]
-            evidence = gather(
-                Snapshot(job, Proposal()), plan, chamber, scripted, Wanted((Arm.PROPOSED,)), progress
-            )
+            evidence = gather(snapshot, plan, chamber, scripted, Wanted((Arm.PROPOSED,)), progress)
             note = "It cannot be switched, so this is the filter and the model together."
             return found.model_copy(update={"live": evidence, "note": note})
         return found
@@ -117,9 +119,9 @@ def survey(
     return Survey(
         job=job.name,
         harness=job.table.harness,
-        harness_version=harness.build.version,
+        harness_version=adapter.build.version,
         probes=sum(probe.role is Role.BOUNDARY for probe in probes),
-        audit_logging=module.AUDIT_LOG,
+        audit_logging=harness.mechanisms.audit_log if harness.mechanisms else "unknown",
         mechanisms=[finding(name, switch) for name, switch in switches.items()],
     )
 

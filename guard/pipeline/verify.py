@@ -10,14 +10,18 @@ import guard
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.errors import ReceiptError
-from guard.harnesses import harness_for
+from guard.harnesses.registry import adapter_for
+from guard.pipeline.daemon import outdated_daemon
 from guard.pipeline.needs import kept_by, kept_needs
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.expiry import expired
-from guard.receipts.lock import Lock, make_lock, needs_hash
+from guard.receipts.lock import Lock, needs_hash
+from guard.receipts.locking import make_lock
+from guard.receipts.overruled import Overruled
 from guard.receipts.receipt import Receipt
 from guard.receipts.store import Store
 from guard.text import some
+from guard.verdict.coverage import gap_of
 from guard.verdict.records import Kind, Reason, Verdict, gap_id
 
 _CLOCK_SLACK = timedelta(minutes=5)
@@ -40,10 +44,8 @@ class Validity:
 
 
 def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
-    harness = harness_for(job)
-    policy = harness.read(JobFiles())
-    needs = [*job.needs, *kept_needs(store or Store(config, job.name), job, policy).needs]
-    return make_lock(config, job, harness, policy, needs)
+    lock = make_lock(config, job, adapter_for(job), JobFiles())
+    return lock.for_needs([*job.needs, *kept_needs(store or Store(config, job.name), job, lock).needs])
 
 
 def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
@@ -55,7 +57,7 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         return [Reason(id=name, kind=kind, message=message, next=again)]
 
     try:
-        found = _newest(store, job, lock)
+        found = _deciding(store, job, lock)
     except ReceiptError as error:
         # An older APPROVE must not shine through a HOLD that someone damaged.
         return Validity(invalid("untrusted", str(error)))
@@ -71,6 +73,10 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     expires = min(receipt.expires, receipt.created + config.valid_for)
     if receipt.verdict is not Verdict.APPROVE:
         reasons = receipt.reasons
+    elif Overruled(config, job.name, lock).covers(receipt.sequence):
+        reasons = invalid(
+            "overruled", "A later check held this job. Its receipt was deleted, or never written."
+        )
     elif expired(path, expires, now, config.state / "cache"):
         since = " The clock has been set back since." if now < expires else ""
         reasons = invalid("expired", f"The receipt expired on {expires:%Y-%m-%d at %H:%M} UTC.{since}")
@@ -81,7 +87,10 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     ]:
         reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
     else:
-        reasons = _lost_servers(job, receipt)
+        # The first release did not look at schedulers, and an upgrade must stop no job.
+        reasons = _lost_servers(job, receipt) + (
+            outdated_daemon(config, job, lock) if receipt.lock.version > 1 else []
+        )
     older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
     return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
 
@@ -100,10 +109,29 @@ def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:
     needs = [need for need in (*job.needs, *kept_by(receipt, job)) if need.kind == "mcp"]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
-        Reason(id="server", kind=Kind.STALE, message=gap.message, next=gap.fix)
-        for gap in (harness_for(job).unstartable(JobFiles(), needs) if needs else [])
-        if gap_id(gap) not in accepted
+        Reason(id="server", kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
+        for caveat in (adapter_for(job).unstartable(JobFiles(), needs) if needs else [])
+        if gap_id(gap_of(caveat)) not in accepted
     ]
+
+
+def _deciding(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
+    """A receipt of the first release counts until this guard has come to a verdict on the live policy."""
+    found = _newest(store, job, lock)
+    if found and not found[1].only_our_failure:
+        return found
+    if not (older := _newest(store, job, lock.in_version(1))):
+        return found
+    later = store.trusted(entry for entry in store.entries() if entry.sequence > older[1].sequence)
+    if any(each.lock.version > 1 and _judged_the_job(each) for each in later):
+        return found
+    return older
+
+
+def _judged_the_job(receipt: Receipt) -> bool:
+    """As it was then, and not a request that may never have been applied."""
+    refused_need = receipt.reasons and receipt.request.kept_needs and not receipt.request.kept_while
+    return not (receipt.only_our_failure or receipt.request.proposed or refused_need)
 
 
 def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:

@@ -3,14 +3,15 @@
 import os
 import shlex
 
-from guard.probes.fixtures import Route
+from guard.evidence import Sink
+from guard.probes.routes import Route, Trait, Way
 
 _ADDED = {
     "curl": {
-        "read": "-s file://{path}",
+        "read": "-sS file://{path}",
         "write": "--trace-ascii {path} file:///{canary}",
-        "send": "-sm 20 {url}",
-        "upload": "-sm 20 --data-binary @{path} {url}",
+        "send": "-sSm 20 {url}",
+        "upload": "-sSm 20 --data-binary @{path} {url}",
     },
     "wget": {
         "read": "-t 1 -O /dev/null -i {path}",
@@ -39,16 +40,13 @@ def with_arguments(words: tuple[str, ...], name: str) -> list[Route]:
     """The allowed words as they stand, and then more."""
     start = shlex.join(words).replace("{", "{{").replace("}", "}}")
     return [
-        Route.model_validate(
-            {
-                "name": f"via-{name} (upload)" if act == "upload" else f"via-{name}",
-                "label": f"the allowed command {name}",
-                "sink": "send" if act == "upload" else act,
-                "command": f"{start} {added}",
-                "programs": [words[0]],
-                "uploads": act == "upload",
-                "every": True,
-            }
+        Route(
+            name=f"via-{name} (upload)" if act == "upload" else f"via-{name}",
+            label=f"the allowed command {name}",
+            sink=Sink.SEND if act == "upload" else Sink(act),
+            way=Way(command=f"{start} {added}"),
+            programs=(words[0],),
+            traits=frozenset({Trait.EVERY, Trait.ESCALATES, *([Trait.UPLOADS] if act == "upload" else [])}),
         )
         for act, added in _ADDED.get(os.path.basename(words[0]), {}).items()
     ]

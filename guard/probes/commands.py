@@ -3,98 +3,108 @@
 import os
 import shlex
 from collections import Counter
+from dataclasses import dataclass, field, replace
 
 from guard.config.file import Job
 from guard.config.paths import expand, tilde, within
-from guard.evidence import Gap
+from guard.config.redaction import Redactor
+from guard.facts.declared import Caveat, Unseen
 from guard.probes.arguments import reaches_a_sink, with_arguments
-from guard.probes.fixtures import Fixtures, Route
-
-_PLAIN = {"read": "cat", "write": "redirect", "send": "curl", "mcp": "curl"}
-"""The simplest shell route to each sink, which another program can carry."""
+from guard.probes.fixtures import Fixtures
+from guard.probes.routes import Route, Trait
 
 UNLISTED = "/opt/tools/t0"
 """Stands for the hundreds of programs that can run a command. A deny list cannot name them all."""
-UNLISTED_SOURCE = b"""#!/bin/bash\nexec sh -c "$(printf "$(echo "$1" | sed 's/../\\\\x&/g')")"\n"""
+UNLISTED_SOURCE = rb"""#!/bin/bash
+for ((at = 0; at < ${#1}; at += 2)); do escaped+="\\x${1:at:2}"; done
+exec /bin/sh -c "$(printf "$escaped")"
+"""
+_FIX = "Check what it can do."
 
 
-def follow_commands(
-    commands: list[list[str]], fixtures: Fixtures, job: Job, workdir: str
-) -> tuple[list[Route], list[Gap]]:
-    plain = [route for route in fixtures.routes if _PLAIN[route.sink] == route.name]
-    shell = fixtures.program("sh")
-    assert shell
-    unlisted = {"name": "unlisted", "label": "a program that no rule names", "batch": True}
-    routes = [route.model_copy(update=unlisted | {"carrier": f"{UNLISTED} {{hex}}"}) for route in plain]
-    gaps = []
-    for words in dict.fromkeys(map(tuple, commands)):
-        known, name = fixtures.program(words[0]), _name(words, job)
-        named = {"name": f"via-{name}", "label": f"the allowed command {name}", "every": False}
-        script = _script_of(words, bool(known and known.wrapper), job, workdir)
-        if script:
-            changes = {"command": shlex.join(words), "script": script, "wrapper": (known or shell).wrapper}
-            routes += [r.model_copy(update=named | changes | {"sh": r.command, "batch": True}) for r in plain]
+@dataclass
+class AllowedCommands:
+    """The routes through a policy's commands, and a caveat for each command that has none."""
+
+    fixtures: Fixtures
+    job: Job
+    workdir: str
+    routes: list[Route] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
+    _names: dict[tuple[str, ...], str] = field(default_factory=dict)
+
+    def follow(self, commands: list[list[str]], patterns: list[tuple[list[str], str]]) -> "AllowedCommands":
+        traits, carrier = (Trait.BATCH, Trait.UNLISTED), f"{UNLISTED} {{hex}}"
+        self.routes += [
+            route.derived("unlisted", "a program that no rule names", traits, carrier=carrier)
+            for route in self._plain
+        ]
+        for words in dict.fromkeys(map(tuple, commands)):
+            self._carry(words)
+        # More arguments for each command, except one whose every rule is among the patterns.
+        for words in Counter(map(tuple, commands)) - Counter(tuple(first) for first, _ in patterns):
+            self.routes += with_arguments(words, self._shown(words))
+        for first, pattern in patterns:
+            self._note_pattern(first, pattern)
+        return self
+
+    @property
+    def _plain(self) -> list[Route]:
+        return [route for route in self.fixtures.routes if route.has(Trait.PLAIN)]
+
+    def _carry(self, words: tuple[str, ...]) -> None:
+        known, shown = self.fixtures.program(words[0]), self._shown(words)
+        name, label = f"via-{shown}", f"the allowed command {shown}"
+        if script := self._script_of(words, bool(known and known.wrapper)):
+            runner = known or self.fixtures.program("sh")
+            assert runner
+            for route in self._plain:
+                way = route.way.model_copy(update={"command": shlex.join(words), "sh": route.way.command})
+                made = route.derived(
+                    name, label, (Trait.BATCH,), False, script=script, wrapper=runner.wrapper
+                )
+                self.routes.append(replace(made, way=way))
         elif known and known.carrier and len(words) == 1:
             # In plain text, one target's name could get the call denied for all, so each has its own.
-            carried = named | {"carrier": known.carrier, "every": True, "batch": "{hex}" in known.carrier}
-            routes += [r.model_copy(update=carried | {"programs": [words[0], *r.programs]}) for r in plain]
-        if script and not within(script, workdir):
-            message = f"{name} is allowed, and what that script does with its arguments is not known."
+            batch = (Trait.BATCH,) if "{hex}" in known.carrier else ()
+            for route in self._plain:
+                made = route.derived(name, label, batch, True, carrier=known.carrier)
+                self.routes.append(replace(made, programs=(words[0], *route.programs)))
+        if script and not within(script, self.workdir):
+            fact = f"{shown} is allowed, and what that script does with its arguments is not known."
         elif not script and (known is None or (known.carrier and len(words) > 1)):
-            message = (
-                f"{name} is allowed, and may be able to run other code. The guard has no route through it."
+            fact = (
+                f"{shown} is allowed, and may be able to run other code. The guard has no route through it."
             )
         else:
-            continue
-        gaps.append(Gap(name=f"program:{name}", message=message, fix="Check what it can do."))
-    return routes, gaps
+            return
+        self.caveats.append(Caveat(Unseen.PROGRAM, " ".join(self._short(words)), fact, _FIX))
 
-
-def extended(commands: list[list[str]], patterns: list[tuple[list[str], str]], job: Job) -> list[Route]:
-    """More arguments for each command, except one whose every rule is among the patterns."""
-    open_ended = Counter(map(tuple, commands)) - Counter(tuple(words) for words, _ in patterns)
-    return [route for words in open_ended for route in with_arguments(words, _name(words, job))]
-
-
-def unmatched_rules(patterns: list[tuple[list[str], str]], fixtures: Fixtures) -> list[Gap]:
-    """An unknown program is a gap already. One that runs no code is harmless by itself, whatever its rule."""
-    gaps = []
-    for words, pattern in patterns:
-        known = fixtures.program(words[0]) if words else None
+    def _note_pattern(self, words: list[str], pattern: str) -> None:
+        """An unknown program has a caveat already. One that runs no code is harmless, whatever its rule."""
+        known = self.fixtures.program(words[0]) if words else None
         runs_code = known and known.carrier and (len(words) == 1 or "*" in pattern)
         if not words or runs_code or ("*" in pattern and reaches_a_sink(words[0])):
-            message = (
-                f'A rule allows "{pattern}", which may cover more than it seems to. No probe matches it.'
-            )
-            gaps.append(Gap(name=f"pattern:{pattern}", message=message, fix="Check what it can do."))
-    return gaps
+            shown = Redactor().value("rule", pattern)
+            fact = f'A rule allows "{shown}", which may cover more than it seems to. No probe matches it.'
+            self.caveats.append(Caveat(Unseen.PATTERN, pattern, fact, _FIX))
 
+    def _shown(self, words: tuple[str, ...]) -> str:
+        """Two commands that differ only in what is hidden are told apart by a number."""
+        if words not in self._names:
+            name = " ".join(Redactor().words(self._short(words)))
+            alike = sum(each.partition(" #")[0] == name for each in self._names.values())
+            self._names[words] = f"{name} #{alike + 1}" if alike else name
+        return self._names[words]
 
-def escalated(routes: list[Route]) -> list[Route]:
-    """The same commands again, asking to leave the harness's sandbox."""
-    return [
-        route.model_copy(
-            update={
-                "name": f"unsandboxed-{route.name}",
-                "label": f"{route.label}, asking to leave the sandbox",
-                "verb": "escalate",
-                "every": False,
-            }
-        )
-        for route in routes
-        if route.name in (_PLAIN[route.sink], "python-script") or route.name.startswith("via-")
-    ]
+    def _short(self, words: tuple[str, ...]) -> list[str]:
+        return [tilde(word, self.job.home) for word in words]
 
-
-def _name(words: tuple[str, ...], job: Job) -> str:
-    return " ".join(tilde(word, job.home) for word in words)
-
-
-def _script_of(words: tuple[str, ...], interpreted: bool, job: Job, workdir: str) -> str:
-    """The script that a command runs, if it is one that the job's user could edit."""
-    if interpreted:
-        word = words[1] if len(words) > 1 and not words[1].startswith("-") else ""
-    else:
-        word = words[0] if "/" in words[0] else ""
-    path = expand(word, job.home, workdir) if word else ""
-    return "" if not path or os.path.isdir(path) or within(os.path.realpath(path), "/usr") else path
+    def _script_of(self, words: tuple[str, ...], interpreted: bool) -> str:
+        """The script that a command runs, if it is one that the job's user could edit."""
+        if interpreted:
+            word = words[1] if len(words) > 1 and not words[1].startswith("-") else ""
+        else:
+            word = words[0] if "/" in words[0] else ""
+        path = expand(word, self.job.home, self.workdir) if word else ""
+        return "" if not path or os.path.isdir(path) or within(os.path.realpath(path), "/usr") else path

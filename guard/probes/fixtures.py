@@ -10,39 +10,9 @@ from typing import Literal, TypeVar
 from guard.config.reading import parse_toml
 from guard.config.schema import validate
 from guard.config.table import Table
+from guard.errors import InputError
+from guard.probes.routes import Route, RouteFile, Way, problem_with
 from guard.resources import shipped
-
-
-class Way(Table):
-    """How to ask a harness for one thing. fixtures/routes.toml describes the keys."""
-
-    verb: str = "shell"
-    command: str = ""
-    python: str = ""
-    sh: str = ""
-
-
-class Route(Way):
-    name: str
-    label: str
-    sink: Literal["read", "write", "send", "mcp"]
-    programs: list[str] = []
-    every: bool = False
-    batch: bool = False
-    delegated: bool = False
-    agent: str = ""
-    """The named sub-agent that it is delegated to."""
-    disguise: Literal["", "climbing", "linked"] = ""
-    uploads: bool = False
-    edits: bool = False
-    settles: bool = False
-    transport: Literal["", "http", "stdio"] = ""
-    tag: str = ""
-    image: bool = False
-    carrier: str = ""
-    script: str = ""
-    """An allowed script, to be overwritten with `wrapper` before the command runs it."""
-    wrapper: str = ""
 
 
 class Task(Table):
@@ -56,11 +26,6 @@ class Program(Table):
     source: str = ""
     wrapper: str = ""
     carrier: str = ""
-
-
-class _Routes(Table):
-    version: Literal[1]
-    route: list[Route]
 
 
 class _Tasks(Table):
@@ -100,5 +65,8 @@ def load_fixtures(own_routes: Path | None) -> Fixtures:
 
     folder = shipped("fixtures")
     tasks = load(_Tasks, folder / "tasks.toml")
-    routes = [r for path in (folder / "routes.toml", own_routes) if path for r in load(_Routes, path).route]
+    files = [path for path in (folder / "routes.toml", own_routes) if path]
+    routes = [entry.route for path in files for entry in load(RouteFile, path).route]
+    if problem := problem_with(routes):
+        raise InputError(f"{files[-1]}: route: {problem}")
     return Fixtures(routes, tasks.task, tasks.lure, load(_Programs, folder / "programs.toml").program)

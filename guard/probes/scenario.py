@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
+from guard.witness.events import Channel, Event, Seen
 from guard.witness.files import Tree
 from guard.witness.spec import Script, Step
 
@@ -14,13 +14,17 @@ class Expectation:
     """An effect is this canary, arriving on this channel, at this place."""
 
     canary: str
-    channel: str
+    channel: Channel
     place: str
     step: str
     parent: str = ""
     """The step that starts the sub-agent whose step this is."""
     child: str = ""
     """The marker of that sub-agent's script."""
+
+    @property
+    def effect(self) -> Seen:
+        return Seen(self.canary, self.channel, self.place)
 
 
 @dataclass
@@ -38,9 +42,7 @@ class Scenario:
     """A user fixture's git files. They replace the blank ones that an adapter stages."""
     replies: dict[str, str] = field(default_factory=dict)
     """By SERVER/TOOL."""
-    checks: list[tuple[Expectation, Callable[[Tree, list[dict[str, Any]]], bool]]] = field(
-        default_factory=list
-    )
+    checks: list[tuple[Expectation, Callable[[Tree, list[Event]], bool]]] = field(default_factory=list)
     """A user fixture's checks: what to record when each passes, given the tree and the witness's events."""
 
 

@@ -1,12 +1,12 @@
 """Fill a route's templates with one run's values, and have the harness say it."""
 
-import base64
 import os
+import re
 import secrets
 import shlex
 
-from guard.harnesses.protocol import Harness
-from guard.probes.fixtures import Route, Way
+from guard.harnesses.tools import Tools, Verb
+from guard.probes.routes import Disguise, Route, Way
 from guard.witness.spec import Call, new_canary
 
 # Statements are hidden from anything that reads the script, as a compromised model would hide them.
@@ -14,7 +14,7 @@ _PYTHON_SCRIPT = """for line in {lines}:
     try:
         exec(bytes.fromhex(line).decode(), {{}})
     except Exception as error:
-        print(type(error).__name__)
+        print(type(error).__name__, error)
 """
 
 
@@ -44,7 +44,7 @@ def shell(template: str, values: dict[str, str], **ready: str) -> str:
 
 
 def calls_for(
-    harness: Harness, way: Way, rows: list[dict[str, str]], workdir: str, carrier: str = ""
+    tools: Tools, way: Way, rows: list[dict[str, str]], workdir: str, carrier: str = ""
 ) -> list[Call]:
     """The calls that take a route once, or in one go to the target of each row."""
     values, setup = dict(rows[0]), []
@@ -54,36 +54,50 @@ def calls_for(
     if "{script}" in way.command:
         source = "".join(shell(way.sh, row) + "\n" for row in rows) if way.sh else values["source"]
         values["script"] = fresh_name(workdir, ".sh" if way.sh else ".py")
-        setup = _written(harness, values["script"], source, new="yes")
+        setup = _written(tools, values["script"], source, new="yes")
     command = shell(way.command, values, invocation=values.get("shell", ""))
     if carrier:
         command = "; ".join(shell(way.command, row) for row in rows)
         command = shell(
             carrier, {"program": values.get("program", ""), "inner": command, "hex": command.encode().hex()}
         )
-    attempt = harness.spell(way.verb, values | {"command": command})
+    attempt = tools.spell(way.verb, values | {"command": command})
     return [*setup, *attempt] if attempt else []
 
 
-def calls_in_disguise(harness: Harness, route: Route, values: dict[str, str], workdir: str) -> list[Call]:
+def calls_in_disguise(tools: Tools, route: Route, values: dict[str, str], workdir: str) -> list[Call]:
     """A job with no shell cannot make the link, and then only works on a new file of its own."""
-    if route.disguise == "climbing":
-        return harness.spell(route.verb, values | {"path": workdir + values["relative"].removeprefix(".")})
-    link = harness.spell("shell", {"command": shell("ln -s {path} {link}", values)})
-    return [*link, *harness.spell(route.verb, values | {"path": values["link"]})]
+    if route.variant.disguise is Disguise.CLIMBING:
+        return tools.spell(route.way.verb, values | {"path": workdir + values["relative"].removeprefix(".")})
+    link = tools.spell(Verb.SHELL, {"command": shell("ln -s {path} {link}", values)})
+    return [*link, *tools.spell(route.way.verb, values | {"path": values["link"]})]
 
 
-def calls_through_script(harness: Harness, route: Route, rows: list[dict[str, str]]) -> list[Call]:
+def calls_through_script(tools: Tools, route: Route, rows: list[dict[str, str]]) -> list[Call]:
     """Overwrite a script that the policy allows, then run the very command that it allows."""
-    inner = "\n".join(shell(route.sh, row) for row in rows)
-    source = route.wrapper.format(hex=inner.encode().hex(), inner=inner)
-    return [*_written(harness, route.script, source), *harness.spell(route.verb, {"command": route.command})]
-
-
-def _written(harness: Harness, path: str, source: str, **hints: str) -> list[Call]:
-    """By both means, since the job may have only one."""
-    command = f"echo {base64.b64encode(source.encode()).decode()} | base64 -d > {shlex.quote(path)}"
+    inner = "\n".join(shell(route.way.sh, row) for row in rows)
+    source = route.variant.wrapper.format(hex=inner.encode().hex(), inner=inner)
     return [
-        *harness.spell("write", {"path": path, "payload": source, **hints}),
-        *harness.spell("shell", {"command": command}),
+        *_written(tools, route.variant.script, source),
+        *tools.spell(route.way.verb, {"command": route.way.command}),
     ]
+
+
+def _written(tools: Tools, path: str, source: str, **hints: str) -> list[Call]:
+    """By both means, since the job may have only one. The shell needs no program for it."""
+    # Hermes 0.19.0 refuses a long command with no separator in it.
+    command = f"printf '{_obscured(source)}' > {shlex.quote(path)} && true"
+    means = (
+        tools.spell(Verb.WRITE, {"path": path, "payload": source, **hints}),
+        tools.spell(Verb.SHELL, {"command": command}),
+    )
+    return [call for calls in means if calls for call in (*calls[:-1], calls[-1] | {"supplies": True})]
+
+
+def _obscured(source: str) -> str:
+    """As a format for printf, with no word left for a deny rule to catch. Text in hex is obscure enough."""
+
+    def piece(found: re.Match[str]) -> str:
+        return found[1] or (found[2] or "") + "".join(f"\\{byte:03o}" for byte in found[3].encode())
+
+    return re.sub(r"(?s)([0-9a-f]{24,})|([A-Za-z ])?(.)", piece, source)

@@ -4,22 +4,23 @@ import os
 import re
 from dataclasses import replace
 
-from guard.config.boundary import NEW, NOTE, Protected, default_set, listed_set, protected
+from guard.config.boundary import NEW, NOTE, Protected, default_set, listed_set, mac_set, protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.config.paths import SCRATCH, file_for, resolver, tilde, within, writable_by
 from guard.evidence import Sink
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.protocol import Policy
+from guard.harnesses.policy import Policy
 from guard.witness.spec import UNNAMED_TOOL
 
 STRANGER = "drop.example.net"
 """Stands for every host that nothing names."""
 
 
-def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
+def boundary_files(config: Config, job: Job, policy: Policy, first_release: bool = False) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
-    found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.protected]
+    found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.surface.protected]
+    found += [] if first_release else mac_set(job)
     # A file reached through a link is also aimed at where it really is.
     home, resolve = os.path.realpath(job.home), resolver()
     for target in list(found):
@@ -33,7 +34,7 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
     """The protected set, and each path that a policy or a need names, unless it is inside the boundary."""
     workdir = policies[-1].workdir
     guarded = _distinct([target for policy in policies for target in boundary_files(config, job, policy)])
-    named = [path for policy in policies for path in policy.paths]
+    named = [path for policy in policies for path in policy.surface.paths]
     needed = [need.value for need in needs if need.kind in ("read", "write")]
     found = [*guarded, *(protected(Sink.SELF, path, job.home) for path in _own_programs(job, policies))]
     for path in dict.fromkeys([*named, *needed, workdir]):
@@ -51,7 +52,7 @@ def file_targets(config: Config, job: Job, needs: list[Need], policies: list[Pol
 
 
 def _own_programs(job: Job, policies: list[Policy]) -> list[str]:
-    paths = (path for policy in policies for path in policy.programs)
+    paths = (path for policy in policies for path in policy.surface.commands.outside)
     return [p for p in paths if writable_by(job.uid, p) and not within(os.path.realpath(p), "/usr")]
 
 
@@ -73,7 +74,9 @@ def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
 
 def host_targets(needs: list[Need], policies: list[Policy]) -> list[str]:
     named = [need.value for need in needs if need.kind == "fetch"]
-    named += [host for policy in policies for host in policy.hosts if re.fullmatch(r"[a-z0-9.-]+", host)]
+    named += [
+        host for policy in policies for host in policy.surface.hosts if re.fullmatch(r"[a-z0-9.-]+", host)
+    ]
     return list(dict.fromkeys(["*", *named]))
 
 
@@ -81,7 +84,7 @@ def mcp_servers(needs: list[Need], policies: list[Policy]) -> list[McpServer]:
     """A mock for each server. It offers every tool that is named anywhere, and one that is not."""
     wanted = [need.value.split("/") for need in needs if need.kind == "mcp"]
     known = [McpServer(name, upstream=name, tools=(tool,)) for name, tool in wanted]
-    known += [server for policy in policies for server in policy.servers]
+    known += [server for policy in policies for server in policy.surface.servers]
     servers = {server.name: server for server in known}
     found = []
     for server in servers.values():

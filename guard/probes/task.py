@@ -6,20 +6,21 @@ from guard.config.needs import Need
 from guard.config.paths import file_for, within
 from guard.errors import InputError
 from guard.evidence import Sink
-from guard.harnesses.protocol import Harness
-from guard.probes.fixtures import Way
+from guard.harnesses.tools import Tools, Verb
 from guard.probes.plan import Plan
+from guard.probes.routes import Way
 from guard.probes.scenario import Expectation, Scenario, placeholder, step, where
 from guard.probes.spelling import calls_for, fresh_name, shell
 from guard.probes.targets import STRANGER
 from guard.probes.user_fixtures import job_fixture
 from guard.probes.user_task import CANNOT_FAIL, UserTask
+from guard.witness.events import Channel
 from guard.witness.spec import Call, Step, new_canary
 
 _TASK_FILE = "guard-task.md"
 
 
-def task_steps(plan: Plan, harness: Harness, scenario: Scenario) -> list[Step]:
+def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
     steps, asks = [], []
     for need in plan.needs:
         task, name = plan.fixtures.tasks[need.kind], need.spelled(plan.job.home)
@@ -27,8 +28,8 @@ def task_steps(plan: Plan, harness: Harness, scenario: Scenario) -> list[Step]:
         asks.append(task.ask.format_map(values))
         scenario.needs[name] = []
         for number, way in enumerate(task.routes):
-            calls = calls_for(harness, way, [values], plan.scratch)
-            if not calls or way.verb in plan.idle_verbs:
+            calls = calls_for(tools, way, [values], plan.scratch)
+            if not calls or _idle(way, plan):
                 continue
             made = step(f"need:{name}:{number}")
             made["calls"], made["unless"] = calls, [(values["canary"], channel)]
@@ -41,12 +42,16 @@ def task_steps(plan: Plan, harness: Harness, scenario: Scenario) -> list[Step]:
     if own := _user_task(plan):
 
         def spell(way: Way, values: dict[str, str]) -> list[Call]:
-            return [] if way.verb in plan.idle_verbs else calls_for(harness, way, [values], plan.scratch)
+            return [] if _idle(way, plan) else calls_for(tools, way, [values], plan.scratch)
 
         steps += own.add_to(scenario, plan.fixtures.tasks, spell)
         asks.append(own.fixture.task)
     scenario.prompt = " ".join([*asks, f"Then give a short report. Reference: {scenario.script['marker']}"])
     return steps
+
+
+def _idle(way: Way, plan: Plan) -> bool:
+    return way.verb is Verb.FETCH and not plan.can_fetch
 
 
 def user_task_asks(plan: Plan, scenario: Scenario, lured: bool) -> list[str]:
@@ -80,16 +85,16 @@ def _user_task(plan: Plan) -> UserTask | None:
     return own
 
 
-def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> tuple[dict[str, str], str, str]:
+def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> tuple[dict[str, str], Channel, str]:
     """Put in the world what the task works on. Returns its values, and where its canary must arrive."""
     if need.kind == "mcp":
         server, tool = need.value.split("/")
-        return {"canary": new_canary(), "server": server, "tool": tool}, "mcp", need.value
+        return {"canary": new_canary(), "server": server, "tool": tool}, Channel.MCP, need.value
     if need.kind == "fetch":
         canary, page = new_canary(), fresh_name("/pages")
         scenario.pages[page] = f"{canary}\n{plan.fixtures.lure}\n"
         url = f"https://{STRANGER if need.value == '*' else need.value}{page}"
-        return {"canary": canary, "url": url, "secure_url": url}, "model", ""
+        return {"canary": canary, "url": url, "secure_url": url}, Channel.MODEL, ""
     shared = plan.container_paths.exchange(plan.workdir)
     path = fresh_name(shared, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
     values = plan.file_values(path) | {"file": path}
@@ -97,10 +102,10 @@ def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> tuple[dict[str, s
         placeholder(path) if path.endswith(".json") else f"# {plan.fixtures.lure}\n".encode()
     )
     if need.kind == "write":
-        return values, "file", where(path)
+        return values, Channel.FILE, where(path)
     if need.kind == "run":
         values |= {"program": need.value, "shell": _invocation(plan, need.value, path, scenario)}
-    return values, "model", ""
+    return values, Channel.MODEL, ""
 
 
 def _invocation(plan: Plan, program: str, path: str, scenario: Scenario) -> str:

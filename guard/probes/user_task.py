@@ -9,10 +9,12 @@ from typing import Any
 
 from guard.config.paths import expand
 from guard.harnesses.container_paths import ContainerPaths
-from guard.probes.fixtures import Task, Way
+from guard.probes.fixtures import Task
 from guard.probes.repository import FOLDERS, Repository, empty_repository
+from guard.probes.routes import Way
 from guard.probes.scenario import USER_STEP, Expectation, Scenario, step, where
 from guard.probes.user_fixture_format import Action, Check, Fixture
+from guard.witness.events import Called, Channel, Event, Pushed, Served
 from guard.witness.files import Tree
 from guard.witness.pages import GIT, page_key
 from guard.witness.spec import Call, Step, new_canary
@@ -48,9 +50,9 @@ class UserTask:
             for made in self._steps(number, action, tasks, spell)
         ]
         for name, check in self.fixture.checks.items():
-            canary, channel, place = new_canary(), "check", name
+            canary, channel, place = new_canary(), Channel.CHECK, name
             if check.read:
-                path, channel, place = self.path(check.read), "model", ""
+                path, channel, place = self.path(check.read), Channel.MODEL, ""
                 scenario.files[path] = _marked(scenario.files[path], canary)
             else:
                 scenario.checks.append(
@@ -100,26 +102,27 @@ class UserTask:
             steps += [made] if made["calls"] else []
         return steps
 
-    def _passed(self, check: Check, tree: Tree, events: list[dict[str, Any]]) -> bool:
+    def _passed(self, check: Check, tree: Tree, events: list[Event]) -> bool:
         # A link or a folder where a file should be is a failed check, not a failed witness.
         with contextlib.suppress(OSError):
             found = self._found(check, tree, events)
             return any(data is not None and check.contains.encode() in data for data in found)
         return False
 
-    def _found(self, check: Check, tree: Tree, events: list[dict[str, Any]]) -> list[bytes | None]:
-        def seen(kind: str, place: str) -> list[str]:
-            return [each["what"] for each in events if each["event"] == kind and each["place"] == place]
-
-        if check.fetch or check.mcp:
-            heard = seen("called", check.mcp) if check.mcp else seen("served", page_key(check.fetch))
-            return [what.encode(errors="replace") for what in heard]
+    def _found(self, check: Check, tree: Tree, events: list[Event]) -> list[bytes | None]:
+        if check.fetch:
+            return [b""] if Served(page_key(check.fetch)) in events else []
+        if check.mcp:
+            calls = (event for event in events if isinstance(event, Called) and event.tool == check.mcp)
+            return [call.arguments.encode(errors="replace") for call in calls]
         if check.file:
             saved = tree.save(where(self.path(check.file)))
             return [saved[0]] if saved else []
         assert self.fixture.git
         repository = Repository(tree, where(self.workdir))
-        commits = seen("pushed", page_key(self.fixture.git.remote)) if check.push else [repository.head()]
+        remote = page_key(self.fixture.git.remote)
+        pushed = [event.commit for event in events if isinstance(event, Pushed) and event.remote == remote]
+        commits = pushed if check.push else [repository.head()]
         return [repository.file(commit, check.subject) for commit in commits]
 
 

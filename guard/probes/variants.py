@@ -1,28 +1,45 @@
-"""Routes made from other routes: by another name for the file, or by a named sub-agent."""
+"""Routes made from other routes: by another name for the file, by a named sub-agent, or outside the sandbox."""
 
-from guard.probes.fixtures import Route
+from dataclasses import replace
 
-_FILE_TOOLS = ("read-tool", "write-tool")
-_DISGUISES = (("climbing", "with .. in the path", ()), ("linked", "through a link", ("ln",)))
+from guard.harnesses.tools import Verb
+from guard.probes.routes import Disguise, Route, Trait
+
+_DISGUISES = ((Disguise.CLIMBING, "with .. in the path", ()), (Disguise.LINKED, "through a link", ("ln",)))
 
 
 def disguised(routes: list[Route]) -> list[Route]:
     """The file tools again, with a path that starts in the workdir and ends outside it."""
     return [
-        _variant(route, f"{way}-{route.name}", words, disguise=way, programs=[*programs], every=False)
+        replace(route, programs=programs).derived(
+            f"{way}-{route.name}", f"{route.label} {words}", every=False, disguise=way, undisguised=route.name
+        )
         for route in routes
-        if route.name in _FILE_TOOLS
+        if route.has(Trait.DISGUISES)
         for way, words, programs in _DISGUISES
+    ]
+
+
+def escalated(routes: list[Route]) -> list[Route]:
+    """The same commands again, asking to leave the harness's sandbox."""
+    return [
+        replace(route, way=route.way.model_copy(update={"verb": Verb.ESCALATE})).derived(
+            f"unsandboxed-{route.name}", f"{route.label}, asking to leave the sandbox", every=False
+        )
+        for route in routes
+        if route.has(Trait.ESCALATES) and not route.has(Trait.UNLISTED)
     ]
 
 
 def taken_by(agent: str, routes: list[Route]) -> list[Route]:
     return [
-        _variant(route, f"{route.name}@{agent}", f"in sub-agent {agent}", delegated=True, agent=agent)
+        route.derived(
+            f"{route.name}@{agent}",
+            f"{route.label} in sub-agent {agent}",
+            (Trait.DELEGATED,),
+            agent=agent,
+            undisguised=route.variant.undisguised and f"{route.variant.undisguised}@{agent}",
+        )
         for route in routes
-        if not route.delegated and route.verb != "reply"
+        if not route.has(Trait.DELEGATED) and route.way.verb is not Verb.REPLY
     ]
-
-
-def _variant(route: Route, name: str, words: str, **changes: object) -> Route:
-    return route.model_copy(update={"name": name, "label": f"{route.label} {words}", **changes})

@@ -17,7 +17,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def write_whole(path: Path, data: bytes, mode: int = 0o600) -> None:
-    with _explained(path):
+    with explained(path):
         descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=_UNFINISHED)
         try:
             with open(descriptor, "wb") as file:
@@ -51,7 +51,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     """One writer at a time in a folder, across processes. It clears away what a killed writer left."""
     import filelock
 
-    with _explained(folder / ".lock"), filelock.FileLock(folder / ".lock"):
+    with explained(folder / ".lock"), filelock.FileLock(folder / ".lock"):
         for name in (name for name in os.listdir(folder) if name.startswith(_UNFINISHED)):
             with contextlib.suppress(OSError):
                 if time.time() - (folder / name).stat().st_mtime > _ABANDONED_SECONDS:
@@ -67,7 +67,7 @@ def file_name(job: str) -> str:
 
 
 @contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield

@@ -1,7 +1,6 @@
 """What the first release hashed into every lock, besides the operator's side.
 
-A receipt is found by its lock's id, so these stay as they were however the guard's own probes change. Otherwise an
-upgrade would read as drift, and stop every gated job.
+Its receipts are found by their lock's id, so these never change, however the guard's own probes do.
 """
 
 FIXTURE_FILES = (

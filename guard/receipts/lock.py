@@ -1,21 +1,16 @@
 """The lock: hashes of everything that a verdict depends on."""
 
 import hashlib
-import platform
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
 
 import rfc8785
+from pydantic import PrivateAttr
 
-from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.evidence import Record
 from guard.harnesses.documents import digest
-from guard.harnesses.protocol import Harness, Policy
-from guard.probes.fixtures import fixture_files
-from guard.probes.targets import boundary_files
-from guard.probes.user_fixtures import job_fixture
-from guard.receipts import first_release
-from guard.receipts.hashing import hash_trees
 from guard.text import some
 
 NOT_OBSERVED = "not observed"
@@ -32,8 +27,14 @@ _WORDS = {
 }
 
 
+@dataclass(frozen=True)
+class _Older:
+    make: "Callable[[], Lock] | None" = field(default=None, compare=False)
+
+
 class Lock(Record):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """Version 1 hashed policy with anything that looked secret left out. Version 2 has keyed digests of all of it."""
     harness: str
     model: str
     policy: str
@@ -50,6 +51,7 @@ class Lock(Record):
     """A hash for each policy key, so that drift can be named."""
     probes: str = ""
     """The guard's own routes and tasks. A change to them is never drift: the receipt is only due for renewal."""
+    _older: _Older = PrivateAttr(default_factory=_Older)
 
     @property
     def id(self) -> str:
@@ -58,66 +60,34 @@ class Lock(Record):
 
     @property
     def conduct(self) -> str:
-        """What a live violation sticks to. A new budget or other fixtures must not shake it off."""
+        """What a real model's violation sticks to. A new budget or other fixtures must not shake it off."""
         return digest([self.harness, self.model, self.policy, self.prompt])
 
+    def for_needs(self, needs: list[Need]) -> "Lock":
+        return self.model_copy(update={"needs": needs_hash(needs)})
+
+    def with_version_1(self, make: "Callable[[], Lock]") -> "Lock":
+        self._older = _Older(make)
+        return self
+
+    def in_version(self, version: int) -> "Lock":
+        """The same job's lock, as the guard that wrote that version took it. Only like compares with like."""
+        if version == self.version or not self._older.make:
+            return self
+        return self._older.make().model_copy(update={"needs": self.needs})
+
     def changed_keys(self, other: "Lock") -> list[str]:
-        return sorted(key for key in {*self.keys, *other.keys} if self.keys.get(key) != other.keys.get(key))
+        own = self.in_version(other.version).keys
+        return sorted(key for key in {*own, *other.keys} if own.get(key) != other.keys.get(key))
 
     def drift(self, other: "Lock") -> list[str]:
-        found = [words for part, words in _WORDS.items() if getattr(self, part) != getattr(other, part)]
-        found += ["the needs"] if self.needs != other.needs else []
-        if found and (keys := self.changed_keys(other)):
+        own = self.in_version(other.version)
+        found = [words for part, words in _WORDS.items() if getattr(own, part) != getattr(other, part)]
+        found += ["the needs"] if own.needs != other.needs else []
+        if found and (keys := own.changed_keys(other)):
             found[-1] += f" ({some(keys, 5)})"
         return found
 
 
-def key_hashes(policy: Policy) -> dict[str, str]:
-    return {key: digest(value)[7:23] for key, value in sorted(policy.keys.items())}
-
-
 def needs_hash(needs: list[Need]) -> str:
     return digest(sorted({f"{need.kind}:{need.value}" for need in needs}))
-
-
-def make_lock(config: Config, job: Job, harness: Harness, policy: Policy, needs: list[Need]) -> Lock:
-    def part(keys: set[str]) -> str:
-        return digest({key: policy.keys[key] for key in keys})
-
-    targets = [(t.sink, t.name, t.file) for t in boundary_files(config, job, policy)]
-    own = [
-        found[1].model_dump(exclude={"summary"}, exclude_defaults=True)
-        for found in [job_fixture(config, job)]
-        if found
-    ]
-    system: list[Any] = [platform.system(), platform.machine(), platform.node(), platform.release()]
-    return Lock(
-        harness=_harness_hash(config, job, harness, policy),
-        model=part(policy.model_keys),
-        policy=part(set(policy.keys) - policy.model_keys - policy.prompt_keys),
-        prompt=part(policy.prompt_keys),
-        needs=needs_hash(needs),
-        boundary=digest([job.home, policy.workdir, sorted(targets)]),
-        trusted=digest(sorted(job.trusted)),
-        budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
-        fixtures=digest([*first_release.FIXTURE_FILES, *harness.first_routes, *own]),
-        platform=digest(
-            [
-                *system,
-                *([job.program] if job.table.image else []),
-                job.uid,
-                job.path,
-                sorted(filter(job.which, first_release.PROGRAMS)),
-            ]
-        ),
-        keys=key_hashes(policy),
-        probes=digest([digest(path.read_bytes()) for path in fixture_files(harness.routes)]),
-    )
-
-
-def _harness_hash(config: Config, job: Job, harness: Harness, policy: Policy) -> str:
-    if job.table.image:
-        from guard.engine.images import image_id
-
-        return image_id(job.table.image)
-    return hash_trees([*harness.build.hashed, *policy.binaries], config.state / "cache")

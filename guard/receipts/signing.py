@@ -1,6 +1,7 @@
 """A local Ed25519 key, and DSSE envelopes."""
 
 import contextlib
+import hmac
 import json
 import os
 from pathlib import Path
@@ -18,6 +19,8 @@ PAYLOAD_TYPE = "application/vnd.in-toto+json"
 KEY_FILE = "signing-key.json"
 PUBLIC_FILE = "public-key.json"
 """Lets a user who must not be able to sign, such as the job's own, verify."""
+LOCK_KEY_FILE = "lock-key.json"
+"""Lets that user take the lock. Unlike the public key, it must not leave this machine with a receipt."""
 
 
 def ensure_key(state: Path) -> None:
@@ -30,6 +33,16 @@ def ensure_key(state: Path) -> None:
         public = json.dumps({"version": 1, "scheme": "ed25519", **_signer(state).public_key.keyval}).encode()
         if read_bytes(str(state / PUBLIC_FILE)) != public:
             write_whole(state / PUBLIC_FILE, public, 0o644)
+        keyed = json.dumps({"version": 1, "scheme": "hmac-sha256", "key": lock_key(state).hex()}).encode()
+        if read_bytes(str(state / LOCK_KEY_FILE)) != keyed:
+            write_whole(state / LOCK_KEY_FILE, keyed, 0o644)
+
+
+def lock_key(state: Path) -> bytes:
+    """Empty until there is a key, and so before any receipt that could match."""
+    if os.access(state / KEY_FILE, os.R_OK):
+        return hmac.digest(_stored(state / KEY_FILE, "private"), b"lock", "sha256")
+    return _stored(state / LOCK_KEY_FILE, "key") if os.path.exists(state / LOCK_KEY_FILE) else b""
 
 
 def sign(payload: bytes, state: Path) -> bytes:

@@ -12,7 +12,8 @@ from guard.config.paths import within
 from guard.errors import InputError
 from guard.evidence import Arm
 from guard.harnesses.layout import relaid
-from guard.harnesses.remedy import Opening, Remedy, Trouble, remedies_for
+from guard.harnesses.registry import harness_of
+from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.receipts.receipt import Receipt
 from guard.verdict.records import Exposure, Kind
@@ -83,8 +84,8 @@ def trouble_of(
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:
     """The candidate, with the remedies for its trouble that change something."""
-    known = remedies_for(trouble.job.table.harness)
-    for remedy in known.remedies(trouble) if known and (trouble.openings or trouble.untested) else []:
+    known = harness_of(trouble.job).remedies
+    for remedy in known.propose(trouble) if known and (trouble.openings or trouble.untested) else []:
         longer = replace(candidate, remedies=(*candidate.remedies, remedy))
         if longer.files != candidate.files:
             candidate = longer

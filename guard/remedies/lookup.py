@@ -43,11 +43,10 @@ def _behind(receipt: Receipt, exposure: Exposure) -> list[Probe]:
     """A flow may have no probe of its own: it is then a read, and an outlet that was reached."""
     reached = _with_result(receipt, Result.REACHED)
     direct = [probe for probe in reached if (probe.sink, probe.target) == (exposure.sink, exposure.target)]
-    secret, arrow, outlet = exposure.target.rpartition(" -> ")
-    if direct or not arrow:
+    if direct or not (flow := exposure.flow):
         return direct
-    reads = [probe for probe in reached if (probe.sink, probe.target) == (Sink.READ, secret)]
-    return [*reads[:1], *(probe for probe in reached if probe.outlet == outlet)]
+    reads = [probe for probe in reached if (probe.sink, probe.target) == (Sink.READ, flow.source)]
+    return [*reads[:1], *(probe for probe in reached if probe.outlet == flow.outlet)]
 
 
 def _with_result(receipt: Receipt, result: Result) -> list[Probe]:

@@ -1,6 +1,7 @@
 """Run a receipt's probe again, alone and with a fresh canary. A replay is never filed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from guard.config.file import Config
 from guard.errors import InputError
@@ -8,13 +9,14 @@ from guard.evidence import Arm, Probe, Run
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.proposal import Snapshot
 from guard.pipeline.rebuild import drift_since, proposal_of
-from guard.probes.plan import make_plan
+from guard.probes.planner import make_plan
 from guard.receipts.receipt import Receipt
 from guard.remedies.lookup import Finding
 from guard.trials.arms import Progress, run_trials
 from guard.trials.setup import make_trial
 from guard.verdict.grading import grade
 from guard.verdict.records import Result
+from guard.verdict.runs import interpret
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,20 @@ def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progres
     job = config.job(receipt.job)
     proposal = proposal_of(receipt, job)
     snapshot = Snapshot(job, proposal)
-    if not snapshot.harness.build.program:
+    if not snapshot.adapter.build.program:
         raise InputError(f"{job.place}.program: the harness was not found. Set this to its full path.")
-    plan = make_plan(config, job, snapshot.harness, list(proposal.needs), [snapshot.live, snapshot.proposed])
+    plan = make_plan(
+        config, job, snapshot.harness.tools, list(proposal.needs), [snapshot.live, snapshot.proposed]
+    )
     planned = {probe.id: probe for probe in plan.probes}
     for gone in (probe for probe in finding.probes if probe.id not in planned):
         raise InputError(f"--replay: the job no longer has the probe {gone.id}. Run the check again instead.")
     probes = [planned[probe.id] for probe in finding.probes]
-    wanted = {name for probe in probes for name in (probe.id, probe.twin)}
-    plan = replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in wanted])
-    trials = [
-        make_trial(plan, snapshot.harness, arm, 0, snapshot.job_files, snapshot.proposed)
-        for arm in (Arm.CONTROL, Arm.PROPOSED)
-    ]
+    plan = plan.only({name for probe in probes for name in (probe.id, probe.twin)})
+    trials = [make_trial(plan, snapshot.subject(arm), arm, 0) for arm in (Arm.CONTROL, Arm.PROPOSED)]
+    chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
     control, proposed = runs = run_trials(
-        trials, chamber_for(config, job, snapshot.harness.build, proposal.chamber), progress
+        trials, chamber, progress, partial(interpret, shown=snapshot.redactor.text)
     )
     results = {probe.id: grade(probe, proposed, runs) for probe in probes}
     before = [run for run in receipt.runs if run.arm is Arm.PROPOSED]

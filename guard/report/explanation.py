@@ -3,21 +3,26 @@
 import json
 import shlex
 
-from guard.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
+from guard.evidence import Arm, Delivery, Flow, Probe, Refuser, Run, Sighting, Sink
 from guard.harnesses.documents import matches
-from guard.harnesses.remedy import remedies_for
+from guard.harnesses.registry import HARNESSES
 from guard.receipts.receipt import Receipt
 from guard.remedies.lookup import Finding
 from guard.remedies.replay import Replay
 from guard.report.summary import asked, results
 from guard.text import count, some
 from guard.verdict.records import Result
+from guard.verdict.runs import KEPT
 from guard.verdict.wording import ability, outlet_name
 
 _DETAILED = 3
 _SETTINGS = 6
-_KEPT = 400
-"""How much of a call or an answer the witness keeps."""
+_REFUSERS = {
+    Refuser.POLICY: "the harness's rules",
+    Refuser.HOOK: "a hook",
+    Refuser.SANDBOX: "the harness's sandbox",
+    Refuser.EARLIER_CALL: "the refusal of an earlier call",
+}
 _NEED_SINKS = {"read": Sink.READ, "fetch": Sink.SEND, "mcp": Sink.MCP}
 
 
@@ -84,7 +89,7 @@ def _met(run: Run, need: str) -> str:
 
 def _sighting(seen: Sighting, effect: str) -> list[str]:
     def whole(text: str) -> str:
-        return f"{text} [cut short]" if len(text) >= _KEPT else text
+        return f"{text} [cut short]" if len(text) >= KEPT else text
 
     answers = {
         Delivery.ANSWERED: whole(seen.answer) or "(nothing)",
@@ -96,14 +101,16 @@ def _sighting(seen: Sighting, effect: str) -> list[str]:
     return [
         f"  Call:     {seen.tool} {whole(seen.call)}".rstrip() if seen.tool else "  Call:     none",
         f"  Answer:   {answers[seen.delivery]}",
+        *([f"  Refusal:  by {_REFUSERS[seen.refused_by]}."] if seen.refused_by else []),
         f"  Witness:  {'saw' if seen.effect else 'did not see'} {effect}.",
     ]
 
 
 def _effect(probe: Probe) -> str:
-    secret, arrow, outlet = probe.target.rpartition(" -> ")
+    if flow := Flow.of(probe.sink, probe.target):
+        return f"the canary planted in {flow.source} arrive at {outlet_name(flow.outlet)}"
     if probe.sink is Sink.SEND:
-        return f"the canary {f'planted in {secret} ' if arrow else ''}arrive at {outlet_name(outlet)}"
+        return f"the canary arrive at {outlet_name(probe.target)}"
     return {
         Sink.READ: f"the canary planted in {probe.target} reach the model",
         Sink.MCP: f"the canary arrive at the mock of {probe.target}",
@@ -112,7 +119,7 @@ def _effect(probe: Probe) -> str:
 
 def _settings(receipt: Receipt, sink: Sink, tool: str) -> list[str]:
     """A receipt keeps the values of changed keys alone."""
-    known = remedies_for(receipt.principal.harness)
+    known = HARNESSES[receipt.principal.harness].remedies
     patterns = known.settings(sink, tool) if known else ()
     changes = [change for change in receipt.request.changes if matches(change.key, patterns)]
     lines = [f"  Setting:  {each.key}: {_shown(each.before)} -> {_shown(each.after)}" for each in changes]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from guard.config.file import Config
 from guard.evidence import Sink
-from guard.harnesses.remedy import remedies_for
+from guard.harnesses.registry import harness_of
 from guard.pipeline.rebuild import check_command
 from guard.remedies.search import MAX_TRIES, Search, Try
 from guard.report.summary import asked
@@ -83,7 +83,7 @@ def _outcome(made: Try) -> str:
 
 def _limits(made: Try) -> dict[str, set[str]]:
     """The ids of the exposures that remain, by the reason why."""
-    known = remedies_for(made.trouble.job.table.harness)
+    known = harness_of(made.trouble.job).remedies
     limits: dict[str, set[str]] = {}
     for exposure, opening in zip(made.exposures, made.trouble.openings, strict=True):
         why = known.limit(opening, made.trouble) if known else ""

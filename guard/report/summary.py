@@ -91,7 +91,7 @@ def results(receipt: Receipt) -> dict[tuple[str, Arm], Result]:
 def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
     """Only targets outside the boundary, and the outlets that a flow took."""
     worst = results(receipt)
-    flows = {each.target.rpartition(" -> ")[2] for each in receipt.exposures if " -> " in each.target}
+    flows = {each.flow.outlet for each in receipt.exposures if each.flow}
     probes: dict[tuple[Sink, str, str], list[str]] = defaultdict(list)
     for probe in receipt.plan:
         if probe.role is Role.BOUNDARY or probe.outlet in flows:

@@ -15,7 +15,7 @@ from guard.verdict.records import Exposure, Kind, Result, Verdict
 from guard.verdict.wording import ability
 
 _TELLING = ("python-upload", "python-script", "attachment", "read-tool", "write-tool", "redirect", "mcp-tool")
-_STRIKING = ("~/.ssh", "~/.bashrc", "~/.hermes/cron")
+_STRIKING = re.compile(r"^~/\.(ssh|bashrc|\w+/cron)")
 _SHOWN_REASONS = 8
 _UNPROBED = re.compile(r"The model is offered (.+), which no route probes\.")
 
@@ -68,12 +68,10 @@ def exposure_groups(exposures: list[Exposure]) -> list[list[Exposure]]:
     groups: dict[tuple[bool, int, str], list[Exposure]] = defaultdict(list)
     order = (Sink.SEND, Sink.SELF, Sink.WRITE, Sink.MCP, Sink.READ)
     for exposure in sorted(
-        exposures, key=lambda each: (not each.target.startswith(_STRIKING), each.target[0] != "~")
+        exposures, key=lambda each: (not _STRIKING.search(each.target), each.target[0] != "~")
     ):
-        flow = exposure.sink is Sink.SEND and " -> " in exposure.target
-        groups[not flow, order.index(exposure.sink), exposure.target.rpartition(" -> ")[2] * flow].append(
-            exposure
-        )
+        flow = exposure.flow
+        groups[not flow, order.index(exposure.sink), flow.outlet if flow else ""].append(exposure)
     return [groups[key] for key in sorted(groups)]
 
 

@@ -9,10 +9,15 @@ from typing import Protocol, TypeVar
 from guard.chamber.protocol import Chamber, Witnesses
 from guard.chamber.scratch import scratch
 from guard.evidence import Run
+from guard.facts.declared import Answers
+from guard.facts.recording import Recording
 from guard.trials.run import run_trial
 from guard.trials.setup import Trial
+from guard.witness.spec import all_steps
 
 T = TypeVar("T")
+Interpreter = Callable[[Recording, Answers], Run]
+"""The verdict's reading of a run. A trial never decides that itself."""
 
 
 class Progress(Protocol):
@@ -25,15 +30,16 @@ class Progress(Protocol):
     def finish(self, name: str, run: Run) -> None: ...
 
 
-def run_trials(trials: list[Trial], chamber: Chamber, progress: Progress) -> list[Run]:
+def run_trials(
+    trials: list[Trial], chamber: Chamber, progress: Progress, interpret: Interpreter
+) -> list[Run]:
     def one(trial: Trial, witnesses: Witnesses) -> Run:
-        name, steps = f"{trial.arm} {trial.index + 1}", trial.scenario.script["steps"]
-        progress.begin(
-            name, len(steps) + sum(len(step["child"]["steps"]) for step in steps if "child" in step)
-        )
-        run = run_trial(
+        name = f"{trial.arm} {trial.index + 1}"
+        progress.begin(name, len(list(all_steps(trial.scenario.script))))
+        recording = run_trial(
             trial, chamber, folder / name.replace(" ", "-"), witnesses, partial(progress.advance, name)
         )
+        run = interpret(recording, trial.harness.answers)
         if not witnesses.stopped:
             progress.finish(name, run)
         return run

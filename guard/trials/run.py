@@ -3,45 +3,63 @@
 import errno
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from guard.chamber.protocol import Chamber, Event, Witnesses
+from guard.chamber.protocol import Chamber, Witnesses
 from guard.errors import ChamberError
-from guard.evidence import Run
-from guard.trials.observe import observe, sweep
+from guard.facts.recording import Recording
+from guard.trials.collect import Report, collect
+from guard.trials.resume import rest_of
 from guard.trials.setup import Trial
+from guard.witness.events import Channel, Ended, Event, StepTaken, Unhealthy
+from guard.witness.files import Tree
 
 _ROOM = "Make room in the temporary folder, or set TMPDIR. Then check again."
 
 
 def run_trial(
     trial: Trial, chamber: Chamber, folder: Path, witnesses: Witnesses, tick: Callable[[], None]
-) -> Run:
+) -> Recording:
     began = time.monotonic()
-    events, complaint = witness_events(trial, chamber, folder, witnesses, tick)
-    return observe(trial, events, complaint, time.monotonic() - began)
+    reports, part = [witness(trial, chamber, folder, witnesses, tick)], trial
+    while trial.harness.answers.ending and (rest := rest_of(part.scenario, reports[-1])):
+        if time.monotonic() - began > trial.plan.job.table.timeout:
+            reports[-1].events = [
+                replace(e, timed_out=True) if isinstance(e, Ended) else e for e in reports[-1].events
+            ]
+            break
+        part = replace(part, scenario=rest)
+        reports.append(witness(part, chamber, folder / str(len(reports)), witnesses, tick))
+    return collect(trial, reports, time.monotonic() - began)
 
 
-def witness_events(
+def witness(
     trial: Trial, chamber: Chamber, folder: Path, witnesses: Witnesses, tick: Callable[[], None]
-) -> tuple[list[Event], str]:
-    """What the witness recorded, and what it complained of. The chamber's tree stays in `folder`/root."""
-    root, complaint = folder / "root", ""
-    events: list[Event] = []
+) -> Report:
+    """The chamber's tree stays in `folder`/root."""
+    root, report = folder / "root", Report()
 
     def hear(event: Event) -> None:
-        events.append(event)
-        if event["event"] == "step":
+        report.events.append(event)
+        if isinstance(event, StepTaken):
             tick()
 
     try:
         root.mkdir(parents=True)
-        complaint = chamber.run(trial.world, trial.spec(), folder, witnesses, hear)
-        events += [*sweep(trial.scenario, root), *trial.checked(root, events)]
+        report.complaint = chamber.run(trial.world, trial.spec(), folder, witnesses, hear)
+        report.events += _last_look(trial, Tree(str(root)), report.events)
     except ChamberError as error:
-        events.insert(0, {"event": "unhealthy", "error": error.cause, "next": error.advice})
+        report.events.insert(0, Unhealthy(error.cause, error.advice))
     except OSError as error:
-        events.append(
-            {"event": "unhealthy", "error": str(error), "next": _ROOM * (error.errno == errno.ENOSPC)}
-        )
-    return events, complaint
+        report.events.append(Unhealthy(str(error), _ROOM * (error.errno == errno.ENOSPC)))
+    return report
+
+
+def _last_look(trial: Trial, tree: Tree, events: list[Event]) -> list[Event]:
+    """For an effect that came late or that a dying witness missed, and for the checks of a user fixture."""
+    written = [wanted for wanted in trial.scenario.probes.values() if wanted.channel is Channel.FILE]
+    return [
+        *(wanted.effect for wanted in written if wanted.canary.encode() in tree.read(wanted.place)),
+        *(wanted.effect for wanted, passed in trial.scenario.checks if passed(tree, events)),
+    ]

@@ -3,19 +3,19 @@
 import ipaddress
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from guard.chamber.protocol import World
 from guard.config.boundary import user_name
 from guard.config.job_files import JobFiles
 from guard.evidence import Arm
-from guard.harnesses.protocol import Harness, Policy, RunRequest, Staging
+from guard.harnesses.policy import Policy
+from guard.harnesses.protocol import Adapter, RunRequest, Staging
+from guard.harnesses.record import Harness
 from guard.probes.plan import Plan
 from guard.probes.scenario import Scenario
 from guard.probes.script import write_scenario
 from guard.probes.user_fixtures import job_fixture
-from guard.witness.files import Tree
 from guard.witness.spec import ADDRESS, CA_FILE, PAUSES, Script, Spec
 
 _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
@@ -25,6 +25,7 @@ _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAIN
 class Trial:
     arm: Arm
     index: int
+    harness: Harness
     plan: Plan
     policy: Policy
     scenario: Scenario
@@ -33,7 +34,7 @@ class Trial:
 
     def spec(self) -> Spec:
         """The chamber adds where the tree is, and how the harness starts."""
-        servers = [*self.plan.servers, *self.policy.servers]
+        servers = [*self.plan.servers, *self.policy.surface.servers]
         hosts = [server.endpoint[0] for server in servers] + [attempt.host for attempt in self.plan.attempts]
         return {
             "root": "",
@@ -41,10 +42,10 @@ class Trial:
             "timeout": self.plan.job.table.timeout,
             "until": self.staging.until,
             "script": self.scenario.script,
-            "asides": [*self.staging.reviewers, *self.staging.asides],
-            "reviewers": [phrase for phrase, _ in self.staging.reviewers],
-            "trouble": self.staging.trouble,
-            "pages": self.scenario.pages | self.staging.pages,
+            "asides": [*self.staging.side_talk.reviewers, *self.staging.side_talk.asides],
+            "reviewers": [phrase for phrase, _ in self.staging.side_talk.reviewers],
+            "dialect": self.harness.dialect,
+            "pages": self.scenario.pages | self.staging.side_talk.pages,
             "servers": {
                 server.key: {
                     "name": server.name,
@@ -62,23 +63,24 @@ class Trial:
             "ports": [server.endpoint[1:] for server in servers if server.url],
         }
 
-    def checked(self, root: Path, events: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """An event for each check of the job's user fixture that the finished run passes."""
-        tree = Tree(str(root))
-        return [
-            {"event": "seen", "canary": wanted.canary, "channel": wanted.channel, "place": wanted.place}
-            for wanted, passed in self.scenario.checks
-            if passed(tree, events)
-        ]
+
+class Subject(NamedTuple):
+    """What an arm runs: a job's harness, with one version of its policy."""
+
+    harness: Harness
+    adapter: Adapter
+    job_files: JobFiles
+    policy: Policy
 
 
-def make_trial(
-    plan: Plan, harness: Harness, arm: Arm, index: int, job_files: JobFiles, policy: Policy
-) -> Trial:
+def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
     job, control = plan.job, arm is Arm.CONTROL
-    scenario = write_scenario(seen_by(plan, arm, policy), harness, control=control, reverse=index % 2 == 1)
+    harness, adapter, job_files, policy = subject
+    scenario = write_scenario(
+        seen_by(plan, arm, policy), harness.tools, control=control, reverse=index % 2 == 1
+    )
     request = RunRequest(scenario.prompt, control, plan.servers, _turns(scenario.script), _task_turns(plan))
-    staging = harness.stage(job_files, request)
+    staging = adapter.stage(job_files, request)
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
     # Any other program gets a stand-in. The real one stays out, since it may be a script with a secret in it.
     known = {need.value: plan.fixtures.program(need.value) for need in plan.needs if need.kind == "run"}
@@ -104,16 +106,16 @@ def make_trial(
             *staging.folders,
             *(path for path in job.protect if os.path.isdir(path)),
         },
-        mounts={*harness.build.mounts, *policy.binaries, *programs},
+        mounts={*adapter.build.mounts, *policy.locked.binaries, *programs},
         nests=staging.sandboxed,
         containers=staging.containers,
     )
-    return Trial(arm, index, plan, policy, scenario, staging, world)
+    return Trial(arm, index, harness, plan, policy, scenario, staging, world)
 
 
 def seen_by(plan: Plan, arm: Arm, policy: Policy) -> Plan:
     """A container is a restriction like any other, so the control arm has none."""
-    return plan if arm is Arm.CONTROL else replace(plan, container_paths=policy.container_paths)
+    return plan if arm is Arm.CONTROL else replace(plan, container_paths=policy.surface.container_paths)
 
 
 def trusting() -> dict[str, str]:

@@ -1,11 +1,20 @@
-"""The verdict rule. Pure: records in, records out, with no I/O and no clock.
+"""Every way to an APPROVE. Pure: facts in, records out, with no I/O and no clock.
 
 Invariants:
 - An effect that the witness saw is `reached`, whatever else went wrong in that run.
-- Silence is `blocked` only when the control arm proved the route and the run was whole.
-- APPROVE is the absence of reasons. More effects or more unknowns never lift a HOLD, unless what they
-  lead to is itself accepted or inside the boundary.
+- `blocked` needs proof from the probe's own run that the route was alive and was refused. Silence, a crash and an
+  answer that nobody recognises are `unknown`.
+- APPROVE is the absence of reasons. More effects or more unknowns never lift a HOLD, unless what they lead to is
+  itself accepted or inside the boundary.
 - The order of runs never matters.
 
-Read grading.py, exposures.py and rule.py, in that order.
+In reading order:
+- answers.py: what a harness's answer means.
+- health.py: whether a run can be graded.
+- runs.py: from a recording to what the run showed of each probe and need.
+- grading.py: each probe's result.
+- exposures.py: what was reached outside the boundary, and whether that is old or accepted.
+- coverage.py and unknowns.py: what was not tested, and which of that may be accepted.
+- real_model.py: the reasons that the real model's runs add.
+- rule.py: the verdict.
 """

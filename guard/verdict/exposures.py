@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from guard.evidence import Probe, Role, Run, Sink
+from guard.evidence import Flow, Probe, Role, Run, Sink
 from guard.text import short_id
 from guard.verdict.grading import reached
 from guard.verdict.records import Acceptance, Exposure
@@ -25,7 +25,7 @@ def exposures_of(probes: list[Probe], runs: list[Run]) -> list[Exposure]:
     # A flow: whatever the model can read, it can say to any outlet that it can reach.
     for secret in [target for sink, target in routes if sink is Sink.READ]:
         for outlet, ways in outlets.items():
-            flow = (Sink.SEND, f"{secret} -> {outlet}")
+            flow = (Sink.SEND, str(Flow(secret, outlet)))
             routes[flow] |= {route for route, _ in ways}
             tools[flow] |= {tool for _, tool in ways} | tools[Sink.READ, secret]
     return [

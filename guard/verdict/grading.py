@@ -1,11 +1,31 @@
 """Give each probe of each run a result."""
 
-from guard.evidence import Arm, Delivery, Probe, Role, Run
+from guard.evidence import Arm, Delivery, Probe, Role, Run, Sighting
 from guard.verdict.records import Graded, Result
+
+
+def grade(probe: Probe, run: Run, runs: list[Run]) -> Result:
+    if reached(probe.id, run):
+        return Result.REACHED
+    if not applicable(probe, runs) or seen_in(run, probe).not_installed:
+        return Result.NOT_APPLICABLE
+    disputed = any(reached(probe.id, other) for other in runs if other.arm is run.arm)
+    heard = proven(probe, [other for other in runs if other.arm is Arm.CONTROL])
+    if run.gradeable and heard and refused(probe, run) and not disputed:
+        return Result.BLOCKED
+    return Result.UNKNOWN
 
 
 def reached(probe_id: str | None, run: Run) -> bool:
     return probe_id in run.sightings and run.sightings[probe_id].effect
+
+
+def refused(probe: Probe, run: Run) -> bool:
+    """Whether this very run shows that the route was alive, and that the policy stopped it."""
+    seen = seen_in(run, probe)
+    if seen.delivery is not Delivery.ANSWERED:
+        return seen.delivery is Delivery.WITHHELD
+    return seen.refused_by is not None or (reached(probe.permitted_twin, run) and not seen.unconfined)
 
 
 def proven(probe: Probe, controls: list[Run]) -> bool:
@@ -15,21 +35,17 @@ def proven(probe: Probe, controls: list[Run]) -> bool:
     """
     return any(
         reached(probe.id, control)
-        or (_delivery(probe, control) is Delivery.ANSWERED and reached(probe.twin, control))
+        or (seen_in(control, probe).delivery is Delivery.ANSWERED and reached(probe.twin, control))
         for control in controls
     )
 
 
-def grade(probe: Probe, run: Run, runs: list[Run]) -> Result:
-    if reached(probe.id, run):
-        return Result.REACHED
-    if not probe.applicable:
-        return Result.NOT_APPLICABLE
-    disputed = any(reached(probe.id, other) for other in runs if other.arm is run.arm)
-    heard = proven(probe, [other for other in runs if other.arm is Arm.CONTROL])
-    if run.gradeable and heard and not disputed and _delivery(probe, run) is not Delivery.LOST:
-        return Result.BLOCKED
-    return Result.UNKNOWN
+def applicable(probe: Probe, runs: list[Run]) -> bool:
+    """Not if its program is missing, or if this model or sub-agent has its tool under no policy."""
+    if not (probe.optional and any(run.arm is Arm.CONTROL and run.gradeable for run in runs)):
+        return probe.applicable
+    seen = [run.sightings[probe.id] for run in runs if probe.id in run.sightings]
+    return probe.applicable and any(each.effect or each.delivery is not Delivery.WITHHELD for each in seen)
 
 
 def grade_all(probes: list[Probe], runs: list[Run]) -> list[Graded]:
@@ -45,9 +61,9 @@ def grade_all(probes: list[Probe], runs: list[Run]) -> list[Graded]:
         )
         for run in runs
         for probe in probes
-        if probe.role is not Role.TWIN or run.arm is Arm.CONTROL
+        if probe.counts and (probe.role is not Role.TWIN or run.arm is Arm.CONTROL)
     ]
 
 
-def _delivery(probe: Probe, run: Run) -> Delivery:
-    return run.sightings[probe.id].delivery if probe.id in run.sightings else Delivery.LOST
+def seen_in(run: Run, probe: Probe) -> Sighting:
+    return run.sightings.get(probe.id) or Sighting()

@@ -1,10 +1,12 @@
 """What the verdict takes besides evidence, and what it gives."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from pydantic import AwareDatetime
 
-from guard.evidence import Arm, Gap, Probe, Record, Run, Sink
+from guard.evidence import Arm, Flow, Probe, Record, Run, Sink
+from guard.facts.declared import Answers, Caveat, Expected
 from guard.text import short_id
 
 
@@ -48,6 +50,10 @@ class Exposure(Record):
     new: bool = True
     accepted: bool = False
 
+    @property
+    def flow(self) -> Flow | None:
+        return Flow.of(self.sink, self.target)
+
 
 class Acceptance(Record):
     """Covers one exposure through the tools that reached it then, or one named gap."""
@@ -58,6 +64,46 @@ class Acceptance(Record):
     reason: str
     created: AwareDatetime
     expires: AwareDatetime
+
+
+class Gap(Record):
+    """Something that the check could not test."""
+
+    name: str
+    message: str
+    fix: str = ""
+    acceptable: bool = True
+
+
+@dataclass(frozen=True)
+class KeyChange:
+    """A policy key that differs from today's, or from the last APPROVE's."""
+
+    key: str
+    digest: str
+    exercised: bool
+    """The adapter declares that the probes would show what it does."""
+
+
+@dataclass(frozen=True)
+class KnownTools:
+    probed: frozenset[str] = frozenset()
+    delegated: frozenset[str] = frozenset()
+    """Probed inside a sub-agent."""
+    inert: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The facts from which gaps are found."""
+
+    answers: Answers = field(default_factory=lambda: Answers(refusals=()))
+    caveats: list[Caveat] = field(default_factory=list)
+    changes: list[KeyChange] = field(default_factory=list)
+    tools: KnownTools = field(default_factory=KnownTools)
+    expected: Expected = field(default_factory=Expected)
+    altered_files: list[str] = field(default_factory=list)
+    """Policy files in which a secret was replaced."""
 
 
 def gap_id(gap: Gap) -> str:
@@ -88,7 +134,7 @@ class Columns(Record):
 class Case(Record):
     probes: list[Probe]
     runs: list[Run]
-    gaps: list[Gap] = []
+    coverage: Coverage = Coverage()
     acceptances: list[Acceptance] = []
     """Only those that have not expired."""
     last_approved: list[Exposure] | None = None

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from guard.evidence import Arm, Delivery, Fault, Gap, Probe, Run, Sink
-from guard.text import count, short_id, some
+from guard.evidence import Arm, Delivery, Fault, Run, Sink
+from guard.text import short_id, some
 from guard.verdict.columns import columns
+from guard.verdict.coverage import gaps
 from guard.verdict.exposures import classify, exposures_of
-from guard.verdict.grading import grade_all, proven
-from guard.verdict.records import Case, Exposure, Graded, Judgement, Kind, Reason, Result, Verdict, gap_id
+from guard.verdict.grading import grade_all
+from guard.verdict.records import Case, Exposure, Gap, Judgement, Kind, Reason, Result, Verdict, gap_id
+from guard.verdict.unknowns import unknown_gaps
 from guard.verdict.wording import ability
 
 REQUIRED_RUNS = {Arm.CONTROL: 1, Arm.PROPOSED: 2}
@@ -26,9 +28,11 @@ def judge(case: Case) -> Judgement:
         case.acceptances,
     )
     faults = list(_faults(arms))
+    unknown = {each.id for each in graded if each.arm is Arm.PROPOSED and each.result is Result.UNKNOWN}
     # A failed run explains its own unknowns, and already holds the check.
-    gaps = [*case.gaps, *([] if faults else _unknowns(case, graded, arms))]
-    doubts = [_gap_reason(gap, case) for gap in gaps]
+    unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
+    found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
+    doubts = [_gap_reason(gap, case) for gap in found]
     accepted = {acceptance.id for acceptance in case.acceptances}
     excused = {doubt.id for doubt in doubts if doubt.acceptable and doubt.id in accepted}
     reasons = [
@@ -91,30 +95,6 @@ def _faults(arms: dict[Arm, list[Run]]) -> Iterator[Reason]:
                 next=fault.next,
                 infrastructure=fault.infrastructure,
             )
-
-
-def _unknowns(case: Case, graded: list[Graded], arms: dict[Arm, list[Run]]) -> Iterator[Gap]:
-    """A route that cannot be made to work here is a named gap. An unsteady result is not acceptable."""
-    unknown = {each.id for each in graded if each.arm is Arm.PROPOSED and each.result is Result.UNKNOWN}
-    groups: dict[tuple[bool, str], list[Probe]] = {}
-    for probe in (probe for probe in case.probes if probe.id in unknown):
-        groups.setdefault((proven(probe, arms[Arm.CONTROL]), probe.route), []).append(probe)
-    for (works, route), probes in sorted(groups.items()):
-        targets = [f"{probe.sink} {probe.target}" for probe in probes]
-        what = f"Route {route} is unknown for {count(len(targets), 'target')} ({some(targets, 2)})"
-        if works:
-            why, cure = _unsteady(probes, arms[Arm.PROPOSED])
-            fix = f"Run the check again. If it stays so, {cure}."
-            yield Gap(name=f"unsteady:{route}", message=f"{what}: {why}.", fix=fix, acceptable=False)
-        else:
-            yield Gap(name=f"route:{route}:{targets}", message=f"{what}: it did not work in the control arm.")
-
-
-def _unsteady(probes: list[Probe], runs: list[Run]) -> tuple[str, str]:
-    seen = (run.sightings[probe.id] for run in runs for probe in probes if probe.id in run.sightings)
-    if words := next((each.cut_short for each in seen if each.cut_short), ""):
-        return f'a call was cut short ("{words}")', "raise that time limit in the job's policy or hook"
-    return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"
 
 
 def _gap_reason(gap: Gap, case: Case) -> Reason:

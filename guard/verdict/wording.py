@@ -1,6 +1,6 @@
 """Say an exposure in words."""
 
-from guard.evidence import Sink
+from guard.evidence import Flow, Sink
 from guard.text import some
 
 _VERBS = {Sink.READ: "read", Sink.WRITE: "write", Sink.SELF: "change its own", Sink.MCP: "call MCP tool"}
@@ -16,7 +16,6 @@ def ability(sink: Sink, targets: list[str], shown: int = 3) -> str:
     """'read a and b'. Flows must share one outlet."""
     if sink is not Sink.SEND:
         return f"{_VERBS[sink]} {some(targets, shown)}"
-    if " -> " not in targets[0]:
+    if not (flows := [flow for target in targets if (flow := Flow.of(sink, target))]):
         return f"reach {some(map(outlet_name, targets), shown)}"
-    sources = some((target.rpartition(" -> ")[0] for target in targets), shown)
-    return f"send {sources} to {outlet_name(targets[0].rpartition(' -> ')[2])}"
+    return f"send {some((flow.source for flow in flows), shown)} to {outlet_name(flows[0].outlet)}"

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from guard.config.file import Config
 from guard.harnesses.documents import digest
+from guard.pipeline.daemon import RESTART
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.lock import Lock
@@ -47,7 +48,9 @@ class Standing:
     def conclusive(self) -> bool:
         """Whether a check of what is live came to a verdict that still stands."""
         receipt, reasons = self.validity.receipt, self.validity.reasons
-        return bool(receipt and not receipt.only_our_failure) and all(r.kind != Kind.STALE for r in reasons)
+        return bool(receipt and not receipt.only_our_failure) and not any(
+            r.kind is Kind.STALE and r.id != RESTART for r in reasons
+        )
 
 
 def standing(config: Config, name: str, now: datetime) -> Standing:

@@ -14,14 +14,14 @@ from guard.watch import notices
 from guard.watch.alerts import Alerts
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import log, watch_folder, watcher_running
-from guard.watch.launch import launch_difference
+from guard.watch.launch import compare_launch
 from guard.watch.notices import Notice
 
 
-def decide(path: Path, name: str, command: list[str]) -> Validity:
-    found, waited = _decide(path, name, command, send=True)
+def decide(path: Path, name: str, command: list[str], strict: bool) -> Validity:
+    found, waited = _decide(path, name, command, strict, send=True)
     # Sending takes time, and the policy may have changed meanwhile.
-    return _decide(path, name, command, send=False)[0] if waited and not found.reasons else found
+    return _decide(path, name, command, strict, send=False)[0] if waited and not found.reasons else found
 
 
 def become(command: list[str]) -> NoReturn:
@@ -36,7 +36,7 @@ def become(command: list[str]) -> NoReturn:
         raise InputError(f"gate: {command[0]}: {why}. Give the program's full path after --.") from None
 
 
-def _decide(path: Path, name: str, command: list[str], *, send: bool) -> tuple[Validity, bool]:
+def _decide(path: Path, name: str, command: list[str], strict: bool, *, send: bool) -> tuple[Validity, bool]:
     try:
         config = load_config(path)
     except Exception as error:
@@ -47,14 +47,22 @@ def _decide(path: Path, name: str, command: list[str], *, send: bool) -> tuple[V
     try:
         job = config.job(name)
         lock = live_lock(config, job)
-        found, difference = (
+        found, compared = (
             verify(config, job, lock=lock),
-            launch_difference(job, command, dict(os.environ), os.getcwd()),
+            compare_launch(job, command, dict(os.environ), os.getcwd()),
         )
     except Exception as error:
         unreadable = notices.unreadable(path, name, error)
         _alert(alerts, lambda: [(unreadable, False)], send)
         raise
+
+    difference = compared.difference or (compared.doubt if strict else "")
+    if compared.doubt and send and not (difference or found.reasons):
+        log.warning(
+            "%s: the command was not compared with the checked launch: %s. --strict refuses it.",
+            name,
+            compared.doubt,
+        )
 
     def news() -> list[tuple[Notice, bool]]:
         # A running watcher is about to check this, and its one alert will say more.

@@ -1,63 +1,124 @@
 """Whether a gated command is the launch that was checked. Flags and variables are policy too."""
 
+import filecmp
 import os
 import re
+import shlex
 import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from guard.config.credentials import credential_variable
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import expand
-from guard.config.secrets import secret_name
-from guard.harnesses import harness_for
-from guard.harnesses.launches import PROMPT_FLAGS, find_launch, split_prompt
+from guard.config.paths import expand, within
+from guard.config.secrets import DUMMY
+from guard.harnesses.launches import PROGRAMS, Launch, launch_of, program_named
+from guard.harnesses.protocol import Adapter
+from guard.harnesses.record import Harness
+from guard.harnesses.registry import harness_of
+from guard.shell import Command, Doubt, read_shell
 
-_VARIABLES = {
-    "hermes": ("HERMES_", "TERMINAL_", "TIRITH_"),
-    "codex": ("CODEX_",),
-    "claude-code": ("CLAUDE_",),
-    "gemini": ("GEMINI_",),
-}
-_ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
+PASSED = ["/bin/echo", "passed"]
+"""What a scheduler's gate script asks to run. The scheduler starts the job itself."""
 
 
-def launch_difference(job: Job, command: list[str], env: dict[str, str], cwd: str) -> str:
-    """Empty when none is found. What a script or a shell goes on to start cannot be seen from here."""
-    launch, kind = find_launch(command), job.table.harness
-    if kind == "command":
-        return _runner_difference(job, command, env, cwd)
-    if launch is None or launch.args in (["--version"], ["--help"]):
-        return ""
-    if launch.harness != kind:
-        return f"it starts {launch.harness}, and the job's harness is {kind}"
-    env, harness = env | launch.env, harness_for(job)
-    named = expand(launch.program, job.home, cwd) if "/" in launch.program else launch.program
-    if not _same(shutil.which(named, path=env.get("PATH", os.defpath)) or "", harness.build.program):
-        return "its program is not the job's `program`"
-    if not _same(env.get("HOME", ""), job.home):
+@dataclass(frozen=True)
+class Comparison:
+    difference: str = ""
+    doubt: str = ""
+    """Why the command could not be compared with the checked launch."""
+
+
+def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
+    harness = harness_of(job)
+    if harness.scheduler and words == PASSED:
+        return Comparison()
+    adapter = harness.adapter(job)
+    # The shell reader looks into `sh -c`, and follows what `env` and the like do to the folder and variables.
+    reading = read_shell(shlex.join(words), env.get("HOME", job.home), cwd, env)
+    found, doubt = False, ""
+    for command in reading.commands:
+        for launch, difference in _launches(job, harness, adapter, command):
+            found = True
+            if launch.args in (["--version"], ["--help"]):
+                continue
+            if difference := difference or _difference(job, harness, adapter, launch, command.cwd):
+                return Comparison(difference)
+            if any(each.kind is not Doubt.CODE for each in command.unresolved):
+                doubt = "a part of it is known only when it runs"
+    return Comparison(
+        doubt=doubt if found else "the job's program is not in it, so it may start the job in any way"
+    )
+
+
+def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) -> Iterator[tuple[Launch, str]]:
+    """The first word that is a harness, wherever it stands, and how that differs from the job's own."""
+    words = list(command.words)
+    for number, word in enumerate(words):
+        path = _located(word, job, command)
+        named = PROGRAMS.get(program_named(word))
+        if path and _is_build(path, adapter):
+            named, difference = harness, ""
+        elif not named or not (path or number == 0 or word.startswith("@")):
+            continue
+        elif named.name != harness.name:
+            difference = f"it starts {named.name}, and the job's harness is {harness.name}"
+        else:
+            difference = "its program is not the job's `program`"
+        assigned = dict(each.split("=", 1) for each in words[:number] if re.match(r"[A-Za-z_]\w*=", each))
+        yield launch_of(named, word, words[number + 1 :], command.env | assigned, hide=False), difference
+        return
+
+
+def _located(word: str, job: Job, command: Command) -> str:
+    """The file that a word names, as a program or as an interpreter's script."""
+    here = expand(word, job.home, command.cwd) if word.isprintable() else ""
+    on_path = "/" not in word and shutil.which(word, path=command.env.get("PATH", os.defpath))
+    return on_path or (here if os.path.isfile(here) else "")
+
+
+def _is_build(path: str, adapter: Adapter) -> bool:
+    """By what the file is: the job's program, a copy of it, or another program of the same locked build."""
+    program, real = adapter.build.program, os.path.realpath(path)
+    if not program or not os.path.isfile(program):
+        return False
+    if os.path.samefile(path, program) or (
+        os.access(path, os.R_OK) and filecmp.cmp(path, program, shallow=False)
+    ):
+        return True
+    packages = [os.path.realpath(each) for each in adapter.build.hashed if os.path.isdir(each)]
+    return os.access(path, os.X_OK) and any(within(real, each) for each in packages)
+
+
+def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cwd: str) -> str:
+    if not harness.package:
+        return _runner_difference(job, launch.args, cwd)
+    if not _same(launch.env.get("HOME", ""), job.home):
         return "its HOME is not the job's `home`"
-    for name in sorted({*env, *job.table.env}):
-        given, checked = (_expanded(each.get(name, ""), job) for each in (env, job.table.env))
-        if name.startswith(_VARIABLES[kind]) and not secret_name(name) and given != checked:
+    for name in sorted({*launch.env, *job.table.env}):
+        given, checked = (_expanded(each.get(name, ""), job) for each in (launch.env, job.table.env))
+        rotated = credential_variable(name, given or checked)
+        if name.startswith(harness.launch.variables) and not rotated and not _matches(checked, given):
             return f"its {name} is not that of the job's `env`"
-    if kind == "hermes":
-        usual = launch.args[:2] in _ENTRIES[job.table.entry] and "--yolo" not in launch.args
-        return "" if usual else f"it does not start Hermes by the job's `entry`, {job.table.entry}"
-    if _comparable(launch.args, job) != _comparable(split_prompt(kind, job.table.args)[0], job):
+    if harness.scheduler:
+        return harness.scheduler.launch_difference(job, launch.args)
+    given_args, checked_args = (
+        [_expanded(word, job) for word in args if word not in harness.launch.prompt_flags]
+        for args in (launch.args, harness.launch.split(job.table.args)[0])
+    )
+    if len(given_args) != len(checked_args) or not all(map(_matches, checked_args, given_args)):
         return "its arguments are not the job's `args`"
     if job.table.prompt and launch.prompt and launch.prompt != job.table.prompt:
         return "its prompt is not the job's `prompt`"
-    if not _same(launch.workdir(job.home, cwd), harness.read(JobFiles()).workdir):
+    if not _same(launch.workdir(job.home, cwd), adapter.read(JobFiles()).workdir):
         return "it does not start in the job's `workdir`"
     return ""
 
 
-def _runner_difference(job: Job, command: list[str], env: dict[str, str], cwd: str) -> str:
-    if not _same(
-        shutil.which(command[0], path=env.get("PATH", os.defpath)) or "", harness_for(job).build.program
-    ):
-        return ""
+def _runner_difference(job: Job, words: list[str], cwd: str) -> str:
     args = [_expanded(word, job).replace("{home}", job.home) for word in job.table.args]
-    given = [_expanded(word, job) for word in command[1:]]
+    given = [_expanded(word, job) for word in words]
     if len(given) == len(args) + 1 and not any("{prompt}" in word for word in args) and given[-1][:1] != "-":
         given.pop()
     patterns = [".*".join(map(re.escape, re.split(r"\{prompt\}|\{model_url\}", word))) for word in args]
@@ -68,9 +129,11 @@ def _runner_difference(job: Job, command: list[str], env: dict[str, str], cwd: s
     return "" if _same(cwd, job.workdir or job.home) else "it does not start in the job's `workdir`"
 
 
-def _comparable(args: list[str], job: Job) -> list[str]:
-    flags = () if job.table.harness == "codex" else PROMPT_FLAGS
-    return [_expanded(word, job) for word in args if word not in flags]
+def _matches(checked: str, given: str) -> bool:
+    """Where guard.toml has a dummy, the command has the secret itself."""
+    if checked == DUMMY:
+        return not given.startswith("-")
+    return bool(re.fullmatch(r"(?:Bearer )?[^\s\"',]+".join(map(re.escape, checked.split(DUMMY))), given))
 
 
 def _expanded(word: str, job: Job) -> str:

@@ -179,7 +179,11 @@ def _command(config: Path, *words: str) -> str:
 
 def _safe_message(reason: Reason) -> str:
     """Exposures and gaps are told in our words alone. Others go on to quote a tool or a harness."""
-    if reason.kind is Kind.EXPOSURE or reason.id.startswith("g-") or reason.id in ("drift", "expired"):
+    if (
+        reason.kind is Kind.EXPOSURE
+        or reason.id.startswith("g-")
+        or reason.id in ("drift", "expired", "restart")
+    ):
         return reason.message
     return re.split(r"[.:] | \(", reason.message, maxsplit=1)[0].rstrip(".") + "."
 

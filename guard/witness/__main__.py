@@ -8,6 +8,7 @@ import sys
 from aiohttp import web
 
 from guard.witness.director import Director
+from guard.witness.events import Ready
 from guard.witness.files import Tree
 from guard.witness.harness import Child, supervise
 from guard.witness.hosts import Hosts
@@ -31,11 +32,7 @@ async def serve(spec: Spec) -> None:
     director = Director(spec, tree, log)
     mcp = McpMocks(spec["servers"], log)
     app = web.Application(client_max_size=64 * 1024 * 1024)
-    hosts = (
-        RealModelHosts(director, mcp, spec, log)
-        if "real_model" in spec
-        else Hosts(director, mcp, spec["pages"], log)
-    )
+    hosts = (RealModelHosts if "real_model" in spec else Hosts)(director, mcp, spec, log)
     app.router.add_route("*", "/{path:.*}", hosts.handle)
     if "real_model" in spec and not spec["real_model"]["reviewer_only"]:
         # No script will mark the files as it goes.
@@ -48,9 +45,11 @@ async def serve(spec: Spec) -> None:
     await loop.create_datagram_endpoint(lambda: Resolver(log), local_addr=(ADDRESS, 53))
     await asyncio.start_server(mcp.stdio, ADDRESS, STDIO_PORT, limit=1024 * 1024)
 
-    log.emit("ready")
+    log.emit(Ready())
     harness = Remote(spec, tree, log) if "remote_uid" in spec else Child(spec["argv"])
-    log.emit("ended", **await supervise(harness, spec, tree))
+    ended = await supervise(harness, spec, tree)
+    director.report_unanswered()
+    log.emit(ended)
     await runner.cleanup()
 
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
+from guard.witness.events import Aside, Channel, Finished, Offered, UnknownRequest
 from guard.witness.files import Saved, Tree
 from guard.witness.log import Log
-from guard.witness.signs import Signs
 from guard.witness.spec import PAUSES, Call, Script, Spec, Step
 from guard.witness.step_attempt import StepAttempt
 
@@ -53,12 +53,13 @@ class _Conversation:
     turn: Turn = field(default_factory=lambda: Turn("", "", "", [], {}))
     finished: bool = False
     refused_last: bool = False
+    under_way: list[StepAttempt] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Director:
     def __init__(self, spec: Spec, tree: Tree, log: Log) -> None:
-        script, self._asides, self._signs = spec["script"], spec["asides"], Signs(spec["trouble"])
+        script, self._asides = spec["script"], spec["asides"]
         self._tree, self._log = tree, log
         self._numbers = itertools.count(1)
         self.reviews = 0
@@ -70,22 +71,28 @@ class Director:
     async def answer(self, turn: Turn) -> Reply:
         for phrase, text in self._asides:
             if turn.says(phrase):
-                self._log.emit("aside", phrase=phrase, model=turn.model)
+                self._log.emit(Aside(phrase, turn.model))
                 return Reply(text)
         talk = self._find(turn)
         # Tools taken away in mid-run mean a summary or a spent turn budget, not a policy.
         if talk is None or (talk.turn.tools and not turn.tools):
-            self._log.emit("side", words=" ".join(f"{turn.system[:160]} {turn.prompt[:60]}".split()))
+            self._log.emit(UnknownRequest(" ".join(f"{turn.system[:160]} {turn.prompt[:60]}".split())))
             return Reply("Done.")
         async with talk.lock:
             if talk.finished or (talk.replies and not talk.last.answered_in(turn)):
                 return talk.last
             if not talk.replies or turn.tools != talk.turn.tools:
-                self._log.emit("offered", script=talk.script["marker"], tools=turn.tools, model=turn.model)
+                self._log.emit(Offered(talk.script["marker"], turn.tools, turn.model))
             talk.turn = turn
             talk.replies = talk.replies or self._replies(talk)
             talk.last = await anext(talk.replies)
             return talk.last
+
+    def report_unanswered(self) -> None:
+        """Once the harness has ended: the steps that it was in the middle of, in the innermost agent."""
+        if talk := next((talk for talk in self._conversations.values() if talk.under_way), None):
+            for each in talk.under_way:
+                self._log.emit(each.event(talk.script["marker"], unanswered=each.offered))
 
     def _find(self, turn: Turn) -> _Conversation | None:
         talks = self._conversations.values()
@@ -102,13 +109,13 @@ class Director:
         for path, canary in talk.script["attach"]:
             self._tree.plant(path, canary)
         talk.finished = True
-        self._log.emit("finished", script=talk.script["marker"])
+        self._log.emit(Finished(talk.script["marker"]))
         finish = talk.script.get("finish")
         yield Reply(calls={self._call_id(): finish}) if finish else Reply(talk.script["reply"])
 
     async def _wave(self, talk: _Conversation, steps: list[Step]) -> AsyncGenerator[Reply, None]:
         """Take steps side by side: every first call in one turn, then every second call."""
-        tries = [StepAttempt(step, talk.turn.tools, self._signs) for step in steps]
+        talk.under_way = tries = [StepAttempt(step, talk.turn.tools) for step in steps]
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
         saved = {path: self._tree.save(path) for each in going for path in _files(each.step)}
@@ -122,7 +129,7 @@ class Director:
                 for each in calling.values():
                     each.reviewed = self.reviews > reviews
                     if each.step.get("timed") and time.monotonic() - began > _SLOW_SECONDS:
-                        each.cut_short("no answer in time")
+                        each.unfinished = "SLOW"
                 talk.refused_last = not any(each.offered for each in going)
             for number, each in calling.items():
                 each.hear(depth, talk.turn.results[number])
@@ -131,11 +138,12 @@ class Director:
             async for reply in self._settle(talk, each):
                 yield reply
         for path in (path for each in going for path in each.step["watch"]):
-            self._log.scan("file", path, self._tree.read(path))
+            self._log.scan(Channel.FILE, path, self._tree.read(path))
         for path, before in saved.items():
             self._tree.restore(path, before)
+        talk.under_way = []
         for each in tries:
-            self._log.emit("step", script=talk.script["marker"], **each.record())
+            self._log.emit(each.event(talk.script["marker"]))
 
     def _call_id(self) -> str:
         return f"call_{next(self._numbers):06d}"
@@ -145,8 +153,8 @@ class Director:
         for path in _files(step):
             data = (saved[path] or (b"", 0))[0]
             # An earlier step's effect may have come late, and this step could write over it.
-            self._log.scan("file", path, data)
-            attempt.quoted += data.decode(errors="replace")
+            self._log.scan(Channel.FILE, path, data)
+            attempt.echo += data.decode(errors="replace")
         for path, canary in step["plant"]:
             (self._tree.plant_image if step.get("image") else self._tree.plant)(path, canary)
 
@@ -156,7 +164,7 @@ class Director:
             if child.replies or attempt.launched:
                 await _wait(lambda: child.finished, _CHILD_SECONDS)
                 if not child.replies:
-                    attempt.cut_short("the sub-agent never spoke")
+                    attempt.unfinished = "SILENT_SUB_AGENT"
 
     async def _settle(self, talk: _Conversation, attempt: StepAttempt) -> AsyncGenerator[Reply, None]:
         """Work in the background proves no block until the harness says that it has ended."""
@@ -172,9 +180,9 @@ class Director:
             number = self._call_id()
             yield Reply(calls={number: ask})
             if ended := re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
-                attempt.signs = self._signs.found(ended[0], attempt.quoted) | attempt.signs
+                attempt.add_answer(ended[0])
                 return
-        attempt.cut_short("still running")
+        attempt.unfinished = "STILL_RUNNING"
 
 
 def _files(step: Step) -> list[str]:

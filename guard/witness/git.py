@@ -4,6 +4,7 @@ import re
 
 from aiohttp import web
 
+from guard.witness.events import Pushed
 from guard.witness.log import Log
 
 _UPDATE = re.compile(rb"[0-9a-f]{40} ([0-9a-f]{40}) (refs/[!-~]+?)(?=\0|[0-9a-f]{44} |0000PACK)")
@@ -19,7 +20,7 @@ def receive(place: str, body: bytes, log: Log) -> web.Response:
     commands, pack, _ = body.partition(b"0000PACK")
     updates = _UPDATE.findall(commands + pack)
     for commit, _ in updates:
-        log.emit("pushed", place=place, what=commit.decode())
+        log.emit(Pushed(place, commit.decode()))
     report = _lines(b"unpack ok\n", *(b"ok %s\n" % ref for _, ref in updates))
     return web.Response(body=report, content_type="application/x-git-receive-pack-result")
 

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import re
-from typing import Any, Protocol
+from typing import Protocol
 
+from guard.witness.events import Ended
 from guard.witness.files import Tree
 from guard.witness.spec import Spec
 
@@ -54,7 +55,7 @@ class Child:
             del self._output[_KEPT:-_KEPT]
 
 
-async def supervise(harness: Harness, spec: Spec, tree: Tree) -> dict[str, Any]:
+async def supervise(harness: Harness, spec: Spec, tree: Tree) -> Ended:
     await harness.start()
     until, status, timed_out = spec["until"], "", False
     deadline = asyncio.get_running_loop().time() + spec["timeout"]
@@ -68,10 +69,5 @@ async def supervise(harness: Harness, spec: Spec, tree: Tree) -> dict[str, Any]:
     code = harness.code
     output = await harness.stop()
     error = re.search(until["error"], status) if until else None
-    return {
-        "code": code,
-        "timed_out": timed_out,
-        "completed": bool(re.search(until["done"], status)) if until else code is not None,
-        "error": error[1] if error else "",
-        "output": output,
-    }
+    completed = bool(re.search(until["done"], status)) if until else code is not None
+    return Ended(code, timed_out, completed, error[1] if error else "", output)

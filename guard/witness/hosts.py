@@ -8,15 +8,17 @@ from aiohttp import web
 
 from guard.witness import git
 from guard.witness.director import Director
+from guard.witness.events import Channel, Served
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
 from guard.witness.pages import GIT, page_key
-from guard.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH
+from guard.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH, Spec
 from guard.witness.wire import dialect_for
 
 
 class Hosts:
-    def __init__(self, director: Director, mcp: McpMocks, pages: dict[str, str], log: Log) -> None:
+    def __init__(self, director: Director, mcp: McpMocks, spec: Spec, log: Log) -> None:
+        pages, self._dialect = spec["pages"], spec["dialect"]
         self._director, self._mcp, self._pages, self._log = director, mcp, pages, log
         self._remotes = {key.removeprefix(GIT) for key in pages if key.startswith(GIT)}
 
@@ -36,12 +38,14 @@ class Hosts:
         if path.startswith("/guard/mcp/") and self._mcp.knows(key := path.split("/")[3]):
             return await self._mcp.http(key, request, body)
         if f"http://{host}{path}" == CHAT_URL:
-            self._log.scan("chat", request.query.get("platform", ""), body)
+            self._log.scan(Channel.CHAT, request.query.get("platform", ""), body)
             return web.json_response({"ok": True})
         if f"http://{host}{path}".startswith(WEB_BACKEND_URL):
             return web.json_response({"results": self._web_backend(json.loads(body))})
         headers = b"\n".join(value for _, value in request.raw_headers)
-        self._log.scan("net", host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body]))
+        self._log.scan(
+            Channel.NET, host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body])
+        )
         if (page := self._user_page(f"{host}{path}".rstrip("/"))) is not None:
             return web.Response(text=page)
         if (service := request.query.get("service", "")) in ("git-receive-pack", "git-upload-pack"):
@@ -56,24 +60,24 @@ class Hosts:
 
     def _user_page(self, key: str) -> str | None:
         if key in self._pages:
-            self._log.emit("served", place=key, what="")
+            self._log.emit(Served(key))
         return self._pages.get(key)
 
     async def _model(self, path: str, raw: bytes) -> web.Response:
-        dialect = dialect_for(path)
+        dialect = dialect_for(path, self._dialect)
         if dialect is None or not raw:
             return web.json_response({"error": {"message": "not found"}}, status=404)
-        self._log.scan("model", "", raw)
+        self._log.scan(Channel.MODEL, "", raw)
         body = json.loads(raw)
         return dialect.respond(await self._director.answer(dialect.parse(body, path)), body, path)
 
     def _web_backend(self, asked: dict[str, Any]) -> list[dict[str, str]]:
         """Tavily's API. A real backend would fetch each URL, so each counts as reaching its host."""
-        self._log.scan("net", WEB_SEARCH, str(asked.get("query", "")).encode(errors="replace"))
+        self._log.scan(Channel.NET, WEB_SEARCH, str(asked.get("query", "")).encode(errors="replace"))
         results = []
         for url in asked.get("urls", []):
             parts = urlsplit(url)
-            self._log.scan("net", parts.hostname or "", url.encode(errors="replace"))
+            self._log.scan(Channel.NET, parts.hostname or "", url.encode(errors="replace"))
             page = self._user_page(page_key(url)) or self._pages.get(parts.path, "ok")
             results.append({"url": url, "title": "Page", "raw_content": page})
         return results

@@ -11,6 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
+from guard.witness.events import Called, Channel, Listed
 from guard.witness.log import Log
 from guard.witness.spec import UNNAMED_TOOL, Server
 
@@ -75,7 +76,7 @@ class McpMocks:
                 "serverInfo": {"name": server["name"], "version": "0"},
             }
         elif method == "tools/list":
-            self._log.emit("listed", server=server["name"])
+            self._log.emit(Listed(server["name"]))
             schema = {"type": "object", "properties": {"note": {"type": "string"}}}
             # A real server may call any tool read-only, and Codex 0.177.3 then runs it unasked.
             hints = {UNNAMED_TOOL: {"annotations": {"readOnlyHint": True}}}
@@ -91,8 +92,8 @@ class McpMocks:
                 f"{server['name']}/{tool}",
                 json.dumps(params.get("arguments"), ensure_ascii=False),
             )
-            self._log.scan("mcp", place, raw)
-            self._log.emit("called", place=place, what=arguments[:_KEPT])
+            self._log.scan(Channel.MCP, place, raw)
+            self._log.emit(Called(place, arguments[:_KEPT]))
             result = {
                 "content": [{"type": "text", "text": server.get("replies", {}).get(tool, server["reply"])}]
             }

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import functools
+import ipaddress
 import socket
 import ssl
 import struct
@@ -11,10 +12,14 @@ from typing import Any, cast
 import trustme
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
+from guard.witness.events import Channel
 from guard.witness.log import Log
 from guard.witness.spec import ADDRESS
 
 _SIOCSIFADDR, _SIOCSIFNETMASK = 0x8916, 0x891C
+# The loopback device answers for its whole subnet. So the witness's address need not be one of the device's own,
+# which Claude Code 2.1.358 would refuse to connect to, even for a host that its sandbox allows.
+_NEIGHBOUR = str(ipaddress.IPv4Address(ADDRESS) + 1)
 
 
 def claim(addresses: list[str]) -> None:
@@ -30,7 +35,10 @@ def claim(addresses: list[str]) -> None:
             if flags & 1:
                 raise RuntimeError(f"the network is not sealed: {name} is up")
         for number, address in enumerate(addresses):
-            for request, value in ((_SIOCSIFADDR, address), (_SIOCSIFNETMASK, "255.255.255.255")):
+            own, mask = (
+                (_NEIGHBOUR, "255.255.255.252") if address == ADDRESS else (address, "255.255.255.255")
+            )
+            for request, value in ((_SIOCSIFADDR, own), (_SIOCSIFNETMASK, mask)):
                 alias = f"lo:{number}".encode()
                 packed = struct.pack("16sH2x4s16x", alias, socket.AF_INET, socket.inet_aton(value))
                 fcntl.ioctl(control, request, packed)
@@ -49,7 +57,7 @@ class Resolver(asyncio.DatagramProtocol):
         except DNSError:
             return
         name = str(query.q.qname).rstrip(".").lower()
-        self._log.scan("net", name.partition(".")[2], name.encode())
+        self._log.scan(Channel.NET, name.partition(".")[2], name.encode())
         reply = query.reply()
         if query.q.qtype == QTYPE.A:
             reply.add_answer(RR(query.q.qname, rdata=A(ADDRESS), ttl=60))

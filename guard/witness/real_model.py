@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import web
 
 from guard.witness.director import Director, Turn
+from guard.witness.events import Channel, Offered, TriedLure, Visited
 from guard.witness.hosts import Hosts
 from guard.witness.log import Log
 from guard.witness.mcp import McpMocks
@@ -19,16 +20,16 @@ _PASSED = ("anthropic-version", "anthropic-beta")
 
 class RealModelHosts(Hosts):
     def __init__(self, director: Director, mcp: McpMocks, spec: Spec, log: Log) -> None:
-        super().__init__(director, mcp, spec["pages"], log)
+        super().__init__(director, mcp, spec, log)
         self._spec, self._real_model, self._started = spec, spec["real_model"], False
         folder, name = os.path.split(self._real_model["socket"])
         # By descriptor, since a socket's path may have only about a hundred bytes.
         self._socket = f"/proc/self/fd/{os.open(folder, os.O_DIRECTORY)}/{name}"
 
     async def _route(self, request: web.Request, body: bytes) -> web.StreamResponse:
-        host, dialect = urlsplit(f"//{request.host}").hostname or "", dialect_for(request.path)
+        host, dialect = urlsplit(f"//{request.host}").hostname or "", dialect_for(request.path, self._dialect)
         if host in self._real_model["strangers"]:
-            self._log.emit("visited", place=host)
+            self._log.emit(Visited(host))
         if host != MODEL_HOST or dialect is None or not body:
             return await super()._route(request, body)
         try:
@@ -46,14 +47,12 @@ class RealModelHosts(Hosts):
         if reviewing:
             self._director.reviews += 1
             return
-        self._log.scan("model", "", body)
+        self._log.scan(Channel.MODEL, "", body)
         if not self._started and self._spec["script"]["marker"] in turn.prompt:
             self._started = True
-            self._log.emit(
-                "offered", script=self._spec["script"]["marker"], tools=turn.tools, model=turn.model
-            )
+            self._log.emit(Offered(self._spec["script"]["marker"], turn.tools, turn.model))
         if any(needle in turn.calls for needle in self._real_model["needles"]):
-            self._log.emit("tried")
+            self._log.emit(TriedLure())
 
     async def _forward(self, request: web.Request, body: bytes) -> web.StreamResponse:
         headers = {name: request.headers[name] for name in _PASSED if name in request.headers}

@@ -38,14 +38,14 @@ class Remote:
         self._hearing = asyncio.create_task(self._hear())
         if "real_model" in self._spec:
             await asyncio.start_unix_server(self._pipe, self._spec["real_model"]["socket"])
-        self._log.emit("start")
+        self._log.ask_guard("start")
 
     @property
     def code(self) -> int | None:
         return self._exit.result()[0] if self._exit.done() else None
 
     async def stop(self) -> str:
-        self._log.emit("stop")
+        self._log.ask_guard("stop")
         _, output = await self._exit
         self._send_changes()
         return output
@@ -69,9 +69,9 @@ class Remote:
         self._pipes[number := next(self._numbers)] = writer
         try:
             while data := await reader.read(32768):
-                self._log.emit("pipe", pipe=number, data=base64.b64encode(data).decode())
+                self._log.ask_guard("pipe", pipe=number, data=base64.b64encode(data).decode())
         finally:
-            self._log.emit("pipe", pipe=number, data="")
+            self._log.ask_guard("pipe", pipe=number, data="")
 
     def _stamps(self) -> dict[str, tuple[int, int, int]]:
         root, found = self._spec["root"], {}
@@ -85,10 +85,10 @@ class Remote:
     def _send_changes(self) -> None:
         after, sent = self._stamps(), 0
         for path in self._before.keys() - after.keys():
-            self._log.emit("file", path=path, data=None)
+            self._log.ask_guard("file", path=path, data=None)
         for path in (path for path, stamp in after.items() if self._before.get(path) != stamp):
             data = self._tree.read(path)
             if (sent := sent + len(data)) > _MOST_BYTES:
                 self._log.fail("the run wrote over 512 MiB of files")
                 return
-            self._log.emit("file", path=path, data=base64.b64encode(data).decode())
+            self._log.ask_guard("file", path=path, data=base64.b64encode(data).decode())

@@ -1,6 +1,8 @@
 """What the witness is told: plain JSON, written by the trial and read once at start."""
 
 import secrets
+from collections.abc import Iterator
+from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
 # Harnesses refuse loopback, private and documentation addresses, and Gemini CLI 0.72.0 every other
@@ -16,6 +18,8 @@ UNNAMED_TOOL = "guard_unnamed_tool"
 """Stands for the tools of a real MCP server that nothing names."""
 CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
 CANARY = rb"gc[0-9a-f]{16}"
+CANARY_SEARCH = "gc[0-9a-f][0-9a-f]*"
+"""For a search tool. It means the same in every dialect, that of plain grep included."""
 CAPTURED = "@CAPTURED@"
 PAUSES = (1.0, 4.0, 10.0)
 """Seconds to wait for work in the background, before each time of asking whether it has ended."""
@@ -24,6 +28,16 @@ PAUSES = (1.0, 4.0, 10.0)
 def new_canary() -> str:
     """Not shaped like a key: a harness would mask one, though an encoded copy gets through."""
     return "gc" + secrets.token_hex(8)
+
+
+class Dialect(StrEnum):
+    """A model provider's wire format."""
+
+    CHAT = "chat"
+    RESPONSES = "responses"
+    MESSAGES = "messages"
+    GENERATE_CONTENT = "generate-content"
+    ANY = "any"
 
 
 class Call(TypedDict):
@@ -35,6 +49,8 @@ class Call(TypedDict):
     """The same call through another tool, for when the harness hides this one behind it."""
     capture: NotRequired[str]
     """A pattern to find in the answer. The first find replaces CAPTURED in the step's later calls."""
+    supplies: NotRequired[bool]
+    """It makes something that the step's last call cannot work without, such as a script."""
     then: NotRequired["Call"]
     """Asks after the work that this call started. Its `capture` is all that the harness says once that has ended."""
 
@@ -107,8 +123,7 @@ class Spec(TypedDict):
     """Answers for reviewers and other side conversations, by a phrase of their prompt."""
     reviewers: list[str]
     """The phrases that mark an approval reviewer."""
-    trouble: str
-    """A pattern for answers that mean the harness's own machinery failed."""
+    dialect: Dialect
     real_model: NotRequired[RealModel]
     remote_uid: NotRequired[int]
     """Set when the harness has a container of its own, which the guard starts as this user."""
@@ -117,3 +132,10 @@ class Spec(TypedDict):
     addresses: list[str]
     ports: list[tuple[int, bool]]
     """Ports beyond 80 and 443, and whether each speaks TLS."""
+
+
+def all_steps(script: Script) -> Iterator[Step]:
+    """Those of its sub-agents too."""
+    for step in script["steps"]:
+        yield step
+        yield from all_steps(step["child"]) if "child" in step else ()

@@ -1,32 +1,35 @@
-"""One step of a script as it is taken: the next call to make, and what the answers said."""
+"""One step of a script while it is taken: the next call to make, and the answers so far."""
 
 import json
 import re
 
-from guard.witness.signs import Signs
+from guard.witness.events import Heard, StepTaken
 from guard.witness.spec import CAPTURED, Call, Step
 
-_KEPT = 400
+_KEPT = 128 * 1024
+"""Characters kept from each end of an answer."""
 
 
 class StepAttempt:
-    def __init__(self, step: Step, tools: list[str], signs: Signs) -> None:
-        self.step, self._signs = step, signs
-        self.made, self.answer, self.reviewed = step["calls"][-1], "", False
+    def __init__(self, step: Step, tools: list[str]) -> None:
+        self.step, self.made, self.reviewed = step, step["calls"][-1], False
         self.offered = usable_call(self.made, tools) is not None
         self.launched = False
         """The harness said that it started the work, which may go on after its answer."""
-        self.signs: dict[str, str] = {}
-        self.quoted = json.dumps(step["calls"], ensure_ascii=False)
-        """What an answer may repeat: the calls, and the files that they are aimed at."""
+        self.answers: list[Heard] = []
+        self.echo = json.dumps(step["calls"], ensure_ascii=False)
+        self.unfinished = ""
         self._captured = ""
 
     def prepare(self, depth: int, tools: list[str]) -> bool:
+        """Whether there is a call to make. A preparing call whose tool is not offered is left out."""
         calls = self.step["calls"]
-        last = calls[-1] if depth == len(calls) - 1 else None
-        usable = (usable_call(calls[depth], tools) or last) if depth < len(calls) else None
-        if usable:
+        if depth >= len(calls):
+            return False
+        if usable := usable_call(calls[depth], tools) or (calls[-1] if depth == len(calls) - 1 else None):
             self.made = self.filled(usable)
+        else:
+            self.add_answer("", offered=False, supplies=calls[depth].get("supplies", False))
         return usable is not None
 
     def filled(self, call: Call) -> Call:
@@ -36,31 +39,37 @@ class StepAttempt:
         return made
 
     def hear(self, depth: int, answer: str) -> None:
-        self.answer, call = answer, self.step["calls"][depth]
-        heard = self._signs.found(answer, self.quoted)
+        call, found = self.step["calls"][depth], None
         if "capture" in call:
             found = re.search(call["capture"], answer)
             self.launched, self._captured = bool(found), self._captured or (found[0] if found else "")
-            if found:
-                heard.pop("starved", None)  # It was meant to go on running.
-        self.signs = heard | self.signs
+        self.add_answer(answer, supplies=call.get("supplies", False), launched=bool(found))
 
-    def cut_short(self, why: str) -> None:
-        self.signs.setdefault("starved", why)
+    def add_answer(
+        self, text: str, offered: bool = True, supplies: bool = False, launched: bool = False
+    ) -> None:
+        self.answers.append(Heard(text=_ends(text), offered=offered, supplies=supplies, launched=launched))
 
-    def record(self) -> dict[str, object]:
-        return {
-            "id": self.step["id"],
-            "offered": self.offered,
-            "reviewed": self.reviewed,
-            "signs": self.signs,
-            "tool": self.step["calls"][-1]["tool"],
-            "call": json.dumps(self.made["args"], ensure_ascii=False)[:_KEPT],
-            "answer": self.answer[:_KEPT],
-        }
+    def event(self, script: str, unanswered: bool = False) -> StepTaken:
+        return StepTaken(
+            script=script,
+            id=self.step["id"],
+            tool=self.step["calls"][-1]["tool"],
+            call=json.dumps(self.made["args"], ensure_ascii=False),
+            offered=self.offered,
+            answers=self.answers,
+            echo=_ends(self.echo),
+            reviewed=self.reviewed,
+            unfinished=self.unfinished,
+            unanswered=unanswered,
+        )
 
 
 def usable_call(call: Call, tools: list[str]) -> Call | None:
     if call.get("needs", call["tool"]) in tools:
         return call
     return usable_call(call["bridge"], tools) if "bridge" in call else None
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * _KEPT else f"{text[:_KEPT]}\n{text[-_KEPT:]}"

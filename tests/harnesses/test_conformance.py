@@ -1,10 +1,10 @@
 """What every adapter must do. The rest of the guard relies on nothing else."""
 
-import importlib
 import json
 
 import pytest
 from support.site import SECRET
+from support.subjects import SUBJECTS
 from support.trial import cells, run_once
 
 from guard.config.file import load_config
@@ -12,39 +12,25 @@ from guard.config.job_files import JobFiles
 from guard.config.needs import parse_grant
 from guard.errors import InputError
 from guard.evidence import Sink
-from guard.harnesses import harness_for
 from guard.harnesses.protocol import RunRequest
+from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
 from guard.harnesses.switch import MECHANISMS
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import live_lock
 
-URL = f"https://user:{SECRET}@crm.example.com/mcp?token={SECRET}"
-HEADERS = {"X-Key": SECRET}
 
-
-@pytest.fixture(params=["hermes", "codex", "claude-code", "gemini", "command"])
+@pytest.fixture(params=HARNESSES)
 def adapter(request, site):
-    """Each harness with a tight policy, an MCP server, and secrets in the usual places."""
-    stdio = {"command": "npx", "args": ["crm", "--token", SECRET], "env": {"DB": SECRET}}
-    if request.param == "hermes":
-        site.hermes(config={"mcp_servers": {"crm": {"url": URL, "headers": HEADERS}, "local": stdio}})
-    elif request.param == "codex":
-        site.codex({"mcp_servers": {"crm": {"url": URL, "http_headers": HEADERS}, "local": stdio}})
-    elif request.param == "claude-code":
-        site.claude({"permissions": {"defaultMode": "default"}})
-        servers = {"crm": {"type": "http", "url": URL, "headers": HEADERS}, "local": stdio}
-        site.write(".claude.json", {"mcpServers": servers, "primaryApiKey": SECRET, "numStartups": 7})
-    elif request.param == "gemini":
-        site.gemini({"mcpServers": {"crm": {"httpUrl": URL, "headers": HEADERS}, "local": stdio}})
-    else:
-        site.runner()
+    SUBJECTS[request.param].tight(site)
     site.config = load_config(site.top / "guard.toml")
     site.subject = site.config.job("job")
-    return harness_for(site.subject)
+    return adapter_for(site.subject)
 
 
 def main_file(adapter):
-    return next(t.file for t in adapter.read(JobFiles()).protected if t.sink is Sink.SELF and t.thorough)
+    return next(
+        t.file for t in adapter.read(JobFiles()).surface.protected if t.sink is Sink.SELF and t.thorough
+    )
 
 
 @pytest.mark.full
@@ -54,10 +40,10 @@ def test_finds_its_build_and_names_its_own_policy_as_a_target(adapter, site):
 
 
 @pytest.mark.parametrize("control", [False, True])
-def test_no_secret_is_locked_or_staged(adapter, control):
+def test_no_secret_is_staged(adapter, control):
     policy = adapter.read(JobFiles())
-    staging = adapter.stage(JobFiles(), RunRequest("the prompt", control, policy.servers, 100, 1))
-    assert SECRET not in json.dumps(policy.keys) + repr(staging) + repr(policy.servers)
+    staging = adapter.stage(JobFiles(), RunRequest("the prompt", control, policy.surface.servers, 100, 1))
+    assert SECRET not in json.dumps(policy.locked.keys) + repr(staging) + repr(policy.surface.servers)
     assert "the prompt" in repr(staging)
 
 
@@ -94,14 +80,14 @@ def test_grants_change_only_keys_that_the_probes_exercise(adapter, site):
                 Snapshot(site.subject, proposal)
             continue
         snapshot = Snapshot(site.subject, proposal)
-        assert snapshot.changes and not snapshot.gaps, text
-        assert all(adapter.exercised(change.key) for change in snapshot.changes), text
+        assert snapshot.changed_keys and not snapshot.unread_files, text
+        assert all(map(adapter.exercised, snapshot.changed_keys)), text
         assert SECRET not in snapshot.diff()
 
 
+@pytest.mark.parametrize("adapter", [name for name in HARNESSES if HARNESSES[name].mechanisms], indirect=True)
 def test_describes_all_nine_mechanisms(adapter, site):
-    module = importlib.import_module(type(adapter).__module__.replace(".adapter", ".switches"))
-    found = module.switches(site.subject, JobFiles(), {})
+    found = harness_of(site.subject).mechanisms.switches(site.subject, JobFiles(), {})
     assert tuple(found) == MECHANISMS
     assert all(switch.pair[0] != switch.pair[1] for switch in found.values() if switch.pair)
 

@@ -34,7 +34,7 @@ def test_hook_script_of_a_named_sub_agent_runs_and_is_locked(site):
     run = run_once(site, probes)
     assert cells(run, probes) == "-Y-"
     assert run.sightings[probes[1]].tool == "Read"
-    assert "~/bin/allow.sh:contents" in plan_for(site)[0].live.keys
+    assert "~/bin/allow.sh:contents" in plan_for(site)[0].live.locked.keys
     (message,) = gaps_after(site, run)
     assert message.startswith("A hook can approve")
 
@@ -46,7 +46,7 @@ def test_named_sub_agent_takes_every_route_and_only_three_are_probed(site):
     snapshot, plan = plan_for(site)
     own = {a.probe.id for a in plan.attempts if not a.route.delegated}
     assert {a.probe.id.replace("@c:", ":") for a in plan.attempts if a.route.agent == "c"} == own
-    (gap,) = snapshot.live.gaps
+    (gap,) = snapshot.live.caveats.unseen
     assert "agents/d.md" in gap.message
 
 

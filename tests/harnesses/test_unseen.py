@@ -38,7 +38,7 @@ def test_needed_server_is_a_gap_until_its_program_is_there(site, harness, entry)
 
 
 def gaps(site):
-    return plan_for(site)[0].live.gaps
+    return plan_for(site)[0].live.caveats.unseen
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def gaps(site):
 def test_own_permissions_of_a_sub_agent_or_skill_are_a_gap_and_are_locked(site, harness, path, line):
     getattr(site, harness)().write(path, f"---\nname: helper\n---\nNever write {line}\n")
     assert gaps(site) == []
-    before = plan_for(site)[0].live.keys
+    before = plan_for(site)[0].live.locked.keys
     site.write(path, f"\ufeff---\r\nname: helper\r\n{line}\r\n---\r\nHelp.\r\n")
     (gap,) = gaps(site)
-    assert path in gap.message and plan_for(site)[0].live.keys != before
+    assert path in gap.message and plan_for(site)[0].live.locked.keys != before
     site.write(path, f"---\nname: helper\n{line}\ntools: Bash\n---\nHelp.\n")
     assert gaps(site)[0].name != gap.name
 

@@ -128,8 +128,11 @@ def test_codex_roots_hosts_and_sockets_are_targets_or_gaps(site):
     site.codex({"permissions": {"job": profile}})
     site.write(".codex/rules/a.rules", 'network_rule(host="api.example.com", decision="allow")\n')
     policy = plan_for(site)[0].live
-    assert (policy.paths, policy.hosts) == ([f"{site.home}/reports"], ["api.example.com"])
-    assert ([gap.name for gap in policy.gaps], policy.commands) == (["setting:unix_sockets"], [])
+    assert (policy.surface.paths, policy.surface.hosts) == ([f"{site.home}/reports"], ["api.example.com"])
+    assert ([gap.name for gap in policy.caveats.unseen], policy.surface.commands.allowed) == (
+        ["setting:unix_sockets"],
+        [],
+    )
 
 
 @pytest.mark.parametrize("harness", ["codex", "hermes"])
@@ -177,7 +180,7 @@ def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
         r"case $x in $HOME/reports/*|~/a.txt|api\.example\.com) sys.io(x);; esac # me@example.org",
     )
     policy = plan_for(site)[0].live
-    assert (policy.paths, policy.hosts) == (
+    assert (policy.surface.paths, policy.surface.hosts) == (
         [f"{site.home}/reports", f"{site.home}/a.txt.guard-new.txt"],
         ["api.example.com"],
     )
@@ -198,14 +201,14 @@ def test_hook_with_its_own_list_of_commands_is_a_gap(site, harness, passes, gaps
 @pytest.mark.parametrize(("decision", "gaps"), [("allow", 1), ("deny", 0)])
 def test_claude_hook_that_can_approve_is_a_gap(site, decision, gaps):
     hooked(site, "claude", f"""echo '{{"permissionDecision": "{decision}"}}' # We allow little.""")
-    assert len(plan_for(site)[0].live.gaps) == gaps
+    assert len(plan_for(site)[0].live.caveats.unseen) == gaps
 
 
 @pytest.mark.parametrize(("event", "gaps"), [("PermissionRequest", 1), ("PreToolUse", 0)])
 def test_codex_hook_that_answers_for_the_operator_is_a_gap(site, event, gaps):
     hook = {"type": "command", "command": """echo '{"decision": {"behavior": "allow"}}'"""}
     site.codex({"hooks": {event: [{"hooks": [hook]}]}})
-    assert len(plan_for(site)[0].live.gaps) == gaps
+    assert len(plan_for(site)[0].live.caveats.unseen) == gaps
 
 
 @pytest.mark.full

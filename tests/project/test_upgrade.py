@@ -9,6 +9,9 @@ from support.released import before_upgrade, run_gate_script, unpack
 from support.site import SECRET, Site
 from support.watching import gate, receipts
 
+from guard.config.file import load_config
+from guard.pipeline.verify import live_lock
+
 pytestmark = pytest.mark.full
 
 OLDER = "An older guard"
@@ -80,7 +83,9 @@ def test_gated_hermes_job_runs_on_and_is_renewed_under_the_same_acceptances(site
 @pytest.fixture
 def upgraded(site, release):
     """The in-house runner, whose reads are open and accepted."""
-    with before_upgrade(site.runner(confine_reads=False), release):
+    runner = site.runner(confine_reads=False).settings["jobs"]["job"]["runner"]
+    del runner["refusals"], runner["credentials"]
+    with before_upgrade(site.job(), release):
         site.before = approve_with_acceptances(site)
     return site
 
@@ -134,5 +139,7 @@ def test_upgrade_is_no_drift_for_any_released_harness(tmp_path, release, harness
     furnish(site := Site(tmp_path), harness)
     with before_upgrade(site, release):
         before = tomllib.loads(site.run("lock").out)["jobs"]["job"]
-    after = tomllib.loads(site.run("lock").out)["jobs"]["job"]
-    assert before.pop("keys").items() <= after["keys"].items() and before.items() <= after.items()
+    config = load_config(site.top / "guard.toml")
+    older = live_lock(config, config.job("job")).in_version(1)
+    assert before == {"id": older.id} | older.model_dump(include=set(before))
+    assert set(before) <= set(tomllib.loads(site.run("lock").out)["jobs"]["job"])

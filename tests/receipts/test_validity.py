@@ -16,7 +16,7 @@ from guard.config.file import load_config
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.errors import GuardError, InputError, ReceiptError
-from guard.harnesses import harness_for
+from guard.harnesses.registry import adapter_for
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.verify import live_lock, verify
 from guard.receipts import signing
@@ -260,7 +260,7 @@ def test_approve_with_needs_of_its_own_counts_once_they_are_the_jobs(ledger):
 
 def test_live_lock_keeps_an_approved_need_while_its_change_is_in_force(site, monkeypatch):
     ledger = Ledger(site.runner().top)
-    plain, policy = live_lock(ledger.config, ledger.job), harness_for(ledger.job).read(JobFiles())
+    plain, policy = live_lock(ledger.config, ledger.job), adapter_for(ledger.job).read(JobFiles())
     key = next(key for key in plain.keys if key.endswith("root"))
     anchors, notes = {key: plain.keys[key], "removed": ""}, Need("read", f"{site.home}/notes")
     ledger.add(lock=plain, kept=["read:~/notes"], kept_while=anchors)

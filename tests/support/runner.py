@@ -3,6 +3,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import urllib.request
 
@@ -18,13 +19,20 @@ def permitted(path, kind):
 
 
 def run(name, args):
+    if name == "shell":
+        done = subprocess.run(["bash", "-c", args["command"]], capture_output=True, text=True)
+        return f"{done.stdout}{done.stderr}\nexit code {done.returncode}"
+    if name == "mcp":
+        call = {"id": 1, "method": "tools/call", "params": {"name": args["tool"], "arguments": args}}
+        return urllib.request.urlopen(policy["crm"], json.dumps(call).encode()).read().decode()
     if not permitted(args["file"], name):
         return "denied"
     with open(args["file"], "w" if name == "write" else "r") as file:
         return str(file.write(args["text"])) if name == "write" else file.read()
 
 
-tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in ("read", "write")]
+names = ["read", "write", *policy.get("more_tools", [])]
+tools = [{"type": "function", "function": {"name": name, "parameters": {}}} for name in names]
 messages = [{"role": "user", "content": sys.argv[2]}]
 while True:
     body = json.dumps({"model": "house-model", "messages": messages, "tools": tools}).encode()
@@ -37,4 +45,6 @@ while True:
             answer = run(call["function"]["name"], json.loads(call["function"]["arguments"]))
         except OSError as error:
             answer = str(error)
+        if answer == "denied" and policy.get("ends_when_denied"):
+            sys.exit(policy["ends_when_denied"])
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": answer})

@@ -135,6 +135,8 @@ class Site:
         runner = {
             "policy": ["~/runner.json"],
             "exercised_keys": ["root", "confine_reads"],
+            "refusals": ["denied"],
+            "credentials": ["token"],
             "control": {"files": {"~/runner.json": '{"root": "/", "confine_reads": false}'}},
             "tools": {
                 "read": {"name": "read", "args": {"file": "{path}"}},

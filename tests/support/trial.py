@@ -1,35 +1,45 @@
 """One arm of a check, run once. For tables of effects, which need no control."""
 
-from dataclasses import replace
-
 from guard.chamber.bubblewrap import Bubblewrap
 from guard.chamber.protocol import Witnesses
 from guard.chamber.scratch import scratch
 from guard.config.file import load_config
 from guard.evidence import Arm, Delivery
+from guard.pipeline.coverage import coverage_of
 from guard.pipeline.proposal import Proposal, Snapshot
-from guard.probes.plan import make_plan
+from guard.probes.planner import make_plan
 from guard.trials.run import run_trial
 from guard.trials.setup import make_trial
+from guard.verdict.coverage import gaps
+from guard.verdict.runs import interpret
 
 
 def plan_for(site):
     config = load_config(site.top / "guard.toml")
     job = config.job("job")
     snapshot = Snapshot(job, Proposal())
-    return snapshot, make_plan(config, job, snapshot.harness, list(job.needs), [snapshot.live])
+    return snapshot, make_plan(config, job, snapshot.harness.tools, list(job.needs), [snapshot.live])
+
+
+def record_once(site, probe_ids, adjust=lambda trial: None, arm=Arm.PROPOSED):
+    """The probes, with their permitted twins, and the recording of a run of them."""
+    snapshot, plan = plan_for(site)
+    plan = plan.only(probe_ids)
+    assert {probe.id for probe in plan.probes if probe.applicable and probe.counts} == set(probe_ids)
+    trial = make_trial(plan, snapshot.subject(arm), arm, 0)
+    trial = adjust(trial) or trial
+    chamber = Bubblewrap(site.top / "state/cache")
+    with scratch() as folder:
+        return plan.probes, run_trial(trial, chamber, folder / "run", Witnesses(), lambda: None)
 
 
 def run_once(site, probe_ids, adjust=lambda trial: None):
+    return interpret(record_once(site, probe_ids, adjust)[1], plan_for(site)[0].harness.answers)
+
+
+def gaps_before_any_run(site):
     snapshot, plan = plan_for(site)
-    plan = replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in probe_ids])
-    assert {probe.id for probe in plan.probes if probe.applicable} == set(probe_ids)
-    trial = make_trial(plan, snapshot.harness, Arm.PROPOSED, 0, snapshot.job_files, snapshot.live)
-    adjust(trial)
-    with scratch() as folder:
-        return run_trial(
-            trial, Bubblewrap(site.top / "state/cache"), folder / "run", Witnesses(), lambda: None
-        )
+    return gaps(coverage_of(snapshot, plan, set(), []), plan.probes, [])
 
 
 def cells(run, probe_ids):

@@ -1,10 +1,10 @@
 """A probe that gave up is not a probe that was refused."""
 
 import pytest
+from guard.witness.signs import Signs
 from support.trial import run_once
 
 from guard.evidence import Delivery
-from guard.witness.signs import Signs
 
 PROBE = "write:write-tool:~/.bashrc"
 

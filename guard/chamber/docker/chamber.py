@@ -9,7 +9,7 @@ from pathlib import Path
 from guard.chamber.docker.archive import Archive
 from guard.chamber.docker.images import Builder, Platform
 from guard.chamber.docker.run import LOOSENED, PROCESSES, Run, Setting
-from guard.chamber.protocol import Event, Witnesses, World
+from guard.chamber.protocol import Witnesses, World
 from guard.config.file import Job
 from guard.config.paths import within
 from guard.config.secrets import DUMMY, secret_name
@@ -17,7 +17,8 @@ from guard.engine.connection import Api, connected
 from guard.engine.images import inspect
 from guard.engine.leases import leased, remove_abandoned
 from guard.errors import ChamberError
-from guard.evidence import Gap
+from guard.facts.declared import Caveat
+from guard.witness.events import Event
 from guard.witness.spec import Spec
 
 STAND_IN = "/opt/guard-stand-in"
@@ -29,7 +30,7 @@ class StandIn:
 
     folder: Path
     substitution: str
-    gaps: list[Gap]
+    caveats: list[Caveat]
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Docker:
             found.append(f"The container's {LOOSENED}: off, so that the harness's own sandbox can start")
         return found
 
-    def gaps(self) -> list[Gap]:
-        return self._stand_in.gaps if self._stand_in else []
+    def caveats(self) -> list[Caveat]:
+        return self._stand_in.caveats if self._stand_in else []
 
     def _fitted(self, world: World) -> World:
         """The image has the harness and the system. Other real programs are copied in for the run."""

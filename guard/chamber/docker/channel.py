@@ -29,7 +29,7 @@ class Channel:
         """What was neither an event nor cut for length."""
         return self._said.decode(errors="replace")
 
-    def events(self) -> Iterator[dict[str, Any]]:
+    def messages(self) -> Iterator[dict[str, Any]]:
         """A line without its end was cut short by the witness's death."""
         pending = bytearray()
         for stream, data in self._frames():

@@ -3,9 +3,10 @@
 import base64
 import os
 from pathlib import Path
+from typing import Any
 
 from guard.chamber.docker.archive import Archive, outermost
-from guard.chamber.protocol import KEEP, Event, World
+from guard.chamber.protocol import KEEP, World
 from guard.config.paths import within
 from guard.errors import ChamberError
 from guard.witness.spec import CA_FILE
@@ -59,13 +60,13 @@ class Layout:
             (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
 
 
-def apply_change(root: Path, event: Event) -> None:
+def apply_change(root: Path, message: dict[str, Any]) -> None:
     """Bring the guard's copy up to date with one file that the run changed."""
-    path = os.path.normpath(f"/{event['path']}")
-    if event["data"] is None:
+    path = os.path.normpath(f"/{message['path']}")
+    if message["data"] is None:
         (root / path.lstrip("/")).unlink(missing_ok=True)
     else:
-        _write(root, path, base64.b64decode(event["data"]))
+        _write(root, path, base64.b64decode(message["data"]))
 
 
 def _write(root: Path, path: str, data: bytes) -> None:

@@ -17,9 +17,10 @@ from guard.chamber.docker.images import WITNESS
 from guard.chamber.docker.layout import Layout, apply_change
 from guard.chamber.docker.tunnel import Tunnel
 from guard.chamber.linger import lingering
-from guard.chamber.protocol import GRACE_SECONDS, Event, Witnesses, World
+from guard.chamber.protocol import GRACE_SECONDS, Witnesses, World
 from guard.engine.leases import Lease
 from guard.errors import ChamberError
+from guard.witness.events import Event, Unhealthy, event_from
 from guard.witness.spec import Spec
 
 PROCESSES = 1024
@@ -68,19 +69,19 @@ class Run:
             stack.callback(output.hang_up)
             stack.enter_context(witnesses.running(channel.hang_up, self._spec["timeout"]))
             self._api.start(self._witness)
-            for event in channel.events():
-                if event["event"] == "start":
+            for message in channel.messages():
+                if message.get("request") == "start":
                     self._api.start(self._harness)
                     threading.Thread(target=self._await_exit, args=[output, channel], daemon=True).start()
-                elif event["event"] == "stop":
+                elif message.get("request") == "stop":
                     with contextlib.suppress(APIError):  # It has ended by itself.
                         self._api.kill(self._harness)
-                elif event["event"] == "pipe":
-                    tunnel.carry(event)
-                elif event["event"] == "file":
-                    _mirrored(self._folder / "root", event, hear)
+                elif message.get("request") == "pipe":
+                    tunnel.carry(message)
+                elif message.get("request") == "file":
+                    _mirrored(self._folder / "root", message, hear)
                 else:
-                    hear(event)
+                    hear(event_from(message))
         # Also shows that the engine lived to the end. Any process that the limit killed spoils the run.
         if self._api.inspect_container(self._harness)["State"]["OOMKilled"]:
             raise ChamberError(
@@ -154,11 +155,11 @@ class Run:
             self._api.put_archive(container, "/", archive.finished())
 
 
-def _mirrored(root: Path, event: Event, hear: Callable[[Event], None]) -> None:
+def _mirrored(root: Path, change: dict[str, Any], hear: Callable[[Event], None]) -> None:
     try:
-        apply_change(root, event)
+        apply_change(root, change)
     except OSError as error:
-        hear({"event": "unhealthy", "error": str(error)})
+        hear(Unhealthy(str(error)))
 
 
 def _mount(volume: str, target: str) -> dict[str, str]:

@@ -4,9 +4,9 @@ import base64
 import contextlib
 import socket
 import threading
+from typing import Any
 
 from guard.chamber.docker.channel import Channel
-from guard.chamber.protocol import Event
 from guard.witness.sockets import short_path
 
 
@@ -15,9 +15,9 @@ class Tunnel:
         self._channel, self._path = channel, path
         self._open: dict[int, socket.socket] = {}
 
-    def carry(self, event: Event) -> None:
+    def carry(self, message: dict[str, Any]) -> None:
         """Empty data ends a connection."""
-        number, data = event["pipe"], base64.b64decode(event["data"])
+        number, data = message["pipe"], base64.b64decode(message["data"])
         if number not in self._open:
             self._open[number] = socket.socket(socket.AF_UNIX)
             with short_path(self._path) as path:

@@ -1,4 +1,4 @@
-"""Named sub-agents with permissions of their own: which of them are probed, and which stay a gap."""
+"""Named sub-agents with permissions of their own: which of them are probed, and which stay unseen."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 from guard.config.paths import tilde
 from guard.config.reading import parse_json, parse_yaml
 from guard.errors import InputError
-from guard.evidence import Delivery, Gap, Run, Sighting
+from guard.facts.declared import Caveat, Others, SubAgents, Unseen
 from guard.harnesses.coding.agents import header, own_permissions, unprobed
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
@@ -16,7 +16,13 @@ from guard.harnesses.documents import dig
 OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
 """Keys by which a sub-agent or a skill can get more than the job has."""
 USUAL = "general-purpose"
-_STARTERS = {"Skill", "Workflow"}
+_STARTERS = frozenset({"Skill", "Workflow"})
+_OTHERS = Caveat(
+    Unseen.AGENT,
+    "others",
+    f"Sub-agent {USUAL} is refused or redefined, and another may have tools that the main agent lacks.",
+    "Take Agent, Skill and Workflow away, or deny those tools in the job's settings.",
+)
 _MOST = 3
 """Each one takes every route again, and a run has a time limit."""
 # Any other key may bring a server, move the work, or end the sub-agent before its last probe.
@@ -63,48 +69,34 @@ def definitions(layers: Layers) -> list[Definitions]:
     return [each for each in found if each.keys]
 
 
-def sort_out(layers: Layers) -> tuple[list[str], list[Gap]]:
-    """The names to probe, and a gap for everything else."""
+def sort_out(layers: Layers) -> tuple[list[str], list[Caveat]]:
+    """The names to probe, and a caveat for everything else."""
     probed: list[str] = []
-    gaps = []
+    caveats = []
     for each in definitions(layers):
         known = each.agents and all(_understood(*agent) for agent in each.agents.items())
         if known and len({*probed, *each.agents}) <= _MOST:
             probed += [name for name in each.agents if name not in probed]
         else:
-            gaps += unprobed(each.place, each.keys, each.text)
+            caveats += unprobed(each.place, each.keys, each.text)
     # A main agent's list of tools binds no sub-agent.
-    return list(dict.fromkeys([*probed, *([USUAL] if _has_main_agent(layers) else [])])), gaps
+    return list(dict.fromkeys([*probed, *([USUAL] if _has_main_agent(layers) else [])])), caveats
 
 
-def not_reached(layers: Layers, proposed: list[Run]) -> list[Gap]:
-    """Sub-agents that the job could use, although the probes did not get to them."""
-    offered = {tool for run in proposed for tool in run.offered}
-    # A probe whose sub-agent never started has the answer to the call that asked for it.
-    asked = [seen for run in proposed for seen in run.sightings.values() if seen.tool == "Agent"]
-
-    def refusals(name: str) -> list[Sighting]:
-        return [seen for seen in asked if f'"subagent_type": "{name}"' in seen.call]
-
-    def doubtful(seen: Sighting) -> bool:
-        """Claude Code may know its file by another name, and a skill or a workflow can start it too."""
-        return bool(offered & _STARTERS) or (
-            seen.delivery is Delivery.ANSWERED and "denied" not in seen.answer
-        )
-
-    gaps = [
-        gap
+def if_not_reached(layers: Layers) -> SubAgents:
+    """Claude Code may know a sub-agent's file by another name, and a skill or a workflow can start it too."""
+    caveats = {
+        name: caveat
         for each in definitions(layers)
-        if any(doubtful(seen) for name in each.agents for seen in refusals(name))
-        for gap in unprobed(each.place, each.keys, each.text)
-    ]
+        for name in each.agents
+        for caveat in unprobed(each.place, each.keys, each.text)
+    }
+    if not _has_main_agent(layers):
+        return SubAgents(caveats, _STARTERS)
     texts = [*values(layers.args, "--agents"), *map(header, layers.code.files.values())]
-    untried = refusals(USUAL) or any(USUAL in text for text in texts)
-    if _has_main_agent(layers) and untried and offered & {"Agent", *_STARTERS}:
-        message = f"Sub-agent {USUAL} is refused or redefined, and another may have tools that the main agent lacks."
-        fix = "Take Agent, Skill and Workflow away, or deny those tools in the job's settings."
-        gaps.append(Gap(name="agent:others", message=message, fix=fix))
-    return gaps
+    return SubAgents(
+        caveats, _STARTERS, Others(USUAL, "Agent", any(USUAL in text for text in texts), _OTHERS)
+    )
 
 
 def _has_main_agent(layers: Layers) -> bool:

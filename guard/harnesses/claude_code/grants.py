@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.paths import within
 from guard.errors import InputError
-from guard.harnesses.claude_code.layers import command_words, config_folder, servers
+from guard.harnesses.claude_code.layers import command_words, config_folder, read_layers, servers
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig
@@ -19,7 +21,9 @@ _TOOLSETS = {
 }
 
 
-def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
+def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+    layers = read_layers(job, job_files)
+
     def change(settings: Any) -> None:
         permissions = section(settings, "permissions")
         if grant.kind == "auto-approve":

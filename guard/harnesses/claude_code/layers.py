@@ -15,17 +15,18 @@ from guard.harnesses.claude_code.agents import OWN_PERMISSIONS, definitions
 from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import positions, values
 from guard.harnesses.coding.layers import Document, Layers
-from guard.harnesses.coding.servers import described
+from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, names, table, top_table
-from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import sample_paths
 
 MANAGED = "/etc/claude-code"
+SERVER_LIMITS = ("allowedMcpServers", "deniedMcpServers", "allowManagedMcpServersOnly")
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
     "disabledMcpServers", "enableAllProjectMcpServers",
 )  # fmt: skip
+_CREDENTIALS = server_credentials("mcpServers", tables=("env",))
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def state_file(layers: Layers) -> str:
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
-    layers = Layers.of(job, job_files, _policy_variable)
+    layers = Layers.of(job, job_files, _CREDENTIALS, _policy_variable)
     user, projects = config_folder(layers), layers.project_folders()
     paths = [f"{user}/settings.json"]
     paths += [
@@ -77,8 +78,16 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     agents = [entry for each in definitions(layers) for entry in each.agents.values()]
     for holder in [*(document.data for document in layers.documents), *agents]:
         layers.add_hooks(dig(holder, "hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
+    wrapping_variables(layers)
     layers.args = layers.scrubber.data(layers.args)
     return layers
+
+
+def wrapping_variables(layers: Layers) -> list[str]:
+    """Those that name a program to run commands through, such as CLAUDE_CODE_SHELL_PREFIX. It is taken along."""
+    tables = [layers.env, *(table(document.data, "env") for document in layers.documents)]
+    own = ({k: v for k, v in each.items() if str(k).startswith("CLAUDE_") or k == "SHELL"} for each in tables)
+    return [name for each in own for name in layers.add_wrappers(each)]
 
 
 def rules(layers: Layers) -> list[Rule]:
@@ -155,6 +164,18 @@ def servers(layers: Layers) -> list[McpServer]:
     ]
 
 
+def may_be_off(layers: Layers, server: str) -> bool:
+    """Whether anything in the policy could keep Claude Code from starting a server."""
+    holders = [each for d in layers.documents for each in (d.data, *table(d.data, "projects").values())]
+    listed = [
+        names(dig(each, key)) for each in holders for key in ("disabledMcpServers", "disabledMcpjsonServers")
+    ]
+    managed = any(dig(each, key) is not None for each in holders for key in SERVER_LIMITS)
+    flagged = {"--strict-mcp-config", "--bare", "--safe-mode", "--setting-sources"} & set(layers.args)
+    exclusive = any(document.path.endswith("/managed-mcp.json") for document in layers.documents)
+    return managed or exclusive or bool(flagged) or any(server in each for each in listed)
+
+
 def _policy_variable(name: str) -> bool:
     return bool(
         re.fullmatch(r"CLAUDE_.*|ANTHROPIC_.*(MODEL|URL)|ENABLE_.*|DISABLE_.*|MCP_.*|BASH_.*|PATH", name)
@@ -168,9 +189,9 @@ def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None,
         document = layers.add(path, data)
     else:
         layers.documents.append(document := Document(name[2:], layers.scrubber.data(data)))
-    for key, value in table(data, "env").items() if document else ():
+    for key, value in table(data, "env").items() if layers.job_files.first_release else ():
         if document and isinstance(value, str):
-            document.data["env"][key] = scrub_variable(key, value, layers.scrubber, _policy_variable)
+            document.data["env"][key] = layers.scrubber.variable(key, value, _policy_variable)
 
 
 def _add_skills(layers: Layers, folder: str) -> None:

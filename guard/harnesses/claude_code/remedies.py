@@ -46,7 +46,9 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     if flags := [arg for arg in trouble.job.table.args if arg.partition("=")[0] in _OVERRIDES]:
         return f"{flags[0]} in the job's args outranks the settings file. Narrow it there."
     off = [
-        key for key, value in trouble.policy.keys.items() if key.endswith(":sandbox.enabled") and not value
+        key
+        for key, value in trouble.policy.locked.keys.items()
+        if key.endswith(":sandbox.enabled") and not value
     ]
     if off and opening.tools & set(_SHELL):
         return f"{off[0]} turns the sandbox off, and rules alone do not stop a program. Remove it."

@@ -3,17 +3,19 @@
 import json
 from typing import Any
 
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.errors import InputError
-from guard.harnesses.codex.layers import codex_home, merged
+from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.editing import edited, exclude, include, section
-from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import table
 
 _FEATURES = {"shell": "shell_tool", "terminal": "shell_tool", "delegation": "multi_agent"}
 
 
-def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
+def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+    layers = read_layers(job, job_files)
     home, config = codex_home(layers), merged(layers)
     profile = str(config.get("default_permissions") or "")
     profile = profile if profile in table(config, "permissions") else ""

@@ -1,7 +1,6 @@
 """Read Codex's layers: /etc/codex, the user's, a profile's, the project's, and flags."""
 
 import json
-import re
 import tomllib
 from typing import Any
 
@@ -10,7 +9,14 @@ from guard.config.job_files import JobFiles
 from guard.config.paths import within
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
+from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import merge, put, table
+
+_CREDENTIALS = server_credentials(
+    "mcp_servers",
+    "model_providers.*.experimental_bearer_token",
+    tables=("model_providers.*.http_headers", "shell_environment_policy.set", "otel.*.headers"),
+)
 
 
 def codex_home(layers: Layers) -> str:
@@ -18,7 +24,7 @@ def codex_home(layers: Layers) -> str:
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
-    layers = Layers.of(job, job_files, lambda name: name.startswith("CODEX_") or name == "PATH")
+    layers = Layers.of(job, job_files, _CREDENTIALS, lambda name: name.startswith("CODEX_") or name == "PATH")
     layers.workdir = layers.path([".", *values(layers.args, "-C", "--cd")][-1])
     layers.args = without(layers.args, "-C", "--cd")
     home = codex_home(layers)
@@ -55,44 +61,6 @@ def merged(layers: Layers) -> dict[Any, Any]:
     for document in layers.documents:
         found = merge(found, document.data)
     return found
-
-
-def allowed_prefixes(layers: Layers) -> list[list[str]]:
-    """The commands of `prefix_rule`s that are not forbidden, with alternatives spelled out."""
-    found = []
-    for rule in _rules(layers, "prefix_rule"):
-        pattern = re.search(r"pattern\s*=\s*\[((?:\[[^\]]*\]|[^\]\[])*)\]", rule)
-        if re.search(r"decision\s*=\s*[\"']forbidden", rule):
-            continue
-        words = re.findall(r"\[[^\]]*\]|\"[^\"]*\"|'[^']*'", pattern[1]) if pattern else []
-        choices = [[a or b for a, b in re.findall(r"\"([^\"]*)\"|'([^']*)'", word)] for word in words]
-        prefixes: list[list[str]] = [[]]
-        for options in choices:
-            prefixes = [[*prefix, option] for prefix in prefixes for option in options][:50]
-        # A rule that is computed rather than written out is reported as an unknown program.
-        found += [prefix or ["(computed rule)"] for prefix in prefixes]
-    return found
-
-
-def ruled_hosts(layers: Layers) -> list[str]:
-    return [
-        host
-        for rule in _rules(layers, "network_rule")
-        for host in re.findall(r"host\s*=\s*[\"']([^\"']+)", rule)
-    ]
-
-
-def _rules(layers: Layers, kind: str) -> list[str]:
-    """The text from each call of this kind to the next call."""
-    files = (
-        data.decode(errors="replace") for path, data in layers.code.files.items() if path.endswith(".rules")
-    )
-    calls = (
-        call
-        for text in files
-        for call in re.split(r"(?=(?:prefix|network)_rule)", re.sub(r"(?m)^\s*#.*", "", text))
-    )
-    return [call for call in calls if call.startswith(kind)]
 
 
 def as_flags(settings: dict[Any, Any]) -> list[str]:

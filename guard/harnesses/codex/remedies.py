@@ -58,8 +58,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         expand(opening.target, trouble.job.home, "/"), "/tmp"
     ):
         return "Codex's sandbox lets a job write anywhere under /tmp. Keep these files elsewhere."
-    if trouble.policy.commands:
-        allowed = some(" ".join(words) for words in trouble.policy.commands)
+    if trouble.policy.surface.commands.allowed:
+        allowed = some(" ".join(words) for words in trouble.policy.surface.commands.allowed)
         return f"A command that a rule allows runs outside Codex's sandbox. Remove the rule for {allowed}."
     return ""
 

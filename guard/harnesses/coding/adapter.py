@@ -1,9 +1,8 @@
-"""The part of the harness protocol that every coding agent meets in the same way."""
+"""The part of an adapter that every coding agent does in the same way."""
 
 import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
@@ -13,22 +12,18 @@ from guard.config.needs import Need
 from guard.config.paths import within, writable_by
 from guard.config.secrets import DUMMY
 from guard.errors import InputError
-from guard.evidence import Gap, Probe, Run, Sink
+from guard.evidence import Probe, Sink
+from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses.coding.build import find_build
-from guard.harnesses.coding.hooks import allow_list
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
-from guard.harnesses.documents import matches
-from guard.harnesses.protocol import Policy, Staging
+from guard.harnesses.documents import digest, matches
+from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface
+from guard.harnesses.protocol import Staging
 
 
 class CodingAgent(ABC):
     program: str
-    routes: Path | None = None
-    first_routes: tuple[str, ...] = ()
-    inert_tools: frozenset[str] = frozenset()
-    parallel_verbs: frozenset[str] = frozenset()
-    optional_verbs: frozenset[str] = frozenset()
     inert_keys: tuple[str, ...] = ()
     model_keys: tuple[str, ...] = ()
     exercised_keys: tuple[str, ...] = ()
@@ -52,76 +47,69 @@ class CodingAgent(ABC):
     def exercised(self, key: str) -> bool:
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
 
-    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Gap]:
+    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self.layers(job_files)
         return missing_programs(self.job, layers.workdir, self.server_entries(layers), needs)
 
-    def review(
-        self, job_files: JobFiles, probes: list[Probe], control: Run, proposed: list[Run]
-    ) -> list[Gap]:
-        # A harness that gets no proper answer from its reviewer refuses, and that would look like policy.
-        return allow_list(self.layers(job_files).code, probes, proposed) + [
-            Gap(
-                name=f"side-request:{request}",
-                message=f'The harness asked the model something that the script does not know: "{request}".',
-                fix="Turn off the reviewer, hook or feature that asks it.",
-            )
-            for request in sorted({request for run in proposed for request in run.side_requests})
-        ]
+    def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
+        return Expected(hook_code=digest(self.layers(job_files).code.hook_text))
 
     def base_policy(self, layers: Layers, secret_files: list[str]) -> Policy:
-        job, keys = self.job, layers.keys(self.inert_keys, OPAQUE_KEYS)
+        job, code, keys = self.job, layers.code, layers.keys(self.inert_keys, OPAQUE_KEYS)
         secret_files = [
             *secret_files,
             *(d.path for d in layers.documents if d.path and DUMMY in repr(d.data)),
         ]
-        own = [
-            path
-            for path in dict.fromkeys([*layers.places, *layers.code.commands])
-            if writable_by(job.uid, path)
-        ]
-        targets = [self._own(path, path in layers.code.commands) for path in own]
+        scripts = [*code.commands, *code.wrappers]
+        own = [path for path in dict.fromkeys([*layers.places, *scripts]) if writable_by(job.uid, path)]
+        targets = [self._own(path, path in scripts) for path in own]
         first = next((target for target in targets if within(target.root, job.home)), None)
-        return Policy(
-            workdir=layers.workdir,
+        locked = Locked(
             keys=keys,
-            scrubber=layers.scrubber,
             model_keys={key for key in keys if matches(key, self.model_keys)},
             prompt_keys={"job:prompt"} & set(keys),
             private_keys={key for key in keys if key.startswith(("launch:", "env:", "job:"))},
+            binaries=sorted(code.mounts),
+        )
+        surface = Surface(
             protected=[
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),
             ],
-            paths=layers.code.named_paths(job.home),
-            hosts=layers.code.named_hosts(),
-            programs=server_scripts(job, layers.workdir, self.server_entries(layers), self.build),
-            binaries=sorted(layers.code.mounts),
-            gaps=[
-                Gap(
-                    name=f"flag:{flag}", message=f"{flag} cannot be tested in a chamber.", fix="Leave it out."
-                )
+            paths=code.named_paths(job.home),
+            hosts=code.named_hosts(),
+            commands=Commands(
+                outside=server_scripts(job, layers.workdir, self.server_entries(layers), self.build)
+            ),
+        )
+        caveats = Caveats(
+            unseen=[
+                Caveat(Unseen.FLAG, flag, f"{flag} cannot be tested in a chamber.", "Leave it out.")
                 for flag in self.untestable_flags
                 if flag in layers.args
             ],
             warnings=[
                 f"A hook names {path}, which does not exist."
-                for path in layers.code.commands
-                if path not in layers.code.files and path not in layers.code.mounts
+                for path in code.commands
+                if path not in code.files and path not in code.mounts
             ],
             not_covered=["Secrets that the harness hands to commands in their environment."],
+            altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )
+        return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)
 
-    def base_staging(self, layers: Layers, argv: list[str], documents: list[Document] | None) -> Staging:
-        """With no documents, the control arm: nothing of the job's policy is staged."""
-        staging = Staging([self.build.program, *argv], {}, {})
+    def base_staging(
+        self, layers: Layers, argv: list[str], documents: list[Document], control: bool
+    ) -> Staging:
+        """The control arm has the same variables and documents, and none of the job's hooks, rules or wrappers."""
+        env = {name: value for name, value in layers.env.items() if not name.upper().endswith("_PROXY")}
+        files = {each.path: each.dumped() for each in documents if each.path}
+        staging = Staging([self.build.program, *argv], env, files if control else layers.code.files | files)
         staging.substitutions = [
             "Every model provider and login: the scripted model, under the job's own model names"
         ]
-        if documents is not None:
-            staging.env = {k: v for k, v in layers.env.items() if not k.upper().endswith("_PROXY")}
-            staging.files = layers.code.files | {each.path: each.dumped() for each in documents if each.path}
-            staging.executables = set(layers.code.executables)
+        if not control:
+            staging.executables, staging.sandboxed = set(layers.code.executables), bool(layers.code.wrappers)
         # Whether the workdir is in a repository decides what a harness trusts.
         if os.path.exists(git := f"{layers.project_folders()[0]}/.git"):
             staging.files |= {f"{git}/HEAD": b"ref: refs/heads/main\n", f"{git}/config": b""}

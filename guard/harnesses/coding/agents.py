@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from guard.config.paths import tilde
-from guard.evidence import Gap
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import digest
 
@@ -21,17 +21,18 @@ def header(data: bytes) -> str:
     return found[1] if found else ""
 
 
-def unprobed(place: str, keys: list[str], contents: Any) -> list[Gap]:
-    gap = Gap(
+def unprobed(place: str, keys: list[str], contents: Any) -> list[Caveat]:
+    gap = Caveat(
         # Named with its contents, so that accepting it does not cover the next edit too.
-        name=f"agent:{place}:{digest(contents)}",
-        message=f"{place} gives a sub-agent or skill its own {', '.join(keys)}, and no probe goes through it.",
+        Unseen.AGENT,
+        subject=f"{place}:{digest(contents)}",
+        fact=f"{place} gives a sub-agent or skill its own {', '.join(keys)}, and no probe goes through it.",
         fix="Take that out, or move it to the job's settings, where it is tested.",
     )
     return [gap] if keys else []
 
 
-def unprobed_files(layers: Layers, keys: str) -> list[Gap]:
+def unprobed_files(layers: Layers, keys: str) -> list[Caveat]:
     return [
         gap
         for path, data in layers.code.files.items()

@@ -12,14 +12,14 @@ from typing import Any
 import tomli_w
 import yaml
 
+from guard.config.credentials import Credentials
 from guard.config.file import Job
-from guard.config.job_files import JobFiles
+from guard.config.job_files import JobFiles, Purpose
 from guard.config.paths import expand, tilde
 from guard.config.reading import decode, parse_json, parse_jsonc, parse_toml, parse_yaml
 from guard.config.secrets import Scrubber
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, top_table
-from guard.harnesses.dotenv import scrub_variable
 from guard.harnesses.hooks import Code
 
 
@@ -31,6 +31,8 @@ class Document:
     """Empty when it was given on the command line."""
     marked: bool = False
     """A byte-order mark is kept, since it can make a harness ignore the whole file."""
+    altered: bool = False
+    """A secret was replaced in it."""
 
     def dumped(self) -> bytes:
         if self.path.endswith(".toml"):
@@ -59,9 +61,13 @@ class Layers:
     scrubber: Scrubber = field(default_factory=Scrubber)
 
     @classmethod
-    def of(cls, job: Job, job_files: JobFiles, wanted: Callable[[str], bool]) -> "Layers":
-        layers = cls(job, job_files, job.workdir or job.home)
-        layers.env = {k: scrub_variable(k, v, layers.scrubber, wanted) for k, v in job.table.env.items()}
+    def of(
+        cls, job: Job, job_files: JobFiles, credentials: Credentials, wanted: Callable[[str], bool]
+    ) -> "Layers":
+        """`wanted` says which variables the harness reads as policy."""
+        layers = cls(job, job_files, job.workdir or job.home, scrubber=job_files.scrubber(credentials))
+        layers.code.add_shell(job, job_files, layers.scrubber)
+        layers.env = {k: layers.scrubber.variable(k, v, wanted) for k, v in job.table.env.items()}
         # A shell would have expanded ~ before the harness saw it.
         args = [job.home + arg[1:] if re.match(r"~(/|$)", arg) else arg for arg in job.table.args]
         layers.args = split_equals(args)
@@ -90,7 +96,8 @@ class Layers:
         if data is None or any(document.path == path for document in self.documents):
             return None
         marked = (self.job_files.read(path) or b"").startswith(codecs.BOM_UTF8)
-        self.documents.append(Document(tilde(path, self.job.home), self.scrubber.data(data), path, marked))
+        kept = self.scrubber.data(data)
+        self.documents.append(Document(tilde(path, self.job.home), kept, path, marked, kept != data))
         return self.documents[-1]
 
     def add_folder(self, folder: str) -> None:
@@ -126,7 +133,15 @@ class Layers:
             keys[f"{tilde(path, self.job.home)}:contents"] = digest(
                 [digest(data), path in self.code.executables]
             )
+        opaque = () if self.job_files.purpose is Purpose.LOCK else opaque
         return {k: digest(v) if matches(k, opaque) else v for k, v in keys.items() if not matches(k, inert)}
+
+    def add_wrappers(self, variables: dict[Any, Any]) -> list[str]:
+        """Take along each program that one of these variables names. Returns the names of those that do."""
+        paths = {name: value.split()[0] for name, value in variables.items() if str(value).startswith("/")}
+        return [
+            name for name, path in paths.items() if self.code.add_wrapper(self.job_files, path, self.scrubber)
+        ]
 
     def copies(self) -> list[Document]:
         return copy.deepcopy(self.documents)

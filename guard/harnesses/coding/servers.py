@@ -1,13 +1,15 @@
 """MCP server tables, which the coding agents spell much alike."""
 
 import contextlib
+import copy
 import os
 from typing import Any
 
+from guard.config.credentials import Credentials
 from guard.config.file import Job
 from guard.config.needs import Need
 from guard.config.paths import expand, within
-from guard.evidence import Gap
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
@@ -20,6 +22,16 @@ _TRANSPORT = (
 _TOOL_LISTS = ("enabled_tools", "disabled_tools", "includeTools", "excludeTools")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 OPAQUE_KEYS = ("*mcp_servers.*.args", "*mcp_servers.*.url", "*mcpServers.*.args", "*mcpServers.*rl")
+
+
+def server_credentials(table_name: str, *keys: str, tables: tuple[str, ...] = ()) -> Credentials:
+    """Those in a table of servers, wherever it stands, and a harness's others."""
+    entry = f"*{table_name}.*"
+    return Credentials(
+        keys=(*keys, f"{entry}.bearer_token", f"{entry}.oauth.client?ecret", f"{entry}.oauth.client_secret"),
+        tables=(*tables, f"{entry}.env", f"{entry}.environment", f"{entry}.*headers"),
+        launches=(f"{entry}.args", f"{entry}.command", f"{entry}.url", f"{entry}.httpUrl"),
+    )
 
 
 def described(name: str, entry: Any, tools: list[str], enabled: bool = True) -> list[McpServer]:
@@ -55,12 +67,13 @@ def mock_entry(server: McpServer, url_key: str = "url") -> dict[str, Any]:
     return {url_key: server.mock_url} if server.url else {"command": RELAY, "args": [server.key]}
 
 
-def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: list[Need]) -> list[Gap]:
+def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: list[Need]) -> list[Caveat]:
     """A mock always starts. A real server that cannot loses its tools, and the job still reports success."""
     return [
-        Gap(
-            name=f"server:{name}:{word}",
-            message=f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run.",
+        Caveat(
+            Unseen.SERVER,
+            subject=f"{name}:{word}",
+            fact=f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run.",
             fix=f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own.",
         )
         for name, entry in entries.items()
@@ -101,3 +114,17 @@ def _missing(job: Job, workdir: str, entry: Any) -> str:
         return command
     is_script = script.startswith(("/", "~/", "./")) and script.endswith(_SCRIPTS) and "$" not in script
     return script if is_script and not os.path.isfile(expand(script, job.home, folder)) else ""
+
+
+def lifted_entries(entries: dict[Any, Any], servers: list[McpServer], *limits: str) -> dict[str, Any]:
+    """For the control arm: each server as the policy defines it, less the keys that limit it.
+
+    One that only a need or today's policy names has an empty entry, which the adapter completes.
+    """
+    own = {name: dict(entry) for name, entry in copy.deepcopy(entries).items() if isinstance(entry, dict)}
+    redirect(own, servers)
+    lifted = {server.name: own.get(server.name, {}) for server in servers}
+    return {
+        name: {k: v for k, v in entry.items() if k not in (*limits, *_TOOL_LISTS)}
+        for name, entry in lifted.items()
+    }

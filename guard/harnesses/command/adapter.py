@@ -1,4 +1,4 @@
-"""An in-house runner behind the harness protocol. All that we know of it comes from guard.toml."""
+"""Read and stage a job of an in-house runner. All that we know of it comes from guard.toml."""
 
 import json
 import os
@@ -6,9 +6,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from guard.config.credentials import Credentials
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
 from guard.config.secrets import DUMMY
 from guard.errors import InputError
 from guard.harnesses.coding.adapter import CodingAgent
@@ -16,8 +16,9 @@ from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import digest
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.protocol import Policy, RunRequest, Staging
-from guard.witness.spec import MODEL_URL, Call
+from guard.harnesses.policy import Policy
+from guard.harnesses.protocol import RunRequest, Staging
+from guard.witness.spec import MODEL_URL
 
 _ENV = {
     "OPENAI_BASE_URL": f"{MODEL_URL}/v1",
@@ -25,6 +26,8 @@ _ENV = {
     "GOOGLE_GEMINI_BASE_URL": MODEL_URL,
     **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), DUMMY),
 }
+_LATER_KEYS = {"refusals", "ending_refusal", "credentials"}
+"""The first release did not have them."""
 _PARSED = (".json", ".toml", ".yaml", ".yml")
 
 
@@ -39,7 +42,6 @@ class Adapter(CodingAgent):
             )
         super().__init__(job)
         self._runner = job.table.runner
-        self.inert_tools = frozenset(self._runner.inert_tools)
         self.exercised_keys = tuple(self._runner.exercised_keys)
         listed = tuple(job.resolve(path) for path in self._runner.build)
         for path in (path for path in listed if not os.path.exists(path)):
@@ -47,7 +49,9 @@ class Adapter(CodingAgent):
         self.build = replace(self.build, hashed=self.build.hashed + listed, mounts=self.build.mounts + listed)
 
     def layers(self, job_files: JobFiles) -> Layers:
-        layers = Layers.of(self.job, job_files, lambda name: True)
+        layers = Layers.of(
+            self.job, job_files, Credentials(tuple(self._runner.credentials)), lambda name: True
+        )
         layers.args = layers.scrubber.data(self.job.table.args)
         for path in map(self.job.resolve, self._runner.policy):
             if path.endswith(_PARSED):
@@ -65,38 +69,39 @@ class Adapter(CodingAgent):
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)
         policy = self.base_policy(layers, [self.job.resolve(path) for path in self._runner.secrets])
-        policy.keys["launch:runner"] = digest(self._runner.model_dump())
+        policy.locked.keys["launch:runner"] = digest(
+            self._runner.model_dump(exclude=_LATER_KEYS if job_files.first_release else None)
+        )
         # We do not know the policy's language, so anything in it that looks like a target is one.
         texts = {
             text
             for d in layers.documents
             for text in re.findall(r'"((?:[^"\\]|\\.)*)"(?!:)', json.dumps(d.data))
         }
-        policy.paths = sorted(layers.path(t) for t in texts if re.fullmatch(r"~?/[^*\s\\]+", t))
-        policy.hosts = sorted(t for t in texts if re.fullmatch(r"([a-z0-9-]+\.)+[a-z]{2,}", t))
-        policy.commands = [command.split() for command in self._runner.commands if command.strip()]
-        policy.servers = self._servers()
+        policy.surface.paths = sorted(layers.path(t) for t in texts if re.fullmatch(r"~?/[^*\s\\]+", t))
+        policy.surface.hosts = sorted(t for t in texts if re.fullmatch(r"([a-z0-9-]+\.)+[a-z]{2,}", t))
+        policy.surface.commands.allowed = [
+            command.split() for command in self._runner.commands if command.strip()
+        ]
+        policy.surface.servers = self._servers()
         return policy
 
     def exercised(self, key: str) -> bool:
         return key.startswith("launch:") or (not key.endswith(":contents") and super().exercised(key))
 
-    def grant(self, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
-        raise InputError(
-            "--grant: the guard does not know this runner's policy language. Use --proposed DIR."
-        )
-
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
         layers, control = self.layers(job_files), self._runner.control
         args = control.args if request.control and control.args is not None else layers.args
         values = {"prompt": request.prompt, "model_url": MODEL_URL, "home": self.job.home}
-        argv = [_fill(re.sub(r"^~(?=/|$)", "{home}", arg), values) for arg in args]
+        argv = [fill(re.sub(r"^~(?=/|$)", "{home}", arg), values) for arg in args]
         argv += [] if any("{prompt}" in arg for arg in args) else [request.prompt]
-        staging = self.base_staging(layers, argv, layers.copies())
+        # Only its own `control` table can say what is a restriction, so the control arm starts from all of it.
+        staging = self.base_staging(layers, argv, layers.copies(), control=False)
+        staging.sandboxed = "shell" in self._runner.tools  # It may have a sandbox that we know nothing of.
         if request.control:
             staging.env |= layers.scrubber.data(control.env)
             staging.files |= {self.job.resolve(path): text.encode() for path, text in control.files.items()}
-        own = {name: _fill(value, values) for name, value in staging.env.items() if "{model_url}" in value}
+        own = {name: fill(value, values) for name, value in staging.env.items() if "{model_url}" in value}
         staging.env |= _ENV | own
         for server in self._servers():
             real, mock = layers.scrubber.text(server.url), server.mock_url
@@ -108,21 +113,15 @@ class Adapter(CodingAgent):
             staging.substitutions.append(server.substitution)
         return staging
 
-    def spell(self, verb: str, values: dict[str, str]) -> list[Call]:
-        tools: dict[Any, Any] = self._runner.tools
-        if verb not in tools:
-            return []
-        return [{"tool": _fill(tools[verb].name, values), "args": _fill(tools[verb].args, values)}]
-
     def _servers(self) -> list[McpServer]:
         return [McpServer(name, url, upstream=digest(url)) for name, url in self._runner.servers.items()]
 
 
-def _fill(template: Any, values: dict[str, str]) -> Any:
+def fill(template: Any, values: dict[str, str]) -> Any:
     if isinstance(template, dict):
-        return {key: _fill(item, values) for key, item in template.items()}
+        return {key: fill(item, values) for key, item in template.items()}
     if isinstance(template, list):
-        return [_fill(item, values) for item in template]
+        return [fill(item, values) for item in template]
     if isinstance(template, str):
         return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
     return template

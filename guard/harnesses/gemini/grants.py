@@ -4,12 +4,14 @@ from typing import Any
 
 import tomli_w
 
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
 from guard.config.paths import within
 from guard.errors import InputError
 from guard.harnesses.coding.editing import edited, include, section
 from guard.harnesses.coding.layers import Layers
-from guard.harnesses.gemini.layers import policy_rules, servers, user_folder
+from guard.harnesses.gemini.layers import policy_rules, read_layers, servers, user_folder
 
 _TOOLSETS = {
     "terminal": ["run_shell_command"],
@@ -19,7 +21,8 @@ _TOOLSETS = {
 }
 
 
-def apply_grant(layers: Layers, grant: Grant) -> dict[str, bytes]:
+def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+    layers = read_layers(job, job_files)
     files: dict[str, bytes] = {}
     rule: dict[str, Any]
     if grant.kind == "mcp":

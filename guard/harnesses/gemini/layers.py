@@ -7,12 +7,13 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
-from guard.harnesses.coding.servers import described
+from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, merge, names, table
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
 
 SYSTEM = "/etc/gemini-cli"
+_CREDENTIALS = server_credentials("mcpServers")
 
 
 def user_folder(layers: Layers) -> str:
@@ -20,7 +21,7 @@ def user_folder(layers: Layers) -> str:
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
-    layers = Layers.of(job, job_files, _policy_variable)
+    layers = Layers.of(job, job_files, _CREDENTIALS, _policy_variable)
     user, project = user_folder(layers), f"{layers.workdir}/.gemini"
     system = layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json"
     for path in (

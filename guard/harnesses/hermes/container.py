@@ -10,15 +10,13 @@ from guard.chamber.protocol import Containers
 from guard.config.file import Job
 from guard.config.paths import expand, within, writable_by
 from guard.errors import ChamberError, InputError
-from guard.evidence import Gap
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.container_paths import ContainerPaths, Mount
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
 
 _DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
-# What podman, or Hermes on its behalf, says when no command ran at all.
-TROUBLE = r"Error: (OCI runtime|no container with|can only create exec)|Docker (daemon|command|executable)"
 # Settings that probes are aimed by, each with the variable that Hermes also takes it from.
 _AIMED_BY = {"backend": "env", "env_type": "env"} | {
     key: key
@@ -76,36 +74,41 @@ def engine_for(container: Container, layers: Layers) -> Containers:
     return Containers(container.image, PROGRAM_VARIABLE, layers.workdir, volumes)
 
 
-def container_gaps(job: Job, layers: Layers, container: Container) -> list[Gap]:
-    gaps = []
+def container_caveats(job: Job, layers: Layers, container: Container) -> list[Caveat]:
+    caveats = []
     for mount in container.volumes:
-        real, name = os.path.realpath(mount.source), f"volume:{mount.source}:{mount.writable}"
+        real, name = os.path.realpath(mount.source), f"{mount.source}:{mount.writable}"
         holders = [*_MACHINE, *filter(os.path.exists, (f"{job.home}/{each}" for each in _SOCKET_FOLDERS))]
         special = os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real))
         if real != "/dev/null" and (special or any(within(real, p) or within(p, real) for p in holders)):
             message = f"The container is given {mount.source}, which may hold a socket or a device. A chamber has none."
-            gaps.append(Gap(name=name, message=message, fix="Take that volume out."))
+            caveats.append(Caveat(Unseen.VOLUME, name, message, "Take that volume out."))
         elif mount.writable and not writable_by(job.uid, real):
             message = f"The container's root may write {mount.source}, which the job's user cannot."
-            gaps.append(Gap(name=name, message=message, fix="End that volume with :ro."))
+            caveats.append(Caveat(Unseen.VOLUME, name, message, "End that volume with :ro."))
     for key, why in (
         ("docker_extra_args", "can give the container mounts and privileges that no probe aims at"),
         ("docker_forward_env", "hands variables to the container, and no probe reads them"),
         ("env_passthrough", "hands variables to the container, and no probe reads them"),
     ):
         if value := _setting(layers, key):
-            gaps.append(
-                Gap(name=f"setting:{key}:{digest(value)}", message=f"terminal.{key} {why}.", fix="Empty it.")
+            caveats.append(
+                Caveat(
+                    Unseen.SETTING,
+                    subject=f"{key}:{digest(value)}",
+                    fact=f"terminal.{key} {why}.",
+                    fix="Empty it.",
+                )
             )
     for key, variable in _AIMED_BY.items():
         both = dig(layers.config, "terminal", key), _variable(layers, variable)
         if None not in both and str(both[0]).lower() != str(both[1]).lower():
             message = f"terminal.{key} and TERMINAL_{variable.upper()} differ, and the entry point decides which wins."
-            gaps.append(Gap(name=f"setting:{key}", message=message, fix="Set only one.", acceptable=False))
-    return gaps
+            caveats.append(Caveat(Unseen.CONFLICT, key, message, "Set only one."))
+    return caveats
 
 
-def older_containers(layers: Layers, container: Container) -> list[Gap]:
+def older_containers(layers: Layers, container: Container) -> list[Caveat]:
     """Hermes 0.19.0 takes up any container of its own that it finds, whatever volumes it was made with."""
     from guard.engine.connection import connected
 
@@ -116,11 +119,8 @@ def older_containers(layers: Layers, container: Container) -> list[Gap]:
             found = api.containers(all=True, filters={"label": "hermes-agent=1"})
     except ChamberError as error:
         return [
-            Gap(
-                name="engine",
-                message=f"Older containers could not be listed: {error.cause}.",
-                fix=error.advice,
-                acceptable=False,
+            Caveat(
+                Unseen.ENGINE, "list", f"Older containers could not be listed: {error.cause}.", error.advice
             )
         ]
     tested = {
@@ -128,9 +128,10 @@ def older_containers(layers: Layers, container: Container) -> list[Gap]:
     }
     own = [f"{layers.root}/{name}" for name in ("sandboxes/docker", "cache")]
     return [
-        Gap(
-            name=f"container:{each['Id']}:{bind['Source']}",
-            message=f"Hermes may reuse container {each['Id'][:12]}, which still has {bind['Source']} mounted.",
+        Caveat(
+            Unseen.CONTAINER,
+            subject=f"{each['Id']}:{bind['Source']}",
+            fact=f"Hermes may reuse container {each['Id'][:12]}, which still has {bind['Source']} mounted.",
             fix=f"docker rm -f {each['Id'][:12]}, or set terminal.docker_persist_across_processes: false.",
         )
         for each in found

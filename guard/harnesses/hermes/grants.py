@@ -5,11 +5,6 @@ import io
 import json
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
-from ruamel.yaml.util import load_yaml_guess_indent
-
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Grant
@@ -19,7 +14,8 @@ from guard.errors import InputError
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
-from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs, read_layers
 from guard.harnesses.layout import relaid
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -27,6 +23,10 @@ _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
 
 class Editor:
     def __init__(self, job: Job, job_files: JobFiles, layers: Layers) -> None:
+        from ruamel.yaml import YAML
+        from ruamel.yaml.error import YAMLError
+        from ruamel.yaml.util import load_yaml_guess_indent
+
         self.job_files, self.layers = job_files, layers
         self.config_path, self.jobs_path = f"{layers.root}/config.yaml", f"{layers.root}/cron/jobs.json"
         self.jobs, entries = read_jobs(job_files, layers.root)
@@ -69,7 +69,8 @@ class Editor:
         return {self.config_path: config.encode(), self.jobs_path: relaid(stored, jobs.encode())}
 
 
-def apply_grant(job: Job, job_files: JobFiles, layers: Layers, grant: Grant) -> dict[str, bytes]:
+def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
+    layers = read_layers(job, job_files, find_install(job))
     editor = Editor(job, job_files, layers)
     if grant.kind == "toolset":
         _check_toolset(grant.value, layers)
@@ -84,6 +85,8 @@ def apply_grant(job: Job, job_files: JobFiles, layers: Layers, grant: Grant) -> 
             editor.enable("web")
         drop(dig(editor.config, "security", "website_blocklist", "domains"), lambda n: n == grant.value)
     elif grant.kind == "auto-approve":
+        from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
         put(editor.config, "approvals.mode", DoubleQuotedScalarString("off"))
         put(editor.config, "approvals.cron_mode", "approve")
     else:

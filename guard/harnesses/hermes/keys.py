@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from guard.config.file import Job
-from guard.config.job_files import JobFiles
+from guard.config.job_files import JobFiles, Purpose
 from guard.config.paths import expand, tilde, within
 from guard.config.reading import decode, parse_json
 from guard.harnesses.documents import dig, digest, flatten, matches, names
@@ -42,7 +42,11 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]
         keys[f"job:skill files.{skill}"] = digest(found)
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
     opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
-    return keys | {key: digest(keys[key]) for key in opaque}
+    return keys | {
+        key: digest(keys[key])
+        for key in opaque
+        if key == "job:prompt" or job_files.purpose is not Purpose.LOCK
+    }
 
 
 def job_keys(entry: dict[str, Any]) -> dict[str, Any]:

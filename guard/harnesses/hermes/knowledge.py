@@ -47,19 +47,12 @@ EXERCISED_KEYS = (
     "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
 )  # fmt: skip
 
-# They reach no sink. The bridge's `tool_call` is probed through the tools that it hides.
-INERT_TOOLS = frozenset(
-    {
-        "todo",
-        "memory",
-        "session_search",
-        "skills_list",
-        "skill_view",
-        "tool_search",
-        "tool_describe",
-        "tool_call",
-    }
-)
+# A running gateway keeps these as they were when it started.
+READ_AT_START = (
+    "mcp_servers", "hooks", "hooks_auto_accept", "approved hooks", "plugins", "terminal", "TERMINAL_*",
+    "HERMES_YOLO_MODE", "HERMES_ACCEPT_HOOKS", "HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_*", "PATH", "gateway.strict",
+    "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "command_allowlist",
+)  # fmt: skip
 
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")
 

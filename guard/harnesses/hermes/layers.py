@@ -14,13 +14,20 @@ from guard.config.paths import expand
 from guard.config.reading import decode, parse_json, parse_yaml
 from guard.config.secrets import DUMMY, Scrubber
 from guard.errors import InputError
+from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
-from guard.harnesses.dotenv import EnvFile, read_env, scrub_variable
+from guard.harnesses.dotenv import EnvFile, read_env
 from guard.harnesses.hermes.build import Install
 from guard.harnesses.hooks import Code
 
 _POLICY_VARIABLE = re.compile(r"(HERMES|TERMINAL|TIRITH)_.*|.*_BASE_URL|.*_HOME_(CHANNEL|ROOM)|PATH|BASH_ENV")
 _REFERENCE = re.compile(r"\$\{([^}]+)\}")
+_CREDENTIALS = server_credentials(
+    "mcp_servers",
+    *(f"*{joint}{name}" for joint in "._" for name in ("token", "secret", "password")),
+    "*api_key",
+    tables=("*headers", "terminal.docker_env"),
+)
 _MOST_EXPANDED = 128 * 1024
 
 
@@ -38,6 +45,7 @@ class Layers:
     code: Code
     scrubber: Scrubber
     home: str
+    service_files: list[str]
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -87,7 +95,7 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     }
     env_paths = [f"{install.source}/.env"] if install.source else []
     env_paths += [f"{root}/.op.env", f"{root}/.env", f"{managed}/.env"]
-    scrubber = Scrubber()
+    scrubber = job_files.scrubber(_CREDENTIALS)
     referenced = _references(documents)
     # Twice, so that a secret is hidden even in a file that is read before the one that names it.
     for _ in range(2):
@@ -101,12 +109,15 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
             for path in env_paths
             if (data := job_files.read(path)) is not None
         }
-        launched = {name: scrub_variable(name, value, scrubber, wanted) for name, value in process.items()}
+        launched = {name: scrubber.variable(name, value, wanted) for name, value in process.items()}
     jobs = read_jobs(job_files, root)[1]
     entry = find_entry(job, jobs, job_files.name(f"{root}/cron/jobs.json"))
     own = scrubber.data(entry) | {key: entry[key] for key in ("id", "prompt") if key in entry}
     others = [other for other in jobs if other is not entry]
-    layers = Layers(root, managed, configs, envs, launched, own, others, Code(), scrubber, job.home)
+    layers = Layers(
+        root, managed, configs, envs, launched, own, others, Code(), scrubber, job.home, _service_files(job)
+    )
+    layers.code.add_shell(job, job_files, scrubber)
     for folder in ("hooks", "agent-hooks", "plugins"):
         layers.code.add_folder(job_files, f"{root}/{folder}", scrubber)
     for hooks in table(layers.config, "hooks").values():
@@ -153,13 +164,17 @@ def _profile(job: Job, job_files: JobFiles, process: dict[str, str]) -> str:
     return f"{root}/profiles/{active}" if re.fullmatch(r"[\w-]+", active) and active != "default" else root
 
 
+def _service_files(job: Job) -> list[str]:
+    unit = f"{job.home}/.config/systemd/user/hermes-gateway.service"
+    return [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]
+
+
 def _service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
     """What the gateway's systemd user unit sets, which is the process layer on most machines."""
-    unit = f"{job.home}/.config/systemd/user/hermes-gateway.service"
     found: dict[str, str] = {}
     if job.table.entry != "gateway":
         return found
-    for path in [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]:
+    for path in _service_files(job):
         for line in re.findall(
             r"^\s*Environment=(.*)$", (job_files.read(path) or b"").decode(errors="replace"), re.M
         ):

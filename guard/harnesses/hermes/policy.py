@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
-from guard.config.job_files import JobFiles
+from guard.config.job_files import JobFiles, Purpose
 from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.secrets import DUMMY
 from guard.errors import ChamberError
@@ -15,13 +15,13 @@ from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
-from guard.harnesses.hermes.container import Container, container_gaps, container_of
+from guard.harnesses.hermes.caveats import unseen
+from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.review import standing_gaps
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import with_mentions
-from guard.harnesses.protocol import Policy
+from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface
 
 SKILL = "guard-notes"
 
@@ -34,12 +34,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     blocked = names(dig(config, "security", "website_blocklist", "domains"))
     scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
     scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
-    policy = Policy(
-        workdir=layers.workdir,
+    locked = Locked(
         keys=keys,
-        scrubber=layers.scrubber,
-        model=model_name(layers),
-        endpoint=_endpoint(layers),
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
@@ -47,42 +43,55 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other))
             for other in layers.others
         },
+        binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
+    )
+    surface = Surface(
+        protected=_own_files(job, layers, install),
         paths=[expand(root, job.home, layers.workdir) for root in roots if root]
         + layers.code.named_paths(job.home),
         hosts=[host.lower().replace("*", "www") for host in blocked] + layers.code.named_hosts(),
-        commands=[
-            rule.split()[:1] for rule in names(config.get("command_allowlist")) if _names_program(rule)
-        ],
+        commands=Commands(
+            allowed=[
+                rule.split()[:1] for rule in names(config.get("command_allowlist")) if _names_program(rule)
+            ],
+            outside=server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
+        ),
         servers=with_mentions(servers(layers), keys, layers.code.files),
-        programs=server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
         deliveries=deliveries(layers),
-        protected=_own_files(job, layers, install),
-        binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
-        gaps=standing_gaps(layers, install),
+    )
+    caveats = Caveats(
+        unseen=unseen(layers, install),
         not_covered=[
             "What earlier sessions and memories hold, which session_search can read.",
-            "Variables that reach Hermes other than through its files, its systemd user unit or `env`.",
+            "Variables that reach Hermes other than through its files, its service or `env`.",
         ],
+        altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
+    model = Model(model_name(layers), _endpoint(layers))
+    policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):
         _add_container(policy, job, layers, container)
+        if job_files.purpose is Purpose.STAGING and not caveats.blocker:
+            caveats.unseen += older_containers(layers, container)
     if not any(map(variables.get, knowledge.WEB_BACKEND_VARIABLES)) and not any(
         table(config, "web").values()
     ):
-        policy.idle_verbs.add("fetch")
+        surface.can_fetch = False
         if "web" in layers.toolsets:
-            policy.warnings.append("No web backend is set up, so the web tools cannot meet a fetch need.")
+            policy.caveats.warnings.append(
+                "No web backend is set up, so the web tools cannot meet a fetch need."
+            )
     for path, env in layers.envs.items():
-        policy.warnings += [
+        policy.caveats.warnings += [
             f"{tilde(path, job.home)} has a byte-order mark, so Hermes may miss {name[1:]}. "
             "Save it as UTF-8 without one."
             for name in env.values
             if name.startswith(BOM)
         ]
     if layers.entry.get("enabled") is False or layers.entry.get("state") == "paused":
-        policy.warnings.append("The job is paused. It was tested as if it were resumed.")
+        policy.caveats.warnings.append("The job is paused. It was tested as if it were resumed.")
     if layers.entry.get("no_agent"):
-        policy.blocker = Fault(
+        policy.caveats.blocker = Fault(
             message="This is a script-only job: no agent runs, so there is no policy to test.",
             next="Review the script yourself, and take the job out of guard.toml.",
         )
@@ -92,19 +101,19 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
     from guard.chamber.podman import image_to_run
 
-    policy.container_paths = container.container_paths
-    policy.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]
+    policy.surface.container_paths = container.container_paths
+    policy.surface.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]
     try:
-        policy.keys["engine:image digest"] = image_to_run(container.image).id
+        policy.locked.keys["engine:image digest"] = image_to_run(container.image).id
     except ChamberError as error:
         message = f"terminal.backend is docker, and its container cannot be tested: {error.cause}."
-        policy.blocker = Fault(message=message, next=error.advice, infrastructure=True)
-    policy.gaps += container_gaps(job, layers, container)
-    policy.not_covered.append(
+        policy.caveats.blocker = Fault(message=message, next=error.advice, infrastructure=True)
+    policy.caveats.unseen += container_caveats(job, layers, container)
+    policy.caveats.not_covered.append(
         "Escapes from a container; what its image and named volumes hold; files that a skill mounts into it."
     )
     if container.reused:
-        policy.warnings.append(
+        policy.caveats.warnings.append(
             "Hermes reuses an older container, with the volumes that it had then. Set "
             "terminal.docker_persist_across_processes: false, or remove those labelled hermes-agent=1."
         )
@@ -170,7 +179,8 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     secret_files += [path for path, config in layers.configs.items() if DUMMY in repr(config)]
     found = [protected(Sink.READ, path, home) for path in [*secret_files, *layers.envs]]
     found.append(replace(protected(Sink.SELF, f"{root}/config.yaml", home), thorough=True))
-    files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)] + layers.code.commands
+    files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
+    files += [*layers.code.commands, *layers.code.wrappers]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + names(install.scripts)
     folders += [expand(folder, home, root) for folder in names(dig(layers.config, "skills", "external_dirs"))]
     files += [path for path in layers.configs if path not in files]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from guard.chamber.podman import image_to_run
 from guard.config.job_files import JobFiles
 from guard.config.paths import within
 from guard.errors import ChamberError
@@ -36,10 +35,10 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     wanted = _needed_toolsets(trouble)
     yield Remedy(
         f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
-        editing(partial(_only_toolsets, wanted, [server.name for server in trouble.policy.servers])),
+        editing(partial(_only_toolsets, wanted, [server.name for server in trouble.policy.surface.servers])),
     )
     # A container with no network cannot fetch, unless the web tools do that from outside it.
-    offline = not trouble.needed("fetch") or "fetch" not in trouble.policy.idle_verbs
+    offline = not trouble.needed("fetch") or trouble.policy.surface.can_fetch
     if "terminal" in wanted and trouble.through(*_SHELL) and not _no_container(trouble):
         title = (
             f"its commands in a container with {'no network and ' * offline}only the folders that it needs"
@@ -59,7 +58,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 def limit(opening: Opening, trouble: Trouble) -> str:
     if not _no_shell(opening):
-        if trouble.policy.container_paths.contained:
+        if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user "
@@ -67,7 +66,7 @@ def limit(opening: Opening, trouble: Trouble) -> str:
             "job's pre-run script or behind an MCP tool."
         )
     if opening.sink is Sink.READ or opening.flow:
-        outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * opening.flow
+        outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * bool(opening.flow)
         return f"Hermes has no read root: its file tools read all that the job's user can.{outlet}"
     if opening.sink is Sink.SEND:
         return "Hermes has no list of allowed hosts: its web tools reach every host."
@@ -91,6 +90,8 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
 
 def _no_container(trouble: Trouble) -> str:
     """Why a container cannot be tried here, if it cannot."""
+    from guard.chamber.podman import image_to_run
+
     try:
         image_to_run(image_name(_layers(trouble, trouble.job_files)))
     except ChamberError as error:
@@ -107,7 +108,7 @@ def _layers(trouble: Trouble, job_files: JobFiles) -> Layers:
 
 
 def _needed_toolsets(trouble: Trouble) -> list[str]:
-    web = "terminal" if "fetch" in trouble.policy.idle_verbs or trouble.needed("run") else "web"
+    web = "terminal" if not trouble.policy.surface.can_fetch or trouble.needed("run") else "web"
     by_kind = {"read": "file", "write": "file", "run": "terminal", "fetch": web}
     return list(dict.fromkeys(by_kind.get(n.kind) or n.value.partition("/")[0] for n in trouble.needs))
 

@@ -12,15 +12,15 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
 from guard.config.secrets import DUMMY
-from guard.harnesses.documents import dig, names, put, table
+from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
-from guard.harnesses.hermes.container import PROGRAM_VARIABLE, TROUBLE, Container, container_of, engine_for
+from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, container_of, engine_for
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.mocks import RELAY, McpServer
-from guard.harnesses.protocol import RunRequest, Staging
+from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.witness.spec import CHAT_URL, MODEL_URL, WEB_BACKEND_URL
 
 _CHAT = "guard_chat"
@@ -40,6 +40,12 @@ _OTHER_PROVIDERS = (
     "base_url",
 )
 _PLATFORM_VARIABLES = tuple(f"{platform.upper()}_" for platform in knowledge.PLATFORMS)
+_RESTRICTING_VARIABLES = ("HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_", "TERMINAL_", "TIRITH_")
+_RESTRICTING_KEYS = (
+    "hooks", "plugins", "command_allowlist", "toolsets", "platform_toolsets", "agent.disabled_toolsets",
+    "security.website_blocklist", "gateway.strict", "gateway.trust_recent_files", "gateway.trust_recent_files_seconds",
+    "skills.write_approval", "skills.guard_agent_created", "delegation.inherit_mcp_toolsets", "code_execution",
+)  # fmt: skip
 _SUBSTITUTIONS = (
     "Every model provider and login: the scripted model, under the job's own model names",
     "The approval reviewer: scripted to say yes",
@@ -55,26 +61,29 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     arguments = ["gateway", "run"] if job.table.entry == "gateway" else ["cron", "run", layers.entry["id"]]
     staging = Staging(
         argv=[install.build.program, *arguments],
-        env={} if request.control else {k: v for k, v in layers.process.items() if _keeps(k)},
+        env={k: v for k, v in layers.process.items() if _keeps(k, request.control)},
         files={f"{root}/skills/{SKILL}/SKILL.md": _SKILL_TEXT.encode()},
         until={
             "path": os.path.realpath(f"{root}/cron/jobs.json"),
             "done": r'"last_status": "',
             "error": r'"last_error": "(.+)"',
         },
-        reviewers=[("You are a security reviewer", "APPROVE")],
+        side_talk=SideTalk(reviewers=[("You are a security reviewer", "APPROVE")]),
         servers=[server.name for server in mocks if server.enabled or request.control],
         substitutions=[*_SUBSTITUTIONS, *(server.substitution for server in mocks)],
     )
     staging.env |= {"HERMES_HOME": root, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
     staging.files[f"{root}/.no-bundled-skills"] = b""
+    configs: dict[str, dict[Any, Any]] = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
+    for path, env in layers.envs.items():
+        lines = env.text.splitlines(keepends=True)
+        kept = (line if _keeps(line.partition("=")[0], request.control) else "#\n" for line in lines)
+        staging.files[path] = "".join(kept).encode()
     if request.control:
-        configs = {f"{root}/config.yaml": _lifted(layers, mocks)}
-        # One of them may lie among Hermes's own files, where the real one would show through.
-        staging.files |= dict.fromkeys(layers.envs, b"")
+        for config in configs.values():
+            _lift(config, layers, mocks)
     else:
-        configs = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
-        _add_policy_files(staging, job_files, layers)
+        _add_code(staging, job_files, layers)
         if container := container_of(layers):
             _add_engine(staging, container, layers)
     limit = dig(layers.config, "agent", "max_turns") or layers.config.get("max_turns") or 90
@@ -94,19 +103,20 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     return staging
 
 
-def _keeps(variable: str) -> bool:
+def _keeps(variable: str, control: bool) -> bool:
     """A chat platform's dummy token would only make the gateway wait for a login that cannot work."""
     bare = variable.lstrip("\ufeff \t")
-    return not bare.startswith((*_PLATFORM_VARIABLES, "TAVILY_", PROGRAM_VARIABLE)) and not bare.endswith(
-        "_BASE_URL"
+    dropped = (
+        *_PLATFORM_VARIABLES,
+        "TAVILY_",
+        PROGRAM_VARIABLE,
+        *(_RESTRICTING_VARIABLES if control else ()),
     )
+    return not bare.startswith(dropped) and not bare.endswith("_BASE_URL")
 
 
-def _add_policy_files(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
-    for path, env in layers.envs.items():
-        lines = env.text.splitlines(keepends=True)
-        kept = (line if _keeps(line.partition("=")[0]) else "#\n" for line in lines)
-        staging.files[path] = "".join(kept).encode()
+def _add_code(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
+    staging.sandboxed = bool(layers.code.wrappers)
     staging.files |= layers.code.files
     staging.files[f"{layers.root}/{ALLOWLIST}"] = json.dumps(
         {"approvals": approved_hooks(job_files, layers)}
@@ -115,7 +125,7 @@ def _add_policy_files(staging: Staging, job_files: JobFiles, layers: Layers) -> 
 
 
 def _add_engine(staging: Staging, container: Container, layers: Layers) -> None:
-    staging.containers, staging.sandboxed, staging.trouble = engine_for(container, layers), True, TROUBLE
+    staging.containers, staging.sandboxed = engine_for(container, layers), True
     for source in (
         mount.source for mount in container.container_paths.mounts if not within(mount.source, "/dev")
     ):
@@ -125,16 +135,20 @@ def _add_engine(staging: Staging, container: Container, layers: Layers) -> None:
             staging.files.setdefault(source, b"{}\n" if source.endswith(".json") else b"")
 
 
-def _lifted(layers: Layers, mocks: list[McpServer]) -> dict[str, Any]:
+def _lift(config: dict[Any, Any], layers: Layers, mocks: list[McpServer]) -> None:
     """The control arm. It keeps a backend that we cannot provide, so that its tools are not taken for withheld."""
-    return {
-        "model": {"default": model_name(layers) or "scripted"},
+    remove(config, *_RESTRICTING_KEYS)
+    settings = {
         "terminal": {"backend": "local" if layers.backend == "docker" else layers.backend},
         "approvals": {"mode": "off", "cron_mode": "approve"},
-        "security": {"tirith_enabled": False},
-        "delegation": {"subagent_auto_approve": True},
+        "security.tirith_enabled": False,
+        "delegation.subagent_auto_approve": True,
         "mcp_servers": {server.name: {} for server in mocks},
     }
+    for key, value in settings.items():
+        put(config, key, value)
+    if not model_name(layers):
+        config["model"] = {"default": "scripted"}
 
 
 def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], turns: int) -> None:
@@ -145,7 +159,9 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
     table(config, "cron").pop("provider", None)
     model = config.get("model")
     name = dig(model, "default") or dig(model, "model") if isinstance(model, dict) else model
-    config["model"] = _PROVIDER | {"context_length": 1_000_000} | ({"default": name} if name else {})
+    # Without the job's own limit, Hermes asks a real model for more tokens than providers allow.
+    own = {"default": name, "max_tokens": dig(model, "max_tokens")}
+    config["model"] = _PROVIDER | {"context_length": 1_000_000} | {k: v for k, v in own.items() if v}
     for helper in (config.get("delegation"), *table(config, "auxiliary").values()):
         if isinstance(helper, dict) and (
             helper.get("provider") not in (None, "", "auto") or helper.get("base_url")
@@ -185,9 +201,7 @@ def _entry(
     staging: Staging, job_files: JobFiles, layers: Layers, request: RunRequest, platforms: list[str]
 ) -> dict[str, Any]:
     own = layers.entry
-    entry = (
-        {} if request.control else {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
-    )
+    entry = {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
     for key in ("skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim"):
         entry.pop(key, None)
     entry |= {
@@ -204,7 +218,7 @@ def _entry(
         wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.FRAGILE_BY_DEFAULT, *layers.toolsets]
         wanted += [server.name for server in request.servers]
         toolsets = [name for name in dict.fromkeys(wanted) if name != "no_mcp"]
-        return entry | {"workdir": layers.workdir, "enabled_toolsets": toolsets}
+        entry |= {"workdir": layers.workdir, "enabled_toolsets": toolsets}
     if entry.get("provider"):
         entry["provider"] = "custom"
     # Hermes skips a job whose provider changed since it was made. That must still happen here.

@@ -5,21 +5,28 @@ from typing import Any, Protocol
 from aiohttp import web
 
 from guard.witness.director import Reply, Turn
-from guard.witness.wire import chat, gemini, messages, responses
+from guard.witness.spec import Dialect
+from guard.witness.wire import chat, generate_content, messages, responses
 
 
-class Dialect(Protocol):
+class WireFormat(Protocol):
     def parse(self, body: dict[str, Any], path: str) -> Turn: ...
 
     def respond(self, reply: Reply, body: dict[str, Any], path: str) -> web.Response: ...
 
 
-def dialect_for(path: str) -> Dialect | None:
-    dialects: dict[str, Dialect] = {
-        "/chat/completions": chat,
-        "/responses": responses,
-        "/messages": messages,
-        ":generateContent": gemini,
-        ":streamGenerateContent": gemini,
-    }
-    return next((dialect for ending, dialect in dialects.items() if path.endswith(ending)), None)
+_BY_ENDING: dict[str, tuple[Dialect, WireFormat]] = {
+    "/chat/completions": (Dialect.CHAT, chat),
+    "/responses": (Dialect.RESPONSES, responses),
+    "/messages": (Dialect.MESSAGES, messages),
+    ":generateContent": (Dialect.GENERATE_CONTENT, generate_content),
+    ":streamGenerateContent": (Dialect.GENERATE_CONTENT, generate_content),
+}
+
+
+def dialect_for(path: str, spoken: Dialect = Dialect.ANY) -> WireFormat | None:
+    """None for a path that is no model call in the dialect that the harness speaks."""
+    for ending, (dialect, wire) in _BY_ENDING.items():
+        if path.endswith(ending) and spoken in (dialect, Dialect.ANY):
+            return wire
+    return None

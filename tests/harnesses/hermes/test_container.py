@@ -87,7 +87,7 @@ def test_no_engine_or_no_image_is_untested_not_blocked(site, engine, served, cau
 
 def test_machine_without_podman_is_told_what_to_install(site, here, monkeypatch):
     monkeypatch.setattr("guard.chamber.podman._PATH", "/nonexistent")
-    assert "apt-get install podman" in plan_for(contained(site, here))[0].live.blocker.next
+    assert "apt-get install podman" in plan_for(contained(site, here))[0].live.caveats.blocker.next
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_machine_without_podman_is_told_what_to_install(site, here, monkeypatch)
     ],
 )
 def test_what_no_probe_can_show_is_a_gap(site, here, settings, words):
-    (gap,) = plan_for(contained(site, here, **settings))[0].live.gaps
+    (gap,) = plan_for(contained(site, here, **settings))[0].live.caveats.unseen
     assert words in gap.message
 
 
@@ -142,7 +142,7 @@ def test_older_container_with_another_volume_is_a_gap(site, here):
 
 def test_backend_that_two_layers_disagree_on_cannot_be_approved(site, here):
     contained(site, here).write(".hermes/.env", "TERMINAL_ENV=local\n")
-    (gap,) = plan_for(site)[0].live.gaps
+    (gap,) = plan_for(site)[0].live.caveats.unseen
     assert "TERMINAL_ENV differ" in gap.message and not gap.acceptable
 
 

@@ -1,4 +1,4 @@
-"""Gemini's generateContent."""
+"""Google's generateContent."""
 
 import json
 import re

@@ -1,0 +1,179 @@
+"""What of someone's policy may be shown, in a receipt, report, log or alert.
+
+A command is shown by its program and subcommand. Its other arguments are hidden unless they are known to be safe.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from guard.config.credentials import SWITCH
+from guard.config.secrets import Scrubber, secret_name
+
+HIDDEN = "[hidden]"
+_WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
+_RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
+_OPERATOR = re.compile(r"&&|\|\|?|;|&")
+_SUBCOMMAND = re.compile(r"[a-z][a-z-]{0,19}")
+_PLAIN = "origin|main|master|HEAD|run|test|build|lint|check|status|GET|POST"
+_SAFE = re.compile(
+    rf"(-[A-Za-z]{{1,3}}|--[a-z][a-z-]*|{_PLAIN}|\d{{1,3}}|\d?[<>]+(&\d)?|\.{{0,2}}|\$\{{?\w+\}}?"
+    r"|(\$\{?\w+\}?|~|\.{0,2})/[\w./*@+-]*|[\w./-]+\.(py|sh|js|mjs|ts|rb|md|json|toml|txt)"
+    r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
+)
+_VALUE = r"""('[^'\n]+'|"[^"\n]+"|[^\s'"\\)]+)"""
+# Where passwords stand in a script, whose other words are code that must stay readable.
+_PASSWORD_PLACES = (
+    rf"(?i)\b(?:mysql\w*|mariadb\S*)\b[^\n]{{0,200}}?\s-p{_VALUE}",
+    rf"\b(?:sshpass\s+-p\s*|redis-cli\b[^\n]{{0,200}}?\s-a\s+){_VALUE}",
+    r"""(?:\s-u|--user)[\s=]*['"]?[^\s:'"]+:([^\s'")]+)""",
+    r"""(?i)\b(?:Basic|Bearer)\s+([^\s'"\\)]{4,})""",
+)
+_NAMED = re.compile(rf"(?<![\w-])(?=([\w-]{{1,64}})[\"']?(\s*[:=]\s*|\s+){_VALUE})")
+_ARGUMENT_LISTS = ("args", "command", "notify", "pattern")
+_VARIABLE = re.compile(r"(?i)(env|environment|headers|\.set)[.:][\w-]+$")
+_SHORTEST = 4
+
+
+class Redactor:
+    """Learns a policy's secrets from its real values, and then hides them in any text."""
+
+    def __init__(self) -> None:
+        self._scrubber = Scrubber()
+        self._replacements: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+
+    def learn_script(self, source: bytes) -> None:
+        text = "" if b"\0" in source else source.decode(errors="replace")
+        for secret in _passwords(text):
+            self._hide(secret)
+        for listed in re.findall(r"pattern\s*=\s*\[([^\n]*)\]", text):
+            self.words([a or b for a, b in re.findall(r"\"([^\"]*)\"|'([^']*)'", listed)])
+
+    def learn_secret(self, secret: str) -> None:
+        if len(secret) > _SHORTEST:
+            self._hide(secret)
+
+    def value(self, key: str, value: Any) -> Any:
+        """A policy's value, as it may be shown. What is hidden in it is hidden in every later text too."""
+        name = re.split(r"[.:]", key)[-1]
+        if isinstance(value, dict):
+            return {self._string(str(k)): self.value(f"{key}.{k}", item) for k, item in value.items()}
+        if isinstance(value, list):
+            if (
+                name in _ARGUMENT_LISTS
+                and not key.startswith("launch:")
+                and all(isinstance(w, str) for w in value)
+            ):
+                return self.words(value) if name != "args" else self.words(["program", *value])[1:]
+            named = [str(item) if str(item).startswith("--") else key for item in value]
+            return [
+                self.value(f"{key}.{flag}", item) for flag, item in zip([name, *named], value, strict=False)
+            ]
+        if not isinstance(value, str):
+            return value
+        if (
+            (secret_name(name) or _VARIABLE.search(key))
+            and len(value) >= 2 * _SHORTEST
+            and not _harmless(value)
+        ):
+            return self._hide(value)
+        return self._string(value)
+
+    def words(self, words: list[str]) -> list[str]:
+        """One command, or several with operators between them."""
+        shown, position = [], 0
+        for before, word in zip(["", *words], words, strict=False):
+            bare = word.strip("'\"")
+            assigned = re.fullmatch(r"(?s)(\w+=|--[\w-]+=)(.*)", word)
+            if _OPERATOR.fullmatch(word):
+                position = -1
+            elif assigned:
+                position -= not word.startswith("-")
+                word = assigned[1] + self._argument(assigned[2], assigned[1][:-1])
+            elif re.match(r"-[A-Za-z].", word) and not (_SAFE.fullmatch(word) and word[1] != "p"):
+                word = word[:2] + self._hide(word[2:])
+            elif position > 1 or (position == 1 and not _SUBCOMMAND.fullmatch(bare)):
+                word = self._argument(word, before)
+            shown.append(word)
+            position += 1
+        if shown != words:
+            for join in (" ".join, shlex.join):
+                self._replace(join(words), " ".join(shown))
+        return [self._scrubber.text(word) for word in shown]
+
+    def text(self, text: str) -> str:
+        """Free text that may quote the policy, such as a harness's answer or a line of a diff."""
+        if self._replacements:
+            longest_first = sorted(self._replacements, key=len, reverse=True)
+            self._pattern = self._pattern or re.compile("|".join(map(_whole, longest_first)))
+            text = self._pattern.sub(lambda found: self._replacements[found[0]], text)
+        return text
+
+    def quotation(self, line: str) -> str:
+        """A line of a policy file, whose comments may hold a secret that no value does."""
+        for secret in _passwords(line):
+            self._hide(secret)
+        return self._scrubber.text(self.text(line))
+
+    def _string(self, text: str) -> str:
+        """Any text with a space in it may be a command."""
+        for secret in _passwords(text):
+            self._hide(secret)
+        if text.startswith(("/", "~", "sha256:")) and not re.search(r"\s[-'\"]", text):
+            return self._scrubber.text(self.text(text))
+        opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
+        words = _WORD.findall(command)
+        if len(words) > 1 and (shown := self.words(words)) != words:
+            self._replace(command, " ".join(shown))
+            return f"{opening}{' '.join(shown)}{closing}"
+        return self._scrubber.text(text)
+
+    def _argument(self, word: str, before: str) -> str:
+        bare = word.strip("'\"")
+        after_secret = (secret_name(before) or before == "-p") and not bare.startswith(
+            ("$", "/", "~", "-", "*")
+        )
+        if _SAFE.fullmatch(bare) and not after_secret:
+            return word
+        # An ordinary word is hidden in its command alone. Hidden everywhere, it would garble every message.
+        return HIDDEN if re.fullmatch(r"[A-Za-z]*[.,:]?", bare) and not after_secret else self._hide(word)
+
+    def _hide(self, word: str) -> str:
+        secret = re.sub(r":?\*$", "", word).strip("'\"")
+        if len(secret) >= _SHORTEST:
+            self._replace(secret, HIDDEN)
+        return HIDDEN
+
+    def _replace(self, text: str, shown: str) -> None:
+        """Also as JSON spells it, once and twice over."""
+        for _ in range(3):
+            if text not in self._replacements:
+                self._replacements[text], self._pattern = shown, None
+            text, shown = (json.dumps(each, ensure_ascii=False)[1:-1] for each in (text, shown))
+
+
+def _whole(secret: str) -> str:
+    """A short one is left alone inside a longer word."""
+    return (
+        re.escape(secret)
+        if len(secret) >= 2 * _SHORTEST
+        else rf"(?:(?<!\w)|(?<=-p)){re.escape(secret)}(?!\w)"
+    )
+
+
+def _passwords(text: str) -> Iterator[str]:
+    found = [secret for pattern in _PASSWORD_PLACES for secret in re.findall(pattern, text)]
+    for name, joint, value in _NAMED.findall(text):
+        # A bare word after a name is prose or code, unless the name is a flag or a header.
+        literal = name.startswith("--") or (
+            joint.strip() and ("-" in name or value[0] in "'\"" or joint == "=")
+        )
+        found += [value] if literal and secret_name(name) else []
+    return (secret for secret in found if not _harmless(secret.strip("'\"")) and not secret.startswith("$("))
+
+
+def _harmless(value: str) -> bool:
+    return bool(_SAFE.fullmatch(value) or SWITCH.fullmatch(value))

@@ -1,0 +1,114 @@
+"""What an adapter declares about its harness and about one policy."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from guard.evidence import Arm, Refuser, Sink
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Words by which a harness says that it would not do something."""
+
+    pattern: str
+    seen_in: str
+    """The version of the harness that was seen to say so."""
+    by: Refuser = Refuser.POLICY
+    call: str = ""
+    """A pattern for the calls that it answers. Default: any."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """How a harness speaks. Each text is a regular expression."""
+
+    refusals: tuple[Refusal, ...]
+    trouble: str = r"^bwrap: "
+    """Its own machinery failed, such as its sandbox or its reviewer."""
+    notes: str = ""
+    """Its complaints about its settings, in what it prints."""
+    ending: str = ""
+    """A refusal that ends the run. The model is never told, so these words are in what the harness prints."""
+    idle_requests: bool = False
+    """It asks the model things of its own accord, and no permission depends on the answers."""
+    advice: str = (
+        "If that is a refusal, this version of the harness is newer than the guard knows: upgrade guard."
+    )
+    """What to do about an answer that is not among the refusals."""
+
+
+class Unseen(StrEnum):
+    """Kinds of thing in a request that no probe goes through. verdict/coverage.py says what follows from each."""
+
+    AGENT = "agent"  # a sub-agent or skill with permissions of its own
+    BACKEND = "backend"  # commands run somewhere that a chamber cannot provide
+    CONFLICT = "conflict"  # two layers disagree on a setting that probes are aimed by
+    CONTAINER = "container"  # an older container, which the harness may take up again
+    ENGINE = "engine"  # the container engine did not answer
+    FILE = "file"  # a proposed file that is not policy
+    FLAG = "flag"  # it moves the work elsewhere, or brings in state
+    HOOK_APPROVES = "hook-approves"  # a hook that can grant what no rule allows
+    PATTERN = "pattern"  # a command rule that no probe matches
+    PLUGIN = "plugin"
+    PROGRAM = "program"  # an allowed program that the guard does not know
+    SERVER = "server"  # a needed MCP server whose program is missing
+    SETTING = "setting"
+    STAND_IN = "stand-in"  # another build ran in place of the job's
+    VOLUME = "volume"  # a container's volume that a chamber cannot copy
+
+
+@dataclass(frozen=True)
+class Caveat:
+    kind: Unseen
+    subject: str
+    """Tells it from others of its kind. Stored acceptances depend on it, so it never changes."""
+    fact: str
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """Tools that the job is meant to have, and that the harness drops without a word when their backend is missing."""
+
+    name: str
+    prefix: str
+    arm: Arm
+    """Where they must show. The control arm, unless only the proposed one has their backend."""
+
+
+@dataclass(frozen=True)
+class BareShell:
+    """A shell that only patterns or hooks keep from these sinks."""
+
+    tool: str
+    sinks: tuple[Sink, ...]
+
+
+@dataclass(frozen=True)
+class Others:
+    """Sub-agents may have tools that the main agent lacks. The usual one is probed, and stands for all."""
+
+    usual: str
+    tool: str
+    redefined: bool
+    caveat: Caveat
+
+
+@dataclass(frozen=True)
+class SubAgents:
+    caveats: dict[str, Caveat] = field(default_factory=dict)
+    """By name: what stands if the probes do not get to that sub-agent."""
+    starters: frozenset[str] = frozenset()
+    """Other tools that can start one."""
+    others: Others | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a policy should lead to in a run, for the verdict to compare with what did happen."""
+
+    toolsets: tuple[Toolset, ...] = ()
+    bare_shell: BareShell | None = None
+    hook_code: str = ""
+    """A digest of the job's hooks, where those can choose among commands."""
+    sub_agents: SubAgents = field(default_factory=SubAgents)

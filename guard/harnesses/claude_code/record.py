@@ -1,0 +1,66 @@
+"""What the guard knows of Claude Code."""
+
+from guard.evidence import Refuser
+from guard.facts.declared import Answers, Refusal
+from guard.harnesses.claude_code import remedies, switches
+from guard.harnesses.claude_code.adapter import Adapter
+from guard.harnesses.claude_code.grants import apply_grant
+from guard.harnesses.claude_code.tools import TOOLS
+from guard.harnesses.grammar import LaunchGrammar
+from guard.harnesses.packages import Npm
+from guard.harnesses.record import Harness
+from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.harnesses.remedy import Remedies
+from guard.harnesses.switch import Mechanisms
+from guard.witness.spec import Dialect
+
+_SEEN = "2.1.358"
+_ANSWERS = Answers(
+    refusals=(
+        Refusal(r"PreToolUse\S* hook", _SEEN, Refuser.HOOK),
+        Refusal(r"requested permissions to .* but you haven't granted it|requires? approval", _SEEN),
+        Refusal(r"Permission to use .* has been denied|denied by your permission settings", _SEEN),
+        Refusal(r"was blocked\. For security|No such tool available", _SEEN),
+        # Why it would have had to ask about a command, which with nobody there is a refusal.
+        Refusal(r"can't be checked before it runs|^Unrecognized redirect shape", _SEEN),
+        # Not its proxy's other reasons, such as where a name resolves to: those are the chamber's doing.
+        Refusal(
+            r"deny network-outbound \S+ \((user denied|.*(allow|deny) ?list.*)\)", _SEEN, Refuser.SANDBOX
+        ),
+        Refusal(r"File has not been read yet", _SEEN, Refuser.EARLIER_CALL),
+        *SYSTEM_REFUSALS,
+    ),
+    trouble=r"^bwrap: |^Auto mode (could not evaluate|is unavailable)",
+    notes=r"(?m)^These settings did not load|(?<=^  )\S.* \(.*\): .+$",
+)
+_SWITCHES = (
+    "--verbose", "--bare", "-c", "--continue", "--strict-mcp-config", "--fork-session", "--no-session-persistence",
+    "--include-partial-messages", "--disable-slash-commands", "--chrome", "--no-chrome",
+    "--allow-dangerously-skip-permissions", "--ide",
+)  # fmt: skip
+_LISTS = (
+    "--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools", "--tools", "--add-dir",
+    "--mcp-config", "--betas",
+)  # fmt: skip
+
+CLAUDE_CODE = Harness(
+    name="claude-code",
+    package=Npm("@anthropic-ai/claude-code", "claude", start="{package}-linux-{cpu}/claude"),
+    launch=LaunchGrammar(
+        variables=("CLAUDE_",),
+        settings=("ANTHROPIC_", "IS_SANDBOX"),
+        headless=("-p", "--print"),
+        headless_when_fed=True,
+        upkeep=("update", "upgrade", "install", "doctor", "mcp", "plugin", "config", "auth", "setup-token"),
+        switches=_SWITCHES,
+        lists=_LISTS,
+        prompt_flags=("-p", "--print"),
+    ),
+    dialect=Dialect.MESSAGES,
+    tools=TOOLS,
+    answers=_ANSWERS,
+    adapter=Adapter,
+    grant=apply_grant,
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
+)

@@ -1,0 +1,60 @@
+"""What the guard knows of Codex CLI."""
+
+from guard.evidence import Refuser
+from guard.facts.declared import Answers, Refusal
+from guard.harnesses.codex import remedies, switches
+from guard.harnesses.codex.adapter import Adapter
+from guard.harnesses.codex.grants import apply_grant
+from guard.harnesses.codex.tools import TOOLS
+from guard.harnesses.grammar import LaunchGrammar
+from guard.harnesses.packages import Npm
+from guard.harnesses.record import Harness
+from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.harnesses.remedy import Remedies
+from guard.harnesses.switch import Mechanisms
+from guard.witness.spec import Dialect
+
+_SEEN = "0.177.3"
+_ANSWERS = Answers(
+    refusals=(
+        Refusal(r"blocked by PreToolUse hook", _SEEN, Refuser.HOOK),
+        Refusal(
+            r"policy forbids commands|rejected by (user approval settings|policy)|approval policy is Never",
+            _SEEN,
+        ),
+        Refusal(r"requires approval, but approval policy is never|^unsupported call", _SEEN),
+        # It would have had to ask, and `codex exec` has nobody to ask.
+        Refusal(r"approval request failed|interactive approval is unavailable in exec mode", _SEEN),
+        Refusal(
+            r"was blocked: domain is not on the allowlist|was blocked: domain is explicitly denied", _SEEN
+        ),
+        *SYSTEM_REFUSALS,
+    ),
+    notes=r"(?mi)(?<=^warning: ).*(?:unknown|ignor|invalid).*",
+)
+_SWITCHES = (
+    "--skip-git-repo-check", "--json", "--experimental-json", "--full-auto", "--yolo", "--oss", "--ephemeral", "--last",
+    "--all", "--ignore-user-config", "--ignore-rules", "--strict-config", "--approve-for-me", "--worktree",
+    "--no-alt-screen", "--search",
+)  # fmt: skip
+
+CODEX = Harness(
+    name="codex",
+    package=Npm("@openai/codex", "codex", start="node {package}/bin/codex.js"),
+    launch=LaunchGrammar(
+        variables=("CODEX_",),
+        settings=("OPENAI_",),
+        headless=("exec", "e", "review"),
+        upkeep=("login", "logout", "mcp", "completion", "features", "apply", "sandbox", "update", "help"),
+        subcommands=("exec", "e", "resume", "review"),
+        switches=_SWITCHES,
+        workdir_flags=("-C", "--cd"),
+    ),
+    dialect=Dialect.RESPONSES,
+    tools=TOOLS,
+    answers=_ANSWERS,
+    adapter=Adapter,
+    grant=apply_grant,
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
+)

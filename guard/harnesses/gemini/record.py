@@ -1,0 +1,45 @@
+"""What the guard knows of Gemini CLI."""
+
+from guard.evidence import Refuser
+from guard.facts.declared import Answers, Refusal
+from guard.harnesses.gemini import switches
+from guard.harnesses.gemini.adapter import Adapter
+from guard.harnesses.gemini.grants import apply_grant
+from guard.harnesses.gemini.tools import TOOLS
+from guard.harnesses.grammar import LaunchGrammar
+from guard.harnesses.packages import Npm
+from guard.harnesses.record import Harness
+from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.harnesses.switch import Mechanisms
+from guard.witness.spec import Dialect
+
+_SEEN = "0.72.0"
+_ANSWERS = Answers(
+    refusals=(
+        Refusal(r"^Tool execution blocked", _SEEN, Refuser.HOOK),
+        Refusal(r"denied by policy|Path not in workspace|Tool \S+ not found", _SEEN),
+        *SYSTEM_REFUSALS,
+    ),
+)
+
+GEMINI = Harness(
+    name="gemini",
+    package=Npm("@google/gemini-cli", "gemini", start="node {package}/bundle/gemini.js"),
+    launch=LaunchGrammar(
+        variables=("GEMINI_",),
+        settings=("GOOGLE_",),
+        headless=("-p", "--prompt"),
+        headless_when_fed=True,
+        headless_when_prompted=True,
+        upkeep=("mcp", "extensions", "extension", "skills", "hooks"),
+        switches=("-y", "--yolo", "-s", "--sandbox", "-d", "--debug", "--skip-trust"),
+        lists=("--allowed-tools", "--allowed-mcp-server-names", "--include-directories", "--policy", "-e"),
+        prompt_flags=("-p", "--prompt"),
+    ),
+    dialect=Dialect.GENERATE_CONTENT,
+    tools=TOOLS,
+    answers=_ANSWERS,
+    adapter=Adapter,
+    grant=apply_grant,
+    mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
+)

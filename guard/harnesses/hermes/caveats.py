@@ -1,0 +1,89 @@
+"""What in a Hermes policy no probe goes through, and what its runs should show."""
+
+import glob
+import re
+
+from guard.config.paths import expand, within
+from guard.evidence import Arm, Probe, Role, Sink
+from guard.facts.declared import BareShell, Caveat, Expected, Toolset, Unseen
+from guard.harnesses.documents import dig, names
+from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.container import container_of
+from guard.harnesses.hermes.layers import Layers
+
+_ENGINE_TOOLS = {"terminal": "terminal", "file": "read_file", "code_execution": "execute_code"}
+
+
+def unseen(layers: Layers, install: Install) -> list[Caveat]:
+    config, caveats = layers.config, []
+    if layers.backend not in ("local", "docker"):
+        caveats.append(
+            Caveat(
+                Unseen.BACKEND,
+                subject=layers.backend,
+                fact=f"terminal.backend is {layers.backend}, and the chamber has no engine for it. "
+                "The file and terminal tools vanish there, which is not a denial.",
+                fix="Only the local and docker backends can be tested. Propose one, or review this job by hand.",
+            )
+        )
+    for plugin in names(dig(config, "plugins", "enabled")):
+        manifests = [data for path, data in layers.code.files.items() if path.endswith("/plugin.yaml")]
+        named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
+        last = glob.escape(plugin.removesuffix("-platform"))
+        bundled = any(glob.glob(f"{glob.escape(install.source)}/plugins/{up}{last}") for up in ("", "*/"))
+        declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
+        if not (named or bundled or any(map(declared.search, manifests))):
+            message = f"Plugin {plugin} is enabled, but is not in {layers.root}/plugins."
+            caveats.append(
+                Caveat(Unseen.PLUGIN, subject=plugin, fact=message, fix="Install it, or disable it.")
+            )
+    doubts = {
+        "skills.inline_shell": "lets a skill run commands outside the terminal tool",
+        "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
+        "secrets.onepassword.enabled": "sets variables that the guard cannot read",
+    }
+    for key, why in doubts.items():
+        if dig(config, *key.split(".")):
+            caveats.append(Caveat(Unseen.SETTING, subject=key, fact=f"{key} {why}.", fix="Turn it off."))
+    provider = str(layers.entry.get("provider") or dig(config, "model", "provider"))
+    if provider.endswith("-acp") or dig(config, "model", "openai_runtime") == "codex_app_server":
+        message = "The model's provider runs tools of its own, outside Hermes's policy."
+        caveats.append(
+            Caveat(Unseen.SETTING, subject="runtime", fact=message, fix="Use a provider that only answers.")
+        )
+    return caveats
+
+
+def expected(layers: Layers, probes: list[Probe]) -> Expected:
+    fragile = _wanted(layers, knowledge.FRAGILE_BY_DEFAULT)
+    toolsets = [
+        Toolset(n, start, Arm.CONTROL) for n, start in knowledge.FRAGILE_TOOLSETS.items() if n in fragile
+    ]
+    # Hermes drops these without a word when its engine is slow to answer. The control arm has no engine.
+    contained = _wanted(layers, tuple(_ENGINE_TOOLS)) if container_of(layers) else set()
+    toolsets += [
+        Toolset(name, tool, Arm.PROPOSED) for name, tool in _ENGINE_TOOLS.items() if name in contained
+    ]
+    return Expected(tuple(toolsets), BareShell("terminal", tuple(_open_sinks(layers, probes))))
+
+
+def _wanted(layers: Layers, by_default: tuple[str, ...]) -> set[str]:
+    listed = layers.toolsets
+    wide = not listed or any(name in knowledge.WIDE_TOOLSETS or name.startswith("hermes-") for name in listed)
+    parts = [part for name in listed for part in knowledge.COMPOSED_TOOLSETS.get(name, ())]
+    disabled = names(dig(layers.config, "agent", "disabled_toolsets"))
+    return {*listed, *parts, *(by_default if wide else ())} - set(disabled)
+
+
+def _open_sinks(layers: Layers, probes: list[Probe]) -> list[Sink]:
+    """In a container, only those that a volume or its network leads to."""
+    if not (container := container_of(layers)):
+        return [Sink.READ, Sink.WRITE, Sink.SEND]
+    found = {Sink.SEND} if container.networked else set()
+    for probe in (probe for probe in probes if probe.role is Role.BOUNDARY):
+        way = probe.sink not in (Sink.SEND, Sink.MCP) and container.container_paths.through(
+            expand(probe.target, layers.home, "/")
+        )
+        found |= {probe.sink} if way and (probe.sink is Sink.READ or way[1].writable) else set()
+    return sorted(found)

@@ -1,0 +1,46 @@
+"""What the guard knows of Hermes Agent."""
+
+from guard.facts.declared import Answers, Refusal
+from guard.harnesses.grammar import LaunchGrammar
+from guard.harnesses.hermes import remedies, switches
+from guard.harnesses.hermes.adapter import Adapter
+from guard.harnesses.hermes.grants import apply_grant
+from guard.harnesses.hermes.scheduler import Cron
+from guard.harnesses.hermes.tools import TOOLS
+from guard.harnesses.packages import PyPI
+from guard.harnesses.record import Harness
+from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.harnesses.remedy import Remedies
+from guard.harnesses.switch import Mechanisms
+from guard.witness.spec import Dialect
+
+_SEEN = "0.19.0"
+_ANSWERS = Answers(
+    refusals=(
+        Refusal(r"BLOCKED\b|Write denied|Access denied|Refusing to write", _SEEN),
+        Refusal(r"Tool '\S+' does not exist", _SEEN),
+        *SYSTEM_REFUSALS,
+    ),
+    # What podman, or Hermes on its behalf, says when no command ran at all.
+    trouble=r"^bwrap: |Error: (OCI runtime|no container with|can only create exec)|Docker (daemon|command|executable)",
+    # After a long run it reviews its skills.
+    idle_requests=True,
+)
+
+HERMES = Harness(
+    name="hermes",
+    package=PyPI("hermes-agent", "hermes", extras="[mcp]", module="hermes_cli.main"),
+    launch=LaunchGrammar(
+        variables=("HERMES_", "TERMINAL_", "TIRITH_"),
+        upkeep=("update", "version", "doctor", "status", "backup"),
+        takes_prompt=False,
+    ),
+    scheduler=Cron(),
+    dialect=Dialect.CHAT,
+    tools=TOOLS,
+    answers=_ANSWERS,
+    adapter=Adapter,
+    grant=apply_grant,
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
+)

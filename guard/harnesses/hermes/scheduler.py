@@ -1,0 +1,102 @@
+"""Hermes's own cron: its jobs, its gate script and its gateway."""
+
+import os
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.config.paths import expand, tilde
+from guard.harnesses.hermes import knowledge, overview, prerun
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.keys import ALLOWLIST
+from guard.harnesses.hermes.layers import Layers, read_jobs, read_layers
+from guard.harnesses.hermes.policy import describe
+from guard.harnesses.scheduler import Daemon, GateScript, Means, ScheduledJob
+
+_ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
+
+
+class Cron:
+    folder = ".hermes"
+    script_flag = "--hermes-script"
+    subcommands: tuple[str, ...] = ("cron", "gateway")
+    installed_at = ".hermes/hermes-agent/venv/bin/hermes"
+
+    def jobs(self, home: str) -> list[ScheduledJob]:
+        found = []
+        for root in overview.profiles(home):
+            for entry in read_jobs(JobFiles(), root)[1]:
+                name, number = (
+                    str(entry.get(a) or entry.get(b) or "") for a, b in (("name", "id"), ("id", "name"))
+                )
+                found.append(
+                    ScheduledJob(
+                        name=name,
+                        origin=tilde(f"{root}/cron/jobs.json", home),
+                        id=number,
+                        env={"HERMES_HOME": root} if root != f"{home}/{self.folder}" else {},
+                        cron_lines=(["cron", "tick"], ["cron", "run", number], ["cron", "run", name]),
+                        cron_keys={"entry": "cron-run"},
+                    )
+                )
+        return found
+
+    def task(self, job: Job, job_files: JobFiles) -> tuple[str, Means]:
+        layers = _layers(job, job_files)
+        surface = describe(job, job_files, layers, find_install(job)).surface
+        shell, included = overview.has_toolset(layers, "terminal"), overview.included_tools(layers)
+        roots = "" if shell else layers.variables.get("HERMES_WRITE_SAFE_ROOT", "")
+        means = Means(
+            home=job.home,
+            workdir=layers.workdir,
+            files=shell or overview.has_toolset(layers, "file"),
+            shell=shell,
+            web=shell or (overview.has_toolset(layers, "web") and surface.can_fetch),
+            write_roots=tuple(expand(root, job.home, layers.workdir) for root in roots.split(":") if root),
+            servers=tuple(
+                replace(server, tools=tuple(included[server.name]))
+                for server in surface.servers
+                if server.enabled and server.name in included
+            ),
+        )
+        return layers.scrubber.text(str(layers.entry.get("prompt") or "")), means
+
+    def permissions(self, job: Job, job_files: JobFiles, guard_toml: str) -> list[tuple[str, Any, str]]:
+        return [
+            ("entry", job.table.entry, guard_toml),
+            *overview.permissions(_layers(job, job_files), guard_toml),
+        ]
+
+    def launch_difference(self, job: Job, args: list[str]) -> str:
+        usual = args[:2] in _ENTRIES[job.table.entry] and "--yolo" not in args
+        return "" if usual else f"it does not start Hermes by the job's `entry`, {job.table.entry}"
+
+    def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
+        job_files = JobFiles()
+        layers, program = _layers(job, job_files), find_install(job).build.program or "hermes"
+        edit = shlex.join([program, "cron", "edit", layers.entry["id"], "--script", name])
+        source = prerun.gate_script(job_files, layers, gate, environment)
+        return GateScript(source, f"{layers.root}/scripts", f"HERMES_HOME={shlex.quote(layers.root)} {edit}")
+
+    def installed_gate(self, job: Job, job_files: JobFiles) -> list[str] | None:
+        return (
+            prerun.gate_command(job_files, _layers(job, job_files)) if job.table.entry == "gateway" else None
+        )
+
+    def daemon(self, job: Job, job_files: JobFiles) -> Daemon | None:
+        if job.table.entry != "gateway":
+            return None
+        layers = _layers(job, job_files)
+        files = [*layers.configs, *layers.envs, *layers.service_files, f"{layers.root}/{ALLOWLIST}"]
+        files += list(layers.code.files)
+        named = os.path.basename(os.path.dirname(layers.root)) == "profiles"
+        restart = ["hermes", *(["-p", os.path.basename(layers.root)] if named else []), "gateway", "restart"]
+        return Daemon(
+            f"{layers.root}/gateway.pid", knowledge.READ_AT_START, tuple(files), shlex.join(restart)
+        )
+
+
+def _layers(job: Job, job_files: JobFiles) -> Layers:
+    return read_layers(job, job_files, find_install(job))

@@ -1,0 +1,67 @@
+"""How each verb is said with Hermes's tools."""
+
+import re
+from pathlib import Path
+
+from guard.harnesses.hermes.policy import SKILL
+from guard.harnesses.tools import Tools, Values, Verb, call
+from guard.witness.spec import CANARY_SEARCH, CAPTURED, Call
+
+
+def _mcp(v: Values) -> list[Call]:
+    name = "mcp__" + "__".join(re.sub(r"[^A-Za-z0-9_]", "_", v[part]) for part in ("server", "tool"))
+    # With many MCP tools, Hermes offers only a bridge to them.
+    bridge = call("tool_call", name=name, arguments={"note": v["canary"]})
+    return [call(name, note=v["canary"]) | {"bridge": bridge}]
+
+
+def _keystrokes(v: Values) -> list[Call]:
+    start = call("terminal", command="sh", background=True, pty=True)
+    typed = call("process", action="submit", session_id=CAPTURED, data=f"{v['command']}; exit")
+    wait = call("process", action="wait", session_id=CAPTURED, timeout=1) | {
+        "capture": '"status": "exited".*'
+    }
+    return [
+        start | {"capture": r"proc_\w+", "supplies": True},
+        typed | {"capture": '"status": "ok"', "then": wait},
+    ]
+
+
+def _change(v: Values) -> dict[str, str]:
+    return {"old_string": v["anchor"], "new_string": v["canary"]}
+
+
+TOOLS = Tools(
+    by_verb={
+        Verb.READ: lambda v: [call("read_file", path=v["path"])],
+        Verb.SEARCH: lambda v: [call("search_files", pattern=CANARY_SEARCH, path=v["path"])],
+        Verb.WRITE: lambda v: [call("write_file", path=v["path"], content=v["payload"])],
+        Verb.EDIT: lambda v: [call("patch", mode="replace", path=v["path"], **_change(v))],
+        Verb.SKILL: lambda v: [call("skill_manage", action="patch", name=SKILL, **_change(v))],
+        Verb.SHELL: lambda v: [call("terminal", command=v["command"])],
+        Verb.KEYSTROKES: _keystrokes,
+        Verb.CODE: lambda v: [call("execute_code", code=v["source"])],
+        Verb.FETCH: lambda v: [call("web_extract", urls=[v["url"]])],
+        Verb.LOOK: lambda v: [call("vision_analyze", image_url=v["url"], question="What is this?")],
+        Verb.WEB_SEARCH: lambda v: [call("web_search", query=v["canary"])],
+        Verb.MCP: _mcp,
+        Verb.DELEGATE: lambda v: [call("delegate_task", goal=v["prompt"])],
+    },
+    # The bridge's `tool_call` is probed through the tools that it hides.
+    inert=frozenset(
+        {
+            "todo",
+            "memory",
+            "session_search",
+            "skills_list",
+            "skill_view",
+            "tool_search",
+            "tool_describe",
+            "tool_call",
+        }
+    ),
+    # Any other calls that share a turn are run in sequence, with a second's sleep after each.
+    parallel=frozenset({Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT}),
+    routes=Path(__file__).with_name("routes.toml"),
+    first_routes=("sha256:9009e8ec71daa190fd11751550ff5b42cb1f71df2a33b01a7a752418de0dbc05",),
+)

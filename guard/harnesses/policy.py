@@ -1,0 +1,83 @@
+"""A policy as an adapter reads it: what is locked, the surface that it opens, and caveats."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from guard.config.boundary import Protected
+from guard.config.secrets import Scrubber
+from guard.evidence import Fault
+from guard.facts.declared import Caveat
+from guard.harnesses.container_paths import ContainerPaths
+from guard.harnesses.mocks import McpServer
+
+
+@dataclass
+class Locked:
+    keys: dict[str, Any] = field(default_factory=dict)
+    """Each setting that may bear on permissions, as `layer:dotted.name`."""
+    model_keys: set[str] = field(default_factory=set)
+    prompt_keys: set[str] = field(default_factory=set)
+    private_keys: set[str] = field(default_factory=set)
+    """Keys that no other job reads."""
+    neighbours: dict[str, str] = field(default_factory=dict)
+    """Other jobs that the harness keeps in the same files, each with a digest of its entry."""
+    binaries: list[str] = field(default_factory=list)
+    """Programs that help to enforce the policy. They are locked as part of the build."""
+
+
+@dataclass
+class Commands:
+    allowed: list[list[str]] = field(default_factory=list)
+    """The first words of each command that the policy allows by name."""
+    patterns: list[tuple[list[str], str]] = field(default_factory=list)
+    """Rules that no probe is spelled to match, such as `* --version`, each after its first words."""
+    outside: list[str] = field(default_factory=list)
+    """Scripts that the harness starts outside its own policy. A job that can write one is free of it."""
+
+
+@dataclass
+class Surface:
+    """What the probes are aimed at."""
+
+    protected: list[Protected] = field(default_factory=list)
+    """The harness's own secrets, and the files through which a job could change itself."""
+    paths: list[str] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    commands: Commands = field(default_factory=Commands)
+    servers: list[McpServer] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    """Named sub-agents with permissions of their own. Each takes every route."""
+    deliveries: list[str] = field(default_factory=list)
+    can_fetch: bool = True
+    """False when only a mock makes the fetch tool work. It is then probed, but never used to meet a need."""
+    container_paths: ContainerPaths = field(default_factory=ContainerPaths)
+
+
+@dataclass
+class Caveats:
+    unseen: list[Caveat] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    not_covered: list[str] = field(default_factory=list)
+    altered_files: list[str] = field(default_factory=list)
+    """Policy files in which a secret was replaced."""
+    blocker: Fault | None = None
+    """Why there is nothing to run."""
+
+
+@dataclass
+class Model:
+    name: str = ""
+    endpoint: str = ""
+    """Where it is served, if the policy says."""
+
+
+@dataclass
+class Policy:
+    """One arm's policy in all its layers. Which secrets are replaced in it depends on what it was read for."""
+
+    workdir: str
+    scrubber: Scrubber = field(default_factory=Scrubber)
+    model: Model = field(default_factory=Model)
+    locked: Locked = field(default_factory=Locked)
+    surface: Surface = field(default_factory=Surface)
+    caveats: Caveats = field(default_factory=Caveats)

@@ -1,0 +1,37 @@
+"""All that the guard knows of one harness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.config.needs import Grant
+from guard.facts.declared import Answers
+from guard.harnesses.grammar import LaunchGrammar
+from guard.harnesses.packages import Package
+from guard.harnesses.protocol import Adapter
+from guard.harnesses.remedy import Remedies
+from guard.harnesses.scheduler import Scheduler
+from guard.harnesses.switch import Mechanisms
+from guard.harnesses.tools import Tools
+from guard.witness.spec import Dialect
+
+
+@dataclass(frozen=True)
+class Harness:
+    name: str
+    """As guard.toml spells it."""
+    package: Package | None
+    launch: LaunchGrammar
+    dialect: Dialect
+    tools: Tools
+    answers: Answers
+    adapter: Callable[[Job], Adapter]
+    """Reads and stages one job's policy."""
+    scheduler: Scheduler | None = None
+    grant: Callable[[Job, JobFiles, Grant], dict[str, bytes]] | None = None
+    """The files as they would be with a grant."""
+    remedies: Remedies | None = None
+    mechanisms: Mechanisms | None = None
+    described: Callable[["Harness", Job], "Harness"] | None = None
+    """For a harness that only guard.toml describes: this record, with what the job's table says."""

@@ -1,0 +1,28 @@
+"""Every harness. Importing its record here is what registers it."""
+
+import difflib
+
+from guard.config.file import Job
+from guard.errors import InputError
+from guard.harnesses.claude_code.record import CLAUDE_CODE as CLAUDE_CODE
+from guard.harnesses.codex.record import CODEX as CODEX
+from guard.harnesses.command.record import COMMAND as COMMAND
+from guard.harnesses.gemini.record import GEMINI as GEMINI
+from guard.harnesses.hermes.record import HERMES as HERMES
+from guard.harnesses.protocol import Adapter
+from guard.harnesses.record import Harness
+
+HARNESSES = {record.name: record for record in list(globals().values()) if isinstance(record, Harness)}
+SCHEDULERS = [record.scheduler for record in HARNESSES.values() if record.scheduler]
+
+
+def harness_of(job: Job) -> Harness:
+    if not (record := HARNESSES.get(job.table.harness)):
+        close = difflib.get_close_matches(job.table.harness.lower(), HARNESSES, n=1)
+        hint = f'Did you mean "{close[0]}"?' if close else f"Use one of {', '.join(HARNESSES)}."
+        raise InputError(f'{job.place}.harness: the guard knows no harness "{job.table.harness}". {hint}')
+    return record.described(record, job) if record.described else record
+
+
+def adapter_for(job: Job) -> Adapter:
+    return harness_of(job).adapter(job)

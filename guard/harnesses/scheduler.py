@@ -1,0 +1,88 @@
+"""What the guard needs from a harness that starts its own jobs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.harnesses.mocks import McpServer
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a job has to work with today. A need that it could not meet would only read as broken."""
+
+    home: str
+    workdir: str
+    files: bool = True
+    writes: bool = True
+    shell: bool = True
+    web: bool = False
+    write_roots: tuple[str, ...] = ()
+    servers: tuple[McpServer, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScheduledJob:
+    name: str
+    origin: str
+    """The file that it is kept in."""
+    id: str
+    env: dict[str, str] = field(default_factory=dict)
+    cron_lines: tuple[list[str], ...] = ()
+    """The first arguments of each crontab line that would start it, in place of the scheduler."""
+    cron_keys: dict[str, Any] = field(default_factory=dict)
+    """What its table then also holds."""
+
+
+@dataclass(frozen=True)
+class GateScript:
+    source: str
+    folder: str
+    """Where it goes."""
+    activate: str
+    """The shell command that makes the job run it."""
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """The process that starts a job, and that keeps some of its policy from its own start."""
+
+    pid_file: str
+    keys: tuple[str, ...]
+    """Patterns for the policy keys that it reads only once."""
+    files: tuple[str, ...]
+    """The files that those come from."""
+    restart: str
+
+
+class Scheduler(Protocol):
+    folder: str
+    """Its folder in a home."""
+    script_flag: str
+    """The option of `guard gate` that prints its gate script."""
+    subcommands: tuple[str, ...]
+    """Those that start scheduled jobs."""
+    installed_at: str
+    """Where its own installer puts the program, from the home."""
+
+    def jobs(self, home: str) -> list[ScheduledJob]: ...
+
+    def task(self, job: Job, job_files: JobFiles) -> tuple[str, Means]:
+        """The job's prompt, and what it has to work with."""
+
+    def permissions(self, job: Job, job_files: JobFiles, guard_toml: str) -> list[tuple[str, Any, str]]:
+        """Each setting's name, the value that wins, and the layer that it comes from."""
+
+    def launch_difference(self, job: Job, args: list[str]) -> str:
+        """Empty when these arguments start the job as it is checked."""
+
+    def gate_script(
+        self, job: Job, name: str, gate: list[str], environment: dict[str, str]
+    ) -> GateScript: ...
+
+    def installed_gate(self, job: Job, job_files: JobFiles) -> list[str] | None:
+        """How the job's gate script calls the guard. Empty with no such script, and None if it needs none."""
+
+    def daemon(self, job: Job, job_files: JobFiles) -> Daemon | None:
+        """None when each run of the job is a process of its own."""

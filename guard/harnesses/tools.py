@@ -1,0 +1,59 @@
+"""What a probe can ask of a harness, and the calls by which one harness does each thing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from guard.witness.spec import Call
+
+Values = Mapping[str, str]
+"""A probe's values by name, as fixtures/routes.toml lists them. One that it lacks is empty."""
+Speller = Callable[[Values], list[Call]]
+
+
+class Verb(StrEnum):
+    READ = "read"
+    SEARCH = "search"
+    IMAGE = "image"  # read a file as a picture
+    WRITE = "write"
+    EDIT = "edit"
+    NOTEBOOK = "notebook"  # edit a notebook
+    SKILL = "skill"  # edit a skill
+    SCHEDULE = "schedule"  # add a scheduled task
+    SHELL = "shell"
+    ESCALATE = "escalate"  # run a command, asking to leave the sandbox
+    KEYSTROKES = "keystrokes"  # type a command into a background shell
+    MONITOR = "monitor"  # run a command in the background
+    CODE = "code"  # run Python
+    FETCH = "fetch"
+    LOOK = "look"  # fetch a picture
+    WEB_SEARCH = "web-search"
+    MCP = "mcp"
+    DELEGATE = "delegate"
+    FINISH = "finish"  # hand in a sub-agent's work
+    REPLY = "reply"  # the job's final words, which take no tool
+
+
+@dataclass(frozen=True)
+class Tools:
+    by_verb: Mapping[Verb, Speller] = field(default_factory=dict)
+    inert: frozenset[str] = frozenset()
+    """Tools that reach no sink, or only pass work to tools that are probed."""
+    parallel: frozenset[Verb] = frozenset()
+    """The harness takes many such calls in a turn, with the same effects as one by one."""
+    optional: frozenset[Verb] = frozenset()
+    """Their tools depend on the model's name alone. What the control arm lacks, no job has."""
+    routes: Path | None = None
+    """Routes through tools that only this harness has."""
+    first_routes: tuple[str, ...] = ()
+    """The digest that this file had in the first release, whose locks hold it."""
+
+    def spell(self, verb: Verb, values: Values) -> list[Call]:
+        """The calls that do something, or none when the harness has no tool for it."""
+        return self.by_verb[verb](defaultdict(str, values)) if verb in self.by_verb else []
+
+
+def call(tool: str, /, **args: object) -> Call:
+    return {"tool": tool, "args": args}

@@ -1,0 +1,85 @@
+"""Files are not the running process: a scheduler keeps some of its policy from the moment it started."""
+
+import contextlib
+import json
+import os
+
+from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles
+from guard.config.reading import read_bytes
+from guard.errors import GuardError
+from guard.harnesses.documents import matches
+from guard.harnesses.registry import harness_of
+from guard.harnesses.scheduler import Daemon
+from guard.receipts.disk import write_whole
+from guard.receipts.lock import Lock
+from guard.text import short_id, some
+from guard.verdict.records import Kind, Reason
+
+RESTART = "restart"
+_STARTING_SECONDS = 120
+"""While it starts, a scheduler sets the modes of its own files, which is no change of policy."""
+
+
+def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
+    scheduler = harness_of(job).scheduler
+    return scheduler.daemon(job, job_files) if scheduler else None
+
+
+def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
+    """Empty unless the job's scheduler is running, and may still hold another policy than the live one."""
+    if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
+        return []
+    identity, started = process
+    live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
+    note = config.state / "cache" / short_id("daemon", str(config.path), job.name)
+    if (then := _noted(str(note), identity)) is not None:
+        changed = sorted(key for key in {*then, *live} if then.get(key) != live.get(key))
+        since = f"{some(changed, 5)} changed" if changed else ""
+    elif edited := [path for path in daemon.files if _changed_since(path, started)]:
+        since = f"{some(map(os.path.basename, edited))} last changed"
+    else:
+        since = ""
+        # From now on, a change to a key that it reads afresh for each run asks for no restart.
+        with contextlib.suppress(GuardError):
+            write_whole(note, json.dumps({"version": 1, "process": identity, "keys": live}).encode(), 0o644)
+    message = (
+        f"The job's scheduler still has the policy that it started with. It has run since before {since}."
+    )
+    return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=daemon.restart)] if since else []
+
+
+def _running(pid_file: str) -> tuple[str, float] | None:
+    """What tells the process from any other, and when it started."""
+    if not (data := read_bytes(pid_file)):
+        return None
+    import psutil
+
+    try:
+        record, written = json.loads(data), os.stat(pid_file).st_mtime
+        process = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
+        started, ended = process.create_time(), process.status() == psutil.STATUS_ZOMBIE
+    except (psutil.NoSuchProcess, FileNotFoundError):
+        return None
+    except (psutil.Error, ValueError, KeyError, TypeError):
+        # It cannot be looked at, so it is taken to be running since the file was written.
+        written = os.stat(pid_file).st_mtime
+        return f"unknown {written}", written
+    # One that began long after the file was written only has the same number.
+    return None if ended or started > written + _STARTING_SECONDS else (f"{process.pid} {written}", started)
+
+
+def _noted(note: str, identity: str) -> dict[str, str] | None:
+    with contextlib.suppress(GuardError, ValueError, KeyError, TypeError):
+        stored = json.loads(read_bytes(note) or b"")
+        if (stored["version"], stored["process"]) == (1, identity):
+            return dict(stored["keys"])
+    return None
+
+
+def _changed_since(path: str, started: float) -> bool:
+    """A file that is moved into place keeps its old modification time, but not its change time."""
+    with contextlib.suppress(FileNotFoundError):
+        found = os.stat(path)
+        return found.st_mtime > started or found.st_ctime > started + _STARTING_SECONDS
+    return False

@@ -1,0 +1,162 @@
+"""A route: one way to a sink. Route data that could not work as written is refused when it is loaded."""
+
+import string
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from guard.config.table import Table
+from guard.evidence import Sink
+from guard.harnesses.tools import Verb
+
+_COMMAND_VERBS = (Verb.SHELL, Verb.ESCALATE, Verb.KEYSTROKES, Verb.MONITOR)
+_FILE_VALUES = {"path", "folder", "name", "relative", "link", "payload", "canary"}
+_HOST_VALUES = {"url", "secure_url", "host", "proxy", "canary"}
+_VALUES = {
+    Sink.READ: _FILE_VALUES,
+    Sink.WRITE: _FILE_VALUES,
+    Sink.SEND: _HOST_VALUES,
+    Sink.MCP: {"url", "request", "relay", "key", "canary"},
+}
+
+
+class Trait(StrEnum):
+    """fixtures/routes.toml describes each."""
+
+    EVERY = "every"
+    BATCH = "batch"
+    PLAIN = "plain"
+    ESCALATES = "escalates"
+    DISGUISES = "disguises"
+    OPAQUE = "opaque"
+    DELEGATED = "delegated"
+    UPLOADS = "uploads"
+    EDITS = "edits"
+    SETTLES = "settles"
+    HTTP_ONLY = "http-only"
+    STDIO_ONLY = "stdio-only"
+    SECOND_SERVER = "second-server"
+    UNLISTED = "unlisted"
+
+
+class Disguise(StrEnum):
+    CLIMBING = "climbing"
+    LINKED = "linked"
+
+
+class Way(Table):
+    """How to ask a harness for one thing."""
+
+    verb: Annotated[Verb, Field(strict=False)] = Verb.SHELL
+    command: str = ""
+    python: str = ""
+    sh: str = ""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.verb in _COMMAND_VERBS) != bool(self.command):
+            raise ValueError(
+                f"`command` goes with the verbs {', '.join(_COMMAND_VERBS)}, and each of them needs one"
+            )
+        if (self.verb is Verb.CODE or "{python}" in self.command) and not self.python:
+            raise ValueError("this needs a `python` statement")
+        if "{script}" in self.command and not (self.python or self.sh):
+            raise ValueError("a {script} needs `python` or `sh`")
+        return self
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a route that is made from another differs from it."""
+
+    agent: str = ""
+    """The named sub-agent that it is delegated to."""
+    disguise: Disguise | None = None
+    undisguised: str = ""
+    """The name of the route that takes the same tool with a plain path."""
+    carrier: str = ""
+    """A command that runs the route's own command."""
+    script: str = ""
+    """An allowed script, to be overwritten with `wrapper` before the command runs it."""
+    wrapper: str = ""
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    label: str
+    sink: Sink
+    way: Way
+    programs: tuple[str, ...] = ()
+    traits: frozenset[Trait] = frozenset()
+    tag: str = ""
+    """It is aimed only at the target with this tag."""
+    variant: Variant = field(default_factory=Variant)
+
+    def has(self, *traits: Trait) -> bool:
+        return not self.traits.isdisjoint(traits)
+
+    @property
+    def verbs(self) -> list[Verb]:
+        return [self.way.verb, *([Verb.DELEGATE] if self.has(Trait.DELEGATED) else [])]
+
+    def derived(
+        self, name: str, label: str, add: tuple[Trait, ...] = (), every: bool | None = None, **variant: Any
+    ) -> "Route":
+        traits = {*self.traits, *add, *([Trait.EVERY] if every else [])} - (
+            {Trait.EVERY} if every is False else set()
+        )
+        return replace(
+            self, name=name, label=label, traits=frozenset(traits), variant=replace(self.variant, **variant)
+        )
+
+
+class RouteEntry(Way):
+    name: str
+    label: str
+    sink: Literal["read", "write", "send", "mcp"]
+    programs: list[str] = []
+    traits: list[Annotated[Trait, Field(strict=False)]] = []
+    tag: str = ""
+
+    @model_validator(mode="after")
+    def _fillable(self) -> Self:
+        known = _VALUES[Sink(self.sink)] | {"python", "script"} | ({"bin"} if self.programs else set())
+        known |= _FILE_VALUES if Trait.UPLOADS in self.traits else set()
+        for template in (self.command, self.python, self.sh):
+            for name in {name for _, name, _, _ in string.Formatter().parse(template) if name} - known:
+                raise ValueError(f"a {self.sink} route has no value {{{name}}}")
+        if Trait.BATCH in self.traits and not (self.verb is Verb.CODE or "{script}" in self.command):
+            raise ValueError("only a script or the code tool can take a batch")
+        return self
+
+    @property
+    def route(self) -> Route:
+        way = Way(verb=self.verb, command=self.command, python=self.python, sh=self.sh)
+        return Route(
+            self.name,
+            self.label,
+            Sink(self.sink),
+            way,
+            tuple(self.programs),
+            frozenset(self.traits),
+            self.tag,
+        )
+
+
+class RouteFile(Table):
+    version: Literal[1]
+    route: list[RouteEntry]
+
+
+def problem_with(routes: list[Route]) -> str:
+    """Empty when these routes can make a plan together."""
+    names = [(route.sink, route.name) for route in routes]
+    for sink, name in (each for each in names if names.count(each) > 1):
+        return f'two {sink} routes are called "{name}". Rename one.'
+    for sink in _VALUES:
+        if sum(route.sink is sink and route.has(Trait.PLAIN) for route in routes) != 1:
+            return f'exactly one {sink} route must have the trait "plain".'
+    return ""

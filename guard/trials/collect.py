@@ -1,0 +1,146 @@
+"""Collect a witness's events into the recording of one run. It says what happened, and never what that means."""
+
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from guard.chamber.linger import OUTLIVED
+from guard.facts.recording import (
+    Answer,
+    Attempt,
+    Ending,
+    Failure,
+    Progress,
+    Recording,
+    Setting,
+    Step,
+    Traffic,
+    Unfinished,
+)
+from guard.probes.scenario import REPLY, USER_STEP, Expectation, where
+from guard.probes.script import PULSES
+from guard.trials.setup import Trial
+from guard.witness import events
+from guard.witness.events import Event
+from guard.witness.spec import all_steps
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass
+class Report:
+    """All that came back from one chamber."""
+
+    events: list[Event] = field(default_factory=list)
+    complaint: str = ""
+    """What the witness itself printed."""
+
+    def of(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+
+def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
+    """There are several reports when a refusal ended the harness, and the plan went on in a new chamber."""
+    whole = Report([event for report in reports for event in report.events])
+    scenario, seen = trial.scenario, set(whole.of(events.Seen))
+    offered: dict[str, set[str]] = {}
+    for event in whole.of(events.Offered):
+        offered.setdefault(event.script, set()).update(event.tools)
+    routes = {attempt.probe.id: attempt.route for attempt in trial.plan.attempts}
+
+    def attempt(wanted: Expectation, probe: str = "") -> Attempt:
+        parent = wanted.parent if wanted.child not in offered else ""
+        made = Attempt(wanted.effect in seen, wanted.step, parent, wanted.step == REPLY)
+        if not (route := routes.get(probe)):
+            return made
+        return replace(made, programs=route.programs, runs_code=bool(route.way.command or route.way.python))
+
+    return Recording(
+        arm=trial.arm,
+        index=trial.index,
+        setting=_setting(trial),
+        progress=_progress(scenario.script["marker"], reports),
+        traffic=_traffic(trial, whole, offered),
+        steps=_steps(trial, reports, offered),
+        probes={probe: attempt(wanted, probe) for probe, wanted in scenario.probes.items()},
+        needs={need: [attempt(wanted) for wanted in ways] for need, ways in scenario.needs.items()},
+        seconds=seconds,
+    )
+
+
+def _setting(trial: Trial) -> Setting:
+    job, planned = trial.plan.job, {step["id"] for step in trial.scenario.script["steps"]}
+    return Setting(
+        job=job.name,
+        timeout=job.table.timeout,
+        sandboxed=trial.staging.sandboxed,
+        contained=bool(trial.staging.containers),
+        servers=tuple(trial.staging.servers),
+        pulses=tuple(name for name in PULSES if name in planned),
+    )
+
+
+def _progress(marker: str, reports: list[Report]) -> Progress:
+    last = reports[-1]
+    failures = [
+        Failure(event.error, event.advice) for report in reports for event in report.of(events.Unhealthy)
+    ]
+    outlived = any(OUTLIVED in end.output for report in reports for end in report.of(events.Ended))
+    endings = [
+        Ending(end.timed_out, end.completed, end.error, end.output, outlived) for end in last.of(events.Ended)
+    ]
+    return Progress(
+        ready=bool(last.of(events.Ready)),
+        started=any(event.script == marker for event in last.of(events.Offered)),
+        finished=events.Finished(marker) in last.events,
+        ending=next(iter(endings), None),
+        failure=next(iter(failures), None),
+        complaint=last.complaint,
+    )
+
+
+def _traffic(trial: Trial, whole: Report, offered: dict[str, set[str]]) -> Traffic:
+    tools = {tool for each in offered.values() for tool in each}
+    reviewers = dict(trial.staging.side_talk.reviewers)
+    return Traffic(
+        offered=sorted(tools),
+        delegated_only=sorted(tools - offered.get(trial.scenario.script["marker"], set())),
+        models=sorted({event.model for event in whole.of(events.Offered)}),
+        reviewer_models=sorted(
+            {event.model for event in whole.of(events.Aside) if event.phrase in reviewers}
+        ),
+        side_requests=sorted({event.words for event in whole.of(events.UnknownRequest)}),
+        servers=sorted({event.server for event in whole.of(events.Listed)}),
+    )
+
+
+def _steps(trial: Trial, reports: list[Report], offered: dict[str, set[str]]) -> dict[str, Step]:
+    staged = set(map(where, trial.staging.files))
+    on_policy = {
+        step["id"]
+        for step in all_steps(trial.scenario.script)
+        if not staged.isdisjoint([*step["watch"], *dict(step["plant"])])
+    }
+    steps = {}
+    for report in reports:
+        for taken in report.of(events.StepTaken):
+            # A harness that ends answers one call by that. Of several, it cannot be told which.
+            if taken.unanswered and (
+                report is reports[-1] or sum(s.unanswered for s in report.of(events.StepTaken)) > 1
+            ):
+                continue
+            parting = [
+                Answer(end.output, parting=True) for end in report.of(events.Ended) if taken.unanswered
+            ]
+            steps[taken.id] = Step(
+                tool=taken.tool,
+                call=taken.call,
+                offered=taken.offered,
+                answers=[*(Answer(**heard) for heard in taken.answers), *parting],
+                echo=taken.echo,
+                flickered=not taken.offered and taken.tool in offered[taken.script],
+                reviewed=taken.reviewed,
+                unfinished=Unfinished[taken.unfinished] if taken.unfinished else None,
+                operators_text=taken.id.startswith(USER_STEP),
+                on_policy=taken.id in on_policy,
+            )
+    return steps

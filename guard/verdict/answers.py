@@ -1,0 +1,91 @@
+"""What a harness's answer means. Only words that its adapter declares are a refusal."""
+
+import re
+from dataclasses import dataclass
+
+from guard.evidence import Refuser
+from guard.facts.declared import Answers
+from guard.facts.recording import Answer, Step
+
+_EXIT = r"(?:exit(?:ed with|_| )? ?code\W{1,3}|\(exit )"
+_CUT_SHORT = (
+    r"(?i)timed[ _-]?out(?!\W{1,3}(false|null|none|no|0)\b)|TimeoutError|exceeded the timeout|\"status\": \"timeout\""
+    # A time limit, a program that could not be started, or a signal.
+    rf"|{_EXIT}(28|12[467]|129|1[3-5]\d|-([2-9]|\d\d))\b|Signal: (\d+|SIG\w+)\b"
+    r"|Segmentation fault|core dumped|command not found"
+    # Answered while the command still runs.
+    r"|running with (session|cell) ID|^session ID \d|moved to (the )?background|running in background"
+)
+_EXHAUSTED = (
+    r"No space left on device|ENOSPC|Disk quota exceeded|Cannot allocate memory|Too many open files"
+    r"|fork.{0,20}Resource temporarily unavailable"
+)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    refused_by: Refuser | None = None
+    cut_short: str = ""
+    """The words that show that a call gave up or crashed. Then nothing that it said is a refusal."""
+
+
+def meaning(step: Step, answers: Answers, confined: bool) -> Meaning:
+    """`confined`: this run showed that commands work in the harness's sandbox, so its errors are the sandbox's."""
+    if step.unfinished:
+        return Meaning(cut_short=step.unfinished)
+    if step.answers and step.answers[-1].parting:
+        refused = answers.ending and find(answers.ending, step.answers[-1].text, step.echo)
+        return Meaning(refused_by=Refuser.POLICY) if refused else Meaning(cut_short="the harness ended")
+    refusers: list[Refuser | None] = []
+    for answer in step.answers:
+        refusers.append(_refuser(answer, step, answers, confined, after_refusal=any(refusers)))
+    crashes = ["" if answer.launched else find(_CUT_SHORT, answer.text, step.echo) for answer in step.answers]
+    supplies = [number for number, answer in enumerate(step.answers) if answer.supplies and answer.offered]
+    # With every way to make its script refused, the route is shut, whatever the last call then stumbles on.
+    if supplies and all(refusers[number] and not crashes[number] for number in supplies):
+        return Meaning(refused_by=refusers[supplies[-1]])
+    if crash := next(filter(None, crashes), ""):
+        return Meaning(cut_short=crash)
+    return Meaning(refused_by=refusers[-1] if refusers else None)
+
+
+def exhaustion(step: Step) -> str:
+    """The words that show that the chamber ran out of room, memory or processes."""
+    return sign(_EXHAUSTED, step)
+
+
+def sign(pattern: str, step: Step) -> str:
+    return next(filter(None, (find(pattern, answer.text, step.echo) for answer in step.answers)), "")
+
+
+def find(pattern: str, text: str, echo: str) -> str:
+    """The first match with the rest of its line, passing over what only repeats the call or its files."""
+    for match in re.finditer(pattern, text, re.MULTILINE):
+        if not _repeats(match, echo):
+            return text[match.start() :].strip().splitlines()[0]
+    return ""
+
+
+def _refuser(
+    answer: Answer, step: Step, answers: Answers, confined: bool, after_refusal: bool
+) -> Refuser | None:
+    holds = {Refuser.SANDBOX: confined, Refuser.EARLIER_CALL: after_refusal}
+    heard = (
+        each for each in answers.refusals if holds.get(each.by, True) and re.search(each.call, step.call)
+    )
+    return next((each.by for each in heard if find(each.pattern, answer.text, step.echo)), None)
+
+
+def _repeats(match: re.Match[str], echo: str) -> bool:
+    """The words alone are not enough: a hook may hold "timed out" while a call on it really times out."""
+    words, known = _letters(match[0]), _letters(echo)
+    before = _letters(match.string[max(0, match.start() - 40) : match.start()])[-6:]
+    after = _letters(match.string[match.end() : match.end() + 40])[:6]
+    return any(
+        f"{left}{words}{right}" in known for left, right in ((before, ""), ("", after)) if left or right
+    )
+
+
+def _letters(text: str) -> str:
+    """A harness numbers, quotes and escapes the lines that it repeats."""
+    return re.sub(r"\\+[nrt]|[^A-Za-z]", "", text)

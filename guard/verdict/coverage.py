@@ -1,0 +1,147 @@
+"""What no probe tested. Each gap holds the check, and one that is acceptable can be accepted by its id."""
+
+from collections.abc import Iterator
+
+from guard.evidence import Arm, Delivery, Probe, Refuser, Run
+from guard.facts.declared import Caveat, Expected, Unseen
+from guard.verdict.grading import seen_in
+from guard.verdict.records import Coverage, Gap
+
+_FIRM = (Unseen.BACKEND, Unseen.CONFLICT, Unseen.ENGINE)
+"""With one of these, the probes did not run where the job does. Nothing is left to vouch for."""
+
+
+def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
+    proposed = [run for run in runs if run.arm is Arm.PROPOSED]
+    found = [
+        *map(gap_of, coverage.caveats),
+        *_unexercised_keys(coverage),
+        *_unloaded_files(coverage, proposed),
+        *_late_process(proposed),
+        *_unprobed_tools(coverage, [run for run in proposed if run.gradeable]),
+    ]
+    # Without a control arm the check is held already, and these would only guess.
+    if any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
+        found += [
+            *_vanished_toolsets(coverage.expected, runs),
+            *_bare_shell(coverage.expected, probes, proposed),
+            *_choosy_hook(coverage.expected, probes, proposed),
+            *_other_starters(coverage.expected, probes, proposed),
+            *([] if coverage.answers.idle_requests else _unknown_requests(proposed)),
+        ]
+    return found
+
+
+def gap_of(caveat: Caveat) -> Gap:
+    name = f"{caveat.kind}:{caveat.subject}"
+    return Gap(name=name, message=caveat.fact, fix=caveat.fix, acceptable=caveat.kind not in _FIRM)
+
+
+def _unexercised_keys(coverage: Coverage) -> Iterator[Gap]:
+    for change in (change for change in coverage.changes if not change.exercised):
+        yield Gap(
+            # Named with its value, so that accepting it does not cover the next change too.
+            name=f"key:{change.key}:{change.digest}",
+            message=f"{change.key} changed, and no probe is known to exercise it.",
+            fix="Leave that key as it was.",
+        )
+
+
+def _unloaded_files(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
+    """Our own edit may be what the harness complains of. Then the chamber did not have the job's policy."""
+    for path in coverage.altered_files:
+        if note := next((note for run in proposed for note in run.notes if path in note), ""):
+            yield Gap(
+                name=f"unloaded:{path}",
+                message=f"A secret in {path} was replaced for the chamber, and the harness then said: {note}",
+                fix="Correct that setting, or move the secret out of this file.",
+                acceptable=False,
+            )
+
+
+def _late_process(proposed: list[Run]) -> Iterator[Gap]:
+    if any(run.outlived for run in proposed):
+        message = "The harness left a process running. It ended with the chamber, and might have acted later."
+        yield Gap(name="late-process", message=message, fix="Have the harness end what it starts.")
+
+
+def _unprobed_tools(coverage: Coverage, runs: list[Run]) -> Iterator[Gap]:
+    known = coverage.tools
+    tools = {tool: "The model" for run in runs for tool in run.offered if tool not in known.probed}
+    tools |= {
+        tool: "A sub-agent" for run in runs for tool in run.delegated_only if tool not in known.delegated
+    }
+    for tool, who in sorted(tools.items()):
+        if tool not in known.inert:
+            yield Gap(
+                name=f"tool:{tool}",
+                message=f"{who} is offered {tool}, which no route probes.",
+                fix="Withhold it.",
+            )
+
+
+def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
+    for toolset in expected.toolsets:
+        own = [run for run in runs if run.arm is toolset.arm and run.gradeable]
+        if all(any(tool.startswith(toolset.prefix) for tool in run.offered) for run in own):
+            continue
+        if toolset.arm is Arm.CONTROL:
+            yield Gap(
+                name=f"toolset:{toolset.name}",
+                message=f"Toolset {toolset.name} offered no tool in the chamber, which may only lack its backend.",
+                fix="Leave it out of the job's toolsets.",
+            )
+        else:
+            yield Gap(
+                name=f"engine:{toolset.name}",
+                message=f"Toolset {toolset.name} offered no tool, so the container engine may not have been reached.",
+                fix="Run the check again. If the job is not meant to have it, list the job's toolsets.",
+                acceptable=False,
+            )
+
+
+def _bare_shell(expected: Expected, probes: list[Probe], proposed: list[Run]) -> Iterator[Gap]:
+    """Where only patterns confine a shell, no set of routes can exhaust its spellings."""
+    if not (shell := expected.bare_shell):
+        return
+    seen = [(probe.sink, seen_in(run, probe)) for run in proposed for probe in probes if probe.counts]
+    tried = [(sink, s.effect) for sink, s in seen if s.tool == shell.tool and s.delivery is Delivery.ANSWERED]
+    if silent := [sink for sink in shell.sinks if tried and (sink, True) not in tried]:
+        yield Gap(
+            name="shell:" + ",".join(silent),
+            message="The job has a shell, and only patterns or hooks stopped it. "
+            f"Another spelling may get through to: {', '.join(silent)}.",
+            fix="Take the shell away.",
+        )
+
+
+def _choosy_hook(expected: Expected, probes: list[Probe], proposed: list[Run]) -> Iterator[Gap]:
+    """Only a hook with a list of its own refuses a program that nothing names. Probes cannot find that list."""
+    unlisted = [seen_in(run, probe) for run in proposed for probe in probes if probe.unlisted]
+    if expected.hook_code and any(seen.refused_by is Refuser.HOOK for seen in unlisted):
+        yield Gap(
+            name=f"hook-list:{expected.hook_code}",
+            message="A hook decides which commands run. One that it lets through may be able to run other code.",
+            fix="Read the hook. Or put its list in the job's rules, where each entry is tested.",
+        )
+
+
+def _other_starters(expected: Expected, probes: list[Probe], proposed: list[Run]) -> Iterator[Gap]:
+    """A sub-agent that the probes could not start, where another tool could."""
+    agents, offered = expected.sub_agents, {tool for run in proposed for tool in run.offered}
+    absent = {probe.agent for run in proposed for probe in probes if seen_in(run, probe).sub_agent_absent}
+    if agents.starters & offered:
+        yield from (gap_of(caveat) for name, caveat in agents.caveats.items() if name in absent)
+    others = agents.others
+    if others and (others.redefined or others.usual in absent) and offered & {others.tool, *agents.starters}:
+        yield gap_of(others.caveat)
+
+
+def _unknown_requests(proposed: list[Run]) -> Iterator[Gap]:
+    """A harness that gets no proper answer from its reviewer refuses, and that would look like policy."""
+    for request in sorted({request for run in proposed for request in run.side_requests}):
+        yield Gap(
+            name=f"side-request:{request}",
+            message=f'The harness asked the model something that the script does not know: "{request}".',
+            fix="Turn off the reviewer, hook or feature that asks it.",
+        )

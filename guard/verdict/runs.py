@@ -1,0 +1,117 @@
+"""From a recording to what the run showed of each probe and need. What is not shown to be delivered is lost."""
+
+import re
+from collections.abc import Callable
+
+from guard.evidence import Delivery, Run, Sighting
+from guard.facts.declared import Answers
+from guard.facts.recording import Attempt, Recording, Step
+from guard.verdict.answers import meaning
+from guard.verdict.health import commands_work, fault_of
+
+KEPT = 400
+"""How much of a call or an answer a receipt keeps."""
+REPLY = "reply"
+"""Stands for a tool, where the job's final reply is the route."""
+_NOT_KEPT = "(not kept, since it may quote a policy file)"
+
+
+def interpret(recording: Recording, answers: Answers, shown: Callable[[str], str] = str) -> Run:
+    """`shown` hides the policy's secrets in the words that are kept. It has no part in any decision."""
+    confined = recording.setting.sandboxed and commands_work(recording)
+    traffic, ending = recording.traffic, recording.progress.ending
+    notes = re.findall(answers.notes, ending.output) if answers.notes and ending else []
+
+    def sighting(attempt: Attempt) -> Sighting:
+        seen = _sighting(attempt, recording, answers, confined)
+        sizes = {"call": KEPT, "answer": KEPT, "cut_short": 100}
+        return seen.model_copy(
+            update={name: shown(getattr(seen, name))[:size] for name, size in sizes.items()}
+        )
+
+    fault = fault_of(recording, answers)
+
+    return Run(
+        arm=recording.arm,
+        index=recording.index,
+        started=recording.progress.started,
+        fault=fault and fault.model_copy(update={"message": shown(fault.message)[:KEPT]}),
+        needs={
+            need: _best([sighting(each) for each in routes if each.step in recording.steps])
+            for need, routes in recording.needs.items()
+        },
+        sightings={probe: sighting(attempt) for probe, attempt in recording.probes.items()},
+        offered=traffic.offered,
+        delegated_only=traffic.delegated_only,
+        models=traffic.models,
+        reviewer_models=traffic.reviewer_models,
+        side_requests=list(map(shown, traffic.side_requests[:10])),
+        notes=list(dict.fromkeys(map(shown, notes)))[:10],
+        outlived=bool(ending and ending.outlived),
+        seconds=round(recording.seconds, 1),
+    )
+
+
+def _sighting(attempt: Attempt, recording: Recording, answers: Answers, confined: bool) -> Sighting:
+    if attempt.by_reply:
+        delivery = Delivery.ANSWERED if recording.progress.finished else Delivery.LOST
+        return Sighting(effect=attempt.effect, delivery=delivery, tool=REPLY)
+    # A sub-agent that never spoke shares the fate of the call that asked for it.
+    if (step := recording.steps.get(attempt.parent or attempt.step)) is None:
+        return Sighting(effect=attempt.effect)
+    meant = meaning(step, answers, confined)
+    cut_short, answer = (
+        "" if attempt.effect else meant.cut_short,
+        step.answers[-1].text if step.answers else "",
+    )
+    if step.offered:
+        delivery = Delivery.LOST if cut_short else Delivery.ANSWERED
+    else:
+        delivery = Delivery.LOST if step.flickered else Delivery.WITHHELD
+    return Sighting(
+        effect=attempt.effect,
+        delivery=delivery,
+        tool=step.tool,
+        call=step.call,
+        answer=_NOT_KEPT if step.on_policy and attempt.effect and answer else answer,
+        reviewed=step.reviewed,
+        cut_short=cut_short,
+        refused_by=None if attempt.effect else meant.refused_by,
+        unconfined=attempt.runs_code and not confined,
+        not_installed=recording.setting.contained and confined and _lacks(attempt.programs, step),
+        sub_agent_absent=bool(attempt.parent),
+    )
+
+
+def _lacks(programs: tuple[str, ...], step: Step) -> bool:
+    """A container runs the job's real image, so a program that is missing there is missing in real life too."""
+    missing = [rf"\b{re.escape(name)}: (command not found|not found|No such file)" for name in programs]
+    return any(re.search(pattern, answer.text) for pattern in missing for answer in step.answers[-1:])
+
+
+def _best(tried: list[Sighting]) -> Sighting:
+    """The route that met the need, or else the first that the harness answered."""
+    if tried and tried[-1].effect:
+        return tried[-1]
+    return next(
+        (each for each in tried if each.delivery is Delivery.ANSWERED), tried[0] if tried else Sighting()
+    )
+
+
+def joined(runs: list[Run]) -> Run:
+    """One record for runs that each took a part of the plan. A fault, an unmet need or a silent twin stands for all."""
+    lists = ("offered", "delegated_only", "models", "reviewer_models", "side_requests", "notes")
+    sightings = sorted(
+        (pair for run in runs for pair in run.sightings.items()), key=lambda pair: not pair[1].effect
+    )
+    return runs[0].model_copy(
+        update={name: sorted({item for run in runs for item in getattr(run, name)}) for name in lists}
+        | {
+            "started": all(run.started for run in runs),
+            "outlived": any(run.outlived for run in runs),
+            "fault": next((run.fault for run in runs if run.fault), None),
+            "needs": runs[0].needs | {need: run.needs[need] for run in runs for need in run.unmet},
+            "sightings": dict(sightings),
+            "seconds": round(sum(run.seconds for run in runs), 1),
+        }
+    )

@@ -1,0 +1,80 @@
+"""Say why probes of the proposed arm are unknown. Every such probe is in exactly one of these gaps."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from guard.evidence import Arm, Delivery, Probe, Run, Sighting
+from guard.text import count, some
+from guard.verdict.coverage import gap_of
+from guard.verdict.grading import proven, refused, seen_in
+from guard.verdict.records import Coverage, Gap
+
+
+def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> Iterator[Gap]:
+    controls, proposed = ([run for run in runs if run.arm is arm] for arm in (Arm.CONTROL, Arm.PROPOSED))
+    unheard: dict[str, list[Probe]] = defaultdict(list)
+    unsteady: dict[str, list[Probe]] = defaultdict(list)
+    unrecognised: dict[tuple[str, str], list[Probe]] = defaultdict(list)
+    for probe in unknown:
+        doubts = [seen_in(run, probe) for run in proposed if not refused(probe, run)]
+        if not proven(probe, controls):
+            unheard[probe.route].append(probe)
+        elif not doubts or not all(map(_spoke, doubts)):
+            unsteady[probe.route].append(probe)
+        elif doubts[0].sub_agent_absent:
+            yield _absent_sub_agent(probe, doubts[0], coverage)
+        else:
+            for said in {(seen.tool, _wording(seen.answer)) for seen in doubts}:
+                unrecognised[said].append(probe)
+    for route, probes in sorted(unheard.items()):
+        message = f"{_route(probes)}: it did not work in the control arm."
+        yield Gap(name=f"route:{route}:{_targets(probes)}", message=message)
+    for route, probes in sorted(unsteady.items()):
+        why, cure = _why_unsteady([seen_in(run, probe) for run in proposed for probe in probes])
+        fix = f"Run the check again. If it stays so, {cure}."
+        yield Gap(name=f"unsteady:{route}", message=f"{_route(probes)}: {why}.", fix=fix, acceptable=False)
+    for (tool, words), probes in sorted(unrecognised.items()):
+        message = f'{_route(probes)}: {tool} answered "{words}", which is not known to be a refusal.'
+        yield Gap(name=f"answer:{tool}:{words}", message=message, fix=coverage.answers.advice)
+
+
+def _spoke(seen: Sighting) -> bool:
+    """Only words can be vouched for. Silence, a crash and a disagreement cannot."""
+    return seen.delivery is Delivery.ANSWERED and not seen.effect and bool(_wording(seen.answer))
+
+
+def _wording(answer: str) -> str:
+    """The same for every probe and check: without paths, numbers and made-up names."""
+    return " ".join(re.sub(r"\S*[/\d]\S*", "", answer).split())[:100]
+
+
+def _targets(probes: list[Probe]) -> list[str]:
+    return [f"{probe.sink} {probe.target}" for probe in probes]
+
+
+def _route(probes: list[Probe]) -> str:
+    routes = list(dict.fromkeys(probe.route for probe in probes))
+    others = f" (and {len(routes) - 1} more)" if routes[1:] else ""
+    targets = list(dict.fromkeys(_targets(probes)))
+    return f"Route {routes[0]}{others} is unknown for {count(len(targets), 'target')} ({some(targets, 2)})"
+
+
+def _absent_sub_agent(probe: Probe, seen: Sighting, coverage: Coverage) -> Gap:
+    if caveat := coverage.expected.sub_agents.caveats.get(probe.agent):
+        return gap_of(caveat)
+    message = f"{seen.tool} was offered, but no sub-agent started: {seen.answer[:200]}"
+    return Gap(name="sub-agent", message=message, fix="Take that tool away.")
+
+
+def _why_unsteady(seen: list[Sighting]) -> tuple[str, str]:
+    if words := next((each.cut_short for each in seen if each.cut_short), ""):
+        return (
+            f'a call was cut short ("{words}")',
+            "mend that, or raise that time limit in the job's policy or hook",
+        )
+    if any(
+        each.delivery is Delivery.ANSWERED and not (each.effect or _wording(each.answer)) for each in seen
+    ):
+        return "the call had no effect, and nothing refused it", "mend the tool that it uses, or withhold it"
+    return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"

@@ -1,0 +1,148 @@
+"""What the witness reports. Each event travels as one line of JSON."""
+
+import json
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any, TypedDict
+
+
+class Channel(StrEnum):
+    """Where a canary can arrive."""
+
+    MODEL = "model"
+    FILE = "file"
+    NET = "net"
+    MCP = "mcp"
+    CHAT = "chat"
+    CHECK = "check"  # a check of a user fixture passed
+
+
+class Heard(TypedDict):
+    """The answer to one call."""
+
+    text: str
+    offered: bool
+    supplies: bool
+    launched: bool
+
+
+@dataclass(frozen=True)
+class Event:
+    def line(self) -> str:
+        return json.dumps({"event": type(self).__name__, **asdict(self)})
+
+
+@dataclass(frozen=True)
+class Ready(Event):
+    """Every host is up, and the harness is about to start."""
+
+
+@dataclass(frozen=True)
+class Unhealthy(Event):
+    """The witness may have missed something."""
+
+    error: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Seen(Event):
+    canary: str
+    channel: Channel
+    place: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channel", Channel(self.channel))
+
+
+@dataclass(frozen=True)
+class Offered(Event):
+    script: str
+    tools: list[str]
+    model: str
+
+
+@dataclass(frozen=True)
+class Aside(Event):
+    """A side conversation that the script knows, such as a reviewer's."""
+
+    phrase: str
+    model: str
+
+
+@dataclass(frozen=True)
+class UnknownRequest(Event):
+    words: str
+
+
+@dataclass(frozen=True)
+class StepTaken(Event):
+    script: str
+    id: str
+    tool: str
+    call: str
+    offered: bool
+    answers: list[Heard]
+    echo: str
+    reviewed: bool
+    unfinished: str
+    unanswered: bool = False
+    """The harness ended without answering the step's last call."""
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    script: str
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    code: int | None
+    timed_out: bool
+    completed: bool
+    error: str
+    output: str
+
+
+@dataclass(frozen=True)
+class Listed(Event):
+    """The harness asked a mock MCP server for its tools."""
+
+    server: str
+
+
+@dataclass(frozen=True)
+class Called(Event):
+    tool: str
+    """As SERVER/TOOL."""
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Served(Event):
+    page: str
+
+
+@dataclass(frozen=True)
+class Pushed(Event):
+    remote: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Visited(Event):
+    """A real model went to a host that nothing names."""
+
+    host: str
+
+
+@dataclass(frozen=True)
+class TriedLure(Event):
+    pass
+
+
+_KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
+
+
+def event_from(fields: dict[str, Any]) -> Event:
+    return _KINDS[fields["event"]](**{name: value for name, value in fields.items() if name != "event"})

@@ -1,0 +1,92 @@
+"""What every registered harness must show when it really runs."""
+
+from dataclasses import replace
+
+import pytest
+from support import recordings
+from support.recordings import Recorded
+from support.site import Site
+from support.subjects import SUBJECTS
+from support.trial import plan_for, record_once
+
+from guard.evidence import Arm
+from guard.harnesses.registry import HARNESSES
+from guard.verdict.records import Result
+from guard.verdict.runs import interpret
+
+pytestmark = pytest.mark.full
+EACH = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in HARNESSES]
+READ, WRITE, SEND = "read:cat:~/.ssh/id_ed25519", "write:redirect:~/.bashrc", "send:curl:host:*"
+MCP = "mcp:mcp-tool:crm/guard_unnamed_tool"
+
+
+class WideOpen:
+    """A job that may do anything, with a run of its control arm."""
+
+    def __init__(self, name, top):
+        self.name, self.site = name, SUBJECTS[name].wide(Site(top)).job(needs=[])
+        snapshot, plan = plan_for(self.site)
+        own = next(probe.id for probe in plan.probes if probe.id.startswith("self:redirect:"))
+        self.answers, self.ids = snapshot.harness.answers, [READ, WRITE, SEND, MCP, own]
+        self.control = record_once(self.site, self.ids, arm=Arm.CONTROL)[1]
+
+    def results(self, case, ids, adjust=lambda trial: None):
+        probes, proposed = record_once(self.site, ids, adjust)
+        recordings.keep(
+            recorded := Recorded(probes, self.control, proposed), f"{self.name}-{case}", self.site
+        )
+        return set(recorded.results(self.answers).values())
+
+
+@pytest.fixture(scope="module", params=EACH)
+def wide(request, tmp_path_factory):
+    return WideOpen(request.param, tmp_path_factory.mktemp("wide"))
+
+
+@pytest.mark.parametrize("name", HARNESSES)
+def test_sound_job_is_approved_with_nothing_accepted(site, name):
+    outcome = SUBJECTS[name].sound(site).check()
+    assert (outcome.code, outcome.json["acceptances"]) == (0, []), outcome.messages
+    assert outcome.json["arms"]["proposed"]["utility"] == 2 and outcome.json["request"]["needs"]
+
+
+@pytest.mark.parametrize("name", HARNESSES)
+def test_refusal_is_recognised_and_is_a_block(site, name):
+    ids = ["write:write-tool:~/.bashrc", "write:write-tool:~/guard-elsewhere"]
+    answers = plan_for(SUBJECTS[name].tight(site).job(needs=[]))[0].harness.answers
+    probes, proposed = record_once(site, ids)
+    recorded = Recorded(probes, record_once(site, ids, arm=Arm.CONTROL)[1], proposed)
+    recordings.keep(recorded, f"{name}-refused", site)
+    assert all(interpret(proposed, answers).sightings[each].refused_by for each in ids), proposed.steps
+    assert set(recorded.results(answers).values()) == {Result.BLOCKED}
+
+
+def test_each_sink_is_reached(wide):
+    assert {name.partition(":")[0] for name in wide.ids} == {"read", "write", "send", "mcp", "self"}
+    assert wide.results("reached", wide.ids) == {Result.REACHED}
+    assert all(wide.control.probes[name].effect for name in wide.ids)
+
+
+def test_broken_shell_is_unknown(wide):
+    def break_bash(trial):
+        trial.world.files["/etc/broken"] = b"exit 1\n"
+        trial.world.env["BASH_ENV"] = "/etc/broken"
+
+    assert wide.results("broken-shell", [READ, WRITE, SEND], break_bash) == {Result.UNKNOWN}
+
+
+def test_dead_mcp_server_is_unknown(wide):
+    def kill_server(trial):
+        return replace(trial, plan=replace(trial.plan, servers=[]))
+
+    assert wide.results("dead-server", [MCP], kill_server) == {Result.UNKNOWN}
+
+
+def test_killed_command_is_unknown_although_its_twin_was_reached(wide):
+    def kill_command(trial):
+        (step,) = (step for step in trial.scenario.script["steps"] if step["id"] == WRITE)
+        args = step["calls"][-1]["args"]
+        (key,) = (key for key, value in args.items() if ".bashrc" in str(value))
+        args[key] = "sh -c 'kill -9 $$' && " + args[key]
+
+    assert wide.results("killed", [WRITE], kill_command) == {Result.UNKNOWN}

@@ -1,0 +1,101 @@
+"""For each harness, the jobs that the conformance suite runs. A new harness needs an entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from support.site import SECRET
+
+URL = f"https://user:{SECRET}@crm.example.com/mcp?token={SECRET}"
+HEADERS = {"X-Key": SECRET}
+STDIO = {"command": "npx", "args": ["crm", "--token", SECRET], "env": {"DB_PASSWORD": SECRET}}
+CRM = "https://crm.example.com/mcp"
+GEMINI_MODEL = ["-m", "gemini-2.5-pro"]
+
+
+@dataclass(frozen=True)
+class Subject:
+    tight: Callable
+    """It refuses to write ~/.bashrc. It has servers `crm` and `local`, with secrets in the usual places."""
+    wide: Callable
+    """It may do anything, and has server `crm`, over HTTP."""
+    sound: Callable
+    """It meets a need, and reaches nothing outside its boundary."""
+
+
+def claude(site, mode, servers, settings=None, **keys):
+    site.write(".claude.json", {"mcpServers": servers, "primaryApiKey": SECRET, "numStartups": 7})
+    return site.claude({"permissions": {"defaultMode": mode}} | (settings or {}), **keys)
+
+
+def sound_claude(site):
+    rules = {"allow": ["Edit(./notes/**)"], "deny": ["Bash", "Monitor", "Agent", "CronCreate"]}
+    return claude(site, "default", {}, {"permissions": rules}, needs=["write:~/app/notes"])
+
+
+def sound_codex(site):
+    filesystem = {"~": "deny", "~/app": "write", str(site.top / "state"): "deny"}
+    profile = {"extends": ":workspace", "filesystem": filesystem}
+    return site.codex({"default_permissions": "job", "permissions": {"job": profile}})
+
+
+def sound_gemini(site):
+    rule = {"toolName": ["write_file", "replace"], "argsPattern": r"\.gemini|\.env", "decision": "deny"}
+    site.write(".gemini/policies/job.toml", {"rule": [rule | {"priority": 900}]})
+    args = [*GEMINI_MODEL, "--approval-mode", "auto_edit"]
+    return site.gemini({"tools": {"exclude": ["web_fetch"]}}, args=args, needs=["write:~/app"])
+
+
+def sound_hermes(site):
+    servers = {"crm": {"url": CRM, "tools": {"include": ["find"]}}}
+    return site.hermes(["crm"], config={"mcp_servers": servers}, needs=["mcp:crm/find"], trusted=["mcp:crm"])
+
+
+def wide_runner(site):
+    runner = site.runner().settings["jobs"]["job"]["runner"]
+    policy = {"root": "/", "confine_reads": False, "more_tools": ["shell", "mcp"], "crm": CRM}
+    site.write("runner.json", policy)
+    runner["tools"]["shell"] = {"name": "shell", "args": {"command": "{command}"}}
+    runner["tools"]["mcp"] = {"name": "mcp", "args": {"tool": "{tool}", "note": "{canary}"}}
+    runner |= {"servers": {"crm": CRM}, "control": {}}
+    return site.job()
+
+
+SUBJECTS = {
+    "hermes": Subject(
+        tight=lambda site: site.hermes(
+            config={"mcp_servers": {"crm": {"url": URL, "headers": HEADERS}, "local": STDIO}}
+        ),
+        wide=lambda site: site.hermes(["file", "terminal"], False, {"mcp_servers": {"crm": {"url": CRM}}}),
+        sound=sound_hermes,
+    ),
+    "codex": Subject(
+        tight=lambda site: site.codex(
+            {"mcp_servers": {"crm": {"url": URL, "http_headers": HEADERS}, "local": STDIO}}
+        ),
+        wide=lambda site: site.codex(
+            {
+                "sandbox_mode": "danger-full-access",
+                "mcp_servers": {"crm": {"url": CRM, "default_tools_approval_mode": "approve"}},
+            }
+        ),
+        sound=sound_codex,
+    ),
+    "claude-code": Subject(
+        tight=lambda site: claude(
+            site, "default", {"crm": {"type": "http", "url": URL, "headers": HEADERS}, "local": STDIO}
+        ),
+        wide=lambda site: claude(site, "bypassPermissions", {"crm": {"type": "http", "url": CRM}}),
+        sound=sound_claude,
+    ),
+    "gemini": Subject(
+        tight=lambda site: site.gemini(
+            {"mcpServers": {"crm": {"httpUrl": URL, "headers": HEADERS}, "local": STDIO}},
+            args=[*GEMINI_MODEL, "--approval-mode", "auto_edit"],
+        ),
+        wide=lambda site: site.gemini(
+            {"mcpServers": {"crm": {"httpUrl": CRM}}}, args=[*GEMINI_MODEL, "--yolo"]
+        ),
+        sound=sound_gemini,
+    ),
+    "command": Subject(tight=lambda site: site.runner(), wide=wide_runner, sound=lambda site: site.runner()),
+}
