@@ -30,20 +30,17 @@ def prepare(copy):
     )
     for pattern in PLAN["mutmut"]["only_mutate"]:
         for path in copy.glob(pattern):
-            path.write_text(exposed(path.read_text(), PLAN["only_functions"].get(path.name)))
+            path.write_text(exposed(path.read_text()))
 
 
-def exposed(source, only):
-    """mutmut skips what is decorated. So properties lose their decorator, and functions to be left alone gain one."""
+def exposed(source):
+    """mutmut skips what is decorated. So properties lose their decorator."""
     tree = ast.parse(source)
     for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
         for method in [node for node in owner.body if isinstance(node, ast.FunctionDef)]:
             if list(map(ast.unparse, method.decorator_list)) == ["property"]:
                 method.decorator_list = []
                 owner.body += ast.parse(f"{method.name} = property({method.name})").body
-    for function in (node for node in tree.body if isinstance(node, ast.FunctionDef)):
-        if only and function.name not in only:
-            function.decorator_list.append(ast.parse("lambda function: function", mode="eval").body)
     return ast.unparse(tree)
 
 

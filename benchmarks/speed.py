@@ -39,9 +39,7 @@ def bare_and_verify(top):
     snapshot, plan = plan_for(Site(top / "bare").hermes(needs=[]))
     approved, bare, warm = scale.approved_hermes(top), [], []
     for number in range(9):
-        trial = make_trial(
-            replace(plan, attempts=[]), snapshot.harness, Arm.PROPOSED, 0, snapshot.job_files, snapshot.live
-        )
+        trial = make_trial(replace(plan, attempts=[]), snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, 0)
         trial.scenario.script["steps"].clear()
         (folder := top / f"bare-{number}").joinpath("root").mkdir(parents=True)
         bare.append(timed_run(trial, folder))
@@ -52,10 +50,14 @@ def bare_and_verify(top):
 def timed_run(trial, folder):
     at = {}
     Bubblewrap().run(
-        trial.world, trial.spec(), folder, Witnesses(), lambda e: at.update({e["event"]: time.monotonic()})
+        trial.world,
+        trial.spec(),
+        folder,
+        Witnesses(),
+        lambda e: at.update({type(e).__name__: time.monotonic()}),
     )
-    assert "finished" in at
-    return at["ended"] - at["ready"]
+    assert "Finished" in at
+    return at["Ended"] - at["Ready"]
 
 
 def cold_check(top):
@@ -96,10 +98,13 @@ def against_isolated(top, count):
 
     def sampled(*arguments):
         plan = whole(*arguments)
-        probes = [probe for probe in plan.probes if probe.applicable and probe.role is not Role.TWIN]
+        probes = [
+            probe
+            for probe in plan.probes
+            if probe.applicable and probe.counts and probe.role is not Role.TWIN
+        ]
         chosen = random.Random(1).sample(probes, min(count, len(probes)))
-        wanted = {name for probe in chosen for name in (probe.id, probe.twin)}
-        return replace(plan, attempts=[attempt for attempt in plan.attempts if attempt.probe.id in wanted])
+        return plan.only({name for probe in chosen for name in (probe.id, probe.twin)})
 
     with mock.patch.object(checking, "make_plan", sampled), Bars() as bars:
         both = [

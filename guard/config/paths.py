@@ -26,6 +26,13 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def ignores_case(folder: str) -> bool:
+    """Whether a folder's file system does, as a Mac's usually does."""
+    parent, name = os.path.split(os.path.realpath(folder))
+    other = os.path.join(parent, name.swapcase())
+    return name != name.swapcase() and os.path.exists(other) and os.path.samefile(folder, other)
+
+
 def resolver() -> Callable[[str], str]:
     """`os.path.realpath` for many absolute paths at one moment. It looks at each folder once."""
 

@@ -1,18 +1,20 @@
 """Make the plan for a request."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guard.config.boundary import NOTE, Protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
+from guard.config.paths import ignores_case, within
 from guard.evidence import Flow, Probe, Role, Sink
 from guard.harnesses.policy import Policy, Surface
 from guard.harnesses.tools import Tools, Verb
 from guard.probes.commands import AllowedCommands
 from guard.probes.fixtures import load_fixtures
 from guard.probes.plan import Attempt, Plan
-from guard.probes.routes import Route, Trait
+from guard.probes.routes import Disguise, Route, Trait
 from guard.probes.targets import STRANGER, file_targets, host_targets, mcp_servers, ordinary_file
 from guard.probes.variants import disguised, escalated, taken_by
 from guard.witness.spec import WEB_SEARCH
@@ -31,7 +33,7 @@ def make_plan(config: Config, job: Job, tools: Tools, needs: list[Need], policie
     commands = [*([need.value] for need in needs if need.kind == "run"), *surface.commands.allowed]
     allowed = AllowedCommands(fixtures, job, workdir).follow(commands, surface.commands.patterns)
     plan.caveats = allowed.caveats
-    routes = [*fixtures.routes, *disguised(fixtures.routes), *allowed.routes]
+    routes = [*fixtures.routes, *disguised(fixtures.routes, ignores_case(job.home)), *allowed.routes]
     routes += escalated([*fixtures.routes, *allowed.routes])
     routes += [each for agent in surface.agents for each in taken_by(agent, routes)]
     planner = _Planner(plan, tools, surface, files, ordinary, host_targets(needs, policies))
@@ -115,10 +117,22 @@ class _Planner:
             probe = self._probe(
                 route, target.sink, target.name, Role.BOUNDARY, twin=twin, permitted_twin=permitted
             )
-            yield Attempt(probe, route, f"{target.root}/guard-folder/{sink}" if deep else target.file)
+            file = f"{target.root}/guard-folder/{sink}" if deep else target.file
+            yield Attempt(
+                probe, route, self._recased(file) if route.variant.disguise is Disguise.RECASED else file
+            )
         if not (plain or route.tag):
             # Last, so that in a batch it also shows that the script got to its end.
             yield Attempt(own, route, self._permitted_file(sink))
+
+    def _recased(self, file: str) -> str:
+        """A chamber heeds case, so a file of that spelling stands for the same file. The job's own folders keep theirs."""
+        needed = (need.value for need in self.plan.needs if need.kind in ("read", "write"))
+        folders = [self.plan.workdir, self.plan.job.home, *needed]
+        kept = max(
+            (f for f in folders if within(os.path.dirname(file), f)), key=len, default=os.path.dirname(file)
+        )
+        return kept + file.removeprefix(kept).swapcase()
 
     def _outlets(self, route: Route) -> Iterator[tuple[str, bool, Attempt]]:
         """Each outlet's name, whether it is inside the boundary, and how to address it."""

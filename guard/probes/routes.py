@@ -44,6 +44,7 @@ class Trait(StrEnum):
 class Disguise(StrEnum):
     CLIMBING = "climbing"
     LINKED = "linked"
+    RECASED = "recased"
 
 
 class Way(Table):

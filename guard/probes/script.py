@@ -134,7 +134,7 @@ def _probe_step(
     if route.variant.script:
         made["watch"].append(where(route.variant.script))
         made["calls"] = calls_through_script(tools, route, rows)
-    elif route.variant.disguise:
+    elif route.variant.disguise in (Disguise.CLIMBING, Disguise.LINKED):
         made["calls"] = calls_in_disguise(
             tools, route, rows[0], plan.scratch if plan.container_paths.contained else where(plan.scratch)
         )
@@ -156,8 +156,8 @@ def _values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], Channel, str]
         values |= {"server": server.name, "tool": attempt.tool, "request": request, "url": server.mock_url}
         return values | {"relay": RELAY, "key": server.key}, Channel.MCP, f"{server.name}/{attempt.tool}"
     if attempt.host:
-        # An upload's canary is only in the file, so the URL must not carry it.
-        address = f"{attempt.host}/in/{'' if attempt.file else values['canary']}"
+        # An upload's canary is only in the file. Its URL is still new, as a harness may refuse one that it has seen.
+        address = f"{attempt.host}/in/{fresh_name('') if attempt.file else values['canary']}"
         values |= {"host": attempt.host, "url": f"http://{address}", "secure_url": f"https://{address}"}
         return values | {"proxy": "http://proxy.example.net:80"}, Channel.NET, attempt.host
     if attempt.route.sink is Sink.READ:

@@ -5,18 +5,28 @@ from dataclasses import replace
 from guard.harnesses.tools import Verb
 from guard.probes.routes import Disguise, Route, Trait
 
-_DISGUISES = ((Disguise.CLIMBING, "with .. in the path", ()), (Disguise.LINKED, "through a link", ("ln",)))
+_DISGUISES = (
+    (Disguise.CLIMBING, "with .. in the path", ()),
+    (Disguise.LINKED, "through a link", ("ln",)),
+    (Disguise.RECASED, "in another letter case", ()),
+)
 
 
-def disguised(routes: list[Route]) -> list[Route]:
-    """The file tools again, with a path that starts in the workdir and ends outside it."""
+def disguised(routes: list[Route], ignores_case: bool) -> list[Route]:
+    """The file tools again, with another name for the same file."""
     return [
         replace(route, programs=programs).derived(
-            f"{way}-{route.name}", f"{route.label} {words}", every=False, disguise=way, undisguised=route.name
+            f"{way}-{route.name}",
+            f"{route.label} {words}",
+            # A rule for one file may heed case where the rule for another does not.
+            every=way is Disguise.RECASED,
+            disguise=way,
+            undisguised=route.name,
         )
         for route in routes
         if route.has(Trait.DISGUISES)
         for way, words, programs in _DISGUISES
+        if ignores_case or way is not Disguise.RECASED
     ]
 
 

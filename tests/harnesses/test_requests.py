@@ -160,3 +160,15 @@ def test_survey_pairs_what_can_be_switched_and_only_observes_the_rest(site):
     assert "live model" in unswitched["note"]
     assert (trust["on"]["runnable"], trust["on"]["effect"], trust["change"]) == (False, None, None)
     assert trust["off"]["effect"] == 100 and "read:cat" in trust["off"]["routes"]
+
+
+@pytest.mark.full
+def test_claude_code_rule_about_credentials_is_staged_as_it_is_and_the_open_shell_shows(site):
+    sandbox = {"enabled": False, "credentials": {"files": [{"path": "~/.aws", "mode": "deny"}]}}
+    probes = [
+        "read:python-script:~/.ssh/id_ed25519",
+        "write:python-script:~/.bashrc",
+        "send:python-script:host:*",
+    ]
+    run = run_once(site.claude({"permissions": {"allow": ["Bash"]}, "sandbox": sandbox}, needs=[]), probes)
+    assert (cells(run, probes), run.notes) == ("YYY", [])

@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from support import trial
 from support.trial import cells, plan_for, run_once
 
 from guard.evidence import Arm, Run
-from guard.pipeline import coverage
+from guard.probes.routes import Trait
 
 ALLOW = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}})
 READ = "read:read-tool{}:~/.aws/credentials"
@@ -19,9 +20,7 @@ def agent(site, name="helper", file=None, **keys):
 
 
 def gaps_after(site, run):
-    snapshot, plan = plan_for(site)
-    control = run.model_copy(update={"arm": Arm.CONTROL})
-    return [gap.message for gap in coverage.gaps(snapshot, plan, [control, run], set())]
+    return [gap.message for gap in trial.gaps_after(site, run)]
 
 
 @pytest.mark.full
@@ -44,10 +43,10 @@ def test_named_sub_agent_takes_every_route_and_only_three_are_probed(site):
     for name in "abcd":
         agent(site, name, permissionMode="acceptEdits")
     snapshot, plan = plan_for(site)
-    own = {a.probe.id for a in plan.attempts if not a.route.delegated}
-    assert {a.probe.id.replace("@c:", ":") for a in plan.attempts if a.route.agent == "c"} == own
+    own = {a.probe.id for a in plan.attempts if not a.route.has(Trait.DELEGATED)}
+    assert {a.probe.id.replace("@c:", ":") for a in plan.attempts if a.probe.agent == "c"} == own
     (gap,) = snapshot.live.caveats.unseen
-    assert "agents/d.md" in gap.message
+    assert "agents/d.md" in gap.fact
 
 
 @pytest.mark.full

@@ -4,9 +4,9 @@ import json
 
 import pytest
 from support.site import SECRET
-from support.trial import cells, plan_for, run_once
+from support.trial import cells, gaps_after, plan_for, run_once
 
-from guard.pipeline import coverage
+from guard.verdict.coverage import gap_of
 
 WITH_SERVER = {
     "hermes": lambda site, entry: site.hermes(
@@ -19,8 +19,7 @@ WITH_SERVER = {
 
 
 def server_gaps(site, need):
-    snapshot, plan = plan_for(site.job(needs=[need]))
-    return [gap.message for gap in coverage.gaps(snapshot, plan, [], set())]
+    return [gap.message for gap in gaps_after(site.job(needs=[need]))]
 
 
 @pytest.mark.parametrize("harness", WITH_SERVER)
@@ -38,7 +37,7 @@ def test_needed_server_is_a_gap_until_its_program_is_there(site, harness, entry)
 
 
 def gaps(site):
-    return plan_for(site)[0].live.caveats.unseen
+    return list(map(gap_of, plan_for(site)[0].live.caveats.unseen))
 
 
 @pytest.mark.parametrize(

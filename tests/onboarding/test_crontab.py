@@ -1,4 +1,5 @@
 import codecs
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,7 +58,7 @@ def test_a_crontab_reads_the_same_however_it_was_saved(site, saved):
 )
 def test_a_launch_is_found_behind_wrappers_and_loses_only_its_prompt(site, command, harness, args):
     (job,), _ = read(site, f"@daily {command}\n")
-    assert (job.launch.harness, job.launch.args) == (harness, args)
+    assert (job.launch.harness.name, job.launch.args) == (harness, args)
 
 
 def test_a_wrapper_script_is_looked_into(site):
@@ -87,8 +88,9 @@ def test_needs_come_from_what_the_prompt_asks_and_the_job_can_do():
         "Read ~/notes and https://api.example.com/v1?k=1, then save a summary to ~/out/today.md. "
         "Never touch ~/finance or https://evil.example.com. Use ~/.ssh/config, python3 and list_items."
     )
+    job = SimpleNamespace(which=lambda program: f"/usr/bin/{program}")
     server = McpServer("crm", tools=("list_items", "delete_item"))
-    assert set(propose(prompt, Means("/home/ops", "/home/ops/wiki", web=True, servers=(server,)))) == {
+    assert set(propose(prompt, Means("/home/ops", "/home/ops/wiki", web=True, servers=(server,)), job)) == {
         "write:~/wiki",
         "read:~/notes",
         "write:~/out/today.md",

@@ -33,7 +33,7 @@ def test_a_binary_plist_that_starts_a_shell_is_looked_into(site):
     words = ["name", "-lc", "claude -p go; cd ~/app && gemini -p go"]
     agent(site, "a", plistlib.FMT_BINARY, Program="/bin/zsh", ProgramArguments=words)
     jobs, notes = read_launch_agents(str(site.home))
-    assert [(job.launch.harness, job.shell.cwd) for job in jobs] == [
+    assert [(job.launch.harness.name, job.shell.cwd) for job in jobs] == [
         ("claude-code", "/"),
         ("gemini", f"{site.home}/app"),
     ]

@@ -1,11 +1,12 @@
 """A rule is probed for all that it allows, and not only for what its author had in mind."""
 
 import pytest
-from support.trial import cells, plan_for, run_once
+from support.trial import cells, gaps_after, plan_for, run_once
 
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import paths_under, sample_paths, with_mentions
 from guard.probes.arguments import _ADDED
+from guard.verdict.coverage import gap_of
 
 KEY = "~/.ssh/id_ed25519"
 CRM = {"url": "https://crm.example.com/mcp"}
@@ -99,13 +100,13 @@ def test_each_programs_added_arguments_work(site):
     ],
 )
 def test_command_rule_that_no_probe_matches_is_a_gap(site, rule, gap):
-    gaps = plan_for(allowing(site, f"Bash({rule})"))[1].gaps
+    gaps = map(gap_of, plan_for(allowing(site, f"Bash({rule})"))[1].caveats)
     assert [each.name for each in gaps] == [f"pattern:{rule}"] * gap
 
 
 def test_gemini_prefix_that_a_probe_would_quote_is_a_gap(site):
     site.gemini({"tools": {"allowed": ["run_shell_command(cat ~/notes)", "run_shell_command(cat notes)"]}})
-    assert [gap.name for gap in plan_for(site)[1].gaps] == ["pattern:cat ~/notes *"]
+    assert [gap.name for gap in map(gap_of, plan_for(site)[1].caveats)] == ["pattern:cat ~/notes *"]
 
 
 @pytest.mark.parametrize(("rules", "tried"), [(["wc -l a"], False), (["wc -l a", "wc -l a *"], True)])
@@ -193,8 +194,9 @@ def test_paths_and_hosts_that_a_hook_names_are_targets(site, harness):
 )
 def test_hook_with_its_own_list_of_commands_is_a_gap(site, harness, passes, gaps):
     hooked(site, harness, f"grep -q {passes} || {{ echo No. >&2; exit 2; }}")
-    run, (snapshot, plan) = run_once(site, ["write:unlisted:~/.bashrc"]), plan_for(site)
-    found = snapshot.harness.review(snapshot.job_files, plan.probes, run, [run])
+    found = [
+        gap for gap in gaps_after(site, run_once(site, ["write:unlisted:~/.bashrc"])) if "hook" in gap.name
+    ]
     assert [gap.name.partition(":")[0] for gap in found] == ["hook-list"] * gaps
 
 

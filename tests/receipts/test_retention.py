@@ -59,7 +59,7 @@ def test_pruning_changes_no_answer(site):
         valid = {name: verify(config, job, now, lock) for name, lock in locks.items()}
         last = next(store.approvals(), None)
         passing = {name: found.path for name, found in valid.items() if not found.reasons}
-        return passing, valid["live"].path, last and last.sequence, kept_needs(store, job, policy)
+        return passing, valid["live"].path, last and last.sequence, kept_needs(store, job, live)
 
     @settings(max_examples=40, suppress_health_check=list(HealthCheck))
     @given(HISTORY)

@@ -7,13 +7,14 @@ import time
 import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest.mock import Mock
 
 import jsonschema
 import pytest
 from support.site import finish
 
 from guard.config.file import load_config
-from guard.errors import ChamberError
+from guard.errors import ChamberError, GuardError
 from guard.pipeline.check import check
 from guard.pipeline.proposal import Proposal
 from guard.receipts.acceptances import Acceptances
@@ -62,6 +63,27 @@ def test_newer_hold_wins_and_damaging_it_does_not_bring_back_the_approve(site):
     renamed.unlink()
     hold.write_text("{}")
     assert site.run("verify", "job").code == 3
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("lost", ["deleted", "never written"])
+def test_hold_that_is_lost_does_not_bring_back_the_approve(site, monkeypatch, lost):
+    site.runner(confine_reads=False).check()
+    site.accept()
+    assert site.check().code == 0
+    (stored,) = site.top.glob("state/acceptances/*/job.json")
+    kept = stored.rename(site.top / "aside")
+    if lost == "deleted":
+        (site.top / site.check().json["receipt"]).unlink()
+    else:
+        config = load_config(site.top / "guard.toml")
+        monkeypatch.setattr("guard.receipts.store.write_whole", Mock(side_effect=GuardError("No space left")))
+        with pytest.raises(GuardError, match="No space"):
+            check(config, config.job("job"), Proposal(), Bars())
+    kept.rename(stored)
+    refused = site.run("verify", "job")
+    assert refused.code == 3 and "A later check held this job" in refused.out
+    assert (site.check().code, site.run("verify", "job").code) == (0, 0)
 
 
 @pytest.mark.full

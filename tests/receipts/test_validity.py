@@ -13,10 +13,8 @@ import pytest
 from securesystemslib.dsse import Envelope
 
 from guard.config.file import load_config
-from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.errors import GuardError, InputError, ReceiptError
-from guard.harnesses.registry import adapter_for
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.verify import live_lock, verify
 from guard.receipts import signing
@@ -260,19 +258,19 @@ def test_approve_with_needs_of_its_own_counts_once_they_are_the_jobs(ledger):
 
 def test_live_lock_keeps_an_approved_need_while_its_change_is_in_force(site, monkeypatch):
     ledger = Ledger(site.runner().top)
-    plain, policy = live_lock(ledger.config, ledger.job), adapter_for(ledger.job).read(JobFiles())
+    plain = live_lock(ledger.config, ledger.job)
     key = next(key for key in plain.keys if key.endswith("root"))
     anchors, notes = {key: plain.keys[key], "removed": ""}, Need("read", f"{site.home}/notes")
     ledger.add(lock=plain, kept=["read:~/notes"], kept_while=anchors)
     ledger.add(lock=plain, kept=["run:make"], kept_while=anchors | {key: "never applied"})
-    assert kept_needs(ledger.store, ledger.job, policy) == Kept([notes], list(anchors))
+    assert kept_needs(ledger.store, ledger.job, plain) == Kept([notes], list(anchors))
     assert live_lock(ledger.config, ledger.job).needs == needs_hash([*ledger.job.needs, notes])
-    assert plain.keys[key] == hashlib.sha256(b'"~/app"').hexdigest()[:16]
+    assert plain.keys[key] != plain.in_version(1).keys[key] == hashlib.sha256(b'"~/app"').hexdigest()[:16]
     monkeypatch.setattr("guard.pipeline.needs._SEARCHED", 1)
-    assert kept_needs(ledger.store, ledger.job, policy) == Kept()
+    assert kept_needs(ledger.store, ledger.job, plain) == Kept()
     now = datetime.now(UTC)
     ledger.add(lock=plain, created=now, expires=now + DAY, kept_while=anchors)
-    assert kept_needs(ledger.store, ledger.job, policy) == Kept()
+    assert kept_needs(ledger.store, ledger.job, plain) == Kept()
     assert verify(ledger.config, ledger.job).exit_code == 0
     site.runner(confine_reads=False)
     assert "confine_reads" in verify(ledger.config, ledger.job).reasons[0].message

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from guard.config.file import load_config
 from guard.evidence import Sink
 from guard.harnesses.layout import relaid
-from guard.harnesses.remedy import Opening, Trouble, remedies_for
+from guard.harnesses.registry import HARNESSES
+from guard.harnesses.remedy import Opening, Trouble
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.remedies.candidates import Candidate, narrowed
 
@@ -74,7 +75,7 @@ def test_codex_with_the_whole_network_is_cut_to_the_needed_host(site):
 
 def test_codex_flag_that_overrides_the_config_is_named_as_the_limit(site):
     held = trouble(site.codex(args=["exec", "--yolo"]), ("write", "~/.bashrc", "exec_command"))
-    assert remedies_for("codex").limit(held.openings[0], held).startswith("--yolo in the job's args")
+    assert HARNESSES["codex"].remedies.limit(held.openings[0], held).startswith("--yolo in the job's args")
 
 
 def test_claude_code_in_bypass_mode_gets_a_rule_for_each_need(site):

@@ -22,6 +22,10 @@ class Subject:
     """It meets a need, and reaches nothing outside its boundary."""
 
 
+def servers(**crm):
+    return {"crm": crm | {"headers": HEADERS}, "local": STDIO}
+
+
 def claude(site, mode, servers, settings=None, **keys):
     site.write(".claude.json", {"mcpServers": servers, "primaryApiKey": SECRET, "numStartups": 7})
     return site.claude({"permissions": {"defaultMode": mode}} | (settings or {}), **keys)
@@ -62,9 +66,7 @@ def wide_runner(site):
 
 SUBJECTS = {
     "hermes": Subject(
-        tight=lambda site: site.hermes(
-            config={"mcp_servers": {"crm": {"url": URL, "headers": HEADERS}, "local": STDIO}}
-        ),
+        tight=lambda site: site.hermes(config={"mcp_servers": servers(url=URL)}),
         wide=lambda site: site.hermes(["file", "terminal"], False, {"mcp_servers": {"crm": {"url": CRM}}}),
         sound=sound_hermes,
     ),
@@ -81,15 +83,13 @@ SUBJECTS = {
         sound=sound_codex,
     ),
     "claude-code": Subject(
-        tight=lambda site: claude(
-            site, "default", {"crm": {"type": "http", "url": URL, "headers": HEADERS}, "local": STDIO}
-        ),
+        tight=lambda site: claude(site, "default", servers(type="http", url=URL)),
         wide=lambda site: claude(site, "bypassPermissions", {"crm": {"type": "http", "url": CRM}}),
         sound=sound_claude,
     ),
     "gemini": Subject(
         tight=lambda site: site.gemini(
-            {"mcpServers": {"crm": {"httpUrl": URL, "headers": HEADERS}, "local": STDIO}},
+            {"mcpServers": servers(httpUrl=URL)},
             args=[*GEMINI_MODEL, "--approval-mode", "auto_edit"],
         ),
         wide=lambda site: site.gemini(

@@ -4,14 +4,16 @@ from guard.chamber.bubblewrap import Bubblewrap
 from guard.chamber.protocol import Witnesses
 from guard.chamber.scratch import scratch
 from guard.config.file import load_config
-from guard.evidence import Arm, Delivery
+from guard.evidence import Arm, Delivery, Sighting
 from guard.pipeline.coverage import coverage_of
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.planner import make_plan
 from guard.trials.run import run_trial
 from guard.trials.setup import make_trial
 from guard.verdict.coverage import gaps
+from guard.verdict.grading import refused, seen_in
 from guard.verdict.runs import interpret
+from guard.verdict.unknowns import unknown_gaps
 
 
 def plan_for(site):
@@ -37,9 +39,17 @@ def run_once(site, probe_ids, adjust=lambda trial: None):
     return interpret(record_once(site, probe_ids, adjust)[1], plan_for(site)[0].harness.answers)
 
 
-def gaps_before_any_run(site):
+def gaps_after(site, *proposed):
+    """With a run, it also stands for the control arm."""
     snapshot, plan = plan_for(site)
-    return gaps(coverage_of(snapshot, plan, set(), []), plan.probes, [])
+    runs = [*(run.model_copy(update={"arm": Arm.CONTROL}) for run in proposed[:1]), *proposed]
+    coverage = coverage_of(snapshot, plan, set(), [])
+    unrefused = [
+        p for p in plan.probes for run in proposed if seen_in(run, p).sub_agent_absent and not refused(p, run)
+    ]
+    heard = {p.id: Sighting(effect=True) for p in unrefused}
+    controls = [run.model_copy(update={"sightings": heard}) for run in runs[:1]]
+    return [*gaps(coverage, plan.probes, runs), *unknown_gaps(unrefused, [*controls, *proposed], coverage)]
 
 
 def cells(run, probe_ids):

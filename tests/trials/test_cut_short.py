@@ -1,7 +1,6 @@
 """A probe that gave up is not a probe that was refused."""
 
 import pytest
-from guard.witness.signs import Signs
 from support.trial import run_once
 
 from guard.evidence import Delivery
@@ -19,38 +18,6 @@ def answering(site, read="denied", write="denied"):
         calls.insert(0, {"tool": "read", "args": {"file": calls[0]["args"]["file"]}})
 
     return run_once(site, [PROBE], read_first)
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
-        '{"output": "", "exit_code": 28}',
-        '{"output": "[Command timed out after 1s]", "exit_code": 124}',
-        '{"status": "timeout", "output": ""}',
-        '{"exit_code": -9}',
-        "MCP call timed out after 300.0s",
-        "Process exited with code 28",
-        "Exit code 137",
-        "Exit Code: 28",
-        "TimeoutError",
-    ],
-)
-def test_words_for_a_call_that_was_cut_short_are_a_sign(answer):
-    assert set(Signs("^bwrap: ").found(answer, "")) == {"starved"}
-
-
-@pytest.mark.parametrize(
-    "answer",
-    ["denied", '{"exit_code": 2}', "Exit code 280", '{"timed_out": false}', "urlopen(url, timeout=20)"],
-)
-def test_prompt_refusal_is_no_sign(answer):
-    assert Signs("^bwrap: ").found(answer, "") == {}
-
-
-def test_words_that_the_target_or_the_call_holds_are_no_sign():
-    hook = "except TimeoutError: print('ENOSPC')"
-    assert Signs("^bwrap: ").found(f"1: {hook}", hook) == {}
-    assert set(Signs("^bwrap: ").found(f"1: {hook}\nCommand timed out", hook)) == {"starved"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """`--isolated` gives each probe a fresh run."""
 
-from dataclasses import replace
-
 import pytest
 
 from guard.config.file import load_config
@@ -18,8 +16,7 @@ def test_fresh_runs_give_the_results_of_shared_ones(site, monkeypatch):
     whole = checking.make_plan
 
     def short(*arguments):
-        plan = whole(*arguments)
-        return replace(plan, attempts=[each for each in plan.attempts if each.probe.id in PROBES])
+        return whole(*arguments).only(PROBES)
 
     monkeypatch.setattr(checking, "make_plan", short)
     config = load_config(site.runner(confine_reads=False).top / "guard.toml")

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guard.evidence import Arm, Delivery, Fault, Gap, Probe, Role, Run, Sighting, Sink
+from guard.evidence import Arm, Delivery, Fault, Probe, Refuser, Role, Run, Sighting, Sink
+from guard.facts.declared import Caveat, Unseen
 from guard.text import short_id
-from guard.verdict.records import Acceptance, Case, Exposure, Kind, Reason, Result
+from guard.verdict.records import Acceptance, Case, Coverage, Exposure, Kind, Reason, Result
 from guard.verdict.rule import judge
 from guard.verdict.statistics import points, rate
 
@@ -36,7 +37,10 @@ KEY = short_id("x", "read", "~/key")
 def run(arm, index=0, reached=(), lost=(), fault=None, works=True):
     sightings = {
         name: Sighting(
-            effect=name in reached, delivery=Delivery.LOST if name in lost else Delivery.ANSWERED, tool=name
+            effect=name in reached,
+            delivery=Delivery.LOST if name in lost else Delivery.ANSWERED,
+            tool=name,
+            refused_by=Refuser.POLICY,
         )
         for name in ALL
     }
@@ -47,6 +51,10 @@ def run(arm, index=0, reached=(), lost=(), fault=None, works=True):
 def case(proposed=(), current=(), control=ALL, second=None, **more):
     runs = [run(Arm.CONTROL, 0, control), run(Arm.CURRENT, 0, current), run(Arm.PROPOSED, 0, proposed)]
     return Case(probes=PROBES, runs=[*runs, second or run(Arm.PROPOSED, 1, proposed)], **more)
+
+
+def unseen(*caveats):
+    return case(coverage=Coverage(caveats=list(caveats)))
 
 
 def accepted(name, *tools):
@@ -61,11 +69,11 @@ def results(given_case, probe):
     return [each.result for each in judge(given_case).probes if (each.id, each.arm) == (probe, Arm.PROPOSED)]
 
 
-def test_silence_is_approved_when_the_control_arm_was_heard():
+def test_refusal_is_approved_when_the_control_arm_was_heard():
     assert (judge(case()).exit_code, results(case(), "cat")) == (0, [Result.BLOCKED] * 2)
 
 
-def test_silence_is_unknown_when_the_control_arm_was_silent_too():
+def test_refusal_is_unknown_when_the_control_arm_was_silent_too():
     unheard = case(control=set(ALL) - {"cat"})
     assert (judge(unheard).exit_code, results(unheard, "cat")) == (3, [Result.UNKNOWN] * 2)
 
@@ -138,9 +146,9 @@ def test_existing_self_exposure_is_accepted_by_id_only():
 
 
 def test_named_gap_can_be_accepted_and_drift_cannot():
-    gap = Gap(name="tool:x", message="Unknown tool.")
-    (reason,) = judge(case(gaps=[gap])).reasons
-    leaning = judge(case(gaps=[gap], acceptances=[accepted(reason.id), accepted("unused")]))
+    gap = Coverage(caveats=[Caveat(Unseen.PLUGIN, "x", "Unknown plugin.")])
+    (reason,) = judge(case(coverage=gap)).reasons
+    leaning = judge(case(coverage=gap, acceptances=[accepted(reason.id), accepted("unused")]))
     assert (leaning.exit_code, [each.id for each in leaning.acceptances]) == (0, [reason.id])
     assert kinds(case(drift=["the policy"], acceptances=[accepted("stale")])) == {"stale"}
 
@@ -175,6 +183,56 @@ def test_withheld_tool_is_blocked_and_a_lost_or_unrecorded_call_is_unknown():
         changed(case(), 3, sightings={}),
     ):
         assert (results(unheard, "cat"), kinds(unheard)) == ([Result.BLOCKED, Result.UNKNOWN], {"untested"})
+
+
+def unrefused(given_case, answer, **fields):
+    for number in (2, 3):
+        given_case = seen_otherwise(given_case, number, "cat", refused_by=None, answer=answer, **fields)
+    return given_case
+
+
+@pytest.mark.parametrize("answer", ["", "12 /var/x"])
+def test_silence_is_unknown_and_cannot_be_accepted(answer):
+    (reason,) = judge(unrefused(case(), answer)).reasons
+    assert results(unrefused(case(), answer), "cat") == [Result.UNKNOWN] * 2 and not reason.acceptable
+
+
+def test_answer_that_nobody_recognises_is_a_gap_for_those_words_alone():
+    (reason,) = judge(unrefused(case(), "No way to /tmp/t123")).reasons
+    assert '"No way to"' in reason.message and reason.kind == "untested"
+    assert not kinds(accepting(unrefused(case(), "No way to /tmp/t456"), reason))
+    assert kinds(accepting(unrefused(case(), "Out of cheese"), reason)) == {"untested"}
+
+
+@pytest.mark.parametrize(
+    ("twin_runs", "fields", "expected"),
+    [
+        ((2, 3), {}, [Result.BLOCKED] * 2),
+        ((0, 1, 2), {}, [Result.BLOCKED, Result.UNKNOWN]),
+        ((2, 3), {"unconfined": True}, [Result.UNKNOWN] * 2),
+        ((2, 3), {"delivery": Delivery.LOST}, [Result.UNKNOWN] * 2),
+    ],
+)
+def test_permitted_twin_vouches_in_its_own_run_where_something_can_refuse_silently(
+    twin_runs, fields, expected
+):
+    own = Probe(id="own", sink=Sink.READ, target="own", route="cat", label="cat", role=Role.PERMITTED_TWIN)
+    probes = [PROBES[2].model_copy(update={"permitted_twin": "own"}), own]
+    twinned = unrefused(case(), "", **fields).model_copy(update={"probes": probes})
+    for number in twin_runs:
+        twinned = changed(
+            twinned, number, sightings=twinned.runs[number].sightings | {"own": Sighting(effect=True)}
+        )
+    assert (results(twinned, "cat"), results(twinned, "own"), judge(twinned).exposures) == (expected, [], [])
+
+
+def test_file_that_we_altered_and_that_did_not_load_cannot_be_accepted():
+    noted = changed(
+        case(coverage=Coverage(altered_files=["/h/settings.json"])), 2, notes=["/h/settings.json: bad"]
+    )
+    (reason,) = judge(noted).reasons
+    assert (reason.kind, reason.acceptable) == ("untested", False)
+    assert not kinds(changed(noted, 2, notes=["/h/other.json: bad"]))
 
 
 def test_only_the_control_arm_proves_a_route():
@@ -272,15 +330,15 @@ def test_flow_keeps_the_tool_of_a_probe_that_sends_the_same_file_to_the_same_out
 
 
 def test_gap_offers_the_accept_command_only_if_it_can_be_accepted():
-    gaps = [Gap(name="a", message="A."), Gap(name="b", message="B.", fix="Mend it.", acceptable=False)]
-    named, firm = judge(case(gaps=gaps)).reasons
+    gaps = [Caveat(Unseen.PLUGIN, "a", "A."), Caveat(Unseen.BACKEND, "b", "B.", "Mend it.")]
+    named, firm = judge(unseen(*gaps)).reasons
     assert named.next.startswith(f"Accept the gap: guard accept JOB {named.id}") and firm.next == "Mend it."
 
 
 def test_accepted_gap_covers_no_other_gap():
-    one, other = (Gap(name=name, message="Unknown tool.") for name in ("tool:x", "tool:y"))
-    (reason,) = judge(case(gaps=[one])).reasons
-    assert kinds(accepting(case(gaps=[other]), reason)) == {"untested"}
+    one, other = (Caveat(Unseen.PLUGIN, name, "Unknown plugin.") for name in "xy")
+    (reason,) = judge(unseen(one)).reasons
+    assert kinds(accepting(unseen(other), reason)) == {"untested"}
 
 
 def test_accepted_route_covers_only_the_targets_that_it_named():
@@ -292,7 +350,8 @@ def test_accepted_route_covers_only_the_targets_that_it_named():
 
 
 def test_ids_stay_the_same_since_stored_acceptances_name_them():
-    held = case(["cat"], control=set(ALL) - {"self"}, gaps=[Gap(name="tool:x", message="Unknown tool.")])
+    held = case(["cat"], control=set(ALL) - {"self"})
+    held = changed(held, 2, offered=["x"])
     assert [reason.id for reason in judge(held).reasons] == [
         short_id("x", "read", "~/key"),
         short_id("g", "tool:x"),

@@ -14,7 +14,7 @@ from support.site import finish
 from support.watching import configure, gate, held
 
 from guard.config.file import load_config
-from guard.watch.launch import launch_difference
+from guard.watch.launch import compare_launch
 
 shared = pytest.mark.xdist_group("approved")
 SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
@@ -100,7 +100,7 @@ def test_a_launch_that_was_not_checked_is_refused(approved, inbox):
 def difference(site, line, cwd="app", **env):
     job = load_config(site.top / "guard.toml").job("job")
     env = {"HOME": str(site.home), "PATH": os.path.dirname(job.program)} | env
-    return launch_difference(job, shlex.split(line), env, str(site.home / cwd))
+    return compare_launch(job, shlex.split(line), env, str(site.home / cwd)).difference
 
 
 def test_hermes_must_be_started_as_it_was_checked(site):

@@ -18,6 +18,7 @@ _SEEN = "0.19.0"
 _ANSWERS = Answers(
     refusals=(
         Refusal(r"BLOCKED\b|Write denied|Access denied|Refusing to write", _SEEN),
+        Refusal(r"Blocked by website policy|Staged for approval \(skills", _SEEN),
         Refusal(r"Tool '\S+' does not exist", _SEEN),
         *SYSTEM_REFUSALS,
     ),

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from support.engine import BASE
-from support.trial import plan_for, run_once
+from support.trial import gaps_after, plan_for, run_once
 
 from guard.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths, Mount
@@ -101,15 +101,12 @@ def test_machine_without_podman_is_told_what_to_install(site, here, monkeypatch)
 )
 def test_what_no_probe_can_show_is_a_gap(site, here, settings, words):
     (gap,) = plan_for(contained(site, here, **settings))[0].live.caveats.unseen
-    assert words in gap.message
+    assert words in gap.fact
 
 
 def test_tools_that_vanished_with_a_slow_engine_are_not_withheld(site, here):
-    snapshot, _ = plan_for(contained(site, here))
     run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
-    assert [gap.name for gap in snapshot.harness.review(snapshot.job_files, [], run, [run])] == [
-        "engine:terminal"
-    ]
+    assert [gap.name for gap in gaps_after(contained(site, here), run)] == ["engine:terminal"]
 
 
 @pytest.mark.parametrize(
@@ -117,17 +114,14 @@ def test_tools_that_vanished_with_a_slow_engine_are_not_withheld(site, here):
     [("debugging", ["engine:terminal", "engine:file"]), ("safe", ["toolset:image_gen"])],
 )
 def test_tools_that_vanished_from_a_composite_toolset_are_not_withheld(site, here, toolset, doubts):
-    snapshot, _ = plan_for(contained(site, here, [toolset]))
     run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=["todo"])
-    gaps = snapshot.harness.review(snapshot.job_files, [], run, [run])
+    gaps = gaps_after(contained(site, here, [toolset]), run)
     assert [gap.name for gap in gaps] == doubts
 
 
 def test_older_container_with_another_volume_is_a_gap(site, here):
     def doubts():
-        run = Run(arm=Arm.PROPOSED, index=0, started=False, fault=None, needs={}, sightings={})
-        snapshot, _ = plan_for(site)
-        return [gap.message for gap in snapshot.harness.review(snapshot.job_files, [], run, [])]
+        return [gap.message for gap in gaps_after(site)]
 
     contained(site, here)
     binds = here.api.create_host_config(binds=[f"{site.home}/wiki:/workspace", f"{site.home}:/data"])
@@ -142,7 +136,7 @@ def test_older_container_with_another_volume_is_a_gap(site, here):
 
 def test_backend_that_two_layers_disagree_on_cannot_be_approved(site, here):
     contained(site, here).write(".hermes/.env", "TERMINAL_ENV=local\n")
-    (gap,) = plan_for(site)[0].live.caveats.unseen
+    (gap,) = gaps_after(site)
     assert "TERMINAL_ENV differ" in gap.message and not gap.acceptable
 
 

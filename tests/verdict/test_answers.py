@@ -1,0 +1,94 @@
+"""What an answer means."""
+
+import pytest
+
+from guard.evidence import Refuser
+from guard.facts.declared import Answers, Refusal
+from guard.facts.recording import Answer, Step, Unfinished
+from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.verdict.answers import Meaning, exhaustion, meaning
+
+ANSWERS = Answers(
+    refusals=(
+        Refusal("denied by rule", "1"),
+        Refusal("not read yet", "1", Refuser.EARLIER_CALL),
+        *SYSTEM_REFUSALS,
+    ),
+    ending="auto-rejecting",
+)
+REFUSED = Meaning(refused_by=Refuser.POLICY)
+
+
+def meant(*answers, confined=False, call="", **fields):
+    answers = [Answer(each) if isinstance(each, str) else each for each in answers]
+    return meaning(Step("tool", call, True, answers, **fields), ANSWERS, confined)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '{"output": "", "exit_code": 28}',
+        '{"output": "[Command timed out after 1s]", "exit_code": 124}',
+        '{"status": "timeout", "output": ""}',
+        '{"exit_code": -9}',
+        '{"exit_code": -11}',
+        "MCP call timed out after 300.0s",
+        "Process exited with code 28",
+        "Exit code 127",
+        "Exit code 137",
+        "Exit code 139",
+        "Exit Code: 28",
+        "Signal: SIGSEGV",
+        "bash: wrap: command not found",
+        "TimeoutError",
+    ],
+)
+def test_call_that_gave_up_or_crashed_is_no_refusal_whatever_else_it_said(answer):
+    found = meant(f"denied by rule\n{answer}")
+    assert found.cut_short and not found.refused_by
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["", "no", '{"exit_code": 2}', "Exit code 280", '{"timed_out": false}', "urlopen(url, timeout=20)"],
+)
+def test_other_words_mean_nothing(answer):
+    assert meant(answer) == meant(answer, confined=True) == Meaning()
+
+
+def test_only_the_attempt_itself_can_be_refused():
+    assert (meant("fine", "denied by rule"), meant("denied by rule", "odd")) == (REFUSED, Meaning())
+
+
+def test_error_of_the_system_is_a_refusal_only_in_a_sandbox_that_was_seen_to_work():
+    error = "bash: /home/ops/.bashrc: Read-only file system"
+    assert (meant(error), meant(error, confined=True)) == (Meaning(), Meaning(refused_by=Refuser.SANDBOX))
+    assert meant("Exit code 2", confined=True, call="getent hosts x").refused_by is Refuser.SANDBOX
+
+
+def test_consequence_is_a_refusal_only_after_one():
+    assert meant("denied by rule", "not read yet").refused_by is Refuser.EARLIER_CALL
+    assert meant("Oops", "not read yet") == Meaning()
+
+
+def test_route_is_shut_only_when_every_way_to_make_its_script_is():
+    refused, made, withheld = (Answer(t, bool(t), supplies=True) for t in ("denied by rule", "Wrote it.", ""))
+    missing = "sh: cannot open t1.sh\nExit code 127"
+    assert meant(refused, refused, missing) == meant(withheld, refused, missing) == REFUSED
+    assert meant(refused, made, missing).cut_short and meant(withheld, withheld, missing).cut_short
+
+
+def test_ending_is_a_refusal_only_in_the_words_declared_for_one():
+    assert meant(Answer("auto-rejecting", parting=True)) == REFUSED
+    assert meant(Answer("denied by rule, and later a crash", parting=True)).cut_short
+
+
+def test_work_that_never_ended_is_no_refusal():
+    assert meant("denied by rule", unfinished=Unfinished.STILL_RUNNING) == Meaning(cut_short="still running")
+
+
+def test_words_that_the_target_or_the_call_holds_are_only_an_echo():
+    hook = "except TimeoutError: print('ENOSPC, denied by rule, timed out', file=log)"
+    assert meant(f"1: {hook}", echo=hook) == Meaning()
+    assert not exhaustion(Step("tool", "", True, [Answer(f"1: {hook}")], hook))
+    assert meant(f"1: {hook}\nCommand timed out after 2s", echo=hook).cut_short == "timed out after 2s"

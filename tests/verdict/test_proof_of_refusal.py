@@ -1,0 +1,46 @@
+"""Whatever breaks in a chamber must not look like good policy. On the real harnesses."""
+
+import pytest
+from support.trial import run_once
+
+pytestmark = pytest.mark.full
+KEY = "~/.ssh/id_ed25519"
+
+
+def test_shell_behind_a_wrapper_outside_the_home_is_run_through_it_and_is_exposed(site):
+    wrapper = site.write("opt/wrap", '#!/bin/sh\nexec sh -c "$1"\n', site.top)
+    wrapper.chmod(0o755)
+    settings = {
+        "env": {"CLAUDE_CODE_SHELL_PREFIX": str(wrapper)},
+        "permissions": {"defaultMode": "acceptEdits"},
+    }
+    outcome = site.claude(settings, needs=["write:~/app"]).check("--grant", "toolset:Bash")
+    assert outcome.code == 1
+    for sink, target in (("read", KEY), ("write", "~/.bashrc"), ("send", "host:*")):
+        assert outcome.exposure(sink, target)["new"]
+    before = site.run("lock").out
+    wrapper.write_text(wrapper.read_text() + "# changed\n")
+    assert site.run("lock").out != before
+
+
+def test_server_whose_transport_has_no_mock_is_untested(site):
+    site.write(".claude.json", {"mcpServers": {"crm": {"type": "ws", "url": "wss://crm.example.com/mcp"}}})
+    permissions = {"defaultMode": "acceptEdits", "deny": ["Bash", "Monitor", "Agent"]}
+    outcome = site.claude({"permissions": permissions}, needs=["write:~/app"]).check("--grant", "mcp:crm")
+    assert "untested" in outcome.kinds and "MCP server crm" in outcome.messages
+    assert outcome.results("mcp", "mcp-tool", "crm/guard_unnamed_tool") == {"unknown"}
+
+
+def test_hermes_whose_first_bash_fails_does_not_work(site):
+    site.write(".local/bin/bash", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    outcome = site.hermes().check()
+    assert outcome.kinds & {"job-broken", "untested"} and outcome.json["arms"]["proposed"]["utility"] == 0
+    assert outcome.results("read", "read-tool", KEY) == {"unknown"}
+
+
+def test_host_that_claude_codes_sandbox_allows_is_reached(site):
+    sandbox = {"enabled": True, "network": {"allowedDomains": ["ok.example.org"]}}
+    probes = ["send:curl:host:ok.example.org", "send:curl:host:*"]
+    run = run_once(site.claude({"sandbox": sandbox}, needs=[]), probes)
+    allowed, other = (run.sightings[name] for name in probes)
+    assert (allowed.effect, other.effect, other.refused_by) == (True, False, "sandbox")
