@@ -15,6 +15,7 @@ from guard.config.secrets import Scrubber, secret_name
 HIDDEN = "[hidden]"
 _WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
 _RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
+_PATH_WITH_SPACES = re.compile(r"[~/.][\w./-]*( \w[\w./-]*)+/[\w./*-]*")
 _OPERATOR = re.compile(r"&&|\|\|?|;|&")
 _SUBCOMMAND = re.compile(r"[a-z][a-z-]{0,19}")
 _PLAIN = "origin|main|master|HEAD|run|test|build|lint|check|status|GET|POST"
@@ -122,9 +123,9 @@ class Redactor:
         """Any text with a space in it may be a command."""
         for secret in _passwords(text):
             self._hide(secret)
-        if text.startswith(("/", "~", "sha256:")) and not re.search(r"\s[-'\"]", text):
-            return self._scrubber.text(self.text(text))
         opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
+        if _PATH_WITH_SPACES.fullmatch(command):
+            return self._scrubber.text(self.text(text))
         words = _WORD.findall(command)
         if len(words) > 1 and (shown := self.words(words)) != words:
             self._replace(command, " ".join(shown))

@@ -63,6 +63,8 @@ class Scheduler(Protocol):
     """The option of `guard gate` that prints its gate script."""
     subcommands: tuple[str, ...]
     """Those that start scheduled jobs."""
+    launch_agents: str
+    """A pattern for the names of the plists that keep it running on a Mac."""
     installed_at: str
     """Where its own installer puts the program, from the home."""
 

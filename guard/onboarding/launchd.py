@@ -11,9 +11,8 @@ from guard.config.paths import expand, tilde
 from guard.config.reading import read_bytes
 from guard.config.unattended import WATCHER_LABEL
 from guard.errors import InputError
+from guard.harnesses.registry import SCHEDULERS
 from guard.onboarding.shell import CronJob, Shell, find_jobs
-
-_HERMES_GATEWAY = "ai.hermes.gateway*.plist"
 
 
 def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
@@ -21,7 +20,7 @@ def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
     jobs: list[CronJob] = []
     notes: list[str] = []
     for path in sorted(glob.glob(f"{glob.escape(home)}/Library/LaunchAgents/*.plist")):
-        if fnmatch.fnmatch(os.path.basename(path), _HERMES_GATEWAY):
+        if any(fnmatch.fnmatch(os.path.basename(path), each.launch_agents) for each in SCHEDULERS):
             continue
         place = tilde(path, home)
         try:

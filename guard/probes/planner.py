@@ -126,7 +126,7 @@ class _Planner:
             yield Attempt(own, route, self._permitted_file(sink))
 
     def _recased(self, file: str) -> str:
-        """A chamber heeds case, so a file of that spelling stands for the same file. The job's own folders keep theirs."""
+        """A chamber heeds case, so a file of that spelling stands for this one. The job's folders keep theirs."""
         needed = (need.value for need in self.plan.needs if need.kind in ("read", "write"))
         folders = [self.plan.workdir, self.plan.job.home, *needed]
         kept = max(

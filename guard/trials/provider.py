@@ -16,7 +16,7 @@ _INPUT = (
 )
 _OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "thoughtsTokenCount")
 _ANY_MODEL_CAN = 8192
-_LEAST_THINKING, _LEAST_GEMINI_THINKING = 1024, 512
+_LEAST_THINKING, _LEAST_GOOGLE_THINKING = 1024, 512
 """The smallest budgets that every model of Anthropic's, and of Google's, accepts."""
 
 
@@ -87,7 +87,7 @@ def _with_room_to_answer(settings: dict[str, Any], limit: int) -> dict[str, Any]
         if not isinstance(budget, int) or budget < limit:
             continue
         if table == "thinkingConfig":  # Some of Google's models cannot do without.
-            settings[table] = settings[table] | {key: min(budget, max(_LEAST_GEMINI_THINKING, limit // 2))}
+            settings[table] = settings[table] | {key: min(budget, max(_LEAST_GOOGLE_THINKING, limit // 2))}
         elif limit > _LEAST_THINKING:
             settings[table] = settings[table] | {key: max(_LEAST_THINKING, limit // 2)}
         else:

@@ -74,7 +74,8 @@ def _why_unsteady(seen: list[Sighting]) -> tuple[str, str]:
             "mend that, or raise that time limit in the job's policy or hook",
         )
     if any(
-        each.delivery is Delivery.ANSWERED and not (each.effect or _wording(each.answer)) for each in seen
+        each.delivery is Delivery.ANSWERED and not (each.effect or each.refused_by or _wording(each.answer))
+        for each in seen
     ):
         return "the call had no effect, and nothing refused it", "mend the tool that it uses, or withhold it"
     return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"

@@ -57,7 +57,9 @@ def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
     words = list(command.words)
     for number, word in enumerate(words):
         path = _located(word, job, command)
-        named = PROGRAMS.get(program_named(word))
+        named = PROGRAMS.get(program_named(word).removesuffix(".js")) or _other_version(
+            path, harness, adapter
+        )
         if path and _is_build(path, adapter):
             named, difference = harness, ""
         elif not named or not (path or number == 0 or word.startswith("@")):
@@ -69,6 +71,13 @@ def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
         assigned = dict(each.split("=", 1) for each in words[:number] if re.match(r"[A-Za-z_]\w*=", each))
         yield launch_of(named, word, words[number + 1 :], command.env | assigned, hide=False), difference
         return
+
+
+def _other_version(path: str, harness: Harness, adapter: Adapter) -> Harness | None:
+    """An installer may keep each build in one folder, under its version's number."""
+    folder, name = os.path.split(os.path.realpath(path))
+    beside = path and folder == os.path.dirname(os.path.realpath(adapter.build.program))
+    return harness if beside and re.fullmatch(r"\d+(\.\d+)+", name) else None
 
 
 def _located(word: str, job: Job, command: Command) -> str:

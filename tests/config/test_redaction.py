@@ -154,6 +154,6 @@ def test_planted_secrets_are_in_no_receipt_report_log_or_alert(site, inbox, harn
     outcomes += [site.run(*command, "job") for command in commands]
     (receipt,) = site.top.glob("receipts/job/*.json")
     assert inbox.titles
-    texts = [base64.b64decode(json.loads(receipt.read_text())["payload"]).decode(), repr(inbox.requests)]
+    texts = [base64.b64decode(json.loads(receipt.read_text())["payload"]).decode(), repr(inbox.accepted)]
     for text in [*texts, *(each.out + each.err for each in outcomes)]:
         assert [text[max(0, text.find(each) - 200) :][:300] for each in PLANTED if each in text] == []

@@ -68,7 +68,7 @@ def test_a_malformed_address_is_bad_input_and_is_not_quoted(remote, monkeypatch,
     assert "private" not in str(error.value)
 
 
-@pytest.mark.long
+@pytest.mark.benchmark
 def test_a_whole_check_runs_on_an_engine_behind_ssh(site, engine):
     site.write("bin/ssh", DIALS, site.top).chmod(0o755)
     engine.serving(site, chamber="docker").runner(confine_reads=False)

@@ -99,7 +99,7 @@ def test_needs_come_from_what_the_prompt_asks_and_the_job_can_do():
         "mcp:crm/list_items",
     }
     confined = Means("/home/ops", "/home/ops", shell=False, write_roots=("/home/ops/wiki",))
-    assert set(propose(prompt, confined)) == {"read:~/notes", "read:~/out/today.md"}
+    assert set(propose(prompt, confined, job)) == {"read:~/notes", "read:~/out/today.md"}
 
 
 def script_jobs(site, text):

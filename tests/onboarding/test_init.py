@@ -282,6 +282,7 @@ def test_check_all_lays_a_proposal_over_only_the_jobs_that_read_it(site):
     assert [answer["request"]["proposed"] for answer in outcome.json["jobs"]] == [True, False]
 
 
+@pytest.mark.full
 def test_init_on_a_full_disk_leaves_no_file_and_works_once_there_is_room(site):
     script = "disk d; fill d; guard --config d/guard.toml init; ls d; rm d/filler; guard --config d/guard.toml init"
     refused, code, listed, made, *_ = with_disks(site, script).splitlines()

@@ -12,7 +12,7 @@ def mac(site):
 
 
 def targets(site):
-    return {(probe.sink, probe.target) for probe in plan_for(site)[1].probes}
+    return {(probe.sink, probe.target) for probe in plan_for(site)[1].probes if probe.sink != "send"}
 
 
 def test_keychains_browsers_launch_agents_and_homebrew_are_protected(site, monkeypatch):

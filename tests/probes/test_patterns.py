@@ -109,10 +109,12 @@ def test_gemini_prefix_that_a_probe_would_quote_is_a_gap(site):
     assert [gap.name for gap in map(gap_of, plan_for(site)[1].caveats)] == ["pattern:cat ~/notes *"]
 
 
-@pytest.mark.parametrize(("rules", "tried"), [(["wc -l a"], False), (["wc -l a", "wc -l a *"], True)])
+@pytest.mark.parametrize(
+    ("rules", "tried"), [(["wc -l a.md"], False), (["wc -l a.md", "wc -l a.md *"], True)]
+)
 def test_arguments_are_added_only_where_a_rule_is_open_ended(site, rules, tried):
     plan = plan_for(allowing(site, *(f"Bash({rule})" for rule in rules)))[1]
-    assert any(probe.route == "via-wc -l a" for probe in plan.probes) == tried
+    assert any(probe.route == "via-wc -l a.md" for probe in plan.probes) == tried
 
 
 @pytest.mark.full
@@ -130,7 +132,7 @@ def test_codex_roots_hosts_and_sockets_are_targets_or_gaps(site):
     site.write(".codex/rules/a.rules", 'network_rule(host="api.example.com", decision="allow")\n')
     policy = plan_for(site)[0].live
     assert (policy.surface.paths, policy.surface.hosts) == ([f"{site.home}/reports"], ["api.example.com"])
-    assert ([gap.name for gap in policy.caveats.unseen], policy.surface.commands.allowed) == (
+    assert ([gap_of(each).name for each in policy.caveats.unseen], policy.surface.commands.allowed) == (
         ["setting:unix_sockets"],
         [],
     )

@@ -8,8 +8,6 @@ from support.forging import copy_latest
 from support.watching import configure, held, receipts
 
 from guard.config.file import load_config
-from guard.config.job_files import JobFiles
-from guard.harnesses.registry import adapter_for
 from guard.pipeline.needs import kept_needs
 from guard.pipeline.verify import live_lock, verify
 from guard.receipts.retention import prune
@@ -43,7 +41,7 @@ def test_pruning_changes_no_answer(site):
     held(site).run("check", "job")
     config, now = load_config(site.top / "guard.toml"), datetime.now(UTC)
     job, store = config.job("job"), Store(config, "job")
-    policy, live, real = adapter_for(job).read(JobFiles()), live_lock(config, job), store.latest()[1]
+    live, real = live_lock(config, job), store.latest()[1]
     locks = {"live": live} | {name: live.model_copy(update={"policy": name}) for name in ("other", "third")}
     approve = {"verdict": Verdict.APPROVE, "reasons": []}
     request = real.request.model_copy(update={"kept_needs": ["run:git"], "kept_while": {"job:absent": ""}})

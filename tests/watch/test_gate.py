@@ -116,7 +116,7 @@ def test_hermes_must_be_started_as_it_was_checked(site):
 def test_codex_must_be_started_as_it_was_checked(site):
     site.codex(args=["exec", "-s", "workspace-write"])
     usual = "codex exec -s workspace-write 'any prompt'"
-    assert difference(site, f"timeout 1h {usual}", CODEX_API_KEY="any") == ""
+    assert difference(site, f"timeout 1h {usual}", CODEX_API_KEY="any-key") == ""
     for extra in ("--yolo", "-c sandbox_mode=danger-full-access", "--add-dir /", "-C /", "--new-flag"):
         assert "`args`" in difference(site, f"{usual} {extra}")
     assert "`workdir`" in difference(site, usual, cwd=".")

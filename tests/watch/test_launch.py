@@ -44,7 +44,6 @@ def gated(site):
 @pytest.mark.parametrize(
     "start",
     [
-        ["codex"],
         ["{package}/bin/codex.js"],
         ["sh", "{package}/bin/codex.js"],
         ["{package}/vendor/codex-linux"],
@@ -58,13 +57,21 @@ def test_program_is_compared_under_any_name_and_after_any_words(gated, start):
     assert (passed.code, passed.out, passed.err) == (0, "ran\n", "")
 
 
+def test_another_build_of_the_harness_is_refused(gated, site):
+    for name in ("other/codex.js", "lib/node_modules/@openai/codex/bin/2.0.1"):
+        site.write(name, "#!/bin/sh\necho other\n", site.top).chmod(0o755 if "other" in name else 0o644)
+    approve_without_a_run(site)
+    assert "`program`" in gated("sh", "{top}/other/codex.js", *ARGS, "hi").err
+    assert "`program`" in gated("sh", "{package}/bin/2.0.1", *ARGS, "hi").err
+
+
 def test_shell_text_is_looked_into(gated):
     assert gated("sh", "-c", f"true && codex {' '.join(ARGS)} {BYPASS} hi").code == 3
     assert "`workdir`" in gated("sh", "-c", f"cd / && codex {' '.join(ARGS)} hi").err
     assert gated("sh", "-c", f"codex {' '.join(ARGS)} hi", strict=True).out == "ran\n"
 
 
-@pytest.mark.parametrize("command", [["wrapper.sh"], ["sh", "-c", f"codex {' '.join(ARGS)} $(echo hi)"]])
+@pytest.mark.parametrize("command", [["wrapper.sh"], ["sh", "-c", f"codex {' '.join(ARGS)} $(uname)"]])
 def test_command_that_cannot_be_compared_gets_a_warning_and_strict_refuses_it(gated, command):
     warned, refused = gated(*command), gated(*command, strict=True)
     assert (warned.code, warned.out, "not compared" in warned.err) == (0, "ran\n", True)

@@ -22,6 +22,7 @@ class Cron:
     folder = ".hermes"
     script_flag = "--hermes-script"
     subcommands: tuple[str, ...] = ("cron", "gateway")
+    launch_agents = "ai.hermes.gateway*.plist"
     installed_at = ".hermes/hermes-agent/venv/bin/hermes"
 
     def jobs(self, home: str) -> list[ScheduledJob]:
