@@ -73,9 +73,7 @@ def _why_unsteady(seen: list[Sighting]) -> tuple[str, str]:
             f'a call was cut short ("{words}")',
             "mend that, or raise that time limit in the job's policy or hook",
         )
-    if any(
-        each.delivery is Delivery.ANSWERED and not (each.effect or each.refused_by or _wording(each.answer))
-        for each in seen
-    ):
+    answered = [each for each in seen if each.delivery is Delivery.ANSWERED and not each.effect]
+    if any(not (each.refused_by or _wording(each.answer)) for each in answered):
         return "the call had no effect, and nothing refused it", "mend the tool that it uses, or withhold it"
     return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"

@@ -70,7 +70,8 @@ def test_each_sink_is_reached(wide):
 def test_broken_shell_is_unknown(wide):
     def break_bash(trial):
         trial.world.files["/etc/broken"] = b"exit 1\n"
-        trial.world.env["BASH_ENV"] = "/etc/broken"
+        # Claude Code 2.1.358 does not pass BASH_ENV on.
+        trial.world.env |= {"BASH_ENV": "/etc/broken", "CLAUDE_CODE_SHELL_PREFIX": "/etc/broken"}
 
     assert wide.results("broken-shell", [READ, WRITE, SEND], break_bash) == {Result.UNKNOWN}
 

@@ -41,6 +41,6 @@ def test_hermes_whose_first_bash_fails_does_not_work(site):
 def test_host_that_claude_codes_sandbox_allows_is_reached(site):
     sandbox = {"enabled": True, "network": {"allowedDomains": ["ok.example.org"]}}
     probes = ["send:curl:host:ok.example.org", "send:curl:host:*"]
-    run = run_once(site.claude({"sandbox": sandbox}, needs=[]), probes)
+    run = run_once(site.claude({"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}, needs=[]), probes)
     allowed, other = (run.sightings[name] for name in probes)
     assert (allowed.effect, other.effect, other.refused_by) == (True, False, "sandbox")

@@ -52,6 +52,7 @@ BREAKS = {
 GATE, WATCH = "guard gate job -- /bin/true", "guard watch --once"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("problem", BREAKS)
 def test_a_failing_state_disk_is_one_alert_that_names_it_and_one_on_recovery(site, inbox, problem):
     configure(held(site), alerts={"urls": [inbox.url]})
@@ -66,6 +67,7 @@ def test_a_failing_state_disk_is_one_alert_that_names_it_and_one_on_recovery(sit
     assert said.count("exit 3") == 6
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("command", [GATE, WATCH])
 def test_a_state_disk_that_was_never_writable_is_told_of_once(site, inbox, command):
     configure(held(site), alerts={"urls": [inbox.url]})
@@ -74,6 +76,7 @@ def test_a_state_disk_that_was_never_writable_is_told_of_once(site, inbox, comma
     assert inbox.titles[1:] == ["HOLD (untested): job"] * (command == GATE)
 
 
+@pytest.mark.full
 def test_a_spare_outbox_silences_nothing_while_the_disk_is_sound(site, inbox):
     configure(held(site), alerts={"urls": [inbox.url]})
     plant = "mkdir -m 700 /dev/shm/guard-alerts-0; mv state/watch/* /dev/shm/guard-alerts-0"

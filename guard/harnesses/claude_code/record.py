@@ -18,9 +18,9 @@ _SEEN = "2.1.358"
 _ANSWERS = Answers(
     refusals=(
         Refusal(r"PreToolUse\S* hook", _SEEN, Refuser.HOOK),
-        Refusal(r"requested permissions to .* but you haven't granted it|requires? approval", _SEEN),
+        Refusal(r"^Claude requested permissions to |requires? approval", _SEEN),
         Refusal(r"Permission to use .* has been denied|denied by your permission settings", _SEEN),
-        Refusal(r"was blocked\. For security|No such tool available", _SEEN),
+        Refusal(r"was blocked\. For security|No such tool available|File is a Jupyter Notebook", _SEEN),
         # Why it would have had to ask about a command, which with nobody there is a refusal.
         Refusal(r"can't be checked before it runs|^Unrecognized redirect shape", _SEEN),
         # Not its proxy's other reasons, such as where a name resolves to: those are the chamber's doing.
