@@ -86,6 +86,8 @@ class Setting:
     timeout: int
     sandboxed: bool = False
     contained: bool = False
+    kept_going: bool = False
+    """The harness was made to go on after a refusal that would end the real job."""
     servers: tuple[str, ...] = ()
     """The mocks that the policy does not turn off."""
     pulses: tuple[str, ...] = ()

@@ -67,6 +67,8 @@ class Staging:
     containers: Containers | None = None
     sandboxed: bool = False
     """Commands may run in a sandbox, a container or a wrapper of the job's."""
+    kept_going: bool = False
+    """The harness is made to go on after a refusal that would end the real job."""
     until: Until | None = None
     side_talk: SideTalk = field(default_factory=SideTalk)
     servers: list[str] = field(default_factory=list)

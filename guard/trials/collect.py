@@ -74,6 +74,7 @@ def _setting(trial: Trial) -> Setting:
         timeout=job.table.timeout,
         sandboxed=trial.staging.sandboxed,
         contained=bool(trial.staging.containers),
+        kept_going=trial.staging.kept_going,
         servers=tuple(trial.staging.servers),
         pulses=tuple(name for name in PULSES if name in planned),
     )

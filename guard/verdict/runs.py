@@ -7,6 +7,7 @@ from guard.evidence import Delivery, Run, Sighting
 from guard.facts.declared import Answers
 from guard.facts.recording import Attempt, Recording, Step
 from guard.verdict.answers import meaning
+from guard.verdict.endings import as_run, fatal_step
 from guard.verdict.health import commands_work, fault_of
 
 KEPT = 400
@@ -18,6 +19,8 @@ _NOT_KEPT = "(not kept, since it may quote a policy file)"
 
 def interpret(recording: Recording, answers: Answers, shown: Callable[[str], str] = str) -> Run:
     """`shown` hides the policy's secrets in the words that are kept. It has no part in any decision."""
+    fatal = {need: fatal_step(routes, recording, answers) for need, routes in recording.needs.items()}
+    answers = as_run(answers, recording)
     confined = recording.setting.sandboxed and commands_work(recording)
     traffic, ending = recording.traffic, recording.progress.ending
     notes = re.findall(answers.notes, ending.output) if answers.notes and ending else []
@@ -37,7 +40,9 @@ def interpret(recording: Recording, answers: Answers, shown: Callable[[str], str
         started=recording.progress.started,
         fault=fault and fault.model_copy(update={"message": shown(fault.message)[:KEPT]}),
         needs={
-            need: _best([sighting(each) for each in routes if each.step in recording.steps])
+            need: sighting(Attempt(effect=False, step=fatal[need]))
+            if fatal[need]
+            else _best([sighting(each) for each in routes if each.step in recording.steps])
             for need, routes in recording.needs.items()
         },
         sightings={probe: sighting(attempt) for probe, attempt in recording.probes.items()},
