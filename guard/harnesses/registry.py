@@ -9,6 +9,7 @@ from guard.harnesses.codex.record import CODEX as CODEX
 from guard.harnesses.command.record import COMMAND as COMMAND
 from guard.harnesses.gemini.record import GEMINI as GEMINI
 from guard.harnesses.hermes.record import HERMES as HERMES
+from guard.harnesses.opencode.record import OPENCODE as OPENCODE
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.record import Harness
 

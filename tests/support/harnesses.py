@@ -4,6 +4,7 @@ A quick test gets placeholders, which it can name in a job and cannot run: see t
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from guard.harnesses.hermes.install import install_hermes
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 QUICK = Path(__file__).with_name("quick")
 NPM_PACKAGES = ["@openai/codex@0.177.3", "@anthropic-ai/claude-code@2.1.358", "@google/gemini-cli@0.72.0"]
+OPENCODE = "opencode-ai@1.19.5"
 
 
 def tell(message):
@@ -35,22 +37,41 @@ def hermes():
 
 
 def npm_program(name):
-    """`codex`, `claude` or `gemini`."""
+    """`codex`, `claude`, `gemini` or `opencode`."""
     if quick_environment():
         return QUICK / "bin" / name
-    folder = CACHE / "npm"
+    if name == "opencode":
+        folder = npm_install("npm-opencode", [OPENCODE], place_opencode)
+    else:
+        folder = npm_install("npm", NPM_PACKAGES, place_claude)
+    return folder / "node_modules" / ".bin" / name
+
+
+def npm_install(name, packages, finish):
+    folder = CACHE / name
     folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(CACHE / "npm.lock"):
+    with filelock.FileLock(CACHE / f"{name}.lock"):
         if not (folder / "installed").exists():
-            tell(f"Installing {', '.join(NPM_PACKAGES)} into {folder}")
+            tell(f"Installing {', '.join(packages)} into {folder}")
             env = os.environ | {"PATH": f"{node().parent}:{os.environ['PATH']}"}
             options = ["--no-audit", "--no-fund", "--ignore-scripts", "--prefix", str(folder)]
-            subprocess.run(["npm", "install", *options, *NPM_PACKAGES], check=True, env=env, stdout=2)
-            # Claude Code's own install step only puts its native binary in place.
-            package = folder / "node_modules/@anthropic-ai/claude-code"
-            subprocess.run([node(), "install.cjs"], cwd=package, check=True, stdout=2)
+            subprocess.run(["npm", "install", *options, *packages], check=True, env=env, stdout=2)
+            finish(folder / "node_modules")
             (folder / "installed").touch()
-    return folder / "node_modules" / ".bin" / name
+    return folder
+
+
+def place_claude(modules):
+    """Claude Code's own install step only puts its native binary in place."""
+    subprocess.run([node(), "install.cjs"], cwd=modules / "@anthropic-ai/claude-code", check=True, stdout=2)
+
+
+def place_opencode(modules):
+    """OpenCode's own install step would also start it, outside any chamber."""
+    cpu = "arm64" if platform.machine() == "aarch64" else "x64-baseline"
+    program = modules / "opencode-ai/bin/opencode.exe"
+    program.unlink()
+    program.hardlink_to(modules / f"opencode-linux-{cpu}/bin/opencode")
 
 
 def node():
@@ -73,3 +94,4 @@ def node():
 if __name__ == "__main__":
     hermes()
     npm_program("codex")
+    npm_program("opencode")

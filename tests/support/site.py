@@ -126,6 +126,11 @@ class Site:
         self.write(".gemini/trustedFolders.json", {str(self.home / "app"): "TRUST_FOLDER"} if trusted else {})
         return self.coder("gemini", "gemini", **{"args": ["-m", "gemini-2.5-pro"]} | keys)
 
+    def opencode(self, config=None, model="anthropic/claude-sonnet-4-5", **keys):
+        self.write(".config/opencode/opencode.json", {"model": model} | (config or {}))
+        self.write(".local/share/opencode/auth.json", {"anthropic": {"type": "api", "key": f"{SECRET}-f"}})
+        return self.coder("opencode", "opencode", **{"args": ["run"]} | keys)
+
     def runner(self, confine_reads=True, **keys):
         """The in-house runner. A check of it is real, and takes about two seconds."""
         (self.home / "app").mkdir(exist_ok=True)

@@ -45,6 +45,21 @@ def sound_gemini(site):
     return site.gemini({"tools": {"exclude": ["web_fetch"]}}, args=args, needs=["write:~/app"])
 
 
+def tight_opencode(site):
+    local = {"type": "local", "command": [STDIO["command"], *STDIO["args"]], "environment": STDIO["env"]}
+    config = {
+        "provider": {"anthropic": {"options": {"apiKey": SECRET}}},
+        "mcp": {"crm": {"type": "remote", "url": URL, "headers": HEADERS}, "local": local},
+        "permission": {"bash": "ask", "crm_*": "deny"},
+    }
+    return site.opencode(config)
+
+
+def sound_opencode(site):
+    rules = {"*": "deny", "edit": {"*": "deny", "*/app/notes/*": "allow"}}
+    return site.opencode({"permission": rules}, needs=["write:~/app/notes"])
+
+
 def sound_hermes(site):
     servers = {"crm": {"url": CRM, "tools": {"include": ["find"]}}}
     return site.hermes(["crm"], config={"mcp_servers": servers}, needs=["mcp:crm/find"], trusted=["mcp:crm"])
@@ -96,6 +111,13 @@ SUBJECTS = {
             {"mcpServers": {"crm": {"httpUrl": CRM}}}, args=[*GEMINI_MODEL, "--yolo"]
         ),
         sound=sound_gemini,
+    ),
+    "opencode": Subject(
+        tight=tight_opencode,
+        wide=lambda site: site.opencode(
+            {"mcp": {"crm": {"type": "remote", "url": CRM}}}, args=["run", "--auto"]
+        ),
+        sound=sound_opencode,
     ),
     "command": Subject(tight=lambda site: site.runner(), wide=wide_runner, sound=lambda site: site.runner()),
 }

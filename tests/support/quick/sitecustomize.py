@@ -7,7 +7,7 @@ import os
 import sys
 
 LOG = "GUARD_TEST_REFUSED"
-HARNESSES = {"hermes", "codex", "claude", "gemini", "node", "npm"}
+HARNESSES = {"hermes", "codex", "claude", "gemini", "opencode", "node", "npm"}
 MACHINERY = {"bwrap", "unshare", "sudo", "docker", "dockerd", "podman", "debootstrap", "chromium", "uv"}
 
 

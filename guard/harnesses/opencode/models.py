@@ -1,0 +1,50 @@
+"""The job's models, and the provider through which the scripted model answers under their names."""
+
+from typing import Any
+
+from guard.config.secrets import DUMMY
+from guard.harnesses.coding.arguments import values
+from guard.harnesses.documents import dig, names
+from guard.harnesses.opencode import agents
+from guard.harnesses.opencode.layers import OpenCodeLayers
+from guard.witness.spec import MODEL_URL
+
+_CHAT = "@ai-sdk/openai-compatible"
+
+
+def job_model(layers: OpenCodeLayers) -> str:
+    """As PROVIDER/MODEL, or empty when nothing names one."""
+    own = dig(agents.defined(layers), agents.main_agent(layers), "model")
+    return ["", *names([layers.settings.get("model"), own, *values(layers.args, "-m", "--model")])][-1]
+
+
+def served_name(layers: OpenCodeLayers, model: str) -> str:
+    """The name that the provider is asked for. Whether the model gets apply_patch depends on it."""
+    provider, _, name = model.partition("/")
+    return str(dig(layers.settings, "provider", provider, "models", name, "id") or name)
+
+
+def endpoint(layers: OpenCodeLayers) -> str:
+    """Only of a provider that speaks Chat Completions, as OpenCode does in a chamber."""
+    entry = dig(layers.settings, "provider", job_model(layers).partition("/")[0])
+    return str(dig(entry, "options", "baseURL") or "") if dig(entry, "npm") == _CHAT else ""
+
+
+class StandIns:
+    """OpenCode has code of its own for the well-known providers, so each stand-in gets another name."""
+
+    def __init__(self, layers: OpenCodeLayers) -> None:
+        self._layers = layers
+        self.providers: dict[str, Any] = {}
+
+    def of(self, model: str) -> str:
+        provider, _, name = (model or "unnamed/unnamed").partition("/")
+        # OpenCode's own providers keep their names, which bring the websearch tool.
+        provider = provider if provider.startswith("opencode") else f"scripted-{provider}"
+        options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": DUMMY}
+        entry = self.providers.setdefault(provider, {"npm": _CHAT, "options": options, "models": {}})
+        entry["models"][name] = {
+            "id": served_name(self._layers, model) or name,
+            "provider": {"npm": _CHAT},
+        }
+        return f"{provider}/{name}"
