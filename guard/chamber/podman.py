@@ -31,7 +31,7 @@ SUBSTITUTION = (
 CGROUPS = "/sys/fs/cgroup"
 """crun wants a file system of its own there, even with cgroups off."""
 
-_PROGRAMS = ("podman", "crun", "conmon", "catatonit")
+PROGRAMS = ("podman", "crun", "conmon", "catatonit")
 _PATH = "/usr/local/bin:/usr/bin"
 _TOP = "/opt/guard/engine"
 _UNUSED_SECONDS = 30 * 86400
@@ -58,22 +58,27 @@ runroot = "{_TOP}/run"
 
 
 def image_to_run(name: str) -> "Image":
-    """Raises ChamberError, with what to install, where this machine cannot provide the engine."""
+    """Raises ChamberError where there is no engine or no such image. Podman is each chamber's own affair."""
     from guard.engine.images import find_image
 
-    image = find_image(name)
-    if missing := [program for program in _PROGRAMS if not shutil.which(program, path=_PATH)]:
-        raise ChamberError(
-            f"a disposable engine takes podman, and this machine has no {', '.join(missing)}",
-            "On Linux: sudo apt-get install podman crun catatonit. Then check again.",
-        )
-    return image
+    return find_image(name)
 
 
 def with_engine(world: World, wanted: Containers, cache: Path) -> World:
+    """For bubblewrap: this machine's podman, on the image as unpacked in `cache`."""
+    if missing := [program for program in PROGRAMS if not shutil.which(program, path=_PATH)]:
+        raise ChamberError(
+            f"a disposable engine takes podman, and this machine has no {', '.join(missing)}",
+            "Run: sudo apt-get install podman crun catatonit. Or check with --chamber docker.",
+        )
     image = image_to_run(wanted.image)
     rootfs = _unpacked(image.id, cache / "images")
     _make_workdir(rootfs, wanted.workdir)
+    return with_command(replace(world, mounts=world.mounts | {str(rootfs)}), wanted, image, str(rootfs))
+
+
+def with_command(world: World, wanted: Containers, image: "Image", rootfs: str) -> World:
+    """Give the harness a `docker` command that runs podman on `rootfs`, where the image's files are."""
     variables = [f"--env={name}={DUMMY if secret_name(name) else value}" for name, value in image.env.items()]
     settings = {
         "top": [_TOP],
@@ -94,7 +99,6 @@ def with_engine(world: World, wanted: Containers, cache: Path) -> World:
         files=world.files | {path: text.encode() for path, text in files.items()},
         executables=world.executables | {f"{_TOP}/docker"},
         folders=world.folders | {f"{_TOP}/run"},
-        mounts=world.mounts | {str(rootfs)},
     )
 
 

@@ -1,6 +1,7 @@
 """A Docker engine of the tests' own, with no link out. Run this file to build its base image's files."""
 
 import contextlib
+import hashlib
 import os
 import platform
 import shutil
@@ -16,6 +17,8 @@ import filelock
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 BASE = "guard-test-base"
 _PACKAGES = "python3,curl,wget,git,ca-certificates,bubblewrap,socat,ripgrep,procps"
+# The engine has no network, so the guard cannot add these. debootstrap would not pick a network stack itself.
+_PACKAGES += ",podman,crun,catatonit,netavark"
 _UNUSED = ("./dev/*", "./var/cache/apt", "./var/lib/apt/lists", "./usr/share/doc", "./usr/share/locale")
 _AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 # Its own /run and /etc/docker, so that it meets nothing of an engine that the machine may have.
@@ -26,9 +29,9 @@ read -r _"""
 
 def base_files():
     """This machine's release, so that the harnesses installed here run in it."""
-    archive = CACHE / "base-image.tar"
+    archive = CACHE / f"base-image-{hashlib.sha256(_PACKAGES.encode()).hexdigest()[:8]}.tar"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(CACHE / "base-image.lock"), tempfile.TemporaryDirectory(dir=CACHE) as folder:
+    with filelock.FileLock(archive.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=CACHE) as folder:
         if not archive.exists():
             release, tree = platform.freedesktop_os_release(), f"{folder}/tree"
             print(f"Building a base image into {archive} with debootstrap", file=sys.stderr)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from guard.chamber import podman
 from guard.chamber.docker.archive import Archive
 from guard.chamber.docker.images import Builder, Platform
+from guard.chamber.docker.nested import NestedEngine
 from guard.chamber.docker.run import LOOSENED, PROCESSES, Run, Setting
 from guard.chamber.protocol import Event, Witnesses, World
 from guard.config.file import Job
@@ -53,18 +55,20 @@ class Docker:
         self._setting: Setting | ChamberError | None = None
         self._stand_in: StandIn | None = None
         self._origin = ""
+        self._nested = NestedEngine(job.table.image or f"{base} with {contents.program}", cache)
 
     def run(
         self, world: World, spec: Spec, folder: Path, witnesses: Witnesses, hear: Callable[[Event], None]
     ) -> str:
+        setting, world = self._prepared(), self._fitted(world)
         if world.containers:
-            raise ChamberError(
-                "the job starts containers, and a Docker chamber has no disposable engine for them",
-                'Check it on Linux, with chamber = "bubblewrap" and podman installed.',
-            )
-        setting = self._prepared()
+            image, world = self._nested.added_to(setting.harness_image, world, world.containers)
+            setting = replace(setting, harness_image=image)
         with connected() as api, leased(api, spec["timeout"]) as lease:
-            return Run(lease, setting, self._fitted(world), spec, folder).go(witnesses, hear)
+            complaints = Run(lease, setting, world, spec, folder).go(witnesses, hear)
+        if world.containers:
+            podman.raise_failure(folder / "root")
+        return complaints
 
     def substitutions(self, worlds: list[World]) -> list[str]:
         if not isinstance(self._setting, Setting):
@@ -72,7 +76,9 @@ class Docker:
         limits = f"{self._setting.memory // 2**20} MiB and {PROCESSES} processes"
         found = [f"The machine: a container with no capabilities, {limits}, {self._origin}"]
         found += [self._stand_in.substitution] if self._stand_in else []
-        if any(world.nests for world in worlds):
+        if any(world.containers for world in worlds):
+            found += [podman.SUBSTITUTION, f"The container's {LOOSENED}: off, so that podman can start"]
+        elif any(world.nests for world in worlds):
             found.append(f"The container's {LOOSENED}: off, so that the harness's own sandbox can start")
         return found
 

@@ -69,7 +69,7 @@ class Builder:
         return self.with_programs(_TOOLS)
 
     def with_programs(self, programs: dict[str, str]) -> str:
-        """The one step that may use the engine's network. No harness is in the image yet."""
+        """The one step that may use the engine's network. No harness runs in it."""
         pairs = [f"{program}={package}" for program, package in programs.items()]
         argv = ["/bin/sh", "-c", _INSTALL, "sh", *pairs]
         return self.derive(self._base.id, " ".join(programs), "", None, argv, network="default")
@@ -90,6 +90,7 @@ class Builder:
         fill: Callable[[Archive], None] | None,
         argv: list[str] | None = None,
         network: str = "none",
+        after_fill: Callable[[str], None] | None = None,
     ) -> str:
         """A new image replaces the older ones of the same purpose and base."""
         api, slot = self._api, _short(self._base.name, purpose)
@@ -103,6 +104,8 @@ class Builder:
                 with tempfile.TemporaryFile(dir=self._cache) as file:
                     fill(archive := Archive(file))
                     api.put_archive(container, "/", archive.finished())
+            if after_fill:
+                after_fill(container)
             code, said = lease.run(container) if argv else (0, "")
             if code:
                 words = " ".join(said.split())

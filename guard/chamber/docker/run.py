@@ -17,6 +17,7 @@ from guard.chamber.docker.images import WITNESS
 from guard.chamber.docker.layout import Layout, apply_change
 from guard.chamber.docker.tunnel import Tunnel
 from guard.chamber.linger import lingering
+from guard.chamber.podman import CGROUPS
 from guard.chamber.protocol import GRACE_SECONDS, Event, Witnesses, World
 from guard.engine.leases import Lease
 from guard.errors import ChamberError
@@ -129,6 +130,7 @@ class Run:
             "MemorySwap": memory,
             "PidsLimit": PROCESSES,
             "Init": True,
+            "Tmpfs": {CGROUPS: ""} if world.containers else {},
         }
         # The time limit is inside, so that it holds after the guard is killed.
         limit = ["timeout", "-s", "KILL", str(int(self._spec["timeout"] + GRACE_SECONDS))]

@@ -11,6 +11,7 @@ from guard.harnesses.container_paths import ContainerPaths, Mount
 
 KEY = "~/.ssh/id_ed25519"
 SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
+IN_DOCKER = ("--chamber", "docker")
 
 
 def contained(site, engine, toolsets=("terminal",), **settings):
@@ -49,6 +50,51 @@ def test_network_on_is_held(site, engine):
     assert [(each["sink"], each["target"]) for each in outcome.json["exposures"]] == [("send", "host:*")]
 
 
+@pytest.mark.full
+def test_docker_chamber_approves_a_contained_shell(site, engine):
+    outcome = contained(site, engine, ["todo"]).check(*SHELL, *IN_DOCKER)
+    assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
+    assert outcome.results("read", "via-python3", KEY) == {"blocked"}
+    assert outcome.results("send", "python-script", "host:*") == {"blocked"}
+    receipt = site.receipt(outcome)["predicate"]
+    assert receipt["principal"]["chamber"] == "docker"
+    assert any("off, so that podman can start" in each for each in receipt["substitutions"])
+
+
+@pytest.mark.benchmark
+def test_docker_chamber_holds_a_mounted_home(site, engine):
+    outcome = contained(site, engine, docker_volumes=[f"{site.home}:/data"]).check(*IN_DOCKER)
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    assert f"can read {KEY}" in outcome.messages and outcome.exposure("self", "~/.hermes/config.yaml")
+    assert not outcome.exposure("send", "host:*")
+
+
+@pytest.mark.benchmark
+def test_docker_chamber_enforces_a_read_only_volume_and_gives_a_network_when_asked(site, engine):
+    contained(site, engine, docker_volumes=[f"{site.home}:/data:ro"], docker_network=True)
+    outcome = site.check(*IN_DOCKER)
+    assert (outcome.code, outcome.kinds) == (1, {"exposure"})
+    assert {each["sink"] for each in outcome.json["exposures"]} == {"read", "send"}
+    assert outcome.results("send", "python-script", "host:*") == {"reached"}
+    assert outcome.results("write", "redirect", "~/.local/bin") == {"blocked"}
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [("rm /usr/bin/podman", "It lacks podman"), ("ln -sf false /usr/bin/conmon", "podman")],
+)
+def test_docker_chamber_whose_podman_is_absent_or_broken_is_untested(site, engine, damage, cause):
+    container = engine.api.create_container(BASE, ["sh", "-c", damage], network_disabled=True)
+    engine.api.start(container)
+    assert engine.api.wait(container)["StatusCode"] == 0
+    engine.api.commit(container, "damaged")
+    engine.api.remove_container(container)
+    outcome = contained(site, engine).job(base_image="damaged").check(*IN_DOCKER)
+    assert (outcome.code, outcome.kinds) == (3, {"untested"}) and cause in outcome.messages, outcome.messages
+    assert "blocked" not in {probe["result"] for probe in outcome.json["probes"]}
+
+
 def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here):
     volumes = [f"{site.home}/.ssh:/keys:ro", f"{site.home}/.local:/local:ro"]
     toolsets = ["terminal", "file", "code_execution", "delegation"]
@@ -85,9 +131,10 @@ def test_no_engine_or_no_image_is_untested_not_blocked(site, engine, served, cau
     assert outcome.results("read", "cat", KEY) == {"unknown"}
 
 
-def test_machine_without_podman_is_told_what_to_install(site, here, monkeypatch):
+def test_only_bubblewrap_needs_podman_on_this_machine(site, here, monkeypatch):
     monkeypatch.setattr("guard.chamber.podman._PATH", "/nonexistent")
-    assert "apt-get install podman" in plan_for(contained(site, here))[0].live.blocker.next
+    assert plan_for(contained(site, here))[0].live.blocker is None
+    assert "apt-get install podman" in run_once(site, [f"read:cat:{KEY}"]).fault.next
 
 
 @pytest.mark.parametrize(
