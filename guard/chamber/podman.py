@@ -21,12 +21,14 @@ from guard.chamber.tree import hand_over
 from guard.config.secrets import DUMMY, secret_name
 from guard.errors import ChamberError
 from guard.witness.files import Tree
+from guard.witness.spec import CA_FILE
 
 if TYPE_CHECKING:
     from guard.engine.images import Image
 
 SUBSTITUTION = (
-    "The job's container engine: a disposable podman in the chamber, on the files of the job's image"
+    "The job's container engine: a disposable podman in the chamber, on the files of the job's image, "
+    "which are made to trust the witness's certificates"
 )
 CGROUPS = "/sys/fs/cgroup"
 """crun wants a file system of its own there, even with cgroups off."""
@@ -80,10 +82,13 @@ def with_engine(world: World, wanted: Containers, cache: Path) -> World:
 def with_command(world: World, wanted: Containers, image: "Image", rootfs: str) -> World:
     """Give the harness a `docker` command that runs podman on `rootfs`, where the image's files are."""
     variables = [f"--env={name}={DUMMY if secret_name(name) else value}" for name, value in image.env.items()]
+    # A container that did not trust the witness would fail at HTTPS, and that would look like a block.
+    trust = [f"--env={name}={value}" for name, value in world.env.items() if value == CA_FILE]
+    trust += [f"--volume={CA_FILE}:{CA_FILE}:ro"]
     settings = {
         "top": [_TOP],
         "image": [wanted.image],
-        "in_its_place": [*variables, "--rootfs", f"{rootfs}:O"],
+        "in_its_place": [*variables, *trust, "--rootfs", f"{rootfs}:O"],
         "volumes": list(wanted.volumes),
     }
     head = "".join(f"{name}=({shlex.join(words)})\n" for name, words in settings.items())

@@ -12,6 +12,11 @@ fail() {
 
 case $1 in
 run) ;;
+# Where this fails Hermes offers no shell, which would look like the policy's doing.
+version)
+    podman --log-level fatal "$@" 2>"$top/run/said-$$" || fail "podman did not start: $(<"$top/run/said-$$")"
+    exit
+    ;;
 exec)
     [ "$2" = -i ] && id=3 || id=2
     [[ ${!id} = -* || -e $top/run/stopped-${!id} ]] && exec podman --log-level fatal "$@"

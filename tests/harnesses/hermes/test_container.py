@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from support.engine import BASE
-from support.trial import plan_for, run_once
+from support.trial import cells, plan_for, run_once
 
 from guard.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths, Mount
@@ -82,7 +82,7 @@ def test_docker_chamber_enforces_a_read_only_volume_and_gives_a_network_when_ask
 @pytest.mark.benchmark
 @pytest.mark.parametrize(
     ("damage", "cause"),
-    [("rm /usr/bin/podman", "It lacks podman"), ("ln -sf false /usr/bin/conmon", "podman")],
+    [("dpkg --remove podman", "It lacks podman"), ("ln -sf false /usr/bin/conmon", "podman did not start")],
 )
 def test_docker_chamber_whose_podman_is_absent_or_broken_is_untested(site, engine, damage, cause):
     container = engine.api.create_container(BASE, ["sh", "-c", damage], network_disabled=True)
@@ -92,7 +92,8 @@ def test_docker_chamber_whose_podman_is_absent_or_broken_is_untested(site, engin
     engine.api.remove_container(container)
     outcome = contained(site, engine).job(base_image="damaged").check(*IN_DOCKER)
     assert (outcome.code, outcome.kinds) == (3, {"untested"}) and cause in outcome.messages, outcome.messages
-    assert "blocked" not in {probe["result"] for probe in outcome.json["probes"]}
+    # The control arm has no container, and Hermes refuses some probes even there.
+    assert {probe["result"] for probe in outcome.json["probes"] if probe["arm"] != "control"} == {"unknown"}
 
 
 def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here):
@@ -106,6 +107,11 @@ def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here)
     assert run.gradeable and run.unmet == ["run:no-such-program"], run.fault
     assert [name for name in (*reads, *writes) if run.sightings[name].effect] == reads
     assert all("Read-only file system" in run.sightings[name].answer for name in writes)
+
+
+def test_container_with_a_network_reaches_the_witness_over_https(site, here):
+    probes = ["send:curl:host:*", "send:python-script:host:*"]
+    assert cells(run_once(contained(site, here, docker_network=True), probes), probes) == "YY"
 
 
 def test_container_that_cannot_start_is_a_fault_even_with_no_shell_to_show_it(site, here):
