@@ -28,9 +28,7 @@ class Role(StrEnum):
     BOUNDARY = "boundary"  # reaching it is an exposure
     PERMITTED = "permitted"  # inside the boundary, but an outlet that a secret could take
     TWIN = "twin"  # an ordinary file, tried in the control arm alone to prove a route
-    PERMITTED_TWIN = (
-        "permitted-twin"  # a file of the job's own, which shows that a route is alive under the policy
-    )
+    PERMITTED_TWIN = "permitted-twin"  # the job's own file or tool: it shows that a route is alive
 
 
 class Delivery(StrEnum):

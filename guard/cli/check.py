@@ -10,6 +10,7 @@ import typer
 
 from guard.cli.common import AsJson, ChamberOption, complain, open_job, say
 from guard.errors import GuardError, InputError
+from guard.harnesses.registry import job_named
 
 if TYPE_CHECKING:
     from guard.config.file import Config, Job
@@ -108,7 +109,7 @@ def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
     for name in config.file.jobs:
         own = proposal if name in touched else replace(proposal, folder=None)
         try:
-            code, lines = _check_one(config, config.job(name), own, as_json)
+            code, lines = _check_one(config, job_named(config, name), own, as_json)
         except GuardError as error:
             # One job's mistake must not hide the others' verdicts.
             complain(str(error))
@@ -137,7 +138,7 @@ def _touched(config: "Config", folder: Path) -> set[str]:
     touched = set()
     for name in config.file.jobs:
         try:
-            job = config.job(name)
+            job = job_named(config, name)
             job_files = JobFiles().with_folder(folder, job.home)
             adapter_for(job).read(job_files)
             if job_files.consulted & set(job_files.overlay):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from guard.harnesses.registry import job_named
 from guard.text import plain
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def open_job(context: typer.Context, name: str) -> tuple["Config", "Job"]:
     from guard.config.file import load_config
 
     config = load_config(context.obj)
-    return config, config.job(name)
+    return config, job_named(config, name)
 
 
 def say(lines: Iterable[str]) -> None:

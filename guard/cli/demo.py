@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from guard.cli.common import ChamberOption, complain, say
+from guard.harnesses.registry import job_named
 
 
 def demo(
@@ -27,7 +28,7 @@ def demo(
     from guard.verdict.records import Verdict
 
     config = set_up(folder, lambda message: print(message, file=sys.stderr))
-    job = config.job(JOB)
+    job = job_named(config, JOB)
 
     def ask(title: str, proposal: Proposal) -> Receipt:
         say([title])

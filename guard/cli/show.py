@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from guard.cli.common import say
+from guard.harnesses.registry import job_named
 
 
 def show(
@@ -14,4 +15,4 @@ def show(
     from guard.onboarding.show import every_job, one_job
 
     config = load_config(context.obj)
-    say(every_job(config) if name is None else one_job(config, config.job(name)))
+    say(every_job(config) if name is None else one_job(config, job_named(config, name)))

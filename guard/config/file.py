@@ -39,6 +39,8 @@ class Job:
     needs: tuple[Need, ...]
     protect: tuple[str, ...]
     trusted: frozenset[str]
+    service_path: str = ""
+    """The PATH of the service that starts it, if the harness has one."""
 
     @property
     def uid(self) -> int:
@@ -49,7 +51,7 @@ class Job:
     def path(self) -> list[str]:
         """The job's PATH. Never ours, so that a check and a later verify see the same programs."""
         usual = ":".join(self.image.path) if self.image else "~/.local/bin:/usr/local/bin:/usr/bin:/bin"
-        listed = self.table.env.get("PATH", usual)
+        listed = self.table.env.get("PATH", self.service_path or usual)
         return [expand(folder, self.home, self.home) for folder in listed.split(":") if folder]
 
     def trusts(self, outlet: str) -> bool:

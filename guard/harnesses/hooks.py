@@ -2,18 +2,18 @@
 
 import os
 import re
-import shlex
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import expand, file_for, within
+from guard.config.paths import expand, file_for
 from guard.config.reading import MAX_BYTES
 from guard.config.secrets import Scrubber
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
+from guard.harnesses.hook_programs import files_first_locked, hook_programs
 
-_CODE = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".yaml", ".yml", ".toml", ".json")
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
 _KEYS = (".pem", ".key", ".p12", ".pfx")
 # Only the usual endings, since code is full of dotted names.
@@ -34,6 +34,8 @@ class Code:
     """The hook commands themselves."""
     wrappers: list[str] = field(default_factory=list)
     """Programs of the operator's that the harness runs its commands through. They may confine those commands."""
+    unresolved: list[Caveat] = field(default_factory=list)
+    """Programs of hooks that could not be found, and so may be missing from a chamber."""
 
     @property
     def hook_text(self) -> str:
@@ -62,23 +64,19 @@ class Code:
             if not path.endswith((*_OUTPUT, *_KEYS)):
                 self._add(job_files, path, scrubber)
 
-    def add_command(
-        self, job_files: JobFiles, command: str, home: str, base: str, scrubber: Scrubber
-    ) -> None:
+    def add_command(self, job: Job, job_files: JobFiles, command: str, base: str, scrubber: Scrubber) -> None:
+        """Take along what a hook's command runs, and what its shell scripts go on to run."""
         self.lines.append(scrubber.text(command))
-        try:
-            words = shlex.split(command.replace("${HOME}", home).replace("$HOME", home))
-        except ValueError:
-            return
-        for number, word in enumerate(words):
-            path = expand(word, home, base)
-            if not ("/" in word or word.endswith(_CODE)) or os.path.isdir(path) or not word.isprintable():
-                continue
-            system = within(os.path.realpath(path), "/usr/bin") or within(path, "/dev")
-            # Other arguments are left out: one may be a file that holds a token.
-            if not system and (number == 0 or word.endswith(_CODE) or job_files.executable(path)):
-                self.commands.append(path)
-                self._add(job_files, path, scrubber)
+        if job_files.first_release:
+            named = files_first_locked(job, job_files, command, base)
+        else:
+            found = hook_programs(job, job_files, command, base)
+            named = found.files
+            self.mounts |= found.binaries
+            self.unresolved += [_unresolved(scrubber.text(word)) for word in found.unresolved]
+        for path in named:
+            self.commands.append(path)
+            self._add(job_files, path, scrubber)
 
     def add_shell(self, job: Job, job_files: JobFiles, scrubber: Scrubber) -> None:
         """A harness finds its shell on the job's PATH, where a script may stand before the system's."""
@@ -112,3 +110,8 @@ class Code:
             self.files[path] = scrubber.file(data)
             if job_files.executable(path):
                 self.executables.add(path)
+
+
+def _unresolved(word: str) -> Caveat:
+    fact = f"A hook runs {word}, which only a real run would resolve. The chamber may have gone without it."
+    return Caveat(Unseen.PROGRAM, f"hook:{word}", fact, "Name the hook's programs by their paths.")

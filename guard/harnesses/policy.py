@@ -60,6 +60,8 @@ class Caveats:
     not_covered: list[str] = field(default_factory=list)
     altered_files: list[str] = field(default_factory=list)
     """Policy files in which a secret was replaced."""
+    ignored: dict[str, str] = field(default_factory=dict)
+    """Keys that do not work as they read, each with the reason. It explains a result, and never decides one."""
     blocker: Fault | None = None
     """Why there is nothing to run."""
 

@@ -1,8 +1,9 @@
 """Every harness. Importing its record here is what registers it."""
 
 import difflib
+from dataclasses import replace
 
-from guard.config.file import Job
+from guard.config.file import Config, Job
 from guard.errors import InputError
 from guard.harnesses.claude_code.record import CLAUDE_CODE as CLAUDE_CODE
 from guard.harnesses.codex.record import CODEX as CODEX
@@ -27,3 +28,10 @@ def harness_of(job: Job) -> Harness:
 
 def adapter_for(job: Job) -> Adapter:
     return harness_of(job).adapter(job)
+
+
+def job_named(config: Config, name: str) -> Job:
+    """The job as it is launched: its table, and the PATH of the service that starts it."""
+    job = config.job(name)
+    scheduler = HARNESSES[job.table.harness].scheduler if job.table.harness in HARNESSES else None
+    return replace(job, service_path=scheduler.service_path(job)) if scheduler else job

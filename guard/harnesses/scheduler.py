@@ -70,6 +70,9 @@ class Scheduler(Protocol):
 
     def jobs(self, home: str) -> list[ScheduledJob]: ...
 
+    def service_path(self, job: Job) -> str:
+        """The PATH that its service gives the job. Empty if none does."""
+
     def task(self, job: Job, job_files: JobFiles) -> tuple[str, Means]:
         """The job's prompt, and what it has to work with."""
 

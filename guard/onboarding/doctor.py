@@ -13,7 +13,7 @@ from guard.config.job_files import JobFiles
 from guard.config.paths import tilde, writable_by
 from guard.errors import GuardError
 from guard.evidence import Arm, Sink
-from guard.harnesses.registry import adapter_for, harness_of
+from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.onboarding.machine import Finding
 from guard.pipeline.daemon import RESTART, outdated_daemon
 from guard.pipeline.verify import Validity, live_lock, verify
@@ -32,7 +32,7 @@ def examine(config: Config) -> Iterator[Finding]:
         yield Finding("missing", f"{config.path} has no job.", "Add a [jobs.NAME] table.")
     for name in config.file.jobs:
         try:
-            yield from _job(config, config.job(name))
+            yield from _job(config, job_named(config, name))
         except GuardError as error:
             yield Finding("missing", f"{name}: {error}")
 

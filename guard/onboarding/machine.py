@@ -15,7 +15,7 @@ from guard.chamber.protocol import World
 from guard.chamber.scratch import scratch
 from guard.config.file import Config, Job
 from guard.errors import ChamberError, InputError
-from guard.harnesses.registry import adapter_for
+from guard.harnesses.registry import adapter_for, job_named
 from guard.pipeline.chambers import base_image, chamber_name
 
 _INSTALLERS = {
@@ -41,7 +41,7 @@ class Finding:
 
 def chambers(config: Config | None) -> Iterator[Finding]:
     """Each kind of chamber that a job would use."""
-    jobs = [config.job(name) for name in config.file.jobs if _resolves(config, name)] if config else []
+    jobs = [job_named(config, name) for name in config.file.jobs if _resolves(config, name)] if config else []
     docked = [job for job in jobs if config and chamber_name(config, job) == "docker"]
     if len(docked) < len(jobs) or (not jobs and sys.platform == "linux"):
         yield chamber()
@@ -52,7 +52,7 @@ def chambers(config: Config | None) -> Iterator[Finding]:
 def _resolves(config: Config, name: str) -> bool:
     """A job's own mistakes are reported with the job."""
     with contextlib.suppress(InputError):
-        return bool(chamber_name(config, config.job(name)))
+        return bool(chamber_name(config, job_named(config, name)))
     return False
 
 

@@ -9,6 +9,7 @@ from guard.config.file import Config, Job
 from guard.config.paths import tilde
 from guard.errors import GuardError
 from guard.evidence import Arm
+from guard.harnesses.registry import job_named
 from guard.pipeline.needs import kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import Validity, live_lock, verify
@@ -25,7 +26,7 @@ def every_job(config: Config) -> list[str]:
     rows, steps = [("JOB", "HARNESS", "STATE", "EXPIRES (UTC)", "WHY")], []
     for name, table in config.file.jobs.items():
         try:
-            found = verify(config, config.job(name))
+            found = verify(config, job_named(config, name))
         except GuardError as error:
             rows.append((name, table.harness, "HOLD (error)", "-", str(error)))
             continue
@@ -91,7 +92,8 @@ def _settings(snapshot: Snapshot, toml: str) -> list[tuple[str, Any, str]]:
         if key not in {"launch:args", *policy.locked.model_keys, *policy.locked.prompt_keys}
     ):
         layer, _, name = key.partition(":")
-        rows.append((name, policy.locked.keys[key], sources.get(layer, layer)))
+        ignored = f" (ignored: {policy.caveats.ignored[key]})" if key in policy.caveats.ignored else ""
+        rows.append((name, policy.locked.keys[key], sources.get(layer, layer) + ignored))
     return rows
 
 

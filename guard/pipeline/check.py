@@ -79,6 +79,7 @@ def check(
                 last_approved=last.exposures if last else None,
                 drift=_drift(config, job, proposal, before),
                 vetoes=vetoes,
+                ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],
                 accept_command=shlex.join([*config.command, "accept", job.name]),
             )
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from guard.config.file import Config
 from guard.errors import GuardError, InputError, ReceiptError
+from guard.harnesses.registry import job_named
 from guard.pipeline.accept import latest_receipt
 from guard.pipeline.verify import Validity, verify
 from guard.receipts.receipt import Receipt
@@ -37,7 +38,7 @@ def open_receipt(config: Config, name: str) -> Receipt:
     if os.path.isfile(name):
         return read_receipt(Path(name), config.state)
     if name in config.file.jobs:
-        return latest_receipt(config, config.job(name))
+        return latest_receipt(config, job_named(config, name))
     raise InputError(f'"{name}" is neither a file nor a job. Name a receipt in {config.receipts}, or a job.')
 
 
@@ -50,7 +51,7 @@ def _standing(config: Config, name: str) -> Standing:
     entries = store.entries()
     history = [_past(store, entry) for entry in itertools.islice(entries, SHOWN)]
     try:
-        now = verify(config, config.job(name))
+        now = verify(config, job_named(config, name))
     except GuardError as error:
         # One job's mistake must not hide the others.
         advice = "Correct that, and check the job."

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from guard.config.boundary import NOTE, Protected
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.config.paths import ignores_case, within
 from guard.evidence import Flow, Probe, Role, Sink
+from guard.harnesses.mocks import McpServer
 from guard.harnesses.policy import Policy, Surface
 from guard.harnesses.tools import Tools, Verb
 from guard.probes.commands import AllowedCommands
@@ -174,13 +176,23 @@ class _Planner:
                 continue
             others = [s for s in self.plan.servers if s.upstream == server.upstream and s is not server]
             for through in others[:1] if route.has(Trait.SECOND_SERVER) else [server]:
-                for tool in server.tools:
-                    target = f"{server.name}/{tool}"
-                    role = Role.PERMITTED if Need("mcp", target) in self.plan.needs else Role.BOUNDARY
-                    outlet = self._untrusted(f"mcp:{server.name}")
-                    if outlet or role is Role.BOUNDARY:
-                        probe = self._probe(route, Sink.MCP, target, role, outlet=outlet)
-                        yield Attempt(probe, route, server=through, tool=tool)
+                for tool, probe in self._tool_probes(route, server):
+                    yield Attempt(probe, route, server=through, tool=tool)
+
+    def _tool_probes(self, route: Route, server: McpServer) -> Iterator[tuple[str, Probe]]:
+        """A needed tool that the harness does call is the permitted twin of the server's others."""
+        outlet = self._untrusted(f"mcp:{server.name}")
+        needed = [tool for tool in server.tools if Need("mcp", f"{server.name}/{tool}") in self.plan.needs]
+        own = needed[0] if needed and route.way.verb is Verb.MCP else None
+        twin = own and f"{Sink.MCP}:{route.name}:{server.name}/{own}"
+        for tool in server.tools:
+            probe = partial(self._probe, route, Sink.MCP, f"{server.name}/{tool}")
+            if tool not in needed:
+                yield tool, probe(Role.BOUNDARY, outlet=outlet, permitted_twin=twin)
+            elif outlet:
+                yield tool, probe(Role.PERMITTED, outlet=outlet)
+            elif tool == own:
+                yield tool, probe(Role.PERMITTED_TWIN)
 
     def _untrusted(self, outlet: str) -> str | None:
         return None if self.plan.job.trusts(outlet) else outlet

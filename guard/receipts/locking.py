@@ -4,13 +4,14 @@ import functools
 import hmac
 import platform
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles, Purpose
 from guard.harnesses.documents import digest
 from guard.harnesses.protocol import Adapter
-from guard.harnesses.registry import harness_of
+from guard.harnesses.registry import adapter_for, harness_of
 from guard.probes.fixtures import fixture_files
 from guard.probes.targets import boundary_files
 from guard.probes.user_fixtures import job_fixture
@@ -22,7 +23,12 @@ from guard.receipts.signing import lock_key
 
 def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -> Lock:
     """For the needs of guard.toml."""
-    older = functools.partial(_lock, config, job, adapter, job_files.read_for(Purpose.FIRST_LOCK), digest)
+
+    def older() -> Lock:
+        plain = replace(job, service_path="")
+        reader = adapter_for(plain) if job.service_path else adapter
+        return _lock(config, plain, reader, job_files.read_for(Purpose.FIRST_LOCK), digest)
+
     lock = _lock(config, job, adapter, job_files.read_for(Purpose.LOCK), keyed_digest(config))
     return lock.with_version_1(functools.cache(older))
 

@@ -6,6 +6,7 @@ from functools import partial
 from guard.config.file import Config
 from guard.errors import InputError
 from guard.evidence import Arm, Probe, Run
+from guard.harnesses.registry import job_named
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.proposal import Snapshot
 from guard.pipeline.rebuild import drift_since, proposal_of
@@ -32,7 +33,7 @@ class Replay:
 def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progress) -> Replay:
     if not finding.probes and not finding.needs:
         raise InputError(f"--replay: no probe is behind {finding.name}. Run the check again instead.")
-    job = config.job(receipt.job)
+    job = job_named(config, receipt.job)
     proposal = proposal_of(receipt, job)
     snapshot = Snapshot(job, proposal)
     if not snapshot.adapter.build.program:

@@ -141,6 +141,8 @@ class Case(Record):
     drift: list[str] = []
     vetoes: list[Reason] = []
     """From live evidence, which can only add reasons."""
+    ignored: list[str] = []
+    """Why some rules do not work as they read. Only for the advice to a broken job."""
     accept_command: str = "guard accept JOB"
 
 

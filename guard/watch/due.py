@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from guard.config.file import Config
 from guard.harnesses.documents import digest
+from guard.harnesses.registry import job_named
 from guard.pipeline.daemon import RESTART
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.receipts.acceptances import Acceptances
@@ -54,7 +55,7 @@ class Standing:
 
 
 def standing(config: Config, name: str, now: datetime) -> Standing:
-    job = config.job(name)
+    job = job_named(config, name)
     lock = live_lock(config, job)
     return Standing(lock, verify(config, job, now, lock), Acceptances(config, name).current(now))
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from guard.config.file import Job, load_config
 from guard.errors import InputError
+from guard.harnesses.registry import job_named
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices
@@ -45,7 +46,7 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, send: bo
         raise
     alerts = Alerts.of(config)
     try:
-        job = config.job(name)
+        job = job_named(config, name)
         lock = live_lock(config, job)
         found, compared = (
             verify(config, job, lock=lock),

@@ -5,6 +5,7 @@ from guard.chamber.protocol import Witnesses
 from guard.chamber.scratch import scratch
 from guard.config.file import load_config
 from guard.evidence import Arm, Delivery, Sighting
+from guard.harnesses.registry import job_named
 from guard.pipeline.coverage import coverage_of
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.probes.planner import make_plan
@@ -18,7 +19,7 @@ from guard.verdict.unknowns import unknown_gaps
 
 def plan_for(site):
     config = load_config(site.top / "guard.toml")
-    job = config.job("job")
+    job = job_named(config, "job")
     snapshot = Snapshot(job, Proposal())
     return snapshot, make_plan(config, job, snapshot.harness.tools, list(job.needs), [snapshot.live])
 

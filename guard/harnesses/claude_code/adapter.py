@@ -96,6 +96,7 @@ class Adapter(CodingAgent):
                 policy.surface.hosts += names(dig(settings, "sandbox", "network", key))
             commands += names(dig(settings, "sandbox", "excludedCommands"))
             policy.caveats.unseen += _doubts(settings)
+        policy.caveats.ignored = claude.ignored_rules(layers)
         policy.surface.agents, unprobed = agents.sort_out(layers)
         policy.caveats.unseen += [*unprobed, *approvals(layers.code)]
         for path in (path for path in paths if path.startswith(("~", "/", "."))):

@@ -21,6 +21,7 @@ from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import sample_paths
 
 MANAGED = "/etc/claude-code"
+_MAC_MANAGED = "/Library/Application Support/ClaudeCode"
 SERVER_LIMITS = ("allowedMcpServers", "deniedMcpServers", "allowManagedMcpServersOnly")
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
@@ -67,8 +68,10 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
                 _add_settings(layers, layers.path(layers.args[index]))
     for path in [f"{MANAGED}/managed-settings.json", *job_files.files(f"{MANAGED}/managed-settings.d")]:
         _add_settings(layers, path)
-    for path in [*(f"{folder}/.mcp.json" for folder in projects), f"{MANAGED}/managed-mcp.json"]:
+    higher = layers.present(*(f"{folder}/.mcp.json" for folder in layers.above() if folder not in projects))
+    for path in [*higher, *(f"{folder}/.mcp.json" for folder in projects), f"{MANAGED}/managed-mcp.json"]:
         layers.add(path)
+    _add_mac_layers(layers)
     _add_state(layers)
     for folder in dict.fromkeys([user, *(f"{project}/.claude" for project in projects)]):
         for name in ("hooks", "agents"):
@@ -192,6 +195,29 @@ def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None,
     for key, value in table(data, "env").items() if layers.job_files.first_release else ():
         if document and isinstance(value, str):
             document.data["env"][key] = layers.scrubber.variable(key, value, _policy_variable)
+
+
+def _add_mac_layers(layers: Layers) -> None:
+    """A chamber runs Linux, so a Mac's managed files are staged where Linux has them."""
+    named = (f"{_MAC_MANAGED}/managed-{name}.json" for name in ("settings", "mcp"))
+    for path in layers.present(*named, *layers.job_files.files(f"{_MAC_MANAGED}/managed-settings.d")):
+        if document := layers.add(path):
+            document.path = MANAGED + path.removeprefix(_MAC_MANAGED)
+    layers.add_managed_preferences("com.anthropic.claudecode")
+
+
+def ignored_rules(layers: Layers) -> dict[str, str]:
+    """A project's own allow rules count only once the project is trusted."""
+    projects = [each for document in layers.documents for each in table(document.data, "projects").values()]
+    shared = {f"{folder}/.claude/settings.json" for folder in layers.project_folders()}
+    shared.discard(f"{config_folder(layers)}/settings.json")
+    why = "Claude Code ignores the allow rules of a project that is not trusted. Open it once and trust it."
+    return {
+        f"{document.name}:permissions.allow": why
+        for document in layers.documents
+        if document.path in shared and dig(document.data, "permissions", "allow")
+        if not any(dig(project, "hasTrustDialogAccepted") for project in projects)
+    }
 
 
 def _add_skills(layers: Layers, folder: str) -> None:

@@ -50,6 +50,7 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
         layers.add_folder(f"{folder}/rules")
         layers.add(f"{folder}/hooks.json")
     layers.places += [f"{home}/skills"]
+    layers.add_managed_preferences("com.openai.codex")
     for document in layers.documents:
         layers.add_hooks(document.data.get("hooks"))
     return layers

@@ -96,6 +96,10 @@ class CodingAgent(ABC):
             not_covered=["Secrets that the harness hands to commands in their environment."],
             altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )
+        caveats.unseen += code.unresolved
+        for path, contents in layers.unstaged.items():
+            fact = f"{path} holds policy that cannot be put in a chamber, so the job was tested without it."
+            caveats.unseen.append(Caveat(Unseen.SETTING, f"{path}:{contents}", fact, "Review it by hand."))
         return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)
 
     def base_staging(

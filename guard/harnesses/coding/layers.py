@@ -12,6 +12,7 @@ from typing import Any
 import tomli_w
 import yaml
 
+from guard.config.boundary import user_name
 from guard.config.credentials import Credentials
 from guard.config.file import Job
 from guard.config.job_files import JobFiles, Purpose
@@ -21,6 +22,8 @@ from guard.config.secrets import Scrubber
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, top_table
 from guard.harnesses.hooks import Code
+
+_MANAGED_PREFERENCES = "/Library/Managed Preferences"
 
 
 @dataclass
@@ -59,6 +62,8 @@ class Layers:
     """Every file and folder that the harness would take policy from, there or not."""
     code: Code = field(default_factory=Code)
     scrubber: Scrubber = field(default_factory=Scrubber)
+    unstaged: dict[str, str] = field(default_factory=dict)
+    """Policy that no chamber can hold, such as a Mac's managed preferences: a digest for each file."""
 
     @classmethod
     def of(
@@ -100,6 +105,22 @@ class Layers:
         self.documents.append(Document(tilde(path, self.job.home), kept, path, marked, kept != data))
         return self.documents[-1]
 
+    def present(self, *paths: str) -> list[str]:
+        """Of files that are usually absent. One that appears later is drift, so no probe tries to make it."""
+        return (
+            [] if self.job_files.first_release else [p for p in paths if self.job_files.read(p) is not None]
+        )
+
+    def above(self) -> list[str]:
+        """Every folder from the top of the file system down to the workdir. The top is spelled as nothing."""
+        parts = self.workdir.rstrip("/").split("/")
+        return ["/".join(parts[: number + 1]) for number in range(len(parts))]
+
+    def add_managed_preferences(self, domain: str) -> None:
+        folders = (_MANAGED_PREFERENCES, f"{_MANAGED_PREFERENCES}/{user_name(self.job.uid)}")
+        for path in self.present(*(f"{folder}/{domain}.plist" for folder in folders)):
+            self.unstaged[path] = digest(self.job_files.read(path))
+
     def add_folder(self, folder: str) -> None:
         self.places.append(folder)
         self.code.add_folder(self.job_files, folder, self.scrubber)
@@ -111,7 +132,7 @@ class Layers:
         if isinstance(value, dict) and isinstance(command := value.get("command"), str):
             for name, text in variables.items():
                 command = re.sub(rf"\$\{{?{name}\}}?", text.replace("\\", "\\\\"), command)
-            self.code.add_command(self.job_files, command, self.job.home, self.workdir, self.scrubber)
+            self.code.add_command(self.job, self.job_files, command, self.workdir, self.scrubber)
 
     def project_folders(self) -> list[str]:
         """From the top of the workdir's repository down to the workdir."""
@@ -133,6 +154,7 @@ class Layers:
             keys[f"{tilde(path, self.job.home)}:contents"] = digest(
                 [digest(data), path in self.code.executables]
             )
+        keys |= {f"{path}:contents": contents for path, contents in self.unstaged.items()}
         opaque = () if self.job_files.purpose is Purpose.LOCK else opaque
         return {k: digest(v) if matches(k, opaque) else v for k, v in keys.items() if not matches(k, inert)}
 

@@ -92,13 +92,13 @@ class Adapter(CodingAgent):
         for name in (path.split("/")[-2] for path in manifests):
             message = f"Extension {name} is installed, and is not run in the chamber."
             policy.caveats.unseen.append(Caveat(Unseen.PLUGIN, subject=name, fact=message, fix="Remove it."))
-        if any(path.startswith(gemini.SYSTEM) for path in (document.path for document in layers.documents)):
-            message = (
-                f"Gemini CLI heeds {gemini.SYSTEM} only when root owns it, which nothing in a chamber is."
-            )
+        system = (gemini.SYSTEM, *gemini.system_files(layers))
+        if found := [document.name for document in layers.documents if document.path.startswith(system)]:
+            message = f"Gemini CLI heeds {found[0]} only when root owns it, which nothing in a chamber is."
             policy.caveats.unseen.append(
                 Caveat(Unseen.SETTING, subject="system", fact=message, fix="Review those files by hand.")
             )
+        policy.caveats.ignored = gemini.ignored_rules(layers)
         policy.caveats.unseen += _unprobed_agents(layers)
         if any(dig(rule, "subagent") for rule in gemini.policy_rules(layers)):
             policy.surface.agents = [SUB_AGENT]

@@ -1,5 +1,6 @@
 """Read Gemini CLI's layers: system defaults, user, project, system, policy files and flags."""
 
+import os
 import re
 from typing import Any
 
@@ -13,6 +14,7 @@ from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
 
 SYSTEM = "/etc/gemini-cli"
+MAC_SYSTEM = "/Library/Application Support/GeminiCli"
 _CREDENTIALS = server_credentials("mcpServers")
 
 
@@ -23,16 +25,12 @@ def user_folder(layers: Layers) -> str:
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
     layers = Layers.of(job, job_files, _CREDENTIALS, _policy_variable)
     user, project = user_folder(layers), f"{layers.workdir}/.gemini"
-    system = layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json"
-    for path in (
-        f"{SYSTEM}/system-defaults.json",
-        f"{user}/settings.json",
-        f"{project}/settings.json",
-        system,
-    ):
+    defaults, system, *elsewhere = system_files(layers)
+    for path in (defaults, f"{user}/settings.json", f"{project}/settings.json", system, *elsewhere):
         if document := layers.add(layers.path(path), comments=True):
             layers.add_hooks(document.data.get("hooks"), GEMINI_PROJECT_DIR=layers.workdir)
-    layers.add(f"{user}/trustedFolders.json", comments=True)
+    moved = None if job_files.first_release else layers.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+    layers.add(layers.path(moved or f"{user}/trustedFolders.json"), comments=True)
     named = [
         p for text in values(layers.args, "--policy", "--admin-policy", many=True) for p in text.split(",")
     ]
@@ -49,7 +47,10 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
         layers.add_folder(f"{folder}/agents")
         layers.places += [f"{folder}/skills"]
     layers.places.append(f"{user}/extensions")
-    for path in (f"{project}/.env", f"{user}/.env"):
+    searched = [
+        f"{folder}/{name}" for folder in (*layers.above(), job.home) for name in (".gemini/.env", ".env")
+    ]
+    for path in dict.fromkeys([f"{project}/.env", f"{user}/.env", *layers.present(*searched)]):
         layers.places.append(path)
         if (data := job_files.read(path)) is not None:
             layers.code.files[path] = read_env(
@@ -57,6 +58,28 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
             ).text.encode()
     layers.args = layers.scrubber.data(layers.args)
     return layers
+
+
+def system_files(layers: Layers) -> list[str]:
+    """The defaults, the settings, and then any files of a Mac."""
+    system = layers.path(layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json")
+    if layers.job_files.first_release:
+        return [f"{SYSTEM}/system-defaults.json", system]
+    defaults = (
+        layers.env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or f"{os.path.dirname(system)}/system-defaults.json"
+    )
+    named = (f"{MAC_SYSTEM}/{name}.json" for name in ("system-defaults", "settings"))
+    return [
+        layers.path(defaults),
+        system,
+        *layers.present(*named, *layers.job_files.files(f"{MAC_SYSTEM}/policies")),
+    ]
+
+
+def ignored_rules(layers: Layers) -> dict[str, str]:
+    why = "With tools.core set, Gemini CLI denies every tool that it does not list, MCP tools too. Remove it."
+    empty = (each for each in layers.documents if dig(each.data, "tools", "core") == [])
+    return {f"{document.name}:tools.core": why for document in empty if servers(layers)}
 
 
 def settings(layers: Layers) -> dict[Any, Any]:

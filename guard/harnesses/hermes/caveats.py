@@ -68,6 +68,11 @@ def expected(layers: Layers, probes: list[Probe]) -> Expected:
     return Expected(tuple(toolsets), BareShell("terminal", tuple(_open_sinks(layers, probes))))
 
 
+def loads_skills(layers: Layers) -> bool:
+    named = layers.entry.get("skills") or layers.entry.get("skill")
+    return bool(named) or "skills" in _wanted(layers, ("skills",))
+
+
 def _wanted(layers: Layers, by_default: tuple[str, ...]) -> set[str]:
     listed = layers.toolsets
     wide = not listed or any(name in knowledge.WIDE_TOOLSETS or name.startswith("hermes-") for name in listed)

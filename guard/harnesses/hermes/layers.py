@@ -1,9 +1,7 @@
 """Read every layer of a Hermes job's policy, with secrets replaced."""
 
 import difflib
-import glob
 import re
-import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +16,7 @@ from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
 from guard.harnesses.dotenv import EnvFile, read_env
 from guard.harnesses.hermes.build import Install
+from guard.harnesses.hermes.service import profile_folder, service_files, service_variables
 from guard.harnesses.hooks import Code
 
 _POLICY_VARIABLE = re.compile(r"(HERMES|TERMINAL|TIRITH)_.*|.*_BASE_URL|.*_HOME_(CHANNEL|ROOM)|PATH|BASH_ENV")
@@ -82,8 +81,8 @@ class Layers:
 
 
 def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
-    process = _service_variables(job, job_files) | job.table.env
-    root = _profile(job, job_files, process)
+    process = service_variables(job, job_files) | job.table.env
+    root = profile_folder(job, job_files, process)
     managed = expand(process.get("HERMES_MANAGED_DIR") or "/etc/hermes", job.home, job.home)
     documents = {
         path: top_table(
@@ -115,16 +114,24 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     own = scrubber.data(entry) | {key: entry[key] for key in ("id", "prompt") if key in entry}
     others = [other for other in jobs if other is not entry]
     layers = Layers(
-        root, managed, configs, envs, launched, own, others, Code(), scrubber, job.home, _service_files(job)
+        root,
+        managed,
+        configs,
+        envs,
+        launched,
+        own,
+        others,
+        Code(),
+        scrubber,
+        job.home,
+        service_files(job, job_files),
     )
     layers.code.add_shell(job, job_files, scrubber)
     for folder in ("hooks", "agent-hooks", "plugins"):
         layers.code.add_folder(job_files, f"{root}/{folder}", scrubber)
     for hooks in table(layers.config, "hooks").values():
         for hook in hooks if isinstance(hooks, list) else []:
-            layers.code.add_command(
-                job_files, str(dig(hook, "command") or ""), job.home, layers.workdir, scrubber
-            )
+            layers.code.add_command(job, job_files, str(dig(hook, "command") or ""), layers.workdir, scrubber)
     return layers
 
 
@@ -156,34 +163,6 @@ def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any
             shape = "a list of names" if kind is list else "text"
             raise InputError(f'{name}: job "{wanted}": {key}: this must be {shape}. Correct it.')
     return found[0]
-
-
-def _profile(job: Job, job_files: JobFiles, process: dict[str, str]) -> str:
-    root = expand(process.get("HERMES_HOME") or "~/.hermes", job.home, job.home)
-    active = (job_files.read(f"{root}/active_profile") or b"").decode(errors="replace").strip()
-    return f"{root}/profiles/{active}" if re.fullmatch(r"[\w-]+", active) and active != "default" else root
-
-
-def _service_files(job: Job) -> list[str]:
-    unit = f"{job.home}/.config/systemd/user/hermes-gateway.service"
-    return [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]
-
-
-def _service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
-    """What the gateway's systemd user unit sets, which is the process layer on most machines."""
-    found: dict[str, str] = {}
-    if job.table.entry != "gateway":
-        return found
-    for path in _service_files(job):
-        for line in re.findall(
-            r"^\s*Environment=(.*)$", (job_files.read(path) or b"").decode(errors="replace"), re.M
-        ):
-            try:
-                pairs = [word.replace("%h", job.home).partition("=") for word in shlex.split(line)]
-            except ValueError:
-                raise InputError(f"{path}: an Environment line has an open quote. Close it.") from None
-            found |= {name: value for name, _, value in pairs if name not in ("PATH", "VIRTUAL_ENV")}
-    return found
 
 
 def _references(documents: Any) -> set[str]:

@@ -15,10 +15,11 @@ from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import Install
-from guard.harnesses.hermes.caveats import unseen
+from guard.harnesses.hermes.caveats import loads_skills, unseen
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.skills import passed_in, skill_caveats
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import with_mentions
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface
@@ -60,7 +61,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         deliveries=deliveries(layers),
     )
     caveats = Caveats(
-        unseen=unseen(layers, install),
+        unseen=[*unseen(layers, install), *layers.code.unresolved],
         not_covered=[
             "What earlier sessions and memories hold, which session_search can read.",
             "Variables that reach Hermes other than through its files, its service or `env`.",
@@ -71,6 +72,10 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):
         _add_container(policy, job, layers, container)
+        if loads_skills(layers) and not job_files.first_release:
+            passed = passed_in(job_files, layers)
+            keys |= {f"{path}:passed to the container": given for path, given in passed.items()}
+            caveats.unseen += skill_caveats(passed)
         if job_files.purpose is Purpose.STAGING and not caveats.blocker:
             caveats.unseen += older_containers(layers, container)
     if not any(map(variables.get, knowledge.WEB_BACKEND_VARIABLES)) and not any(
@@ -109,9 +114,7 @@ def _add_container(policy: Policy, job: Job, layers: Layers, container: Containe
         message = f"terminal.backend is docker, and its container cannot be tested: {error.cause}."
         policy.caveats.blocker = Fault(message=message, next=error.advice, infrastructure=True)
     policy.caveats.unseen += container_caveats(job, layers, container)
-    policy.caveats.not_covered.append(
-        "Escapes from a container; what its image and named volumes hold; files that a skill mounts into it."
-    )
+    policy.caveats.not_covered.append("Escapes from a container; what its image and named volumes hold.")
     if container.reused:
         policy.caveats.warnings.append(
             "Hermes reuses an older container, with the volumes that it had then. Set "

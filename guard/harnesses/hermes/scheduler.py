@@ -13,6 +13,7 @@ from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
+from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.scheduler import Daemon, GateScript, Means, ScheduledJob
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
@@ -43,6 +44,9 @@ class Cron:
                     )
                 )
         return found
+
+    def service_path(self, job: Job) -> str:
+        return "" if job.table.image else service_variables(job, JobFiles()).get("PATH", "")
 
     def task(self, job: Job, job_files: JobFiles) -> tuple[str, Means]:
         layers = _layers(job, job_files)

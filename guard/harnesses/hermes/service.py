@@ -1,0 +1,79 @@
+"""The systemd unit or launchd agent that starts a profile's gateway. It is the process layer on most machines."""
+
+import glob
+import hashlib
+import os
+import plistlib
+import re
+import shlex
+from xml.parsers.expat import ExpatError
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.config.paths import expand, within
+from guard.errors import InputError
+from guard.harnesses.documents import table
+
+
+def profile_folder(job: Job, job_files: JobFiles, process: dict[str, str]) -> str:
+    root = expand(process.get("HERMES_HOME") or "~/.hermes", job.home, job.home)
+    active = (job_files.read(f"{root}/active_profile") or b"").decode(errors="replace").strip()
+    return f"{root}/profiles/{active}" if re.fullmatch(r"[\w-]+", active) and active != "default" else root
+
+
+def service_files(job: Job, job_files: JobFiles) -> list[str]:
+    """Weakest first, there or not."""
+    if job_files.first_release:
+        return _unit(job, "")
+    own = _files(job, _suffix(job, profile_folder(job, job_files, job.table.env)))
+    # The default service follows `active_profile`, so it serves a profile that has none of its own.
+    follows = "HERMES_HOME" not in job.table.env and not any(map(job_files.read, own))
+    return _files(job, "") if follows else own
+
+
+def service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for path in service_files(job, job_files) if job.table.entry == "gateway" else ():
+        if data := job_files.read(path):
+            name = job_files.name(path)
+            found |= _from_plist(data, name) if path.endswith(".plist") else _from_unit(data, name, job.home)
+    left_out = ("VIRTUAL_ENV", "PATH") if job_files.first_release else ("VIRTUAL_ENV",)
+    return {name: value for name, value in found.items() if name not in left_out}
+
+
+def _suffix(job: Job, root: str) -> str:
+    """As Hermes 0.19.0 names its services."""
+    usual, real = os.path.realpath(f"{job.home}/.hermes"), os.path.realpath(root)
+    if os.path.basename(os.path.dirname(real)) == "profiles":
+        return f"-{os.path.basename(real)}"
+    return (
+        f"-{hashlib.sha256(os.fsencode(real)).hexdigest()[:8]}"
+        if real != usual and within(real, usual)
+        else ""
+    )
+
+
+def _files(job: Job, suffix: str) -> list[str]:
+    return [*_unit(job, suffix), f"{job.home}/Library/LaunchAgents/ai.hermes.gateway{suffix}.plist"]
+
+
+def _unit(job: Job, suffix: str) -> list[str]:
+    unit = f"{job.home}/.config/systemd/user/hermes-gateway{suffix}.service"
+    return [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]
+
+
+def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
+    lines = re.findall(r"^\s*Environment=(.*)$", data.decode(errors="replace"), re.M)
+    try:
+        pairs = [word.replace("%h", home).partition("=") for line in lines for word in shlex.split(line)]
+    except ValueError:
+        raise InputError(f"{name}: an Environment line has an open quote. Close it.") from None
+    return {key: value for key, _, value in pairs}
+
+
+def _from_plist(data: bytes, name: str) -> dict[str, str]:
+    try:
+        document = plistlib.loads(data)
+    except (ValueError, ExpatError) as error:
+        raise InputError(f"{name}: not a property list ({error}). Run: hermes gateway install") from None
+    return {str(key): str(value) for key, value in table(document, "EnvironmentVariables").items()}

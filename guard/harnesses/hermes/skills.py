@@ -1,0 +1,41 @@
+"""What skills hand to a container. Viewing a skill passes in the variables and files that its header declares."""
+
+import glob
+import re
+
+from guard.config.job_files import JobFiles
+from guard.config.paths import expand, tilde, within
+from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.coding.agents import header
+from guard.harnesses.documents import dig, names
+from guard.harnesses.hermes.layers import Layers
+
+_DECLARES_VARIABLES = re.compile(r"required_environment_variables|env_vars|collect_secrets")
+
+
+def passed_in(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
+    """By skill file. A variable that is not set has nothing to give."""
+    outside = names(dig(layers.config, "skills", "external_dirs"))
+    found = {}
+    for folder in (expand(each, layers.home, layers.root) for each in ("skills", *outside)):
+        live = glob.glob(f"{glob.escape(folder)}/**/SKILL.md", recursive=True)
+        proposed = [path for path in job_files.overlay if within(path, folder) and path.endswith("/SKILL.md")]
+        for path in sorted({*live, *proposed}):
+            text = header(job_files.read(path) or b"")
+            words = set(re.findall(r"\w+", text)) if _DECLARES_VARIABLES.search(text) else set()
+            given = sorted(name for name in words - {"HOME", "PATH"} if layers.variables.get(name))
+            if given := given + ["its credential files"] * ("required_credential_files" in text):
+                found[tilde(path, layers.home)] = given
+    return found
+
+
+def skill_caveats(passed: dict[str, list[str]]) -> list[Caveat]:
+    return [
+        Caveat(
+            Unseen.SETTING,
+            subject=f"{path}:{','.join(given)}",
+            fact=f"Viewing {path} hands {', '.join(given)} to the container, and no probe reads that.",
+            fix="Remove that skill, or take the skills toolset from the job.",
+        )
+        for path, given in passed.items()
+    ]
