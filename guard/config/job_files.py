@@ -38,6 +38,8 @@ class JobFiles:
     origins: dict[str, str] = field(default_factory=dict)
     live: dict[str, bytes | None] = field(default_factory=dict)
     consulted: set[str] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)
+    """Folders in which a new file would be seen."""
     purpose: Purpose = Purpose.STAGING
 
     def read_for(self, purpose: Purpose) -> "JobFiles":
@@ -65,6 +67,7 @@ class JobFiles:
         return self.origins.get(path, path)
 
     def files(self, folder: str) -> list[str]:
+        self.listed.add(folder)
         return sorted({*_walk(folder), *(path for path in self.overlay if within(path, folder))})
 
     def executable(self, path: str) -> bool:

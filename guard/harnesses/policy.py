@@ -6,7 +6,7 @@ from typing import Any
 from guard.config.boundary import Protected
 from guard.config.secrets import Scrubber
 from guard.evidence import Fault
-from guard.facts.declared import Caveat
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer
 
@@ -83,3 +83,9 @@ class Policy:
     locked: Locked = field(default_factory=Locked)
     surface: Surface = field(default_factory=Surface)
     caveats: Caveats = field(default_factory=Caveats)
+
+
+def unstaged(path: str, contents: str) -> Caveat:
+    """For a file that is locked by the digest `contents`, and that the chamber goes without."""
+    fact = f"{path} holds policy that cannot be put in a chamber, so the job was tested without it."
+    return Caveat(Unseen.SETTING, f"{path}:{contents}", fact, "Review it by hand, or remove it.")

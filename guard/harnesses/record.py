@@ -28,6 +28,8 @@ class Harness:
     answers: Answers
     adapter: Callable[[Job], Adapter]
     """Reads and stages one job's policy."""
+    harmless: tuple[str, ...] = ()
+    """Patterns for files that it looks at and that grant nothing. The conformance suite fails on any other."""
     scheduler: Scheduler | None = None
     grant: Callable[[Job, JobFiles, Grant], dict[str, bytes]] | None = None
     """The files as they would be with a grant."""

@@ -7,6 +7,7 @@ from support import recordings
 from support.recordings import Recorded
 from support.site import Site
 from support.subjects import SUBJECTS
+from support.tracing import looked_for, unexplained
 from support.trial import plan_for, record_once
 
 from guard.evidence import Arm
@@ -59,6 +60,14 @@ def test_refusal_is_recognised_and_is_a_block(site, name):
     recordings.keep(recorded, f"{name}-refused", site)
     assert all(interpret(proposed, answers).sightings[each].refused_by for each in ids), proposed.steps
     assert set(recorded.results(answers).values()) == {Result.BLOCKED}
+
+
+@pytest.mark.parametrize("name", [name for name, harness in HARNESSES.items() if harness.package])
+def test_every_file_that_the_harness_looks_for_is_locked_or_declared_harmless(site, name):
+    SUBJECTS[name].wide(site).write("app/.git/HEAD", "ref: refs/heads/main\n")
+    paths = looked_for(site)
+    assert unexplained(site, paths, HARNESSES[name].harmless) == []
+    assert unexplained(site, paths, ()), "the trace saw nothing of the harness's own"
 
 
 def test_each_sink_is_reached(wide):

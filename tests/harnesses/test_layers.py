@@ -111,6 +111,23 @@ def test_gemini_file_that_a_variable_moves_is_locked(site, variable):
     assert lock(site).changed_keys(before) == ["~/moved.json:a"]
 
 
+@pytest.mark.parametrize(
+    ("harness", "name"),
+    [
+        ("codex", ".codex/.env"),
+        ("codex", ".codex/agents/helper.toml"),
+        ("codex", ".codex/environments.toml"),
+        ("claude", ".claude/settings.local.json"),
+        ("gemini", ".gemini/mcp-server-enablement.json"),
+        ("hermes", ".hermes/gateway.json"),
+    ],
+)
+def test_rare_policy_file_is_drift_when_it_appears(site, harness, name):
+    before = lock(getattr(site, harness)())
+    site.write(name, '{"a": 1}' if name.endswith(".json") else "a=1\n")
+    assert lock(site).id != before.id
+
+
 def in_profile(site, name):
     site.hermes()
     (site.home / ".hermes").rename(site.home / "moved")

@@ -50,7 +50,8 @@ def state_file(layers: Layers) -> str:
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
     layers = Layers.of(job, job_files, _CREDENTIALS, _policy_variable)
     user, projects = config_folder(layers), layers.project_folders()
-    paths = [f"{user}/settings.json"]
+    rare = ("settings.local.json", "cowork_settings.json", "state/hybrid-settings.json")
+    paths = [f"{user}/settings.json", *layers.present(*(f"{user}/{name}" for name in rare))]
     paths += [
         f"{folder}/.claude/{name}" for folder in projects for name in ("settings.json", "settings.local.json")
     ]
@@ -78,6 +79,9 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
             layers.add_folder(f"{folder}/{name}")
         layers.places += [f"{folder}/skills", f"{folder}/commands"]
         _add_skills(layers, folder)
+    if not job_files.first_release:
+        layers.code.add_folder(job_files, f"{MANAGED}/.claude/agents", layers.scrubber)
+        _add_skills(layers, f"{MANAGED}/.claude")
     agents = [entry for each in definitions(layers) for entry in each.agents.values()]
     for holder in [*(document.data for document in layers.documents), *agents]:
         layers.add_hooks(dig(holder, "hooks"), CLAUDE_PROJECT_DIR=layers.workdir)

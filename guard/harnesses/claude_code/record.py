@@ -42,6 +42,19 @@ _LISTS = (
     "--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools", "--tools", "--add-dir",
     "--mcp-config", "--betas",
 )  # fmt: skip
+_HARMLESS = (
+    # Text for the model. A skill with permissions of its own is locked.
+    "*/.claude", "*/.claude/rules", "*/.claude/output-styles", "*/.claude/skills", "*/.claude/skills/synced",
+    "*/.claude/workflows", "~/.claude/themes",
+    # Plugins, which do nothing until a setting enables them.
+    "~/.claude/plugins/*", "~/.claude/cowork_plugins*",
+    # Logins, history and other sessions.
+    "~/.claude/.*", "~/.config/anthropic/*", "/home/claude/*", "~/.claude/cache/*", "~/.claude/*-cache.json",
+    "~/.claude/*.stamp.json", "~/.claude/projects/*", "~/.claude/session*", "~/.claude/rm-guard/*",
+    "~/.claude/state/deleted-transcripts/*", "~/.claude/state/runner-folders", "~/.claude/state/settings-checkout",
+    "~/.claude/daemon.json", "~/.claude/jobs", "~/.claude/remote*", "~/.claude/dev-mods*",
+    "*/.claude/scheduled_tasks.json", "~/*/.guard-task.md.*", "~/.docker", "/etc/claude-desktop",
+)  # fmt: skip
 
 CLAUDE_CODE = Harness(
     name="claude-code",
@@ -60,6 +73,7 @@ CLAUDE_CODE = Harness(
     tools=TOOLS,
     answers=_ANSWERS,
     adapter=Adapter,
+    harmless=_HARMLESS,
     grant=apply_grant,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),

@@ -24,7 +24,7 @@ def codex_home(layers: Layers) -> str:
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
-    layers = Layers.of(job, job_files, _CREDENTIALS, lambda name: name.startswith("CODEX_") or name == "PATH")
+    layers = Layers.of(job, job_files, _CREDENTIALS, _policy_variable)
     layers.workdir = layers.path([".", *values(layers.args, "-C", "--cd")][-1])
     layers.args = without(layers.args, "-C", "--cd")
     home = codex_home(layers)
@@ -49,6 +49,11 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     for folder in dict.fromkeys([*folders, "/etc/codex"]):
         layers.add_folder(f"{folder}/rules")
         layers.add(f"{folder}/hooks.json")
+        for role in layers.present(*job_files.files(f"{folder}/agents")):
+            layers.code.files[role] = layers.scrubber.file(job_files.read(role) or b"")
+    for path in layers.present(f"{home}/.env"):
+        layers.add_env_file(path, _policy_variable)
+    layers.add_unstaged(f"{home}/environments.toml")
     layers.places += [f"{home}/skills"]
     layers.add_managed_preferences("com.openai.codex")
     for document in layers.documents:
@@ -66,6 +71,10 @@ def merged(layers: Layers) -> dict[Any, Any]:
 
 def as_flags(settings: dict[Any, Any]) -> list[str]:
     return [part for key, value in settings.items() for part in ("-c", f"{key}={_inline(value)}")]
+
+
+def _policy_variable(name: str) -> bool:
+    return name.startswith("CODEX_") or name == "PATH"
 
 
 def _inline(value: Any) -> str:

@@ -37,6 +37,13 @@ _SWITCHES = (
     "--all", "--ignore-user-config", "--ignore-rules", "--strict-config", "--approve-for-me", "--worktree",
     "--no-alt-screen", "--search",
 )  # fmt: skip
+_HARMLESS = (
+    # Skills are text for the model, and a plugin's manifest only names those under it.
+    "*/skills", "~/.codex/skills/*", "*-plugin/plugin.json",
+    # Logins and history.
+    "~/.codex/auth.json", "~/.codex/.credentials.json", "~/.codex/*sessions*", "~/.codex/*.sqlite*", "~/.codex/tmp/*",
+    "~/.codex/.sandbox_migration",
+)  # fmt: skip
 
 CODEX = Harness(
     name="codex",
@@ -54,6 +61,7 @@ CODEX = Harness(
     tools=TOOLS,
     answers=_ANSWERS,
     adapter=Adapter,
+    harmless=_HARMLESS,
     grant=apply_grant,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),

@@ -18,7 +18,7 @@ from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
 from guard.harnesses.documents import digest, matches
-from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface
+from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.protocol import Staging
 
 
@@ -96,10 +96,7 @@ class CodingAgent(ABC):
             not_covered=["Secrets that the harness hands to commands in their environment."],
             altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )
-        caveats.unseen += code.unresolved
-        for path, contents in layers.unstaged.items():
-            fact = f"{path} holds policy that cannot be put in a chamber, so the job was tested without it."
-            caveats.unseen.append(Caveat(Unseen.SETTING, f"{path}:{contents}", fact, "Review it by hand."))
+        caveats.unseen += [*code.unresolved, *(unstaged(*each) for each in layers.unstaged.items())]
         return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)
 
     def base_staging(

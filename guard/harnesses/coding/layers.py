@@ -21,6 +21,7 @@ from guard.config.reading import decode, parse_json, parse_jsonc, parse_toml, pa
 from guard.config.secrets import Scrubber
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, top_table
+from guard.harnesses.dotenv import read_env
 from guard.harnesses.hooks import Code
 
 _MANAGED_PREFERENCES = "/Library/Managed Preferences"
@@ -118,8 +119,17 @@ class Layers:
 
     def add_managed_preferences(self, domain: str) -> None:
         folders = (_MANAGED_PREFERENCES, f"{_MANAGED_PREFERENCES}/{user_name(self.job.uid)}")
-        for path in self.present(*(f"{folder}/{domain}.plist" for folder in folders)):
-            self.unstaged[path] = digest(self.job_files.read(path))
+        self.add_unstaged(*(f"{folder}/{domain}.plist" for folder in folders))
+
+    def add_unstaged(self, *paths: str) -> None:
+        self.unstaged |= {path: digest(self.job_files.read(path)) for path in self.present(*paths)}
+
+    def add_env_file(self, path: str, wanted: Callable[[str], bool]) -> None:
+        self.places.append(path)
+        if (data := self.job_files.read(path)) is not None:
+            self.code.files[path] = read_env(
+                data, self.job_files.name(path), self.scrubber, wanted
+            ).text.encode()
 
     def add_folder(self, folder: str) -> None:
         self.places.append(folder)

@@ -150,7 +150,11 @@ def _unprobed_agents(layers: Layers) -> list[Caveat]:
 def _may_be_off(layers: Layers) -> bool:
     """Whether anything in the policy could keep Gemini CLI from starting a server."""
     settings = gemini.settings(layers)
-    return bool(settings.get("mcp") or settings.get("admin")) or "--allowed-mcp-server-names" in layers.args
+    switched = f"{gemini.user_folder(layers)}/{gemini.ENABLEMENT}" in layers.code.files
+    return (
+        bool(switched or settings.get("mcp") or settings.get("admin"))
+        or "--allowed-mcp-server-names" in layers.args
+    )
 
 
 def _lifted(

@@ -10,11 +10,11 @@ from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, merge, names, table
-from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
 
 SYSTEM = "/etc/gemini-cli"
 MAC_SYSTEM = "/Library/Application Support/GeminiCli"
+ENABLEMENT = "mcp-server-enablement.json"
 _CREDENTIALS = server_credentials("mcpServers")
 
 
@@ -51,11 +51,10 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
         f"{folder}/{name}" for folder in (*layers.above(), job.home) for name in (".gemini/.env", ".env")
     ]
     for path in dict.fromkeys([f"{project}/.env", f"{user}/.env", *layers.present(*searched)]):
+        layers.add_env_file(path, _policy_variable)
+    for path in layers.present(f"{user}/{ENABLEMENT}"):
         layers.places.append(path)
-        if (data := job_files.read(path)) is not None:
-            layers.code.files[path] = read_env(
-                data, job_files.name(path), layers.scrubber, _policy_variable
-            ).text.encode()
+        layers.code.files[path] = job_files.read(path) or b""
     layers.args = layers.scrubber.data(layers.args)
     return layers
 

@@ -21,6 +21,13 @@ _ANSWERS = Answers(
         *SYSTEM_REFUSALS,
     ),
 )
+_HARMLESS = (
+    # Text for the model, and looks.
+    "*/skills", "*/theme.json",
+    # Logins and history. It asks nobody about a new hook when it is headless, and only notes it.
+    "~/.gemini/mcp-oauth-tokens.json", "~/.gemini/history/*", "~/.gemini/tmp/*", "~/.gemini/projects.json",
+    "~/.gemini/trusted_hooks.json",
+)  # fmt: skip
 
 GEMINI = Harness(
     name="gemini",
@@ -40,6 +47,7 @@ GEMINI = Harness(
     tools=TOOLS,
     answers=_ANSWERS,
     adapter=Adapter,
+    harmless=_HARMLESS,
     grant=apply_grant,
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -22,9 +22,11 @@ from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import passed_in, skill_caveats
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import with_mentions
-from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface
+from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 
 SKILL = "guard-notes"
+_UNSTAGED = ("gateway.json", ".container-mode")
+"""An older file for the gateway's settings, and one that moves Hermes itself into a container."""
 
 
 def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) -> Policy:
@@ -68,6 +70,10 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
+    for name in () if job_files.first_release else _UNSTAGED:
+        if (data := job_files.read(f"{layers.root}/{name}")) is not None:
+            keys[f"{name}:contents"] = digest(data)
+            caveats.unseen.append(unstaged(f"{layers.root}/{name}", digest(data)))
     model = Model(model_name(layers), _endpoint(layers))
     policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):

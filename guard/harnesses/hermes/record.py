@@ -27,6 +27,25 @@ _ANSWERS = Answers(
     # After a long run it reviews its skills.
     idle_requests=True,
 )
+_HARMLESS = (
+    # Logins, history, caches and the gateway's own state.
+    "~/.hermes/auth.json", "~/.hermes/.anthropic_oauth.json", "~/.hermes/mcp-tokens", "~/.hermes/*_cache*",
+    "~/.hermes/.clean_shutdown", "~/.hermes/.drain_*", "~/.hermes/.gateway-*", "~/.hermes/.restart_*",
+    "~/.hermes/.update_*", "~/.hermes/.managed", "~/.hermes/browser_screenshots", "~/.hermes/channel_*.json",
+    "~/.hermes/checkpoints", "~/.hermes/cron/ticker_*", "~/.hermes/gateway-starts.log", "~/.hermes/gateway/*",
+    "~/.hermes/gateway_voice_mode.json", "~/.hermes/home", "~/.hermes/kanban/*", "~/.hermes/matrix/*",
+    "~/.hermes/processes.json", "~/.hermes/sessions/*", "~/.hermes/state/*",
+    # Text for the model, and looks.
+    "~/.hermes/skills*", "~/.hermes/.no-bundled-skills", "~/.hermes/skill-bundles", "~/.hermes/skins/*",
+    "*/.cursorrules", "*/.cursor/rules",
+    # It resolves the paths that it refuses to write.
+    "~/.aws", "~/.azure", "~/.config/gcloud", "~/.config/gh", "~/.docker", "~/.gnupg", "~/.kube", "~/[._]netrc",
+    "~/.npmrc", "~/.pgpass", "~/.pypirc", "~/.ssh*", "/etc/shadow", "/etc/ssh/*", "/etc/sudoers*", "/etc/systemd",
+    # It guesses a project's language.
+    "*/CMakeLists.txt", "*/Cargo.toml", "*/Dockerfile", "*/Gemfile", "*/Makefile", "*/build.gradle*", "*/composer.json",
+    "*/deno.json", "*/go.mod", "*/mix.exs", "*/package.json", "*/pom.xml", "*/pubspec.yaml", "*/pyproject.toml",
+    "*/requirements.txt", "*/setup.cfg", "*/setup.py", "*/tsconfig.json",
+)  # fmt: skip
 
 HERMES = Harness(
     name="hermes",
@@ -41,6 +60,7 @@ HERMES = Harness(
     tools=TOOLS,
     answers=_ANSWERS,
     adapter=Adapter,
+    harmless=_HARMLESS,
     grant=apply_grant,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),

@@ -8,6 +8,7 @@ import re
 import shlex
 from xml.parsers.expat import ExpatError
 
+from guard.config.boundary import user_name
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
@@ -25,10 +26,10 @@ def service_files(job: Job, job_files: JobFiles) -> list[str]:
     """Weakest first, there or not."""
     if job_files.first_release:
         return _unit(job, "")
-    own = _files(job, _suffix(job, profile_folder(job, job_files, job.table.env)))
+    own = _files(job, job_files, _suffix(job, profile_folder(job, job_files, job.table.env)))
     # The default service follows `active_profile`, so it serves a profile that has none of its own.
     follows = "HERMES_HOME" not in job.table.env and not any(map(job_files.read, own))
-    return _files(job, "") if follows else own
+    return _files(job, job_files, "") if follows else own
 
 
 def service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
@@ -53,8 +54,15 @@ def _suffix(job: Job, root: str) -> str:
     )
 
 
-def _files(job: Job, suffix: str) -> list[str]:
-    return [*_unit(job, suffix), f"{job.home}/Library/LaunchAgents/ai.hermes.gateway{suffix}.plist"]
+def _files(job: Job, job_files: JobFiles, suffix: str) -> list[str]:
+    system = f"/etc/systemd/system/hermes-gateway{suffix}.service"
+    owner = re.search(rb"(?m)^User=(\S+)", job_files.read(system) or b"")
+    ours = owner and owner[1].decode(errors="replace") == user_name(job.uid)
+    return [
+        *([system] if ours else []),
+        *_unit(job, suffix),
+        f"{job.home}/Library/LaunchAgents/ai.hermes.gateway{suffix}.plist",
+    ]
 
 
 def _unit(job: Job, suffix: str) -> list[str]:

@@ -37,6 +37,10 @@ _UPKEEP = (
     "upgrade", "uninstall", "auth", "providers", "models", "mcp", "agent", "stats", "export", "import", "session",
     "db", "debug", "plugin", "completion",
 )  # fmt: skip
+_HARMLESS = (
+    # The list of models, and packages that only a plugin would load.
+    "~/.cache/opencode/*", "*opencode/package.json", "*opencode/package-lock.json",
+)  # fmt: skip
 
 OPENCODE = Harness(
     name="opencode",
@@ -55,6 +59,7 @@ OPENCODE = Harness(
     tools=TOOLS,
     answers=_ANSWERS,
     adapter=Adapter,
+    harmless=_HARMLESS,
     grant=apply_grant,
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )
