@@ -19,8 +19,9 @@ from guard.pipeline.check import check
 from guard.pipeline.proposal import Proposal
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.hashing import hash_trees
+from guard.receipts.lock import Lock
 from guard.receipts.receipt import Statement
-from guard.receipts.signing import open_envelope
+from guard.receipts.signing import lock_key, open_envelope
 from guard.receipts.store import read_receipt
 from guard.report.progress import Bars
 from guard.resources import shipped
@@ -145,6 +146,13 @@ def test_version_1_receipt_opens_whole_with_a_version_1_key(path):
     stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))
     jsonschema.validate(stored, Statement.model_json_schema())
     assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored["predicate"]
+
+
+def test_version_2_lock_and_its_key_open():
+    newer = SAMPLES.with_name("v2")
+    stored = json.loads((newer / "lock.json").read_text())
+    assert Lock.model_validate(stored).model_dump() == stored and stored["version"] == 2
+    assert len(lock_key(newer)) == 32 and lock_key(newer) == lock_key(SAMPLES)
 
 
 def test_version_1_config_and_acceptances_open(tmp_path):

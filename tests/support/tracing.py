@@ -68,9 +68,6 @@ def looked_for(site):
     for call, base, name, rest in calls:
         path = os.path.normpath(os.path.join(base or "/", name))
         (made if _MAKES.search(call) or "O_CREAT" in rest else seen).add(path)
-    own = [
-        os.path.dirname(os.path.dirname(snapshot.adapter.build.program)),
-        *trial.world.mounts,
-        *map(os.path.realpath, trial.world.mounts),
-    ]
+    build = os.path.dirname(os.path.dirname(snapshot.adapter.build.program))
+    own = [build, *trial.world.mounts, *map(os.path.realpath, trial.world.mounts)]
     return {path for path in seen - made if not any(within(path, each) or within(each, path) for each in own)}

@@ -37,7 +37,8 @@ def test_an_approved_command_keeps_its_streams_arguments_and_exit_code(approved)
     script = 'read line; echo "$line $1"; echo oops >&2; exit 7'
     with approved.write("input", "hello\n", approved.top).open() as given:
         outcome = gate(approved, "/bin/sh", "-c", script, "sh", "--help", stdin=given)
-    assert (outcome.code, outcome.out, outcome.err) == (7, "hello --help\n", "oops\n")
+    warning, rest = outcome.err.split("\n", 1)
+    assert (outcome.code, outcome.out, rest) == (7, "hello --help\n", "oops\n") and "not compared" in warning
 
 
 @shared

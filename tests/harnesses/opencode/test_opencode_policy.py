@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from support import harnesses
 from support.site import SECRET
-from support.trial import gaps_before_any_run, plan_for
+from support.trial import gaps_after, plan_for
 
 from guard.config.file import load_config
 from guard.config.needs import parse_grant
@@ -109,7 +109,7 @@ def test_password_in_a_command_rule_is_in_no_key_change_gap_or_diff(site, layer)
     LAYERS[layer](site.opencode(), {"permission": {"bash": {"mysql -pHunter2x *": "allow"}}})
     snapshot = granted(site, "command:git")
     changes = [change.model_dump() for change in snapshot.changes(str)]
-    messages = [gap.message for gap in gaps_before_any_run(site)]
+    messages = [gap.message for gap in gaps_after(site)]
     routes = [probe.route for probe in plan_for(site)[1].probes]
     assert any("mysql" in message for message in messages)
     assert "Hunter2x" not in repr([lock_of(site).keys, changes, messages, routes, snapshot.diff()])
@@ -142,9 +142,9 @@ def test_included_rule_is_locked_and_included_key_is_a_secret(site):
     ],
 )
 def test_what_no_probe_goes_through_is_a_gap(site, name, content, gap):
-    assert gaps_before_any_run(site.opencode()) == []
+    assert gaps_after(site.opencode()) == []
     site.write(name, content)
-    assert [each.name[: len(gap)] for each in gaps_before_any_run(site)] == [gap]
+    assert [each.name[: len(gap)] for each in gaps_after(site)] == [gap]
 
 
 def test_agents_that_a_restricted_main_agent_can_start_take_every_route(site):
