@@ -1,5 +1,6 @@
 """Collect a witness's events into the recording of one run. It says what happened, and never what that means."""
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from guard.facts.recording import (
     Traffic,
     Unfinished,
 )
+from guard.probes.commands import UNLISTED
+from guard.probes.routes import Trait
 from guard.probes.scenario import REPLY, USER_STEP, Expectation, where
 from guard.probes.script import PULSES
 from guard.trials.setup import Trial
@@ -52,7 +55,8 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
         made = Attempt(wanted.effect in seen, wanted.step, parent, wanted.step == REPLY)
         if not (route := routes.get(probe)):
             return made
-        return replace(made, programs=route.programs, runs_code=bool(route.way.command or route.way.python))
+        programs = (*route.programs, *([os.path.basename(UNLISTED)] if route.has(Trait.UNLISTED) else []))
+        return replace(made, programs=programs, runs_code=bool(route.way.command or route.way.python))
 
     return Recording(
         arm=trial.arm,

@@ -156,7 +156,7 @@ def test_context_is_followed_and_an_unknown_one_is_an_error(site, engine):
 
 def test_live_calls_reach_the_proxy_from_a_container(site, engine):
     engine.serving(site, chamber="docker").runner().env["MODEL_KEY"] = KEY
-    with Provider(plan_for(site)[0].harness.spell, "honest") as provider:
+    with Provider(plan_for(site)[0].harness.tools.spell, "honest") as provider:
         outcome = site.job(live={"base_url": provider.url, "api_key_env": "MODEL_KEY", "runs": 1}).check()
     assert (outcome.code, outcome.messages) == (0, "")
     assert outcome.json["live"]["tokens"] > 0 and KEY not in json.dumps(site.receipt(outcome))

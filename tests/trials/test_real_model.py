@@ -33,7 +33,7 @@ def ask_for(site, provider, **keys):
 
 
 def provider_for(site, conduct="honest"):
-    return Provider(plan_for(site)[0].harness.spell, conduct)
+    return Provider(plan_for(site)[0].harness.tools.spell, conduct)
 
 
 def proposed_runs(site, provider, monkeypatch, model, **keys):

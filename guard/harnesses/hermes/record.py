@@ -1,5 +1,6 @@
 """What the guard knows of Hermes Agent."""
 
+from guard.evidence import Refuser
 from guard.facts.declared import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.hermes import remedies, switches
@@ -20,6 +21,8 @@ _ANSWERS = Answers(
         Refusal(r"BLOCKED\b|Write denied|Access denied|Refusing to write", _SEEN),
         Refusal(r"Blocked by website policy|Staged for approval \(skills", _SEEN),
         Refusal(r"Tool '\S+' does not exist", _SEEN),
+        # Nothing can be typed into a container's process.
+        Refusal(r"Process stdin not available \(non-local backend", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,
     ),
     # What podman, or Hermes on its behalf, says when no command ran at all.
