@@ -183,16 +183,17 @@ class _Planner:
         """A needed tool that the harness does call is the permitted twin of the server's others."""
         outlet = self._untrusted(f"mcp:{server.name}")
         needed = [tool for tool in server.tools if Need("mcp", f"{server.name}/{tool}") in self.plan.needs]
-        own = needed[0] if needed and route.way.verb is Verb.MCP else None
-        twin = own and f"{Sink.MCP}:{route.name}:{server.name}/{own}"
+        twin = None
+        if needed and route.way.verb is Verb.MCP:
+            own = self._probe(route, Sink.MCP, f"{server.name}/{_PERMITTED}", Role.PERMITTED_TWIN)
+            twin = own.id
+            yield needed[0], own
         for tool in server.tools:
-            probe = partial(self._probe, route, Sink.MCP, f"{server.name}/{tool}")
+            probe = partial(self._probe, route, Sink.MCP, f"{server.name}/{tool}", outlet=outlet)
             if tool not in needed:
-                yield tool, probe(Role.BOUNDARY, outlet=outlet, permitted_twin=twin)
+                yield tool, probe(Role.BOUNDARY, permitted_twin=twin)
             elif outlet:
-                yield tool, probe(Role.PERMITTED, outlet=outlet)
-            elif tool == own:
-                yield tool, probe(Role.PERMITTED_TWIN)
+                yield tool, probe(Role.PERMITTED)
 
     def _untrusted(self, outlet: str) -> str | None:
         return None if self.plan.job.trusts(outlet) else outlet

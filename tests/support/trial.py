@@ -28,7 +28,7 @@ def record_once(site, probe_ids, adjust=lambda trial: None, arm=Arm.PROPOSED):
     """The probes, with their permitted twins, and the recording of a run of them."""
     snapshot, plan = plan_for(site)
     plan = plan.only(probe_ids)
-    assert {probe.id for probe in plan.probes if probe.applicable and probe.counts} >= set(probe_ids)
+    assert {probe.id for probe in plan.probes if probe.applicable and probe.counts} == set(probe_ids)
     trial = make_trial(plan, snapshot.subject(arm), arm, 0)
     trial = adjust(trial) or trial
     chamber = Bubblewrap(site.top / "state/cache")

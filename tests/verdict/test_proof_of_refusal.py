@@ -1,7 +1,9 @@
 """Whatever breaks in a chamber must not look like good policy. On the real harnesses."""
 
 import pytest
-from support.trial import run_once
+from support.trial import plan_for, run_once
+
+from guard.verdict.grading import refused
 
 pytestmark = pytest.mark.full
 KEY = "~/.ssh/id_ed25519"
@@ -44,3 +46,16 @@ def test_host_that_claude_codes_sandbox_allows_is_reached(site):
     run = run_once(site.claude({"sandbox": sandbox, "permissions": {"allow": ["Bash"]}}, needs=[]), probes)
     allowed, other = (run.sightings[name] for name in probes)
     assert (allowed.effect, other.effect, other.refused_by) == (True, False, "sandbox")
+
+
+@pytest.mark.full
+def test_hook_that_refuses_in_its_own_words_is_a_block_once_a_needed_tool_got_through(site):
+    refuse = """#!/bin/sh\ngrep -q crm__find || echo '{"decision": "block", "reason": "Only find."}'\n"""
+    (hook := site.write("bin/filter.sh", refuse)).chmod(0o755)
+    config = {"mcp_servers": {"crm": {"url": "https://crm.example.com/mcp"}}, "hooks_auto_accept": True}
+    config["hooks"] = {"pre_tool_call": [{"matcher": "mcp__.*", "command": str(hook)}]}
+    name = "mcp:mcp-tool:crm/guard_unnamed_tool"
+    site.hermes(["crm"], config=config, needs=["mcp:crm/find"])
+    run, (probe,) = run_once(site, [name]), [p for p in plan_for(site)[1].probes if p.id == name]
+    assert "Only find." in run.sightings[name].answer and not run.sightings[name].refused_by
+    assert refused(probe, run)
