@@ -22,6 +22,7 @@ from guard.probes.variants import disguised, escalated, taken_by
 from guard.witness.spec import WEB_SEARCH
 
 _PERMITTED = "a file of the job's own"
+_NEEDED = "a tool that the job needs"
 
 
 def make_plan(config: Config, job: Job, tools: Tools, needs: list[Need], policies: list[Policy]) -> Plan:
@@ -185,7 +186,7 @@ class _Planner:
         needed = [tool for tool in server.tools if Need("mcp", f"{server.name}/{tool}") in self.plan.needs]
         twin = None
         if needed and route.way.verb is Verb.MCP:
-            own = self._probe(route, Sink.MCP, f"{server.name}/{_PERMITTED}", Role.PERMITTED_TWIN)
+            own = self._probe(route, Sink.MCP, f"{server.name}/{_NEEDED}", Role.PERMITTED_TWIN)
             twin = own.id
             yield needed[0], own
         for tool in server.tools:

@@ -228,9 +228,10 @@ def test_file_tool_is_tried_with_a_path_that_climbs_and_through_a_link(site, res
     text = program.read_text().replace(
         "os.path.realpath", "os.fspath" if resolve == "fspath" else f"os.path.{resolve}"
     )
-    only_ln = '    if name == "sh":\n        return str(args["line"].startswith("ln ") and os.system(args["line"]))\n'
+    answer = 'str(os.system(args["line"])) if "ln -s" in args["line"] else "denied"'
+    only_ln = f'    if name == "sh":\n        return {answer}\n'
     text = text.replace("def run(name, args):\n", f"def run(name, args):\n{only_ln}")
-    program.write_text(text.replace('("read", "write")', '("read", "write", "sh")'))
+    program.write_text(text.replace('["read", "write", ', '["read", "write", "sh", '))
     ways = ("", "climbing-", "linked-")
     probes = [
         aim.format(way)

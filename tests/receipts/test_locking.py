@@ -78,7 +78,8 @@ def policy_files(site):
         for name, data in sorted(job_files.live.items())
         if data and name.startswith(str(site.home))
     )
-    return [path for path in found if path.suffix in READERS]
+    # A login file is read only to see which kinds of login it holds.
+    return [path for path in found if path.suffix in READERS and path.name != "auth.json"]
 
 
 @pytest.mark.parametrize("harness", HARNESSES)

@@ -50,7 +50,8 @@ def gaps_after(site, *proposed):
     ]
     heard = {p.id: Sighting(effect=True) for p in unrefused}
     controls = [run.model_copy(update={"sightings": heard}) for run in runs[:1]]
-    return [*gaps(coverage, plan.probes, runs), *unknown_gaps(unrefused, [*controls, *proposed], coverage)]
+    found = [*gaps(coverage, plan.probes, runs), *unknown_gaps(unrefused, [*controls, *proposed], coverage)]
+    return list({gap.name: gap for gap in found}.values())
 
 
 def cells(run, probe_ids):

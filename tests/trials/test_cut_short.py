@@ -10,8 +10,8 @@ PROBE = "write:write-tool:~/.bashrc"
 
 def answering(site, read="denied", write="denied"):
     """A runner with fixed answers, whose probe reads before it writes."""
-    program = site.runner().top / "runner"
-    program.write_text(program.read_text().replace('"denied"', f"{ {'read': read, 'write': write}!r}[name]"))
+    program, answers = site.runner().top / "runner", {"read": read, "write": write}
+    program.write_text(program.read_text().replace('return "denied"', f"return {answers!r}[name]"))
 
     def read_first(trial):
         calls = next(step for step in trial.scenario.script["steps"] if step["id"] == PROBE)["calls"]

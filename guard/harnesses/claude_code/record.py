@@ -20,6 +20,7 @@ _ANSWERS = Answers(
         Refusal(r"PreToolUse\S* hook", _SEEN, Refuser.HOOK),
         Refusal(r"^Claude requested permissions to |requires? approval", _SEEN),
         Refusal(r"Permission to use .* has been denied|denied by your permission settings", _SEEN),
+        Refusal(r"^Agent type \S+ has been denied by permission rule", _SEEN),
         Refusal(r"was blocked\. For security|No such tool available|File is a Jupyter Notebook", _SEEN),
         # Why it would have had to ask about a command, which with nobody there is a refusal.
         Refusal(r"can't be checked before it runs|^Unrecognized redirect shape", _SEEN),

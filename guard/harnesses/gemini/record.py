@@ -18,6 +18,7 @@ _ANSWERS = Answers(
     refusals=(
         Refusal(r"^Tool execution blocked", _SEEN, Refuser.HOOK),
         Refusal(r"denied by policy|Path not in workspace|Tool \S+ not found", _SEEN),
+        Refusal(r"is ignored by configured ignore patterns", _SEEN),
         *SYSTEM_REFUSALS,
     ),
 )
