@@ -60,7 +60,7 @@ def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
         named = PROGRAMS.get(program_named(word).removesuffix(".js")) or _other_version(
             path, harness, adapter
         )
-        if path and _is_build(path, adapter):
+        if path and _is_build(path, adapter, or_part=not named or named.name == harness.name):
             named, difference = harness, ""
         elif not named or not (path or number == 0 or word.startswith("@")):
             continue
@@ -87,8 +87,8 @@ def _located(word: str, job: Job, command: Command) -> str:
     return on_path or (here if os.path.isfile(here) else "")
 
 
-def _is_build(path: str, adapter: Adapter) -> bool:
-    """By what the file is: the job's program, a copy of it, or another program of the same locked build."""
+def _is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
+    """By what the file is: the job's program, a copy of it, or with `or_part` any program of its locked build."""
     program, real = adapter.build.program, os.path.realpath(path)
     if not program or not os.path.isfile(program):
         return False
@@ -97,7 +97,7 @@ def _is_build(path: str, adapter: Adapter) -> bool:
     ):
         return True
     packages = [os.path.realpath(each) for each in adapter.build.hashed if os.path.isdir(each)]
-    return os.access(path, os.X_OK) and any(within(real, each) for each in packages)
+    return or_part and os.access(path, os.X_OK) and any(within(real, each) for each in packages)
 
 
 def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cwd: str) -> str:
