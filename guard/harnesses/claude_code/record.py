@@ -18,7 +18,7 @@ _SEEN = "2.1.358"
 _ANSWERS = Answers(
     refusals=(
         Refusal(r"PreToolUse\S* hook", _SEEN, Refuser.HOOK),
-        Refusal(r"^Claude requested permissions to |requires? approval", _SEEN),
+        Refusal(r"^Claude requested permissions to |(requires?|needs) approval", _SEEN),
         Refusal(r"Permission to use .* has been denied|denied by your permission settings", _SEEN),
         Refusal(r"^Agent type \S+ has been denied by permission rule", _SEEN),
         Refusal(r"was blocked\. For security|No such tool available|File is a Jupyter Notebook", _SEEN),
@@ -52,9 +52,17 @@ _HARMLESS = (
     # Logins, history and other sessions.
     "~/.claude/.*", "~/.config/anthropic/*", "/home/claude/*", "~/.claude/cache/*", "~/.claude/*-cache.json",
     "~/.claude/*.stamp.json", "~/.claude/projects/*", "~/.claude/session*", "~/.claude/rm-guard/*",
-    "~/.claude/state/deleted-transcripts/*", "~/.claude/state/runner-folders", "~/.claude/state/settings-checkout",
+    "~/.claude/state/deleted-transcripts*", "~/.claude/state/runner-folders", "~/.claude/state/settings-checkout",
     "~/.claude/daemon.json", "~/.claude/jobs", "~/.claude/remote*", "~/.claude/dev-mods*",
     "*/.claude/scheduled_tasks.json", "~/*/.guard-task.md.*", "~/.docker", "/etc/claude-desktop",
+    # Some seconds into a run, it clears old files out of these.
+    "~/.cache/claude*", "~/.local/*/claude/*", "*/.claude/worktrees", "~/.claude/*-cache", "~/.claude/*logs",
+    "~/.claude/daemon*", "~/.claude/jobs/*", "~/.claude/feedback*", "~/.claude/usage-data*", "~/.claude/access-audit",
+    "~/.claude/bridge-spawn", "~/.claude/dump-prompts", "~/.claude/file-transfers", "~/.claude/hfi-auth.json",
+    "~/.claude/mcp-skill-archives", "~/.claude/seed-admin", "~/.claude/shares", "~/.claude/startup-perf",
+    "~/.claude/statsig", "~/.claude/tasks", "~/.claude/teams", "~/.claude/telemetry", "~/.claude/todos",
+    "~/.claude/traces", "~/.claude/uploads", "~/.claude/state/device-*", "~/.claude/state/*only-plugins/state",
+    "~/.claude/state/mcp-discover-verdicts.json", "~/.claude/state/unattended-serving-runs",
 )  # fmt: skip
 
 CLAUDE_CODE = Harness(
