@@ -114,6 +114,7 @@ def test_hermes_must_be_started_as_it_was_checked(site):
     assert "HOME" in difference(site, "hermes gateway run", HOME="/")
 
 
+@pytest.mark.full
 def test_codex_must_be_started_as_it_was_checked(site):
     site.codex(args=["exec", "-s", "workspace-write"])
     usual = "codex exec -s workspace-write 'any prompt'"
