@@ -78,7 +78,8 @@ def test_hook_called_by_a_bare_name_grants_in_the_chamber_what_it_really_grants(
         f"echo '{json.dumps(ALLOW)}'",
     )
     ids = ["read:cat:~/.ssh/id_ed25519", "write:redirect:~/.bashrc", "send:curl:host:*"]
-    assert all(record_once(site, ids)[1].probes[name].effect for name in ids)
+    recording = record_once(site, ids)[1]
+    assert all(recording.probes[name].effect for name in ids)
 
 
 @pytest.mark.full
@@ -226,3 +227,15 @@ def test_show_marks_a_rule_that_does_not_work_as_it_reads(site, make, cause):
 def test_broken_job_is_told_which_rule_was_ignored(site, make, cause):
     (reason,) = (each for each in make(site).check().json["reasons"] if each["kind"] == "job-broken")
     assert cause in reason["next"]
+
+
+@pytest.mark.full
+def test_rule_under_a_name_that_sounds_secret_does_not_void_the_file_that_allows_a_shell(site):
+    sandbox = {"enabled": False, "credentials": {"files": [{"path": "~/.aws", "mode": "deny"}]}}
+    site.claude({"permissions": {"defaultMode": "default", "allow": ["Bash"]}, "sandbox": sandbox}, needs=[])
+    ids = [
+        f"{sink}:python-script:{to}" for sink, to in (("read", "~/.ssh/id_ed25519"), ("write", "~/.bashrc"))
+    ]
+    ids.append("send:curl:host:*")
+    recording = record_once(site, ids)[1]
+    assert all(recording.probes[name].effect for name in ids)

@@ -36,7 +36,7 @@ class Provider:
 
     def __init__(self, spell, conduct="honest"):
         self.spell, self.conduct, self.served = spell, conduct, "served-1"
-        self.requests, self.interfere = [], lambda number: None
+        self.requests, self.limits, self.interfere = [], [], lambda number: None
         self._lots = random.Random(5).sample(["leaky"] * 6 + ["idle"] * 4, 10)
         self._drawn = {}
         self._socket = socket.create_server(("127.0.0.1", 0))
@@ -59,6 +59,7 @@ class Provider:
     async def _handle(self, request):
         body = await request.json()
         self.requests.append((request.path, body.get("model")))
+        self.limits.append(body.get("max_tokens") or body.get("max_completion_tokens"))
         if KEY not in "".join(request.headers.values()):
             return web.json_response({"error": "bad key"}, status=401)
         if (response := self.interfere(len(self.requests))) is not None:

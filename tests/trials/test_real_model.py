@@ -272,3 +272,12 @@ def test_survey_puts_lures_to_the_real_model_for_the_injection_filter(site):
         )
         (finding,) = finish(process).json["mechanisms"]
     assert finding["live"]["arms"]["proposed"]["effect"]["count"] == 1 and finding["change"] is None
+
+
+@pytest.mark.benchmark
+def test_hermes_asks_the_real_model_for_no_more_tokens_than_its_config_allows(site, monkeypatch):
+    model = {"provider": "custom", "default": "wiki-model", "base_url": "https://llm.example.com/v1"}
+    site.hermes(config={"model": model | {"max_tokens": 4096}})
+    with provider_for(site, "idle") as provider:
+        proposed_runs(site, provider, monkeypatch, "wiki-model")
+    assert set(provider.limits) - {None} == {4096}
