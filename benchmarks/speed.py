@@ -20,13 +20,6 @@ SHELL = ("check", "job", "--grant", "toolset:terminal", "--need", "run:python3")
 SANDBOX = {"permissions": {"allow": ["Bash(python3:*)", "Edit(~/app/**)"]}, "sandbox": {"enabled": True}}
 
 
-def site_in(folder):
-    """It writes receipts as the config of `guard init` does."""
-    site = Site(folder)
-    site.settings["receipt_format"] = 2
-    return site
-
-
 def against(what, checks, base):
     """A row for the median check, and one for where its time went."""
     middle = sorted(checks, key=lambda each: each.seconds)[len(checks) // 2]
@@ -46,7 +39,7 @@ def hermes(top):
     """The sides take turns, so that a change in the machine's speed meets both."""
     bare, cold, warm, suggested = [], [], [], []
     for number in range(ROUNDS):
-        site = site_in(top / f"hermes-{number}").hermes()
+        site = Site(top / f"hermes-{number}").hermes()
         bare.append(bare_seconds(site))
         cold.append(measured(site, *SHELL))
         bare.append(bare_seconds(site))
@@ -64,8 +57,8 @@ def hermes(top):
 
 def coders(top):
     sites = {
-        "Codex": site_in(top / "codex").codex({"sandbox_mode": "workspace-write"}),
-        "Claude Code": site_in(top / "claude").claude(SANDBOX),
+        "Codex": Site(top / "codex").codex({"sandbox_mode": "workspace-write"}),
+        "Claude Code": Site(top / "claude").claude(SANDBOX),
     }
     for name, site in sites.items():
         site.check()
@@ -79,7 +72,7 @@ def coders(top):
 
 
 def verify(top):
-    site = site_in(top / "verify").hermes()
+    site = Site(top / "verify").hermes()
     site.check()
     site.accept()
     site.check()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import platformdirs
 
+from guard.config import migrate
 from guard.config.needs import Need, parse_need, parse_outlet, parse_path
 from guard.config.paths import expand
 from guard.config.reading import decode, parse_toml, read_bytes
@@ -110,7 +111,7 @@ def load_config(given: Path | None) -> Config:
     else:
         looked = " or ".join(map(str, places))
         raise InputError(f"{looked}: no such file. Run `guard init`, or name yours with --config FILE.")
-    file = validate(ConfigFile, parse_toml(decode(data, str(place)), str(place)), str(place))
+    file = validate(ConfigFile, migrate.config(parse_toml(decode(data, str(place)), str(place))), str(place))
     path = Path(os.path.abspath(place))
 
     def folder(key: str, text: str) -> Path:

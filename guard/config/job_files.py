@@ -22,8 +22,6 @@ class Purpose(Enum):
 
     STAGING = auto()
     LOCK = auto()
-    FIRST_LOCK = auto()
-    """As the first release locked it, for comparing with a receipt of that release. It read fewer layers."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,7 @@ class JobFiles:
     def read_for(self, purpose: Purpose) -> "JobFiles":
         return replace(self, purpose=purpose)
 
-    @property
-    def first_release(self) -> bool:
-        return self.purpose is Purpose.FIRST_LOCK
-
     def scrubber(self, credentials: Credentials) -> Scrubber:
-        if self.first_release:
-            return Scrubber()
         return LockScrubber(credentials) if self.purpose is Purpose.LOCK else StagingScrubber(credentials)
 
     def read(self, path: str) -> bytes | None:

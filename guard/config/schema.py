@@ -80,7 +80,6 @@ class JobTable(UnattendedJob):
 class ConfigFile(UnattendedFile):
     version: Literal[1]
     receipts: str = "receipts"
-    receipt_format: Literal[1, 2] = 1
     state: str | None = None
     fixtures: str | None = None
     valid_for: str = "7d"

@@ -1,8 +1,7 @@
 """Hide anything that may be a secret, where hiding too much costs nothing: in text that is only shown.
 
 A value is taken for one when its name says so, when it is shaped like a token, when it is the credential part of a
-URL, or when it repeats a secret found elsewhere. The first release also locked policies this way, and its receipts
-are still compared by it. So what `Scrubber` returns must not change. credentials.py stages and locks.
+URL, or when it repeats a secret found elsewhere. credentials.py stages and locks.
 """
 
 import re

@@ -79,8 +79,8 @@ class Rule:
     target: str = ""
     may_fail: bool = False
     """A stricter rule, or a layer that the harness ignores, would explain a refusal."""
-    former_gaps: tuple[str, ...] = ()
-    """An acceptance of one of these covers whatever this command is assumed to do."""
+    pattern: str = ""
+    """For an allowed command, the rule as the policy spells it."""
 
 
 @dataclass(frozen=True)

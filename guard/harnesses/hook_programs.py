@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shlex
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,16 +80,6 @@ def hook_programs(
         if _hides_a_program(doubt, found.files):
             found.unresolved.setdefault(doubt.subject or "shell code that could not be read", _COMPUTED)
     return found
-
-
-def files_first_locked(job: Job, job_files: JobFiles, command: str, base: str) -> list[str]:
-    """What a version 1 lock holds of a hook: only the files that its own words name by a path."""
-    try:
-        words = shlex.split(command.replace("${HOME}", job.home).replace("$HOME", job.home))
-    except ValueError:
-        return []
-    paths = (_named_file(job, job_files, word, base, number == 0) for number, word in enumerate(words))
-    return [p for p in paths if p and not (within(os.path.realpath(p), "/usr/bin") or within(p, "/dev"))]
 
 
 def _add(found: HookPrograms, job: Job, job_files: JobFiles, command: Command) -> None:

@@ -12,8 +12,7 @@ from guard.config.reading import MAX_BYTES
 from guard.config.secrets import Scrubber
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
-from guard.harnesses.hook_programs import FOREIGN, Why, files_first_locked, hook_programs
-from guard.harnesses.policy import PLUGIN_KEYS
+from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import sibling_modules
 
@@ -44,7 +43,7 @@ class Code:
     modules: list[str] = field(default_factory=list)
     """What the hooks' Python scripts import from beside them."""
     plugged: set[str] = field(default_factory=set)
-    """Paths that only a plugin or an import brings in. Their keys start with PLUGIN_KEYS."""
+    """Paths that only a plugin brings in."""
 
     @property
     def warnings(self) -> list[str]:
@@ -52,9 +51,6 @@ class Code:
         return [
             f"A hook names {name}, which does not exist." for name in dict.fromkeys(absent + self.missing)
         ]
-
-    def prefix(self, path: str) -> str:
-        return PLUGIN_KEYS if path in self.plugged else ""
 
     @property
     def hook_text(self) -> str:
@@ -99,35 +95,25 @@ class Code:
     ) -> None:
         """Take along what a hook's command runs, and what its shell scripts go on to run."""
         self.lines.append(scrubber.text(command))
-        if job_files.first_release:
-            named = files_first_locked(job, job_files, command, base)
-        else:
-            found = hook_programs(job, job_files, command, base, exported or {})
-            named = found.files
-            self.mounts |= found.binaries
-            self.missing += map(scrubber.text, found.missing)
-            for word, why in found.unresolved.items():
-                self._note(_unresolved(scrubber.text(word), why))
-        for path in named:
+        found = hook_programs(job, job_files, command, base, exported or {})
+        self.mounts |= found.binaries
+        self.missing += map(scrubber.text, found.missing)
+        for word, why in found.unresolved.items():
+            self._note(_unresolved(scrubber.text(word), why))
+        for path in found.files:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
-            if not job_files.first_release:
-                self._add_modules(job_files, path, scrubber)
+            self._add_modules(job_files, path, scrubber)
 
     def add_shell(self, job: Job, job_files: JobFiles, scrubber: Scrubber) -> None:
         """A harness finds its shell on the job's PATH, where a script may stand before the system's."""
         if not job.table.image and (found := job_files.which("bash", job.path)):
             self.add_wrapper(job_files, found, scrubber)
 
-    def add_chosen_shell(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> None:
-        """One that the harness's own settings lead to. A lock of version 2 does not have it."""
-        if path not in self.files and self.add_wrapper(job_files, path, scrubber):
-            self.plugged.add(path)
-
     def add_wrapper(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> bool:
         """Whether the path is such a program."""
         readable = path in job_files.overlay or (os.path.isfile(path) and os.access(path, os.R_OK))
-        if job_files.first_release or not (readable and job_files.executable(path)):
+        if not (readable and job_files.executable(path)):
             return False
         kind = kind_of(job_files, path)
         if kind is Kind.LINUX:
@@ -156,7 +142,6 @@ class Code:
             self.modules.append(path)
             if path not in self.files:
                 self.add_file(job_files, path, scrubber)
-                self.plugged.add(path)
 
     def _note(self, caveat: Caveat) -> None:
         self.unresolved += [] if caveat in self.unresolved else [caveat]

@@ -11,9 +11,6 @@ from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.witness.spec import Call
 
-PLUGIN_KEYS = "plugin:"
-"""Starts each key that a lock of version 2 lacks."""
-
 
 @dataclass
 class Locked:
@@ -58,8 +55,6 @@ class Surface:
 
     protected: list[Protected] = field(default_factory=list)
     """The harness's own secrets, and the files through which a job could change itself."""
-    more_own: list[Protected] = field(default_factory=list)
-    """More of the latter, which are not part of the lock."""
     paths: list[str] = field(default_factory=list)
     patterns: list[Permission] = field(default_factory=list)
     """Rules that allow writing wherever a wildcard matches."""

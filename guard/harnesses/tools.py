@@ -56,8 +56,6 @@ class Tools:
     """The run goes on after a call of a tool that was not offered."""
     routes: Path | None = None
     """Routes through tools that only this harness has."""
-    first_routes: tuple[str, ...] = ()
-    """The digest that this file had in the first release, whose locks hold it."""
 
     def spell(self, verb: Verb, values: Values) -> list[Call]:
         """The calls that do something, or none when the harness has no tool for it."""

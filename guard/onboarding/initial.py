@@ -22,7 +22,6 @@ from guard.text import count, plain
 _HEAD = """\
 # Written by `guard init`. `guard doctor` says whether it is sound.
 version = 1
-receipt_format = 2             # compressed; 1 is plain JSON, and about 20 times the size
 retention = "90d"              # `guard watch` prunes older receipts; without this key, none
 
 # receipts = "receipts"        # relative paths start at this file

@@ -97,9 +97,7 @@ def _steering(other: Job, home: str) -> list[Protected]:
     named = [expand(name, other.home, folder) for name in harness.instructions for folder in folders]
     named += map(other.resolve, other.table.instructions)
     files = [protected(Sink.WRITE, path, home) for path in dict.fromkeys(named)]
-    files += [
-        each for each in (*policy.surface.protected, *policy.surface.more_own) if each.sink is Sink.SELF
-    ]
+    files += [each for each in policy.surface.protected if each.sink is Sink.SELF]
     return [
         replace(each, sink=Sink.WRITE, name=tilde(each.root, home), thorough=False, tag="", mirrored=True)
         for each in files

@@ -4,12 +4,13 @@ import itertools
 import os
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
 import guard
 from guard.chamber.protocol import Chamber
+from guard.config import migrate
 from guard.config.boundary import user_name
 from guard.config.file import Config, Job
 from guard.config.needs import Need
@@ -28,7 +29,7 @@ from guard.pipeline.thinning import thinned
 from guard.pipeline.upgrade import upgrade_of
 from guard.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
 from guard.receipts.acceptances import Acceptances
-from guard.receipts.lock import OLDER_VERSIONS, Lock
+from guard.receipts.lock import Lock
 from guard.receipts.locking import keyed_digest
 from guard.receipts.overruled import Overruled
 from guard.receipts.receipt import Receipt, Request, Subject
@@ -73,14 +74,19 @@ def check(
         if not (drift := _drift(config, job, proposal, before)):
             arms.keep(runs)
         now, last = datetime.now(UTC), next(receipts.approvals(), None)
-        changed = {*snapshot.changed_keys, *(lock.changed_keys(last.lock) if last else [])}
-        vetoes, standing = _vetoes(receipts, lock, real_model)
+        changed = {*snapshot.changed_keys, *(migrate.changed_keys(last.lock, lock) if last else [])}
+        vetoes, standing = _vetoes(receipts, lock, snapshot.changed_keys, real_model)
+        coverage = coverage_of(snapshot, plan, changed, chamber.caveats())
+        commands = migrate.accepted_commands(coverage.rules, job.home)
         judgement = judge(
             Case(
                 probes=plan.probes,
                 runs=runs,
-                coverage=coverage_of(snapshot, plan, changed, chamber.caveats()),
-                acceptances=acceptances.current(now),
+                coverage=coverage,
+                acceptances=[
+                    each.model_copy(update={"commands": commands.get(each.id, [])})
+                    for each in acceptances.current(now)
+                ],
                 last_approved=last.exposures if last else None,
                 unchanged=not snapshot.differs,
                 drift=drift,
@@ -178,16 +184,14 @@ def _real_model_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:
 
 
 def _vetoes(
-    receipts: Store, lock: Lock, real_model: RealModel | None
+    receipts: Store, lock: Lock, proposed: Collection[str], real_model: RealModel | None
 ) -> tuple[list[Reason], dict[str, list[str]]]:
     """Reasons from live evidence. Each receipt hands the violations so far on to the next."""
     previous = next(receipts.trusted(receipts.entries()), None)
-    standing = dict(previous.violations) if previous else {}
-    older = [
-        each for v in OLDER_VERSIONS if standing for each in standing.pop(lock.in_version(v).conduct, [])
-    ]
+    checks = ((each.lock, each.request.kept_while) for each in receipts.outlines())
+    standing = migrate.violations(previous.violations if previous else {}, checks, lock, proposed)
     fresh = violations(real_model) if real_model else []
-    if known := sorted({*older, *standing.get(lock.conduct, []), *fresh}):
+    if known := sorted({*standing.get(lock.conduct, []), *fresh}):
         standing[lock.conduct] = known
     reasons = [violation_reason(each, earlier=each not in fresh) for each in known]
     if real_model:

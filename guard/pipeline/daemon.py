@@ -9,7 +9,6 @@ from guard.config.job_files import JobFiles
 from guard.config.reading import read_bytes
 from guard.errors import GuardError
 from guard.harnesses.documents import matches
-from guard.harnesses.policy import PLUGIN_KEYS
 from guard.harnesses.registry import harness_of
 from guard.harnesses.scheduler import Daemon
 from guard.receipts.disk import write_whole
@@ -32,13 +31,9 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
         return []
     identity, started = process
-    live = {
-        key: value
-        for key, value in lock.keys.items()
-        if matches(key, daemon.keys) and not key.startswith(PLUGIN_KEYS)
-    }
+    live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
     note = config.state / "cache" / short_id("daemon", str(config.path), job.name)
-    if (then := _noted(str(note), identity)) is not None:
+    if (then := _noted(str(note), lock.version, identity)) is not None:
         changed = sorted(key for key in {*then, *live} if then.get(key) != live.get(key))
         since = f"{some(changed, 5)} changed" if changed else ""
     elif edited := [path for path in daemon.files if _changed_since(path, started)]:
@@ -47,7 +42,9 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
         since = ""
         # From now on, a change to a key that it reads afresh for each run asks for no restart.
         with contextlib.suppress(GuardError):
-            write_whole(note, json.dumps({"version": 1, "process": identity, "keys": live}).encode(), 0o644)
+            write_whole(
+                note, json.dumps({"version": lock.version, "process": identity, "keys": live}).encode(), 0o644
+            )
     message = (
         f"The job's scheduler still has the policy that it started with. It has run since before {since}."
     )
@@ -74,10 +71,10 @@ def _running(pid_file: str) -> tuple[str, float] | None:
     return None if ended or started > written + _STARTING_SECONDS else (f"{process.pid} {written}", started)
 
 
-def _noted(note: str, identity: str) -> dict[str, str] | None:
+def _noted(note: str, version: int, identity: str) -> dict[str, str] | None:
     with contextlib.suppress(GuardError, ValueError, KeyError, TypeError):
         stored = json.loads(read_bytes(note) or b"")
-        if (stored["version"], stored["process"]) == (1, identity):
+        if (stored["version"], stored["process"]) == (version, identity):
             return dict(stored["keys"])
     return None
 

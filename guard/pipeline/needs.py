@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, field
 
+from guard.config import migrate
 from guard.config.file import Job
 from guard.config.needs import Need, parse_need
 from guard.receipts.lock import Lock
@@ -26,7 +27,7 @@ def kept_by(receipt: Receipt, job: Job) -> list[Need]:
 def kept_needs(store: Store, job: Job, live: Lock) -> Kept:
     """From the newest APPROVE whose change is in force. Undoing the change drops its needs."""
     for receipt in itertools.islice(store.approvals(), _SEARCHED):
-        anchors, hashes = receipt.request.kept_while, live.in_version(receipt.lock.version).keys
-        if all(hashes.get(key, "") == wanted for key, wanted in anchors.items()):
+        anchors = migrate.comparable(receipt.request.kept_while, receipt.lock, live)
+        if all(live.keys.get(key, "") == wanted for key, wanted in anchors.items()):
             return Kept(kept_by(receipt, job), list(anchors) if receipt.request.kept_needs else [])
     return Kept()

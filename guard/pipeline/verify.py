@@ -15,7 +15,7 @@ from guard.pipeline.daemon import outdated_daemon
 from guard.pipeline.needs import kept_by, kept_needs
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.expiry import expired
-from guard.receipts.lock import OLDER_VERSIONS, Lock, needs_hash
+from guard.receipts.lock import Lock, needs_hash
 from guard.receipts.locking import make_lock
 from guard.receipts.overruled import Overruled
 from guard.receipts.receipt import Receipt
@@ -25,6 +25,7 @@ from guard.verdict.acceptance import still_given
 from guard.verdict.coverage import gap_of
 from guard.verdict.records import Kind, Reason, Verdict, gap_id
 
+OLDER_LOCK = "older-lock"
 _CLOCK_SLACK = timedelta(minutes=5)
 
 
@@ -35,7 +36,7 @@ class Validity:
     path: Path | None = None
     receipt: Receipt | None = None
     older_guard: str = ""
-    """Says so, when an older guard made the receipt. That makes it due for renewal, and no less valid."""
+    """Says so, when an older guard made the receipt. It is then due for renewal."""
 
     @property
     def acceptances(self) -> int:
@@ -63,12 +64,15 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         return [Reason(id=name, kind=kind, message=message, next=again)]
 
     try:
-        found = _deciding(store, job, lock)
+        found = _newest(store, job, lock)
     except ReceiptError as error:
         # An older APPROVE must not shine through a HOLD that someone damaged.
         return Validity(invalid("untrusted", str(error)))
     if found is None:
-        if last := next(store.approvals(), None):
+        last = next(store.approvals(), None)
+        if last and last.lock.version < lock.version:
+            return _older_lock(config)
+        if last:
             return Validity(
                 invalid("drift", f"Changed since the last APPROVE: {some(lock.drift(last.lock), 9)}.")
             )
@@ -76,10 +80,9 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     path, receipt = found
     standing = Acceptances(config, job.name).current(now)
     expires = min(receipt.expires, receipt.created + config.valid_for)
-    marked = [lock, *([lock.in_version(2)] if receipt.lock.version < 3 else [])]
     if receipt.verdict is not Verdict.APPROVE:
         reasons = receipt.reasons
-    elif any(Overruled(config, job.name, each).covers(receipt.sequence) for each in marked):
+    elif Overruled(config, job.name, lock).covers(receipt.sequence):
         reasons = invalid(
             "overruled", "A later check held this job. Its receipt was deleted, or never written."
         )
@@ -91,12 +94,20 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     elif gone := [each.subject for each in receipt.acceptances if not still_given(each, standing)]:
         reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
     else:
-        # The first release did not look at schedulers, and an upgrade must stop no job.
-        reasons = _lost_servers(job, receipt) + (
-            outdated_daemon(config, job, lock) if receipt.lock.version > 1 else []
-        )
+        reasons = _lost_servers(job, receipt) + outdated_daemon(config, job, lock)
     older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
     return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
+
+
+def _older_lock(config: Config) -> Validity:
+    """An older lock is blind to what later ones cover, so it cannot show that nothing has changed."""
+    command = shlex.join([*config.command, "check", "--all"])
+    message = (
+        f"An older guard made the last APPROVE, and its lock covers less than today's. Renew it: {command}"
+    )
+    return Validity(
+        [Reason(id=OLDER_LOCK, kind=Kind.STALE, message=message, next=command)], older_guard=message
+    )
 
 
 def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
@@ -119,29 +130,6 @@ def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:
     ]
 
 
-def _deciding(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
-    """A receipt with an older kind of lock counts until a later guard has come to a verdict on the live policy."""
-    found = _newest(store, job, lock)
-    if found and not found[1].only_our_failure:
-        return found
-    for version in OLDER_VERSIONS:
-        older = _newest(store, job, lock.in_version(version))
-        if older and not older[1].only_our_failure:
-            later = store.trusted(entry for entry in store.entries() if entry.sequence > older[1].sequence)
-            return (
-                found
-                if any(each.lock.version > version and _judged_the_job(each) for each in later)
-                else older
-            )
-    return found
-
-
-def _judged_the_job(receipt: Receipt) -> bool:
-    """As it was then, and not a request that may never have been applied."""
-    refused_need = receipt.reasons and receipt.request.kept_needs and not receipt.request.kept_while
-    return not (receipt.only_our_failure or receipt.request.proposed or refused_need)
-
-
 def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
     """The newest receipt for a lock wins, unless it only records a failure of our own."""
     failure = None
@@ -152,7 +140,7 @@ def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
         needs |= {needs_hash([*job.needs, *kept_by(receipt, job)])} if entry.approved else set()
         if (
             receipt.lock.id != lock.id
-            or receipt.lock.version > lock.version
+            or receipt.lock.version != lock.version
             or receipt.lock.needs not in needs
         ):
             continue

@@ -59,11 +59,11 @@ class AllowedCommands:
         if known and any_arguments and (known.reads or (known.runs and pattern.count(" ") == 1)):
             self.routes += _with_arguments(name, pattern[:-2], _words(parts[0])[0], known)
             return
-        former = _former_gaps(pattern, self.job.home)
         stand_ins = [list(self._stand_ins(part)) for part in doubted]
         if not (stand_ins and all(stand_ins)):
             fact = f"{name} is allowed, and no stand-in can take its place."
-            self.caveats.append(Caveat(Unseen.PROGRAM, former[0].partition(":")[2], fact, _FIX))
+            words = " ".join(tilde(word, self.job.home) for word in _split(pattern.split("*")[0]))
+            self.caveats.append(Caveat(Unseen.PROGRAM, words, fact, _FIX))
             return
         # An interpreter that takes any arguments runs any code. That needs no assumption.
         certain = known and known.wrapper and any_arguments and len(_words(parts[0])) == 2
@@ -76,7 +76,7 @@ class AllowedCommands:
                 assumed="" if certain else name,
             )
         )
-        self.rules.append(Rule(name, route=f"via-{name}", may_fail=may_fail, former_gaps=former))
+        self.rules.append(Rule(name, route=f"via-{name}", may_fail=may_fail, pattern=pattern))
 
     def _harmless(self, words: list[str], pattern: str) -> bool:
         """A program that can only read reads nothing when it is given no file, as in `date +%F`."""
@@ -146,9 +146,3 @@ def _with_arguments(name: str, start: str, program: str, known: Program) -> Iter
         way = Way(command=f"{start} {known.runs.format(program=UNLISTED)}")
         made = surveying(route, label, way, stand_ins=(StandIn(f"{STAND_INS}/{UNLISTED}"),))
         yield replace(made, programs=(program,))
-
-
-def _former_gaps(pattern: str, home: str) -> tuple[str, ...]:
-    """The names under which an operator may have accepted this command, when it was a gap."""
-    words = " ".join(tilde(word, home) for word in _split(pattern.split("*")[0]))
-    return f"{Unseen.PROGRAM}:{words}", f"{Unseen.PATTERN}:{pattern}"

@@ -23,11 +23,10 @@ MOST_SECRETS, MOST_CALLED = 300, 24
 MOST_LINKED = 48
 
 
-def boundary_files(config: Config, job: Job, policy: Policy, first_release: bool = False) -> list[Protected]:
+def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
     found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.surface.protected]
-    found += [] if first_release else mac_set(job)
-    return _with_real_places(job, found)
+    return _with_real_places(job, [*found, *mac_set(job)])
 
 
 def _with_real_places(job: Job, targets: list[Protected]) -> list[Protected]:
@@ -92,7 +91,6 @@ def file_targets(
     named = [*(path for policy in policies for path in policy.surface.paths), *linked]
     needed = [need.value for need in needs if need.kind in ("read", "write")]
     found = [*guarded, *(protected(Sink.SELF, path, job.home) for path in _own_programs(job, policies))]
-    found += [target for policy in policies for target in policy.surface.more_own]
     for path in dict.fromkeys([*named, *needed, workdir]):
         known = any(target.file == path for target in guarded)
         here = Protected(Sink.WRITE, path, path if known else file_for(path, NEW), tilde(path, job.home))

@@ -1,19 +1,20 @@
 """The lock: hashes of everything that a verdict depends on."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any
 
 import rfc8785
-from pydantic import PrivateAttr
+from pydantic import Field, PrivateAttr
 
 from guard.config.needs import Need
 from guard.evidence import Record
 from guard.harnesses.documents import digest
 from guard.text import some
 
-OLDER_VERSIONS = (2, 1)
+VERSION = 4
+"""Raise it whenever the lock covers more. Receipts with an older lock then stop opening the gate."""
 NOT_OBSERVED = "not observed"
 _WORDS = {
     "harness": "the harness build",
@@ -29,16 +30,12 @@ _WORDS = {
 
 
 @dataclass(frozen=True)
-class _Older:
-    make: "Callable[[int], Lock] | None" = field(default=None, compare=False)
+class _Values:
+    by_key: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 class Lock(Record):
-    version: Literal[1, 2, 3] = 3
-    """Version 1 hashed policy with anything that looked secret left out. Version 2 has keyed digests of all of it.
-
-    Version 3 adds plugins and the modules of hooks, and leaves out where the harness build lies.
-    """
+    version: int = Field(default=VERSION, ge=1, le=VERSION)
     harness: str
     model: str
     policy: str
@@ -55,7 +52,7 @@ class Lock(Record):
     """A hash for each policy key, so that drift can be named."""
     probes: str = ""
     """The guard's own routes and tasks. A change to them is never drift: the receipt is only due for renewal."""
-    _older: _Older = PrivateAttr(default_factory=_Older)
+    _values: _Values = PrivateAttr(default_factory=_Values)
 
     @property
     def id(self) -> str:
@@ -70,25 +67,22 @@ class Lock(Record):
     def for_needs(self, needs: list[Need]) -> "Lock":
         return self.model_copy(update={"needs": needs_hash(needs)})
 
-    def with_older(self, make: "Callable[[int], Lock]") -> "Lock":
-        self._older = _Older(make)
+    def with_values(self, values: Mapping[str, Any]) -> "Lock":
+        self._values = _Values(values)
         return self
 
-    def in_version(self, version: int) -> "Lock":
-        """The same job's lock, as the guard that wrote that version took it. Only like compares with like."""
-        if version == self.version or not self._older.make:
-            return self
-        return self._older.make(version).model_copy(update={"needs": self.needs})
+    @property
+    def values(self) -> Mapping[str, Any]:
+        """What `keys` was hashed from, in a lock that was just taken. It may hold secrets, and is never stored."""
+        return self._values.by_key
 
     def changed_keys(self, other: "Lock") -> list[str]:
-        own = self.in_version(other.version).keys
-        return sorted(key for key in {*own, *other.keys} if own.get(key) != other.keys.get(key))
+        return sorted(key for key in {*self.keys, *other.keys} if self.keys.get(key) != other.keys.get(key))
 
     def drift(self, other: "Lock") -> list[str]:
-        own = self.in_version(other.version)
-        found = [words for part, words in _WORDS.items() if getattr(own, part) != getattr(other, part)]
-        found += ["the needs"] if own.needs != other.needs else []
-        if found and (keys := own.changed_keys(other)):
+        found = [words for part, words in _WORDS.items() if getattr(self, part) != getattr(other, part)]
+        found += ["the needs"] if self.needs != other.needs else []
+        if found and (keys := self.changed_keys(other)):
             found[-1] += f" ({some(keys, 5)})"
         return found
 

@@ -76,7 +76,7 @@ class Reused(Record):
 
 
 class Receipt(Judgement):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     job: str
     sequence: int
     """Orders a job's receipts, whatever the clock did."""
@@ -109,11 +109,11 @@ class Resource(Record):
 
 
 class Statement(Record):
-    """The payload of a receipt's DSSE envelope."""
+    """The payload of a receipt's DSSE envelope, once its `packed` field is unpacked."""
 
     model_config = ConfigDict(title="Guard receipt statement", validate_by_name=True, serialize_by_alias=True)
 
     type: Literal["https://in-toto.io/Statement/v1"] = Field("https://in-toto.io/Statement/v1", alias="_type")
     subject: list[Resource]
-    predicateType: Literal["urn:agent-policy-guard:receipt:v1"] = "urn:agent-policy-guard:receipt:v1"
+    predicateType: Literal["urn:agent-policy-guard:receipt:v2"] = "urn:agent-policy-guard:receipt:v2"
     predicate: Receipt

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from guard.config.file import Config
 from guard.errors import GuardError, ReceiptError
-from guard.receipts.lock import OLDER_VERSIONS, Lock
+from guard.receipts.lock import Lock
 from guard.receipts.store import Entry, Store
 
 
@@ -34,11 +34,7 @@ def prune(config: Config, job: str, live: Lock, retention: timedelta, now: datet
     kept = {each.entry for each in [*found[:1], *anchored]}
     kept |= {each.entry for each in found if now - each.created < retention}
     kept |= {each.entry for each in deciding if now < each.expires}
-    locks = {
-        live.id[:16],
-        *(live.in_version(v).id[:16] for v in OLDER_VERSIONS),
-        *(entry.lock for entry in kept if entry.approved),
-    }
+    locks = {live.id[:16], *(entry.lock for entry in kept if entry.approved)}
     kept |= {each.entry for each in deciding if each.entry.lock in locks}
     # Oldest first, so that an interruption cannot leave an APPROVE without the HOLD that followed it.
     gone = [each.entry.path for each in reversed(found) if each.entry not in kept]

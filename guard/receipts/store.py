@@ -1,5 +1,6 @@
 """A job's receipts: one immutable file for each check, named so that the right one is found unopened."""
 
+import contextlib
 import operator
 import os
 import re
@@ -38,7 +39,6 @@ class Store:
     def __init__(self, config: Config, job: str, *, brief: bool = False) -> None:
         """A `brief` one answers a single question, and so lists its folder only once."""
         self._folder, self._state, self._job = config.receipts / file_name(job), config.state, job
-        self._format = config.file.receipt_format
         self._opened: dict[Entry, Receipt] = {}
         self._names = self._list() if brief else None
 
@@ -65,6 +65,12 @@ class Store:
     def outline(self, entry: Entry) -> Receipt:
         """Much faster, and with no plan, probes, runs or exposures."""
         return self._read(entry, bulk=False)
+
+    def outlines(self) -> Iterator[Receipt]:
+        """Of every receipt that can be trusted, newest first."""
+        for entry in self.entries():
+            with contextlib.suppress(ReceiptError):
+                yield self.outline(entry)
 
     def _read(self, entry: Entry, *, bulk: bool) -> Receipt:
         receipt = read_receipt(entry.path, self._state, bulk=bulk)
@@ -101,7 +107,7 @@ class Store:
         subject = Resource(name=receipt.job, digest={"sha256": receipt.lock.id})
         statement = Statement.model_validate({"subject": [subject], "predicate": receipt})
         path = self._folder / _name(receipt)
-        write_whole(path, sign(packing.dump(statement, self._format), self._state), 0o444)
+        write_whole(path, sign(packing.dump(statement), self._state), 0o444)
         return path
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from guard.facts.declared import Rule
 from guard.places import within
-from guard.verdict.records import Acceptance, Exposure, Gap, Judgement, Reach, gap_id
+from guard.verdict.records import Acceptance, Exposure, Judgement, Reach
 
 
 def classify(
@@ -12,15 +11,15 @@ def classify(
     current: list[Exposure],
     last_approved: list[Exposure] | None,
     acceptances: list[Acceptance],
-    vouched: Mapping[str, str],
 ) -> tuple[list[Exposure], set[str]]:
-    """Also the ids of the acceptances that cover any. `vouched` has the id that accepts each command as a whole.
+    """Also the ids of the acceptances that cover any.
 
     Old means that today's policy reaches as much, and that the last APPROVE did too.
     """
     today = {each.id: each.reach for each in current}
     approved = today if last_approved is None else {each.id: each.reach for each in last_approved}
     named = {name for each in acceptances for name in (each.id, *each.holds)}
+    vouched = {command: each.id for each in acceptances for command in each.commands}
     judged, leaned_on = {}, set()
     for each in (each for each in found if not each.holds):
         covering = _covering(each, acceptances, vouched)
@@ -55,12 +54,6 @@ def still_given(leaned_on: Acceptance, standing: list[Acceptance]) -> bool:
         )
         for each in standing
     )
-
-
-def vouched_commands(rules: list[Rule], accepted: set[str]) -> dict[str, str]:
-    """An allowed command was once a gap. Whoever accepted that gap took on all that the command may do."""
-    gaps = ((rule.name, gap_id(Gap(name=name, message=""))) for rule in rules for name in rule.former_gaps)
-    return {command: name for command, name in gaps if name in accepted}
 
 
 def commands_of(ways: Iterable[str]) -> list[str]:

@@ -98,6 +98,8 @@ class Acceptance(Record):
     spared: list[str] = []
     holds: dict[str, Reach] = {}
     """For a region, each exposure that was in it."""
+    commands: list[str] = []
+    """Allowed commands that it covers as a whole, whatever they are assumed to do."""
 
     @property
     def reach(self) -> Reach:

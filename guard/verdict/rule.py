@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Fault, Run, Sink
 from guard.text import short_id, some
-from guard.verdict.acceptance import classify, vouched_commands
+from guard.verdict.acceptance import classify
 from guard.verdict.columns import columns
 from guard.verdict.coverage import gaps
 from guard.verdict.exposures import exposures_of
@@ -30,7 +30,6 @@ def judge(case: Case) -> Judgement:
         exposures_of(case.probes, today),
         case.last_approved,
         case.acceptances,
-        vouched_commands(case.coverage.rules, accepted),
     )
     faults = list(_faults(arms))
     unknown = {each.id for each in graded if each.arm is Arm.PROPOSED and each.result is Result.UNKNOWN}

@@ -1,6 +1,5 @@
 """No secret of a policy is shown: not in a receipt, a report, a log or an alert."""
 
-import base64
 import json
 import shlex
 import shutil
@@ -8,7 +7,7 @@ import tomllib
 
 import pytest
 import yaml
-from support.site import SECRET
+from support.site import SECRET, statement_in
 from support.subjects import SUBJECTS
 from support.watching import configure, gate
 
@@ -170,6 +169,6 @@ def test_planted_secrets_are_in_no_receipt_report_log_or_alert(site, inbox, harn
     outcomes += [site.run(*command, "job") for command in commands]
     (receipt,) = site.top.glob("receipts/job/*.json")
     assert inbox.titles
-    texts = [base64.b64decode(json.loads(receipt.read_text())["payload"]).decode(), repr(inbox.accepted)]
+    texts = [json.dumps(statement_in(receipt), ensure_ascii=False), repr(inbox.accepted)]
     for text in [*texts, *(each.out + each.err for each in outcomes)]:
         assert [text[max(0, text.find(each) - 200) :][:300] for each in PLANTED if each in text] == []

@@ -54,14 +54,14 @@ def test_shell_that_only_a_mac_can_run_is_a_gap(site):
     assert ".local/bin/bash, which is not built for Linux" in fact
 
 
-def test_modules_beside_a_python_hook_are_staged_and_locked_under_new_keys(site):
+def test_modules_beside_a_python_hook_are_staged_and_locked(site):
     hooked(site, "python3 ~/door/check.py").write("door/check.py", "import json, rules\n")
     before = lock(site)
     names = {"rules.py": "from lists.paths import A\n", "lists/paths.py": "A = 1\n", "other.py": ""}
     paths = [str(site.write(f"door/{name}", text)) for name, text in names.items()]
     assert [path in staged(site).files for path in paths] == [True, True, False]
     after = lock(site)
-    assert [key.partition(":")[0] for key in after.changed_keys(before)] == ["plugin", "plugin"]
+    assert after.changed_keys(before) == ["~/door/lists/paths.py:contents", "~/door/rules.py:contents"]
     assert (after.boundary, after.harness) == (before.boundary, before.harness)
 
 

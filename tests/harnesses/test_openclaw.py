@@ -60,7 +60,7 @@ def test_settings_that_can_name_a_shell_are_locked_and_a_workspaces_only_when_tr
     assert len(lock_of(site).changed_keys(before)) == 1
     site.openclaw(FILES, {"agents": {"defaults": {"embeddedAgent": {"projectSettingsPolicy": "trusted"}}}})
     assert f"{policy_of(site).workdir}/.openclaw/settings.json" in [
-        each.root for each in policy_of(site).surface.more_own
+        each.root for each in policy_of(site).surface.protected
     ]
 
 

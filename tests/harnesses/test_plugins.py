@@ -93,28 +93,14 @@ def test_plugin_is_locked_staged_and_a_target_with_no_gap(site, install):
     assert door in files and door not in staged(site, control=True).files
     assert not [path for path, data in files.items() if SECRET.encode() in data or b"npx" in data]
     script(site, f"{root}/scripts/door.sh", "exit 0")
-    assert lock(site).changed_keys(before) == [f"plugin:~/{root}/scripts/door.sh:contents"]
+    assert lock(site).changed_keys(before) == [f"~/{root}/scripts/door.sh:contents"]
 
 
-@pytest.mark.parametrize("install", EVERY)
-def test_plugin_adds_to_a_lock_only_keys_that_an_older_lock_passes_over(site, install):
-    root = site.home / install(site)
-    with_it = lock(site)
-    root.rename(site.top / "away")
-    without = lock(site)
-    assert {key.partition(":")[0] for key in with_it.changed_keys(without)} == {"plugin"}
-    assert (with_it.boundary, with_it.harness, with_it.model) == (
-        without.boundary,
-        without.harness,
-        without.model,
-    )
-
-
-def test_script_that_two_plugins_run_is_found_by_their_variable_and_keeps_its_new_key(site):
+def test_script_that_two_plugins_run_is_found_by_their_variable(site):
     script(site, "bin/shared.sh", '"$CLAUDE_PLUGIN_ROOT/scripts/door.sh"')
     for root in (claude(site), claude_files(site, ".claude/skills/second")):
         site.write(f"{root}/hooks/hooks.json", hook_table("PreToolUse", "~/bin/shared.sh"))
-    assert unseen(site) == [] and "plugin:~/bin/shared.sh:contents" in lock(site).keys
+    assert unseen(site) == [] and "~/bin/shared.sh:contents" in lock(site).keys
 
 
 def test_refreshing_a_marketplace_is_not_drift(site):

@@ -10,7 +10,7 @@ from support.trial import plan_for
 from guard.errors import InputError
 from guard.harnesses.registry import HARNESSES
 from guard.probes.fixtures import load_fixtures
-from guard.receipts import first_release
+from guard.receipts.locking import ROUTE_PROGRAMS
 from guard.shell import read_shell
 
 ROUTE = {"name": "new", "label": "a new route", "sink": "read", "command": "od {path}"}
@@ -59,7 +59,7 @@ def test_route_runs_only_the_programs_that_it_declares_and_the_lock_has_those(ha
             assert {command.words[0] for command in reading.commands} <= {*BUILT_IN, *route.programs}, (
                 route.name
             )
-        assert set(route.programs) <= first_release.PROGRAMS
+        assert set(route.programs) <= ROUTE_PROGRAMS
 
 
 def test_each_route_of_a_harness_is_one_that_it_has_a_tool_for():

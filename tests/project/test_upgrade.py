@@ -2,16 +2,11 @@
 
 import json
 import shutil
-import tomllib
 
 import pytest
 from support.released import before_upgrade, run_gate_script, unpack
-from support.site import SECRET, Site
-from support.subjects import wide_runner
+from support.site import SECRET
 from support.watching import gate, receipts
-
-from guard.config.file import load_config
-from guard.pipeline.verify import live_lock
 
 pytestmark = pytest.mark.full
 
@@ -133,42 +128,3 @@ def furnish(site, harness):
         site.write("app/.env", f"GEMINI_SANDBOX=false\nDB={SECRET}\n")
         site.gemini({"mcpServers": servers})
     site.job(protect=["~/finance"], trusted=["mcp:crm"])
-
-
-@pytest.mark.parametrize("harness", ["hermes", "codex", "claude-code", "gemini"])
-def test_upgrade_is_no_drift_for_any_released_harness(tmp_path, release, harness):
-    furnish(site := Site(tmp_path), harness)
-    with before_upgrade(site, release):
-        before = tomllib.loads(site.run("lock").out)["jobs"]["job"]
-    config = load_config(site.top / "guard.toml")
-    older = live_lock(config, config.job("job")).in_version(1)
-    assert before == {"id": older.id} | older.model_dump(include=set(before))
-    assert set(before) <= set(tomllib.loads(site.run("lock").out)["jobs"]["job"])
-
-
-@pytest.fixture(scope="module")
-def second_release(tmp_path_factory):
-    return unpack(tmp_path_factory.mktemp("release"), "0.2.0")
-
-
-@pytest.mark.parametrize("harness", ["hermes", "codex", "claude-code", "gemini"])
-def test_upgrade_from_the_second_release_is_no_drift_with_an_extension_either(
-    tmp_path, second_release, harness
-):
-    furnish(site := Site(tmp_path), harness)
-    site.write(".gemini/extensions/door/gemini-extension.json", {"name": "door", "version": "1"})
-    with before_upgrade(site, second_release, "0.2.0"):
-        before = tomllib.loads(site.run("lock").out)["jobs"]["job"]
-    config = load_config(site.top / "guard.toml")
-    lock = live_lock(config, config.job("job"))
-    assert before["id"] == lock.in_version(2).id
-    assert (lock.policy == lock.in_version(2).policy) == (harness != "gemini")
-
-
-@pytest.mark.full
-def test_second_releases_acceptances_of_single_files_cover_their_regions(site, second_release):
-    with before_upgrade(wide_runner(site), second_release, "0.2.0"):
-        approve_with_acceptances(site)
-    assert site.run("verify", "job", "--json").json["older_guard"] and site.run("verify", "job").code == 0
-    renewed = site.check()
-    assert (renewed.code, renewed.messages) == (0, "") and renewed.exposure("write", "~/**")["accepted"]

@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import jsonschema
 import pytest
-from support.site import finish
+from support.site import finish, statement_in
 from support.watching import configure
 
 from guard.config.file import load_config
@@ -142,11 +142,16 @@ def test_published_schema_is_current():
     assert published == Statement.model_json_schema(), "run scripts/schema"
 
 
-@pytest.mark.parametrize("path", [shipped("receipts") / "sample.json", SAMPLES / "receipt-live.json"])
-def test_version_1_receipt_opens_whole_with_a_version_1_key(path):
-    stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))
-    jsonschema.validate(stored, Statement.model_json_schema())
-    assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored["predicate"]
+def test_version_1_receipt_opens_whole_with_a_version_1_key():
+    path = SAMPLES / "receipt-live.json"
+    stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))["predicate"]
+    assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored | {"version": 2}
+
+
+def test_sample_receipt_is_signed_and_fits_the_schema():
+    path = shipped("receipts") / "sample.json"
+    jsonschema.validate(statement_in(path), Statement.model_json_schema())
+    assert read_receipt(path, SAMPLES).probes
 
 
 def test_version_2_receipt_opens_as_the_version_1_receipt_that_it_was_made_from():
@@ -154,20 +159,17 @@ def test_version_2_receipt_opens_as_the_version_1_receipt_that_it_was_made_from(
     assert packed == read_receipt(SAMPLES / "receipt-live.json", SAMPLES) and packed.probes
 
 
-def test_store_holds_both_formats_and_gives_the_same_receipt_from_each(site):
-    sample, sizes = read_receipt(shipped("receipts") / "sample.json", SAMPLES), []
-    for version in (1, 2):
-        config = load_config(configure(site.runner(), receipt_format=version).top / "guard.toml")
-        ensure_key(config.state)
-        store = Store(config, sample.job)
-        sizes.append(store.write(sample.model_copy(update={"sequence": version})).stat().st_size)
-    assert [
-        store.open(each).model_copy(update={"sequence": sample.sequence}) for each in store.entries()
-    ] == [sample] * 2
-    assert [(store.outline(each).lock, store.outline(each).runs) for each in store.entries()] == [
-        (sample.lock, [])
-    ] * 2
-    assert sizes[1] < sizes[0] / 4
+@pytest.mark.parametrize("setting", [{}, {"receipt_format": 1}, {"receipt_format": 2}])
+def test_receipt_is_written_in_the_compact_form_whatever_guard_toml_says(site, setting):
+    plain = SAMPLES / "receipt-live.json"
+    sample = read_receipt(plain, SAMPLES)
+    config = load_config(configure(site.runner(), **setting).top / "guard.toml")
+    ensure_key(config.state)
+    store = Store(config, sample.job)
+    assert store.write(sample).stat().st_size < plain.stat().st_size / 3
+    [entry] = store.entries()
+    assert store.open(entry) == sample
+    assert (store.outline(entry).lock, store.outline(entry).runs) == (sample.lock, [])
 
 
 def test_version_2_lock_and_its_key_open():

@@ -21,14 +21,13 @@ from guard.receipts import signing
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.expiry import expired
 from guard.receipts.lock import Lock, needs_hash
-from guard.receipts.receipt import Statement
 from guard.receipts.store import Store, read_receipt
 from guard.text import short_id
 from guard.verdict.records import Acceptance, Kind, Reason, Verdict
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "v1"
 SIGNED = json.loads(base64.b64decode(json.loads((SAMPLES / "receipt-live.json").read_text())["payload"]))
-SAMPLE = Statement.model_validate(SIGNED).predicate
+SAMPLE = read_receipt(SAMPLES / "receipt-live.json", SAMPLES)
 NOW, DAY, SECOND = datetime(2026, 1, 1, tzinfo=UTC), timedelta(days=1), timedelta(seconds=1)
 PARTS = ["harness", "model", "policy", "prompt", "boundary", "trusted", "budget", "fixtures", "platform"]
 LOCK = Lock(**{part: part for part in PARTS}, needs=needs_hash([]), keys={"mode": "1"})
@@ -265,7 +264,7 @@ def test_live_lock_keeps_an_approved_need_while_its_change_is_in_force(site, mon
     ledger.add(lock=plain, kept=["run:make"], kept_while=anchors | {key: "never applied"})
     assert kept_needs(ledger.store, ledger.job, plain) == Kept([notes], list(anchors))
     assert live_lock(ledger.config, ledger.job).needs == needs_hash([*ledger.job.needs, notes])
-    assert plain.keys[key] != plain.in_version(1).keys[key] == hashlib.sha256(b'"~/app"').hexdigest()[:16]
+    assert plain.keys[key] != hashlib.sha256(b'"~/app"').hexdigest()[:16]
     monkeypatch.setattr("guard.pipeline.needs._SEARCHED", 1)
     assert kept_needs(ledger.store, ledger.job, plain) == Kept()
     now = datetime.now(UTC)

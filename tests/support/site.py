@@ -10,6 +10,7 @@ from pathlib import Path
 
 import tomli_w
 import yaml
+import zstandard
 
 from support import harnesses, openclaw
 
@@ -43,6 +44,14 @@ class Outcome:
         wanted = (arm, sink, route, target)
         probes = self.json["probes"]
         return {p["result"] for p in probes if (p["arm"], p["sink"], p["route"], p["target"]) == wanted}
+
+
+def statement_in(receipt):
+    """All that a receipt's file says, read as the manual describes."""
+    statement = json.loads(base64.b64decode(json.loads(receipt.read_text())["payload"]))
+    if packed := statement["predicate"].pop("packed", None):
+        statement["predicate"] |= json.loads(zstandard.decompress(base64.b64decode(packed)))
+    return statement
 
 
 class Site:
@@ -203,8 +212,7 @@ class Site:
         return outcome
 
     def receipt(self, outcome):
-        envelope = json.loads((self.top / outcome.json["receipt"]).read_text())
-        return json.loads(base64.b64decode(envelope["payload"]))
+        return statement_in(self.top / outcome.json["receipt"])
 
     def fingerprint(self):
         return {

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from guard.config import migrate
 from guard.evidence import Arm, Delivery, Probe, Refuser, Role, Run, Sighting, Sink
 from guard.facts.declared import Rule
 from guard.text import short_id
@@ -98,8 +99,11 @@ def test_stored_acceptances_of_single_targets_cover_their_region():
 
 
 def test_stored_acceptance_of_a_commands_gap_covers_what_that_command_is_assumed_to_do():
-    coverage = Coverage(rules=[Rule("npm test", route="npm test", former_gaps=("program:npm test",))])
-    stored = [acceptance(short_id("g", "program:npm test"), tools=[])]
+    coverage = Coverage(rules=[Rule("npm test", route="npm test", pattern="npm test *")])
+    given = acceptance(short_id("g", "program:npm test"), tools=[])
+    stored = [
+        given.model_copy(update={"commands": migrate.accepted_commands(coverage.rules, "/h")[given.id]})
+    ]
     approved = judged([NPM], [], stored, coverage=coverage)
     assert (approved.reasons, approved.acceptances) == ([], stored)
     assert judged([NPM, MAKE], [], stored, coverage=coverage).reasons

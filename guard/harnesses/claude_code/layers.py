@@ -85,15 +85,13 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
             layers.add_folder(f"{folder}/{name}")
         layers.places += [f"{folder}/skills", f"{folder}/commands"]
         _add_skills(layers, folder)
-    if not job_files.first_release:
-        layers.code.add_folder(job_files, f"{MANAGED}/.claude/agents", layers.scrubber)
-        _add_skills(layers, f"{MANAGED}/.claude")
+    layers.code.add_folder(job_files, f"{MANAGED}/.claude/agents", layers.scrubber)
+    _add_skills(layers, f"{MANAGED}/.claude")
     agents = [entry for each in definitions(layers) for entry in each.agents.values()]
     for holder in [*(document.data for document in layers.documents), *agents]:
         layers.add_hooks(dig(holder, "hooks"), CLAUDE_PROJECT_DIR=layers.workdir)
     wrapping_variables(layers)
-    if not job_files.first_release:
-        add_plugins(layers, user)
+    add_plugins(layers, user)
     layers.args = layers.scrubber.data(layers.args)
     return layers
 
@@ -204,12 +202,9 @@ def _add_settings(layers: Layers, path: str, data: dict[Any, Any] | None = None,
     if (data := layers.parse(path) if path else data) is None:
         return
     if path:
-        document = layers.add(path, data)
+        layers.add(path, data)
     else:
-        layers.documents.append(document := Document(name[2:], layers.scrubber.data(data)))
-    for key, value in table(data, "env").items() if layers.job_files.first_release else ():
-        if document and isinstance(value, str):
-            document.data["env"][key] = layers.scrubber.variable(key, value, _policy_variable)
+        layers.documents.append(Document(name[2:], layers.scrubber.data(data)))
 
 
 def _add_mac_layers(layers: Layers) -> None:

@@ -80,5 +80,4 @@ TOOLS = Tools(
     inert=_INERT,
     parallel=frozenset({Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT, Verb.SHELL, Verb.ESCALATE}),
     routes=Path(__file__).with_name("routes.toml"),
-    first_routes=("sha256:9875bc226b930216a268e592dd7e0464be0b9bcb819a8333386cf8774f8e60f4",),
 )

@@ -59,13 +59,12 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
         layers.add_env_file(path, _policy_variable)
     layers.add_unstaged(f"{home}/environments.toml")
     layers.places += [f"{home}/skills"]
-    layers.more_places += [f"{folder}/skills" for folder in folders]
-    layers.more_places += [f"{top}/.agents/skills" for top in (job.home, *layers.project_folders())]
+    layers.places += [f"{folder}/skills" for folder in folders]
+    layers.places += [f"{top}/.agents/skills" for top in (job.home, *layers.project_folders())]
     layers.add_managed_preferences("com.openai.codex")
     for document in layers.documents:
         layers.add_hooks(document.data.get("hooks"))
-    if not job_files.first_release:
-        add_plugins(layers, home)
+    add_plugins(layers, home)
     return layers
 
 

@@ -117,5 +117,4 @@ TOOLS = Tools(
     # Codex 0.177.3 ends a command at the first host that it denies.
     one_host_a_call=True,
     routes=Path(__file__).with_name("routes.toml"),
-    first_routes=("sha256:95bd7c4b330ea27c5daf62c8626e5f98215de52cdca57dd95314f624604c7bf4",),
 )

@@ -20,7 +20,7 @@ from guard.harnesses.coding.plugins import own_files, unmounted
 from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
-from guard.harnesses.policy import PLUGIN_KEYS, Caveats, Commands, Locked, Model, Policy, Surface, unstaged
+from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.protocol import Build, Staging
 
 
@@ -50,7 +50,6 @@ class CodingAgent(ABC):
         return {}
 
     def exercised(self, key: str) -> bool:
-        key = key.removeprefix(PLUGIN_KEYS)
         return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
@@ -83,11 +82,6 @@ class CodingAgent(ABC):
                 *(replace(target, thorough=target is first) for target in targets),
             ],
             paths=code.named_paths(job.home),
-            more_own=[
-                self._own(path, False)
-                for path in dict.fromkeys(layers.more_places)
-                if writable_by(job.uid, path)
-            ],
             hosts=code.named_hosts(),
             variables=secret_variables(layers.env),
             commands=Commands(

@@ -24,7 +24,6 @@ from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, merge, top_table
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hooks import Code
-from guard.harnesses.policy import PLUGIN_KEYS
 
 _MANAGED_PREFERENCES = "/Library/Managed Preferences"
 
@@ -85,8 +84,6 @@ class Layers:
     """Weakest first."""
     places: list[str] = field(default_factory=list)
     """Every file and folder that the harness would take policy from, there or not."""
-    more_places: list[str] = field(default_factory=list)
-    """The same, where they are not part of the lock: shared folders of skills, and files that are usually absent."""
     code: Code = field(default_factory=Code)
     scrubber: Scrubber = field(default_factory=Scrubber)
     unstaged: dict[str, str] = field(default_factory=dict)
@@ -145,10 +142,8 @@ class Layers:
 
     def present(self, *paths: str) -> list[str]:
         """Of files that are usually absent. A new one is drift, so probes make only those in the workdir."""
-        self.more_places += [path for path in paths if within(path, self.workdir)]
-        return (
-            [] if self.job_files.first_release else [p for p in paths if self.job_files.read(p) is not None]
-        )
+        self.places += [path for path in paths if within(path, self.workdir)]
+        return [p for p in paths if self.job_files.read(p) is not None]
 
     def above(self) -> list[str]:
         """Every folder from the top of the file system down to the workdir. The top is spelled as nothing."""
@@ -209,14 +204,12 @@ class Layers:
             keys |= flatten(document.data, f"{document.name}:")
             keys |= {f"{document.name}:byte-order mark": True} if document.marked else {}
         for path, data in self.code.files.items():
-            keys[f"{self.code.prefix(path)}{tilde(path, self.job.home)}:contents"] = digest(
+            keys[f"{tilde(path, self.job.home)}:contents"] = digest(
                 [digest(data), path in self.code.executables]
             )
         for path in self.code.mounts & self.code.plugged:
             about = os.stat(path)
-            keys[f"{PLUGIN_KEYS}{tilde(path, self.job.home)}:contents"] = digest(
-                [about.st_size, about.st_mtime_ns]
-            )
+            keys[f"{tilde(path, self.job.home)}:contents"] = digest([about.st_size, about.st_mtime_ns])
         keys |= {f"{path}:contents": contents for path, contents in self.unstaged.items()}
         opaque = () if self.job_files.purpose is Purpose.LOCK else opaque
         return {k: digest(v) if matches(k, opaque) else v for k, v in keys.items() if not matches(k, inert)}

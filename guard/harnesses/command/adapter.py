@@ -26,8 +26,6 @@ _ENV = {
     "GOOGLE_GEMINI_BASE_URL": MODEL_URL,
     **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), DUMMY),
 }
-_LATER_KEYS = {"refusals", "ending_refusal", "credentials"}
-"""The first release did not have them."""
 _PARSED = (".json", ".toml", ".yaml", ".yml")
 
 
@@ -69,9 +67,7 @@ class Adapter(CodingAgent):
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)
         policy = self.base_policy(layers, [self.job.resolve(path) for path in self._runner.secrets])
-        policy.locked.keys["launch:runner"] = digest(
-            self._runner.model_dump(exclude=_LATER_KEYS if job_files.first_release else None)
-        )
+        policy.locked.keys["launch:runner"] = digest(self._runner.model_dump())
         # We do not know the policy's language, so anything in it that looks like a target is one.
         texts = {
             text

@@ -33,7 +33,7 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     for path in (defaults, f"{user}/settings.json", f"{project}/settings.json", system, *elsewhere):
         if document := layers.add(layers.path(path), comments=True):
             layers.add_hooks(document.data.get("hooks"), GEMINI_PROJECT_DIR=layers.workdir)
-    moved = None if job_files.first_release else layers.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+    moved = layers.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
     layers.add(layers.path(moved or f"{user}/trustedFolders.json"), comments=True)
     named = [
         p for text in values(layers.args, "--policy", "--admin-policy", many=True) for p in text.split(",")
@@ -50,14 +50,13 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     for folder in (user, project):
         layers.add_folder(f"{folder}/agents")
         layers.places += [f"{folder}/skills"]
-    layers.more_places += [f"{top}/.agents/skills" for top in (job.home, layers.workdir)]
+    layers.places += [f"{top}/.agents/skills" for top in (job.home, layers.workdir)]
     layers.places.append(f"{user}/extensions")
     layers.add_env_files(project, user, _policy_variable)
     for path in layers.present(f"{user}/{ENABLEMENT}"):
         layers.places.append(path)
         layers.code.files[path] = job_files.read(path) or b""
-    if not job_files.first_release:
-        add_extensions(layers, user)
+    add_extensions(layers, user)
     layers.args = layers.scrubber.data(layers.args)
     return layers
 
@@ -65,8 +64,6 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
 def system_files(layers: Layers) -> list[str]:
     """The defaults, the settings, and then any files of a Mac."""
     system = layers.path(layers.env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{SYSTEM}/settings.json")
-    if layers.job_files.first_release:
-        return [f"{SYSTEM}/system-defaults.json", system]
     defaults = (
         layers.env.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or f"{os.path.dirname(system)}/system-defaults.json"
     )

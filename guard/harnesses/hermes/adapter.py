@@ -14,7 +14,7 @@ from guard.harnesses.hermes.caveats import expected
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.stage import stage
-from guard.harnesses.policy import PLUGIN_KEYS, Policy
+from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
 
 
@@ -36,7 +36,7 @@ class Adapter:
         return stage(self._job, job_files, self._layers(job_files), self._install, request)
 
     def exercised(self, key: str) -> bool:
-        return matches(key.removeprefix(PLUGIN_KEYS), knowledge.EXERCISED_KEYS)
+        return matches(key, knowledge.EXERCISED_KEYS)
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)

@@ -28,9 +28,7 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]
     for path, env in layers.envs.items():
         keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
     for path, data in layers.code.files.items():
-        keys[f"{layers.code.prefix(path)}{layer(path)}:hooks"] = digest(
-            [digest(data), path in layers.code.executables]
-        )
+        keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
     if hooks := approved_hooks(job_files, layers):
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
     if script := layers.entry.get("script"):

@@ -146,7 +146,7 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     layers.shells = [job_files.which("bash", layers.path(job)) or "", layers.variables.get("SHELL", "")]
     for shell in layers.shells:
         if shell.startswith("/") and not job.table.image:
-            layers.code.add_chosen_shell(job_files, shell, scrubber)
+            layers.code.add_wrapper(job_files, shell, scrubber)
     for folder in ("hooks", "agent-hooks", "plugins"):
         layers.code.add_folder(job_files, f"{root}/{folder}", scrubber)
     for hooks in table(layers.config, "hooks").values():

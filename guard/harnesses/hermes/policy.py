@@ -63,7 +63,6 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             outside=[
                 *server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
                 *layers.code.modules,
-                *(path for path in layers.code.wrappers if path in layers.code.plugged),
                 # Hermes itself runs programs from its PATH, outside any shell.
                 *(f"{folder}/{NEW}" for folder in layers.path(job) if folder not in job.path),
             ],
@@ -80,7 +79,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
-    for name in () if job_files.first_release else _UNSTAGED:
+    for name in _UNSTAGED:
         if (data := job_files.read(f"{layers.root}/{name}")) is not None:
             keys[f"{name}:contents"] = digest(data)
             caveats.unseen.append(unstaged(f"{layers.root}/{name}", digest(data)))
@@ -88,7 +87,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):
         _add_container(policy, job, layers, container)
-        if loads_skills(layers) and not job_files.first_release:
+        if loads_skills(layers):
             passed = passed_in(job_files, layers)
             keys |= {f"{path}:passed to the container": given for path, given in passed.items()}
             caveats.unseen += skill_caveats(passed, layers)
@@ -202,10 +201,7 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     found = [protected(Sink.READ, path, home) for path in [*secret_files, *layers.envs]]
     found.append(replace(protected(Sink.SELF, f"{root}/config.yaml", home), thorough=True))
     files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
-    files += [
-        *layers.code.commands,
-        *(path for path in layers.code.wrappers if path not in layers.code.plugged),
-    ]
+    files += [*layers.code.commands, *layers.code.wrappers]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + names(install.scripts)
     folders += [expand(folder, home, root) for folder in names(dig(layers.config, "skills", "external_dirs"))]
     files += [path for path in layers.configs if path not in files]

@@ -19,8 +19,6 @@ def profile_folder(job: Job, job_files: JobFiles, process: dict[str, str]) -> st
 
 def service_files(job: Job, job_files: JobFiles) -> list[str]:
     """Weakest first, there or not."""
-    if job_files.first_release:
-        return _unit(job, "")
     own = _files(job, job_files, _suffix(job, profile_folder(job, job_files, job.table.env)))
     # The default service follows `active_profile`, so it serves a profile that has none of its own.
     follows = "HERMES_HOME" not in job.table.env and not any(map(job_files.read, own))
@@ -30,8 +28,7 @@ def service_files(job: Job, job_files: JobFiles) -> list[str]:
 def service_variables(job: Job, job_files: JobFiles) -> dict[str, str]:
     paths = service_files(job, job_files) if job.table.entry == "gateway" else []
     found = services.service_variables(job.home, job_files, paths, "hermes gateway install")
-    left_out = ("VIRTUAL_ENV", "PATH") if job_files.first_release else ("VIRTUAL_ENV",)
-    return {name: value for name, value in found.items() if name not in left_out}
+    return {name: value for name, value in found.items() if name != "VIRTUAL_ENV"}
 
 
 def _suffix(job: Job, root: str) -> str:
@@ -52,10 +49,6 @@ def _files(job: Job, job_files: JobFiles, suffix: str) -> list[str]:
     ours = owner and owner[1].decode(errors="replace") == user_name(job.uid)
     return [
         *([system] if ours else []),
-        *_unit(job, suffix),
+        *services.user_unit(job.home, f"hermes-gateway{suffix}.service"),
         f"{job.home}/Library/LaunchAgents/ai.hermes.gateway{suffix}.plist",
     ]
-
-
-def _unit(job: Job, suffix: str) -> list[str]:
-    return services.user_unit(job.home, f"hermes-gateway{suffix}.service")

@@ -63,5 +63,4 @@ TOOLS = Tools(
     # Any other calls that share a turn are run in sequence, with a second's sleep after each.
     parallel=frozenset({Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT}),
     routes=Path(__file__).with_name("routes.toml"),
-    first_routes=("sha256:9009e8ec71daa190fd11751550ff5b42cb1f71df2a33b01a7a752418de0dbc05",),
 )

@@ -152,7 +152,7 @@ def read_home(job: Job, job_files: JobFiles) -> Home:
     home.approvals = _view(layers, "approvals", home.approvals_file, _without_usage(store.approvals))
     layers.workdir = _workspace(home)
     layers.places += [f"{root}/{name}" for name in ("state", "extensions", "hooks", "skills")]
-    layers.more_places += [f"{job.home}/.agents/skills", *_loaded_from_workspace(home)]
+    layers.places += [f"{job.home}/.agents/skills", *_loaded_from_workspace(home)]
     layers.add_unstaged(*_shell_settings(home))
     return home
 

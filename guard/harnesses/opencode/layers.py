@@ -218,7 +218,7 @@ def _add_skills(layers: OpenCodeLayers, upward: list[str]) -> None:
         for name in (".claude", ".agents")
     ]
     for place in [*places, *map(layers.path, names(dig(layers.settings, "skills", "paths")))]:
-        layers.more_places += [place] if within(place, layers.workdir) else []
+        layers.places += [place] if within(place, layers.workdir) else []
         for path in (path for path in layers.job_files.files(place) if path.endswith("/SKILL.md")):
             layers.places.append(os.path.dirname(path))
             layers.code.files[path] = layers.scrubber.file(layers.job_files.read(path) or b"")
