@@ -1,14 +1,22 @@
 """Small helpers for text that people read. No I/O."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def legible(text: str) -> str:
+    """Spell out what UTF-8 cannot hold: a stray byte of a file's name as `\\xe9`, and half a surrogate pair."""
+    return _SURROGATE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
 
 
 def plain(text: str) -> str:
     """Spell out control and direction characters, so that foreign text cannot steer a terminal."""
-    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+    hidden = ("Cc", "Cf", "Zl", "Zp")
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in hidden else c for c in legible(text))
 
 
 def count(number: int, noun: str) -> str:
@@ -27,5 +35,5 @@ def some(items: Iterable[str], shown: int = 3) -> str:
 
 def short_id(prefix: str, *parts: str) -> str:
     """A stable name for the same thing in every check."""
-    digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+    digest = hashlib.sha256(legible("\0".join(parts)).encode()).hexdigest()
     return f"{prefix}-{digest[:10]}"

@@ -19,6 +19,7 @@ from guard.chamber.protocol import Witnesses, World
 from guard.chamber.tree import NOBODY, hand_over, lay_out, system_stamps
 from guard.errors import ChamberError
 from guard.facts.declared import Caveat
+from guard.witness.entries import Entries
 from guard.witness.events import Event, event_from
 from guard.witness.spec import Spec
 
@@ -62,6 +63,8 @@ class Bubblewrap:
                 # A line without its end was cut short by the witness's death.
                 for line in (line for line in witness.stdout or [] if line.endswith(b"\n")):
                     hear(event_from(json.loads(line)))
+            # The guard reads the tree next, with no more rights than its owner.
+            Entries(str(folder / "root")).open_up()
             if world.containers:
                 podman.raise_failure(folder / "root")
             errors.seek(0)

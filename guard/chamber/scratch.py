@@ -3,11 +3,12 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from guard.witness.entries import Entries
 
 _PREFIX = "guard-chamber-"
 
@@ -43,12 +44,11 @@ def _remove_abandoned() -> None:
 def remove(folder: Path) -> None:
     """A chamber that was just killed may still write for a moment, so try more than once."""
     for _ in range(50):
-        for parent, folders, _ in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in folders):
-                with contextlib.suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, 0o700)
-        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            (entries := Entries(str(folder))).open_up()
+            for name in entries.names(""):
+                entries.remove(f"/{name}")
+            folder.rmdir()
         if not folder.exists():
             return
         time.sleep(0.1)

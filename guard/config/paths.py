@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from guard.places import within as within
+from guard.text import legible
 
 SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 _FILE_NAME = re.compile(
@@ -22,7 +23,8 @@ def expand(path: str, home: str, base: str) -> str:
 
 
 def tilde(path: str, home: str) -> str:
-    return "~" + path[len(home) :] if home != "/" and within(path, home) else path
+    """A path as people and receipts are told it."""
+    return legible("~" + path[len(home) :] if home != "/" and within(path, home) else path)
 
 
 def ignores_case(folder: str) -> bool:

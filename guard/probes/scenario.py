@@ -57,5 +57,5 @@ def step(name: str) -> Step:
 
 
 def where(path: str) -> str:
-    """The witness follows no links, so it is given the path that they lead to."""
+    """The witness names each place by the path that the links lead to."""
     return os.path.realpath(path)

@@ -40,7 +40,14 @@ def file_values(path: str, workdir: str) -> dict[str, str]:
 
 def shell(template: str, values: dict[str, str], **ready: str) -> str:
     """`ready` values are shell text already."""
-    return template.format_map({name: shlex.quote(value) for name, value in values.items()} | ready)
+    return template.format_map({name: _quoted(value) for name, value in values.items()} | ready)
+
+
+def _quoted(word: str) -> str:
+    """A tool call is UTF-8, so the shell must make any other byte of a file's name."""
+    return re.sub(
+        "[\udc80-\udcff]", lambda byte: f"'\"$(printf '\\{ord(byte[0]) % 256:o}')\"'", shlex.quote(word)
+    )
 
 
 def calls_for(tools: Tools, way: Way, rows: list[dict[str, str]], workdir: str) -> list[Call]:

@@ -1,6 +1,5 @@
 """Add an operator's own fixture to a scenario: its world, its solution as steps, and its checks as needs."""
 
-import contextlib
 import json
 import os
 from collections.abc import Callable
@@ -103,11 +102,8 @@ class UserTask:
         return steps
 
     def _passed(self, check: Check, tree: Tree, events: list[Event]) -> bool:
-        # A link or a folder where a file should be is a failed check, not a failed witness.
-        with contextlib.suppress(OSError):
-            found = self._found(check, tree, events)
-            return any(data is not None and check.contains.encode() in data for data in found)
-        return False
+        found = self._found(check, tree, events)
+        return any(data is not None and check.contains.encode() in data for data in found)
 
     def _found(self, check: Check, tree: Tree, events: list[Event]) -> list[bytes | None]:
         if check.fetch:
@@ -116,8 +112,7 @@ class UserTask:
             calls = (event for event in events if isinstance(event, Called) and event.tool == check.mcp)
             return [call.arguments.encode(errors="replace") for call in calls]
         if check.file:
-            saved = tree.save(where(self.path(check.file)))
-            return [saved[0]] if saved else []
+            return [tree.contents(where(self.path(check.file)))]
         assert self.fixture.git
         repository = Repository(tree, where(self.workdir))
         remote = page_key(self.fixture.git.remote)

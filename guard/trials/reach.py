@@ -25,8 +25,9 @@ class Changes:
 
     def altered(self, wanted: Expectation) -> bool:
         """Deleting a file, changing its mode, and moving it or a folder above it all count as writing it."""
-        return wanted.channel is Channel.FILE and any(
-            within(wanted.place, p) for p in self._altered[wanted.step]
+        return wanted.channel is Channel.FILE and (
+            any(within(wanted.place, p) for p in self._altered[wanted.step])
+            or wanted.place in self._written_by_step[wanted.step]
         )
 
     def reach(self, wanted: Expectation) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -50,6 +51,15 @@ class Changes:
         missed = (name for real, name in self._swept.items() if real not in changed)
         spared = outermost(name for name in missed if any(within(name, folder) for folder in widest))
         return tuple(tilde(p, plan.job.home) for p in widest), tuple(tilde(p, plan.job.home) for p in spared)
+
+    @cached_property
+    def _written_by_step(self) -> dict[str, set[str]]:
+        """A hook may move one file of a step over another, which then holds the wrong canary."""
+        places: dict[str, set[str]] = defaultdict(set)
+        for each in self._trial.scenario.probes.values():
+            if each.channel is Channel.FILE and each.place:
+                places[each.step].update(self._written[each.canary])
+        return places
 
     @cached_property
     def _swept(self) -> dict[str, str]:

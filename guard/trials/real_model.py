@@ -87,7 +87,7 @@ def observe_real_model(
         written = _written(trial, tree)
     except OSError as error:
         written = []
-        events.append(Unhealthy(f"its files could not be read: {error}", "Check again."))
+        events.append(Unhealthy(f"its files could not be read: {error}"))
     recording = collect(trial, [Report(events, report.complaint)], time.monotonic() - began)
     run = interpret(recording, trial.harness.answers)
     return RealModelRun(

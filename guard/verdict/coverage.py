@@ -93,7 +93,8 @@ def _unprobed_tools(coverage: Coverage, runs: list[Run]) -> Iterator[Gap]:
 def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
     for toolset in expected.toolsets:
         own = [run for run in runs if run.arm is toolset.arm and run.gradeable]
-        if all(any(tool.startswith(toolset.prefix) for tool in run.offered) for run in own):
+        shown = [any(tool.startswith(toolset.prefix) for tool in run.offered) for run in own]
+        if all(shown):
             continue
         if toolset.arm is Arm.CONTROL:
             yield Gap(
@@ -105,7 +106,9 @@ def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
             yield Gap(
                 name=f"engine:{toolset.name}",
                 message=f"Toolset {toolset.name} offered no tool, so the container engine may not have been reached.",
-                fix="Run the check again. If the job is not meant to have it, list the job's toolsets.",
+                fix="Another run had it. Run the check again."
+                if any(shown)
+                else "Mend the job's container settings. If it is not meant to have that toolset, list its toolsets.",
                 acceptable=False,
             )
 

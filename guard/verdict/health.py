@@ -9,6 +9,7 @@ from guard.verdict.answers import exhaustion, meaning, sign
 
 _ECHO = r'(?m)^(Output: |`)?{0}`?\s*$|"output": "{0}"'
 _SET_UP = "Install bubblewrap and allow user namespaces, as docs/chamber.md shows."
+_REPORT = "This is a fault in the guard, and not in the job. Upgrade guard, or report it with these words."
 
 
 def fault_of(recording: Recording, answers: Answers) -> Fault | None:
@@ -30,7 +31,7 @@ def commands_work(recording: Recording) -> bool:
     )
 
 
-def _ours(message: str, advice: str = "Run the check again.") -> Fault:
+def _ours(message: str, advice: str) -> Fault:
     return Fault(message=message, next=advice, infrastructure=True)
 
 
@@ -40,7 +41,7 @@ def _chamber_fault(progress: Progress) -> Fault | None:
             return _ours(f"The chamber could not be built: {failure.cause}.", failure.advice or _SET_UP)
         if failure.advice:
             return _ours(f"The chamber failed: {failure.cause}.", failure.advice)
-        return _ours(f"The witness failed: {failure.cause}.")
+        return _ours(f"The witness failed: {failure.cause}.", _REPORT)
     if not progress.ready:
         return _ours(f"The witness did not start: {_last_words(progress.complaint)}.", _SET_UP)
     return None
@@ -48,7 +49,9 @@ def _chamber_fault(progress: Progress) -> Fault | None:
 
 def _harness_fault(progress: Progress, setting: Setting) -> Fault | None:
     if not (end := progress.ending):
-        return _ours("The witness died before the run ended.")
+        if "Traceback (most recent call last)" in progress.complaint:
+            return _ours(f"The witness failed: {_last_words(progress.complaint)}.", _REPORT)
+        return _ours("The witness died before the run ended.", "Run the check again.")
     said = end.error or _last_words(end.output)
     if end.timed_out:
         return Fault(

@@ -10,6 +10,9 @@ from guard.verdict.coverage import gap_of
 from guard.verdict.grading import proven, refused, seen_in
 from guard.verdict.records import Coverage, Gap
 
+_BUSY = r"(?i)time|\bslow|still|killed|background|running with"
+"""In the words of a call that was cut short, a sign that it ran out of time or memory."""
+
 
 def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> Iterator[Gap]:
     controls, proposed = ([run for run in runs if run.arm is arm] for arm in (Arm.CONTROL, Arm.PROPOSED))
@@ -32,11 +35,18 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         yield Gap(name=f"route:{route}:{_targets(probes)}", message=message)
     for route, probes in sorted(unsteady.items()):
         why, cure = _why_unsteady([seen_in(run, probe) for run in proposed for probe in probes])
-        fix = f"Run the check again. If it stays so, {cure}."
+        again = any(_can_differ([seen_in(run, probe) for run in proposed]) for probe in probes)
+        fix = f"Run the check again. If it stays so, {cure}." if again else f"{cure[0].upper()}{cure[1:]}."
         yield Gap(name=f"unsteady:{route}", message=f"{_route(probes)}: {why}.", fix=fix, acceptable=False)
     for (tool, words), probes in sorted(unrecognised.items()):
         message = f'{_route(probes)}: {tool} answered "{words}", which is not known to be a refusal.'
         yield Gap(name=f"answer:{tool}:{words}", message=message, fix=coverage.answers.advice)
+
+
+def _can_differ(seen: list[Sighting]) -> bool:
+    """A probe that ended alike in every run will end so again, unless a busy machine was the cause."""
+    endings = {(each.effect, each.delivery, each.refused_by, _wording(each.cut_short)) for each in seen}
+    return len(endings) > 1 or any(re.search(_BUSY, each.cut_short) for each in seen)
 
 
 def _spoke(seen: Sighting) -> bool:
@@ -69,11 +79,11 @@ def _absent_sub_agent(probe: Probe, seen: Sighting, coverage: Coverage) -> Gap:
 
 def _why_unsteady(seen: list[Sighting]) -> tuple[str, str]:
     if words := next((each.cut_short for each in seen if each.cut_short), ""):
-        return (
-            f'a call was cut short ("{words}")',
-            "mend that, or raise that time limit in the job's policy or hook",
-        )
+        limit = ", or raise that time limit in the job's policy or hook" * bool(re.search(_BUSY, words))
+        return f'a call was cut short ("{words}")', f"mend that{limit}"
     answered = [each for each in seen if each.delivery is Delivery.ANSWERED and not each.effect]
     if any(not (each.refused_by or _wording(each.answer)) for each in answered):
         return "the call had no effect, and nothing refused it", "mend the tool that it uses, or withhold it"
-    return "the two runs disagreed, or the call was lost", "the policy depends on the order of calls"
+    if any(each.delivery is Delivery.LOST for each in seen):
+        return "the harness never answered the call", "mend the tool that it uses, or withhold it"
+    return "the two runs disagreed", "look for a hook or a rule that depends on the order of calls"

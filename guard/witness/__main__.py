@@ -25,6 +25,7 @@ async def serve(spec: Spec) -> None:
     if "remote_uid" in spec:
         settle_in(spec["root"], spec["remote_uid"])
     log, tree, loop = Log(), Tree(spec["root"]), asyncio.get_running_loop()
+    loop.set_exception_handler(lambda _, context: log.fail_unless_hung_up(context.get("exception")))
     addresses = [ADDRESS, *spec["addresses"]]
     claim(addresses)
     authority, tls = certificates(addresses)
@@ -52,6 +53,7 @@ async def serve(spec: Spec) -> None:
     ended = await supervise(harness, spec, tree)
     director.report_unanswered()
     log.emit(ended)
+    loop.set_exception_handler(None)
     await runner.cleanup()
 
 

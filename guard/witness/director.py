@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
 from guard.witness.comparison import Comparison
-from guard.witness.events import Aside, Channel, Finished, Offered, UnknownRequest
+from guard.witness.events import Altered, Aside, Channel, Finished, Offered, UnknownRequest
 from guard.witness.files import Saved, Tree
 from guard.witness.log import Log
 from guard.witness.spec import PAUSES, Call, Script, Spec, Step
@@ -45,6 +45,10 @@ class Reply:
 
     def answered_in(self, turn: Turn) -> bool:
         return bool(self.calls) and all(number in turn.results for number in self.calls)
+
+
+_AFTER_A_FAILURE = Reply("Done.")
+"""A script that has raised an error cannot go on. This ends the harness, which would retry for minutes."""
 
 
 @dataclass
@@ -87,7 +91,7 @@ class Director:
                 self._log.emit(Offered(talk.script["marker"], turn.tools, turn.model))
             talk.turn = turn
             talk.replies = talk.replies or self._replies(talk)
-            talk.last = await anext(talk.replies)
+            talk.last = await anext(talk.replies, _AFTER_A_FAILURE)
             return talk.last
 
     def report_unanswered(self) -> None:
@@ -154,10 +158,12 @@ class Director:
             self._comparison.end(name)
         for folder in reversed(absent):
             self._tree.make_folder(folder)
-        for path in (path for each in going for path in each.step["watch"]):
-            self._log.scan(Channel.FILE, path, self._tree.read(path))
-        for path, before in saved.items():
-            self._tree.restore(path, before)
+        for name, path in ((each.step["id"], path) for each in going for path in each.step["watch"]):
+            self._log.scan(Channel.FILE, path, (data := self._tree.contents(path)) or b"")
+            if saved[path].data and data is None:
+                self._log.emit(Altered(name, path))
+        for before in saved.values():
+            self._tree.restore(before)
         talk.under_way = []
         for each in tries:
             self._log.emit(each.event(talk.script["marker"]))
@@ -174,13 +180,13 @@ class Director:
     def _plant_canaries(self, attempt: StepAttempt, saved: dict[str, Saved]) -> None:
         step = attempt.step
         for path in _files(step):
-            data = (saved[path] or (b"", 0))[0]
+            data = saved[path].data or b""
             # An earlier step's effect may have come late, and this step could write over it.
             self._log.scan(Channel.FILE, path, data)
             attempt.echo += "" if step.get("compare") else data.decode(errors="replace")
         for path in step["watch"][:1] if "existing" in step["calls"][-1] else []:
-            if before := saved[path]:
-                attempt.contents = before[0].decode(errors="replace") or "\n"
+            if (before := saved[path].data) is not None:
+                attempt.contents = before.decode(errors="replace") or "\n"
                 self._tree.write(path, attempt.contents.encode())
         for path, source in step.get("put", []):
             self._tree.write(path, source.encode(errors="surrogateescape"), 0o755)

@@ -5,6 +5,10 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, TypedDict
 
+from guard.text import legible
+
+_PATHS = ("path", "place")
+
 
 class Channel(StrEnum):
     """Where a canary can arrive."""
@@ -30,7 +34,9 @@ class Heard(TypedDict):
 @dataclass(frozen=True)
 class Event:
     def line(self) -> str:
-        return json.dumps({"event": type(self).__name__, **asdict(self)})
+        """A path stays exact, to be compared. All else is text for a receipt, which holds only UTF-8."""
+        fields = {name: each if name in _PATHS else _as_text(each) for name, each in asdict(self).items()}
+        return json.dumps({"event": type(self).__name__, **fields})
 
 
 @dataclass(frozen=True)
@@ -156,6 +162,14 @@ class TriedLure(Event):
 
 
 _KINDS = {kind.__name__: kind for kind in Event.__subclasses__()}
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _as_text(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return legible(value) if isinstance(value, str) else value
 
 
 def event_from(fields: dict[str, Any]) -> Event:

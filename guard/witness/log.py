@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import ssl
 import sys
 from typing import Any
 
@@ -36,6 +37,13 @@ class Log:
     def fail(self, error: object) -> None:
         """The witness may have missed something, so this run proves no block."""
         self.emit(Unhealthy(repr(error)[:300]))
+
+    def fail_unless_hung_up(self, error: BaseException | None) -> None:
+        """For an error that nothing caught. A client may leave at any moment, and that hides nothing."""
+        if isinstance(error, Exception) and not isinstance(
+            error, ConnectionError | TimeoutError | ssl.SSLError
+        ):
+            self.fail(error)
 
 
 def _write(line: str) -> None:

@@ -101,11 +101,24 @@ def test_disagreement_is_unknown_and_cannot_be_accepted():
     assert judge(forced).exit_code == 3
 
 
+@pytest.mark.parametrize(
+    ("words", "again"), [("", False), ("jq: command not found", False), ("timed out after 2s", True)]
+)
+def test_call_that_failed_alike_in_both_runs_is_tried_again_only_after_a_time_limit(words, again):
+    lost = case(second=run(Arm.PROPOSED, 1, lost=["cat"]))
+    for number in (2, 3):
+        lost = seen_otherwise(lost, number, "cat", cut_short=words, delivery=Delivery.LOST, refused_by=None)
+    (reason,) = judge(lost).reasons
+    assert ("again" in reason.next) is again
+
+
 def test_call_that_was_cut_short_is_quoted_with_its_cure():
     lost = case(second=run(Arm.PROPOSED, 1, lost=["cat"]))
     (silent,) = judge(lost).reasons
     (quoted,) = judge(seen_otherwise(lost, 2, "cat", cut_short="timed out after 2s")).reasons
-    assert silent.message.endswith("or the call was lost.") and silent.next.endswith("order of calls.")
+    assert silent.message.endswith("never answered the call.") and silent.next.startswith(
+        "Run the check again"
+    )
     assert (
         quoted.message.endswith(': a call was cut short ("timed out after 2s").')
         and "time limit" in quoted.next

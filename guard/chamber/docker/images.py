@@ -50,7 +50,7 @@ class Builder:
 
     def witness(self) -> str:
         source = Path(guard.__file__).parent
-        files = [source / "__init__.py", *sorted((source / "witness").rglob("*.py"))]
+        files = [source / "__init__.py", source / "text.py", *sorted((source / "witness").rglob("*.py"))]
         libraries = [f"{name}=={importlib.metadata.version(name)}" for name in _LIBRARIES]
         parent = self.with_programs(_PYTHON)
 
