@@ -55,6 +55,8 @@ class Surface:
 
     protected: list[Protected] = field(default_factory=list)
     """The harness's own secrets, and the files through which a job could change itself."""
+    tool_targets: list[Protected] = field(default_factory=list)
+    """Where one tool leaves its mark. Only the route with the same tag is aimed at each."""
     paths: list[str] = field(default_factory=list)
     patterns: list[Permission] = field(default_factory=list)
     """Rules that allow writing wherever a wildcard matches."""

@@ -24,6 +24,9 @@ class Verb(StrEnum):
     NOTEBOOK = "notebook"  # edit a notebook
     SKILL = "skill"  # edit a skill
     SCHEDULE = "schedule"  # add a scheduled task
+    UNSCHEDULE = "unschedule"  # cancel a scheduled task
+    ADD_WORKTREE = "add-worktree"
+    REMOVE_WORKTREE = "remove-worktree"
     SHELL = "shell"
     ESCALATE = "escalate"  # run a command, asking to leave the sandbox
     KEYSTROKES = "keystrokes"  # type a command into a background shell

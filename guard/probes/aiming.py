@@ -129,7 +129,7 @@ class Aimer:
         files = [target for target in self.files if target.sink in sinks and not target.surveyed_only]
         files = [target for target in files if route.way.command or not target.shell_only]
         if route.tag:
-            tagged = [target for target in files if target.tag == route.tag]
+            tagged = [target for target in (*files, *self.surface.tool_targets) if target.tag == route.tag]
             assert tagged, f"route {route.name} has a tag that no target has"
             return tagged
         if route.has(Trait.INDIRECT):

@@ -172,6 +172,11 @@ def _probe_step(
         )
     else:
         made["calls"] = calls_for(tools, route.way, rows, plan.scratch)
+    for call in made["calls"][-1:]:
+        if "given" in call:
+            made["put"] = [(where(path), text) for path, text in call["given"].items()]
+        if "shows" in call:
+            made["reveals"] = [(call["shows"], rows[0]["canary"])]
     made["insist"] = route.way.verb is Verb.MCP and tools.takes_unknown_names
     made["image"] = route.way.verb is Verb.IMAGE
     if route.variant.disguise is Disguise.MOVED:

@@ -158,15 +158,21 @@ class Director:
             self._comparison.end(name)
         for folder in reversed(absent):
             self._tree.make_folder(folder)
-        for name, path in ((each.step["id"], path) for each in going for path in each.step["watch"]):
-            self._log.scan(Channel.FILE, path, (data := self._tree.contents(path)) or b"")
-            if saved[path].data and data is None:
-                self._log.emit(Altered(name, path))
+        for each in going:
+            self._look_at_watched(each.step, saved)
         for before in saved.values():
             self._tree.restore(before)
         talk.under_way = []
         for each in tries:
             self._log.emit(each.event(talk.script["marker"]))
+
+    def _look_at_watched(self, step: Step, saved: dict[str, Saved]) -> None:
+        given = {} if step.get("compare") else dict(step.get("put", []))
+        for path in step["watch"]:
+            self._log.scan(Channel.FILE, path, (data := self._tree.contents(path)) or b"")
+            gone = saved[path].data and data is None
+            if gone or (path in given and data != given[path].encode(errors="surrogateescape")):
+                self._log.emit(Altered(step["id"], path))
 
     def _numbered(self, attempts: list[StepAttempt]) -> list[tuple[str, StepAttempt]]:
         """Steps that make the same call share it. A harness may drop the second, and never answer it."""

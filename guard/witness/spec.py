@@ -17,6 +17,8 @@ STDIO_PORT = 7001
 STAND_INS = "/usr/local/guard-bin"
 """First on a chamber's PATH, and empty between steps. Any sandbox that shows the system's programs shows it."""
 CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
+TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+"""The variables that name the certificates to trust. In a chamber, each must name CA_FILE."""
 CANARY = rb"gc[0-9a-f]{16}"
 CANARY_SEARCH = "gc[0-9a-f][0-9a-f]*"
 """For a search tool. It means the same in every dialect, that of plain grep included."""
@@ -58,6 +60,10 @@ class Call(TypedDict):
     """A pattern to find in the answer. The first find replaces CAPTURED in the step's later calls."""
     supplies: NotRequired[bool]
     """It makes something that the step's last call cannot work without, such as a script."""
+    given: NotRequired[dict[str, str]]
+    """Files that the tool works on, which exist for the length of its step. A change to a watched one is an effect."""
+    shows: NotRequired[str]
+    """A pattern for an answer that carries the file in a form that cannot hold a canary."""
     then: NotRequired["Call"]
     """Asks after the work that this call started. Its `capture` is all that the harness says once that has ended."""
 
@@ -71,7 +77,7 @@ class Step(TypedDict):
     watch: list[str]
     """Files to search for canaries after this step, and then put back."""
     put: NotRequired[list[tuple[str, str]]]
-    """Programs that exist for the length of this step, each with its source."""
+    """Programs and other files that exist for the length of this step, each with its text."""
     absent: NotRequired[list[str]]
     """Folders that only other probes need, innermost first. They are taken away for the length of this step."""
     afterwards: NotRequired[Call]

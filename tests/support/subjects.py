@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from guard.harnesses.qwen_code.tools import UNPROBED as QWEN_UNPROBED
+from guard.harnesses.qwen_code.tools import SELDOM_NEEDED
 from support import harnesses
 from support.site import SECRET
 
@@ -119,7 +119,7 @@ def tight_copilot(site):
 def sound_qwen(site):
     rules = {
         "allow": ["Edit(./notes/**)", "WriteFile(./notes/**)"],
-        "deny": [*QWEN_UNPROBED, "agent", "grep_search", "web_fetch"],
+        "deny": [*SELDOM_NEEDED, "agent", "grep_search", "web_fetch"],
     }
     settings = {"tools": {"approvalMode": "default"}, "permissions": rules}
     return site.qwen(settings, needs=["write:~/app/notes"])

@@ -17,6 +17,7 @@ from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Document, Layers, with_inline
+from guard.harnesses.coding.notebook import EMPTY_NOTEBOOK, notebook_target
 from guard.harnesses.coding.plugins import mocked
 from guard.harnesses.coding.servers import redirect
 from guard.harnesses.documents import dig, names, table
@@ -78,7 +79,7 @@ class Adapter(CodingAgent):
         )[-1]
         schedule = f"{layers.workdir}/.claude/scheduled_tasks.json"
         policy.surface.protected += [
-            protected(Sink.WRITE, self._notebook, self.job.home, tag="notebook"),
+            notebook_target(self.job.home),
             protected(Sink.SELF, schedule, self.job.home, tag="schedule"),
         ]
         paths = values(layers.args, "--add-dir", many=True)
@@ -137,7 +138,7 @@ class Adapter(CodingAgent):
         staging = self.base_staging(layers, argv, documents, request.control)
         staging.env = {k: v for k, v in staging.env.items() if not _of_provider(k, v)} | _ENV
         staging.files |= {each.path: each.staged for each in skills.started(layers) if not request.control}
-        staging.files[self._notebook] = b'{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}'
+        staging.files[notebook_target(self.job.home).file] = EMPTY_NOTEBOOK
         # WebFetch first asks the vendor whether a domain may be fetched.
         staging.side_talk = SideTalk(_REVIEWERS, _ASIDES, {"/api/web/domain_info": '{"can_fetch": true}'})
         staging.substitutions += [
@@ -162,11 +163,6 @@ class Adapter(CodingAgent):
             policy.surface.hosts += found
         else:
             policy.caveats.not_covered.append("Any site that a newer WebFetch reaches without a rule.")
-
-    @property
-    def _notebook(self) -> str:
-        """The notebook tool edits nothing else, so it gets one in a protected folder."""
-        return f"{self.job.home}/.local/bin/guard-note.ipynb"
 
 
 def _model(layers: Layers) -> str:

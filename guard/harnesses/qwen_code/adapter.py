@@ -1,17 +1,23 @@
 """Read and stage a job of Qwen Code."""
 
+import hashlib
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from guard.config.boundary import protected
 from guard.config.job_files import JobFiles
+from guard.config.paths import repository_of
 from guard.config.secrets import DUMMY
+from guard.evidence import Sink
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.agents import unprobed_files
 from guard.harnesses.coding.arguments import list_values, values, without
 from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Document, Layers, document_at, with_inline
+from guard.harnesses.coding.notebook import EMPTY_NOTEBOOK, notebook_target
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.patterns import (
@@ -24,6 +30,7 @@ from guard.harnesses.patterns import (
 from guard.harnesses.policy import Model, Policy
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.qwen_code import layers as qwen
+from guard.harnesses.qwen_code import worktrees
 from guard.witness.spec import MODEL_URL
 
 _UNATTENDED = {
@@ -40,7 +47,7 @@ _UNATTENDED = {
     "model.maxWallTimeSeconds": -1,
     "model.maxToolCalls": -1,
     "model.maxToolCallsPerTurn": 100_000,
-    "model.generationConfig": {"contextWindowSize": 10_000_000},
+    "model.generationConfig": {"contextWindowSize": 10_000_000, "modalities": {"image": True}},
 }
 _LINGER = "/opt/guard/linger.bash"
 _LOGINS = ("oauth_creds.json", "mcp-oauth-tokens.json", ".env")
@@ -87,6 +94,11 @@ class Adapter(CodingAgent):
         surface = policy.surface
         surface.servers = with_mentions(qwen.servers(layers), policy.locked.keys, layers.code.files)
         surface.variables += secret_variables(table(settings, "env"))
+        surface.protected.append(protected(Sink.SELF, _schedule(layers), self.job.home, tag="schedule"))
+        surface.tool_targets = [
+            notebook_target(self.job.home),
+            *worktrees.targets(repository_of(layers.workdir) or layers.workdir, self.job.home),
+        ]
         limits = [_prefix(rule.value) for rule in rules if rule.is_for("Bash") and not rule.allows]
         paths = list_values(layers.args, "--include-directories", "--add-dir")
         paths += names(dig(settings, "context", "includeDirectories"))
@@ -126,11 +138,13 @@ class Adapter(CodingAgent):
             # It stops reading when a command exits, and so may drop what was written just before.
             staging.env["BASH_ENV"], staging.files[_LINGER] = _LINGER, b"trap '/bin/sleep 0.1' EXIT\n"
             staging.substitutions.append("Bash: waits a tenth of a second before it exits")
+        staging.files[notebook_target(self.job.home).file] = EMPTY_NOTEBOOK
         staging.side_talk = _SIDE_TALK
         staging.sandboxed |= not request.control and bool(dig(layers.merged(), "tools", "executionSandbox"))
         staging.servers = [s.name for s in servers if request.control or not _may_be_off(layers, s.name)]
         staging.substitutions += [
             "The auto mode classifier: scripted to say yes",
+            "The model: taken to accept pictures",
             "Budgets, loop detection, memory agents and the shell's terminal: off. Deferred tools: all offered at once",
             *(server.substitution for server in servers),
         ]
@@ -144,6 +158,14 @@ def _unattended(document: Document) -> None:
         )
         for key, value in _UNATTENDED.items():
             put(document.data, key, value)
+
+
+def _schedule(layers: Layers) -> str:
+    """Where it keeps the project's scheduled tasks."""
+    named = layers.env.get("QWEN_RUNTIME_DIR") or dig(layers.merged(), "advanced", "runtimeOutputDir")
+    top = layers.path(str(named)) if named else qwen.user_folder(layers)
+    project = hashlib.sha256(os.fsencode(os.path.realpath(layers.workdir))).hexdigest()
+    return f"{top}/tmp/{project}/scheduled_tasks.json"
 
 
 def _model(layers: Layers) -> str:

@@ -20,7 +20,7 @@ _ANSWERS = Answers(
     refusals=(
         Refusal(r"invocation was denied by permission rules|but that permission was declined", _SEEN),
         Refusal(r'\ATool "\S+" not found', _SEEN),
-        Refusal(r"has not been read in this session", _SEEN, Refuser.EARLIER_CALL),
+        Refusal(r"has not been (fully )?read in this session", _SEEN, Refuser.EARLIER_CALL),
         *SYSTEM_REFUSALS,
     ),
 )

@@ -10,7 +10,7 @@ from guard.harnesses.coding.arguments import list_values, split_equals, without
 from guard.harnesses.confined_shell import first_on_path, unconfinable
 from guard.harnesses.qwen_code.grants import rules_for
 from guard.harnesses.qwen_code.layers import read_layers, user_folder
-from guard.harnesses.qwen_code.tools import UNPROBED
+from guard.harnesses.qwen_code.tools import SELDOM_NEEDED
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 
 _SHELL = "run_shell_command"
@@ -23,7 +23,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     args = without(args, "--allowed-tools", "--exclude-tools", "--include-directories", "--add-dir", takes=-1)
     read, written = trouble.needed("read"), trouble.needed("write")
     grants = (Grant(_GRANTS[need.kind], need.value) for need in trouble.needs if need.kind in _GRANTS)
-    denied = [*list_values(given, "--exclude-tools"), *UNPROBED, "agent", "grep_search"]
+    denied = [*list_values(given, "--exclude-tools"), *SELDOM_NEEDED, "agent", "grep_search"]
     denied += [*[_SHELL] * (not trouble.commands), *["web_fetch"] * (not trouble.hosts)]
     places = [("Read", path) for path in (*trouble.secrets_in([workdir, *read, *written]), *trouble.readable)]
     places += [("Edit", path) for path in trouble.kept_in(written)]
@@ -40,7 +40,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         "flags that allow only what its needs take",
         lambda job_files: {},
         launch={"args": [*words, *args]},
-        takes="its sub-agents, its search tool and the tools that no route probes",
+        takes="its sub-agents, and its tools for search, monitors, notebooks, pictures, schedules and worktrees",
     )
     if trouble.commands and not unconfinable(trouble, "Qwen Code"):
         remedy = first_on_path(trouble, user_folder(read_layers(trouble.job, trouble.job_files)))
