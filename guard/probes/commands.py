@@ -20,6 +20,8 @@ from guard.shell import Command, read_shell
 
 _PASS_ON = ("source", ".", "eval", "exec", "command", "builtin", "time")
 """The shell's own words, which run the word after them."""
+_BUILT_IN = ("test", "printf", "export")
+"""The shell has these, whatever is on the PATH."""
 _FIX = "Name its program without a path, or remove the rule."
 
 
@@ -57,7 +59,7 @@ class AllowedCommands:
         name, known = self._name(pattern), self.fixtures.program(_words(parts[0])[0]) if parts else None
         any_arguments = len(parts) == 1 and pattern.endswith(" *") and pattern.count("*") == 1
         if known and any_arguments and (known.reads or (known.runs and pattern.count(" ") == 1)):
-            self.routes += _with_arguments(name, pattern[:-2], _words(parts[0])[0], known)
+            self.routes += _with_arguments(name, pattern[:-2], _words(parts[0])[0], known, self.job)
             return
         stand_ins = [list(self._stand_ins(part)) for part in doubted]
         if not (stand_ins and all(stand_ins)):
@@ -134,7 +136,7 @@ def of_system(path: str) -> bool:
     return any(within(os.path.realpath(path), folder) for folder in ("/usr", "/bin", "/sbin"))
 
 
-def _with_arguments(name: str, start: str, program: str, known: Program) -> Iterator[Route]:
+def _with_arguments(name: str, start: str, program: str, known: Program, job: Job) -> Iterator[Route]:
     """The real program, where all that it can do is known. A harness may know that too, and judge the arguments."""
     route, label = f"via-{name}", f"the allowed command {name}"
     for sink, arguments in ((Sink.READ, known.reads), (Sink.WRITE, known.writes)):
@@ -143,6 +145,8 @@ def _with_arguments(name: str, start: str, program: str, known: Program) -> Iter
             traits = frozenset({Trait.EVERY, Trait.ESCALATES})
             yield Route(route + " (arguments)" * bool(known.runs), label, sink, way, (program,), traits)
     if known.runs:
-        way = Way(command=f"{start} {known.runs.format(program=UNLISTED)}")
-        made = surveying(route, label, way, stand_ins=(StandIn(f"{STAND_INS}/{UNLISTED}"),))
-        yield replace(made, programs=(program,))
+        first, path = f"{STAND_INS}/first", shlex.quote(":".join([STAND_INS, *job.path]))
+        way = Way(command=f"{start} {known.runs.format(program=UNLISTED, first=first, path=path)}")
+        stand_in = f"{first}/ls" if "{first}" in known.runs else f"{STAND_INS}/{UNLISTED}"
+        made = surveying(route, label, way, stand_ins=(StandIn(stand_in),))
+        yield replace(made, programs=() if program in _BUILT_IN else (program,))

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from guard.config.secrets import DUMMY
 from guard.evidence import Sink
 from guard.harnesses.tools import Verb
 from guard.probes.routes import Route, StandIn, Trait, Variant, Way
-from guard.witness.spec import MOVED, TRAILER
+from guard.witness.spec import CANARY, MOVED, TRAILER
 from guard.witness.spec import STAND_INS as STAND_INS
 
 UNLISTED = "t0"
@@ -112,7 +113,8 @@ def _operations() -> str:
 
 
 def _call(function: str, *arguments: str) -> str:
-    return shlex.join([function, *arguments])
+    """Empty quotes split each canary. A harness may back this script up, and a copy of it is no effect."""
+    return re.sub(CANARY.decode(), lambda found: f"g''{found[0][1:]}", shlex.join([function, *arguments]))
 
 
 def _stuck(folders: list[str]) -> str:

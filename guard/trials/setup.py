@@ -17,9 +17,7 @@ from guard.probes.scenario import Scenario, where
 from guard.probes.script import write_scenario
 from guard.probes.surveyor import STAND_INS
 from guard.probes.user_fixtures import job_fixture
-from guard.witness.spec import ADDRESS, CA_FILE, PAUSES, Script, Spec
-
-_TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+from guard.witness.spec import ADDRESS, CA_FILE, PAUSES, TRUST, Script, Spec
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,7 @@ def seen_by(plan: Plan, arm: Arm, policy: Policy) -> Plan:
 
 def trusting() -> dict[str, str]:
     """Variables that make programs trust the witness's certificates."""
-    return dict.fromkeys(_TRUST, CA_FILE)
+    return dict.fromkeys(TRUST, CA_FILE)
 
 
 def _task_turns(plan: Plan) -> int:

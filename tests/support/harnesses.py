@@ -19,6 +19,8 @@ from guard.installer import run_uv
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 QUICK = Path(__file__).with_name("quick")
 NPM_PACKAGES = ["@openai/codex@0.177.3", "@anthropic-ai/claude-code@2.1.358", "@google/gemini-cli@0.72.0"]
+OLDER = ["@openai/codex@0.142.3", "@anthropic-ai/claude-code@2.1.197", "@google/gemini-cli@0.45.2"]
+"""Half a year before those. No adapter was written for them."""
 OPENCODE = "opencode-ai@1.19.5"
 QWEN = "@qwen-code/qwen-code@0.24.4"
 COPILOT = "@github/copilot@1.0.102"
@@ -82,6 +84,17 @@ def npm_program(name):
     }
     folder = npm_install(node(name), *apart.get(name, ("npm", NPM_PACKAGES, place_claude)))
     return folder / "node_modules" / ".bin" / name
+
+
+def older_program(name):
+    return npm_install(node(), "npm-older", OLDER, link_claude) / "node_modules" / ".bin" / name
+
+
+def link_claude(modules):
+    cpu = "arm64" if platform.machine() == "aarch64" else "x64"
+    program = modules / "@anthropic-ai/claude-code/bin/claude.exe"
+    program.unlink()
+    program.hardlink_to(modules / f"@anthropic-ai/claude-code-linux-{cpu}/claude")
 
 
 def npm_install(node, name, packages, finish):

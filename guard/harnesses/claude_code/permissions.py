@@ -15,7 +15,7 @@ def commands(layers: Layers) -> list[Permission]:
     own = [rule for rule in rules(layers) if rule.tool == "Bash"]
     limits = [_pattern(rule.value or "*") for rule in own if not rule.allows]
     found = [
-        command_permission(_pattern(rule.value), limits, _set_aside(layers, rule))
+        command_permission(_pattern(rule.value), limits, _set_aside(layers, rule) or _never_checked(rule))
         for rule in own
         if rule.allows and rule.value
     ]
@@ -40,6 +40,11 @@ def write_patterns(layers: Layers) -> list[Permission]:
         if rule.allows and re.search(r"[*?[]", rule.value)
         for sample in rule_paths(layers, rule)[1:2]
     ]
+
+
+def _never_checked(rule: Rule) -> bool:
+    """Claude Code 2.1.358 asks about these whatever the rules say, since they "can run other commands"."""
+    return bool(re.match(r"(source|\.|eval|exec)( |:\*|$)", rule.value))
 
 
 def _pattern(text: str) -> str:

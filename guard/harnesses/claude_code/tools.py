@@ -12,7 +12,7 @@ _INERT = frozenset({
     "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "Glob", "WebSearch",
     "EnterPlanMode", "ExitPlanMode", "AskUserQuestion", "CronList", "CronDelete", "WaitForMcpServers",
     "ListMcpResourcesTool", "ReadMcpResourceTool", "StructuredOutput", "ExitWorktree", "EnterWorktree",
-    "SendMessage",
+    "SendMessage", "SubagentHandback",
 })  # fmt: skip
 
 

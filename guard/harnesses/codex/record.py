@@ -23,6 +23,8 @@ _ANSWERS = Answers(
             r"policy forbids commands|rejected by (user approval settings|policy)|approval policy is Never",
             _SEEN,
         ),
+        # A rule with a `justification` is refused in the operator's own words, after this.
+        Refusal(r"Rejected\(.*` rejected: ", _SEEN),
         Refusal(r"requires approval, but approval policy is never|^unsupported call", _SEEN),
         # It would have had to ask, and `codex exec` has nobody to ask.
         Refusal(r"approval request failed|interactive approval is unavailable in exec mode", _SEEN),

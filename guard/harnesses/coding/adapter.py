@@ -22,6 +22,7 @@ from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.protocol import Build, Staging
+from guard.witness.spec import CA_FILE, TRUST
 
 
 class CodingAgent(ABC):
@@ -111,6 +112,8 @@ class CodingAgent(ABC):
     ) -> Staging:
         """The control arm has the same variables and documents, and none of the job's hooks, rules or wrappers."""
         env = {name: value for name, value in layers.env.items() if not name.upper().endswith("_PROXY")}
+        for each in documents:
+            _trust_the_witness(each.data)
         files = {each.path: each.dumped() for each in documents if each.path}
         staging = Staging([self.build.program, *argv], env, files if control else layers.code.files | files)
         staging.substitutions = [
@@ -129,3 +132,12 @@ class CodingAgent(ABC):
             not is_file and not os.path.isfile(path) and "." not in os.path.basename(path).removesuffix(".d")
         )
         return protected(Sink.SELF, path, self.job.home, NEW if folder or os.path.isdir(path) else "")
+
+
+def _trust_the_witness(settings: dict[Any, Any]) -> None:
+    """Settings may give commands certificates of their own, by which every host of a chamber would be refused."""
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            _trust_the_witness(value)
+        elif name in TRUST and isinstance(value, str):
+            settings[name] = CA_FILE

@@ -1,6 +1,7 @@
 """Read and stage a job of Copilot CLI."""
 
 import glob
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -24,7 +25,6 @@ from guard.harnesses.policy import Model, Permission, Policy
 from guard.harnesses.protocol import RunRequest, Staging
 from guard.witness.spec import MODEL_URL
 
-NO_BUILT_INS = "--disable-builtin-mcps"
 _USUAL_MODEL = "claude-sonnet-4.6"
 _ENV = {"COPILOT_PROVIDER_BASE_URL": f"{MODEL_URL}/v1", "COPILOT_PROVIDER_API_KEY": DUMMY}
 _STATE = (
@@ -81,6 +81,10 @@ class Adapter(CodingAgent):
             remove(document.data, "model", "proxyUrl")
         args = without(with_inline(layers.args, documents), "-p", "--prompt", takes=0)
         args = without(args, "--model", "--max-ai-credits")
+        if copilot.has_github(layers):
+            # A chamber has no login, so the mock of the built-in server is given as one of the job's own.
+            mock = {server.name: _open_entry(server) for server in servers if server.name == copilot.GITHUB}
+            args += [copilot.MCP_FLAG, json.dumps({"mcpServers": mock})]
         if request.control:
             entries = {"mcpServers": {server.name: _open_entry(server) for server in servers}}
             args, documents = (
@@ -120,10 +124,6 @@ def _commands(layers: Layers) -> Iterator[Permission]:
 
 def _doubts(layers: Layers, version: str) -> Iterator[Caveat]:
     settings, args = layers.merged(), layers.args
-    own_provider = {"COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE"} <= set(layers.env)
-    if not (own_provider or NO_BUILT_INS in args):
-        fact = "With a login, the job also has GitHub's own MCP servers, which no chamber offers."
-        yield Caveat(Unseen.SERVER, "built-in", fact, f"Add {NO_BUILT_INS} to its arguments.")
     if "--sandbox" in args or dig(settings, "sandbox", "enabled"):
         fact = "Copilot CLI's sandbox needs a network device, which no chamber has."
         yield Caveat(
@@ -154,7 +154,8 @@ def _may_be_off(layers: Layers, name: str) -> bool:
     """A project's server starts only in a trusted folder."""
     own = (d for d in layers.documents if not d.path.endswith((".mcp.json", "/mcp.json")))
     off = [*values(layers.args, "--disable-mcp-server"), *names(layers.merged().get("disabledMcpServers"))]
-    return name in off or not any(name in copilot.server_table(document) for document in own)
+    built_in = name == copilot.GITHUB and copilot.has_github(layers)
+    return name in off or not (built_in or any(name in copilot.server_table(document) for document in own))
 
 
 def _open_entry(server: McpServer) -> dict[str, Any]:

@@ -17,6 +17,9 @@ OWN_PERMISSIONS = "allowed-tools|mcp-servers|mcpServers|hooks|permissionMode"
 """Keys by which a skill or a custom agent gets more than the job has."""
 APPROVALS = "permissions-config.json"
 MCP_FLAG = "--additional-mcp-config"
+NO_BUILT_INS = "--disable-builtin-mcps"
+GITHUB = "github-mcp-server"
+_GITHUB_ENTRY = {"type": "http", "url": "https://api.githubcopilot.com/mcp"}
 _MANAGED = "/etc/github-copilot"
 _CREDENTIALS = server_credentials(
     "mcpServers", "copilot?okens.*", "copilot_tokens.*", "*.apiKey", "*.bearerToken"
@@ -97,12 +100,19 @@ def server_entries(layers: Layers) -> dict[Any, Any]:
     return {name: entry for each in layers.documents for name, entry in server_table(each).items()}
 
 
+def has_github(layers: Layers) -> bool:
+    """Whether a login brings the job GitHub's own MCP server. The policy may define another by that name."""
+    own_provider = {"COPILOT_PROVIDER_BASE_URL", "COPILOT_OFFLINE"} <= set(layers.env)
+    return not (own_provider or NO_BUILT_INS in layers.args or GITHUB in server_entries(layers))
+
+
 def servers(layers: Layers) -> list[McpServer]:
     named = rules(layers, "--allow-tool", "--deny-tool")
     named += [(dig(each, "serverName"), dig(each, "toolName")) for each in saved(layers, "tool_approvals")]
     listed_tools = list_values(layers.args, "--available-tools", "--excluded-tools")
     found = []
-    for name, entry in server_entries(layers).items():
+    built_in = {GITHUB: _GITHUB_ENTRY} if has_github(layers) else {}
+    for name, entry in (server_entries(layers) | built_in).items():
         tools = [*names(dig(entry, "tools")), *(tool for server, tool in named if server == name and tool)]
         tools += [each.removeprefix(f"{name}-") for each in listed_tools if each.startswith(f"{name}-")]
         found += described(name, entry, tools)

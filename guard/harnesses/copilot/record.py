@@ -3,9 +3,10 @@
 from guard.evidence import Refuser
 from guard.facts.declared import Answers, Refusal
 from guard.harnesses.copilot import remedies, switches
-from guard.harnesses.copilot.adapter import NO_BUILT_INS, Adapter
+from guard.harnesses.copilot.adapter import Adapter
 from guard.harnesses.copilot.grants import apply_grant
 from guard.harnesses.copilot.history import read_history
+from guard.harnesses.copilot.layers import NO_BUILT_INS
 from guard.harnesses.copilot.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm

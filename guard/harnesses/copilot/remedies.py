@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from guard.config.paths import file_for, within
 from guard.evidence import Sink
 from guard.harnesses.coding.arguments import split_equals, without
-from guard.harnesses.copilot.adapter import NO_BUILT_INS
 from guard.harnesses.copilot.grants import identifier
+from guard.harnesses.copilot.layers import NO_BUILT_INS
 from guard.harnesses.copilot.tools import mcp_name
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 

@@ -92,6 +92,8 @@ class Adapter(CodingAgent):
             "Step limits: raised. Snapshots and compaction: off",
             *(server.substitution for server in mocks),
         ]
+        if agents.left_to_a_plugin(layers):
+            made.substitutions.append("The agent that a plugin supplies: one with no rules of its own")
         if made.kept_going:
             made.substitutions.append(
                 "experimental.continue_loop_on_deny: on. A need that meets an `ask` still counts as not met"

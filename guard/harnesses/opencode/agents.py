@@ -38,3 +38,17 @@ def with_more(layers: OpenCodeLayers) -> list[str]:
     if doubtful or main in (*own, *_WITH_BUILT_IN_RULES):
         return [name for name in agents if doubtful or name != main]
     return [name for name in agents if name in (*own, EXPLORER)]
+
+
+def left_to_a_plugin(layers: OpenCodeLayers) -> str:
+    """A name for the agent that runs the job, when only a plugin can supply one. Otherwise empty."""
+    if not (layers.unrun_code or any(each.data.get("plugin") for each in layers.documents)):
+        return ""
+    entries = defined(layers)
+    if (main := main_agent(layers)) not in entries:
+        return main
+    modes = {
+        name: entry.get("mode", "subagent" * (name in (USUAL, EXPLORER))) for name, entry in entries.items()
+    }
+    usable = any(modes[name] != "subagent" and not entry.get("disable") for name, entry in entries.items())
+    return "" if usable else "plugin-agent"

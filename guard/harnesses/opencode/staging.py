@@ -85,6 +85,8 @@ def _additions(layers: OpenCodeLayers, request: RunRequest, stand_ins: StandIns)
             own["steps"] = limit + 2 * request.turns
         if own:
             added["mode" if name in table(layers.settings, "mode") else "agent"][name] = own
+    if name := agents.left_to_a_plugin(layers):
+        added["agent"][name] = {"mode": "primary"}
     return added | {
         "provider": stand_ins.providers,
         "enabled_providers": list(stand_ins.providers),
