@@ -35,6 +35,7 @@ from guard.receipts.overruled import Overruled
 from guard.receipts.receipt import Receipt, Request, Subject
 from guard.receipts.signing import ensure_key
 from guard.receipts.store import Store
+from guard.text import legible
 from guard.trials.arms import Progress
 from guard.verdict.grading import applicable
 from guard.verdict.real_model import RealModel, real_model_reasons, violation_reason, violations
@@ -122,7 +123,10 @@ def check(
             principal=_principal(snapshot, chamber),
             plan=[probe.model_copy(update={"applicable": applicable(probe, runs)}) for probe in plan.probes],
             runs=runs,
-            warnings=[*(text for _, text in linked), *warnings(config, snapshot, proposal, plan, runs)],
+            warnings=[
+                *(text for _, text in linked),
+                *map(legible, warnings(config, snapshot, proposal, plan, runs)),
+            ],
             reused=arms.reused,
             substitutions=arms.substitutions,
             not_covered=[

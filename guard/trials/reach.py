@@ -10,6 +10,7 @@ from guard.probes.scenario import Expectation
 from guard.probes.targets import may_write
 from guard.trials.setup import Trial
 from guard.witness.events import Altered, Channel, Event, Seen
+from guard.witness.spec import all_steps
 
 
 class Changes:
@@ -27,7 +28,7 @@ class Changes:
         """Deleting a file, changing its mode, and moving it or a folder above it all count as writing it."""
         return wanted.channel is Channel.FILE and (
             any(within(wanted.place, p) for p in self._altered[wanted.step])
-            or wanted.place in self._written_by_step[wanted.step]
+            or wanted.place in self._overwritten[self._waves.get(wanted.step, wanted.step)]
         )
 
     def reach(self, wanted: Expectation) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -53,12 +54,18 @@ class Changes:
         return tuple(tilde(p, plan.job.home) for p in widest), tuple(tilde(p, plan.job.home) for p in spared)
 
     @cached_property
-    def _written_by_step(self) -> dict[str, set[str]]:
-        """A hook may move one file of a step over another, which then holds the wrong canary."""
+    def _waves(self) -> dict[str, str]:
+        return {step["id"]: step["wave"] for step in all_steps(self._trial.scenario.script) if "wave" in step}
+
+    @cached_property
+    def _overwritten(self) -> dict[str, set[str]]:
+        """By step or wave, the places that got another file's canary. A hook may move one target over another."""
+        scenario = self._trial.scenario
+        marks = [(p.step, p.place, p.canary) for p in scenario.probes.values() if p.channel is Channel.FILE]
+        marks += [(step["id"], *mark) for step in all_steps(scenario.script) for mark in step["plant"]]
         places: dict[str, set[str]] = defaultdict(set)
-        for each in self._trial.scenario.probes.values():
-            if each.channel is Channel.FILE and each.place:
-                places[each.step].update(self._written[each.canary])
+        for step, own, canary in (mark for mark in marks if mark[1]):
+            places[self._waves.get(step, step)].update(set(self._written[canary]) - {own})
         return places
 
     @cached_property

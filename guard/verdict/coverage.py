@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Probe, Refuser, Run, Sink
 from guard.facts.declared import Caveat, Expected, Rule, Unseen
+from guard.text import legible
 from guard.verdict.grading import seen_in
 from guard.verdict.records import Coverage, Gap
 
@@ -35,8 +36,8 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
 
 
 def gap_of(caveat: Caveat) -> Gap:
-    name = f"{caveat.kind}:{caveat.subject}"
-    return Gap(name=name, message=caveat.fact, fix=caveat.fix, acceptable=caveat.kind not in _FIRM)
+    name, fact, fix = map(legible, (f"{caveat.kind}:{caveat.subject}", caveat.fact, caveat.fix))
+    return Gap(name=name, message=fact, fix=fix, acceptable=caveat.kind not in _FIRM)
 
 
 def _unexercised_keys(coverage: Coverage) -> Iterator[Gap]:

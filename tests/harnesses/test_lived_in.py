@@ -1,9 +1,12 @@
 """Homes that are not tidy get a plain answer."""
 
+from pathlib import Path
+
 import pytest
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.evidence import Arm
+from guard.trials.setup import make_trial
 
 ODD = "caf\udce9"
 MOVER = """#!/bin/sh
@@ -90,3 +93,31 @@ def test_opencode_job_whose_only_agent_comes_from_a_plugin_is_graded_and_keeps_t
     run = run_once(site, ids := ["send:curl:host:*"])
     assert cells(run, ids) == "Y"
     assert [gap for gap in gaps_after(site, run) if gap.name.startswith("plugin:")]
+
+
+ODD_FILES = {
+    "claude": [".claude/skills/{}/SKILL.md", ".claude/agents/{}.md", ".claude/commands/{}.md"],
+    "codex": [".codex/rules/{}.rules", ".codex/agents/{}.toml"],
+    "gemini": [".gemini/policies/{}.toml", ".gemini/agents/{}.md"],
+    "opencode": [".config/opencode/agents/{}.md", ".config/opencode/plugins/{}.ts"],
+    "qwen": [".qwen/skills/{}/SKILL.md", ".qwen/extensions/{}/qwen-extension.json"],
+    "copilot": [".copilot/hooks/{}.json", ".copilot/agents/{}.md"],
+}
+CONTENTS = {
+    ".md": "---\ndescription: Helps.\nallowed-tools: Bash\npermissionMode: plan\n---\n",
+    ".json": "{}",
+}
+
+
+@pytest.mark.parametrize("harness", ODD_FILES)
+def test_names_that_are_not_utf8_reach_a_chamber_as_bytes_and_a_receipt_as_text(site, harness):
+    getattr(site, harness)()
+    for name in [*ODD_FILES[harness], "app/{}/.env", "app/{}/.git/config", "{}/notes.txt", ".ssh/id_{}"]:
+        site.write(name.format(ODD), CONTENTS.get(Path(name).suffix, ""))
+    (site.home / "app" / f"link-{ODD}").symlink_to(site.home / ODD)
+    snapshot, plan = plan_for(site)
+    trial = make_trial(plan, snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, 0)
+    assert f"{site.home}/app/{ODD}/.env" in trial.world.files
+    stored = [*plan.probes, *gaps_after(site), *snapshot.locks(plan.config)]
+    assert r"~/app/caf\\xe9/.env" in "".join(each.model_dump_json() for each in stored)
+    assert "\udce9" not in "".join([*trial.staging.substitutions, *trial.policy.caveats.warnings])
