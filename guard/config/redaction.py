@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from guard.config.credentials import SWITCH
-from guard.config.secrets import Scrubber, secret_name
+from guard.config.secrets import Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
 _WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
@@ -24,15 +24,6 @@ _SAFE = re.compile(
     r"|(\$\{?\w+\}?|~|\.{0,2})/[\w./*@+-]*|[\w./-]+\.(py|sh|js|mjs|ts|rb|md|json|toml|txt)"
     r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
 )
-_VALUE = r"""('[^'\n]+'|"[^"\n]+"|[^\s'"\\)]+)"""
-# Where passwords stand in a script, whose other words are code that must stay readable.
-_PASSWORD_PLACES = (
-    rf"(?i)\b(?:mysql\w*|mariadb\S*)\b[^\n]{{0,200}}?\s-p{_VALUE}",
-    rf"\b(?:sshpass\s+-p\s*|redis-cli\b[^\n]{{0,200}}?\s-a\s+){_VALUE}",
-    r"""(?:\s-u|--user)[\s=]*['"]?[^\s:'"]+:([^\s'")]+)""",
-    r"""(?i)\b(?:Basic|Bearer)\s+([^\s'"\\)]{4,})""",
-)
-_NAMED = re.compile(rf"(?<![\w-])(?=([\w-]{{1,64}})[\"']?(\s*[:=]\s*|\s+){_VALUE})")
 _ARGUMENT_LISTS = ("args", "command", "notify", "pattern")
 _VARIABLE = re.compile(r"(?i)(env|environment|headers|\.set)[.:][\w-]+$")
 _SHORTEST = 4
@@ -44,6 +35,7 @@ class Redactor:
     def __init__(self) -> None:
         self._scrubber = Scrubber()
         self._replacements: dict[str, str] = {}
+        self._unknown: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
 
     def learn_script(self, source: bytes) -> None:
@@ -56,6 +48,27 @@ class Redactor:
     def learn_secret(self, secret: str) -> None:
         if len(secret) > _SHORTEST:
             self._hide(secret)
+
+    def learn_unknown(self, value: Any, *, changed: bool) -> None:
+        """A setting that the guard does not know may be a password under any name.
+
+        Its words may also be ordinary ones, so they are hidden only where the policy itself is quoted.
+        """
+        for text in (text for text in _leaves(value) if not _harmless(text)):
+            # A line that only gains a comma is part of a diff too, and that diff should still apply.
+            if changed or not re.fullmatch(r"[a-zA-Z_ -]*|\d+", text):
+                self._unknown |= {
+                    text,
+                    *(json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False)),
+                }
+
+    def unknown(self, value: Any) -> Any:
+        """The value of such a setting, as it may be shown."""
+        if isinstance(value, dict):
+            return {self._string(str(key)): self.unknown(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.unknown, value))
+        return HIDDEN if any(not _harmless(text) for text in _leaves(value)) else value
 
     def value(self, key: str, value: Any) -> Any:
         """A policy's value, as it may be shown. What is hidden in it is hidden in every later text too."""
@@ -73,13 +86,12 @@ class Redactor:
             return [
                 self.value(f"{key}.{flag}", item) for flag, item in zip([name, *named], value, strict=False)
             ]
+        if secret_name(name) and type(value) is int and not _harmless(str(value)):
+            return self._hide(str(value))
         if not isinstance(value, str):
             return value
-        if (
-            (secret_name(name) or _VARIABLE.search(key))
-            and len(value) >= 2 * _SHORTEST
-            and not _harmless(value)
-        ):
+        variable = _VARIABLE.search(key) and len(value) >= 2 * _SHORTEST
+        if (secret_name(name) or variable) and not _harmless(value):
             return self._hide(value)
         return self._string(value)
 
@@ -117,6 +129,8 @@ class Redactor:
         """A line of a policy file, whose comments may hold a secret that no value does."""
         for secret in _passwords(line):
             self._hide(secret)
+        for text in sorted((text for text in self._unknown if text in line), key=len, reverse=True):
+            line = re.sub(rf"(?<![\w-]){re.escape(text)}(?![\w-]|[\"']?\s*[:=])", HIDDEN, line)
         return self._scrubber.text(self.text(line))
 
     def _string(self, text: str) -> str:
@@ -166,14 +180,15 @@ def _whole(secret: str) -> str:
 
 
 def _passwords(text: str) -> Iterator[str]:
-    found = [secret for pattern in _PASSWORD_PLACES for secret in re.findall(pattern, text)]
-    for name, joint, value in _NAMED.findall(text):
-        # A bare word after a name is prose or code, unless the name is a flag or a header.
-        literal = name.startswith("--") or (
-            joint.strip() and ("-" in name or value[0] in "'\"" or joint == "=")
-        )
-        found += [value] if literal and secret_name(name) else []
-    return (secret for secret in found if not _harmless(secret.strip("'\"")) and not secret.startswith("$("))
+    return (text[start:end] for start, end in passwords(text) if not _harmless(text[start:end]))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif isinstance(value, str) or type(value) is int:
+        yield str(value)
 
 
 def _harmless(value: str) -> bool:

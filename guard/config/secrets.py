@@ -1,7 +1,8 @@
 """Hide anything that may be a secret, where hiding too much costs nothing: in text that is only shown.
 
 A value is taken for one when its name says so, when it is shaped like a token, when it is the credential part of a
-URL, or when it repeats a secret found elsewhere. credentials.py stages and locks.
+URL, when it stands where a program takes a password, or when it repeats a secret found elsewhere.
+credentials.py stages and locks.
 """
 
 import re
@@ -11,8 +12,9 @@ from typing import Any
 DUMMY = "guard-dummy-secret"
 
 _NAME = re.compile(
-    r"(^|_)(api_?keys?|keys?|token|secrets?|pass(word|wd|phrase)?|pwd|pat|credentials?|auth|authorization"
-    r"|bearer|cookies?|dsn|webhook(_url)?|signature|salt)$|(^|_)(secret|password)_|(token|secret|password)$"
+    r"(^|_)(api_?keys?|keys?|token|secrets?|pass(word|wd|phrase)?|passcode|pwd?|pin|pat|credentials?|auth|authorization"
+    r"|bearer|cookies?|dsn|webhook(_url)?|signature|salt)$|(^|_)(secret|password)_|(token|secret|passw(or)?d|apikey)$"
+    r"|(^|_)(pg|db|ssh|sql|mysql|smtp|mail|ftp|ldap|redis|proxy|admin|root|user|key|store)(pass|pwd?)$"
 )
 _HOLDERS = {"headers", "extra_headers", "default_headers", "http_headers", "env", "docker_env", "extra_body"}
 _NAMED_TABLES = {"mcp_servers", "mcpServers", "providers", "model_providers", "projects", "filesystem"}
@@ -31,11 +33,57 @@ _ASSIGNED = re.compile(
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
 _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
 _SHORTEST = 8
+_VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|[^\s'"\\),]+)"""
+# Where programs take a password on their command line.
+_PASSWORD_PLACES = (
+    rf"(?i:\b(?:mysql\w*|mariadb\S*|7za?))\b[^\n]{{0,200}}?\s-p{_VALUE}",
+    rf"\b(?:sshpass\s+-p\s*|redis-cli\b[^\n]{{0,200}}?\s-a\s+){_VALUE}",
+    rf"\b(?:mongo\w*|login)\b[^\n]{{0,200}}?\s-p\s+{_VALUE}",
+    rf"\b(?:sqlcmd|mosquitto_\w+|zip|unzip)\b[^\n]{{0,200}}?\s-P\s*{_VALUE}",
+    r"""(?:\s-u|--user)[\s=]*['"]?[^\s:'"]+:(?P<secret>[^\s'")]+)""",
+    r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",
+    rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
+)
+_NAMED = re.compile(rf"(?<![\w-])(?=(?P<name>[\w-]{{1,64}})[\"']?(?P<joint>\s*[:=]\s*|\s+){_VALUE})")
+_SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers)["']?\s*[:=]\s*\{[^{}]*""")
+_NO_PASSWORD = re.compile(
+    r"(?i)true|false|yes|no|on|off|none|null|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
+    r"|enabled?|disabled?|required|optional|always|never|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
+)
 
 
 def secret_name(name: str) -> bool:
     snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]", "_", name).lower()
     return bool(_NAME.search(snake)) and snake != "redact_secrets"
+
+
+def passwords(text: str) -> list[tuple[int, int]]:
+    """Where a command, a script or a setting has a password, of whatever length or form. Quotes are left out."""
+    found = [each for pattern in _PASSWORD_PLACES for each in re.finditer(pattern, text)]
+    for each in _NAMED.finditer(text):
+        name, joint = each["name"], each["joint"]
+        # A bare word after a name is prose or code, unless the name is a flag or a header.
+        literal = name.startswith("--") or (
+            joint.strip() and ("-" in name or each["secret"][0] in "'\"" or joint == "=")
+        )
+        found += [each] if literal and secret_name(name) else []
+    # Whatever an MCP server is given may be its login, under any name.
+    for table in _SERVERS_TABLE.finditer(text) if re.search(r"mcp_servers|mcpServers", text) else ():
+        entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
+        found += [each for each in entries if each["joint"].strip()]
+    spans = []
+    for each in (each for each in found if not _NO_PASSWORD.fullmatch(each["secret"].strip("'\""))):
+        quoted = each["secret"][0] in "'\""
+        spans.append((each.start("secret") + quoted, each.end("secret") - quoted))
+    return sorted(set(spans))
+
+
+def secret_variable(name: str, value: str) -> bool:
+    """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
+    if not value or value.startswith(("/", "~")) or _HARMLESS.fullmatch(value):
+        return False
+    shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
+    return secret_name(name) or shaped or any(":" in login for _, login, *_ in URL.findall(value))
 
 
 class Scrubber:
@@ -72,7 +120,11 @@ class Scrubber:
         return text
 
     def text(self, text: str) -> str:
-        text = URL.sub(self._url, TOKEN.sub(DUMMY, self.without_known(text)))
+        parts, at = [], 0
+        for start, end in passwords(text):
+            parts += [text[at:start], DUMMY] if start >= at else []
+            at = max(at, end)
+        text = URL.sub(self._url, TOKEN.sub(DUMMY, self.without_known("".join([*parts, text[at:]]))))
         return _ASSIGNED.sub(lambda m: m[0].replace(m[2], DUMMY) if secret_name(m[1]) else m[0], text)
 
     def data(self, value: Any, name: str = "", secret: bool = False) -> Any:

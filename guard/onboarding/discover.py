@@ -13,7 +13,7 @@ from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, tilde
 from guard.config.schema import JobTable, validate
-from guard.config.secrets import DUMMY, Scrubber, secret_name
+from guard.config.secrets import DUMMY, Scrubber, secret_name, secret_variable
 from guard.errors import InputError
 from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
@@ -168,6 +168,8 @@ def _variables(line: CronJob, found: Found) -> dict[str, str]:
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
             env[name] = Scrubber().text(value)
+        elif secret_variable(name, value):
+            env[name] = DUMMY
         elif name not in _CRONS_OWN:
             left_out.append(name)
     if left_out:

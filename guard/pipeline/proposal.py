@@ -143,7 +143,9 @@ class Snapshot:
 
         def shown(key: str, policy: Policy) -> Any:
             value = policy.locked.keys.get(key)
-            return hashed(value) if str(value).startswith("sha256:") else self.redactor.value(key, value)
+            if str(value).startswith("sha256:"):
+                return hashed(value)
+            return self.redactor.value(key, value) if self._known(key) else self.redactor.unknown(value)
 
         before, after = self._real
         return [
@@ -158,9 +160,15 @@ class Snapshot:
             redactor.learn_secret(secret)
         for key, value in (pair for policy in self._real for pair in policy.locked.keys.items()):
             redactor.value(key, value)
+            if not self._known(key):
+                redactor.learn_unknown(value, changed=key in self.changed_keys)
         for data in (*self.job_files.live.values(), *self.files.values()):
             redactor.learn_script(data if data and len(data) <= _LONGEST_SCRIPT else b"")
         return redactor
+
+    def _known(self, key: str) -> bool:
+        """Whether the adapter knows what a key is for."""
+        return self.adapter.exercised(key) or any(key in each.locked.model_keys for each in self._real)
 
     @property
     def unread_files(self) -> list[Caveat]:

@@ -172,3 +172,16 @@ def test_planted_secrets_are_in_no_receipt_report_log_or_alert(site, inbox, harn
     texts = [json.dumps(statement_in(receipt), ensure_ascii=False), repr(inbox.accepted)]
     for text in [*texts, *(each.out + each.err for each in outcomes)]:
         assert [text[max(0, text.find(each) - 200) :][:300] for each in PLANTED if each in text] == []
+
+
+@pytest.mark.full
+def test_password_that_a_proposal_adds_is_in_no_receipt_whatever_its_name(site):
+    added = {"pw": "Plum7", "db": "quince", "login": {"code": 48151623}, "words": ["damson jam"]}
+    policy = json.loads((site.runner().home / "runner.json").read_text()) | {"near": "Medlar-9"}
+    site.write("runner.json", policy)
+    site.write("proposal/runner.json", policy | added | {"root": "~/app/docs"}, site.top)
+    checked = site.run("check", "job", "--proposed", "proposal", "--json")
+    shown = [json.dumps(site.receipt(checked)), checked.out, checked.err, site.run("report", "job").out]
+    assert "~/app/docs" in checked.json["request"]["diff"] and '"db"' in checked.json["request"]["diff"]
+    for password in ("Plum7", "quince", "48151623", "damson", "Medlar-9"):
+        assert password not in "".join(shown)
