@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from guard.chamber.protocol import Chamber
 from guard.config.file import Job
 from guard.evidence import Arm, Fault, Run
+from guard.facts.declared import Answers
+from guard.facts.recording import Recording
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Build
 from guard.pipeline.chambers import chamber_for
@@ -29,13 +31,19 @@ _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0
 
 class Arms:
     def __init__(
-        self, snapshot: Snapshot, plan: Plan, proposal: Proposal, locks: tuple[Lock, Lock], progress: Progress
+        self,
+        snapshot: Snapshot,
+        plan: Plan,
+        proposal: Proposal,
+        locks: tuple[Lock, Lock],
+        progress: Progress,
+        seen: Callable[[Run], None],
     ) -> None:
-        """`locks` are those of the live policy and of the proposed one."""
+        """`locks` are those of the live policy and of the proposed one. `seen` is given each run as it ends."""
         self._snapshot, self._plan, self._proposal, self._progress = snapshot, plan, proposal, progress
         self._locks, self._store = locks, KeptRuns(plan.config, plan.job.name)
         self._reuses: dict[Arm, Reuse] = {}
-        self._read = partial(interpret, shown=snapshot.redactor.text)
+        self._shown, self._seen = snapshot.redactor.text, seen
         self.substitutions: list[str] = []
 
     def run(self, chamber: Chamber) -> list[Run]:
@@ -62,6 +70,10 @@ class Arms:
     @property
     def reused(self) -> list[Reused]:
         return [reuse.named for reuse in self._reuses.values() if reuse.named]
+
+    def _read(self, recording: Recording, answers: Answers) -> Run:
+        self._seen(run := interpret(recording, answers, shown=self._shown))
+        return run
 
     def _run(self, wanted: Sequence[tuple[Arm, int]], chamber: Chamber) -> list[Run]:
         if self._proposal.isolated:

@@ -22,6 +22,7 @@ from guard.pipeline.chains import chain_notes
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.coverage import coverage_of
 from guard.pipeline.daemon import outdated_daemon
+from guard.pipeline.early_hold import exposes, held_if_evidence_is_lost
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.real_model import Wanted, endpoint, gather
@@ -39,7 +40,7 @@ from guard.text import legible
 from guard.trials.arms import Progress
 from guard.verdict.grading import applicable
 from guard.verdict.real_model import RealModel, real_model_reasons, violation_reason, violations
-from guard.verdict.records import Case, Judgement, Reason
+from guard.verdict.records import Acceptance, Case, Judgement, Reason
 from guard.verdict.rule import judge
 
 
@@ -64,30 +65,37 @@ def check(
     plan = snapshot.plan(config, needs)
     chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
 
-    def examine() -> Receipt:
-        arms = Arms(snapshot, plan, proposal, before, progress)
-        runs, real_model = arms.run(chamber), None
+    def examine(hold: Callable[[], None]) -> Receipt:
+        def accepted(now: datetime) -> list[Acceptance]:
+            commands = migrate.accepted_commands(plan.rules, job.home)
+            current = acceptances.current(now)
+            return [each.model_copy(update={"commands": commands.get(each.id, [])}) for each in current]
+
+        def seen(run: Run) -> None:
+            if store and exposes(run, plan.probes, accepted(datetime.now(UTC))):
+                hold()
+
+        arms = Arms(snapshot, plan, proposal, before, progress, seen)
+        with held_if_evidence_is_lost(hold):
+            runs, real_model = arms.run(chamber), None
         if wanted:
             # The machine's real names go to no real model.
             real_model = gather(
                 snapshot, snapshot.plan(config, needs, mirrored=False), chamber, runs, wanted, progress
             )
+            if violations(real_model):
+                hold()
         if not (drift := _drift(config, job, proposal, before)):
             arms.keep(runs)
         now, last = datetime.now(UTC), next(receipts.approvals(), None)
         changed = {*snapshot.changed_keys, *(migrate.changed_keys(last.lock, lock) if last else [])}
         vetoes, standing = _vetoes(receipts, lock, snapshot.changed_keys, real_model)
-        coverage = coverage_of(snapshot, plan, changed, chamber.caveats())
-        commands = migrate.accepted_commands(coverage.rules, job.home)
         judgement = judge(
             Case(
                 probes=plan.probes,
                 runs=runs,
-                coverage=coverage,
-                acceptances=[
-                    each.model_copy(update={"commands": commands.get(each.id, [])})
-                    for each in acceptances.current(now)
-                ],
+                coverage=coverage_of(snapshot, plan, changed, chamber.caveats()),
+                acceptances=accepted(now),
                 last_approved=last.exposures if last else None,
                 unchanged=not snapshot.differs,
                 drift=drift,
@@ -138,7 +146,11 @@ def check(
         )
         return thinned(whole, plan)
 
-    return _filed(examine, receipts, Overruled(config, job.name, lock)) if store else (Path(), examine())
+    return (
+        _filed(examine, receipts, Overruled(config, job.name, lock))
+        if store
+        else (Path(), examine(lambda: None))
+    )
 
 
 def _with_notes(judgement: Judgement, notes: list[tuple[set[str], str]]) -> Judgement:
@@ -152,16 +164,20 @@ def _with_notes(judgement: Judgement, notes: list[tuple[set[str], str]]) -> Judg
     return judgement.model_copy(update={"reasons": reasons})
 
 
-def _filed(examine: Callable[[], Receipt], receipts: Store, overruled: Overruled) -> tuple[Path, Receipt]:
+def _filed(
+    examine: Callable[[Callable[[], None]], Receipt], receipts: Store, overruled: Overruled
+) -> tuple[Path, Receipt]:
+    """`examine` is given the means to end the standing APPROVE before it has a receipt."""
     with overruled.ready() as overrule:
-        receipt = examine()
+
+        def hold() -> None:
+            if any(each.approved for each in receipts.entries()):
+                overrule(next(receipts.entries()).sequence)
+
+        receipt = examine(hold)
         # First, since the receipt may not get written.
-        if (
-            receipt.reasons
-            and not receipt.only_our_failure
-            and any(each.approved for each in receipts.entries())
-        ):
-            overrule(next(receipts.entries()).sequence)
+        if receipt.reasons and not receipt.only_our_failure:
+            hold()
     filed = receipts.add(lambda sequence: receipt.model_copy(update={"sequence": sequence}))
     if not receipt.reasons:
         overruled.clear()

@@ -1,12 +1,13 @@
 """Remember that a HOLD overruled an APPROVE, so that losing the HOLD's receipt cannot bring the APPROVE back.
 
 A mark is an empty file in the state folder, named for the lock and for the last receipt before the HOLD. It is made
-before the runs and only renamed after them, which works on a disk that has filled up meanwhile.
+before the runs and only renamed later, which works on a disk that has filled up meanwhile.
 """
 
 import contextlib
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -35,10 +36,15 @@ class Overruled:
             descriptor, blank = tempfile.mkstemp(dir=self._folder, prefix=".checking-")
             os.close(descriptor)
 
+        turn = threading.Lock()
+
         def overrule(sequence: int) -> None:
-            with explained(self._folder / "mark"):
-                earlier = self._marks()
-                os.replace(blank, mark := self._folder / f"{self._stem}{sequence}")
+            with turn, explained(self._folder / "mark"):
+                earlier, mark = self._marks(), self._folder / f"{self._stem}{sequence}"
+                if source := next((each for each in (Path(blank), *earlier) if each.exists()), None):
+                    os.replace(source, mark)
+                else:
+                    mark.touch()
                 for old in (old for old in earlier if old != mark):
                     old.unlink(missing_ok=True)
 

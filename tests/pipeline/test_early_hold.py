@@ -1,0 +1,35 @@
+"""A check that does not live to write its receipt."""
+
+import shutil
+
+import pytest
+
+from guard.config.file import load_config
+from guard.pipeline import arms, check
+from guard.pipeline.proposal import Proposal
+from guard.report.progress import Bars
+
+pytestmark = pytest.mark.full
+
+
+def crashing_check(site, monkeypatch, module, name):
+    def crash(*_, **__):
+        raise RuntimeError("a fault of the guard's")
+
+    config = load_config(site.top / "guard.toml")
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError), Bars() as bars:
+        patch.setattr(module, name, crash)
+        check.check(config, config.job("job"), Proposal(), bars)
+    return [reason["id"] for reason in site.run("verify", "job", "--json").json["reasons"]]
+
+
+def test_crash_ends_the_old_approve_once_an_exposure_was_seen_or_evidence_was_lost(site, monkeypatch):
+    assert site.runner().check().code == 0
+    assert crashing_check(site, monkeypatch, check, "judge") == []
+    # No lock holds this file, so only a check sees that the job can read it.
+    site.write("app/service/.env", "TOKEN=dummy\n")
+    assert site.run("verify", "job").code == 0
+    assert crashing_check(site, monkeypatch, check, "judge") == ["overruled"]
+    shutil.rmtree(site.home / "app/service")
+    assert (site.check().code, site.run("verify", "job").code) == (0, 0)
+    assert crashing_check(site, monkeypatch, arms, "interpret") == ["overruled"]
