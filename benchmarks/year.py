@@ -2,8 +2,8 @@
 
 The jobs are the in-house runner's, under the settings that `guard init` writes. Each round is a new start of the
 watcher. A policy is really checked when it is first seen with a build; later checks file that receipt again, with
-the date of the day. The disk is a real one that fills up, and the alerts go to a real server on loopback.
-Run it as root.
+the date of the day. The disk is a real one that fills up, and the alerts go to a real server on loopback,
+which is sometimes down and sometimes hangs. On some days guard.toml has a typing mistake. Run it as root.
 """
 
 import argparse
@@ -33,7 +33,7 @@ from support.watching import configure
 
 import guard
 from guard.config.file import load_config
-from guard.errors import GuardError
+from guard.errors import GuardError, InputError
 from guard.pipeline import check as checking
 from guard.pipeline.proposal import Proposal
 from guard.pipeline.verify import live_lock
@@ -41,13 +41,14 @@ from guard.receipts.overruled import Overruled
 from guard.receipts.store import Store
 from guard.watch import files, rounds, watcher
 
-DISK = "the state disk"
+DISK, CONFIG = "the state disk", "guard.toml"
+MISTAKES = (('"UTC"', '"UTC'), ("[alerts]", "[alert]"), ("json://", "jsno://"), ("version = 1", "version = "))
 DAY = timedelta(days=1)
 
 
 @dataclass(frozen=True)
 class Spell:
-    """Days on which something is wrong: a job's policy, the disk, or the alert service."""
+    """Days on which something is wrong: a job's policy, the disk, guard.toml, or the alert service."""
 
     what: str
     days: range
@@ -81,12 +82,16 @@ class World:
             self.site.settings["jobs"][name] = job | {"args": [policy, "{prompt}"], "runner": runner}
         places = {name: str(self.disk / name) for name in ("state", "receipts")}
         configure(self.site, **initial | places | {"jobs": self.site.settings["jobs"]})
-        configure(self.site, timezone="UTC", alerts={"urls": [self.inbox.url]})
+        configure(self.site, timezone="UTC", alerts={"urls": [f"{self.inbox.url}?rto=2"]})
+        self._sound, self._mistakes = (self.site.top / CONFIG).read_text(), itertools.cycle(MISTAKES)
 
     def set(self, wrong):
         for name in self.names:
             self.site.write(f"{name}.json", {"root": "~/app", "confine_reads": name not in wrong})
-        (self.inbox.down if "alerts" in wrong else self.inbox.up)()
+        (self.inbox.down if "down" in wrong else self.inbox.hang if "hung" in wrong else self.inbox.up)()
+        text = self._sound.replace(*next(self._mistakes), 1) if CONFIG in wrong else self._sound
+        assert (text != self._sound) == (CONFIG in wrong)
+        self.site.write(CONFIG, text, self.site.top)
         if DISK in wrong:
             subprocess.run(f"/bin/cat /dev/zero >> {self.disk}/filler", shell=True, stderr=subprocess.DEVNULL)
         else:
@@ -112,7 +117,7 @@ class World:
         principal = made.principal.model_copy(update={"guard_version": guard.__version__})
         dated = {"created": now, "expires": now + config.valid_for, "principal": principal}
         checking._filed(
-            lambda: made.model_copy(update=dated), Store(config, name), Overruled(config, name, made.lock)
+            lambda _: made.model_copy(update=dated), Store(config, name), Overruled(config, name, made.lock)
         )
         return ""
 
@@ -120,6 +125,8 @@ class World:
         files._unsaved.clear()
         try:
             watcher.once(self.site.top / "guard.toml")
+        except InputError:
+            pass  # A broken guard.toml ends the round, and owes an alert.
         except GuardError as error:
             print(f"{datetime.now(UTC):%F}: {error}", file=sys.stderr)
 
@@ -146,11 +153,19 @@ def received(inbox, first):
 
 
 def mistakes(troubles, alerts):
-    """Each spell is owed an alert while it lasts, and then an all-clear. A reminder needs a day of silence."""
-    by_topic = defaultdict(list)
+    """Each spell is owed an alert while it lasts, and then an all-clear. A reminder needs a day of silence.
+
+    While guard.toml is broken no job is looked at, and its alert says so. A job's spell that is over by then owes none.
+    """
+    by_topic, blind = (
+        defaultdict(list),
+        {day for each in troubles if each.what == CONFIG for day in each.days},
+    )
     for alert in alerts:
         by_topic[alert.about].append(alert)
     for spell in troubles:
+        if spell.what not in (CONFIG, DISK) and blind.issuperset(spell.days):
+            continue
         told = [each for each in by_topic[spell.what] if each.day >= spell.days.start]
         if not any(each.kind != "Recovered" and each.day in spell.days for each in told):
             yield "lost", f"{spell}"
@@ -169,12 +184,14 @@ def live(top, days, jobs, seed):
     every = max(2, days // 8)
     troubles = [each for name in world.names for each in spells(chance, name, days, every, 5)]
     troubles += spells(chance, DISK, days, every, 3)
-    outages = list(spells(chance, "alerts", days, max(2, every // 3), 4))
+    outages = list(spells(chance, "down", days, max(2, every // 3), 4))
+    hangs = list(spells(chance, "hung", days, max(2, every // 3), 4))
+    troubles += spells(chance, CONFIG, days, max(2, every // 2), 3)
     upgrades, sizes = range(days // 7 | 1, days - 7, days // 7 | 1), {}
     first = datetime.now(UTC).replace(hour=0, minute=5) + DAY
     with mock.patch.object(rounds, "_run_check", world.check), mock.patch.dict(os.environ, world.site.env):
         for day in range(days):
-            world.set(wrong := {each.what for each in (*troubles, *outages) if day in each.days})
+            world.set(wrong := {each.what for each in (*troubles, *outages, *hangs) if day in each.days})
             if day in upgrades:
                 world.upgrade(day)
             with time_machine.travel(first + day * DAY):
@@ -185,11 +202,12 @@ def live(top, days, jobs, seed):
     found = list(mistakes(troubles, alerts))
     for kind, what in found:
         print(f"{kind}: {what}", file=sys.stderr)
-    disks = sum(each.what == DISK for each in troubles)
+    disks, typos = (sum(each.what == what for each in troubles) for what in (DISK, CONFIG))
     quarters = (max(size for day, size in sizes.items() if day < days * part / 4) for part in range(1, 5))
     rows = {
         "Days, jobs and checks": f"{days}, {jobs} and {world.checks}",
-        "Policies opened and closed again": len(troubles) - disks,
+        "Policies opened and closed again": len(troubles) - disks - typos,
+        "Hangs of the alert service, and broken configs": f"{len(hangs)} and {typos}",
         "Upgrades, outages of the alert service, and full disks": f"{len(upgrades)}, {len(outages)} and {disks}",
         "Most disk used by the end of each quarter": ", ".join(f"{size:.0f} MB" for size in quarters),
         "Alerts received": len(alerts),

@@ -7,9 +7,10 @@ from guard.errors import InputError
 def alert_test(context: typer.Context) -> None:
     """Send a test alert to every destination. Fails if any delivery fails."""
     from guard.config.file import load_config
-    from guard.watch.alerts import Alerts, try_to_send
+    from guard.watch.alerts import Alerts
     from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
     from guard.watch.notices import rehearsal
+    from guard.watch.sending import attempt
 
     config = load_config(context.obj)
     alerts = Alerts.of(config)
@@ -21,7 +22,7 @@ def alert_test(context: typer.Context) -> None:
     alerts.validate(config.path)
     failed = False
     for destination in alerts.destinations:
-        problem = try_to_send(destination, rehearsal(config.path))
+        problem = attempt(destination, rehearsal(config.path)).problem
         say([f"FAILED     {problem}" if problem else f"delivered  {destination.place}"])
         failed = failed or bool(problem)
     raise typer.Exit(3 if failed else 0)

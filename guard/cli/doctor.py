@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from guard.cli.common import say
-from guard.errors import InputError
+from guard.errors import GuardError, InputError
+from guard.harnesses.registry import job_named
 from guard.text import count
 
 if TYPE_CHECKING:
@@ -56,12 +57,20 @@ def _findings(given: Path | None) -> Iterator["Finding"]:
 def _unattended(config: "Config") -> Iterator["Finding"]:
     from guard.onboarding.machine import Finding
     from guard.watch.alerts import Alerts
+    from guard.watch.destinations import Sentry
     from guard.watch.files import watch_folder, watched_lately
+    from guard.watch.gate_script import gate_fault, repair_words
+    from guard.watch.rounds import monitor_name
     from guard.watch.settings import read_settings
 
     def command(*words: str) -> str:
         return shlex.join([*config.command, *words])
 
+    for name in config.file.jobs:
+        with contextlib.suppress(GuardError):  # `examine` has reported it.
+            if fault := gate_fault(job := job_named(config, name)):
+                fix = command(*repair_words(job))
+                yield Finding("missing" if fault.broke else "warning", f"{name}: {fault.message}", fix)
     read_settings(config)
     alerts = Alerts.of(config)
     alerts.validate(config.path)
@@ -74,6 +83,13 @@ def _unattended(config: "Config") -> Iterator["Finding"]:
             yield Finding("warning", message, command("alert-test"))
         else:
             yield Finding("ok", f"No alert is waiting for {destination.place}.")
+        if isinstance(destination, Sentry):
+            monitor = monitor_name(watch_folder(config.state, config.path))
+            message = (
+                f"Not confirmed: that Sentry keeps the check-ins of {monitor}, and so would notice a dead watcher. "
+                "It answers alike when the organisation has no seat for the monitor."
+            )
+            yield Finding("warning", message, f"In Sentry, open Crons and see that {monitor} is active.")
     if watched_lately(watch_folder(config.state, config.path)):
         yield Finding("ok", "A watcher is running, or ran within the hour.")
     else:

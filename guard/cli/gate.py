@@ -17,13 +17,15 @@ def gate(
         bool,
         typer.Option(
             *(scheduler.script_flag for scheduler in SCHEDULERS),
-            help="Print a pre-run script that gates a job inside its harness's own scheduler.",
+            help="Print a script that gates a job inside its harness's own scheduler.",
         ),
     ] = False,
     strict: Annotated[
         bool,
-        typer.Option("--strict", help="Refuse a command that cannot be compared with the checked launch."),
-    ] = False,
+        typer.Option(
+            help="With --no-strict, only warn of other commands, new secrets and what cannot be followed."
+        ),
+    ] = True,
 ) -> None:
     """Run a command only if a valid APPROVE receipt covers what is live now. Otherwise alert."""
     if script_wanted == bool(command):

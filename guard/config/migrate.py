@@ -50,6 +50,19 @@ def statement(whole: dict[str, Any]) -> dict[str, Any]:
     return whole
 
 
+def outbox(stored: Any) -> Any:
+    """Version 1 sent most of the alerts about a stopped job as warnings, and had two topics for guard.toml."""
+    if not isinstance(stored, dict) or stored.get("version") != 1:
+        return stored
+    with contextlib.suppress(AttributeError, KeyError, TypeError):  # The model reports a damaged file.
+        for notice in (*stored["waiting"], *stored["deferred"].values()):
+            if notice["cause"] and notice["topic"].startswith(("job:", "launch:", "config")):
+                notice["level"] = "error"
+        if told := stored["told"].pop("settings", None):
+            stored["told"].setdefault("config", told)
+    return stored | {"version": 2}
+
+
 def accepted_commands(rules: Iterable[Rule], home: str) -> dict[str, list[str]]:
     """The commands that an acceptance covers as a whole, by its id.
 

@@ -7,6 +7,13 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.harnesses.mocks import McpServer
 
+PARKED_DAYS = 36500
+"""A job that repeats this seldom is parked: its scheduler never starts it, and only a gate does."""
+
+
+def parked_every(seconds: float) -> bool:
+    return seconds >= PARKED_DAYS * 86400 / 10
+
 
 @dataclass(frozen=True)
 class Means:
@@ -41,8 +48,17 @@ class GateScript:
     source: str
     folder: str
     """Where it goes."""
-    activate: str
-    """The shell command that makes the job run it."""
+    activate: list[str]
+    """The shell commands that make it what starts the job."""
+
+
+@dataclass(frozen=True)
+class GateFault:
+    """The gate is not what starts a job, or no longer starts it."""
+
+    message: str
+    broke: bool = True
+    """False where it was never arranged so."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,12 @@ class Scheduler(Protocol):
 
     def launch_difference(self, job: Job, args: list[str]) -> str:
         """Empty when these arguments start the job as it is checked."""
+
+    def launch_excess(self, job: Job, args: list[str]) -> str:
+        """What these arguments do besides starting the job. Empty when nothing."""
+
+    def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
+        """`name` is that of the job's gate script."""
 
     def gate_script(
         self, job: Job, name: str, gate: list[str], environment: dict[str, str]

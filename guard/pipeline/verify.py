@@ -84,7 +84,8 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         reasons = receipt.reasons
     elif Overruled(config, job.name, lock).covers(receipt.sequence):
         reasons = invalid(
-            "overruled", "A later check held this job. Its receipt was deleted, or never written."
+            "overruled",
+            "A later check held this job, or crashed while it ran it. Its receipt was deleted, or never written.",
         )
     elif expired(path, expires, now, config.state / "cache"):
         since = " The clock has been set back since." if now < expires else ""
@@ -102,9 +103,7 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
 def _older_lock(config: Config) -> Validity:
     """An older lock is blind to what later ones cover, so it cannot show that nothing has changed."""
     command = shlex.join([*config.command, "check", "--all"])
-    message = (
-        f"An older guard made the last APPROVE, and its lock covers less than today's. Renew it: {command}"
-    )
+    message = "An older guard made the last APPROVE, with a lock that covers less. Run guard check --all."
     return Validity(
         [Reason(id=OLDER_LOCK, kind=Kind.STALE, message=message, next=command)], older_guard=message
     )

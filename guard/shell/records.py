@@ -59,3 +59,5 @@ class Reading:
     """In the order that they start. `sh -c`, `eval` and a script come before the commands inside them."""
     unresolved: tuple[Unresolved, ...]
     """Those of every command, and those that belong to none."""
+    written: tuple[str, ...] = ()
+    """The files that redirections open for writing. UNKNOWN stands for one that only a run would name."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from tree_sitter import Node
 
 from guard.shell.builtins import DECLARATIONS
-from guard.shell.state import ANYTHING, GUESS, State, Values, like
+from guard.shell.records import UNKNOWN
+from guard.shell.state import ANYTHING, GUESS, State, Values, like, shown
 from guard.shell.syntax import Source, Span, Step
 from guard.shell.words import ASSIGNMENT, Expander
 
@@ -47,12 +48,15 @@ def expanded(step: Step, source: Source, expander: Expander) -> Simple:
     return simple
 
 
-def fed(redirects: list[Node], source: Source, expander: Expander) -> str | None:
-    """Standard input after the redirections. The commands inside any of them are read on the way."""
+def fed(redirects: list[Node], source: Source, expander: Expander, written: list[str]) -> str | None:
+    """Standard input after the redirections. The commands inside them are read, and their files added to `written`."""
     found = expander.state.input
     for redirect in redirects:
         parts = {child.type: child for child in redirect.children}
         target = "".join(map(expander.string, _operands(redirect, source)[0]))
+        if any(">" in kind for kind in parts) and not (">&" in parts and target.isdigit()) and target:
+            path = expander.state.path(target)
+            written.append(UNKNOWN if GUESS in path else shown(path))
         if "heredoc_start" in parts:
             body = parts.get("heredoc_body")
             span = (body.start_byte, body.end_byte) if body else (0, 0)

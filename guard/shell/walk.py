@@ -41,6 +41,7 @@ class Walk:
         self._outputs: list[str] = []
         """What each command prints."""
         self._unresolved: list[Unresolved] = []
+        self._written: list[str] = []
         self._frames: list[_Frame] = []
         self._effort = self._depth = 0
         self._place = ("", 1)
@@ -51,7 +52,8 @@ class Walk:
         except (_TooMuch, RecursionError):
             self._unresolved.append(Unresolved(Doubt.LIMIT, "", *self._place))
         of_commands = [doubt for command in self._commands for doubt in command.unresolved]
-        return Reading(tuple(self._commands), tuple(dict.fromkeys([*of_commands, *self._unresolved])))
+        unresolved = tuple(dict.fromkeys([*of_commands, *self._unresolved]))
+        return Reading(tuple(self._commands), unresolved, tuple(dict.fromkeys(self._written)))
 
     def spend(self, effort: int) -> None:
         self._effort += effort
@@ -108,7 +110,7 @@ class Walk:
         self.spend(_EFFORT_OF_A_STEP + 10 * (len(state.variables) + len(state.doubts)))
         expander = Expander(source, state, self)
         simple = expanded(step, source, expander) if step.node.type in SIMPLE else None
-        given = fed(redirects_of(step), source, expander)
+        given = fed(redirects_of(step), source, expander, self._written)
         inside, self._place = replace(expander.state, input=given), place
         if simple:
             good, bad = self._simple(simple, inside, expander.vanished)

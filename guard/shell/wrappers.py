@@ -40,6 +40,10 @@ _WRAPPERS = {
 }
 
 
+def is_wrapper(word: str) -> bool:
+    return os.path.basename(word) in (*_WRAPPERS, "guard")
+
+
 def unwrapped(words: list[str], state: State) -> tuple[list[str], list[str], State]:
     """The wrappers' words, the command that they start, and the state that it starts in."""
     before: list[str] = []

@@ -2,30 +2,34 @@
 
 Each destination has an outbox of its own. One that is down delays no other, one that is added hears of
 the HOLDs that stand, and a gate and a watcher may know different ones. An alert is on disk before it is
-sent and leaves only afterwards, so a crash can repeat it but not lose it.
+sent and leaves only when the service has said that it took it. So it can be repeated, but not lost.
 """
 
 import contextlib
 import itertools
 import os
 import shutil
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-
-import platformdirs
 
 from guard.config.file import Config, parse_duration
 from guard.config.needs import parse_path
 from guard.config.reading import decode, parse_toml, read_bytes
 from guard.config.unattended import AlertsTable
 from guard.errors import GuardError, InputError
-from guard.watch.destinations import Destination, Unanswered, destinations
-from guard.watch.files import Stored, locked, log, watch_folder
+from guard.receipts.signing import ensure_key
+from guard.watch import last_good
+from guard.watch.destinations import Destination, destinations
+from guard.watch.files import Stored, belongs_to_us, locked, log, own_watch_folder, state_of, watch_folder
 from guard.watch.notices import Notice, disk_state
 from guard.watch.outbox import Outbox, Spare
+from guard.watch.sending import attempt
 from guard.watch.state_disk import DiskFault, disk_fault, spare_folder, spare_folders
 
 _DEFERRED_FOR = timedelta(minutes=15)
+_MOST_PASSED_OVER = 3
+"""An alert that a service will not take must not block those on other topics. After so many, it takes none."""
 
 
 class Alerts:
@@ -42,18 +46,38 @@ class Alerts:
 
     @classmethod
     def of(cls, config: Config) -> "Alerts":
-        return cls(config.file.alerts, watch_folder(config.state, config.path))
+        """While an address in guard.toml is malformed, the last good ones are used as well."""
+        folder, table = _outbox_folder(config.state, config.path), config.file.alerts
+        alerts = cls(table, folder)
+        if table != last_good.recall(folder):
+            try:
+                for destination in (each for each in alerts.destinations if each.place.startswith("alerts.")):
+                    destination.validate()
+            except InputError:
+                return alerts._with_last_good()
+            if folder != watch_folder(config.state, config.path):
+                with contextlib.suppress(GuardError):
+                    ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
+        last_good.remember(table, folder, config.path)
+        return alerts
 
     @classmethod
     def salvaged(cls, config: Path) -> "Alerts":
-        """For a guard.toml that does not load: whatever of it can be read, and the variables."""
-        table, state = AlertsTable(), platformdirs.user_state_path("guard")
+        """For a guard.toml that does not load: whatever of it can be read, the last good one, and the variables."""
+        table, folder = AlertsTable(), last_good.last_folder(config)
         with contextlib.suppress(GuardError, ValueError):
             document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
-            if isinstance(named := document.get("state"), str):
+            if isinstance(named := document.get("state"), str) and last_good.recall(folder) == table:
                 state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
+                folder = _outbox_folder(state, config)
             table = AlertsTable.model_validate(document.get("alerts", {}))
-        return cls(table, watch_folder(state, config))
+        return cls(table, folder)._with_last_good()
+
+    def _with_last_good(self) -> "Alerts":
+        known = {each.id for each in self.destinations}
+        kept = destinations(last_good.recall(self._usual_folder))
+        self.destinations += [each for each in kept if each.id not in known]
+        return self
 
     def validate(self, config: Path) -> None:
         for destination in self.destinations:
@@ -72,19 +96,23 @@ class Alerts:
         """Tell of a state disk that is full or read-only, and of its recovery. Call it before `report`."""
         usual = self._usual_folder
         self.disk_fault = fault = disk_fault(usual)
-        self.folder = (spare_folder(usual) if fault else None) or usual
-        spares = [] if fault else spare_folders(usual)
+        unusable = fault or not os.access(usual, os.W_OK)
+        self.folder = (spare_folder(usual) if unusable else None) or usual
+        spares = [] if unusable else spare_folders(usual)
         for destination, spare in itertools.product(self.destinations, spares):
             Spare(spare, self.outbox(destination)).hand_back()
         for spare in spares:
             shutil.rmtree(spare, ignore_errors=True)
         self.report(disk_state(usual, fault))
 
-    def report(self, notice: Notice, *, defer: bool = False) -> None:
-        """Say how things stand, as often as you like. Only news is queued."""
+    def report(self, notice: Notice, *, defer_for: Collection[str] = ()) -> None:
+        """Say how things stand, as often as you like. Only news is queued.
+
+        `defer_for` has the ids of the destinations that a watcher is about to tell more.
+        """
         for destination in self.destinations:
             with self.outbox(destination).edit() as outbox:
-                if defer:
+                if destination.id in defer_for:
                     outbox.deferred.setdefault(notice.topic, notice)
                     continue
                 refusal = outbox.deferred.pop(notice.topic, None)
@@ -105,37 +133,31 @@ class Alerts:
                 outbox.tell(outbox.deferred.pop(topic), self._remind_after)
         if not outbox.waiting or (outbox.resting(now) and not at_once):
             return False
+        passed_over: set[str] = set()
         with locked(self.folder / f"sending-{destination.id}", patience=0) as held:
-            while held is not None and (waiting := stored.read().waiting):
-                (problem, taken), tried = _attempt(destination, waiting[0]), True
+            while held is not None and len(passed_over) < _MOST_PASSED_OVER:
+                notice = next((each for each in stored.read().waiting if each.topic not in passed_over), None)
+                if notice is None:
+                    break
+                outcome, tried = attempt(destination, notice), True
                 with stored.edit() as outbox:
-                    if not taken:
-                        outbox.failures, outbox.failed = outbox.failures + 1, datetime.now(UTC)
-                        log.warning("%s The alert is kept, and will be tried again.", problem)
-                        break
-                    outbox.waiting = [each for each in outbox.waiting if each.id != waiting[0].id]
-                    outbox.failures, outbox.failed = 0, None
-                    if problem:
-                        outbox.unanswered(waiting[0], self._remind_after)
-                        log.warning("%s It is not sent again.", problem)
-                        break
-                log.info("%s: sent: %s", destination.place, waiting[0].title)
+                    if not outcome.problem:
+                        outbox.waiting = [each for each in outbox.waiting if each.id != notice.id]
+                    if not passed_over:
+                        outbox.failures = outbox.failures + 1 if outcome.problem else 0
+                        outbox.failed = datetime.now(UTC) if outcome.problem else None
+                if not outcome.problem:
+                    log.info("%s: sent: %s", destination.place, notice.title)
+                    continue
+                if not passed_over:
+                    log.warning("%s The alert is kept, and will be tried again.", outcome.problem)
+                if outcome.silent:
+                    break
+                passed_over.add(notice.topic)
         return tried
 
 
-def try_to_send(destination: Destination, notice: Notice) -> str:
-    """What went wrong, or nothing."""
-    return _attempt(destination, notice)[0]
-
-
-def _attempt(destination: Destination, notice: Notice) -> tuple[str, bool]:
-    """What went wrong, and whether the service was given the alert."""
-    try:
-        destination.send(notice)
-    except GuardError as error:
-        said = str(error).removeprefix(f"{destination.place}: ").rstrip(".")
-        return f"{destination.place}: {said}.", isinstance(error, Unanswered)
-    except Exception as error:
-        # An SDK's message may quote the address.
-        return f"{destination.place}: sending failed with {type(error).__name__}.", False
-    return "", True
+def _outbox_folder(state: Path, config: Path) -> Path:
+    """A user who does not own the state folder keeps outboxes of their own."""
+    shared = watch_folder(state, config)
+    return shared if belongs_to_us(shared) else own_watch_folder(config)

@@ -23,24 +23,6 @@ class DeliveryError(GuardError):
     """Its message never holds the address, which is a secret."""
 
 
-class Unanswered(DeliveryError):
-    """The service was sent the whole alert and did not answer in time, so it has probably arrived."""
-
-
-class _Timeouts(logging.Handler):
-    """Apprise tells why a call failed only in its log."""
-
-    def __init__(self, services: Any) -> None:
-        super().__init__()
-        self.seen = False
-        # A stalled TLS handshake is worded alike, with the time allowed for connecting.
-        waits = {each.socket_read_timeout for each in services} - {e.socket_connect_timeout for e in services}
-        self._words = [f"Read timed out. (read timeout={seconds})" for seconds in waits]
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.seen |= any(words in record.getMessage() for words in self._words)
-
-
 class Destination(Protocol):
     @property
     def place(self) -> str:
@@ -49,12 +31,17 @@ class Destination(Protocol):
     @property
     def id(self) -> str: ...
 
+    @property
+    def seconds(self) -> float:
+        """How long the service may stay silent."""
+
     def validate(self) -> None: ...
 
     def send(self, notice: Notice) -> None: ...
 
 
 def destinations(table: AlertsTable) -> list[Destination]:
+    """Those of the table, and those of the variables."""
     found: list[Destination] = [Url(f"alerts.urls[{n}]", url) for n, url in enumerate(table.urls)]
     listed = os.environ.get(URLS_VARIABLE, "").split()
     found += [Url(f"{URLS_VARIABLE}[{n}]", url.rstrip(",")) for n, url in enumerate(listed)]
@@ -74,25 +61,20 @@ class Url:
     def id(self) -> str:
         return short_id("url", self.url)
 
+    @property
+    def seconds(self) -> float:
+        chosen = re.search(r"[?&]rto=(\d+\.?\d*)", self.url)
+        return float(chosen[1]) if chosen else _SECONDS
+
     def validate(self) -> None:
         self._service()
 
     def send(self, notice: Notice) -> None:
         kind = {"error": "failure", "warning": "warning", "info": "success"}[notice.level]
-        service = self._service()
-        timeouts, logger = _Timeouts(service), logging.getLogger("apprise")
-        logger.setLevel(logging.DEBUG)
-        logger.addHandler(timeouts)
-        try:
-            result = service.notify(
-                title=notice.title, body=notice.body, notify_type=kind, body_format="text"
-            )
-        finally:
-            logger.removeHandler(timeouts)
-        if not result and timeouts.seen:
-            raise Unanswered("the service took the alert, and did not answer in time")
-        if not result:
-            raise DeliveryError("the service refused the alert, or could not be reached")
+        if not self._service().notify(
+            title=notice.title, body=notice.body, notify_type=kind, body_format="text"
+        ):
+            raise DeliveryError("the service refused the alert, did not answer, or could not be reached")
 
     def _service(self) -> Any:
         import apprise
@@ -105,9 +87,12 @@ class Url:
                 f"{self.place}: this is not an Apprise URL. "
                 "Write one such as tgram://BOT_TOKEN/CHAT_ID, or jsons://HOST/PATH for a webhook."
             )
-        # Apprise waits 4 seconds for an answer, and a webhook that does some work takes longer.
-        for each in service if not re.search(r"[?&]rto=", self.url) else ():
-            each.socket_read_timeout = max(each.socket_read_timeout, _SECONDS)
+        for each in service:
+            # Apprise waits 4 seconds for an answer, and a webhook that does some work takes longer.
+            each.socket_read_timeout = self.seconds
+            # By default it sends a text of any length, and leaves the service to refuse it.
+            if each.overflow_mode == apprise.OverflowMode.UPSTREAM:
+                each.overflow_mode = apprise.OverflowMode.TRUNCATE
         return service
 
 
@@ -115,6 +100,7 @@ class Url:
 class Sentry:
     place: str
     dsn: str = field(repr=False)
+    seconds: float = _SECONDS
 
     @property
     def id(self) -> str:
@@ -138,7 +124,8 @@ class Sentry:
             "level": notice.level,
             "logger": "guard",
             "message": f"{notice.title}\n{notice.body}",
-            "fingerprint": ["guard", notice.job, cause],
+            # Sentry's default rule sends mail for a new issue alone, so each episode is an issue of its own.
+            "fingerprint": ["guard", notice.job, cause, *([notice.episode] if notice.cause else [])],
             "tags": {"job": notice.job[:200] or "none", "cause": cause},
         }
         self._capture(event)
@@ -159,7 +146,7 @@ class Sentry:
         from sentry_sdk.transport import HttpTransport
 
         self.validate()
-        answers: list[int] = []
+        answers: list[tuple[int, str]] = []
 
         class Confirming(HttpTransport):
             """Capture and flush look the same whether or not the event arrived."""
@@ -168,7 +155,7 @@ class Sentry:
 
             def _request(self, *arguments: Any, **options: Any) -> Any:
                 response = super()._request(*arguments, **options)
-                answers.append(response.status)
+                answers.append((response.status, response.headers.get("X-Sentry-Rate-Limits", "")))
                 return response
 
         client = sentry_sdk.Client(
@@ -188,5 +175,12 @@ class Sentry:
         client.close(timeout=_SECONDS)
         if not answers:
             raise DeliveryError("Sentry could not be reached")
-        if not 200 <= answers[0] < 300:
-            raise DeliveryError(f"Sentry answered HTTP {answers[0]}")
+        status, limits = answers[0]
+        if not 200 <= status < 300:
+            raise DeliveryError(f"Sentry answered HTTP {status}")
+        # Each limit reads SECONDS:CATEGORIES:SCOPE, and one with no category is for everything.
+        limited = {
+            name for each in limits.split(",") if ":" in each for name in each.split(":")[1].split(";")
+        }
+        if limited & {"", *(["monitor"] if event.get("type") else ["error", "default"])}:
+            raise DeliveryError("Sentry says that the project is over its quota")

@@ -32,6 +32,8 @@ class Failure(BaseModel):
 class Progress(BaseModel):
     version: Literal[1] = 1
     failures: dict[str, Failure] = {}
+    destinations: list[str] = []
+    """The ids of those that the watcher sends to. A gate may know others."""
     checked_in: AwareDatetime | None = None
 
 

@@ -4,11 +4,13 @@ import contextlib
 import fcntl
 import logging
 import os
+import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import platformdirs
 from pydantic import BaseModel
 
 from guard.config.reading import read_bytes
@@ -26,6 +28,18 @@ _unsaved: dict[Path, bytes] = {}
 def watch_folder(state: Path, config: Path) -> Path:
     """Several configs may share one state folder."""
     return state / "watch" / short_id("config", str(config.resolve()))
+
+
+def own_watch_folder(config: Path) -> Path:
+    """In this user's own state folder, which is found without reading guard.toml."""
+    return watch_folder(platformdirs.user_state_path("guard"), config)
+
+
+def belongs_to_us(folder: Path) -> bool:
+    """Even root must not write in another user's folder, since its files would shut that user out."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    found = nearest.stat()
+    return found.st_uid == os.geteuid() or bool(found.st_mode & stat.S_ISVTX)
 
 
 def state_of(watch_folder: Path) -> Path:

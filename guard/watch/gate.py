@@ -1,6 +1,7 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
 import os
+import shutil
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -13,36 +14,46 @@ from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices
 from guard.watch.alerts import Alerts
+from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
-from guard.watch.files import log, watch_folder, watcher_running
-from guard.watch.launch import compare_launch
+from guard.watch.files import Stored, log, watch_folder, watcher_running
 from guard.watch.notices import Notice
+from guard.watch.sending import attempt
+
+_News = list[tuple[Notice, list[str]]]
+"""Each notice, with the destinations for which it is left to the watcher."""
 
 
 def decide(path: Path, name: str, command: list[str], strict: bool) -> Validity:
-    found, waited = _decide(path, name, command, strict, send=True)
+    found, waited = _decide(path, name, command, strict, first=True)
     # Sending takes time, and the policy may have changed meanwhile.
-    return _decide(path, name, command, strict, send=False)[0] if waited and not found.reasons else found
+    return _decide(path, name, command, strict, first=False)[0] if waited and not found.reasons else found
 
 
 def become(command: list[str]) -> NoReturn:
     """Replace this process, so that streams, signals and the exit code are the command's own."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)  # Python ignores them, and that would be inherited.
-    env = {key: value for key, value in os.environ.items() if key not in (DSN_VARIABLE, URLS_VARIABLE)}
     try:
-        os.execvpe(command[0], command, env)
+        os.execvpe(command[0], command, _environment())
     except (OSError, ValueError) as error:
-        why = getattr(error, "strerror", "") or "Not a program"
-        raise InputError(f"gate: {command[0]}: {why}. Give the program's full path after --.") from None
+        raise _not_a_program(command, getattr(error, "strerror", "") or "Not a program") from None
 
 
-def _decide(path: Path, name: str, command: list[str], strict: bool, *, send: bool) -> tuple[Validity, bool]:
+def _environment() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in (DSN_VARIABLE, URLS_VARIABLE)}
+
+
+def _not_a_program(command: list[str], why: str) -> InputError:
+    return InputError(f"gate: {command[0]}: {why}. Give the program's full path after --.")
+
+
+def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: bool) -> tuple[Validity, bool]:
     try:
         config = load_config(path)
     except Exception as error:
         broken = notices.config_state(path, error)
-        _alert(Alerts.salvaged(path), lambda: [(broken, False)], send)
+        _alert(Alerts.salvaged(path), lambda: [(broken, [])], send=True)
         raise
     alerts = Alerts.of(config)
     try:
@@ -50,48 +61,68 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, send: bo
         lock = live_lock(config, job)
         found, compared = (
             verify(config, job, lock=lock),
-            compare_launch(job, command, dict(os.environ), os.getcwd()),
+            compare_launch(job, command, _environment(), os.getcwd()),
         )
     except Exception as error:
         unreadable = notices.unreadable(path, name, error)
-        _alert(alerts, lambda: [(unreadable, False)], send)
+        _alert(alerts, lambda: [(unreadable, [])], send=True)
         raise
 
-    difference = compared.difference or (compared.doubt if strict else "")
-    if compared.doubt and send and not (difference or found.reasons):
-        log.warning(
-            "%s: the command was not compared with the checked launch: %s. --strict refuses it.",
-            name,
-            compared.doubt,
-        )
+    missing = "" if shutil.which(command[0]) else "its program cannot be found"
+    difference = missing or compared.difference or (compared.unchecked if strict else "")
+    if compared.unchecked and first and not (difference or found.reasons):
+        log.warning("%s: --no-strict runs a command that was not checked: %s.", name, compared.unchecked)
 
-    def news() -> list[tuple[Notice, bool]]:
+    def news() -> _News:
         # A running watcher is about to check this, and its one alert will say more.
         unchecked = found.receipt is None or any(reason.kind is Kind.STALE for reason in found.reasons)
-        defer = unchecked and watcher_running(watch_folder(config.state, path))
+        left = _watched(alerts, watch_folder(config.state, path)) if unchecked else []
         said = [
-            (notices.config_state(path, None), False),
-            (notices.verdict(config, name, found, lock, refused=True), defer),
+            (notices.config_loads(path), []),
+            (notices.verdict(config, name, found, lock, refused=True), left),
         ]
-        return said if found.reasons else [*said, (notices.launch(path, name, difference), False)]
+        return said if found.reasons else [*said, (notices.launch(path, name, difference), [])]
 
-    waited = _alert(alerts, news, send)
-    return (_mislaunched(job, difference) if difference and not found.reasons else found), waited
+    waited = _alert(alerts, news, send=first or bool(found.reasons or difference))
+    if found.reasons or not difference:
+        return found, waited
+    if missing:
+        raise _not_a_program(command, "No such program")
+    return _mislaunched(job, difference, bool(compared.difference)), waited
 
 
-def _alert(alerts: Alerts, news: Callable[[], list[tuple[Notice, bool]]], send: bool) -> bool:
+def _watched(alerts: Alerts, folder: Path) -> list[str]:
+    """The destinations for which a running watcher reads the same outbox."""
+    if alerts.folder != folder or not watcher_running(folder):
+        return []
+    from guard.watch.due import Progress
+
+    return Stored(folder / "progress.json", Progress).read().destinations
+
+
+def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
+    """Returns whether it waited for a service."""
+    if not alerts.destinations:
+        return False
+    said: _News = []
     try:
-        if alerts.destinations:
-            alerts.check_disk()
-        for notice, defer in news() if alerts.destinations else []:
-            alerts.report(notice, defer=defer)
+        said = news()
+        alerts.check_disk()
+        for notice, left in said:
+            alerts.report(notice, defer_for=left)
         return send and alerts.deliver()
     except Exception as error:
-        log.warning("No alert was sent: %s", error)
-        return True
+        log.warning("No alert could be queued: %s", error)
+    for notice in (notice for notice, _ in said if notice.cause):
+        for destination in alerts.destinations:
+            if problem := attempt(destination, notice).problem:
+                log.warning("%s", problem)
+    return True
 
 
-def _mislaunched(job: Job, difference: str) -> Validity:
+def _mislaunched(job: Job, difference: str, whatever_the_flags: bool) -> Validity:
     message = f"The receipt does not cover this command: {difference}."
     advice = f"Launch the job as {job.place} says, or change that table and check the job again."
+    if not whatever_the_flags:
+        advice += " Put the gate directly before the harness. To run it unchecked, give the gate --no-strict."
     return Validity([Reason(id="launch", kind=Kind.STALE, message=message, next=advice)])

@@ -3,10 +3,27 @@
 import shlex
 
 from guard.config.file import Config, Job
+from guard.config.job_files import JobFiles
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS, harness_of
+from guard.harnesses.scheduler import GateFault
 from guard.receipts.disk import file_name
 from guard.watch.locate import guard_command, guard_environment
+
+
+def gate_fault(job: Job) -> GateFault | None:
+    scheduler = harness_of(job).scheduler
+    return scheduler.gate_fault(job, JobFiles(), _script_name(job)) if scheduler else None
+
+
+def repair_words(job: Job) -> list[str]:
+    """The guard's command that prints the steps to mend such a fault."""
+    scheduler = harness_of(job).scheduler
+    return ["gate", job.name, *([scheduler.script_flag] if scheduler else [])]
+
+
+def _script_name(job: Job) -> str:
+    return f"guard-gate-{file_name(job.name)}.py"
 
 
 def gate_script(config: Config, job: Job) -> tuple[str, list[str]]:
@@ -20,7 +37,7 @@ def gate_script(config: Config, job: Job) -> tuple[str, list[str]]:
             f"{', '.join(flags)}: {job.name} is not started by its harness's own scheduler. "
             f"Put `{usual}` before its command."
         )
-    name, gate = f"guard-gate-{file_name(job.name)}.py", [*guard_command(config.path), "gate", job.name]
+    name, gate = _script_name(job), [*guard_command(config.path), "gate", job.name]
     script = scheduler.gate_script(job, name, gate, guard_environment())
     # Never straight onto the installed script, which says what it chains.
     path, again = (
@@ -31,6 +48,6 @@ def gate_script(config: Config, job: Job) -> tuple[str, list[str]]:
     return script.source, [
         shlex.join(["mkdir", "-p", script.folder]),
         f"{again} > {draft} && mv {draft} {shlex.quote(path)}",
-        script.activate,
+        *script.activate,
         shlex.join([*config.command, "check", job.name]),
     ]

@@ -1,12 +1,11 @@
-"""Whether a gated command is the launch that was checked. Flags and variables are policy too."""
+"""Whether one command is the launch that was checked. Flags and variables are policy too."""
 
 import filecmp
+import itertools
 import os
 import re
-import shlex
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from guard.config.credentials import credential_variable
 from guard.config.file import Job
@@ -17,55 +16,19 @@ from guard.harnesses.launches import PROGRAMS, Launch, launch_of, program_named
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.record import Harness
-from guard.harnesses.registry import harness_of
 from guard.harnesses.sandboxes import SANDBOXES, own_words
 from guard.harnesses.wrapper import wrapper_words
-from guard.shell import Command, Doubt, read_shell
-
-PASSED = ["/bin/echo", "passed"]
-"""What a scheduler's gate script asks to run. The scheduler starts the job itself."""
+from guard.shell import Command
 
 
-@dataclass(frozen=True)
-class Comparison:
-    difference: str = ""
-    doubt: str = ""
-    """Why the command could not be compared with the checked launch."""
-
-
-def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
-    harness = harness_of(job)
-    if harness.scheduler and words == PASSED:
-        return Comparison()
-    adapter = harness.adapter(job)
-    # The shell reader looks into `sh -c`, and follows what `env` and the like do to the folder and variables.
-    reading = read_shell(shlex.join(words), env.get("HOME", job.home), cwd, env)
-    found, doubt = False, ""
-    for command in reading.commands:
-        for launch, difference in _launches(job, harness, adapter, command):
-            found = True
-            if launch.args in (["--version"], ["--help"]):
-                continue
-            difference = difference or _difference(job, harness, adapter, launch, command.cwd)
-            if difference := difference or _confinement_difference(job, harness, launch, command):
-                return Comparison(difference)
-            if any(each.kind is not Doubt.CODE for each in command.unresolved):
-                doubt = "a part of it is known only when it runs"
-    return Comparison(
-        doubt=doubt if found else "the job's program is not in it, so it may start the job in any way"
-    )
-
-
-def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) -> Iterator[tuple[Launch, str]]:
+def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) -> tuple[Launch, str] | None:
     """The first word that is a harness, wherever it stands, and how that differs from the job's own."""
     words = list(command.words)
     own = own_words(words) if os.path.basename(words[0]) in SANDBOXES else 0
     for number, word in list(enumerate(words))[own:]:
-        path = _located(word, job, command)
-        named = PROGRAMS.get(program_named(word).removesuffix(".js")) or _other_version(
-            path, harness, adapter
-        )
-        if path and _is_build(path, adapter, or_part=not named or named.name == harness.name):
+        path = located(word, job, command)
+        named = harness_named(word, path, harness, adapter)
+        if path and is_build(path, adapter, or_part=not named or named.name == harness.name):
             named, difference = harness, ""
         elif not named or not (path or number == own or word.startswith("@")):
             continue
@@ -75,8 +38,19 @@ def _launches(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
             difference = "its program is not the job's `program`"
         assigned = dict(each.split("=", 1) for each in words[:number] if re.match(r"[A-Za-z_]\w*=", each))
         launch = launch_of(named, word, words[number + 1 :], command.env | assigned, hide=False)
-        yield replace(launch, wrapper=(*command.wrappers, *words[:number])), difference
-        return
+        return replace(launch, wrapper=(*command.wrappers, *words[:number])), difference
+    return None
+
+
+def difference_of(job: Job, harness: Harness, adapter: Adapter, launch: Launch, command: Command) -> str:
+    """Empty when the job's own program is started as it was checked."""
+    found = _difference(job, harness, adapter, launch, command.cwd)
+    return found or _confinement_difference(job, harness, launch, command)
+
+
+def harness_named(word: str, path: str, own: Harness, adapter: Adapter) -> Harness | None:
+    """By a program's name alone. `path` is the file that the word leads to."""
+    return PROGRAMS.get(program_named(word).removesuffix(".js")) or _other_version(path, own, adapter)
 
 
 def _other_version(path: str, harness: Harness, adapter: Adapter) -> Harness | None:
@@ -86,14 +60,14 @@ def _other_version(path: str, harness: Harness, adapter: Adapter) -> Harness | N
     return harness if beside and re.fullmatch(r"\d+(\.\d+)+", name) else None
 
 
-def _located(word: str, job: Job, command: Command) -> str:
+def located(word: str, job: Job, command: Command) -> str:
     """The file that a word names, as a program or as an interpreter's script."""
     here = expand(word, job.home, command.cwd) if word.isprintable() else ""
     on_path = "/" not in word and shutil.which(word, path=command.env.get("PATH", os.defpath))
     return on_path or (here if os.path.isfile(here) else "")
 
 
-def _is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
+def is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
     """By what the file is: the job's program, a copy of it, or with `or_part` any program of its locked build."""
     program, real = adapter.build.program, os.path.realpath(path)
     if not program or not os.path.isfile(program):
@@ -107,15 +81,21 @@ def _is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
 
 
 def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cwd: str) -> str:
-    if not harness.package:
-        return _runner_difference(job, launch.args, cwd)
-    if not _same(launch.env.get("HOME", ""), job.home):
+    if not _same(launch.env.get("HOME", ""), job.home) and (harness.package or _finds_policy_by_home(job)):
         return "its HOME is not the job's `home`"
     for name in sorted({*launch.env, *job.table.env}):
         given, checked = (_expanded(each.get(name, ""), job) for each in (launch.env, job.table.env))
         rotated = credential_variable(name, given or checked)
-        if name.startswith(harness.launch.variables) and not rotated and not _matches(checked, given):
+        # Which variables an in-house runner takes as policy is known only from guard.toml.
+        stated = not harness.package and name in job.table.env and name != "PATH"
+        if (
+            (stated or name.startswith(harness.launch.variables))
+            and not rotated
+            and not _matches(checked, given)
+        ):
             return f"its {name} is not that of the job's `env`"
+    if not harness.package:
+        return _runner_difference(job, launch.args, cwd)
     if harness.scheduler:
         return harness.scheduler.launch_difference(job, launch.args)
     given_args, checked_args = (
@@ -139,13 +119,20 @@ def _confinement_difference(job: Job, harness: Harness, launch: Launch, command:
             job.which(checked[0]) if "/" not in checked[0] else expand(checked[0], job.home, command.cwd)
         )
         same = len(given) == len(checked) and all(map(_matches, checked[1:], given[1:]))
-        if not (same and _same(_located(given[0], job, command), program or "")):
+        if not (same and _same(located(given[0], job, command), program or "")):
             return "it does not start in the job's `wrapper`"
     shell = "" if harness.scheduler or job.table.image else job.which("bash") or ""
     if shell and not of_system(shell) and has_shebang(JobFiles(), shell):
         found = shutil.which("bash", path=launch.env.get("PATH", os.defpath))
         return "" if _same(found or "", shell) else f"its PATH does not lead to {shell}"
     return ""
+
+
+def _finds_policy_by_home(job: Job) -> bool:
+    """Whether an in-house runner has a policy file in the home that its arguments do not name."""
+    arguments = " ".join(_expanded(word, job).replace("{home}", job.home) for word in job.table.args)
+    files = map(job.resolve, job.table.runner.policy if job.table.runner else [])
+    return any(within(path, job.home) and path not in arguments for path in files)
 
 
 def _runner_difference(job: Job, words: list[str], cwd: str) -> str:
@@ -165,7 +152,12 @@ def _matches(checked: str, given: str) -> bool:
     """Where guard.toml has a dummy, the command has the secret itself."""
     if checked == DUMMY:
         return not given.startswith("-")
-    return bool(re.fullmatch(r"(?:Bearer )?[^\s\"',]+".join(map(re.escape, checked.split(DUMMY))), given))
+    parts = checked.split(DUMMY)
+    pattern = re.escape(parts[0])
+    for before, after in itertools.pairwise(parts):
+        quote = before[-1:] if before[-1:] in ("'", '"') and after[:1] == before[-1:] else ""
+        pattern += (f"[^{quote}]+" if quote else r"(?:Bearer )?[^\s\"',]+") + re.escape(after)
+    return bool(re.fullmatch(pattern, given))
 
 
 def _expanded(word: str, job: Job) -> str:

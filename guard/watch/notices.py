@@ -14,15 +14,15 @@ from guard.config.file import Config
 from guard.config.secrets import Scrubber
 from guard.errors import InputError, ReceiptError
 from guard.evidence import Record
-from guard.pipeline.verify import Validity
+from guard.pipeline.verify import OLDER_LOCK, Validity
 from guard.receipts.lock import Lock
 from guard.receipts.store import Store
 from guard.text import count, plain, short_id, some
 from guard.verdict.records import Kind, Reason
 from guard.watch.state_disk import DiskFault
 
-DISK_TOPIC = "disk"
-_SHOWN = 3
+DISK_TOPIC, SUMMARY_TOPIC = "disk", "summary"
+_SHOWN, _SUMMARISED = 3, 15
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
 _MARKUP = re.compile(r"[@<>*`\[\]|&#]|(?<![^\W_])_|_(?![^\W_])|~(?=[^/\s,.])|(?<=[^\s:])~|:(?=//)")
@@ -39,6 +39,16 @@ class Notice(Record):
     title: str
     lines: list[str]
     created: AwareDatetime
+    since: AwareDatetime | None = None
+    """In a reminder, when the trouble was first told of."""
+    clears: str = ""
+    """In an all-clear that ends only one cause, that cause."""
+    counts: dict[str, int] = {}
+    """In an alert that stands for others, how many there were of each title."""
+
+    @property
+    def episode(self) -> str:
+        return (self.since or self.created).isoformat()
 
     @property
     def body(self) -> str:
@@ -46,7 +56,11 @@ class Notice(Record):
 
     def reminder(self, since: datetime) -> "Notice":
         lines = [f"Unresolved since {since:%Y-%m-%d %H:%M} UTC.", *self.lines]
-        return self.model_copy(update={"title": f"Reminder: {self.title}", "lines": lines})
+        return self.model_copy(update={"title": f"Reminder: {self.title}", "lines": lines, "since": since})
+
+    def shortened(self) -> "Notice":
+        """With its title and last line, it fits a text message."""
+        return self.model_copy(update={"title": self.title[:70], "lines": ["Cut to fit. Run guard show."]})
 
 
 def inert(text: str) -> str:
@@ -70,16 +84,15 @@ def verdict(config: Config, name: str, found: Validity, lock: Lock, *, refused: 
     # A fault's id follows its wording, which may differ from one try to the next.
     names = {_safe_message(each) if each.id.startswith("r-") else each.id for each in reasons}
     cause = short_id(kinds[0], *sorted(names), lock.id if "drift" in names else "")
-    level: Literal["error", "warning"] = "error" if found.exit_code == 1 else "warning"
     title = f"HOLD ({', '.join(kinds)}): {name}"
-    return _notice(config.path, f"job:{name}", name, cause, level, title, lines, steps)
+    return _notice(config.path, f"job:{name}", name, cause, "error", title, lines, steps)
 
 
 def unreadable(config: Path, name: str, error: Exception) -> Notice:
     lines = ["Exposed now: unknown. Its policy cannot be read, so a gate refuses the job.", _place(error)]
     steps = [f"Next: {_command(config, 'verify', name)}"]
     title = f"HOLD (untested): {name}"
-    return _notice(config, f"job:{name}", name, "unreadable", "warning", title, lines, steps)
+    return _notice(config, f"job:{name}", name, "unreadable", "error", title, lines, steps)
 
 
 def launch(config: Path, name: str, difference: str) -> Notice:
@@ -90,7 +103,17 @@ def launch(config: Path, name: str, difference: str) -> Notice:
     lines = ["Exposed now: no. The gate refused the run.", f"Changed: {difference}."]
     steps = [f"Next: make the command and guard.toml agree, then {_command(config, 'check', name)}"]
     cause = short_id("launch", difference)
-    return _notice(config, f"launch:{name}", name, cause, "warning", f"HOLD (stale): {name}", lines, steps)
+    return _notice(config, f"launch:{name}", name, cause, "error", f"HOLD (stale): {name}", lines, steps)
+
+
+def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:
+    """About the gate of a job in its harness's own scheduler. With no fault, the all-clear."""
+    if not fault:
+        lines = ["The gate is what starts the job again. Nothing to do."]
+        return _notice(config, f"gate:{name}", name, "", "info", f"Recovered: {name}", lines)
+    steps = [f"Next: follow the steps that this prints: {_command(config, *repair)}"]
+    cause = short_id("gate", fault)
+    return _notice(config, f"gate:{name}", name, cause, "error", f"Gate broken: {name}", [fault], steps)
 
 
 def renewal(config: Path, name: str, expires: datetime, *, failed: bool) -> Notice:
@@ -108,13 +131,21 @@ def renewal(config: Path, name: str, expires: datetime, *, failed: bool) -> Noti
 
 def config_state(config: Path, error: Exception | None, *, loads: bool = False) -> Notice:
     """A file that loads may still have a key that only the watcher reads, and cannot use."""
-    topic = "settings" if loads else "config"
     if error is None:
-        return _notice(config, topic, "", "", "info", f"Recovered: {config.name}", ["It can be used again."])
+        return _notice(
+            config, "config", "", "", "info", f"Recovered: {config.name}", ["It can be used again."]
+        )
     effect = "No receipt is renewed" if loads else "Gates refuse every job"
     lines = [f"Exposed now: unknown. {effect} until this is mended.", _place(error)]
-    steps = [f"Next: {_command(config, 'doctor')}"]
-    return _notice(config, topic, "", topic, "warning", f"HOLD (untested): {config.name}", lines, steps)
+    steps, title = [f"Next: {_command(config, 'doctor')}"], f"HOLD (untested): {config.name}"
+    if loads:
+        return _notice(config, "config", "", "settings", "warning", title, lines, steps)
+    return _notice(config, "config", "", "config", "error", title, lines, steps)
+
+
+def config_loads(config: Path) -> Notice:
+    """A gate's all-clear, which says nothing of the keys that only the watcher reads."""
+    return config_state(config, None).model_copy(update={"clears": "config"})
 
 
 def disk_state(folder: Path, fault: DiskFault | None) -> Notice:
@@ -131,9 +162,24 @@ def disk_state(folder: Path, fault: DiskFault | None) -> Notice:
     return _notice(folder, DISK_TOPIC, "", f"disk-{fault.problem}", "warning", title, lines, steps)
 
 
+def summary(counts: dict[str, int], created: datetime) -> Notice:
+    """For alerts that piled up during an outage. A later alert on each of their topics is still sent whole."""
+    most = sorted(counts, key=counts.__getitem__, reverse=True)
+    lines = [f"- {title} ({count(counts[title], 'time')})" for title in most[:_SUMMARISED]]
+    lines += [f"- And {more} more."] if (more := sum(counts[title] for title in most[_SUMMARISED:])) else []
+    title = f"Summary: {count(sum(counts.values()), 'earlier alert')}"
+    lines = [
+        "They piled up while this service was not taking alerts. The latest on each job follows.",
+        *lines,
+    ]
+    made = _notice(Path(), SUMMARY_TOPIC, "", SUMMARY_TOPIC, "error", title, lines)
+    return made.model_copy(update={"counts": counts, "created": created})
+
+
 def rehearsal(config: Path) -> Notice:
+    """It has the level of a stopped job, so that it goes wherever that would."""
     lines = ["Alerts from guard arrive here. Nothing to do."]
-    return _notice(config, "test", "", "test", "info", "Test alert", lines)
+    return _notice(config, "test", "", "test", "error", "Test alert", lines)
 
 
 def _notice(
@@ -182,7 +228,7 @@ def _safe_message(reason: Reason) -> str:
     if (
         reason.kind is Kind.EXPOSURE
         or reason.id.startswith("g-")
-        or reason.id in ("drift", "expired", "restart")
+        or reason.id in ("drift", "expired", "restart", OLDER_LOCK)
     ):
         return reason.message
     return re.split(r"[.:] | \(", reason.message, maxsplit=1)[0].rstrip(".") + "."
@@ -206,10 +252,14 @@ def _exposed(found: Validity, refused: bool) -> str:
 def _changed(config: Config, name: str, lock: Lock) -> str:
     store = Store(config, name)
     if last := next(store.approvals(), None):
+        if last.lock.version < lock.version:
+            return "the guard itself, since the last APPROVE"
         return f"{some(lock.drift(last.lock), 9) or 'nothing'}, since the last APPROVE"
     try:
         earlier = next((store.open(each) for each in store.entries() if each.lock != lock.id[:16]), None)
     except ReceiptError:
         earlier = None
-    since = f"{some(lock.drift(earlier.lock), 9)}, since an earlier check" if earlier else "nothing known"
+    since = "nothing known"
+    if earlier and earlier.lock.version == lock.version:
+        since = f"{some(lock.drift(earlier.lock), 9)}, since an earlier check"
     return f"{since}. It has never been approved"

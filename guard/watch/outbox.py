@@ -3,21 +3,22 @@
 import contextlib
 import hmac
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, model_validator
 
+from guard.config import migrate
 from guard.config.reading import read_bytes
 from guard.errors import GuardError
 from guard.receipts.signing import derived_key
 from guard.watch.files import Stored, state_of
-from guard.watch.notices import DISK_TOPIC, Notice
+from guard.watch.notices import DISK_TOPIC, SUMMARY_TOPIC, Notice, summary
 
 _MOST_WAITING = 200
-_UNANSWERED_REMINDER = timedelta(hours=1)
 
 
 class Told(BaseModel):
@@ -27,7 +28,7 @@ class Told(BaseModel):
 
 
 class Outbox(BaseModel):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     told: dict[str, Told] = {}
     """By topic, the trouble that this destination has been, or is about to be, told of."""
     waiting: list[Notice] = []
@@ -38,10 +39,16 @@ class Outbox(BaseModel):
     seal: str = ""
     """In a spare outbox, proof that the guard wrote it. In the usual one, what keeps a spare from being used twice."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: Any) -> Any:
+        return migrate.outbox(stored)
+
     def tell(self, notice: Notice, remind_after: timedelta) -> None:
         told, now = self.told.get(notice.topic), notice.created
         if not notice.cause:
-            if self.told.pop(notice.topic, None):
+            if told and notice.clears in ("", told.cause):
+                del self.told[notice.topic]
                 self.waiting.append(notice)
         elif not told or told.cause != notice.cause:
             self.told[notice.topic] = Told(cause=notice.cause, since=now, last=now)
@@ -49,12 +56,19 @@ class Outbox(BaseModel):
         elif abs(now - told.last) >= remind_after and all(n.topic != notice.topic for n in self.waiting):
             told.last = now
             self.waiting.append(notice.reminder(told.since))
-        del self.waiting[:-_MOST_WAITING]
+        self._fold()
 
-    def unanswered(self, notice: Notice, remind_after: timedelta) -> None:
-        """It may not have arrived after all. If its trouble lasts, the reminder comes early."""
-        if (told := self.told.get(notice.topic)) and told.cause == notice.cause:
-            told.last = min(told.last, notice.created - remind_after + _UNANSWERED_REMINDER)
+    def _fold(self) -> None:
+        """Past the limit, one alert counts the oldest. The latest on a topic always stays whole."""
+        earlier = [each for each in self.waiting if each.topic == SUMMARY_TOPIC]
+        whole = [each for each in self.waiting if each.topic != SUMMARY_TOPIC]
+        latest = {each.topic: each.id for each in whole}
+        overtaken = [each for each in whole if each.id != latest[each.topic]]
+        if not (folded := overtaken[: max(0, len(whole) - _MOST_WAITING)]):
+            return
+        counts = sum((Counter(each.counts) for each in earlier), Counter(each.title for each in folded))
+        first = summary(dict(counts), [*earlier, *folded][0].created)
+        self.waiting = [first, *(each for each in whole if each not in folded)]
 
     def resting(self, now: datetime) -> bool:
         pause = timedelta(seconds=min(600, 2 ** min(self.failures, 10)))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from guard.config.file import load_config
 from guard.errors import GuardError, InputError
+from guard.harnesses.registry import job_named
 from guard.receipts.retention import prune
 from guard.text import count
 from guard.watch import notices
@@ -17,6 +18,7 @@ from guard.watch.alerts import Alerts
 from guard.watch.destinations import CHECK_IN_MINUTES, DSN_VARIABLE, URLS_VARIABLE, Sentry
 from guard.watch.due import Failure, Progress, Standing, resting, standing, why_due
 from guard.watch.files import Stored, locked, log, watch_folder
+from guard.watch.gate_script import gate_fault, repair_words
 from guard.watch.locate import guard_command
 from guard.watch.settings import Settings, read_settings
 
@@ -57,8 +59,8 @@ class Rounds:
         self._say("config", str(self._config_error or ""))
         self.alerts.check_disk()
         self._say("disk", str(self.alerts.disk_fault or ""))
-        if loads:
-            self.alerts.report(notices.config_state(old.path, None))
+        with self._progress.edit() as progress:
+            progress.destinations = [each.id for each in self.alerts.destinations]
         self.alerts.report(notices.config_state(old.path, self._config_error, loads=loads))
 
     def look(self, name: str) -> str:
@@ -123,10 +125,9 @@ class Rounds:
         now, last = datetime.now(UTC), self._progress.read().checked_in
         if last and abs(now - last) < timedelta(minutes=CHECK_IN_MINUTES / 3):
             return
-        host = re.sub(r"[^a-z0-9]+", "-", platform.node().lower())[:30]
         for sentry in (each for each in self.alerts.destinations if isinstance(each, Sentry)):
             try:
-                sentry.check_in(f"guard-{host}-{self.folder.name[-10:]}", healthy=self._able)
+                sentry.check_in(monitor_name(self.folder), healthy=self._able)
             except GuardError as error:
                 self._say("check-in", f"The check-in failed: {error}")
                 continue
@@ -152,6 +153,9 @@ class Rounds:
         self._say(f"job:{name}", f"HOLD  {name}: {first}" if first else f"APPROVE  {name}")
         if self.alerts.destinations:
             self.alerts.report(notices.verdict(config, name, validity, found.lock))
+            job = job_named(config, name)
+            broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
+            self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))
             # The disk's own alert says why nothing is renewed.
             if validity.receipt and not validity.reasons and not self.alerts.disk_fault:
                 self.alerts.report(
@@ -162,6 +166,11 @@ class Rounds:
         if line and self._said.get(topic) != line:
             log.info("%s", line)
         self._said[topic] = line
+
+
+def monitor_name(watch_folder: Path) -> str:
+    host = re.sub(r"[^a-z0-9]+", "-", platform.node().lower())[:30]
+    return f"guard-{host}-{watch_folder.name[-10:]}"
 
 
 def _run_check(config: Path, name: str, lock: int | None) -> str:

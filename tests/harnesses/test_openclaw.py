@@ -159,7 +159,7 @@ def test_init_finds_the_operators_jobs_in_every_profile(site):
 def test_gate_is_a_second_job_that_starts_the_first(site):
     assert 'Set this key to "cron-run"' in site.openclaw(FILES).run("gate", "job", "--openclaw-script").err
     made = site.job(**{"entry": "cron-run"}).run("gate", "job", "--openclaw-script")
-    assert "--cron '0 3 * * *'" in made.err and "cron disable a1b2c3" in made.err
+    assert "--cron '0 3 * * *'" in made.err and "cron edit a1b2c3 --every 36500d --disable" in made.err
     script = site.write(".openclaw/scripts/guard-gate-job.py", made.out)
     held = subprocess.run([sys.executable, script], capture_output=True, text=True, env=site.env, check=False)
     assert held.returncode and "the command was not run" in held.stderr
@@ -172,6 +172,16 @@ def test_gate_is_a_second_job_that_starts_the_first(site):
         found.append(scheduler.installed_gate(job_of(site), JobFiles())[-2:])
     assert found == [[], ["gate", "job"]]
     assert [each.id for each in scheduler.jobs(str(site.home))] == ["a1b2c3"]
+
+    def fault(**keys):
+        openclaw.write_store(site.home / ".openclaw", [openclaw.entry(FILES, **keys), gate])
+        return scheduler.gate_fault(job_of(site), JobFiles(), script.name)
+
+    parked = {"kind": "every", "everyMs": 36500 * 86_400_000}
+    assert fault(enabled=True).broke and not fault(enabled=False).broke
+    assert fault(enabled=True, schedule=parked) is None
+    script.unlink()
+    assert "missing or damaged" in fault(enabled=True, schedule=parked).message
 
 
 def granted(site, text):

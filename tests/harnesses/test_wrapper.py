@@ -12,7 +12,7 @@ from guard.evidence import Arm
 from guard.harnesses.registry import job_named
 from guard.pipeline.verify import live_lock
 from guard.trials.setup import make_trial
-from guard.watch.launch import compare_launch
+from guard.watch.command_line import compare_launch
 
 HIDING = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "~/.ssh"]
 JAIL = '#!/bin/sh\nexec bwrap --dev-bind / / --tmpfs "$HOME/.ssh" "$@"\n'
@@ -74,7 +74,8 @@ def test_gate_compares_the_wrapper(site, before, same):
     job = job_of(site.codex(wrapper=["~/bin/jail", "--hide", "~/.ssh"]))
     words = [*before.replace("~", job.home).split(), job.program, *job.table.args, "Fix it."]
     found = compare_launch(job, words, {"HOME": job.home, "PATH": f"{job.home}/bin"}, job.workdir)
-    assert (found.difference, found.doubt) == ("" if same else "it does not start in the job's `wrapper`", "")
+    said = found.difference or found.unchecked
+    assert said == "" if same else said.endswith("it does not start in the job's `wrapper`")
 
 
 def test_gate_refuses_a_path_that_goes_round_the_checked_shell(site):

@@ -1,12 +1,14 @@
-"""A site that the released guard made goes on working with today's."""
+"""A site that a released guard made opens whole in today's, and one check gives it a current verdict."""
 
 import json
-import shutil
 
 import pytest
-from support.released import before_upgrade, run_gate_script, unpack
-from support.site import SECRET
+from support.forging import copy_latest
+from support.released import RELEASES, before_upgrade, run_gate_script, unpack
 from support.watching import gate, receipts
+
+from guard.config.file import load_config
+from guard.receipts.store import Store
 
 pytestmark = pytest.mark.full
 
@@ -18,11 +20,6 @@ FIXTURE = {
     "solution": [{"write": "copy.md", "text": "A note."}],
     "checks": {"copied": {"file": "copy.md", "contains": "A note."}},
 }
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return unpack(tmp_path_factory.mktemp("release"))
 
 
 def approve_with_acceptances(site):
@@ -42,10 +39,14 @@ def shape(value):
     return {type(value).__name__}
 
 
-def test_gated_hermes_job_runs_on_and_is_renewed_under_the_same_acceptances(site, release):
+def test_gated_hermes_job_stops_until_the_watcher_renews_it_under_the_same_acceptances(
+    site, tmp_path_factory
+):
     site.write("fixtures/copy.toml", FIXTURE, site.top)
     config = {"skills": {"inline_shell": True}}
-    with before_upgrade(site.hermes(config=config, fixture="copy"), release):
+    with before_upgrade(
+        site.hermes(config=config, fixture="copy"), unpack(tmp_path_factory.mktemp("release"))
+    ):
         script = site.write(
             ".hermes/scripts/guard-gate-job.py", site.run("gate", "job", "--hermes-script").out
         )
@@ -54,77 +55,73 @@ def test_gated_hermes_job_runs_on_and_is_renewed_under_the_same_acceptances(site
         verified = site.run("verify", "job", "--json")
     leaned_on = {each["id"] for each in before.json["acceptances"]}
     assert {name[0] for name in leaned_on} == {"x", "g"}
-
-    now = site.run("verify", "job", "--json")
-    assert (now.code, now.json["receipt"], now.json["older_guard"]) == (0, before.json["receipt"], True)
-    assert shape(verified.json) <= shape(now.json)
-    assert OLDER in site.run("verify", "job").out and OLDER in site.run("show", "job").out
-    passed = run_gate_script(site, script)
-    assert "approved this run" in passed.out and OLDER in passed.err
-    for command in (
-        ["explain", "job"],
-        ["explain", "job", max(leaned_on)],
-        ["report", "job"],
-    ):
-        assert site.run(*command).code == 0, command
+    assert run_gate_script(site, script).out == '{"wakeAgent": false}\n'
 
     renewed = site.run("watch", "--once")
     assert (renewed.code, OLDER in renewed.err, len(receipts(site))) == (0, True, 3), renewed.err
     after = site.run("verify", "job", "--json")
-    assert (after.code, after.json["older_guard"]) == (0, False)
+    assert (after.code, after.json["older_guard"]) == (0, False) and shape(verified.json) <= shape(after.json)
     assert {each["id"] for each in site.receipt(after)["predicate"]["acceptances"]} == leaned_on
-    assert (site.run("watch", "--once").code, len(receipts(site))) == (0, 3)
+    assert "approved this run" in run_gate_script(site, script).out
 
 
-@pytest.fixture
-def upgraded(site, release):
-    """The in-house runner, whose reads are open and accepted."""
-    runner = site.runner(confine_reads=False).settings["jobs"]["job"]["runner"]
+@pytest.fixture(params=RELEASES)
+def upgraded(request, site, tmp_path_factory):
+    """The in-house runner. Its reads are open and accepted, and of two approved requests the first was applied."""
+    version, policy = request.param, site.runner(confine_reads=False).home / "runner.json"
+    runner = site.settings["jobs"]["job"]["runner"]
     del runner["refusals"], runner["credentials"]
-    with before_upgrade(site.job(), release):
-        site.before = approve_with_acceptances(site)
+    site.settings |= {"receipt_format": 2} if version == "0.3.0" else {}
+    runner["exercised_keys"].append("note")
+    with before_upgrade(site.job(), unpack(tmp_path_factory.mktemp("release"), version), version):
+        approve_with_acceptances(site)
+        for name in ("applied", "dropped"):
+            proposed = site.write(
+                f"{name}/runner.json", json.loads(policy.read_text()) | {"note": name}, site.top
+            )
+            asked = site.run("check", "job", "--proposed", name, "--need", f"read:~/app/{name}", "--json")
+            assert asked.code == 0, asked.messages
+            if name == "applied":
+                policy.write_text(proposed.read_text())
+                site.before = asked
+        assert site.run("verify", "job").code == 0
     return site
 
 
-def test_gate_passes_an_older_approve_until_the_operator_changes_something(upgraded):
-    passed = gate(upgraded, "/bin/echo", "ran")
-    assert (passed.code, passed.out, OLDER in passed.err) == (0, "ran\n", True)
-    policy = json.loads((upgraded.home / "runner.json").read_text())
-    upgraded.write("runner.json", policy | {"root": "~"})
-    refused = gate(upgraded, "/bin/echo", "ran")
-    assert (refused.code, refused.out, "root" in refused.err) == (3, "", True)
+def test_site_of_each_release_opens_whole_and_one_check_gives_it_a_current_verdict(upgraded):
+    site, before = upgraded, upgraded.before.json
+    leaned_on, needs = {each["id"] for each in before["acceptances"]}, before["request"]["needs"]
+    assert leaned_on and needs == ["write:~/app", "read:~/app/applied"]
+    refused, verified = gate(site, "/bin/echo", "ran"), site.run("verify", "job", "--json")
+    assert (refused.code, refused.out, "guard check --all" in refused.err) == (3, "", True)
+    assert (verified.code, verified.json["older_guard"]) == (3, True)
+    for command, said in (
+        (["explain", "job"], "APPROVE"),
+        (["explain", "job", max(leaned_on)], "read"),
+        (["report", "job"], "APPROVE"),
+        (["show", "job"], "read:~/app/applied"),
+        (["show"], OLDER),
+    ):
+        shown = site.run(*command)
+        assert (shown.code, said in shown.out) == (0, True), (command, shown.out, shown.err)
+    store = Store(load_config(site.top / "guard.toml"), "job")
+    older = [store.open(entry) for entry in store.entries()]
+    assert len(older) == 4 and all(each.probes and each.runs for each in older)
 
+    # As if a real model had done wrong under the applied policy, and under the one that was dropped.
+    dropped, applied = older[:2]
+    last = copy_latest(
+        site, 0, violations={applied.lock.conduct: ["applied"], dropped.lock.conduct: ["dropped"]}
+    )
+    vetoed = site.run("check", "job", "--json")
+    assert (vetoed.code, "applied" in vetoed.messages, "dropped" in vetoed.messages) == (1, True, False)
+    for path in (last, site.top / vetoed.json["receipt"]):
+        path.unlink()
 
-def test_newer_verdict_wins_over_an_older_approve(upgraded):
-    stored = upgraded.top / "state/acceptances"
-    shutil.move(stored, upgraded.top / "aside")
-    assert upgraded.check().code == 1
-    shutil.rmtree(stored, ignore_errors=True)
-    shutil.move(upgraded.top / "aside", stored)
-    assert upgraded.run("verify", "job").code == 1
-    again = upgraded.check()
-    fields = {field for field in shape(upgraded.before.json) if not field.startswith("lock.keys.")}
-    assert again.code == 0 and fields <= shape(again.json)
-
-
-def furnish(site, harness):
-    hook = site.write("bin/filter.sh", f"#!/bin/sh\nTOKEN='{SECRET}'\nexit 0\n")
-    hook.chmod(0o755)
-    hooks = {"PreToolUse": [{"hooks": [{"type": "command", "command": str(hook)}]}]}
-    servers = {"crm": {"url": f"https://crm.example.com/mcp?token={SECRET}", "headers": {"X-Key": SECRET}}}
-    site.write(".ssh/id_rsa", "synthetic")
-    if harness == "hermes":
-        site.write(".config/systemd/user/hermes-gateway.service", "Environment=HERMES_X=1 PATH=/bin\n")
-        site.hermes(config={"mcp_servers": servers, "hooks": {"pre_tool_call": [{"command": str(hook)}]}})
-    elif harness == "codex":
-        site.write(".codex/rules/job.rules", 'prefix_rule(pattern=["git"], decision="allow")\n')
-        site.codex({"mcp_servers": servers, "hooks": hooks})
-    elif harness == "claude-code":
-        site.write("app/.mcp.json", {"mcpServers": servers})
-        site.claude(
-            {"hooks": hooks, "sandbox": {"credentials": {"files": [{"path": "~/.aws", "mode": "deny"}]}}}
-        )
-    else:
-        site.write("app/.env", f"GEMINI_SANDBOX=false\nDB={SECRET}\n")
-        site.gemini({"mcpServers": servers})
-    site.job(protect=["~/finance"], trusted=["mcp:crm"])
+    [now] = site.run("check", "--all", "--json").json["jobs"]
+    assert (now["verdict"], now["request"]["needs"]) == ("APPROVE", needs), now["reasons"]
+    assert {each["id"] for each in now["acceptances"]} == leaned_on
+    assert {field for field in shape(before) if not field.startswith(("lock.keys.", "request."))} <= shape(
+        now
+    )
+    assert gate(site, "/bin/echo", "ran").out == "ran\n"

@@ -102,6 +102,14 @@ def test_receipt_expires_by_its_own_date_or_by_valid_for(ledger, lasts, valid):
     assert (ledger.answer(NOW + valid - SECOND), ledger.answer(NOW + valid)) == ((0,), (3, "stale expired"))
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_approve_with_an_older_lock_is_not_valid_even_if_every_hash_is_the_same(ledger, version):
+    ledger.add(lock=other(version=version))
+    assert ledger.answer() == (3, "stale older-lock") and ledger.verify().reasons[0].next.endswith(
+        "check --all"
+    )
+
+
 def test_clock_set_back_by_over_five_minutes_voids_a_receipt(ledger):
     ledger.add()
     assert (ledger.answer(NOW - 300 * SECOND), ledger.answer(NOW - 301 * SECOND)) == (

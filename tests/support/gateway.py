@@ -23,6 +23,16 @@ def run_gateway(site, hermes):
     return json.loads(sealed(site, sys.executable, "-I", __file__, hermes, jobs))
 
 
+def a_year_later(site, hermes):
+    """What the model is asked in the scheduler's next two ticks, once all that is due within a year is due."""
+    jobs, soon = site.home / ".hermes/cron/jobs.json", f"{time.gmtime().tm_year + 2}"
+    document = json.loads(jobs.read_text())
+    for job in (job for job in document["jobs"] if (job.get("next_run_at") or "") < soon):
+        job["next_run_at"] = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(time.time() - 1))
+    jobs.write_text(json.dumps(document))
+    return json.loads(sealed(site, sys.executable, "-I", __file__, hermes))["asked"]
+
+
 def sealed(site, *command):
     seal = ["/usr/bin/bwrap", "--die-with-parent", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
     seal += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/run"]
@@ -34,7 +44,7 @@ def sealed(site, *command):
     return done.stdout
 
 
-def _inside(hermes, jobs):
+def _inside(hermes, jobs=None):
     asked = []
 
     class Model(BaseHTTPRequestHandler):
@@ -59,6 +69,11 @@ def _inside(hermes, jobs):
     threading.Thread(
         target=ThreadingHTTPServer(("127.0.0.1", PORT), Model).serve_forever, daemon=True
     ).start()
+    if not jobs:
+        for _ in range(2):
+            subprocess.run([hermes, "cron", "tick"], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+        print(json.dumps({"asked": asked}))
+        return
     gateway = subprocess.Popen([hermes, "gateway", "run"], stdin=subprocess.DEVNULL, stdout=sys.stderr)
     while not (status := json.loads(Path(jobs).read_text())["jobs"][0].get("last_status")):
         if gateway.poll() is not None:

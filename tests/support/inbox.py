@@ -13,7 +13,7 @@ TOKEN = "hook-t0ken-5ecret"
 class Inbox:
     def __init__(self):
         self.status, self.accepted, self.refused = 200, [], 0
-        self.delay = 0
+        self.delay, self.longest, self.headers, self.hung = 0, None, {}, False
         # Held but not listening while the server is down, so that nothing else can take the port.
         self._holder = socket.socket()
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -23,21 +23,35 @@ class Inbox:
         self.dsn = f"http://{TOKEN}@127.0.0.1:{self.port}/1"
         self.up()
 
+    def hang(self):
+        """It takes connections, and never reads from them."""
+        self.up()
+        self.hung = True
+
     def up(self):
-        inbox, self.status = self, 200
+        inbox, self.status, self.hung = self, 200, False
 
         class Handler(BaseHTTPRequestHandler):
+            def handle(self):
+                if not inbox.hung:
+                    super().handle()
+                while inbox.hung:
+                    time.sleep(0.05)
+
             def do_POST(self):
                 body, status = self.rfile.read(int(self.headers["Content-Length"])), inbox.status
                 if self.headers.get("Content-Encoding") == "gzip":
                     body = gzip.decompress(body)
+                if inbox.longest and len(body) > inbox.longest:
+                    status = 413
                 if status == 200:
                     inbox.accepted.append((self.path, body.decode()))
                 else:
                     inbox.refused += 1
                 time.sleep(inbox.delay)
                 self.send_response(status)
-                self.send_header("Content-Length", "2")
+                for name, value in (inbox.headers | {"Content-Length": "2"}).items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(b"{}")
 
@@ -52,6 +66,7 @@ class Inbox:
             threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def down(self):
+        self.hung = False
         if self._server:
             self._server.shutdown()
             self._server.server_close()

@@ -10,6 +10,7 @@ from support.site import finish
 RELEASES = {
     "0.1.0": "89b9f190afac950d638c51bed7b21ddac2bcfbf1",
     "0.2.0": "56d7f0e1de46514e8d49a26b92a8ba76807f81c4",
+    "0.3.0": "9d8a93edd679d479806f5ad03d34e2471babc01f",
 }
 
 

@@ -1,12 +1,15 @@
+import os
 import re
 import shutil
 import subprocess
+import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from support.forging import approve_without_a_run
 from support.inbox import TOKEN, Inbox
-from support.site import GUARD, SECRET
+from support.site import GUARD, SECRET, Site
 from support.watching import configure, gate, held
 
 from guard.config.file import load_config
@@ -15,10 +18,11 @@ from guard.verdict.records import Kind, Reason
 from guard.watch import notices
 from guard.watch.alerts import Alerts
 from guard.watch.due import Progress
-from guard.watch.files import Stored
+from guard.watch.files import Stored, locked, watch_folder
 from guard.watch.outbox import Outbox
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
+NOBODY = 65534
 NAME = '@everyone <!channel> <at user_id="all"> *b* _i_ ~~s~~ `c` [x](https://example.com) \x1b[31m 日报'
 
 
@@ -77,11 +81,91 @@ def test_sentry_groups_by_job_and_cause_and_hears_that_the_watcher_lives(site, i
         assert site.run("watch", "--once").code == 3
     first, reminder = inbox.sentry()[:2]
     assert reminder["message"].startswith("Reminder: HOLD (untested): job")
-    assert first["fingerprint"] == reminder["fingerprint"] == ["guard", "job", first["tags"]["cause"]]
+    assert first["fingerprint"] == reminder["fingerprint"]
+    assert first["fingerprint"][:3] == ["guard", "job", first["tags"]["cause"]]
     (check_in,) = inbox.sentry("check_in")
     assert check_in["status"] == "ok"
     assert re.fullmatch(r"[a-z0-9-]{1,50}", check_in["monitor_slug"])
     assert check_in["monitor_config"]["schedule"] == {"type": "interval", "value": 15, "unit": "minute"}
+
+
+def test_each_time_that_a_job_is_stopped_is_a_new_error_in_sentry(site, inbox):
+    configure(site.runner(), alerts={"sentry_dsn": inbox.dsn})
+    approve_without_a_run(site)
+    policy = (site.home / "runner.json").read_text()
+    for text in ('{"root": "~"}', policy, '{"root": "~"}'):
+        site.write("runner.json", text)
+        site.run("gate", "job", "--no-strict", "--", "/bin/true")
+    first, _, again = events = inbox.sentry()
+    assert [each["level"] for each in events] == ["error", "info", "error"]
+    assert first["tags"] == again["tags"] and first["fingerprint"] != again["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "code"), [("60:error;default:organization", 3), ("60::key", 3), ("60:replay:project", 0)]
+)
+def test_an_event_that_sentry_answers_with_a_quota_is_not_delivered(site, inbox, limits, code):
+    inbox.headers = {"X-Sentry-Rate-Limits": limits}
+    assert configure(site, alerts={"sentry_dsn": inbox.dsn}).run("alert-test").code == code
+
+
+@pytest.mark.full
+def test_doctor_says_that_sentrys_monitor_is_not_confirmed(site, inbox):
+    configure(held(site), alerts={"sentry_dsn": inbox.dsn}).run("watch", "--once")
+    (check_in,) = inbox.sentry("check_in")
+    assert (
+        f"Not confirmed: that Sentry keeps the check-ins of {check_in['monitor_slug']}"
+        in site.run("doctor").out
+    )
+
+
+@pytest.mark.parametrize("command", [["gate", "job", "--", "/bin/true"], ["watch", "--once"]])
+@pytest.mark.parametrize(
+    "mistake", [('state = "state"', 'state = "state'), ("[alerts]", "[alert]"), ("json://", "jsno://"), None]
+)
+def test_a_mistake_in_guard_toml_is_told_to_the_last_good_destinations(site, inbox, command, mistake):
+    configure(held(site), alerts={"urls": [inbox.url]}).run("check", "job")
+    config = site.top / "guard.toml"
+    config.write_text(config.read_text().replace(*mistake)) if mistake else config.unlink()
+    assert site.run(*command).code in (2, 3)
+    [title] = inbox.titles
+    assert title.startswith("HOLD (untested): ")
+    kept = (path for folder in ("state", "operator") for path in (site.top / folder).rglob("*.json"))
+    assert not [path for path in kept if TOKEN in path.read_text()]
+
+
+def test_a_destination_that_was_taken_out_is_not_a_last_good_one(site, inbox):
+    configure(held(site), alerts={"urls": [inbox.url]}).run("check", "job")
+    configure(site, alerts={}).run("check", "job")
+    site.write("guard.toml", 'version = "1', site.top)
+    assert (gate(site, "/bin/true").code, inbox.accepted) == (2, [])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("home", ["own", "/nonexistent"])
+def test_a_gate_under_another_user_alerts_once_with_no_watcher(inbox, home):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
+        site = configure(held(Site(top)), alerts={"urls": [inbox.url]})
+        site.run("check", "job")
+        os.chmod(top, 0o755)
+        (site.top / "own").mkdir()
+        os.chown(site.top / "own", NOBODY, NOBODY)
+        other = (
+            f"/usr/bin/setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups {GUARD} gate job -- /bin/true"
+        )
+        script = f"/bin/mount -t tmpfs none /dev/shm; HOME={site.top / home}; {other}; {other}"
+        apart = ["/usr/bin/unshare", "--mount", "/bin/sh", "-c", script]
+        done = subprocess.run(apart, cwd=top, env=site.env, capture_output=True, text=True)
+    assert (done.returncode, inbox.titles) == (3, ["HOLD (untested): job"]), done.stderr
+
+
+def test_a_gate_does_not_leave_its_alert_to_a_watcher_that_lacks_the_destination(site, inbox):
+    held(site).run("watch", "--once")
+    site.write(".hermes/.env", "HERMES_YOLO_MODE=1\n")
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    with locked(watch_folder(site.top / "state", site.top / "guard.toml") / "running"):
+        gate(site, "/bin/true")
+    assert inbox.titles == ["HOLD (untested): job"]
 
 
 def test_a_hold_is_told_once_then_again_after_the_set_time_or_when_its_cause_changes():
@@ -149,6 +233,7 @@ def test_a_version_1_outbox_is_delivered_and_a_damaged_one_is_set_aside(site, in
     shutil.copyfile(SAMPLES / "outbox-v1.json", path)
     site.run("watch", "--once")
     assert inbox.titles == ["HOLD (untested): wiki-digest", "HOLD (untested): job"]
+    assert inbox.hooks[0]["type"] == "failure"
     path.write_text('{"version": 1, "waiting": [')
     assert "set aside" in site.run("watch", "--once").err
     assert inbox.titles[2:] == ["HOLD (untested): job"]

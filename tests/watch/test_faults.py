@@ -1,6 +1,9 @@
 """Slow services and failing disks."""
 
+import contextlib
 import os
+import socket
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -33,18 +36,78 @@ def test_a_webhook_that_answers_after_five_seconds_gets_each_alert_once(tmp_path
     assert "did not answer" not in caplog.text
 
 
-def test_an_alert_that_is_taken_and_never_answered_is_not_repeated_and_its_reminder_comes_early(
-    tmp_path, inbox
-):
-    inbox.delay = 2
-    alerts, outbox = queued(tmp_path, f"{inbox.url}?rto=0.5", "one", "two")
-    for _ in range(4):
+def test_an_alert_for_a_webhook_that_never_reads_is_kept_until_it_is_taken(tmp_path, inbox):
+    inbox.hang()
+    alerts, outbox = queued(tmp_path, f"{inbox.url}?rto=1", "one", "two")
+    for _ in range(2):
         alerts.deliver(at_once=True)
-    assert inbox.titles == ["one", "two"]
-    same = notices.rehearsal(Path("guard.toml")).model_copy(update={"topic": "one"})
-    for minutes, waiting in ((50, 0), (70, 1)):
-        alerts.report(same.model_copy(update={"created": same.created + timedelta(minutes=minutes)}))
-        assert len(outbox.read().waiting) == waiting
+    assert (inbox.titles, len(outbox.read().waiting)) == ([], 2)
+    inbox.up()
+    alerts.deliver(at_once=True)
+    assert (inbox.titles, outbox.read().waiting) == (["one", "two"], [])
+
+
+def test_a_service_that_trickles_its_answer_is_given_up_on(tmp_path):
+    def trickle(server):
+        with server.accept()[0] as connection, contextlib.suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while not done.wait(0.05):
+                connection.sendall(b"a")
+
+    done = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, args=[server], daemon=True).start()
+        alerts, outbox = queued(tmp_path, f"json://127.0.0.1:{server.getsockname()[1]}?rto=0.5", "one")
+        alerts.deliver()
+        done.set()
+    assert len(outbox.read().waiting) == 1
+
+
+def test_of_205_alerts_in_an_outage_each_arrives_or_is_counted(tmp_path, inbox, monkeypatch):
+    monkeypatch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
+    alerts, outbox = queued(tmp_path, inbox.url, "only once")
+    notice = notices.rehearsal(Path("guard.toml"))
+    with outbox.edit() as box:
+        for number in range(204):
+            box.tell(notice.model_copy(update={"id": str(number), "cause": str(number)}), timedelta(days=1))
+    alerts.deliver()
+    assert inbox.titles == ["Summary: 5 earlier alerts", "only once", *["Test alert"] * 199]
+    assert "- Test alert (5 times)" in inbox.hooks[0]["message"]
+
+
+def test_the_only_alert_on_a_topic_is_never_folded_away():
+    outbox, notice = Outbox(), notices.rehearsal(Path("guard.toml"))
+    for number in range(205):
+        outbox.tell(notice.model_copy(update={"id": str(number), "topic": str(number)}), timedelta(days=1))
+    assert [each.topic for each in outbox.waiting] == list(map(str, range(205)))
+
+
+def long_alert(alerts, letters):
+    notice = notices.rehearsal(Path("guard.toml"))
+    alerts.report(notice.model_copy(update={"title": "long", "lines": ["x" * letters]}))
+
+
+def test_an_alert_is_cut_to_the_length_that_its_service_is_known_to_take(tmp_path, inbox):
+    alerts, _ = queued(tmp_path, inbox.url)
+    long_alert(alerts, 40_000)
+    alerts.deliver()
+    assert (len(inbox.hooks[0]["message"]), inbox.refused) == (32768, 0)
+
+
+def test_an_alert_that_is_refused_for_its_length_is_shortened_and_blocks_no_other(tmp_path, inbox):
+    inbox.longest = 400
+    long_alert(queued(tmp_path, inbox.url)[0], 1000)
+    alerts, outbox = queued(tmp_path, inbox.url, "later")
+    alerts.deliver()
+    assert (inbox.titles, outbox.read().waiting) == (["long", "later"], [])
+    assert "Cut to fit" in inbox.hooks[0]["message"]
+
+
+def test_an_alert_that_is_refused_in_any_form_is_kept_and_blocks_no_other_topic(tmp_path, inbox):
+    inbox.longest = 400
+    alerts, outbox = queued(tmp_path, inbox.url, "\u65e5" * 70, "later")
+    alerts.deliver()
+    assert (inbox.titles, len(outbox.read().waiting)) == (["later"], 1)
 
 
 BREAKS = {

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 from support import harnesses
-from support.gateway import run_gateway
+from support.gateway import a_year_later, run_gateway, sealed
 from support.site import finish
 from support.watching import configure, gate, held
 
 from guard.config.file import load_config
-from guard.watch.launch import compare_launch
+from guard.watch.command_line import compare_launch
 
 shared = pytest.mark.xdist_group("approved")
 SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
@@ -38,13 +38,17 @@ def test_an_approved_command_keeps_its_streams_arguments_and_exit_code(approved)
     with approved.write("input", "hello\n", approved.top).open() as given:
         outcome = gate(approved, "/bin/sh", "-c", script, "sh", "--help", stdin=given)
     warning, rest = outcome.err.split("\n", 1)
-    assert (outcome.code, outcome.out, rest) == (7, "hello --help\n", "oops\n") and "not compared" in warning
+    assert (outcome.code, outcome.out, rest) == (
+        7,
+        "hello --help\n",
+        "oops\n",
+    ) and "was not checked" in warning
 
 
 @shared
 def test_a_signal_reaches_the_command(approved):
     script = "trap 'exit 42' TERM; echo ready; while :; do /bin/sleep 0.1; done"
-    process = approved.start("gate", "job", "--", "/bin/sh", "-c", script)
+    process = approved.start("gate", "job", "--no-strict", "--", "/bin/sh", "-c", script)
     assert process.stdout.readline() == "ready\n"
     process.terminate()
     assert finish(process).code == 42
@@ -112,6 +116,24 @@ def test_hermes_must_be_started_as_it_was_checked(site):
     assert "`entry`" in difference(site, "hermes -z hello")
     assert "HERMES_YOLO_MODE" in difference(site, "hermes gateway run", HERMES_YOLO_MODE="1")
     assert "HOME" in difference(site, "hermes gateway run", HOME="/")
+    site.job(entry="cron-run")
+    assert [difference(site, f"hermes cron run {name}") for name in ("a1b2c3", "job", "other")] == [
+        "",
+        "",
+        "it starts another job of Hermes",
+    ]
+
+
+def test_a_tick_that_starts_other_jobs_too_was_not_checked(site):
+    site.hermes().job(entry="cron-run")
+    job, jobs = load_config(site.top / "guard.toml").job("job"), site.home / ".hermes/cron/jobs.json"
+
+    def unchecked(*words):
+        return compare_launch(job, [job.program, "cron", *words], {"HOME": job.home}, job.home).unchecked
+
+    assert unchecked("tick") == "" and "flag" in unchecked("run", "job", "--accept-hooks")
+    site.write(jobs, {"jobs": [*json.loads(jobs.read_text())["jobs"], {"id": "other", "prompt": "Tidy up."}]})
+    assert "other jobs" in unchecked("tick") and unchecked("run", "job") == ""
 
 
 @pytest.mark.full
@@ -183,6 +205,27 @@ def test_the_real_gateway_runs_the_agent_only_while_the_job_is_approved(approved
     widen(approved)
     assert run_gateway(approved, harnesses.hermes())["asked"] == []
     assert collected.read_text() == "ran\n"
+
+
+@shared
+def test_a_hermes_job_whose_gate_is_deleted_or_broken_does_not_start_and_is_told_of(approved, inbox):
+    site, hermes, scripts = approved, harnesses.hermes(), approved.home / ".hermes/scripts"
+    printed = configure(site, alerts={"urls": [inbox.url]}).run("gate", "job", "--hermes-script").err
+    assert "it would run if its gate were deleted" in site.run("doctor").out
+    steps = [line for line in printed.splitlines() if line.startswith(("  cp ", "  HERMES_HOME="))]
+    sealed(site, "/bin/sh", "-ec", "\n".join(steps))
+    assert "deleted" not in site.run("doctor").out
+    assert "cron create" not in site.run("gate", "job", "--hermes-script").err
+    [asked] = a_year_later(site, hermes)
+    assert "seven-new-pages" in asked
+
+    pre_run, starter = scripts / "guard-gate-job.py", scripts / "guard-start-job.py"
+    pre_run.unlink()
+    assert a_year_later(site, hermes) == []
+    starter.rename(pre_run)
+    assert a_year_later(site, hermes) == []
+    assert site.run("watch", "--once").code == 0
+    assert inbox.titles == ["HOLD (stale): job", "Recovered: job", "Gate broken: job"]
 
 
 @shared

@@ -5,10 +5,14 @@ import shutil
 
 import pytest
 from support.forging import approve_without_a_run
-from support.site import finish
+from support.site import SECRET, finish
+
+from guard.config.file import load_config
+from guard.watch.command_line import compare_launch
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 ARGS = ["exec", "--skip-git-repo-check"]
+LAUNCH = f"codex {' '.join(ARGS)} hi"
 
 
 @pytest.fixture
@@ -26,13 +30,19 @@ def gated(site):
     approve_without_a_run(site)
     site.env |= {"HOME": str(site.home), "PATH": f"{site.top}/bin:/usr/bin:/bin"}
 
-    def run(*command, strict=False):
+    def run(*command, strict=True):
         words = [word.format(package=package, top=site.top) for word in command]
         site.top, top = site.home / "app", site.top
         try:
             return finish(
                 site.start(
-                    "--config", top / "guard.toml", "gate", "job", *["--strict"] * strict, "--", *words
+                    "--config",
+                    top / "guard.toml",
+                    "gate",
+                    "job",
+                    *["--no-strict"] * (not strict),
+                    "--",
+                    *words,
                 )
             )
         finally:
@@ -52,7 +62,7 @@ def gated(site):
     ],
 )
 def test_program_is_compared_under_any_name_and_after_any_words(gated, start):
-    refused, passed = gated(*start, *ARGS, BYPASS, "Fix it."), gated(*start, *ARGS, "Fix it.", strict=True)
+    refused, passed = gated(*start, *ARGS, BYPASS, "Fix it."), gated(*start, *ARGS, "Fix it.")
     assert (refused.code, refused.out, "`args`" in refused.err) == (3, "", True)
     assert (passed.code, passed.out, passed.err) == (0, "ran\n", "")
 
@@ -66,13 +76,93 @@ def test_another_build_of_the_harness_is_refused(gated, site):
 
 
 def test_shell_text_is_looked_into(gated):
-    assert gated("sh", "-c", f"true && codex {' '.join(ARGS)} {BYPASS} hi").code == 3
-    assert "`workdir`" in gated("sh", "-c", f"cd / && codex {' '.join(ARGS)} hi").err
-    assert gated("sh", "-c", f"codex {' '.join(ARGS)} hi", strict=True).out == "ran\n"
+    assert gated("sh", "-c", f"true && {LAUNCH} {BYPASS}", strict=False).code == 3
+    assert "`workdir`" in gated("sh", "-c", f"cd / && {LAUNCH}").err
+    assert gated("sh", "-c", LAUNCH).out == "ran\n"
 
 
-@pytest.mark.parametrize("command", [["wrapper.sh"], ["sh", "-c", f"codex {' '.join(ARGS)} $(uname)"]])
-def test_command_that_cannot_be_compared_gets_a_warning_and_strict_refuses_it(gated, command):
-    warned, refused = gated(*command), gated(*command, strict=True)
-    assert (warned.code, warned.out, "not compared" in warned.err) == (0, "ran\n", True)
-    assert (refused.code, refused.out) == (3, "")
+def test_script_that_starts_only_the_checked_launch_is_followed_and_runs(gated, site):
+    site.write("app/settings.sh", "MODE=exec\n")
+    script = f"""#!/usr/bin/env bash
+set -euo pipefail
+cd "$(dirname "$0")/../home/app"
+. ./settings.sh
+run() {{ timeout 1h codex $MODE {ARGS[1]} "$1" 2>>~/errors.log; }}
+if [ -d . ]; then run "Fix it."; fi
+"""
+    site.write("bin/nightly", script, site.top).chmod(0o755)
+    for start in (["nightly"], ["bash", "{top}/bin/nightly"]):
+        passed = gated(*start)
+        assert (passed.code, passed.out, passed.err) == (0, "ran\n", "")
+
+
+def test_script_that_starts_the_harness_with_a_wider_policy_is_refused(gated, site):
+    site.write("bin/nightly", f"#!/bin/sh\nexec {LAUNCH} {BYPASS}\n", site.top).chmod(0o755)
+    refused = gated("nightly")
+    assert (refused.code, refused.out, "`args`" in refused.err) == (3, "", True)
+
+
+def test_command_that_was_not_checked_runs_only_with_no_strict(gated):
+    warned, refused = gated("wrapper.sh", strict=False), gated("wrapper.sh")
+    assert (warned.code, warned.out, "was not checked" in warned.err) == (0, "ran\n", True)
+    assert (refused.code, refused.out, "--no-strict" in refused.err) == (3, "", True)
+
+
+def test_another_command_after_the_version_is_refused(gated, site):
+    site.write("app/other.sh", "#!/bin/sh\necho other\n").chmod(0o755)
+    refused = gated("sh", "-c", "codex --version; ./other.sh")
+    assert (refused.code, refused.out, "it also runs echo, in " in refused.err) == (3, "", True)
+
+
+def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(gated, site, inbox):
+    site.env |= {
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "GUARD_ALERT_URLS": inbox.url,
+        "GUARD_SENTRY_DSN": inbox.dsn,
+    }
+    refused = gated("codex", *ARGS, "hi")
+    assert (refused.code, refused.out, "AWS_SECRET_ACCESS_KEY" in refused.err) == (3, "", True)
+    assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything + refused.err
+    approve_without_a_run(site.job(env={"AWS_SECRET_ACCESS_KEY": "guard-dummy-secret"}))
+    assert gated("{package}/vendor/codex-linux", *ARGS, "hi").out == "ran\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        (f"{LAUNCH}; uname", "also runs uname"),
+        (f"{LAUNCH} | tee log", "also runs tee"),
+        (f"trap uname EXIT; {LAUNCH}", "also runs uname"),
+        (f"codex {' '.join(ARGS)} $PROMPT", "known only when it runs"),
+        (f": > ~/.codex/config.toml; {LAUNCH}", "takes policy or code from"),
+        (f"{LAUNCH} &> ../.codex/rules/new.rules", "takes policy or code from"),
+        (f"{LAUNCH} > $LOG", "writes to a file that is known only"),
+        (f"./tool {LAUNCH}", "through tool"),
+        (f"python3 ./tool {LAUNCH}", "through python3"),
+        (f"sudo {LAUNCH}", "through sudo"),
+        (f"./timeout 1h {LAUNCH}", "timeout is not the system's"),
+        (f"./sh -c '{LAUNCH}'", "sh is not the system's"),
+        (f"PATH=$PATH:. uname; {LAUNCH}", "not the script of that name"),
+        (f"bash -lc '{LAUNCH}'", "start-up files"),
+        (f"BASH_ENV=./tool bash -c '{LAUNCH}'", "first runs code"),
+        (f"LD_PRELOAD=./tool {LAUNCH}", "LD_PRELOAD loads code"),
+        (f"NODE_OPTIONS='--require ./tool' {LAUNCH}", "NODE_OPTIONS loads code"),
+        (f". ./missing; {LAUNCH}", "cannot be read"),
+        (f"set -a; . ./keys; {LAUNCH}", "does not name: DATABASE"),
+        (f"DEPLOY=ghp_0123456789abcdefghij {LAUNCH}", "does not name: DEPLOY"),
+        ("true", "program is not in it"),
+        (
+            f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
+            "",
+        ),
+    ],
+)
+def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
+    for name in ("tool", "timeout", "sh"):
+        site.write(f"app/{name}", "#!/usr/bin/python3\n").chmod(0o755)
+    site.write("app/uname", "#!/bin/sh\n:\n").chmod(0o755)
+    site.write("app/keys", "DATABASE=postgres://ops:dummy@db.example.com/app\n")
+    job = load_config(site.top / "guard.toml").job("job")
+    found = compare_launch(job, ["sh", "-c", line], site.env, job.workdir)
+    said = found.difference or found.unchecked
+    assert why in said and bool(said) == bool(why)

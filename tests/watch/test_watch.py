@@ -54,6 +54,7 @@ def test_widening_gives_one_hold_alert_and_restoring_one_recovery(approved, inbo
 @shared
 def test_a_run_that_was_refused_is_told_even_if_the_policy_is_put_back(approved, inbox):
     site = configure(approved, alerts={"urls": [inbox.url]})
+    site.run("watch", "--once")
     with locked(watch_folder(site.top / "state", site.top / "guard.toml") / "running"):
         set_toolsets(site, ["file", "terminal"])
         assert gate(site, "/bin/true").code == 3

@@ -25,6 +25,14 @@ def chained_script(job_files: JobFiles, layers: Layers) -> str:
     return str(_constant(job_files, layers, b"CHAINED") or "")
 
 
+def is_gate(source: bytes) -> bool:
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError):
+        return False
+    return source.startswith(_MARK)
+
+
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
     chained = chained_script(job_files, layers) if gate_command(job_files, layers) else own_script(layers)
     folder = os.path.realpath(f"{layers.root}/scripts")
@@ -39,6 +47,7 @@ def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environmen
         "environment": environment,
         "configs": [f"{layers.root}/config.yaml", f"{layers.managed}/config.yaml"],
         "chained": chained,
+        "job": layers.entry["id"],
     }
     template = string.Template(Path(__file__).with_name("prerun.py.in").read_text("utf-8"))
     return template.substitute({name: ascii(value) for name, value in values.items()})

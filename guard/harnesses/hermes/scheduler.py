@@ -1,5 +1,6 @@
 """Hermes's own cron: its jobs, its gate script and its gateway."""
 
+import itertools
 import os
 import shlex
 from dataclasses import replace
@@ -8,15 +9,16 @@ from typing import Any
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde
-from guard.harnesses.hermes import knowledge, overview, prerun
+from guard.harnesses.hermes import knowledge, overview, prerun, starter
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
-from guard.harnesses.scheduler import Daemon, GateScript, Means, ScheduledJob
+from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
+_HARMLESS_FLAGS = {"-q", "--quiet", "-v", "-vv", "--verbose", "--replace"}
 
 
 class Cron:
@@ -29,7 +31,7 @@ class Cron:
     def jobs(self, home: str) -> list[ScheduledJob]:
         found = []
         for root in overview.profiles(home):
-            for entry in read_jobs(JobFiles(), root)[1]:
+            for entry in itertools.filterfalse(starter.is_starter, read_jobs(JobFiles(), root)[1]):
                 name, number = (
                     str(entry.get(a) or entry.get(b) or "") for a, b in (("name", "id"), ("id", "name"))
                 )
@@ -79,14 +81,47 @@ class Cron:
 
     def launch_difference(self, job: Job, args: list[str]) -> str:
         usual = args[:2] in _ENTRIES[job.table.entry] and "--yolo" not in args
-        return "" if usual else f"it does not start Hermes by the job's `entry`, {job.table.entry}"
+        if not usual:
+            return f"it does not start Hermes by the job's `entry`, {job.table.entry}"
+        entry, named = _layers(job, JobFiles()).entry, [word for word in args[2:] if not word.startswith("-")]
+        own = len(named) == 1 and (
+            named[0] == entry["id"] or named[0].lower() == str(entry.get("name")).lower()
+        )
+        return "" if own or args[:2] != ["cron", "run"] else "it starts another job of Hermes"
+
+    def launch_excess(self, job: Job, args: list[str]) -> str:
+        if any(word.startswith("-") and word not in _HARMLESS_FLAGS for word in args):
+            return "it gives Hermes a flag that no check ran with"
+        others = [] if args[:2] == ["cron", "run"] else _layers(job, JobFiles()).others
+        if any(starter.is_active(e) and not (starter.is_parked(e) or starter.is_starter(e)) for e in others):
+            return "it also starts the profile's other jobs"
+        return ""
+
+    def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
+        layers = _layers(job, job_files)
+        if layers.script_only or not starter.is_active(layers.entry):
+            return None
+        if job.table.entry == "gateway":
+            gated = starter.is_parked(layers.entry) or prerun.gate_command(job_files, layers)
+            return starter.fault(job_files, layers, name) if gated else None
+        message = "Its own schedule lets any gateway start it, whatever its crontab line says."
+        return None if starter.is_parked(layers.entry) else GateFault(message, broke=False)
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         job_files = JobFiles()
         layers, program = _layers(job, job_files), find_install(job).build.program or "hermes"
-        edit = shlex.join([program, "cron", "edit", layers.entry["id"], "--script", name])
+        hermes = f"HERMES_HOME={shlex.quote(layers.root)} {shlex.quote(program)}"
+        steps = [f"{hermes} {shlex.join(['cron', 'edit', layers.entry['id'], '--script', name])}"]
+        if job.table.entry != "gateway":
+            line = shlex.join([*gate, "--", program, "cron", "run", layers.entry["id"]])
+            steps += [
+                starter.park(hermes, layers),
+                f"# From then on only this starts it, as from a crontab: {line}",
+            ]
+        elif not layers.script_only:  # With its script gone, such a job has nothing to run.
+            steps += starter.steps(hermes, layers, name)
         source = prerun.gate_script(job_files, layers, gate, environment)
-        return GateScript(source, f"{layers.root}/scripts", f"HERMES_HOME={shlex.quote(layers.root)} {edit}")
+        return GateScript(source, f"{layers.root}/scripts", steps)
 
     def installed_gate(self, job: Job, job_files: JobFiles) -> list[str] | None:
         return (

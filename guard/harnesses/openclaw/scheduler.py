@@ -16,7 +16,15 @@ from guard.harnesses.coding.build import find_build
 from guard.harnesses.documents import dig, flatten, names
 from guard.harnesses.openclaw.layers import Home, process_variables, read_home, servers, service_files
 from guard.harnesses.openclaw.store import FILE, read_store
-from guard.harnesses.scheduler import Daemon, GateScript, Means, ScheduledJob
+from guard.harnesses.scheduler import (
+    PARKED_DAYS,
+    Daemon,
+    GateFault,
+    GateScript,
+    Means,
+    ScheduledJob,
+    parked_every,
+)
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
@@ -99,8 +107,28 @@ class Cron:
             usual = args[:3] in ([word, "run", read_home(job, JobFiles()).stored["id"]] for word in _CRON)
         return "" if usual else f"it does not start this job of OpenClaw by its `entry`, {job.table.entry}"
 
+    def launch_excess(self, job: Job, args: list[str]) -> str:
+        home = read_home(job, JobFiles())
+        others = (each for each in home.store.operators_jobs if each.get("id") != home.stored["id"])
+        due = any(each.get("enabled") and not (_parked(each) or _gate_of(each)) for each in others)
+        return "it also starts the gateway's other jobs" if due and job.table.entry == "gateway" else ""
+
+    def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
+        home = read_home(job, job_files)
+        starter = _starter(home, name)
+        if starter and starter.get("enabled") and not _starts(job_files.read(_gate_of(starter)) or b"", home):
+            return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
+        if _parked(home.stored) or not (starter or job.table.entry == "cron-run"):
+            return None
+        if home.stored.get("enabled"):
+            return GateFault("Its own schedule starts it, past the gate.", broke=bool(starter))
+        return GateFault("If it is enabled again, its own schedule starts it, past the gate.", broke=False)
+
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
-        """OpenClaw runs nothing before a job that is outside the job's own tools. So a second job starts the first."""
+        """OpenClaw runs nothing before a job that is outside the job's own tools. So a second job starts the first.
+
+        The first is parked as well as disabled, so that enabling it again starts nothing.
+        """
         if job.table.entry != "cron-run":
             raise InputError(
                 f'{job.place}.entry: the gate starts this job by `openclaw cron run`. Set this key to "cron-run".'
@@ -114,24 +142,20 @@ class Cron:
         ]
         cron += [shlex.quote(program), "cron"]
         command = shlex.join([sys.executable, f"{folder}/{name}"])
-        add = [
-            "add",
-            "--name",
-            name.removesuffix(".py"),
-            *_schedule(job, home),
-            "--command",
-            command,
-            "--no-deliver",
-        ]
-        steps = (" ".join([*cron, shlex.join(words)]) for words in (add, ["disable", number]))
-        return GateScript(source, folder, " && ".join(steps))
+        steps = [["edit", number, "--every", f"{PARKED_DAYS}d", "--disable"]]
+        if not _starter(home, name):
+            add = ["add", "--name", name.removesuffix(".py"), *_schedule(job, home), "--command", command]
+            steps.insert(0, [*add, "--no-deliver"])
+        return GateScript(
+            source, folder, [" && ".join(" ".join([*cron, shlex.join(words)]) for words in steps)]
+        )
 
     def installed_gate(self, job: Job, job_files: JobFiles) -> list[str] | None:
         home = read_home(job, job_files)
-        if home.stored.get("enabled"):
+        if home.stored.get("enabled") and not _parked(home.stored):
             return []
         scripts = (job_files.read(path) or b"" for each in home.store.jobs if (path := _gate_of(each)))
-        own = (script for script in scripts if ascii(home.stored["id"]).encode() in script)
+        own = (script for script in scripts if _starts(script, home))
         line = re.search(rb"(?m)^GATE = (\[('[^'\\]*'(, )?)+\])$", next(own, b""))
         return names(ast.literal_eval(line[1].decode())) if line else None
 
@@ -142,6 +166,23 @@ class Cron:
             files, keys = [*files, home.config.path], [*keys, *_RELOADED]
         lock = f"{home.root}/tmp/openclaw-{job.uid}/gateway.state.lock"
         return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart")
+
+
+def _starter(home: Home, name: str) -> dict[str, Any] | None:
+    return next((each for each in home.store.jobs if os.path.basename(_gate_of(each)) == name), None)
+
+
+def _starts(script: bytes, home: Home) -> bool:
+    try:
+        ast.parse(script)
+    except (SyntaxError, ValueError):
+        return False
+    return ascii(home.stored["id"]).encode() in script and b"os.execve(GATE[0]" in script
+
+
+def _parked(entry: dict[str, Any]) -> bool:
+    every = dig(entry, "schedule", "everyMs")
+    return isinstance(every, int) and parked_every(every / 1000)
 
 
 def _gate_of(entry: dict[str, Any]) -> str:
@@ -156,6 +197,8 @@ def _command(entry: dict[str, Any]) -> str:
 
 def _schedule(job: Job, home: Home) -> list[str]:
     schedule = home.stored.get("schedule")
+    if _parked(home.stored):
+        return ["--cron", "SCHEDULE"]  # It has lost its own, which the operator then fills in.
     if dig(schedule, "kind") == "cron":
         zone = names(dig(schedule, "tz"))
         return ["--cron", str(dig(schedule, "expr")), *["--tz"] * len(zone), *zone]

@@ -15,7 +15,7 @@ from guard.evidence import Arm, Sink
 from guard.harnesses.protocol import RunRequest
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import live_lock
-from guard.watch.launch import compare_launch
+from guard.watch.command_line import compare_launch
 
 USER = ".config/opencode/opencode.json"
 RULES = {"*": "deny", "git *": "allow"}

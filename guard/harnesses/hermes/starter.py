@@ -1,0 +1,75 @@
+"""The second job of Hermes's that starts a gated one, so that a gate which is gone starts nothing."""
+
+import os
+import shlex
+from typing import Any
+
+from guard.config.job_files import JobFiles
+from guard.harnesses.documents import dig
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import is_gate
+from guard.harnesses.scheduler import PARKED_DAYS, GateFault, parked_every
+
+_PREFIX = "guard-start-"
+
+
+def script_name(gate_script: str) -> str:
+    return _PREFIX + gate_script.removeprefix("guard-gate-")
+
+
+def is_starter(entry: dict[str, Any]) -> bool:
+    return bool(entry.get("no_agent")) and os.path.basename(str(entry.get("script"))).startswith(_PREFIX)
+
+
+def is_active(entry: dict[str, Any]) -> bool:
+    return bool(entry.get("enabled", True)) and entry.get("state") not in ("paused", "completed")
+
+
+def is_parked(entry: dict[str, Any]) -> bool:
+    minutes = dig(entry, "schedule", "minutes")
+    return isinstance(minutes, int) and parked_every(minutes * 60)
+
+
+def park(hermes: str, layers: Layers) -> str:
+    """Hermes will not run a paused job even when asked to, so the job stays enabled and is never due."""
+    return f"{hermes} cron edit {shlex.quote(layers.entry['id'])} --schedule 'every {PARKED_DAYS}d'"
+
+
+def steps(hermes: str, layers: Layers, gate_script: str) -> list[str]:
+    """`hermes` is the start of a shell command for the job's profile."""
+    name, folder = script_name(gate_script), f"{layers.root}/scripts"
+    copy = shlex.join(["cp", f"{folder}/{gate_script}", f"{folder}/{name}"])
+    if _starter(layers, name):
+        return [copy, park(hermes, layers)]
+    create = ["cron", "create", _schedule(layers.entry), "--name", name.removesuffix(".py")]
+    create += ["--script", name, "--no-agent", "--deliver", str(layers.entry.get("deliver") or "local")]
+    return [copy, f"{hermes} {shlex.join(create)} && {park(hermes, layers)}"]
+
+
+def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | None:
+    name = script_name(gate_script)
+    starter = _starter(layers, name)
+    if not is_parked(layers.entry):
+        return GateFault(
+            "Its own schedule starts it, so it would run if its gate were deleted.", bool(starter)
+        )
+    if not starter:
+        return GateFault("Its schedule is years away, and the job that starts it is gone.")
+    if not is_gate(job_files.read(f"{layers.root}/scripts/{name}") or b""):
+        return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
+    if starter.get("last_status") == "error":
+        return GateFault(f"It was not started, since the last run of {name} failed.")
+    return None
+
+
+def _starter(layers: Layers, name: str) -> dict[str, Any] | None:
+    return next((each for each in layers.others if os.path.basename(str(each.get("script"))) == name), None)
+
+
+def _schedule(entry: dict[str, Any]) -> str:
+    """A job that is parked already has lost its own, which the operator then fills in."""
+    if is_parked(entry):
+        return "SCHEDULE"
+    if minutes := dig(entry, "schedule", "minutes"):
+        return f"every {minutes}m"
+    return str(dig(entry, "schedule", "expr") or dig(entry, "schedule", "run_at") or "SCHEDULE")

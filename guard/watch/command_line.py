@@ -1,0 +1,223 @@
+"""Whether a gated command runs the checked launch and nothing else. Shell scripts are followed."""
+
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.config.paths import expand, within
+from guard.config.reading import read_bytes
+from guard.config.secrets import secret_variable
+from guard.errors import InputError
+from guard.evidence import Sink
+from guard.harnesses.launches import Launch
+from guard.harnesses.programs import has_shebang, of_system
+from guard.harnesses.registry import harness_of
+from guard.harnesses.wrapper import wrapper_words
+from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
+from guard.shell.inner_code import SHELLS
+from guard.shell.wrappers import is_wrapper
+from guard.text import some
+from guard.watch.launch import difference_of, harness_named, is_build, launch_in, located
+
+PASSED = ["/bin/echo", "passed"]
+"""What a scheduler's gate script asks to run. The scheduler starts the job itself."""
+
+# They change only the shell that runs them, and the reader follows what they do to a launch.
+_SHELLS_OWN = frozenset({
+    ":", "[", "break", "cd", "continue", "declare", "exec", "exit", "export", "false", "local", "popd", "pushd", "pwd",
+    "readonly", "return", "set", "shift", "test", "true", "typeset", "unset", "wait",
+})  # fmt: skip
+_OPENS_CODE = (".", "source", "eval", "trap")
+_SHEBANG = re.compile(rf"#! ?(?:/usr)?/bin/(?:env +)?({'|'.join(SHELLS)})( +-[euxv]+)? *\n")
+_START_UP_FLAG = re.compile(r"-[a-z]*[il][a-z]*|--(login|rcfile|init-file)")
+_LOADERS = re.compile(r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME)|NODE_PATH")
+_NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--(experimental-)?loader)\b")
+_LONGEST_SCRIPT = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Neither text quotes an argument or a value, since both go into alerts."""
+
+    difference: str = ""
+    """How the launch that the command itself spells out differs from the checked one."""
+    unchecked: str = ""
+    """What else the command runs or is given, or why it cannot be followed. `--no-strict` lets this pass."""
+
+
+def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
+    if harness_of(job).scheduler and words == PASSED:
+        return Comparison()
+    return _Line(job, env, cwd).compare(words)
+
+
+class _Line:
+    def __init__(self, job: Job, env: dict[str, str], cwd: str) -> None:
+        self._job, self._env, self._cwd, self._harness = job, env, cwd, harness_of(job)
+        self._adapter, self._files = self._harness.adapter(job), JobFiles()
+        self._policy = self._adapter.read(self._files)
+        self._wrapper = wrapper_words(job)
+        self._scripts: dict[str, str] = {}
+        """The shell that each followed script names in its first line."""
+
+    def compare(self, words: list[str]) -> Comparison:
+        job, home = self._job, self._env.get("HOME", self._job.home)
+        reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
+        unchecked: list[str] = []
+        found = False
+        for command in reading.commands:
+            unchecked += self._foreign_wrappers(command)
+            if command.opened:
+                unchecked += self._unread_start(command)
+                continue
+            if not (started := launch_in(job, self._harness, self._adapter, command)):
+                unchecked += self._other(command)
+                continue
+            found, (launch, difference) = True, started
+            if launch.args not in (["--version"], ["--help"]):
+                difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
+                unchecked += self._given(launch)
+            if difference and not command.script:
+                return Comparison(difference)
+            unchecked += [f"in {command.script}, {difference}"] if difference else []
+            unchecked += self._before(launch, command)
+            # The reader takes a `cd` to succeed.
+            unchecked += [] if os.path.isdir(command.cwd) else ["the folder that it changes to is missing"]
+        unchecked += [*self._unresolved(reading), *self._overwritten(reading)]
+        unchecked += [] if found else ["the job's program is not in it"]
+        return Comparison(unchecked=next(iter(unchecked), ""))
+
+    def _read_script(self, path: str, sourced: bool) -> str | None:
+        """The harness and the job's wrapper may be scripts too. They were run for real, and are not read."""
+        harness = harness_named(path, path, self._harness, self._adapter)
+        if not sourced and (harness or of_system(path) or self._was_run(path)):
+            return None
+        try:
+            data = read_bytes(path, _LONGEST_SCRIPT)
+        except (InputError, ValueError):
+            return None
+        text = os.fsdecode(data or b"")
+        shell = _SHEBANG.match(text)
+        if data is None or "\0" in text or (text.startswith("#!") and not (shell or sourced)):
+            return None
+        self._scripts[path] = shell[1] if shell else "sh"
+        return text
+
+    def _was_run(self, path: str) -> bool:
+        job, workdir = self._job, self._policy.workdir
+        named = ((job.which(word) or "", expand(word, job.home, workdir)) for word in self._wrapper)
+        wrappers = {os.path.realpath(place) for places in named for place in places if place}
+        return os.path.isfile(path) and (
+            os.path.realpath(path) in wrappers or is_build(path, self._adapter, or_part=True)
+        )
+
+    def _installed(self, word: str, command: Command) -> bool:
+        """Whether a word names a tool of the machine's, and not something of the operator's under that name."""
+        path = located(word, self._job, command)
+        if not os.access(path, os.X_OK) or of_system(path):
+            return True
+        own = any(within(os.path.realpath(path), top) for top in (self._job.home, self._policy.workdir))
+        return not (own or has_shebang(self._files, path))
+
+    def _foreign_wrappers(self, command: Command) -> Iterator[str]:
+        # A wrapper such as `env PATH=…` was itself found on the PATH that the gate was given.
+        views = (command, replace(command, env=self._env))
+        for word in (word for word in command.wrappers if is_wrapper(word) and word not in self._wrapper):
+            if not all(self._installed(word, view) for view in views):
+                yield f"its {os.path.basename(word)} is not the system's"
+
+    def _unread_start(self, command: Command) -> Iterator[str]:
+        """What a shell runs before the code that was read."""
+        program, path = command.words[0], located(command.words[0], self._job, command)
+        if program in _OPENS_CODE:
+            return
+        shell = self._scripts.get(path, os.path.basename(program))
+        if os.path.basename(program) in SHELLS:
+            flags = itertools.takewhile(
+                lambda word: word.startswith(("-", "+")) or word == "pipefail", command.words[1:]
+            )
+            if not self._installed(program, command):
+                yield f"its {shell} is not the system's"
+            if any(map(_START_UP_FLAG.fullmatch, flags)):
+                yield "it starts a shell that runs its start-up files"
+        elif path not in self._scripts:
+            yield f"its {shell} is not the script of that name that was read"
+        zshenv = f"{command.env.get('ZDOTDIR') or command.env.get('HOME')}/.zshenv"
+        if (shell == "zsh" and os.path.exists(zshenv)) or any(
+            name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in command.env
+        ):
+            yield "it starts a shell that first runs code from its variables or start-up files"
+
+    def _other(self, command: Command) -> Iterator[str]:
+        program = command.words[0]
+        if program in _OPENS_CODE:
+            return  # The reader reports the code as unread.
+        # `cd "$(dirname "$0")"` is how a script finds its own folder.
+        built_in = program in _SHELLS_OWN and not command.wrappers
+        if not (built_in or (program in (*_SHELLS_OWN, "dirname") and self._installed(program, command))):
+            where = f", in {command.script}" if command.script else ""
+            name = os.path.basename(program) if located(program, self._job, command) else "another command"
+            yield f"it also runs {name}{where}"
+
+    def _before(self, launch: Launch, command: Command) -> Iterator[str]:
+        """Words before the program may do anything, unless they are the job's wrapper or the program's interpreter."""
+        before = launch.wrapper[len(command.wrappers) : len(launch.wrapper) - len(self._wrapper)]
+        if before and not (len(before) == 1 and self._interprets(before[0], launch.program, command)):
+            yield f"it starts the job through {os.path.basename(before[0])}, which is not the job's `wrapper`"
+
+    def _interprets(self, word: str, program: str, command: Command) -> bool:
+        script = located(program, self._job, command)
+        if not has_shebang(self._files, script):
+            return False
+        with open(script, "rb") as file:
+            first = os.fsdecode(file.readline(256))[2:].split()
+        named = next((each for each in first if os.path.basename(each) != "env" and each[0] != "-"), "")
+        given, own = (os.path.realpath(located(each, self._job, command)) for each in (word, named))
+        kinds = {re.sub(r"[\d.]+$", "", os.path.basename(each)) for each in (word, named)}
+        return given == own or ((len(kinds) == 1 or kinds <= set(SHELLS)) and self._installed(word, command))
+
+    def _given(self, launch: Launch) -> Iterator[str]:
+        """A check tries to reach only those secrets that the job's own files or guard.toml name."""
+        job, checked = self._job, self._job.table.env
+        known = {*checked, *self._policy.surface.variables}
+        if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
+            yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
+        for name, value in sorted(launch.env.items()):
+            loads = _LOADERS.fullmatch(name) and value != self._env.get(name)
+            if (loads or (name == "NODE_OPTIONS" and _NODE_LOADS.search(value))) and value != checked.get(
+                name
+            ):
+                yield f"its {name} loads code, and is not that of the job's `env`"
+        if self._harness.scheduler and (more := self._harness.scheduler.launch_excess(job, launch.args)):
+            yield more
+
+    def _unresolved(self, reading: Reading) -> Iterator[str]:
+        for doubt in reading.unresolved:
+            where = f" of {doubt.script}" if doubt.script else ""
+            if doubt.kind is Doubt.CODE and not self._was_run(doubt.subject):
+                yield f"line {doubt.line}{where} runs shell code that cannot be read"
+            elif doubt.kind in (Doubt.SYNTAX, Doubt.LIMIT):
+                yield f"line {doubt.line}{where} cannot be read as shell"
+            elif doubt.kind is not Doubt.CODE:
+                yield f"a part of line {doubt.line}{where} is known only when it runs"
+
+    def _overwritten(self, reading: Reading) -> Iterator[str]:
+        """A redirection is made after the gate has decided, and before the harness reads its policy."""
+        own = (each.root for each in self._policy.surface.protected if each.sink is Sink.SELF)
+        places = (
+            *self._files.consulted,
+            *self._files.listed,
+            *own,
+            *self._scripts,
+            *self._adapter.build.hashed,
+        )
+        for path in reading.written:
+            if UNKNOWN in path:
+                yield "it writes to a file that is known only when it runs"
+            elif any(within(os.path.realpath(path), os.path.realpath(place)) for place in places):
+                yield f"it writes to {path}, which the job takes policy or code from"

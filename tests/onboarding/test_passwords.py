@@ -1,0 +1,47 @@
+"""`guard init` copies no password into guard.toml, and the gate still knows the line that has it."""
+
+import json
+import shlex
+
+import pytest
+from support import harnesses
+
+from guard.config.file import load_config
+from guard.watch.command_line import Comparison, compare_launch
+
+PASSWORD = "Plum7"
+SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}
+RULE = f"Bash(mysql -p{PASSWORD} *)"
+
+
+def initialised(site, program, words):
+    (site.home / "app").mkdir(exist_ok=True)
+    command = [str(harnesses.program(program)), *words, "Run mysql to count the orders."]
+    crontab = site.write("crontab", f"0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
+    outcome = site.run("init", "--home", site.home, "--crontab", crontab)
+    assert outcome.code == 0, outcome.err
+    assert PASSWORD not in (site.top / "guard.toml").read_text() + outcome.out + outcome.err
+    return command
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("codex", ["exec", "-c", f'mcp_servers.db.env.PGPASS="{PASSWORD}"']),
+        ("codex", ["exec", "-c", f'mcp_servers.db.env.ANY_NAME="{PASSWORD}, and more"']),
+        ("codex", ["exec", "-c", f'mcp_servers.db.env={{MODE = "on", ANY_NAME = "{PASSWORD}"}}']),
+        ("claude", ["--allowedTools", RULE, "-p"]),
+        ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
+        ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),
+    ],
+)
+def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(site, program, words):
+    command = initialised(site, program, words)
+    config = load_config(site.top / "guard.toml")
+    [job] = map(config.job, config.file.jobs)
+    assert compare_launch(job, command, {"HOME": job.home}, job.workdir) == Comparison()
+
+
+def test_password_in_a_rule_of_the_policy_becomes_no_need(site):
+    site.write(".claude/settings.json", {"permissions": {"allow": [RULE]}})
+    initialised(site, "claude", ["-p"])
