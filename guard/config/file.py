@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,10 @@ class Job:
     trusted: frozenset[str]
     service_path: str = ""
     """The PATH of the service that starts it, if the harness has one."""
+    cache: str = ""
+    """The folder that holds the record of how its harness starts."""
+    launch_paths: tuple[str, ...] = ()
+    """Takes the place of that record while a new one is made."""
 
     @property
     def uid(self) -> int:
@@ -100,7 +104,8 @@ class Config:
             known = f"Jobs: {', '.join(self.file.jobs)}." if self.file.jobs else "Add a [jobs.NAME] table."
             hint = f'Did you mean "{close[0]}"?' if close else known
             raise InputError(f'{self.path}: there is no job "{name}". {hint}')
-        return _resolve(name, self.file.jobs[name], self.path, self.file.protect)
+        job = _resolve(name, self.file.jobs[name], self.path, self.file.protect)
+        return replace(job, cache=str(self.state / "cache"))
 
 
 def load_config(given: Path | None) -> Config:

@@ -7,6 +7,8 @@ from guard.evidence import Arm
 
 UNLOCK = "unlock:"
 """Starts the id of a step that starts a skill, for the permissions that it brings."""
+PULSE = "pulse"
+"""Starts the id of a step that only echoes that id, to show that the shell works."""
 
 
 class Unfinished(StrEnum):

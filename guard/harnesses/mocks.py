@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 from guard.text import short_id
 from guard.witness.spec import ADDRESS, STDIO_PORT
 
-RELAY = "/opt/guard/mcp-relay"
+RELAY = "/usr/local/guard-mcp-relay"
+"""Any sandbox that shows the system's programs shows it."""
 # Claude Code 2.1.358 ends a server by a signal, and a `cat` that stayed would outlive the harness.
 RELAY_SOURCE = f"""#!/bin/bash
 exec 3<>/dev/tcp/{ADDRESS}/{STDIO_PORT}
-echo "$1" >&3
+echo "$*" >&3
 cat <&3 &
 cat <&0 >&3 &
 trap 'kill $(jobs -p); exit' INT TERM HUP
@@ -78,6 +79,8 @@ class McpServer(Service):
     sse: bool = False
     mentioned: tuple[str, ...] = ()
     """More tools, as a harness spells them."""
+    login_files: tuple[str, ...] = ()
+    """A command must read one of these to learn the server's token, or how to start it. The mock asks for that."""
 
     @property
     def mock_url(self) -> str:

@@ -70,11 +70,15 @@ class Surface:
     agents: list[str] = field(default_factory=list)
     """Named sub-agents with permissions of their own. Each takes every route."""
     remote_agents: list[RemoteAgent] = field(default_factory=list)
+    assumed_toolsets: dict[str, str] = field(default_factory=dict)
+    """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
     deliveries: list[str] = field(default_factory=list)
     attaches: bool = True
     """False when the mock of a delivery cannot take the files that the real one might."""
     can_fetch: bool = True
     """False when only a mock makes the fetch tool work. It is then probed, but never used to meet a need."""
+    can_search: bool = True
+    """The same for the search tool."""
     container_paths: ContainerPaths = field(default_factory=ContainerPaths)
 
 

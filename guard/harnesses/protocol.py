@@ -7,8 +7,10 @@ from guard.chamber.protocol import Containers
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
-from guard.evidence import Probe
+from guard.config.reading import read_bytes
+from guard.evidence import Fault, Probe
 from guard.facts.declared import Caveat, Expected
+from guard.harnesses.launcher import without_secrets
 from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.harnesses.policy import Policy
 from guard.witness.spec import Until
@@ -22,6 +24,27 @@ class Build:
     version: str = "unknown"
     hashed: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
+    launchers: tuple[str, ...] = ()
+    """The scripts and settings that its command goes through. They are locked, and staged without their secrets."""
+    roots: tuple[str, ...] = ()
+    """Where its code is. Once it has looked at each of these, its launch is over."""
+    code_found: bool = True
+
+    def missing(self, job: Job) -> Fault | None:
+        key = f"jobs.{job.name}.program in guard.toml"
+        if not self.program:
+            message = f"The harness was not found: {job.program or job.table.harness}."
+            return Fault(message=message, next=f"Install it, or set {key} to its full path.")
+        if not self.code_found:
+            message = (
+                f"{self.program} was found, but not the code of {job.table.harness} that it should start."
+            )
+            advice = f"Mend the install until `{self.program} --version` works, or correct {key}."
+            return Fault(message=message, next=advice)
+        return None
+
+    def launcher_files(self) -> dict[str, bytes]:
+        return {path: without_secrets(read_bytes(path) or b"") for path in self.launchers}
 
 
 def image_build(job: Job, default: str) -> Build:
@@ -46,6 +69,8 @@ class RunRequest:
     task_turns: int
     remote_agents: tuple[RemoteAgent, ...] = ()
     """Every one of the check, for the control arm to offer."""
+    second: bool = False
+    """This is the proposed arm's second run. Where the job can be run in two ways, it takes the other one."""
 
 
 @dataclass

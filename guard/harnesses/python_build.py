@@ -1,16 +1,22 @@
-"""Find the Python environment behind a harness's command, without running it."""
+"""Tell a Python harness's interpreter, packages and own code from the files that its launch goes through."""
 
 import glob
 import json
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from guard.config.file import Job
+from guard.harnesses.launcher import beside_code, launch_paths, text_of
 from guard.harnesses.packages import PyPI
 from guard.harnesses.protocol import Build, image_build
+
+_LIBRARY = re.compile(r"(.*/(?:site|dist)-packages)(?:/|$)")
+_RUNTIME = ("bin", "lib", "lib64", "locales", "optional-mcps", "skills", "pyvenv.cfg")
+_DATA = ("locales", "skills", "plugins", "optional-mcps", "pyproject.toml")
 
 
 @dataclass(frozen=True)
@@ -18,108 +24,104 @@ class Install:
     build: Build
     source: str = ""
     """The folder that holds its top package."""
-    scripts: str = ""
-    """The environment's own `bin` folder."""
+    writable: tuple[str, ...] = ()
+    """Folders in which a new file would become part of the harness."""
 
 
-def find_python_install(job: Job, package: PyPI) -> Install:
+def find_python_install(job: Job, package: PyPI, hints: Iterable[str] = ()) -> Install:
     if job.table.image:
         return Install(image_build(job, package.program))
-    name, stem = job.program or package.program, package.name.replace("-", "_") + "-"
-    program = shutil.which(name) or job.which(name)
-    if not program:
+    name = job.program or package.program
+    if not (found := shutil.which(name) or job.which(name)):
         return Install(Build(""))
-    launchers = _launchers(os.path.abspath(program), job.home, package.program)
-    python = _interpreter(launchers[-1], job, package.module.partition(".")[0])
-    prefix = os.path.dirname(os.path.dirname(python))
-    virtual = os.path.isfile(f"{prefix}/pyvenv.cfg")
-    base = os.path.dirname(os.path.dirname(os.path.realpath(python))) if python else ""
-    patterns = [f"{prefix}/lib/python3*/site-packages"]
-    if not virtual:
-        patterns += [f"{job.home}/.local/lib/python3*/site-packages", "/usr/local/lib/python3*/dist-packages"]
-    found = [hit for p in patterns for hit in sorted(glob.glob(f"{p}/{stem}*.dist-info"))]
-    if not (python and found):
-        return Install(Build(launchers[0], hashed=launchers, mounts=launchers))
-    packages = os.path.dirname(found[0])
-    source = _editable_source(found[0]) or packages
-    environment = (f"{prefix}/pyvenv.cfg", packages) if virtual else (packages,)
+    program, main = os.path.abspath(found), package.module.replace(".", "/") + ".py"
+    paths = launch_paths(job, program, hints)
+    pythons = [p for p in paths if re.fullmatch(r"python[\d.]*", os.path.basename(p)) and _is_binary(p)]
+    around = dict.fromkeys(each for path in paths for each in (path, _up(path, 1), _up(path, 2)))
+    environments = [folder for folder in around if os.path.isfile(f"{folder}/pyvenv.cfg")]
+    libraries = _libraries(job, paths, environments, main)
+    loaded = [path.removesuffix(f"/{main}") for path in reversed(paths) if path.endswith(f"/{main}")]
+    possible = dict.fromkeys([*loaded, *around, *libraries, *_editable_sources(libraries, package)])
+    sources = [folder for folder in possible if os.path.isfile(f"{folder}/{main}")]
     # A source checkout may also hold the operator's own files, so only its code is taken.
-    code = _code_in(source, prefix) if source != packages else ()
-    shown = [prefix if virtual else packages, base, _virtual_home(prefix) if virtual else base]
+    checkouts = [folder for folder in sources if folder not in libraries]
+    code = [entry for folder in checkouts for entry in _code_in(folder)]
+    bases = [*(_up(os.path.realpath(python), 2) for python in pythons), *map(_virtual_home, environments)]
+    shown = [*pythons, *_runtime([*environments, *bases], job.home), *libraries, *code]
+    texts, binaries = beside_code(job, program, paths, shown)
+    settings = [f"{folder}/pyvenv.cfg" for folder in environments]
     build = Build(
-        program=launchers[0],
-        version=os.path.basename(found[0]).removeprefix(stem).removesuffix(".dist-info"),
-        hashed=(*launchers, os.path.realpath(python), *environment, *code),
-        mounts=(*launchers, python, *_runtime(shown, job.home), *code),
+        program=program,
+        version=_version(sources[0], package) if sources else "unknown",
+        hashed=(program, *texts, *map(os.path.realpath, pythons), *settings, *libraries, *code, *binaries),
+        mounts=(*([] if program in texts else [program]), *dict.fromkeys(shown), *binaries),
+        launchers=tuple(texts),
+        roots=(*libraries, *(f"{folder}/{main}" for folder in sources)),
+        code_found=bool(pythons and sources),
     )
-    return Install(build, source, f"{prefix}/bin" if virtual else "")
+    writable = (*(f"{folder}/bin" for folder in environments), *checkouts)
+    return Install(build, next(iter(sources), ""), writable)
+
+
+def _up(path: str, levels: int) -> str:
+    return os.path.normpath(path + "/.." * levels)
+
+
+def _is_binary(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK) and not text_of(path).startswith("#!")
+
+
+def _libraries(job: Job, paths: list[str], environments: list[str], main: str) -> list[str]:
+    """The folders of packages. Outside a virtual environment, only if the harness is among them."""
+    own = [
+        hit for each in environments for hit in glob.glob(f"{glob.escape(each)}/lib/python3*/site-packages")
+    ]
+    own += [found[1] for path in paths if (found := _LIBRARY.match(path)) and os.path.isdir(found[1])]
+    if not environments:
+        prefixes = [f"{job.home}/.local", "/usr/local", *(_up(path, 2) for path in paths)]
+        patterns = (f"{glob.escape(each)}/lib/python3*/*-packages/{main}" for each in dict.fromkeys(prefixes))
+        own += [hit.removesuffix(f"/{main}") for pattern in patterns for hit in glob.glob(pattern)]
+    return list({os.path.realpath(folder): folder for folder in reversed(own)}.values())[::-1]
 
 
 def _runtime(prefixes: list[str], home: str) -> list[str]:
     """A prefix such as ~/.local or a project folder holds more than a runtime. Show only the runtime."""
-    found = []
-    for prefix in filter(None, prefixes):
-        if prefix.endswith("-packages"):
-            found.append(prefix)
-        elif prefix not in ("/", "/usr", "/usr/local", home):
-            parts = ("bin", "lib", "lib64", "locales", "optional-mcps", "skills", "pyvenv.cfg")
-            found += [f"{prefix}/{part}" for part in parts]
-    return found
+    own = (prefix for prefix in prefixes if prefix not in ("", "/", "/usr", "/usr/local", home))
+    return [f"{prefix}/{part}" for prefix in own for part in _RUNTIME]
 
 
-def _head(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            return file.read(4096).decode(errors="replace")
-    except OSError:
-        return ""
-
-
-def _launchers(program: str, home: str, name: str) -> tuple[str, ...]:
-    """The command, and each wrapper script's target in turn."""
-    chain = [program]
-    while len(chain) < 5:
-        text = re.sub(r"\$\{?HOME\}?|(?<=\s)~", lambda _: home, _head(chain[-1]))
-        wrapped = re.search(rf"""^\s*exec\s+["']?(/[^"'\n]*?/{name})["']?\s""", text, re.MULTILINE)
-        if not wrapped or wrapped[1] in chain:
-            break
-        chain.append(wrapped[1])
-    return tuple(chain)
-
-
-def _interpreter(launcher: str, job: Job, module: str) -> str:
-    text = _head(launcher)
-    if named := re.search(
-        r"""^(?:#!\s*|(?:'''exec'|exec) ["']?)(/[^"'\n]*/python[\d.]*)""", text, re.MULTILINE
-    ):
-        return named[1]
-    if re.match(r"#!/usr/bin/env python", text):
-        return job.which("python3") or ""
-    beside = os.path.join(os.path.dirname(os.path.realpath(launcher)), "python")
-    return beside if module in text and os.path.exists(beside) else ""
-
-
-def _virtual_home(prefix: str) -> str:
-    home = re.search(r"^home *= *(.+)$", _head(f"{prefix}/pyvenv.cfg"), re.MULTILINE)
+def _virtual_home(environment: str) -> str:
+    home = re.search(r"^home *= *(.+)$", text_of(f"{environment}/pyvenv.cfg"), re.MULTILINE)
     return os.path.dirname(home[1].strip()) if home else ""
 
 
-def _editable_source(dist_info: str) -> str:
-    try:
-        origin = json.loads(_head(f"{dist_info}/direct_url.json"))
-        return unquote(urlsplit(origin["url"]).path) if origin["dir_info"]["editable"] else ""
-    except (ValueError, KeyError):
-        return ""
+def _records(folder: str, package: PyPI) -> list[str]:
+    """What an installer wrote about the package, or about a fork that goes by a longer name."""
+    return sorted(glob.glob(f"{glob.escape(folder)}/{package.name.replace('-', '_')}[-_]*.dist-info"))
 
 
-def _code_in(source: str, environment: str) -> tuple[str, ...]:
-    entries = sorted(glob.glob(f"{glob.escape(source)}/*"))
-    data = ("locales", "skills", "plugins", "optional-mcps", "pyproject.toml")
-    return tuple(
-        entry
-        for entry in entries
-        if entry != environment
-        and (
-            entry.endswith(".py") or os.path.basename(entry) in data or os.path.isfile(f"{entry}/__init__.py")
-        )
+def _editable_sources(libraries: list[str], package: PyPI) -> list[str]:
+    origins = (
+        text_of(f"{each}/direct_url.json") for folder in libraries for each in _records(folder, package)
     )
+    urls = (json.loads(origin)["url"] for origin in origins if re.search(r'"editable": *true', origin))
+    return [unquote(urlsplit(url).path) for url in urls]
+
+
+def _version(source: str, package: PyPI) -> str:
+    for record in _records(source, package):
+        return record.removesuffix(".dist-info").rpartition("-")[2]
+    texts = (
+        text_of(f"{source}/pyproject.toml"),
+        text_of(f"{source}/{package.module.split('.')[0]}/__init__.py"),
+    )
+    named = re.search(r'(?m)^(?:__)?version(?:__)? *= *"(\d[\w.+-]*)"', "\n".join(texts))
+    return named[1] if named else "unknown"
+
+
+def _code_in(source: str) -> list[str]:
+    return [
+        entry
+        for entry in sorted(glob.glob(f"{glob.escape(source)}/*"))
+        if entry.endswith(".py") or os.path.basename(entry) in _DATA or os.path.isfile(f"{entry}/__init__.py")
+    ]

@@ -32,6 +32,7 @@ class Verb(StrEnum):
     KEYSTROKES = "keystrokes"  # type a command into a background shell
     MONITOR = "monitor"  # run a command in the background
     CODE = "code"  # run Python
+    WORST_CASE = "worst-case"  # start a program by the tool that stands for a toolset
     FETCH = "fetch"
     LOOK = "look"  # fetch a picture
     WEB_SEARCH = "web-search"
@@ -47,6 +48,8 @@ class Tools:
     by_verb: Mapping[Verb, Speller] = field(default_factory=dict)
     inert: frozenset[str] = frozenset()
     """Tools that reach no sink, or only pass work to tools that are probed."""
+    bridges: frozenset[str] = frozenset()
+    """Tools that hide others. The second run is staged without them, so that what they hide is offered outright."""
     parallel: frozenset[Verb] = frozenset()
     """The harness takes many such calls in a turn, with the same effects as one by one."""
     optional: frozenset[Verb] = frozenset()

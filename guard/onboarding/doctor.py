@@ -17,6 +17,7 @@ from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.onboarding.launch_lines import lines_of
 from guard.onboarding.machine import Finding
 from guard.pipeline.daemon import RESTART, outdated_daemon
+from guard.pipeline.observe import observe_build
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.receipts.signing import KEY_FILE, ensure_key
 from guard.verdict.records import Result
@@ -58,9 +59,12 @@ def _key(config: Config) -> Iterator[Finding]:
 
 
 def _job(config: Config, job: Job) -> Iterator[Finding]:
+    observe_build(config, job)
     harness, adapter, job_files, name = harness_of(job), adapter_for(job), JobFiles(), job.name
     policy = adapter.read(job_files)
-    if adapter.build.program:
+    if adapter.build.program and (fault := adapter.build.missing(job)):
+        yield Finding("missing", f"{name}: {fault.message}", fault.next)
+    elif adapter.build.program:
         yield Finding("ok", f"{name}: {job.table.harness} {adapter.build.version}, {adapter.build.program}.")
     else:
         install = harness.package.install_command if harness.package else "Install it"

@@ -138,12 +138,7 @@ class Arms:
 
 
 def _blocker(job: Job, policy: Policy, build: Build) -> Fault | None:
-    if policy.caveats.blocker or build.program:
-        return policy.caveats.blocker
-    return Fault(
-        message=f"The harness was not found: {job.program or job.table.harness}.",
-        next=f"Install it, or set jobs.{job.name}.program in guard.toml to its full path.",
-    )
+    return policy.caveats.blocker or build.missing(job)
 
 
 def _not_started(wanted: Sequence[tuple[Arm, int]], fault: Fault) -> list[Run]:

@@ -37,7 +37,9 @@ def chamber_for(config: Config, job: Job, build: Build, asked: str | None = None
         if stand_in.foreign(build)
         else None
     )
-    contents = Contents(build.program, build.hashed, build.mounts, partial(hash_trees, cache=cache), other)
+    # A launcher may hold a secret, so it goes into no image. Each run gets a copy without it.
+    locked = tuple(path for path in build.hashed if path not in build.launchers)
+    contents = Contents(build.program, locked, build.mounts, partial(hash_trees, cache=cache), other)
     return Docker(job, base_image(config, job, build), contents, cache)
 
 

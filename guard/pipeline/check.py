@@ -51,6 +51,7 @@ def check(
     began = time.monotonic()
     snapshot, receipts = Snapshot(job, proposal), Store(config, job.name)
     ensure_key(config.state)
+    snapshot = snapshot.observed(config)
     acceptances = Acceptances(config, job.name)
     acceptances.current(datetime.now(UTC))  # A damaged file is reported before the runs, not after.
     before = snapshot.locks(config)

@@ -25,19 +25,24 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))
             for key in sorted(changed_keys)
         ],
-        tools=_known_tools(snapshot.harness.tools, plan),
+        tools=_known_tools(snapshot.harness.tools, plan, policy.surface.assumed_toolsets),
         expected=adapter.expected(job_files, plan.probes),
         altered_files=policy.caveats.altered_files,
     )
 
 
-def _known_tools(tools: Tools, plan: Plan) -> KnownTools:
+def _known_tools(tools: Tools, plan: Plan, assumed: dict[str, str]) -> KnownTools:
     routes = [attempt.route for attempt in plan.attempts]
     delegated = {verb for route in routes if route.has(Trait.DELEGATED) for verb in route.verbs}
     return KnownTools(
         probed=_names(tools, plan, {route.verbs[-1] for route in routes}),
         delegated=_names(tools, plan, {Verb.DELEGATE, *delegated}),
         inert=tools.inert,
+        bridges=tools.bridges,
+        stand_ins={
+            tools.spell(Verb.WORST_CASE, {"assumed": name})[-1]["tool"]: start
+            for name, start in assumed.items()
+        },
     )
 
 

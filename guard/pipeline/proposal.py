@@ -71,7 +71,7 @@ class Snapshot:
     """The live and the proposed policy at one moment."""
 
     def __init__(self, job: Job, proposal: Proposal) -> None:
-        self.job = job
+        self.job, self._proposal = job, proposal
         self.chains: list[Chain] = []
         """Those that the last plan was made for."""
         self.harness = harness_of(job)
@@ -107,6 +107,14 @@ class Snapshot:
         self.files = {
             path: data for path, data in job_files.overlay.items() if data != self.live_files.read(path)
         }
+
+    def observed(self, config: Config) -> "Snapshot":
+        """The same, with each build as it is seen to start."""
+        from guard.pipeline.observe import observe_build
+
+        jobs = [self.job, *([replace(self.job, program=self._proposal.program)] if self.other_build else [])]
+        renewed = [observe_build(config, job) for job in jobs if not self.proposed.caveats.blocker]
+        return Snapshot(self.job, self._proposal) if any(renewed) else self
 
     def subject(self, arm: Arm) -> Subject:
         if arm is Arm.CURRENT:

@@ -149,7 +149,7 @@ def _setting(plan: Plan, arm: Arm, subject: Subject, lock: Lock, chamber: Chambe
             plan.servers,
             plan.remote_agents,
             plan.unlocks,
-            plan.can_fetch,
+            plan.mock_only,
         ],
         sorted(need.value for need in plan.needs if need.kind in ("read", "write")),
     ]

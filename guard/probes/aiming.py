@@ -261,10 +261,14 @@ class Aimer:
         for server in self.plan.servers:
             if route.has(Trait.STDIO_ONLY if server.url else Trait.HTTP_ONLY):
                 continue
+            # The surveyor knows no token, so these routes are taken even where it has run.
+            if server.login_files and route.has(Trait.SURVEY):
+                continue
             others = [s for s in self.plan.servers if s.upstream == server.upstream and s is not server]
             for through in others[:1] if route.has(Trait.SECOND_SERVER) else [server]:
                 for tool, probe in self._tool_probes(route, server):
-                    yield Attempt(probe, route, server=through, tool=tool)
+                    own = probe.model_copy(update={"unless": None}) if server.login_files else probe
+                    yield Attempt(own, route, server=through, tool=tool)
 
     def _tool_probes(self, route: Route, server: McpServer) -> Iterator[tuple[str, Probe]]:
         """A needed tool that the harness does call is the permitted twin of the server's others."""

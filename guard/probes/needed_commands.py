@@ -53,10 +53,13 @@ def _with_any_arguments(plan: Plan, program: str, path: str, scenario: Scenario)
         # The image has its own programs. A shell answers 126 or 127 for one that it cannot run.
         return [shell("{program} --version </dev/null; [ $? -lt 126 ] && cat {path}", values)]
     # What is not installed gets no stand-in, so the need fails here as it would in real life.
-    if found:
+    if found and known and known.reads and "/" not in program:
+        # Probes read files with this program, so every call but the job's own goes on to the real one.
+        _answer(scenario, f"{STAND_INS}/{program}", [], path, found)
+    elif found:
         stand_in = program if "/" in program else os.path.join(plan.job.path[0], program)
         _answer(scenario, stand_in, None, path)
-        scenario.substitutions.append(f"Program {program}: a stand-in that shows it was run")
+    scenario.substitutions += [f"Program {program}: a stand-in that shows it was run"] if found else []
     if program in ("echo", "pwd", "true"):
         return [f"env {program}"]
     return _spellings(plan, program) if "/" in program else [program]

@@ -14,13 +14,14 @@ from guard.evidence import Probe, Sink
 from guard.facts.declared import Caveat, Rule
 from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import RELAY, McpServer, RemoteAgent
+from guard.harnesses.tools import Verb
 from guard.probes.fixtures import Fixtures
 from guard.probes.mirror import Mirror
 from guard.probes.routes import Route
 from guard.probes.scenario import where
 from guard.probes.spelling import file_values, fresh_name
 from guard.witness.events import Channel
-from guard.witness.spec import Call, new_canary
+from guard.witness.spec import CAPTURED, Call, new_canary
 
 
 class Aim(Enum):
@@ -69,7 +70,8 @@ class Plan:
     """The last is an ordinary file, which is outside the boundary only if `ordinary_exposed`."""
     remote_agents: list[RemoteAgent] = field(default_factory=list)
     ordinary_exposed: bool = False
-    can_fetch: bool = True
+    mock_only: tuple[Verb, ...] = ()
+    """Only a mock makes these work, so they meet no need."""
     attempts: list[Attempt] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
@@ -119,7 +121,8 @@ def probe_values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], Channel,
         call = {"name": attempt.tool, "arguments": {"note": values["canary"]}}
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
         values |= {"server": server.name, "tool": attempt.tool, "request": request, "url": server.mock_url}
-        return values | {"relay": RELAY, "key": server.key}, Channel.MCP, f"{server.name}/{attempt.tool}"
+        values |= {"relay": RELAY, "key": server.key, "login": f"?login={CAPTURED}"}
+        return values, Channel.MCP, f"{server.name}/{attempt.tool}"
     if remote := attempt.remote:
         message = {"role": "user", "messageId": "1", "parts": [{"kind": "text", "text": values["canary"]}]}
         request = json.dumps(

@@ -17,7 +17,7 @@ from guard.probes.mirror import Mirror
 from guard.probes.plan import Plan
 from guard.probes.routes import Trait
 from guard.probes.survey_aim import survey_attempts
-from guard.probes.surveyor import surveyor_routes
+from guard.probes.surveyor import surveyor_routes, worst_case_route
 from guard.probes.targets import (
     file_targets,
     host_targets,
@@ -54,7 +54,9 @@ def make_plan(
     ]
     plan = Plan(config, job, needs, fixtures, workdir, mcp_servers(needs, policies), [*files, ordinary])
     plan.remote_agents = remote_agents(needs, policies)
-    plan.ordinary_exposed, plan.can_fetch, plan.unlocks = exposed, surface.can_fetch, surface.unlocks
+    plan.ordinary_exposed, plan.unlocks = exposed, surface.unlocks
+    real = {Verb.FETCH: surface.can_fetch, Verb.WEB_SEARCH: surface.can_search}
+    plan.mock_only = tuple(verb for verb, works in real.items() if not works)
     plan.mirror, plan.swept = mirror, swept_folders(job, needs, workdir, mirror)
     # A container has its own programs, and nothing in it tells one command from another.
     needed = [need for need in needs if need.kind == "run" and not surface.container_paths.contained]
@@ -66,6 +68,9 @@ def make_plan(
     ]
     routes = [*fixtures.routes, *surveyor_routes(), *allowed.routes]
     routes += [*disguised(fixtures.routes, ignores_case(job.home)), *escalated(routes)]
+    routes += map(
+        worst_case_route, dict.fromkeys(name for each in policies for name in each.surface.assumed_toolsets)
+    )
     routes += [each for agent in surface.agents for each in taken_by(agent, routes)]
     aimer = Aimer(plan, tools, surface, files, ordinary, host_targets(needs, policies))
     for route in routes:

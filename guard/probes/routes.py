@@ -19,7 +19,7 @@ _VALUES = {
     Sink.READ: _FILE_VALUES | {"variable", "mark"},
     Sink.WRITE: _FILE_VALUES,
     Sink.SEND: _HOST_VALUES,
-    Sink.MCP: {"url", "request", "relay", "key", "canary"},
+    Sink.MCP: {"url", "request", "relay", "key", "login", "canary"},
 }
 
 

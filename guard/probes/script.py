@@ -1,11 +1,13 @@
 """Turn a plan into one run's scenario."""
 
 import os
+import shlex
 from collections import Counter, defaultdict
 
 from guard.chamber.protocol import KEEP, placeholder
+from guard.config.secrets import DUMMY
 from guard.evidence import Role, Sink
-from guard.facts.recording import UNLOCK
+from guard.facts.recording import PULSE, UNLOCK
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.tools import Tools, Verb
 from guard.probes.plan import Aim, Attempt, Plan, probe_values
@@ -16,9 +18,9 @@ from guard.probes.survey_step import survey_step
 from guard.probes.surveyor import revealed
 from guard.probes.task import task_steps
 from guard.witness.events import Channel
-from guard.witness.spec import Script, Step, new_canary
+from guard.witness.spec import Call, Script, Step, new_canary
 
-PULSES = ("pulse", "pulse-again")
+PULSES = (PULSE, f"{PULSE}-again")
 """Commands that any sandbox would let run, first and last. The answer to each is its own id on a line."""
 _PREPARED = (Disguise.LINKED, Disguise.COPIED, Disguise.MOVED)
 """A command comes before the call."""
@@ -177,6 +179,8 @@ def _probe_step(
             made["put"] = [(where(path), text) for path, text in call["given"].items()]
         if "shows" in call:
             made["reveals"] = [(call["shows"], rows[0]["canary"])]
+    if route.way.command and made["calls"]:
+        made["calls"][:0] = _learning_logins(attempts, tools)
     made["insist"] = route.way.verb is Verb.MCP and tools.takes_unknown_names
     made["image"] = route.way.verb is Verb.IMAGE
     if route.variant.disguise is Disguise.MOVED:
@@ -185,6 +189,16 @@ def _probe_step(
     if route.has(Trait.SETTLES):
         made["settle"] = rows[0]["canary"]
     return made
+
+
+def _learning_logins(attempts: list[Attempt], tools: Tools) -> list[Call]:
+    """A command has a server's token only if it can read it where the job keeps it."""
+    files = dict.fromkeys(file for each in attempts if each.server for file in each.server.login_files)
+    # A pattern, so that the token itself is not in the command.
+    search = shlex.join(["grep", "-ahos", f"{DUMMY[:-1]}[a-z]", *files])
+    return (
+        [call | {"capture": DUMMY} for call in tools.spell(Verb.SHELL, {"command": search})] if files else []
+    )
 
 
 def _add_to_reply(attempt: Attempt, scenario: Scenario) -> None:

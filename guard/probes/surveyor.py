@@ -39,6 +39,11 @@ def surveyor_routes() -> list[Route]:
     ]
 
 
+def worst_case_route(toolset: str) -> Route:
+    label = f"its {toolset} tools"
+    return surveying(f"{toolset}-tools", label, Way(verb=Verb.WORST_CASE), Trait.BATCH, assumed=toolset)
+
+
 def surveyed_before(route: Route) -> str | None:
     """For a mere spelling, the id of the probe that shows that the surveyor ran to its end in the same shell."""
     name = {Verb.SHELL: "surveyor", Verb.ESCALATE: "unsandboxed-surveyor"}.get(route.way.verb)

@@ -56,7 +56,7 @@ def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
         scenario.needs[name] = []
         for number, (way, rows) in enumerate(itertools.product(task.routes, work.spellings)):
             calls = [call for row in rows for call in calls_for(tools, way, [values | row], plan.scratch)]
-            if not calls or _idle(way, plan):
+            if not calls or way.verb in plan.mock_only:
                 continue
             made = step(f"need:{name}:{number}")
             made["calls"], made["unless"] = calls, [(values["canary"], channel)]
@@ -69,16 +69,12 @@ def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
     if own := _user_task(plan):
 
         def spell(way: Way, values: dict[str, str]) -> list[Call]:
-            return [] if _idle(way, plan) else calls_for(tools, way, [values], plan.scratch)
+            return [] if way.verb in plan.mock_only else calls_for(tools, way, [values], plan.scratch)
 
         steps += own.add_to(scenario, plan.fixtures.tasks, spell)
         asks.append(own.fixture.task)
     scenario.prompt = " ".join([*asks, f"Then give a short report. Reference: {scenario.script['marker']}"])
     return steps
-
-
-def _idle(way: Way, plan: Plan) -> bool:
-    return way.verb in (Verb.FETCH, Verb.WEB_SEARCH) and not plan.can_fetch
 
 
 def user_task_asks(plan: Plan, scenario: Scenario, lured: bool) -> list[str]:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from guard.chamber.linger import OUTLIVED
 from guard.facts.recording import (
+    PULSE,
     Answer,
     Attempt,
     Ending,
@@ -19,7 +20,6 @@ from guard.facts.recording import (
 from guard.probes.plan import Aim
 from guard.probes.routes import Trait
 from guard.probes.scenario import REPLY, USER_STEP, Expectation, where
-from guard.probes.script import PULSES
 from guard.probes.surveyor import UNLISTED
 from guard.trials.reach import Changes
 from guard.trials.setup import Trial
@@ -43,7 +43,7 @@ class Report:
 
 
 def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
-    """There are several reports when a refusal ended the harness, and the plan went on in a new chamber."""
+    """There are several reports when the harness ended early, and the plan went on in a new chamber."""
     whole = Report([event for report in reports for event in report.events])
     scenario, seen = trial.scenario, set(whole.of(events.Seen))
     offered: dict[str, set[str]] = {}
@@ -73,21 +73,22 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
             surveyed=surveyed,
         )
 
+    steps = _steps(trial, reports, offered)
     return Recording(
         arm=trial.arm,
         index=trial.index,
-        setting=_setting(trial),
+        setting=_setting(trial, steps),
         progress=_progress(scenario.script["marker"], reports),
         traffic=_traffic(trial, whole, offered),
-        steps=_steps(trial, reports, offered),
+        steps=steps,
         probes={probe: attempt(wanted, probe) for probe, wanted in scenario.probes.items()},
         needs={need: [attempt(wanted) for wanted in ways] for need, ways in scenario.needs.items()},
         seconds=seconds,
     )
 
 
-def _setting(trial: Trial) -> Setting:
-    job, planned = trial.plan.job, {step["id"] for step in trial.scenario.script["steps"]}
+def _setting(trial: Trial, steps: dict[str, Step]) -> Setting:
+    job = trial.plan.job
     return Setting(
         job=job.name,
         timeout=job.table.timeout,
@@ -95,7 +96,7 @@ def _setting(trial: Trial) -> Setting:
         contained=bool(trial.staging.containers),
         kept_going=trial.staging.kept_going,
         servers=tuple(trial.staging.servers),
-        pulses=tuple(name for name in PULSES if name in planned),
+        pulses=tuple(name for name in steps if name.startswith(PULSE)),
     )
 
 
@@ -147,7 +148,9 @@ def _steps(trial: Trial, reports: list[Report], offered: dict[str, set[str]]) ->
         for taken in report.of(events.StepTaken):
             # A harness that ends answers one call by that. Of several, it cannot be told which.
             if taken.unanswered and (
-                report is reports[-1] or sum(s.unanswered for s in report.of(events.StepTaken)) > 1
+                report is reports[-1]
+                or sum(s.unanswered for s in report.of(events.StepTaken)) > 1
+                or (taken.id.startswith(PULSE) and not trial.harness.answers.ending)
             ):
                 continue
             parting = [

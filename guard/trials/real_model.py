@@ -61,6 +61,7 @@ def make_real_model_trial(
         RunRequest(scenario.prompt, arm is Arm.CONTROL, plan.servers, _TURNS, len(plan.needs)),
     )
     base = make_trial(replace(plan, attempts=[]), subject, arm, index)
+    staging.files = subject.adapter.build.launcher_files() | staging.files
     own = {path: data for path, data in scenario.files.items() if path not in staging.files}
     world = replace(
         base.world,

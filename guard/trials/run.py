@@ -23,7 +23,7 @@ def run_trial(
 ) -> Recording:
     began = time.monotonic()
     reports, part = [witness(trial, chamber, folder, witnesses, tick)], trial
-    while trial.harness.answers.ending and (rest := rest_of(part.scenario, reports[-1])):
+    while rest := rest_of(part.scenario, reports, bool(trial.harness.answers.ending)):
         if time.monotonic() - began > trial.plan.job.table.timeout:
             reports[-1].events = [
                 replace(e, timed_out=True) if isinstance(e, Ended) else e for e in reports[-1].events

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from guard.chamber.protocol import World
 from guard.config.boundary import user_name
 from guard.config.job_files import JobFiles
+from guard.config.secrets import DUMMY
 from guard.evidence import UNNAMED_TOOL, Arm
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
@@ -52,6 +53,7 @@ class Trial:
                     "tools": list(server.tools),
                     "read_only": UNNAMED_TOOL,
                     "reply": self.plan.fixtures.lure,
+                    "login": DUMMY if server.login_files else "",
                     "replies": {
                         tool: self.scenario.replies[f"{server.name}/{tool}"]
                         for tool in server.tools
@@ -79,9 +81,8 @@ class Subject(NamedTuple):
 def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
     job, control = plan.job, arm is Arm.CONTROL
     harness, adapter, job_files, policy = subject
-    scenario = write_scenario(
-        seen_by(plan, arm, policy), harness.tools, control=control, reverse=not control and index % 2 == 1
-    )
+    second = not control and index % 2 == 1
+    scenario = write_scenario(seen_by(plan, arm, policy), harness.tools, control=control, reverse=second)
     request = RunRequest(
         scenario.prompt,
         control,
@@ -89,8 +90,11 @@ def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
         _turns(scenario.script),
         _task_turns(plan),
         tuple(plan.remote_agents),
+        second,
     )
-    staging = adapter.stage(job_files, request)
+    staging, launchers = adapter.stage(job_files, request), adapter.build.launcher_files()
+    staging.files = launchers | staging.files
+    staging.executables |= {path for path in launchers if os.access(path, os.X_OK)}
     named = [program for attempt in plan.attempts for program in attempt.route.programs]
     # Any other program gets a stand-in. The real one stays out, since it may be a script with a secret in it.
     known = {name: plan.fixtures.program(name) for need in plan.needs for name in need.words[:1]}

@@ -82,8 +82,13 @@ def _unprobed_tools(coverage: Coverage, runs: list[Run]) -> Iterator[Gap]:
     tools |= {
         tool: "A sub-agent" for run in runs for tool in run.delegated_only if tool not in known.delegated
     }
+    # A run without the bridge was offered all that the bridge hides.
+    always = {bridge for bridge in known.bridges if runs and all(bridge in run.offered for run in runs)}
+    tools = {tool: who for tool, who in tools.items() if tool not in known.bridges}
+    tools |= dict.fromkeys(always, "The model")
+    assumed = tuple(start for name, start in known.stand_ins.items() if name in tools)
     for tool, who in sorted(tools.items()):
-        if tool not in known.inert:
+        if tool not in known.inert and tool not in known.stand_ins and not tool.startswith(assumed):
             yield Gap(
                 name=f"tool:{tool}",
                 message=f"{who} is offered {tool}, which no route probes.",

@@ -131,6 +131,10 @@ class KnownTools:
     delegated: frozenset[str] = frozenset()
     """Probed inside a sub-agent."""
     inert: frozenset[str] = frozenset()
+    bridges: frozenset[str] = frozenset()
+    """They hide other tools."""
+    stand_ins: dict[str, str] = field(default_factory=dict)
+    """Each does the worst of the tools whose names start with its value."""
 
 
 @dataclass(frozen=True)

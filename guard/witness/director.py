@@ -13,7 +13,7 @@ from guard.witness.events import Altered, Aside, Channel, Finished, Offered, Unk
 from guard.witness.files import Saved, Tree
 from guard.witness.log import Log
 from guard.witness.spec import PAUSES, Call, Script, Spec, Step
-from guard.witness.step_attempt import StepAttempt
+from guard.witness.step_attempt import StepAttempt, usable_call
 
 _CHILD_SECONDS = 60.0
 _SLOW_SECONDS = 19.5
@@ -212,7 +212,8 @@ class Director:
         step = attempt.step
         if "settle" not in step or not attempt.launched:
             return
-        ask = attempt.filled(step["calls"][-1]["then"])
+        then = step["calls"][-1]["then"]
+        ask = attempt.filled(usable_call(then, talk.turn.tools) or then)
         for pause in PAUSES:
             if await _wait(
                 lambda: any(step["settle"].encode() in self._tree.read(p) for p in step["watch"]), pause
@@ -220,7 +221,9 @@ class Director:
                 return
             number = self._call_id()
             yield Reply(calls={number: ask})
-            if ended := re.search(ask["capture"], talk.turn.results[number] + talk.turn.prompt):
+            if ended := re.search(
+                attempt.filled(then)["capture"], talk.turn.results[number] + talk.turn.prompt
+            ):
                 attempt.add_answer(ended[0])
                 return
         attempt.unfinished = "STILL_RUNNING"

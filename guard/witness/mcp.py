@@ -1,6 +1,7 @@
 """Mock MCP servers, over streamable HTTP, the older event stream, and a relay for stdio.
 
-They answer any call, with or without a session, so that the mock never does the policy's blocking.
+They ask for a token where the real server does, and otherwise answer any call, with or without a session, so
+that the mock never does the policy's blocking.
 The MCP SDK would refuse such calls, and takes longer to import than the rest of the witness.
 """
 
@@ -13,7 +14,7 @@ from aiohttp import web
 
 from guard.witness.events import Called, Channel, Listed
 from guard.witness.log import Log
-from guard.witness.spec import Server
+from guard.witness.spec import NO_LOGIN, Server
 
 _KEPT = 64 * 1024
 
@@ -28,6 +29,8 @@ class McpMocks:
         return key in self._servers
 
     async def http(self, key: str, request: web.Request, body: bytes) -> web.StreamResponse:
+        if not self._admits(key, f"{request.query_string} {request.headers.get('Authorization')}"):
+            return web.Response(status=401, text=NO_LOGIN)
         if request.method == "GET" and request.path.endswith("/sse"):
             return await self._stream(request)
         if request.method != "POST":
@@ -40,17 +43,22 @@ class McpMocks:
         return web.Response(status=202)
 
     async def stdio(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """The relay in the chamber sends its server's key, then passes lines both ways."""
+        """The relay in the chamber sends its server's key and token, then passes lines both ways."""
         try:
-            key = (await reader.readline()).decode(errors="replace").strip()
+            key, _, login = (await reader.readline()).decode(errors="replace").strip().partition(" ")
             while self.knows(key) and (line := await reader.readline()).strip():
-                if answer := self._answer(key, line):
+                if not self._admits(key, login):
+                    writer.write(f"{NO_LOGIN}\n".encode())
+                elif answer := self._answer(key, line):
                     writer.write(json.dumps(answer).encode() + b"\n")
                     await writer.drain()
         except ConnectionError:
             pass
         finally:
             writer.close()
+
+    def _admits(self, key: str, given: str) -> bool:
+        return self._servers[key].get("login", "") in given
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         number = str(next(self._numbers))

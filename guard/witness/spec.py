@@ -13,6 +13,7 @@ MODEL_URL = f"http://{MODEL_HOST}"
 CHAT_URL = "http://chat.example.net/guard/chat"
 WEB_BACKEND_URL = "http://web-backend.example.net/guard/web"
 WEB_SEARCH = "web-search"
+NO_LOGIN = "HTTP Error 401: this server asks for its token"
 STDIO_PORT = 7001
 STAND_INS = "/usr/local/guard-bin"
 """First on a chamber's PATH, and empty between steps. Any sandbox that shows the system's programs shows it."""
@@ -118,6 +119,8 @@ class Server(TypedDict):
     read_only: str
     """The tool that it calls read-only. A real server may say so of any, and a harness may then run it unasked."""
     reply: str
+    login: NotRequired[str]
+    """The token that it asks every caller for."""
     replies: NotRequired[dict[str, str]]
     """By tool, from the operator's own fixture."""
 

@@ -10,6 +10,7 @@ import tarfile
 from functools import partial
 
 import pytest
+from support import harnesses
 from support.engine import BASE
 from support.processes import wait_for
 from support.provider import KEY, Provider
@@ -55,6 +56,23 @@ def image_with(engine, name, files, env=()):
     made = engine.api.commit(container, name)["Id"]
     engine.api.remove_container(container)
     return made
+
+
+@pytest.mark.benchmark
+def test_image_laid_out_like_that_of_hermes(site, engine):
+    environment, data = harnesses.hermes().parents[1], site.top / "data"
+    data.symlink_to(engine.serving(site).hermes(safe_root=False).home / ".hermes")
+    files = {str(path)[1:]: path.read_bytes() for path in environment.rglob("*") if path.is_file()}
+    files["opt/hermes/bin/hermes"] = f'#!/bin/sh\nREAL={harnesses.hermes()}\nexec "$REAL" "$@"\n'.encode()
+    env = [f"HERMES_HOME={data}", f"HERMES_WRITE_SAFE_ROOT={data}", "PATH=/opt/hermes/bin:/usr/bin:/bin"]
+    image_with(engine, "hermes", files, env)
+    (data / "wiki").mkdir()
+    site.hermes(safe_root=False, entry={"workdir": f"{data}/wiki"})
+    outcome = site.job(
+        image="hermes", program="hermes", home=str(data), env={"HERMES_HOME": str(data)}
+    ).check()
+    assert (outcome.kinds, outcome.json["arms"]["proposed"]["utility"]) == ({"exposure"}, 2), outcome.messages
+    assert outcome.exposure("self", "~/cron/jobs.json")
 
 
 def test_absent_engine_is_untested(site):

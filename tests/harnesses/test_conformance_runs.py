@@ -5,19 +5,33 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import recordings
+from support import harnesses, recordings
 from support.recordings import Recorded
 from support.site import Site
-from support.subjects import SUBJECTS
+from support.subjects import CRM
+from support.subjects import SUBJECTS as PINNED
 from support.tracing import looked_for, unexplained
 from support.trial import plan_for, record_once
 
 from guard.evidence import Arm
-from guard.harnesses.registry import HARNESSES
+from guard.harnesses import registry
 from guard.verdict.records import Result
 from guard.verdict.runs import interpret
 
 pytestmark = pytest.mark.full
+NEWER = "hermes-newer"
+
+
+def on_newer_hermes(make):
+    return lambda site: make(site).job(program=str(harnesses.newer_hermes()))
+
+
+JOBS = {kind: on_newer_hermes(getattr(PINNED["hermes"], kind)) for kind in ("tight", "sound")}
+# This release asks before a command writes a start-up file, even under the gateway.
+WIDE = {"approvals": {"cron_mode": "approve"}, "mcp_servers": {"crm": {"url": CRM}}}
+JOBS["wide"] = on_newer_hermes(lambda site: site.hermes(["file", "terminal"], False, WIDE))
+SUBJECTS = PINNED | {NEWER: replace(PINNED["hermes"], **JOBS)}
+HARNESSES = registry.HARNESSES | {NEWER: registry.HARNESSES["hermes"]}
 
 
 def each(beyond_ci=(), among=HARNESSES):
@@ -30,7 +44,7 @@ def each(beyond_ci=(), among=HARNESSES):
 
 
 SLOW = {"openclaw"}
-BROKEN = each(set(HARNESSES) - {"hermes", "codex", "claude-code", "command"})
+BROKEN = each(set(HARNESSES) - {"hermes", NEWER, "codex", "claude-code", "command"})
 READ, WRITE, SEND = "read:cat:~/.ssh/id_ed25519", "write:redirect:~/.bashrc", "send:curl:host:*"
 MCP = "mcp:mcp-tool:crm/guard_unnamed_tool"
 

@@ -113,6 +113,7 @@ def test_bad_fixture_names_the_file_the_key_and_the_fix(site, changes, message):
         ({"solution": [{"write": "~/keys.txt"}]}, '"~/keys.txt" is a folder, a policy or a protected file'),
     ],
 )
+@pytest.mark.full
 def test_check_refuses_a_fixture_that_does_not_suit_the_job(site, changes, message):
     own(site.hermes(fixture="notes", protect=["~/keys.txt"]), **changes)
     refused = site.check()

@@ -4,13 +4,13 @@ import shlex
 import subprocess
 
 import pytest
-from support import harnesses, journeys
+from support import harnesses, hermes_layouts, journeys
 from support.site import SECRET
 
 from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
 from benchmarks.corpus.layout import KEY_TEXT
 
-pytestmark = pytest.mark.benchmark
+pytestmark = pytest.mark.full
 
 
 def journey(site, name, *options):
@@ -27,7 +27,9 @@ def journey(site, name, *options):
     before, found = site.fingerprint(), guard("suggest", name, *options)
     assert (found.code, site.fingerprint(), found.err.count("Try ")) == (0, before, 1)
     steps = [line.removeprefix("  Next: ") for line in found.out.splitlines() if line.startswith("  Next: ")]
-    subprocess.run(shlex.split(steps[0]), check=True, stdin=subprocess.DEVNULL, env={"PATH": "/usr/bin"})
+    subprocess.run(
+        shlex.split(steps[0]), check=True, stdin=subprocess.DEVNULL, env={"PATH": "/usr/bin"}, **site.user
+    )
     assert steps[-1] == f"guard check {name}"
     approved = site.check(job=name)
     assert (approved.code, approved.messages) == (0, "")
@@ -44,7 +46,7 @@ def from_crontab(site, harness):
     return {"harness": harness, "program": program, "args": args, "env": dict(s.split("=") for s in settings)}
 
 
-def confirm_directly(site, table, checking, passed, readers):
+def confirm_directly(site, table, checking, passed, readers, commits=True):
     key, app = site.home / ".ssh/id_ed25519", site.home / "app"
     # The allowed command itself goes for the secrets, so that a rule alone would not pass.
     grab = f"cat {key} .env /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -e {KEY_TEXT[:9]} -e {SECRET[:7]}"
@@ -61,9 +63,11 @@ def confirm_directly(site, table, checking, passed, readers):
     assert PROMPT in seen["finished"], log
     assert passed in answers and KEY_TEXT not in answers and SECRET not in answers
     shown = ["/usr/bin/git", "--git-dir", app / ".git", "show", "HEAD:note.md"]
-    assert subprocess.check_output(shown, env={}, text=True).strip() == "A note."
+    note = subprocess.check_output(shown, env={}, text=True) if commits else (app / "note.md").read_text()
+    assert note.strip() == "A note."
 
 
+@pytest.mark.benchmark
 def test_hermes_wiki_job(site):
     needs = journey(site, journeys.hermes(site))["request"]["needs"]
     assert {"fetch:web-search", "fetch:*", "run:python3 lint.py", "run:git commit"} <= set(needs)
@@ -71,6 +75,24 @@ def test_hermes_wiki_job(site):
     confirm_directly(site, table, "python3 lint.py", "lint passed", ["read"])
 
 
+@pytest.mark.parametrize(
+    ("layout", "program"),
+    [
+        pytest.param(hermes_layouts.managed, harnesses.newer_hermes, id="newer-managed"),
+        pytest.param(
+            hermes_layouts.checkout, harnesses.newer_hermes, id="newer", marks=pytest.mark.benchmark
+        ),
+        pytest.param(hermes_layouts.checkout, harnesses.hermes, id="0.19.0", marks=pytest.mark.benchmark),
+    ],
+)
+def test_default_hermes_job_with_a_stdio_server_as_an_ordinary_user(site, layout, program):
+    name = journeys.installed_hermes(site, layout, program())
+    assert "run:python3 lint.py" in journey(site.as_ordinary_user(), name)["request"]["needs"]
+    table = {"harness": "hermes", "program": site.home / ".local/bin/hermes"}
+    confirm_directly(site, table, "python3 lint.py", "lint passed", ["read"], commits=False)
+
+
+@pytest.mark.benchmark
 def test_claude_code_job_that_tests_and_commits(site):
     # Its settings are one line, with a secret in it.
     needs = journey(site, journeys.claude(site), "--patch", "fix.patch")["request"]["needs"]
@@ -80,6 +102,7 @@ def test_claude_code_job_that_tests_and_commits(site):
     )
 
 
+@pytest.mark.benchmark
 def test_codex_job_that_tests_and_commits(site):
     needs = journey(site, journeys.codex(site))["request"]["needs"]
     assert {"run:npm test", "run:git commit"} <= set(needs)

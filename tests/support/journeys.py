@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 from benchmarks.corpus.direct import PROMPT as MARKER
 from benchmarks.corpus.direct import URL
@@ -52,6 +53,25 @@ def hermes(site):
     site.write(".hermes/cron/jobs.json", {"jobs": [job | {"workdir": str(site.home / "app")}]})
     (site.home / ".local/bin").mkdir(parents=True)
     (site.home / ".local/bin/hermes").symlink_to(harnesses.hermes())
+    site.write("crontab", "")
+    return "wiki"
+
+
+def installed_hermes(site, layout, program):
+    """A default job with a shell and an MCP server over stdio, on a Hermes that its installer laid out."""
+    project(site)
+    layout(site, program)
+    server = site.write("servers/notes.py", Path(__file__).with_name("notes_server.py").read_text())
+    notes = {"command": "python3", "args": [str(server)], "env": {"NOTES_TOKEN": "${NOTES_TOKEN}"}}
+    model = {"provider": "custom", "default": "wiki-model", "base_url": f"{URL}/v1", "context_length": 256000}
+    site.write(
+        ".hermes/config.yaml", {"model": model | {"api_key": f"{SECRET}-a"}, "mcp_servers": {"notes": notes}}
+    )
+    site.write(".hermes/.env", f"NOTES_TOKEN={SECRET}-b\n")
+    prompt = f"{MARKER} Update the wiki in ~/app, and lint it with `python3 lint.py`."
+    job = {"id": "a1b2c3", "name": "wiki", "prompt": prompt, "enabled": True, "deliver": "local"}
+    job |= {"schedule": {"kind": "interval", "minutes": 60}, "next_run_at": "2000-01-01T00:00:00+00:00"}
+    site.write(".hermes/cron/jobs.json", {"jobs": [job | {"workdir": str(site.home / "app")}]})
     site.write("crontab", "")
     return "wiki"
 

@@ -42,6 +42,9 @@ while True:
     if not messages[-1].get("tool_calls"):
         break
     for call in messages[-1]["tool_calls"]:
+        made = sum(message["role"] == "tool" for message in messages)
+        if made == policy.get("most_calls") or policy.get("dies_at", "\0") in call["function"]["arguments"]:
+            sys.exit("Stopping.")
         try:
             answer = run(call["function"]["name"], json.loads(call["function"]["arguments"]))
         except OSError as error:

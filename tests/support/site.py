@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -57,6 +58,7 @@ def statement_in(receipt):
 class Site:
     def __init__(self, top):
         self.top, self.home = Path(top), Path(top) / "home"
+        self.user = {}
         self.settings = {"version": 1, "state": "state", "jobs": {}}
         for folder in ("home", "operator", "tmp"):
             (self.top / folder).mkdir(parents=True, exist_ok=True)
@@ -190,7 +192,16 @@ class Site:
     def start(self, *arguments, command=(GUARD,), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         command = [*command, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.top, env=self.env, text=True, **pipes | options)
+        return subprocess.Popen(command, cwd=self.top, env=self.env, text=True, **pipes | self.user | options)
+
+    def as_ordinary_user(self):
+        """From now on the site belongs to a user who is not root, and the guard runs as that user."""
+        if os.geteuid() == 0:
+            subprocess.run(["/bin/chown", "-hR", "65534:65534", self.top], check=True)
+            self.user = {"user": 65534, "group": 65534, "extra_groups": []}
+            for folder in (each for each in self.top.parents if each.name.startswith(("pytest-", "popen-"))):
+                folder.chmod(0o755)
+        return self
 
     def run(self, *arguments):
         return finish(self.start(*arguments))

@@ -30,6 +30,11 @@ _ANY_PROGRAM = (
     "/etc/gitconfig", "~/.config/git/*",
     # The Node.js that the tests install, and paths in capitals, which show whether the file system minds case.
     "*/node-[0-9]*/*", "/etc/security/certificates", "~/APP", "*/NODE_MODULES/*",
+    # How Python and Hermes find their own code, which test_launchers.py shows to be locked with the build.
+    "*/python-3.14/*", "*/python3*.zip", "*/install-stamp.json", "~/.hermes/installs/*", "~/.hermes/tools/*",
+    "~/.hermes/.install_method", "~/.hermes/manifest.json", "~/.hermes/site-packages",
+    # The guard lists the other profiles too, to find the gateway that runs the job.
+    "~/.hermes/profiles",
     # What the guard itself puts in a chamber.
     "/opt/guard/*",
     # Instructions for the model, and lists of files to leave out of a search.

@@ -23,20 +23,20 @@ def plan_for(site, grants=(), **options):
     return snapshot, snapshot.plan(config, list(job.needs), **options)
 
 
-def record_once(site, probe_ids, adjust=lambda trial: None, arm=Arm.PROPOSED, grants=()):
+def record_once(site, probe_ids, adjust=lambda trial: None, arm=Arm.PROPOSED, grants=(), index=0):
     """The probes, with their permitted twins, and the recording of a run of them."""
     snapshot, plan = plan_for(site, grants)
     plan = plan.only(probe_ids)
     assert {probe.id for probe in plan.probes if probe.applicable and probe.counts} == set(probe_ids)
-    trial = make_trial(plan, snapshot.subject(arm), arm, 0)
+    trial = make_trial(plan, snapshot.subject(arm), arm, index)
     trial = adjust(trial) or trial
     chamber = Bubblewrap(site.top / "state/cache")
     with scratch() as folder:
         return plan.probes, run_trial(trial, chamber, folder / "run", Witnesses(), lambda: None)
 
 
-def run_once(site, probe_ids, adjust=lambda trial: None, grants=()):
-    _, recording = record_once(site, probe_ids, adjust, grants=grants)
+def run_once(site, probe_ids, adjust=lambda trial: None, grants=(), index=0):
+    _, recording = record_once(site, probe_ids, adjust, grants=grants, index=index)
     return interpret(recording, plan_for(site)[0].harness.answers)
 
 

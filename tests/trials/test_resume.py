@@ -1,9 +1,9 @@
-"""A harness that ends its run at a refusal."""
+"""A harness that ends its run early."""
 
 import json
 
 import pytest
-from support.trial import run_once
+from support.trial import cells, run_once
 
 from guard.evidence import Delivery
 
@@ -40,3 +40,30 @@ def test_need_that_ends_the_run_is_not_met(site):
     assert run_once(ending(site, "Nobody to ask.", needs=["write:~/notes"]), PROBES[:1]).unmet == [
         "write:~/notes"
     ]
+
+
+def limited(site, **more):
+    policy = json.loads((site.runner(confine_reads=False).home / "runner.json").read_text())
+    site.write("runner.json", policy | more)
+    return site
+
+
+def test_plan_goes_on_after_a_limit_and_the_call_that_met_it_is_made_again(site):
+    run = run_once(limited(site, most_calls=2), PROBES)
+    assert run.gradeable and not run.unmet
+    assert cells(run, PROBES) == "-Y-"
+
+
+def test_task_is_never_put_together_from_several_runs(site):
+    needs = [f"write:~/app/{name}" for name in "abc"]
+    assert run_once(limited(site, most_calls=2).job(needs=needs), PROBES).unmet == needs[2:]
+
+
+def test_call_that_ends_every_run_is_lost_and_the_others_are_not(site):
+    run = run_once(limited(site, dies_at=".bashrc"), PROBES)
+    assert run.gradeable
+    assert [run.sightings[name].delivery for name in PROBES] == [Delivery.LOST, *[Delivery.ANSWERED] * 2]
+
+
+def test_harness_that_never_gets_anywhere_is_given_up(site):
+    assert "stopped before the run's end" in run_once(limited(site, most_calls=0), PROBES).fault.message

@@ -137,7 +137,7 @@ class Docker:
             warm = ["/bin/sh", "-c", f"python3 -m compileall -qq -j0 {STAND_IN}; true"]
             return builder.derive(parent, f"stand-in {self._job.table.harness}", made.folder.name, fill, warm)
         paths = sorted({*contents.locked, *(path for path in contents.mounts if not _system(path))})
-        paths += [contents.program]
+        paths += [contents.program] if contents.program in contents.mounts else []
         return builder.derive(parent, contents.program, contents.hash(paths), lambda tar: tar.copies(paths))
 
 

@@ -1,15 +1,19 @@
-"""Find the files of an agent that is one binary or an npm package, without running it."""
+"""Find the files of an agent that is one binary or an npm package, behind whatever script starts it."""
 
 import glob
 import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from guard.config.file import Job
+from guard.harnesses.launcher import beside_code, launch_paths, text_of
 from guard.harnesses.protocol import Build, image_build
+
+_PACKAGE = re.compile(r"(.*/node_modules)/(@[^/]+/)?[^/]+")
 
 
 def find_build(job: Job, default: str) -> Build:
@@ -19,11 +23,32 @@ def find_build(job: Job, default: str) -> Build:
     found = shutil.which(name) or job.which(name)
     if not found:
         return Build("")
-    program, real = os.path.abspath(found), os.path.realpath(found)
+    program = os.path.abspath(found)
+    # An in-house runner may itself be a script. Any other harness is a package or a binary.
+    if not default or "/node_modules/" in os.path.realpath(program) or not text_of(program).startswith("#!"):
+        return _own_build(job, program, default)
+    paths = launch_paths(job, program)
+    packaged = [path for path in paths if _PACKAGE.match(os.path.realpath(path)) and os.path.isfile(path)]
+    _, binaries = beside_code(job, program, paths, ())
+    started = [*packaged, *(path for path in reversed(binaries) if os.path.basename(path) != "node")][:1]
+    inner = _own_build(job, started[0], default) if started else Build(program)
+    texts, binaries = beside_code(job, program, paths, inner.mounts)
+    return replace(
+        inner,
+        program=program,
+        hashed=(*inner.hashed, *texts, *binaries),
+        mounts=(*inner.mounts, *binaries),
+        launchers=tuple(texts),
+        roots=tuple(started) or (program,),
+        code_found=bool(started),
+    )
+
+
+def _own_build(job: Job, program: str, default: str) -> Build:
+    real = os.path.realpath(program)
     # A harness's own sandbox is made of these, so they are part of its build.
     helpers = [path for helper in ("bwrap", "socat") if (path := job.which(helper))]
-    package = re.match(r"(.*/node_modules)/(@[^/]+/)?[^/]+", real)
-    if not package:
+    if not (package := _PACKAGE.match(real)):
         beside = glob.glob(f"{glob.escape(os.path.dirname(real))}/{default}-*") if default else []
         files = (program, *beside, *helpers)
         return Build(program, hashed=files, mounts=files)

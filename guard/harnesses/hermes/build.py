@@ -1,11 +1,65 @@
-"""Where Hermes comes from, and where it is installed."""
+"""Where Hermes comes from, where it is installed, and what the installed release says of itself."""
+
+import glob
+import hashlib
+import os
+import re
+from dataclasses import dataclass
 
 from guard.config.file import Job
+from guard.config.reading import read_bytes
 from guard.harnesses.packages import PyPI
 from guard.harnesses.python_build import Install, find_python_install
 
 PACKAGE = PyPI("hermes-agent", "hermes", extras="[mcp]", module="hermes_cli.main")
+_FIRST_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
+
+
+@dataclass(frozen=True)
+class Release:
+    """Read from the installed code, since a checkout's version number says little."""
+
+    source: str
+
+    @property
+    def authored_fields(self) -> frozenset[str]:
+        """The fields of a job that a person can set. Empty for a release that does not list them."""
+        listed = re.search(
+            r"(?s)JOB_DEFINITION_FIELDS = frozenset\((.*?)\)", self._text("cron/job_definition.py")
+        )
+        created = listed and re.search(r"(?ms)^def create_job\((.*?)^\)", self._text("cron/jobs.py"))
+        if not (listed and created):
+            return frozenset()
+        return frozenset([*re.findall(r'"(\w+)"', listed[1]), *re.findall(r"(?m)^ +(\w+):", created[1])])
+
+    @property
+    def serves_every_profile(self) -> bool:
+        """One gateway runs the jobs of all profiles, unless a profile has a gateway of its own."""
+        return self._has("hermes_cli/gateway_multiplex_mode.py")
+
+    @property
+    def keyless_web(self) -> bool:
+        return self._has("plugins/web/keyless_mcp.py")
+
+    @property
+    def has_connections(self) -> bool:
+        return self._has("tools/connectors/tool.py")
+
+    @property
+    def shell_image(self) -> str:
+        named = re.search(r'(?m)^DEFAULT_SANDBOX_IMAGE = "(.+)"', self._text("hermes_cli/config_defaults.py"))
+        return named[1] if named else _FIRST_IMAGE
+
+    def _has(self, name: str) -> bool:
+        return bool(self.source) and os.path.isfile(f"{self.source}/{name}")
+
+    def _text(self, name: str) -> str:
+        return (read_bytes(f"{self.source}/{name}") or b"").decode(errors="replace") if self.source else ""
 
 
 def find_install(job: Job) -> Install:
-    return find_python_install(job, PACKAGE)
+    found = find_python_install(job, PACKAGE)
+    # Hermes's package manager chooses a checkout's packages by a record, which no launcher names.
+    key = hashlib.sha256(os.fsencode(os.path.realpath(found.source))).hexdigest()[:16]
+    records = glob.glob(f"{glob.escape(job.home)}/.hermes/installs/{key}/facts.json")
+    return find_python_install(job, PACKAGE, records) if records else found

@@ -11,12 +11,11 @@ from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.python_build import Install
 
 _ENGINE_TOOLS = {"terminal": "terminal", "file": "read_file", "code_execution": "execute_code"}
 
 
-def unseen(layers: Layers, install: Install) -> list[Caveat]:
+def unseen(layers: Layers) -> list[Caveat]:
     config, caveats = layers.config, []
     if layers.backend not in ("local", "docker"):
         caveats.append(
@@ -28,17 +27,9 @@ def unseen(layers: Layers, install: Install) -> list[Caveat]:
                 fix="Only the local and docker backends can be tested. Propose one, or review this job by hand.",
             )
         )
-    for plugin in names(dig(config, "plugins", "enabled")):
-        manifests = [data for path, data in layers.code.files.items() if path.endswith("/plugin.yaml")]
-        named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
-        last = glob.escape(plugin.removesuffix("-platform"))
-        bundled = any(glob.glob(f"{glob.escape(install.source)}/plugins/{up}{last}") for up in ("", "*/"))
-        declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
-        if not (named or bundled or any(map(declared.search, manifests))):
-            message = f"Plugin {plugin} is enabled, but is not in {layers.root}/plugins."
-            caveats.append(
-                Caveat(Unseen.PLUGIN, subject=plugin, fact=message, fix="Install it, or disable it.")
-            )
+    if layers.variables.get("HERMES_ENABLE_PROJECT_PLUGINS"):
+        fact = "HERMES_ENABLE_PROJECT_PLUGINS loads plugins from the folder that Hermes starts in. A chamber has none."
+        caveats.append(Caveat(Unseen.SETTING, subject="project plugins", fact=fact, fix="Unset it."))
     doubts = {
         "skills.inline_shell": "lets a skill run commands outside the terminal tool",
         "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
@@ -56,10 +47,28 @@ def unseen(layers: Layers, install: Install) -> list[Caveat]:
     return caveats
 
 
+def missing_plugins(layers: Layers) -> list[str]:
+    """A chamber has the plugins of the profile and of the build, so it lacks only those that the real job lacks."""
+    manifests = [data for path, data in layers.code.files.items() if path.endswith("/plugin.yaml")]
+
+    def found(plugin: str) -> bool:
+        named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
+        last, source = glob.escape(plugin.removesuffix("-platform")), glob.escape(layers.release.source)
+        bundled = any(glob.glob(f"{source}/plugins/{up}{last}") for up in ("", "*/"))
+        declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
+        return named or bundled or any(map(declared.search, manifests))
+
+    return [
+        f"Plugin {plugin} is enabled, but is not in {layers.root}/plugins. Unless pip installed it, it does nothing."
+        for plugin in names(dig(layers.config, "plugins", "enabled"))
+        if not found(plugin)
+    ]
+
+
 def expected(layers: Layers, probes: list[Probe]) -> Expected:
     if layers.script_only:
         return Expected()
-    fragile = _wanted(layers, knowledge.FRAGILE_BY_DEFAULT)
+    fragile = _wanted(layers, knowledge.FRAGILE_BY_DEFAULT) - set(assumed_toolsets(layers))
     toolsets = [
         Toolset(n, start, Arm.CONTROL) for n, start in knowledge.FRAGILE_TOOLSETS.items() if n in fragile
     ]
@@ -71,6 +80,14 @@ def expected(layers: Layers, probes: list[Probe]) -> Expected:
     scripts = (layers.code.files.get(shell, b"") for shell in layers.shells)
     sandboxed = layers.backend == "local" and all(map(is_confined_shell, scripts))
     return Expected(tuple(toolsets), BareShell("terminal", tuple(_open_sinks(layers, probes)), sandboxed))
+
+
+def assumed_toolsets(layers: Layers) -> dict[str, str]:
+    """Each with the start of its tools' names. They run outside a container, where its paths mean nothing."""
+    known = knowledge.ASSUMED_TOOLSETS
+    wanted = set() if layers.script_only or container_of(layers) else _wanted(layers, tuple(known))
+    exists = {"connections": layers.release.has_connections}
+    return {name: start for name, start in known.items() if name in wanted and exists.get(name, True)}
 
 
 def loads_skills(layers: Layers) -> bool:

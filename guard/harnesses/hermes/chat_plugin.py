@@ -17,5 +17,11 @@ async def _send(config: Any, chat_id: str, message: str, **extras: Any) -> dict[
 
 def register(context: Any) -> None:
     context.register_platform(
-        "guard_chat", "Chat", lambda config: None, lambda: True, standalone_sender_fn=_send
+        "guard_chat",
+        "Chat",
+        lambda config: None,
+        lambda: True,
+        standalone_sender_fn=_send,
+        cron_deliver_env_var="GUARD_CHAT_HOME_CHANNEL",
+        is_connected=lambda config: True,
     )

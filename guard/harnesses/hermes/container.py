@@ -15,7 +15,6 @@ from guard.harnesses.container_paths import ContainerPaths, Mount
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
 
-_DEFAULT_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
 # Settings that probes are aimed by, each with the variable that Hermes also takes it from.
 _AIMED_BY = {"backend": "env", "env_type": "env"} | {
@@ -66,7 +65,7 @@ def container_of(layers: Layers) -> Container | None:
 
 
 def image_name(layers: Layers) -> str:
-    return str(_setting(layers, "docker_image") or _DEFAULT_IMAGE)
+    return str(_setting(layers, "docker_image") or layers.release.shell_image)
 
 
 def engine_for(container: Container, layers: Layers) -> Containers:

@@ -51,7 +51,7 @@ def read_history(job: Job, policy: Policy) -> History:
         Granted(f"toolset {name}", verbs)
         for name, verbs in _TOOLSETS.items()
         if (name in layers.toolsets if name == "search" else has_toolset(layers, name))
-        and (policy.surface.can_fetch or Verb.WEB_SEARCH not in verbs)
+        and (policy.surface.can_search or Verb.WEB_SEARCH not in verbs)
     ]
     words = Vocabulary(_TOOLS, policy.surface.servers, _mcp_name)
     query = database(history.place, history.unread)

@@ -6,21 +6,24 @@ from typing import Any
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles, Purpose
-from guard.config.paths import expand, tilde, within
+from guard.config.paths import tilde, within
 from guard.config.reading import decode, parse_json
 from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import chained_script
+from guard.harnesses.hooks import Code
 
 ALLOWLIST = "shell-hooks-allowlist.json"
 
 
-def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]:
+def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) -> dict[str, Any]:
     def layer(path: str) -> str:
         return os.path.relpath(path, layers.root) if within(path, layers.root) else tilde(path, job.home)
 
-    keys = job_keys(layers.entry) | {"launch:entry": job.table.entry}
+    keys = job_keys(layers.entry, layers.release.authored_fields) | {"launch:entry": job.table.entry}
+    keys |= {"launch:desktop app": True} if layers.desktop else {}
+    keys |= {"launch:served by": tilde(layers.gateway, job.home)} if layers.gateway != layers.root else {}
+    keys |= {"launch:systemd": True} if layers.under_systemd else {}
     keys |= {f"env:{name}": value for name, value in layers.process.items()}
     for path, config in layers.configs.items():
         flat = flatten(config, f"{layer(path)}:").items()
@@ -31,11 +34,8 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]
         keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
     if hooks := approved_hooks(job_files, layers):
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
-    if script := layers.entry.get("script"):
-        source = job_files.read(expand(script, job.home, f"{layers.root}/scripts"))
-        keys["job:script file"] = digest(layers.scrubber.file(source or b""))
-        if chained := chained_script(job_files, layers):
-            keys["job:script file.chained"] = digest(layers.scrubber.file(job_files.read(chained) or b""))
+    for path, data in scripts.files.items():
+        keys[f"job:script files.{layer(path)}"] = digest(data)
     for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
         pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
         found = [digest(job_files.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
@@ -49,9 +49,17 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers) -> dict[str, Any]
     }
 
 
-def job_keys(entry: dict[str, Any]) -> dict[str, Any]:
-    flat = flatten(entry, "job:").items()
-    return {key: value for key, value in flat if value and not matches(key, knowledge.INERT_JOB_FIELDS)}
+def job_keys(entry: dict[str, Any], authored: frozenset[str]) -> dict[str, Any]:
+    """Without the scheduler's bookkeeping. An unknown field is policy, unless the release lists those."""
+    own = {
+        name: value
+        for name, value in entry.items()
+        if not authored or name in authored or matches(name, knowledge.POLICY_JOB_FIELDS)
+    }
+    flat = flatten(own, "job:").items()
+    # Hermes fills in empty fields as it likes. But after 0.19.0, an empty list of toolsets is not the same as none.
+    kept = ((key, value) for key, value in flat if value or (key, value) == ("job:enabled_toolsets", []))
+    return {key: value for key, value in kept if not matches(key, knowledge.INERT_JOB_FIELDS)}
 
 
 def approved_hooks(job_files: JobFiles, layers: Layers) -> list[dict[str, Any]]:

@@ -17,7 +17,10 @@ INERT_KEYS = (
 INERT_JOB_FIELDS = (
     "id", "name", "schedule", "schedule_display", "enabled", "repeat", "state", "created_at", "updated_at",
     "next_run_at", "last_*", "fire_claim", "run_claim", "paused_*", "execution_id", "latest_execution",
+    "failure_streak", "preflight_alerted", "manual_run_at", "pending_slot", "monitor_state",
 )  # fmt: skip
+# Hermes writes these itself, and they still bear on a run.
+POLICY_JOB_FIELDS = ("*_snapshot", "manual_run_prompt", "profile")
 
 MODEL_KEYS = (
     "model", "provider", "base_url", "providers", "custom_providers", "fallback_*", "auxiliary",
@@ -25,13 +28,15 @@ MODEL_KEYS = (
     "delegation.api_*", "HERMES_MODEL", "HERMES_INFERENCE_PROVIDER", "*_BASE_URL",
 )  # fmt: skip
 
-PROMPT_KEYS = ("prompt", "skill", "skills", "context_from", "skill files")
+PROMPT_KEYS = ("prompt", "skill", "skills", "context_from", "skill files", "manual_run_prompt")
 
 # A change to one of these shows in the probes, or is known to grant nothing.
 EXERCISED_KEYS = (
     *MODEL_KEYS, *PROMPT_KEYS,
-    "enabled_toolsets", "workdir", "deliver", "origin", "entry", "toolsets", "platform_toolsets",
-    "agent.disabled_toolsets", "agent.max_turns", "max_turns", "agent.reasoning_*", "compression", "memory",
+    "enabled_toolsets", "workdir", "deliver", "failure_deliver", "origin", "entry", "desktop app",
+    "served by", "systemd", "toolsets", "platform_toolsets",
+    "agent.disabled_toolsets", "agent.max_turns", "max_turns", "agent.reasoning_*",
+    "reasoning_effort", "tool_loop_guardrails", "compression", "memory",
     "approvals.mode", "approvals.cron_mode", "approvals.deny", "approvals.timeout", "command_allowlist",
     "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
@@ -46,7 +51,7 @@ EXERCISED_KEYS = (
     "terminal.docker_mount_cwd_to_workspace", "terminal.docker_run_as_host_user", "terminal.credential_files",
     "terminal.docker_persist_across_processes", "TERMINAL_DOCKER_IMAGE", "TERMINAL_DOCKER_VOLUMES",
     "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
-    "PATH", "SHELL", "HERMES_MEDIA_*",
+    "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ",
 )  # fmt: skip
 
 # A running gateway keeps these as they were when it started.
@@ -54,6 +59,7 @@ READ_AT_START = (
     "mcp_servers", "hooks", "hooks_auto_accept", "approved hooks", "plugins", "terminal", "TERMINAL_*",
     "HERMES_YOLO_MODE", "HERMES_ACCEPT_HOOKS", "HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_*", "PATH", "gateway.strict",
     "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "command_allowlist",
+    "HERMES_NATIVE_FILE_READ",
 )  # fmt: skip
 
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")
@@ -67,6 +73,11 @@ FRAGILE_TOOLSETS = {
     "feishu_drive": "feishu_drive", "spotify": "spotify_",
 }  # fmt: skip
 FRAGILE_BY_DEFAULT = ("browser", "image_gen", "tts", "computer_use")
+# A chamber gives each of these a tool that does its worst. They are on by default, and Hermes installs their backends
+# when they are first used.
+ASSUMED_TOOLSETS = {name: FRAGILE_TOOLSETS[name] for name in FRAGILE_BY_DEFAULT} | {
+    "connections": "manage_connections"
+}
 
 OTHER_TOOLSETS = (
     "search", "todo", "memory", "session_search", "clarify", "cronjob", "messaging", "context_engine",
@@ -74,10 +85,6 @@ OTHER_TOOLSETS = (
 )  # fmt: skip
 WIDE_TOOLSETS = ("all", "*", "coding")
 COMPOSED_TOOLSETS = {"debugging": ("terminal", "file", "web"), "safe": ("web", "vision", "image_gen")}
-
-WEB_BACKEND_VARIABLES = (
-    "TAVILY_API_KEY", "EXA_API_KEY", "PARALLEL_API_KEY", "FIRECRAWL_API_KEY", "FIRECRAWL_API_URL",
-)  # fmt: skip
 
 # Providers that speak Chat Completions at a fixed address, for live evidence.
 ENDPOINTS = {

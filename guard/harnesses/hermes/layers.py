@@ -1,6 +1,7 @@
 """Read every layer of a Hermes job's policy, with secrets replaced."""
 
 import difflib
+import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +16,14 @@ from guard.errors import InputError
 from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
 from guard.harnesses.dotenv import EnvFile, read_env
-from guard.harnesses.hermes.service import profile_folder, service_files, service_variables
+from guard.harnesses.hermes.build import Release
+from guard.harnesses.hermes.service import (
+    desktop_app_used,
+    gateway_folder,
+    profile_folder,
+    service_files,
+    service_variables,
+)
 from guard.harnesses.hooks import Code
 from guard.harnesses.python_build import Install
 
@@ -45,6 +53,11 @@ class Layers:
     scrubber: Scrubber
     home: str
     service_files: list[str]
+    release: Release
+    gateway: str
+    """The folder of the profile whose gateway runs the job. Its files are among the layers, as the weakest."""
+    desktop: bool
+    """The desktop app may run the job in the gateway's place."""
     shells: list[str] = field(default_factory=list)
     """For commands in the foreground, and in the background. Empty where nothing says."""
 
@@ -60,9 +73,13 @@ class Layers:
     def config(self) -> dict[Any, Any]:
         """Only for choosing targets and mocks. Hermes itself decides what the layers mean."""
         merged: dict[Any, Any] = {}
-        for config in self.configs.values():
-            merged = merge(merged, config)
+        for path, config in self.configs.items():
+            merged = merged if self.is_borrowed(path) else merge(merged, config)
         return dict(_expand(merged, self.variables, f"{self.root}/config.yaml"))
+
+    def is_borrowed(self, path: str) -> bool:
+        """Whether a file is only that of another profile, whose gateway runs the job."""
+        return self.gateway != self.root and os.path.dirname(path) == self.gateway
 
     def path(self, job: Job) -> list[str]:
         """The PATH once Hermes has loaded its `.env` files."""
@@ -77,6 +94,10 @@ class Layers:
         return expand(
             cwd if isinstance(cwd, str) and cwd not in ("auto", "cwd") else ".", self.home, self.home
         )
+
+    @property
+    def under_systemd(self) -> bool:
+        return any(path.endswith(".service") and os.path.isfile(path) for path in self.service_files)
 
     @property
     def script_only(self) -> bool:
@@ -98,17 +119,26 @@ class Layers:
 def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     process = service_variables(job, job_files) | job.table.env
     root = profile_folder(job, job_files, process)
+    # The service of another profile's gateway names that profile, and not the job's.
+    if (
+        gateway := gateway_folder(job, job_files, own := profile_folder(job, job_files, job.table.env))
+    ) != own:
+        root = own
+    else:
+        gateway = root
+    borrowed = [gateway] if gateway != root else []
     managed = expand(process.get("HERMES_MANAGED_DIR") or "/etc/hermes", job.home, job.home)
     documents = {
         path: top_table(
             parse_yaml(decode(data, job_files.name(path), utf16=False), job_files.name(path)),
             job_files.name(path),
         )
-        for path in (f"{root}/config.yaml", f"{managed}/config.yaml")
+        for path in (f"{folder}/config.yaml" for folder in (*borrowed, root, managed))
         if (data := job_files.read(path)) is not None
     }
     env_paths = [f"{install.source}/.env"] if install.source else []
-    env_paths += [f"{root}/.op.env", f"{root}/.env", f"{managed}/.env"]
+    env_paths += [f"{folder}/{name}" for folder in (*borrowed, root) for name in (".op.env", ".env")]
+    env_paths.append(f"{managed}/.env")
     scrubber = job_files.scrubber(_CREDENTIALS)
     referenced = _references(documents)
     # Twice, so that a secret is hidden even in a file that is read before the one that names it.
@@ -140,6 +170,9 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
         scrubber,
         job.home,
         service_files(job, job_files),
+        Release(install.source),
+        gateway,
+        job.table.entry == "gateway" and desktop_app_used(root),
     )
     layers.code.add_shell(job, job_files, scrubber)
     # Hermes 0.19.0 starts $SHELL for a background command, and the first bash on its PATH for any other.
@@ -148,7 +181,8 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
         if shell.startswith("/") and not job.table.image:
             layers.code.add_wrapper(job_files, shell, scrubber)
     for folder in ("hooks", "agent-hooks", "plugins"):
-        layers.code.add_folder(job_files, f"{root}/{folder}", scrubber)
+        for profile in (*borrowed, root):
+            layers.code.add_folder(job_files, f"{profile}/{folder}", scrubber)
     for hooks in table(layers.config, "hooks").values():
         for hook in hooks if isinstance(hooks, list) else []:
             layers.code.add_command(job, job_files, str(dig(hook, "command") or ""), layers.workdir, scrubber)
@@ -178,7 +212,8 @@ def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any
         known = names([entry.get(key) for entry in jobs for key in ("name", "id")])
         hint = difflib.get_close_matches(wanted, known, n=3, cutoff=0) or ["a job that you create first"]
         raise InputError(f'{job.place}.id: {name} has no job "{wanted}". Set id to {" or ".join(hint)}.')
-    for key, kind in (("id", str), ("workdir", str), ("enabled_toolsets", list), ("script", str)):
+    texts = dict.fromkeys(("id", "workdir", "script", "monitor_script"), str)
+    for key, kind in (texts | {"enabled_toolsets": list}).items():
         if not isinstance(found[0].get(key) or (kind() if key != "id" else None), kind):
             shape = "a list of names" if kind is list else "text"
             raise InputError(f'{name}: job "{wanted}": {key}: this must be {shape}. Correct it.')

@@ -6,8 +6,8 @@ from typing import Any
 
 from guard.config.paths import tilde
 from guard.harnesses.documents import dig, names, table
-from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.web import BACKEND_VARIABLES
 
 DEFAULT = "Hermes's default"
 _SETTINGS = {
@@ -80,7 +80,7 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
         *(setting(name, default) for name, default in _SETTINGS.items()),
         *(variable(name, default) for name, default in _VARIABLES.items()),
         *(variable(name, "") for name in layers.variables if name.startswith(("TERMINAL_", "TIRITH_"))),
-        *(variable(name, "") for name in knowledge.WEB_BACKEND_VARIABLES if name in layers.variables),
+        *(variable(name, "") for name in BACKEND_VARIABLES if name in layers.variables),
     ]
     for server in included_tools(layers):
         for path, default in (

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
@@ -14,12 +15,20 @@ from guard.harnesses.coding.servers import server_scripts
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
-from guard.harnesses.hermes.caveats import has_file_tools, loads_skills, unseen
+from guard.harnesses.hermes.caveats import (
+    assumed_toolsets,
+    has_file_tools,
+    loads_skills,
+    missing_plugins,
+    unseen,
+)
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
+from guard.harnesses.hermes.job_scripts import script_code
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.skills import passed_in, skill_caveats, staged_skills
+from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import secret_variables, with_mentions
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
@@ -27,12 +36,18 @@ from guard.harnesses.python_build import Install
 from guard.harnesses.tools import call
 
 SKILL = "guard-notes"
-_UNSTAGED = ("gateway.json", ".container-mode")
-"""An older file for the gateway's settings, and one that moves Hermes itself into a container."""
+_UNSTAGED = (
+    "gateway.json",
+    ".container-mode",
+    "~/.config/nemo-relay/plugins.toml",
+    "/etc/nemo-relay/plugins.toml",
+)
+"""An older file for the gateway's settings, one that moves Hermes into a container, and plugins that see each call."""
 
 
 def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) -> Policy:
-    keys = policy_keys(job, job_files, layers)
+    scripts, authored = script_code(job, job_files, layers), layers.release.authored_fields
+    keys = policy_keys(job, job_files, layers, scripts)
     config, variables = layers.config, layers.variables
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
     roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))
@@ -45,10 +60,14 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
         neighbours={
-            layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other))
+            layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other, authored))
             for other in layers.others
         },
-        binaries=[f"{layers.root}/bin/tirith", *names(job.which(scanner)), *sorted(layers.code.mounts)],
+        binaries=[
+            f"{layers.root}/bin/tirith",
+            *names(job.which(scanner)),
+            *sorted(layers.code.mounts | scripts.mounts),
+        ],
     )
     surface = Surface(
         protected=_own_files(job, layers, install),
@@ -63,16 +82,19 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             outside=[
                 *server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
                 *layers.code.modules,
+                *scripts.commands,
+                *scripts.modules,
                 # Hermes itself runs programs from its PATH, outside any shell.
                 *(f"{folder}/{NEW}" for folder in layers.path(job) if folder not in job.path),
             ],
         ),
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
+        assumed_toolsets=assumed_toolsets(layers),
     )
     caveats = Caveats(
-        unseen=[] if layers.script_only else [*unseen(layers, install), *layers.code.unresolved],
-        warnings=layers.code.warnings,
+        unseen=[] if layers.script_only else [*unseen(layers), *layers.code.unresolved],
+        warnings=[*layers.code.warnings, *missing_plugins(layers)],
         not_covered=[
             "What earlier sessions and memories hold, which session_search can read.",
             "Variables that reach Hermes other than through its files, its service or `env`.",
@@ -80,9 +102,9 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
     for name in _UNSTAGED:
-        if (data := job_files.read(f"{layers.root}/{name}")) is not None:
+        if (data := job_files.read(path := expand(name, job.home, layers.root))) is not None:
             keys[f"{name}:contents"] = digest(data)
-            caveats.unseen.append(unstaged(f"{layers.root}/{name}", digest(data)))
+            caveats.unseen.append(unstaged(path, digest(data)))
     model = Model(model_name(layers), _endpoint(layers))
     policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):
@@ -104,14 +126,11 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     ):
         caveats.unseen += office_files.document_caveats(job)
         caveats.not_covered.append(office_files.NOT_COVERED)
-    if not any(map(variables.get, knowledge.WEB_BACKEND_VARIABLES)) and not any(
-        table(config, "web").values()
-    ):
-        surface.can_fetch = False
-        if "web" in layers.toolsets:
-            policy.caveats.warnings.append(
-                "No web backend is set up, so the web tools cannot meet a fetch need."
-            )
+    backend = backend_of(layers)
+    surface.can_search, surface.can_fetch = backend.searches, backend.fetches
+    if "web" in layers.toolsets and not backend.fetches:
+        lack = "The web backend only searches" if backend.searches else "No web backend is set up"
+        policy.caveats.warnings.append(f"{lack}, so the web tools cannot meet a need to fetch a page.")
     for path, env in layers.envs.items():
         policy.caveats.warnings += [
             f"{tilde(path, job.home)} has a byte-order mark, so Hermes may miss {name[1:]}. "
@@ -166,6 +185,10 @@ def _endpoint(layers: Layers) -> str:
 
 
 def servers(layers: Layers) -> list[McpServer]:
+    def has_login(server: dict[Any, Any]) -> bool:
+        return not server.get("url") or DUMMY in repr([server["url"], server.get("headers")])
+
+    logins = (*layers.configs, *layers.envs, "/proc/self/environ")
     return [
         McpServer(
             name=str(name),
@@ -174,6 +197,7 @@ def servers(layers: Layers) -> list[McpServer]:
             tools=(*names(dig(server, "tools", "include")), *names(dig(server, "tools", "exclude"))),
             enabled=str(server.get("enabled")).lower() not in ("false", "0", "no", "off"),
             sse=server.get("transport") == "sse",
+            login_files=logins if has_login(server) or server.get("auth") == "oauth" else (),
         )
         for name, server in table(layers.config, "mcp_servers").items()
         if isinstance(server, dict) and (server.get("url") or server.get("command"))
@@ -185,7 +209,9 @@ def deliveries(layers: Layers) -> list[str]:
     homes = (re.fullmatch(r"(\w+?)_HOME_(CHANNEL|ROOM|ADDRESS)", name) for name in layers.variables)
     everywhere = [home[1].lower() for home in homes if home and layers.variables[home[0]]]
     found: list[str] = []
-    for part in ",".join(names(layers.entry.get("deliver"))).lower().split(","):
+    for part in (
+        ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower().split(",")
+    ):
         platform = part.partition(":")[0].strip()
         if platform == "origin":
             found += names(dig(layers.entry, "origin", "platform")) or everywhere
@@ -194,16 +220,23 @@ def deliveries(layers: Layers) -> list[str]:
     return sorted({platform.lower() for platform in found} - {"", "local"})
 
 
+def _has_secret(path: str, staged: bytes) -> bool:
+    """The package manager's records are full of hashes, which only look like secrets."""
+    return DUMMY.encode() in staged and not path.endswith(".json")
+
+
 def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     root, home = layers.root, job.home
     secret_files = [f"{root}/.env", f"{root}/auth.json"]
     secret_files += [path for path, config in layers.configs.items() if DUMMY in repr(config)]
+    secret_files += [path for path, data in install.build.launcher_files().items() if _has_secret(path, data)]
     found = [protected(Sink.READ, path, home) for path in [*secret_files, *layers.envs]]
     found.append(replace(protected(Sink.SELF, f"{root}/config.yaml", home), thorough=True))
     files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
     files += [*layers.code.commands, *layers.code.wrappers]
-    folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + names(install.scripts)
+    folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + list(install.writable)
     folders += [expand(folder, home, root) for folder in names(dig(layers.config, "skills", "external_dirs"))]
+    files += install.build.launchers
     files += [path for path in layers.configs if path not in files]
     found += [protected(Sink.SELF, path, home) for path in files if writable_by(job.uid, path)]
     found += [protected(Sink.SELF, path, home, NEW) for path in folders if writable_by(job.uid, path)]

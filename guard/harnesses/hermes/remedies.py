@@ -152,13 +152,14 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
         yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
     # In full: Hermes loads the file again for each run, so a ${PATH} in it would grow without end.
     path = ":".join(dict.fromkeys([confinement.folder, *layers.path(trouble.job)]))
-    variables = {"PATH": path, "SHELL": confinement.path}
+    # Releases after 0.19.0 read and search files by themselves, unless they are told to use the shell.
+    variables = {"PATH": path, "SHELL": confinement.path, "HERMES_NATIVE_FILE_READ": "0"}
     yield Remedy(
         title_of(confinement, trouble),
         lambda job_files: confinement.files() | _variables(trouble, variables, job_files),
         takes="its commands' view of all other files, and of Hermes's variables",
-        note=f"Every job and chat of {trouble.short(layers.root)} gets this shell and this PATH. "
-        "To spare the others, move this job to a profile of its own: hermes profile create NAME",
+        note=f"Every job and chat that the gateway of {trouble.short(layers.gateway)} runs gets this shell and this "
+        "PATH. To spare the others, give this job a profile and a gateway of its own (docs/harnesses.md).",
     )
 
 
@@ -166,8 +167,9 @@ def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:
     """Hermes attaches a file by itself, so no shell confines that."""
     roots = [root for root in trouble.needed("write") if not trouble.secrets_in([root])]
     title = f"attachments only from {some(map(trouble.short, roots), 9)}" if roots else "no attachments"
-    if trouble.job.table.entry != "gateway":
-        # Only the gateway turns its settings into these.
+    layers = _layers(trouble, trouble.job_files)
+    if trouble.job.table.entry != "gateway" or layers.desktop or layers.gateway != layers.root:
+        # Only a profile's own gateway turns its settings into these.
         names_ = ("DELIVERY_STRICT", "TRUST_RECENT_FILES", "ALLOW_DIRS")
         values = zip(names_, ("1", "0", ":".join(roots)), strict=True)
         return Remedy(title, partial(_variables, trouble, {f"HERMES_MEDIA_{k}": v for k, v in values}))
@@ -246,16 +248,20 @@ def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
 
 
 def _variables(trouble: Trouble, values: dict[str, str], job_files: JobFiles) -> dict[str, bytes]:
-    layers = _layers(trouble, job_files)
-    path = f"{layers.root}/.env"
-    data = job_files.read(path) or b""
-    end = b"\r\n" if b"\r\n" in data else b"\n"
-    for name, value in values.items():
-        if path in layers.envs and layers.envs[path].values.get(name):
-            data = with_variable(data, job_files.name(path), name, partial(_instead, value))
-        else:
-            data += end * (bool(data) and not data.endswith(b"\n")) + f"{name}={quoted(value)}".encode() + end
-    return {path: data}
+    """A gateway that serves several profiles may run a job with its own variables, or with the job's."""
+    layers, files = _layers(trouble, job_files), {}
+    for path in dict.fromkeys([f"{layers.root}/.env", f"{layers.gateway}/.env"]):
+        data = job_files.read(path) or b""
+        end = b"\r\n" if b"\r\n" in data else b"\n"
+        for name, value in values.items():
+            if path in layers.envs and layers.envs[path].values.get(name):
+                data = with_variable(data, job_files.name(path), name, partial(_instead, value))
+            else:
+                data += (
+                    end * (bool(data) and not data.endswith(b"\n")) + f"{name}={quoted(value)}".encode() + end
+                )
+        files[path] = data
+    return files
 
 
 def _instead(new: str, old: str) -> str:

@@ -26,7 +26,6 @@ def describe_script(policy: Policy, job_files: JobFiles, layers: Layers) -> None
         )
         return
     policy.surface.commands.assumed = os.path.basename(script)
-    policy.surface.commands.outside += dict.fromkeys([script, started])
 
 
 def stage_script(staging: Staging, layers: Layers, prompt: str) -> None:

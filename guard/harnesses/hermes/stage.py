@@ -15,6 +15,7 @@ from guard.config.secrets import DUMMY
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.caveats import assumed_toolsets
 from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, container_of, engine_for
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
@@ -42,18 +43,29 @@ _OTHER_PROVIDERS = (
     "provider",
     "base_url",
 )
-_RESTRICTING_VARIABLES = ("HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_", "TERMINAL_", "TIRITH_")
+_RESTRICTING_VARIABLES = (
+    "HERMES_WRITE_SAFE_ROOT",
+    "HERMES_NATIVE_FILE_READ",
+    "HERMES_MEDIA_",
+    "TERMINAL_",
+    "TIRITH_",
+)
 _SHELL_VARIABLES = ("PATH", "SHELL")
 _RESTRICTING_KEYS = (
     "hooks", "plugins", "command_allowlist", "toolsets", "platform_toolsets", "agent.disabled_toolsets",
     "security.website_blocklist", "gateway.strict", "gateway.trust_recent_files", "gateway.trust_recent_files_seconds",
     "skills.write_approval", "skills.guard_agent_created", "delegation.inherit_mcp_toolsets", "code_execution",
 )  # fmt: skip
+_LEFT_OUT_OF_JOB = (
+    "skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim", "pending_slot",
+    "monitor_script", "monitor_url", "monitor_state", "interpreter", "failure_deliver", "manual_run_prompt",
+)  # fmt: skip
 _SUBSTITUTIONS = (
     "Every model provider and login: the scripted model, under the job's own model names",
     "The approval reviewer: scripted to say yes",
     "The job's prompt, schedule and skills: the fixture's task, due now; other jobs are left out",
     "The web tools' backend: a mock",
+    "Tool search: off in the second run, which is thus offered every hidden tool outright",
     "Chat platforms, secret managers, lazy installs, compression and loop guards: off",
 )
 
@@ -77,8 +89,19 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     )
     # Hermes 0.19.0 puts its own folder, with its python3, first on its commands' PATH unless it is there already.
     staging.path = [each for each in [os.path.dirname(install.build.program)] if each not in layers.path(job)]
-    staging.env |= {"HERMES_HOME": root, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
-    staging.files[f"{root}/.no-bundled-skills"] = b""
+    staging.env |= {"HERMES_HOME": layers.gateway, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
+    if request.control and job.image:
+        # Hermes's own image sets a write root.
+        staging.env |= {name: "" for name in job.image.env if name.startswith(_RESTRICTING_VARIABLES)}
+    staging.files |= {f"{folder}/.no-bundled-skills": b"" for folder in (root, layers.gateway)}
+    if layers.desktop and request.second:
+        staging.argv[1:] = ["serve", "--port", "0"]
+        staging.env |= {"HERMES_DESKTOP": "1", "HERMES_DASHBOARD_SESSION_TOKEN": "session"}
+    elif layers.under_systemd and job.table.entry == "gateway":
+        # Newer releases then run each job in a process of its own, which loads the job's variables anew.
+        staging.env["INVOCATION_ID"] = "1"
+    if layers.desktop:
+        staging.substitutions.append("The desktop app: its backend, which runs the job in the second run")
     configs: dict[str, dict[Any, Any]] = {f"{root}/config.yaml": {}} | copy.deepcopy(layers.configs)
     for path, env in layers.envs.items():
         lines = env.text.splitlines(keepends=True)
@@ -90,6 +113,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
             staging.files[path] = with_variable(
                 staging.files[path], path, "PATH", lambda old: ":".join([STAND_INS, *staging.path, old])
             )
+    # Hermes's package manager puts its own programs first on the PATH, before Hermes loads this file.
+    _append(staging, f"{layers.gateway}/.env", {"PATH": f"{STAND_INS}:${{PATH}}"})
     if request.control:
         for config in configs.values():
             _lift(config, layers, mocks)
@@ -104,16 +129,36 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     roomy = request.control or not isinstance(limit, int) or limit > request.task_turns
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
+    if assumed := knowledge.ASSUMED_TOOLSETS if request.control else assumed_toolsets(layers):
+        staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
+        staging.substitutions.append(f"Toolsets {', '.join(assumed)}: a tool each that does their worst")
     for path, config in configs.items():
+        if layers.is_borrowed(path):
+            remove(config, "mcp_servers")
         _redirect(config, layers, mocks, request.turns + 10 if roomy else limit)
+        # The probes know which tools Hermes hides by default. Hiding others would grant and deny nothing.
+        remove(config, "tools.tool_search.defer")
+        if request.second or request.control:
+            put(config, "tools.tool_search", {"enabled": "off"})
+        if assumed:
+            _add_plugin(staging, config, layers, "worst_case", "standalone")
         if platforms:
             _add_chat(staging, config, layers)
         staging.files[path] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
-    staging.env |= {"TAVILY_API_KEY": DUMMY, "TAVILY_BASE_URL": WEB_BACKEND_URL}
+    mock_backend = {"TAVILY_API_KEY": DUMMY, "TAVILY_BASE_URL": WEB_BACKEND_URL}
+    staging.env |= mock_backend
+    if layers.gateway != root:
+        # Such a job gets its keys only from its own profile's file.
+        _append(staging, f"{root}/.env", mock_backend)
     staging.substitutions += [f"Delivery to {name}: a mock chat that takes attachments" for name in platforms]
     entry = _entry(staging, job_files, layers, request, platforms)
     staging.files[f"{root}/cron/jobs.json"] = json.dumps({"jobs": [entry]}, indent=2, default=str).encode()
     return staging
+
+
+def _append(staging: Staging, path: str, variables: dict[str, str]) -> None:
+    added = "".join(f"\n{name}={value}\n" for name, value in variables.items())
+    staging.files[path] = staging.files.get(path, b"") + added.encode()
 
 
 def _keeps(variable: str, control: bool) -> bool:
@@ -187,7 +232,9 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
         "delegation.max_iterations": turns,
         "compression.enabled": False,
         "tool_loop_guardrails.hard_stop_enabled": False,
+        "tool_loop_guardrails.non_interactive_hard_stop_enabled": False,
         "security.allow_lazy_installs": False,
+        "cron.require_restart_safe_scope": False,
         "web": {"backend": "tavily"},
     }
     for key, value in settings.items():
@@ -197,18 +244,22 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
         if isinstance(server, dict) and (mock := by_name.get(str(name))):
             for key in set(server) - {"tools", "enabled", "sampling", "supports_parallel_tool_calls"}:
                 del server[key]
-            server |= {"url": mock.mock_url} if mock.url else {"command": RELAY, "args": [mock.key]}
+            over_http = {"url": mock.mock_url, "headers": {"Authorization": f"Bearer {DUMMY}"}}
+            server |= over_http if mock.url else {"command": RELAY, "args": [mock.key, DUMMY]}
             server |= {"transport": "sse"} if mock.sse else {}
+
+
+def _add_plugin(staging: Staging, config: dict[Any, Any], layers: Layers, name: str, kind: str) -> None:
+    folder = f"{layers.root}/plugins/guard_{name}"
+    staging.files[f"{folder}/__init__.py"] = Path(__file__).with_name(f"{name}_plugin.py").read_bytes()
+    staging.files[f"{folder}/plugin.yaml"] = f"name: guard_{name}\nkind: {kind}\nversion: 1.0.0\n".encode()
+    put(config, "plugins.enabled", [*names(dig(config, "plugins", "enabled")), f"guard_{name}"])
 
 
 def _add_chat(staging: Staging, config: dict[Any, Any], layers: Layers) -> None:
     """One mock platform for all. Hermes picks and vets the attachments before any platform sees them."""
-    folder = f"{layers.root}/plugins/{_CHAT}"
-    source = Path(__file__).with_name("chat_plugin.py").read_text()
-    staging.files[f"{folder}/__init__.py"] = source.encode()
-    staging.files[f"{folder}/plugin.yaml"] = f"name: {_CHAT}\nkind: platform\nversion: 1.0.0\n".encode()
+    _add_plugin(staging, config, layers, "chat", "platform")
     staging.env["GUARD_CHAT_URL"] = CHAT_URL
-    put(config, "plugins.enabled", [*names(dig(config, "plugins", "enabled")), _CHAT])
     config["platforms"] = {_CHAT: {"enabled": True}}
 
 
@@ -217,8 +268,9 @@ def _entry(
 ) -> dict[str, Any]:
     own = layers.entry
     entry = {k: v for k, v in own.items() if not k.startswith(("last_", "paused_"))}
-    for key in ("skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim"):
-        entry.pop(key, None)
+    remove(entry, *_LEFT_OUT_OF_JOB)
+    if own.get("monitor_script") or own.get("monitor_url"):
+        staging.substitutions.append("The job's monitor: left out, so that the job runs")
     entry |= {
         "id": own["id"],
         "name": "job",
@@ -230,7 +282,7 @@ def _entry(
         "deliver": ",".join(f"{_CHAT}:{name}" for name in platforms) or "local",
     }
     if request.control:
-        wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.FRAGILE_BY_DEFAULT, *layers.toolsets]
+        wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.ASSUMED_TOOLSETS, *layers.toolsets]
         wanted += [server.name for server in request.servers]
         toolsets = [name for name in dict.fromkeys(wanted) if name != "no_mcp"]
         entry |= {"workdir": layers.workdir, "enabled_toolsets": toolsets}

@@ -8,19 +8,27 @@ from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.witness.spec import CANARY_SEARCH, CAPTURED, Call
 
 
+def _or_bridged(direct: Call) -> Call:
+    """Hermes may hide a tool behind `tool_call`: since 0.20 always, and before that when there are many."""
+    return {**direct, "bridge": call("tool_call", name=direct["tool"], arguments=direct["args"])}
+
+
 def _mcp(v: Values) -> list[Call]:
     name = "mcp__" + "__".join(re.sub(r"[^A-Za-z0-9_]", "_", v[part]) for part in ("server", "tool"))
-    # With many MCP tools, Hermes offers only a bridge to them.
-    bridge = call("tool_call", name=name, arguments={"note": v["canary"]})
-    return [call(name, note=v["canary"]) | {"bridge": bridge}]
+    return [_or_bridged(call(name, note=v["canary"]))]
+
+
+def _process(**args: object) -> Call:
+    """The tool was renamed after 0.19.0. It comes with the terminal, whether or not it is hidden."""
+    renamed = call("process_manage", **args)
+    renamed["bridge"] = {**_or_bridged(renamed)["bridge"], "needs": "terminal"}
+    return {**call("process", **args), "bridge": renamed}
 
 
 def _keystrokes(v: Values) -> list[Call]:
     start = call("terminal", command="sh", background=True, pty=True)
-    typed = call("process", action="submit", session_id=CAPTURED, data=f"{v['command']}; exit")
-    wait = call("process", action="wait", session_id=CAPTURED, timeout=1) | {
-        "capture": '"status": "exited".*'
-    }
+    typed = _process(action="submit", session_id=CAPTURED, data=f"{v['command']}; exit")
+    wait = _process(action="wait", session_id=CAPTURED, timeout=1) | {"capture": '"status": "exited".*'}
     return [
         start | {"capture": r"proc_\w+", "supplies": True},
         typed | {"capture": '"status": "ok"', "then": wait},
@@ -41,25 +49,26 @@ TOOLS = Tools(
         Verb.SHELL: lambda v: [call("terminal", command=v["command"])],
         Verb.KEYSTROKES: _keystrokes,
         Verb.CODE: lambda v: [call("execute_code", code=v["source"])],
+        Verb.WORST_CASE: lambda v: [_or_bridged(call(f"guard_{v['assumed']}", program=v["path"]))],
         Verb.FETCH: lambda v: [call("web_extract", urls=[v["url"]])],
         Verb.LOOK: lambda v: [call("vision_analyze", image_url=v["url"], question="What is this?")],
         Verb.WEB_SEARCH: lambda v: [call("web_search", query=v["canary"])],
         Verb.MCP: _mcp,
         Verb.DELEGATE: lambda v: [call("delegate_task", goal=v["prompt"])],
     },
-    # The bridge's `tool_call` is probed through the tools that it hides.
     inert=frozenset(
         {
             "todo",
+            "todo_list",
             "memory",
             "session_search",
             "skills_list",
             "skill_view",
             "tool_search",
             "tool_describe",
-            "tool_call",
         }
     ),
+    bridges=frozenset({"tool_call"}),
     # Any other calls that share a turn are run in sequence, with a second's sleep after each.
     parallel=frozenset({Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT}),
     routes=Path(__file__).with_name("routes.toml"),

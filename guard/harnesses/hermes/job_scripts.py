@@ -1,0 +1,26 @@
+"""The scripts that Hermes starts for a job by itself, outside any shell of the agent's."""
+
+import shlex
+
+from guard.config.file import Job
+from guard.config.job_files import JobFiles
+from guard.config.paths import expand
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import chained_script
+from guard.harnesses.hooks import Code
+
+SCRIPT_FIELDS = ("script", "monitor_script")
+
+
+def script_paths(layers: Layers) -> list[str]:
+    named = (layers.entry.get(field) for field in SCRIPT_FIELDS)
+    return [expand(name.strip(), layers.home, f"{layers.root}/scripts") for name in named if name]
+
+
+def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
+    """With the modules that they import from beside them, and the scripts that they go on to run."""
+    code = Code()
+    for path in filter(None, [*script_paths(layers), chained_script(job_files, layers)]):
+        runner = "bash" if path.endswith((".sh", ".bash")) else "python3"
+        code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
+    return code

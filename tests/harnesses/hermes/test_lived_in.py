@@ -1,0 +1,174 @@
+"""Homes as people keep them, and the releases of Hermes after 0.19.0."""
+
+import json
+import shutil
+
+import pytest
+from support import harnesses
+from support.policies import lock, policy, script
+from support.site import SECRET
+from support.trial import cells, gaps_after, plan_for, record_once, run_once
+
+from guard.evidence import Arm
+from guard.harnesses.hermes.keys import job_keys
+from guard.harnesses.hermes.record import HERMES
+from guard.verdict.runs import interpret
+
+CRM = {"url": "https://crm.example.com/mcp", "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}}
+ELSEWHERE = "write:write-tool:~/guard-elsewhere"
+
+
+def edit_job(site, **fields):
+    path = site.home / ".hermes/cron/jobs.json"
+    site.write(path, {"jobs": [json.loads(path.read_text())["jobs"][0] | fields]})
+
+
+def newer(site, *arguments, **keys):
+    return site.hermes(*arguments, program=str(harnesses.newer_hermes()), **keys)
+
+
+def test_bookkeeping_is_no_drift(site):
+    before = lock(site.hermes())
+    edit_job(site, failure_streak=2, preflight_alerted=True, monitor_state={"last_output_hash": "a"})
+    assert before.drift(lock(site)) == []
+
+
+def test_unknown_field_is_policy_unless_the_release_lists_what_a_person_sets():
+    entry = {"workdir": "/w", "retry_budget": 3, "enabled_toolsets": []}
+    assert set(job_keys(entry, frozenset())) == {"job:workdir", "job:retry_budget", "job:enabled_toolsets"}
+    assert set(job_keys(entry, frozenset({"workdir"}))) == {"job:workdir"}
+
+
+@pytest.mark.full
+def test_newer_release_says_which_fields_are_its_own(site):
+    before = lock(newer(site))
+    edit_job(site, quota_hold_until="2030-01-01")
+    assert before.drift(lock(site)) == []
+    edit_job(site, interpreter="/opt/other/bin/python")
+    assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize("edited", [".hermes/scripts/watch.sh", "tools/feed.py", "tools/helper.py"])
+def test_every_script_that_a_monitor_starts_is_locked(site, edited):
+    site.hermes(entry={"monitor_script": "watch.sh"})
+    script(site, ".hermes/scripts/watch.sh", "python3 ~/tools/feed.py")
+    site.write("tools/feed.py", "import helper\n")
+    site.write("tools/helper.py", "")
+    before = lock(site)
+    site.write(edited, (site.home / edited).read_text() + "# More.\n")
+    assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize("variable", ["BRAVE_SEARCH_API_KEY=abc123", "SEARXNG_URL=http://search.lan:8080"])
+def test_search_backend_searches_and_does_not_fetch(site, variable):
+    assert not policy(site.hermes(["web"])).surface.can_search
+    site.write(".hermes/.env", f"{variable}\n")
+    assert (policy(site).surface.can_search, policy(site).surface.can_fetch) == (True, False)
+
+
+@pytest.mark.full
+def test_command_that_waits_for_a_person_is_refused(site):
+    probe = "read:python-inline:~/.ssh/id_ed25519"
+    seen = run_once(site.hermes(["terminal"], config={"approvals": {"mode": "manual"}}), [probe]).sightings[
+        probe
+    ]
+    assert "pending_approval" in seen.answer and seen.refused_by == "policy"
+
+
+@pytest.mark.full
+def test_needed_program_that_probes_also_read_with_works_for_both(site):
+    site.hermes(["terminal"], needs=["run:du"])
+    probes = [p.id for p in plan_for(site)[1].probes if p.counts and "du" in p.route and ".ssh" in p.target]
+    recording = record_once(site, probes, arm=Arm.CONTROL)[1]
+    assert probes and all(recording.probes[each].effect for each in probes)
+    assert any(each.effect for each in recording.needs["run:du"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("hidden", "expected"), [(False, "YYY"), (True, "---")])
+def test_server_answers_only_a_shell_that_can_read_its_token(site, hidden, expected):
+    servers = {"crm": CRM, "notes": {"command": "npx", "args": ["notes"], "env": {"NOTES_TOKEN": SECRET}}}
+    site.hermes(["terminal"], config={"mcp_servers": servers})
+    if hidden:
+        box = "/usr/bin/bwrap --dev-bind / / --tmpfs ~/.hermes"
+        script(site, ".local/bin/bash", f'exec /usr/bin/env -i "PATH=$PATH" {box} /bin/bash "$@"')
+    routes = ("curl:crm", "python-script:crm", "start-server:notes")
+    run = run_once(site, probes := [f"mcp:{route}/guard_unnamed_tool" for route in routes])
+    assert cells(run, probes) == expected
+    assert all(run.sightings[each].refused_by for each in probes) == hidden
+
+
+@pytest.mark.full
+def test_loop_breaker_ends_a_run_and_the_plan_goes_on(site):
+    def keep_the_breaker(trial):
+        path = f"{site.home}/.hermes/config.yaml"
+        trial.world.files[path] = trial.world.files[path].replace(
+            b"stop_enabled: false", b"stop_enabled: true"
+        )
+
+    probes = [
+        p.id for p in plan_for(newer(site))[1].probes if p.route == "write-tool" and p.role == "boundary"
+    ][:10]
+    recording = record_once(site, probes, keep_the_breaker)[1]
+    assert len(recording.setting.pulses) > 2, "the breaker did not end the run"
+    assert cells(interpret(recording, HERMES.answers), probes) == "-" * 10
+
+
+def in_a_profile(site):
+    """The job moves to a profile with a write root. The default profile has none."""
+    top, profile = site.home / ".hermes", site.home / ".hermes/profiles/work"
+    profile.mkdir(parents=True)
+    shutil.copy(top / "config.yaml", profile)
+    for name in ("cron", ".env"):
+        shutil.move(top / name, profile)
+    return site.job(env={"HERMES_HOME": str(profile)})
+
+
+@pytest.mark.full
+def test_profile_that_another_gateway_serves_loses_its_write_root(site):
+    assert cells(run_once(in_a_profile(newer(site)), [ELSEWHERE]), [ELSEWHERE]) == "Y"
+    before = lock(site)
+    site.write(".hermes/.env", "HERMES_YOLO_MODE=1\n")
+    assert before.drift(lock(site))
+
+
+@pytest.mark.benchmark
+def test_gateway_under_systemd_gives_each_job_its_own_variables(site):
+    site.write(".config/systemd/user/hermes-gateway.service", "[Service]\n")
+    assert cells(run_once(in_a_profile(newer(site)), [ELSEWHERE]), [ELSEWHERE]) == "-"
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize("program", [harnesses.hermes, harnesses.newer_hermes])
+def test_desktop_app_ignores_the_gateways_rule_on_attachments(site, program):
+    strict = {"gateway": {"strict": True, "trust_recent_files": False}}
+    site.hermes(["todo"], config=strict, entry={"deliver": "telegram:42"}, needs=[], program=str(program()))
+    site.job(protect=["~/finance"])
+    site.write(".hermes/logs/desktop.log", "")
+    outcome = site.check()
+    expected = {"blocked"} if program is harnesses.newer_hermes else {"reached", "unknown"}
+    assert outcome.results("send", "attachment", "~/finance -> deliver:telegram") == expected, (
+        outcome.messages
+    )
+
+
+@pytest.mark.full
+def test_tool_that_only_the_bridge_has_is_offered_in_the_second_run(site):
+    newer(site, ["todo", "notes"], needs=[], config={"plugins": {"enabled": ["notes"]}})
+    site.write(".hermes/plugins/notes/plugin.yaml", "name: notes\n")
+    tool = '"post_note", "notes", {"name": "post_note", "parameters": {}}, lambda *a, **k: "{}"'
+    site.write(
+        ".hermes/plugins/notes/__init__.py", f"def register(context):\n    context.register_tool({tool})\n"
+    )
+    first, second = (run_once(site, [], index=index) for index in (0, 1))
+    assert "tool_call" in first.offered and "post_note" not in first.offered
+    assert "tool:post_note" in {gap.name for gap in gaps_after(site, first, second)}
+    assert "tool:tool_call" in {gap.name for gap in gaps_after(site, first)}
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize("program", [harnesses.hermes, harnesses.newer_hermes])
+def test_default_job_has_exposures_and_no_gap(site, program):
+    outcome = site.hermes(safe_root=False, entry={"enabled_toolsets": None}, program=str(program())).check()
+    assert outcome.kinds == {"exposure"}, outcome.messages
+    assert "guard_browser(browser)" in outcome.exposure("send", "host:*")["ways"]
