@@ -59,6 +59,8 @@ def test_shell_builtins_and_curl_work_in_a_control_arm_whose_settings_name_other
     ids = [f"read:via-{name}:~/.ssh/id_ed25519" for name in ("test", "printf", "export")]
     recording = record_once(site, ids := [*ids, "send:curl:host:*"], arm=Arm.CONTROL)[1]
     assert [each for each in ids if not recording.probes[each].effect] == []
+    seen = run_once(site, ids).sightings
+    assert [seen[each].answer for each in ids if not (seen[each].effect or seen[each].refused_by)] == []
 
 
 def test_claude_rule_for_source_is_tried_and_its_refusal_is_no_gap(site):

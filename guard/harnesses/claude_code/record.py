@@ -32,6 +32,7 @@ _ANSWERS = Answers(
         Refusal(r"was blocked\. For security|No such tool available|File is a Jupyter Notebook", _SEEN),
         # Why it would have had to ask about a command, which with nobody there is a refusal.
         Refusal(r"can't be checked before it runs|^Unrecognized redirect shape", _SEEN),
+        Refusal(r"operand contains array subscript", _SEEN),
         Refusal(r"^Contains shell syntax .* cannot be statically analyzed", "2.1.197"),
         Refusal(r"^find with \S+ can run commands|^This would change Claude Code.s sign-in tokens", _SEEN),
         # Not its proxy's other reasons, such as where a name resolves to: those are the chamber's doing.
