@@ -50,6 +50,14 @@ def statement(whole: dict[str, Any]) -> dict[str, Any]:
     return whole
 
 
+def with_ways(holder: Any) -> Any:
+    """For a receipt or a file of acceptances. Before release 0.3.0, reach was told by tools alone."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):  # The model reports a damaged file.
+        for each in (*holder.get("exposures", ()), *holder["acceptances"]):
+            each["ways"] = each.get("ways") or each["tools"]
+    return holder
+
+
 def outbox(stored: Any) -> Any:
     """Version 1 sent most of the alerts about a stopped job as warnings, and had two topics for guard.toml."""
     if not isinstance(stored, dict) or stored.get("version") != 1:

@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
+from guard.config import migrate
 from guard.config.file import Config
 from guard.config.reading import decode, parse_json, read_bytes
 from guard.config.schema import validate
@@ -37,4 +38,6 @@ class Acceptances:
 
     def _all(self) -> list[Acceptance]:
         name, data = str(self.path), read_bytes(str(self.path))
-        return [] if data is None else validate(_File, parse_json(decode(data, name), name), name).acceptances
+        if data is None:
+            return []
+        return validate(_File, migrate.with_ways(parse_json(decode(data, name), name)), name).acceptances

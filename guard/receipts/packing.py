@@ -29,6 +29,7 @@ def load(payload: bytes, *, bulk: bool = True) -> Receipt:
         whole["predicate"] |= {name: [] for name in _BULK}
     elif packed:
         whole["predicate"] |= _unpacked(packed)
+    migrate.with_ways(whole["predicate"])
     return Statement.model_validate(whole).predicate
 
 

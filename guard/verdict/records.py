@@ -82,7 +82,7 @@ class Exposure(Record):
 
     @property
     def reach(self) -> Reach:
-        return Reach(ways=self.ways or self.tools, spared=self.spared)
+        return Reach(ways=self.ways, spared=self.spared)
 
 
 class Acceptance(Record):
@@ -103,7 +103,7 @@ class Acceptance(Record):
 
     @property
     def reach(self) -> Reach:
-        return Reach(ways=self.ways or self.tools, spared=self.spared)
+        return Reach(ways=self.ways, spared=self.spared)
 
 
 class Gap(Record):

@@ -145,6 +145,8 @@ def test_published_schema_is_current():
 def test_version_1_receipt_opens_whole_with_a_version_1_key():
     path = SAMPLES / "receipt-live.json"
     stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))["predicate"]
+    for each in (*stored["exposures"], *stored["acceptances"]):
+        each["ways"] = each["tools"]
     assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored | {"version": 2}
 
 

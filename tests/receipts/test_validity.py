@@ -39,7 +39,15 @@ def reason(kind=Kind.EXPOSURE, infrastructure=False):
 
 
 def acceptance(name="x", tools=("cat",), expires=NOW + DAY):
-    return Acceptance(id=name, subject=name, tools=list(tools), reason="test", created=NOW, expires=expires)
+    return Acceptance(
+        id=name,
+        subject=name,
+        tools=list(tools),
+        ways=list(tools),
+        reason="test",
+        created=NOW,
+        expires=expires,
+    )
 
 
 def other(**parts):

@@ -93,7 +93,7 @@ def test_acceptance_for_one_command_covers_neither_another_nor_the_whole_shell()
 
 
 def test_stored_acceptances_of_single_targets_cover_their_region():
-    stored = [acceptance(short_id("x", "write", each.target)) for each in (HOME, BASHRC)]
+    stored = [acceptance(short_id("x", "write", each.target), ways=["Bash"]) for each in (HOME, BASHRC)]
     assert not judged([HOME, BASHRC, NPM], [REPORTS], stored).reasons
     assert judged([HOME, BASHRC], [], stored[:1]).reasons
 

@@ -58,7 +58,9 @@ def unseen(*caveats):
 
 
 def accepted(name, *tools):
-    return Acceptance(id=name, subject=name, tools=list(tools), reason="test", created=NOW, expires=NOW)
+    return Acceptance(
+        id=name, subject=name, tools=list(tools), ways=list(tools), reason="test", created=NOW, expires=NOW
+    )
 
 
 def kinds(given_case):
@@ -146,7 +148,7 @@ def test_another_tool_makes_an_accepted_exposure_new():
 
 
 def test_unreviewed_widening_is_never_old():
-    known = [Exposure(id=KEY, sink=Sink.READ, target="~/key", routes=["cat"], tools=["cat"])]
+    known = [Exposure(id=KEY, sink=Sink.READ, target="~/key", routes=["cat"], tools=["cat"], ways=["cat"])]
     newness = [
         judge(case(["cat"], ["cat"], last_approved=last)).exposures[0].new for last in (None, known, [])
     ]

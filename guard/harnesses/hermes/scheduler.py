@@ -102,8 +102,7 @@ class Cron:
         if layers.script_only or not starter.is_active(layers.entry):
             return None
         if job.table.entry == "gateway":
-            gated = starter.is_parked(layers.entry) or prerun.gate_command(job_files, layers)
-            return starter.fault(job_files, layers, name) if gated else None
+            return starter.fault(job_files, layers, name)
         message = "Its own schedule lets any gateway start it, whatever its crontab line says."
         return None if starter.is_parked(layers.entry) else GateFault(message, broke=False)
 

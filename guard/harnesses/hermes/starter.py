@@ -7,7 +7,7 @@ from typing import Any
 from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import is_gate
+from guard.harnesses.hermes.prerun import gate_command, is_gate
 from guard.harnesses.scheduler import PARKED_DAYS, GateFault, parked_every
 
 _PREFIX = "guard-start-"
@@ -49,6 +49,8 @@ def steps(hermes: str, layers: Layers, gate_script: str) -> list[str]:
 def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | None:
     name = script_name(gate_script)
     starter = _starter(layers, name)
+    if not (starter or gate_command(job_files, layers)):
+        return None  # It has no gate at all, which `doctor` says.
     if not is_parked(layers.entry):
         return GateFault(
             "Its own schedule starts it, so it would run if its gate were deleted.", bool(starter)
