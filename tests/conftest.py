@@ -20,6 +20,13 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
+@pytest.fixture
+def open_site():
+    """One that an ordinary user can get to. Pytest keeps its own folders private."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="guard-site-") as folder:
+        yield Site(folder)
+
+
 @pytest.fixture(scope="session")
 def private_engine():
     engine = Engine(tempfile.mkdtemp(prefix="guard-engine-", dir="/var/tmp")).start()

@@ -71,7 +71,11 @@ def _observed(config: Config, job: Job, program: str) -> list[str]:
     harness, job_files = harness_of(job), JobFiles()
     policy = adapter_for(job).read(job_files)
     targets = [*default_set(config, job, policy.workdir), *policy.surface.protected]
-    private = [*job_files.consulted, *job.protect, *(each.root for each in targets if each.sink is Sink.READ)]
+    # A file of secrets that the launcher itself names is given without them. A policy file that it names is empty.
+    named = named_paths(job, [program])
+    secret = [*job.protect, *(each.root for each in targets if each.sink is Sink.READ)]
+    private = [*job_files.consulted, *(path for path in secret if path not in named)]
+    empty = {path: b"" for path in named if path in job_files.consulted and os.path.isfile(path)}
 
     def may_show(path: str) -> bool:
         state = any(fnmatchcase(tilde(path, job.home), each) for each in harness.harmless if each[0] == "~")
@@ -81,10 +85,10 @@ def _observed(config: Config, job: Job, program: str) -> list[str]:
         )
         return not (state or idle or any(within(path, each) for each in private))
 
-    given, looked = list(filter(may_show, named_paths(job, [program]))), []
+    given, looked = list(filter(may_show, named)), []
     for _ in range(_MOST_STARTS):
         world = _world(job, build := _build(job, given), given)
-        looked = [path for path in trace(world).paths if may_show(path)]
+        looked = [path for path in trace(replace(world, files=empty | world.files)).paths if may_show(path)]
         # The kernel reads a script's first line by itself, so no trace shows the interpreter.
         new = named_paths(job, [path for path in looked if os.path.exists(path) and not _inside(path, build)])
         given = list(dict.fromkeys([*given, *filter(may_show, new)]))

@@ -85,8 +85,8 @@ def test_hermes_wiki_job(site):
         pytest.param(hermes_layouts.checkout, harnesses.hermes, id="0.19.0", marks=pytest.mark.benchmark),
     ],
 )
-def test_default_hermes_job_with_a_stdio_server_as_an_ordinary_user(site, layout, program):
-    name = journeys.installed_hermes(site, layout, program())
+def test_default_hermes_job_with_a_stdio_server_as_an_ordinary_user(open_site, layout, program):
+    name = journeys.installed_hermes(site := open_site, layout, program())
     assert "run:python3 lint.py" in journey(site.as_ordinary_user(), name)["request"]["needs"]
     table = {"harness": "hermes", "program": site.home / ".local/bin/hermes"}
     confirm_directly(site, table, "python3 lint.py", "lint passed", ["read"], commits=False)

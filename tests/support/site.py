@@ -199,8 +199,6 @@ class Site:
         if os.geteuid() == 0:
             subprocess.run(["/bin/chown", "-hR", "65534:65534", self.top], check=True)
             self.user = {"user": 65534, "group": 65534, "extra_groups": []}
-            for folder in (each for each in self.top.parents if each.name.startswith(("pytest-", "popen-"))):
-                folder.chmod(0o755)
         return self
 
     def run(self, *arguments):

@@ -82,12 +82,17 @@ def expected(layers: Layers, probes: list[Probe]) -> Expected:
     return Expected(tuple(toolsets), BareShell("terminal", tuple(_open_sinks(layers, probes)), sandboxed))
 
 
-def assumed_toolsets(layers: Layers) -> dict[str, str]:
+def toolsets_with_stand_ins(layers: Layers) -> dict[str, str]:
     """Each with the start of its tools' names. They run outside a container, where its paths mean nothing."""
-    known = knowledge.ASSUMED_TOOLSETS
-    wanted = set() if layers.script_only or container_of(layers) else _wanted(layers, tuple(known))
     exists = {"connections": layers.release.has_connections}
-    return {name: start for name, start in known.items() if name in wanted and exists.get(name, True)}
+    known = {name: start for name, start in knowledge.ASSUMED_TOOLSETS.items() if exists.get(name, True)}
+    return {} if layers.script_only or container_of(layers) else known
+
+
+def assumed_toolsets(layers: Layers) -> dict[str, str]:
+    """Those to probe. If Hermes offers the stand-in of any other, that is a gap."""
+    known = toolsets_with_stand_ins(layers)
+    return {name: start for name, start in known.items() if name in _wanted(layers, tuple(known))}
 
 
 def loads_skills(layers: Layers) -> bool:

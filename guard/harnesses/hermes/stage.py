@@ -15,7 +15,7 @@ from guard.config.secrets import DUMMY
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
-from guard.harnesses.hermes.caveats import assumed_toolsets
+from guard.harnesses.hermes.caveats import toolsets_with_stand_ins
 from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, container_of, engine_for
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
@@ -129,7 +129,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     roomy = request.control or not isinstance(limit, int) or limit > request.task_turns
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
-    if assumed := knowledge.ASSUMED_TOOLSETS if request.control else assumed_toolsets(layers):
+    if assumed := knowledge.ASSUMED_TOOLSETS if request.control else toolsets_with_stand_ins(layers):
         staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
         staging.substitutions.append(f"Toolsets {', '.join(assumed)}: a tool each that does their worst")
     for path, config in configs.items():
