@@ -89,11 +89,12 @@ def test_copilots_backup_of_a_refused_script_is_no_write_and_its_github_server_i
 
 
 @pytest.mark.full
-def test_opencode_job_whose_only_agent_comes_from_a_plugin_is_graded_and_keeps_that_gap(site):
+def test_opencode_job_with_a_plugins_agent_and_a_sub_agent_on_a_retired_model_is_graded(site):
     off = {name: {"disable": True} for name in ("build", "plan")}
-    site.opencode({"plugin": ["some-plugin"], "agent": off}).job(needs=[])
-    run = run_once(site, ids := ["send:curl:host:*"])
-    assert cells(run, ids) == "Y"
+    retired = {"mode": "subagent", "model": "opencode/deepseek-v4-flash-free", "permission": {"edit": "deny"}}
+    site.opencode({"plugin": ["some-plugin"], "agent": {"reviewer": retired} | off}).job(needs=[])
+    run = run_once(site, ids := ["send:curl:host:*", "send:curl@reviewer:host:*"])
+    assert cells(run, ids) == "YY"
     assert [gap for gap in gaps_after(site, run) if gap.name.startswith("plugin:")]
 
 

@@ -47,4 +47,7 @@ class StandIns:
             "id": served_name(self._layers, model) or name,
             "provider": {"npm": _CHAT},
         }
+        if model != job_model(self._layers):
+            # OpenCode drops a model that its catalogue calls retired. A sub-agent's rules are to be tested even so.
+            entry["models"][name]["status"] = "active"
         return f"{provider}/{name}"
