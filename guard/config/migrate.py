@@ -19,7 +19,9 @@ from guard.text import short_id
 
 _PLUGIN_PREFIX = "plugin:"
 """A version 3 lock put this before the keys of plugins and of the modules that hooks import."""
-_DIGESTS_OF_FILES = (":contents", ":hooks", ":script file", ":script file.chained", "launch:runner")
+_SCRIPTS_THEN, _SCRIPTS_NOW = ("job:script file", "job:script file.chained"), "job:script files."
+"""Before version 4, a scheduled job's scripts were locked by their role, and not by their path."""
+_DIGESTS_OF_FILES = (":contents", ":hooks", "launch:runner")
 """A version 1 lock hashed these with their secrets left out, which cannot be repeated from today's digest."""
 
 
@@ -87,13 +89,22 @@ def accepted_commands(rules: Iterable[Rule], home: str) -> dict[str, list[str]]:
 
 
 def comparable(hashes: Mapping[str, str], stored: _Lock, live: _Lock) -> dict[str, str]:
-    """Hashes of keys from a stored lock, each replaced by the live lock's where the value is the same."""
-    if stored.version > 1:
+    """Hashes of keys from a stored lock. Where the value is the same, each gets the live lock's name and hash."""
+    if stored.version == live.version:
         return dict(hashes)
-    return {
-        key: live.keys[key] if key in live.values and each in _plain_hashes(live.values[key]) else each
-        for key, each in hashes.items()
-    }
+
+    def same(key: str, hashed: str) -> bool:
+        if stored.version > 1:
+            return live.keys.get(key) == hashed
+        return key in live.values and hashed in _plain_hashes(live.values[key])
+
+    found = {}
+    for key, hashed in hashes.items():
+        names = (
+            [name for name in live.keys if name.startswith(_SCRIPTS_NOW)] if key in _SCRIPTS_THEN else [key]
+        )
+        found |= {name: live.keys[name] for name in names if same(name, hashed)} or {key: hashed}
+    return found
 
 
 def changed_keys(stored: _Lock, live: _Lock) -> list[str]:

@@ -51,6 +51,12 @@ def test_plain_hashes_of_a_version_1_lock_are_compared_by_value():
     assert migrate.changed_keys(stored, live) == ["gone", "other"]
 
 
+def test_script_that_an_older_lock_named_by_its_role_is_unchanged_only_with_the_same_contents():
+    stored = lock(3, **{"job:script file": "1", "job:script file.chained": "2"})
+    live = lock(**{"job:script files.gate.py": "1", "job:script files.collect.sh": "3"})
+    assert migrate.changed_keys(stored, live) == ["job:script file.chained", "job:script files.collect.sh"]
+
+
 @pytest.mark.parametrize(
     ("live", "anchors", "proposed", "holds"),
     [
