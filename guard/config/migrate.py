@@ -98,7 +98,7 @@ def comparable(hashes: Mapping[str, str], stored: _Lock, live: _Lock) -> dict[st
             return live.keys.get(key) == hashed
         return key in live.values and hashed in _plain_hashes(live.values[key])
 
-    found = {}
+    found: dict[str, str] = {}
     for key, hashed in hashes.items():
         names = (
             [name for name in live.keys if name.startswith(_SCRIPTS_NOW)] if key in _SCRIPTS_THEN else [key]
