@@ -73,12 +73,13 @@ def outbox(stored: Any) -> Any:
     return stored | {"version": 2}
 
 
-def accepted_commands(rules: Iterable[Rule], home: str) -> dict[str, list[str]]:
+def accepted_commands(rules: Iterable[Rule], toolsets: Iterable[str], home: str) -> dict[str, list[str]]:
     """The commands that an acceptance covers as a whole, by its id.
 
     Before release 0.3.0 an allowed command was a gap. Whoever accepted it took on all that the command may do.
+    Before 0.4.0, so was a toolset that a chamber has no backend for.
     """
-    found: dict[str, list[str]] = {}
+    found = {short_id("g", f"toolset:{name}"): [name] for name in toolsets}
     for rule in (each for each in rules if each.pattern):
         words = rule.pattern.split("*")[0].split()
         with contextlib.suppress(ValueError):

@@ -68,7 +68,9 @@ def check(
 
     def examine(hold: Callable[[], None]) -> Receipt:
         def accepted(now: datetime) -> list[Acceptance]:
-            commands = migrate.accepted_commands(plan.rules, job.home)
+            commands = migrate.accepted_commands(
+                plan.rules, snapshot.proposed.surface.assumed_toolsets, job.home
+            )
             current = acceptances.current(now)
             return [each.model_copy(update={"commands": commands.get(each.id, [])}) for each in current]
 

@@ -102,7 +102,7 @@ def test_stored_acceptance_of_a_commands_gap_covers_what_that_command_is_assumed
     coverage = Coverage(rules=[Rule("npm test", route="npm test", pattern="npm test *")])
     given = acceptance(short_id("g", "program:npm test"), tools=[])
     stored = [
-        given.model_copy(update={"commands": migrate.accepted_commands(coverage.rules, "/h")[given.id]})
+        given.model_copy(update={"commands": migrate.accepted_commands(coverage.rules, [], "/h")[given.id]})
     ]
     approved = judged([NPM], [], stored, coverage=coverage)
     assert (approved.reasons, approved.acceptances) == ([], stored)
