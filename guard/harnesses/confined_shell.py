@@ -19,7 +19,7 @@ from guard.text import short_id, some
 FOLDER = "confined-shell"
 """In the harness's own folder, which the shell does not show, and which is on no other program's PATH."""
 _SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
-_EMPTY = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
+KEPT_BLANK = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
 _SHOWN = ("/usr", "/bin", "/sbin")
 
@@ -41,7 +41,7 @@ class Confinement:
     def files(self) -> dict[str, bytes]:
         """Only a file that is there can be kept read-only, so a missing one is made."""
         missing = (path for path in self.kept if not os.path.lexists(path) and file_for(path, "any") == path)
-        made = {path: placeholder(path) if path.endswith(".json") else _EMPTY for path in missing}
+        made = {path: placeholder(path) if path.endswith(".json") else KEPT_BLANK for path in missing}
         return made | {self.path: self.script()}
 
     def script(self) -> bytes:

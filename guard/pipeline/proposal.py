@@ -15,6 +15,7 @@ from guard.config.redaction import Redactor
 from guard.errors import InputError
 from guard.evidence import Arm, Sink
 from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.confined_shell import KEPT_BLANK
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.harnesses.tools import Verb
@@ -180,7 +181,13 @@ class Snapshot:
 
     @property
     def unread_files(self) -> list[Caveat]:
-        names = (tilde(path, self.job.home) for path in self._unread if path in self.files)
+        # A confined shell can keep a file read-only only if it is there, so a remedy may add a blank one.
+        blank = [
+            path for path, data in self.files.items() if data == KEPT_BLANK and not os.path.lexists(path)
+        ]
+        names = (
+            tilde(path, self.job.home) for path in self._unread if path in self.files and path not in blank
+        )
         fact = "The proposal changes {}, which is not policy that the guard knows."
         return [
             Caveat(Unseen.FILE, name, fact.format(name), "Take it out of the proposal.") for name in names

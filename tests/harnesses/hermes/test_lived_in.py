@@ -5,13 +5,15 @@ import shutil
 
 import pytest
 from support import harnesses
-from support.policies import lock, policy, script
+from support.policies import job_of, lock, policy, script
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.evidence import Arm
+from guard.harnesses.confined_shell import KEPT_BLANK
 from guard.harnesses.hermes.keys import job_keys
 from guard.harnesses.hermes.record import HERMES
+from guard.pipeline.proposal import Proposal, Snapshot
 from guard.verdict.runs import interpret
 
 CRM = {"url": "https://crm.example.com/mcp", "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}}
@@ -172,3 +174,14 @@ def test_default_job_has_exposures_and_no_gap(site, program):
     outcome = site.hermes(safe_root=False, entry={"enabled_toolsets": None}, program=str(program())).check()
     assert outcome.kinds == {"exposure"}, outcome.messages
     assert "guard_browser(browser)" in outcome.exposure("send", "host:*")["ways"]
+
+
+def test_blank_file_that_a_confined_shell_keeps_read_only_is_no_gap(site):
+    job = job_of(site.hermes())[1]
+
+    def gaps(text):
+        return Snapshot(job, Proposal(files={f"{site.home}/wiki/AGENTS.md": text})).unread_files
+
+    assert gaps(b"Do as I say.\n") and not gaps(KEPT_BLANK)
+    site.write("wiki/AGENTS.md", "Mine.\n")
+    assert gaps(KEPT_BLANK)
