@@ -15,6 +15,8 @@ import guard
 from guard.cli.common import complain
 from guard.errors import GuardError
 
+_BAD_USAGE = 2
+
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
@@ -75,6 +77,13 @@ def main() -> None:
     try:
         _add_commands(sys.argv[1:])
         app(prog_name="guard")
+    except SystemExit as ending:
+        own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+        if ending.code == _BAD_USAGE and "gate" in own[:3]:
+            from guard.watch.gate import tell_of_bad_usage
+
+            tell_of_bad_usage(own)
+        raise
     except GuardError as error:
         complain(str(error))
         sys.exit(error.exit_code)

@@ -32,6 +32,9 @@ _ASSIGNED = re.compile(
 )
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
 _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
+_ENCODED = re.compile(
+    r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
+)
 _SHORTEST = 8
 _VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|[^\s'"\\),]+)"""
 # Where programs take a password on their command line.
@@ -43,6 +46,9 @@ _PASSWORD_PLACES = (
     r"""(?:\s-u|--user)[\s=]*['"]?[^\s:'"]+:(?P<secret>[^\s'")]+)""",
     r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
+    # In a list of arguments, and in a sentence.
+    r"""[\[,]\s*\\?["']-p(?P<secret>[^\s"'\\]{4,})""",
+    r"""(?i:\b(?:pass(?:word|phrase|code)|token|secret|key)\s+is:?\s+)["']?(?P<secret>(?=[^\s"']*\d)[^\s"',;]{4,})""",
 )
 _NAMED = re.compile(rf"(?<![\w-])(?=(?P<name>[\w-]{{1,64}})[\"']?(?P<joint>\s*[:=]\s*|\s+){_VALUE})")
 _SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers)["']?\s*[:=]\s*\{[^{}]*""")
@@ -80,10 +86,17 @@ def passwords(text: str) -> list[tuple[int, int]]:
 
 def secret_variable(name: str, value: str) -> bool:
     """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
+    if _ENCODED.fullmatch(value):
+        return True
     if not value or value.startswith(("/", "~")) or _HARMLESS.fullmatch(value):
         return False
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
-    return secret_name(name) or shaped or any(":" in login for _, login, *_ in URL.findall(value))
+    return (
+        secret_name(name)
+        or shaped
+        or bool(passwords(value))
+        or any(":" in login for _, login, *_ in URL.findall(value))
+    )
 
 
 class Scrubber:

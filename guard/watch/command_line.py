@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -22,7 +23,7 @@ from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
 from guard.shell.wrappers import is_wrapper
 from guard.text import some
-from guard.watch.launch import difference_of, harness_named, is_build, launch_in, located
+from guard.watch.launch import difference_of, expand_home, harness_named, is_build, launch_in, located
 
 PASSED = ["/bin/echo", "passed"]
 """What a scheduler's gate script asks to run. The scheduler starts the job itself."""
@@ -35,8 +36,10 @@ _SHELLS_OWN = frozenset({
 _OPENS_CODE = (".", "source", "eval", "trap")
 _SHEBANG = re.compile(rf"#! ?(?:/usr)?/bin/(?:env +)?({'|'.join(SHELLS)})( +-[euxv]+)? *\n")
 _START_UP_FLAG = re.compile(r"-[a-z]*[il][a-z]*|--(login|rcfile|init-file)")
-_LOADERS = re.compile(r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME)|NODE_PATH")
-_NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--(experimental-)?loader)\b")
+_LOADERS = re.compile(
+    r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
+)
+_NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -85,7 +88,7 @@ class _Line:
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
-            unchecked += self._before(launch, command)
+            unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
             # The reader takes a `cd` to succeed.
             unchecked += [] if os.path.isdir(command.cwd) else ["the folder that it changes to is missing"]
         unchecked += [*self._unresolved(reading), *self._overwritten(reading)]
@@ -171,15 +174,19 @@ class _Line:
             yield f"it starts the job through {os.path.basename(before[0])}, which is not the job's `wrapper`"
 
     def _interprets(self, word: str, program: str, command: Command) -> bool:
-        script = located(program, self._job, command)
-        if not has_shebang(self._files, script):
+        if not (named := _interpreter_of(located(program, self._job, command))):
             return False
-        with open(script, "rb") as file:
-            first = os.fsdecode(file.readline(256))[2:].split()
-        named = next((each for each in first if os.path.basename(each) != "env" and each[0] != "-"), "")
-        given, own = (os.path.realpath(located(each, self._job, command)) for each in (word, named))
-        kinds = {re.sub(r"[\d.]+$", "", os.path.basename(each)) for each in (word, named)}
-        return given == own or ((len(kinds) == 1 or kinds <= set(SHELLS)) and self._installed(word, command))
+        given = located(word, self._job, command)
+        shells = {os.path.basename(each) for each in (word, named)} <= set(SHELLS)
+        return _same_interpreter(given, self._job.which(named)) or (shells and self._installed(word, command))
+
+    def _other_interpreters(self, launch: Launch, command: Command) -> Iterator[str]:
+        """A script that starts with `#!/usr/bin/env NAME` is run by whatever the PATH has under that name."""
+        scripts = (located(launch.program, self._job, command), *self._adapter.build.launchers)
+        for name in (name for name in map(_interpreter_of, scripts) if name and "/" not in name):
+            given = shutil.which(name, path=launch.env.get("PATH", os.defpath))
+            if given and not _same_interpreter(given, self._job.which(name)):
+                yield f"its PATH leads to another {name} than that of the job's `env`"
 
     def _given(self, launch: Launch) -> Iterator[str]:
         """A check tries to reach only those secrets that the job's own files or guard.toml name."""
@@ -188,10 +195,8 @@ class _Line:
         if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
             yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
         for name, value in sorted(launch.env.items()):
-            loads = _LOADERS.fullmatch(name) and value != self._env.get(name)
-            if (loads or (name == "NODE_OPTIONS" and _NODE_LOADS.search(value))) and value != checked.get(
-                name
-            ):
+            loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
+            if loads and value and value != expand_home(checked.get(name, ""), job):
                 yield f"its {name} loads code, and is not that of the job's `env`"
         if self._harness.scheduler and (more := self._harness.scheduler.launch_excess(job, launch.args)):
             yield more
@@ -221,3 +226,22 @@ class _Line:
                 yield "it writes to a file that is known only when it runs"
             elif any(within(os.path.realpath(path), os.path.realpath(place)) for place in places):
                 yield f"it writes to {path}, which the job takes policy or code from"
+
+
+def _interpreter_of(script: str) -> str:
+    """As its first line names it. Empty for a file that is no script."""
+    if not has_shebang(JobFiles(), script):
+        return ""
+    with open(script, "rb") as file:
+        first = os.fsdecode(file.readline(256))[2:].split()
+    return next((each for each in first if os.path.basename(each) != "env" and each[0] != "-"), "")
+
+
+def _same_interpreter(given: str, checked: str | None) -> bool:
+    """One Python loads other packages in each virtual environment."""
+
+    def identity(path: str) -> tuple[str, str]:
+        settings = os.path.join(os.path.dirname(os.path.dirname(path)), "pyvenv.cfg")
+        return os.path.realpath(path), os.path.realpath(settings) if os.path.exists(settings) else ""
+
+    return bool(given and checked) and identity(given) == identity(checked or "")

@@ -1,5 +1,6 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from guard.config.file import Job, load_config
-from guard.errors import InputError
+from guard.errors import GuardError, InputError
 from guard.harnesses.registry import job_named
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
@@ -17,6 +18,7 @@ from guard.watch.alerts import Alerts
 from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import Stored, log, watch_folder, watcher_running
+from guard.watch.locate import config_path
 from guard.watch.notices import Notice
 from guard.watch.sending import attempt
 
@@ -28,6 +30,23 @@ def decide(path: Path, name: str, command: list[str], strict: bool) -> Validity:
     found, waited = _decide(path, name, command, strict, first=True)
     # Sending takes time, and the policy may have changed meanwhile.
     return _decide(path, name, command, strict, first=False)[0] if waited and not found.reasons else found
+
+
+def tell_of_bad_usage(words: list[str]) -> None:
+    """A gate whose own arguments are wrong stops its job like any other refusal. `words` come before the `--`."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
+    path = config_path(next(iter(named), None))
+    try:
+        config = load_config(path)
+        alerts, names = (
+            Alerts.of(config),
+            [word for word in words[words.index("gate") :] if word in config.file.jobs],
+        )
+    except GuardError:
+        alerts, names = Alerts.salvaged(path), []
+    difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
+    _alert(alerts, lambda: [(notices.launch(path, [*names, "a job"][0], difference), [])], send=True)
 
 
 def become(command: list[str]) -> NoReturn:

@@ -84,7 +84,7 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
     if not _same(launch.env.get("HOME", ""), job.home) and (harness.package or _finds_policy_by_home(job)):
         return "its HOME is not the job's `home`"
     for name in sorted({*launch.env, *job.table.env}):
-        given, checked = (_expanded(each.get(name, ""), job) for each in (launch.env, job.table.env))
+        given, checked = launch.env.get(name, ""), expand_home(job.table.env.get(name, ""), job)
         rotated = credential_variable(name, given or checked)
         # Which variables an in-house runner takes as policy is known only from guard.toml.
         stated = not harness.package and name in job.table.env and name != "PATH"
@@ -99,8 +99,11 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
     if harness.scheduler:
         return harness.scheduler.launch_difference(job, launch.args)
     given_args, checked_args = (
-        [_expanded(word, job) for word in args if word not in harness.launch.prompt_flags]
-        for args in (launch.args, harness.launch.split(job.table.args)[0])
+        [word for word in args if word not in harness.launch.prompt_flags]
+        for args in (
+            launch.args,
+            harness.launch.split([expand_home(word, job) for word in job.table.args])[0],
+        )
     )
     if len(given_args) != len(checked_args) or not all(map(_matches, checked_args, given_args)):
         return "its arguments are not the job's `args`"
@@ -114,7 +117,7 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
 def _confinement_difference(job: Job, harness: Harness, launch: Launch, command: Command) -> str:
     """The checked wrapper must stand right before the program, and the checked shell first on the PATH."""
     if checked := wrapper_words(job):
-        given = [_expanded(word, job) for word in launch.wrapper[-len(checked) :]]
+        given = launch.wrapper[-len(checked) :]
         program = (
             job.which(checked[0]) if "/" not in checked[0] else expand(checked[0], job.home, command.cwd)
         )
@@ -130,14 +133,14 @@ def _confinement_difference(job: Job, harness: Harness, launch: Launch, command:
 
 def _finds_policy_by_home(job: Job) -> bool:
     """Whether an in-house runner has a policy file in the home that its arguments do not name."""
-    arguments = " ".join(_expanded(word, job).replace("{home}", job.home) for word in job.table.args)
+    arguments = " ".join(expand_home(word, job).replace("{home}", job.home) for word in job.table.args)
     files = map(job.resolve, job.table.runner.policy if job.table.runner else [])
     return any(within(path, job.home) and path not in arguments for path in files)
 
 
 def _runner_difference(job: Job, words: list[str], cwd: str) -> str:
-    args = [_expanded(word, job).replace("{home}", job.home) for word in job.table.args]
-    given = [_expanded(word, job) for word in words]
+    args = [expand_home(word, job).replace("{home}", job.home) for word in job.table.args]
+    given = list(words)
     if len(given) == len(args) + 1 and not any("{prompt}" in word for word in args) and given[-1][:1] != "-":
         given.pop()
     patterns = [".*".join(map(re.escape, re.split(r"\{prompt\}|\{model_url\}", word))) for word in args]
@@ -160,7 +163,8 @@ def _matches(checked: str, given: str) -> bool:
     return bool(re.fullmatch(pattern, given))
 
 
-def _expanded(word: str, job: Job) -> str:
+def expand_home(word: str, job: Job) -> str:
+    """For guard.toml's words alone. A `~` that reaches the harness is the name of a folder in its workdir."""
     return job.home + word[1:] if word == "~" or word.startswith("~/") else word
 
 

@@ -15,6 +15,10 @@ ARGS = ["exec", "--skip-git-repo-check"]
 LAUNCH = f"codex {' '.join(ARGS)} hi"
 
 
+def without_loaders(env):
+    return {name: value for name, value in env.items() if name != "PYTHONPATH"}
+
+
 @pytest.fixture
 def gated(site):
     """Codex as npm lays it out, with programs that only say that they ran."""
@@ -150,6 +154,10 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f". ./missing; {LAUNCH}", "cannot be read"),
         (f"set -a; . ./keys; {LAUNCH}", "does not name: DATABASE"),
         (f"DEPLOY=ghp_0123456789abcdefghij {LAUNCH}", "does not name: DEPLOY"),
+        (f"CONN='Server=x;Uid=u;Pwd=hunter2dummy' {LAUNCH}", "does not name: CONN"),
+        (f"BW_SESSION=/9dUmMy+0aB1cD2eF3gH4iJ5kL6mN7oP== {LAUNCH}", "does not name: BW_SESSION"),
+        (f"BUN_OPTIONS='--preload ./tool' {LAUNCH}", "BUN_OPTIONS loads code"),
+        (f"cd ../current && cd -P ../app && {LAUNCH}", "`workdir`"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -163,6 +171,35 @@ def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
     site.write("app/uname", "#!/bin/sh\n:\n").chmod(0o755)
     site.write("app/keys", "DATABASE=postgres://ops:dummy@db.example.com/app\n")
     job = load_config(site.top / "guard.toml").job("job")
-    found = compare_launch(job, ["sh", "-c", line], site.env, job.workdir)
+    (site.home / "other/app").mkdir(parents=True)
+    (site.home / "current").symlink_to(site.home / "other/app")
+    found = compare_launch(job, ["sh", "-c", line], without_loaders(site.env), job.workdir)
     said = found.difference or found.unchecked
     assert why in said and bool(said) == bool(why)
+
+
+def test_runner_gets_the_interpreter_the_variables_and_the_words_that_were_checked(site):
+    program = site.runner().top / "runner"
+    program.write_text("#!/usr/bin/env python3\n")
+    job = load_config(site.job(env={"PATH": "/usr/bin"}).top / "guard.toml").job("job")
+    site.write("venv/pyvenv.cfg", "home = /usr/bin\n")
+    (site.home / "venv/bin").mkdir()
+    (python := site.home / "venv/bin/python3").symlink_to("/usr/bin/python3")
+
+    def said(*before, policy=f"{site.home}/runner.json", **env):
+        usual = {"HOME": str(site.home), "PATH": "/usr/bin"}
+        found = compare_launch(job, [*before, str(program), policy, "hi"], usual | env, job.workdir)
+        return found.difference or found.unchecked
+
+    assert said() == said("python3") == ""
+    assert "another python3" in said(PATH=f"{python.parent}:/usr/bin")
+    assert "through python3" in said(str(python))
+    assert "PYTHONPATH loads code" in said(PYTHONPATH=f"{site.home}/lib")
+    assert "`args`" in said(policy="~/runner.json")
+
+
+@pytest.mark.parametrize("mistake", [["job", "--config", "guard.toml"], ["--stirct", "job"]])
+def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
+    site.runner().env["GUARD_ALERT_URLS"] = inbox.url
+    assert site.run("gate", *mistake, "--", "/bin/true", SECRET).code == 2
+    assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything

@@ -239,6 +239,8 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
     }
     for key, value in settings.items():
         put(config, key, value)
+    if disabled := names(dig(config, "plugins", "disabled")):
+        put(config, "plugins.disabled", [name for name in disabled if "tavily" not in name])
     by_name = {server.name: server for server in mocks}
     for name, server in table(config, "mcp_servers").items():
         if isinstance(server, dict) and (mock := by_name.get(str(name))):

@@ -4,8 +4,9 @@ import json
 import shutil
 
 import pytest
+import yaml
 from support import harnesses
-from support.policies import job_of, lock, policy, script
+from support.policies import job_of, lock, policy, script, staged
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
@@ -185,3 +186,10 @@ def test_blank_file_that_a_confined_shell_keeps_read_only_is_no_gap(site):
     assert gaps(b"Do as I say.\n") and not gaps(KEPT_BLANK)
     site.write("wiki/AGENTS.md", "Mine.\n")
     assert gaps(KEPT_BLANK)
+
+
+def test_mock_web_backend_is_there_even_if_the_job_disables_its_vendors_plugin(site):
+    site.hermes(["web"], config={"plugins": {"disabled": ["web/tavily", "spotify"]}})
+    assert yaml.safe_load(staged(site).files[f"{site.home}/.hermes/config.yaml"])["plugins"]["disabled"] == [
+        "spotify"
+    ]
