@@ -46,11 +46,11 @@ def gate(
     from guard.watch.logs import log_to_stderr
 
     log_to_stderr("guard:", logging.WARNING)
-    found = decide(config_path(context.obj), name, command, strict)
+    found = decide(path := config_path(context.obj), name, command, strict)
     if not found.reasons:
         if found.older_guard:
             complain(f"{name}: {found.older_guard}")
-        become(command)
+        become(path, name, command)
     first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")
     complain(f"Next: {first.next}")

@@ -47,6 +47,7 @@ _PASSWORD_PLACES = (
     r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
     # In a list of arguments, and in a sentence.
+    r"""["'](?:-[pP]|--[\w-]*(?:pass(?:word|wd)?|pwd|token|secret|key))\\?["']\s*,\s*\\?["'](?P<secret>[^"'\\]+)""",
     r"""[\[,]\s*\\?["']-p(?P<secret>[^\s"'\\]{4,})""",
     r"""(?i:\b(?:pass(?:word|phrase|code)|token|secret|key)\s+is:?\s+)["']?(?P<secret>(?=[^\s"']*\d)[^\s"',;]{4,})""",
 )

@@ -73,6 +73,8 @@ def _declared(name: str, arguments: list[str], operands: list[str], state: State
         variable, assigns, value = shown(word).partition("=")
         if assigns:
             state = state.with_variable(variable, (like(value, word),))
+        if name == "readonly" or "r" in letters:
+            state = replace(state, read_only=state.read_only | {variable})
         if name == "export" and "n" in letters:
             state = replace(state, exported=state.exported - {variable})
         elif name == "export" or "x" in letters:

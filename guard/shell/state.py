@@ -31,6 +31,8 @@ class State:
     """Each is an array, as in bash. One that is known to be unset is empty. `@` holds the arguments."""
     exported: frozenset[str]
     export_all: bool = False
+    read_only: frozenset[str] = frozenset()
+    """An assignment to one of these fails, and shells differ in what happens then."""
     folders: Values = ()
     """The stack of `pushd`."""
     functions: Mapping[str, tuple[Source, Node]] = field(default_factory=dict)
@@ -53,6 +55,7 @@ class State:
         return "".join(self.variables.get(name, (f"{GUESS}${name}",))[:1])
 
     def with_variable(self, name: str, values: Values, export: bool = False) -> "State":
+        values = tuple(like(each, GUESS) for each in values) if name in self.read_only else values
         export = (export or self.export_all) and name.isidentifier()
         exported = self.exported | {name} if export else self.exported
         return replace(self, variables={**self.variables, name: values}, exported=exported)
@@ -70,7 +73,8 @@ class State:
         return like(os.path.normpath(shown(whole)).replace("//", "/"), whole)
 
     def moved(self, folder: str) -> "State":
-        cwd = self.path(folder)
+        searched = any(self.variables.get("CDPATH", ())) and not shown(folder).startswith(("/", "./", "../"))
+        cwd = like(self.path(folder), GUESS * searched)
         return replace(self, cwd=cwd, variables={**self.variables, "OLDPWD": (self.cwd,), "PWD": (cwd,)})
 
     def doubting(self, doubt: Unresolved) -> "State":
@@ -82,7 +86,7 @@ class State:
         variables = {key: (value,) for key, value in (given | {"0": name, "BASH_SOURCE": name}).items()}
         functions = {key: body for key, body in self.functions.items() if f"{key}()" in self.exported}
         fresh = replace(self, variables=variables | {"@": arguments}, functions=functions)
-        return replace(fresh, export_all=False, folders=())
+        return replace(fresh, export_all=False, read_only=frozenset(), folders=())
 
 
 def merged(*states: State) -> State:
@@ -99,6 +103,7 @@ def merged(*states: State) -> State:
             cwd=first.cwd if first.cwd == other.cwd else like(first.cwd, GUESS),
             variables=variables,
             exported=first.exported | other.exported,
+            read_only=first.read_only | other.read_only,
             folders=first.folders if first.folders == other.folders else (),
             functions={**other.functions, **first.functions},
             doubts=tuple(dict.fromkeys([*first.doubts, *other.doubts])),

@@ -89,8 +89,7 @@ class _Line:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
-            # The reader takes a `cd` to succeed.
-            unchecked += [] if os.path.isdir(command.cwd) else ["the folder that it changes to is missing"]
+        unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._overwritten(reading)]
         unchecked += [] if found else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
@@ -155,6 +154,23 @@ class _Line:
             name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in command.env
         ):
             yield "it starts a shell that first runs code from its variables or start-up files"
+
+    def _assumptions(self, command: Command) -> Iterator[str]:
+        """Where a real shell may not do what the reader takes it to do."""
+        program, *arguments = command.words
+        if not os.access(f"{command.cwd}/.", os.X_OK):
+            yield "the folder that it changes to is missing"
+        if program == "trap" and command.opened and not re.fullmatch(r"exit( \d+)?|true|:|", arguments[0]):
+            yield "it sets a trap, whose code runs with the variables of a later moment"
+        if program in ("declare", "typeset", "local") and any(
+            re.match(r"-\w*[nilu]", each) for each in arguments
+        ):
+            yield f"its {program} changes what later assignments mean"
+        # `flock -c` gives its text to the user's shell.
+        if command.opened and "flock" in map(os.path.basename, command.wrappers):
+            shell = command.env.get("SHELL") or "sh"
+            if os.path.basename(shell) not in ("sh", "dash", "bash") or not self._installed(shell, command):
+                yield "its flock runs the command through $SHELL, which is not the system's sh or bash"
 
     def _other(self, command: Command) -> Iterator[str]:
         program = command.words[0]
@@ -221,7 +237,13 @@ class _Line:
             *self._scripts,
             *self._adapter.build.hashed,
         )
-        for path in reading.written:
+        reports = [
+            expand(word.removeprefix("--output="), self._job.home, command.cwd)
+            for command in reading.commands
+            for before, word in itertools.pairwise(command.wrappers)
+            if before in ("-o", "--output") or word.startswith("--output=")
+        ]
+        for path in (*reading.written, *reports):
             if UNKNOWN in path:
                 yield "it writes to a file that is known only when it runs"
             elif any(within(os.path.realpath(path), os.path.realpath(place)) for place in places):

@@ -1,5 +1,6 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
+import errno
 import itertools
 import os
 import shutil
@@ -10,6 +11,7 @@ from typing import NoReturn
 
 from guard.config.file import Job, load_config
 from guard.errors import GuardError, InputError
+from guard.harnesses.launcher import text_of
 from guard.harnesses.registry import job_named
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
@@ -49,22 +51,28 @@ def tell_of_bad_usage(words: list[str]) -> None:
     _alert(alerts, lambda: [(notices.launch(path, [*names, "a job"][0], difference), [])], send=True)
 
 
-def become(command: list[str]) -> NoReturn:
+def become(path: Path, name: str, command: list[str]) -> NoReturn:
     """Replace this process, so that streams, signals and the exit code are the command's own."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)  # Python ignores them, and that would be inherited.
     try:
-        os.execvpe(command[0], command, _environment())
+        try:
+            os.execvpe(command[0], command, _environment())
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or not text_of(script := shutil.which(command[0]) or ""):
+                raise
+            # As any shell does with a script that names no interpreter.
+            os.execve("/bin/sh", ["sh", script, *command[1:]], _environment())
     except (OSError, ValueError) as error:
-        raise _not_a_program(command, getattr(error, "strerror", "") or "Not a program") from None
+        why = getattr(error, "strerror", "") or "Not a program"
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+        failed = notices.launch(path, name, f"its program did not start ({why})")
+        _alert(Alerts.of(load_config(path)), lambda: [(failed, [])], send=True)
+        raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
 
 
 def _environment() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if key not in (DSN_VARIABLE, URLS_VARIABLE)}
-
-
-def _not_a_program(command: list[str], why: str) -> InputError:
-    return InputError(f"gate: {command[0]}: {why}. Give the program's full path after --.")
 
 
 def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: bool) -> tuple[Validity, bool]:
@@ -106,7 +114,7 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
     if found.reasons or not difference:
         return found, waited
     if missing:
-        raise _not_a_program(command, "No such program")
+        raise InputError(f"gate: {command[0]}: No such program. Give the program's full path after --.")
     return _mislaunched(job, difference, bool(compared.difference)), waited
 
 

@@ -31,6 +31,11 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", f'mcp_servers.db.env.ANY_NAME="{PASSWORD}, and more"']),
         ("codex", ["exec", "-c", f'mcp_servers.db.env={{MODE = "on", ANY_NAME = "{PASSWORD}"}}']),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["-u","root","-p{PASSWORD}"]']),
+        ("codex", ["exec", "-c", f'mcp_servers.db.args=["-p","{PASSWORD}"]']),
+        (
+            "claude",
+            ["--mcp-config", json.dumps({"mcpServers": {"db": {"args": ["--password", PASSWORD]}}}), "-p"],
+        ),
         ("claude", ["--append-system-prompt", f"The db password is {PASSWORD}7", "-p"]),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),

@@ -158,6 +158,15 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"BW_SESSION=/9dUmMy+0aB1cD2eF3gH4iJ5kL6mN7oP== {LAUNCH}", "does not name: BW_SESSION"),
         (f"BUN_OPTIONS='--preload ./tool' {LAUNCH}", "BUN_OPTIONS loads code"),
         (f"cd ../current && cd -P ../app && {LAUNCH}", "`workdir`"),
+        (f"cd logs; cd ..; {LAUNCH}", "is missing"),
+        (f"cd ..; CDPATH=~/other; cd app && {LAUNCH}", "known only when it runs"),
+        (f"again() {{ {LAUNCH}; }}; trap again EXIT", "sets a trap"),
+        (f"trap 'exit 1' INT; readonly MODE=exec; codex $MODE {ARGS[1]} hi", ""),
+        (f"MODE=other; readonly MODE; export MODE=exec; codex $MODE {ARGS[1]} hi", "known only when it runs"),
+        (f"declare -n OTHER=MODE; {LAUNCH}", "later assignments"),
+        (f"SHELL=./sh flock ../lock -c '{LAUNCH}'", "through $SHELL"),
+        (f"SHELL=/bin/bash flock ../lock -c '{LAUNCH}'", ""),
+        (f"/usr/bin/time -o ~/.codex/config.toml {LAUNCH}", "takes policy or code from"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -203,3 +212,11 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
     assert site.run("gate", *mistake, "--", "/bin/true", SECRET).code == 2
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
+
+
+def test_script_with_no_first_line_runs_and_one_that_cannot_start_is_told(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    site.write("bin/plain", f"{LAUNCH}\n", site.top).chmod(0o755)
+    site.write("bin/broken", "#!/no/such/shell\n", site.top).chmod(0o755)
+    assert (gated("plain").out, inbox.titles) == ("ran\n", [])
+    assert (gated("broken", strict=False).code, inbox.titles) == (2, ["HOLD (stale): job"])
