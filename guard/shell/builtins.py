@@ -16,10 +16,7 @@ def effect(words: list[str], state: State) -> State | None:
     operands = [word for word in arguments if not re.fullmatch(r"-[A-Za-z]+|--", word)]
     if name == "cd":
         target = [*operands, state.value("HOME")][0]
-        target = state.value("OLDPWD") if target == "-" else target
-        # With -P, links are followed before `..` is.
-        physical = any(re.fullmatch(r"-\w*P\w*", word) for word in arguments) and ".." in target.split("/")
-        return state.moved(os.path.realpath(os.path.join(state.cwd, target)) if physical else target)
+        return state.moved(state.value("OLDPWD") if target == "-" else target)
     if name in ("pushd", "popd"):
         return _stack(name, arguments, state)
     if name in DECLARATIONS:

@@ -70,7 +70,10 @@ class State:
         if name.startswith(f"{GUESS}$"):
             return like(name, name)
         whole = name if shown(name).startswith("/") else f"{self.cwd}/{name}"
-        return like(os.path.normpath(shown(whole)).replace("//", "/"), whole)
+        path = os.path.normpath(shown(whole)).replace("//", "/")
+        # After a link, `..` leads one way for a shell's `cd`, and another for `cd -P` and the kernel.
+        forked = ".." in name.split("/") and os.path.realpath(path) != os.path.realpath(shown(whole))
+        return like(path, whole, GUESS * forked)
 
     def moved(self, folder: str) -> "State":
         searched = any(self.variables.get("CDPATH", ())) and not shown(folder).startswith(("/", "./", "../"))

@@ -56,7 +56,10 @@ class Comparison:
 def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
     if harness_of(job).scheduler and words == PASSED:
         return Comparison()
-    return _Line(job, env, cwd).compare(words)
+    # A shell goes on from the name by which its folder was entered.
+    entered = env.get("PWD", "")
+    logical = entered.startswith("/") and os.path.realpath(entered) == os.path.realpath(cwd)
+    return _Line(job, env, entered if logical else cwd).compare(words)
 
 
 class _Line:

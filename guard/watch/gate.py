@@ -114,7 +114,9 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
     if found.reasons or not difference:
         return found, waited
     if missing:
-        raise InputError(f"gate: {command[0]}: No such program. Give the program's full path after --.")
+        raise InputError(
+            f"gate: {command[0]}: No such program. Give its full path after --, and make it executable."
+        )
     return _mislaunched(job, difference, bool(compared.difference)), waited
 
 

@@ -44,7 +44,7 @@ def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
 
 def difference_of(job: Job, harness: Harness, adapter: Adapter, launch: Launch, command: Command) -> str:
     """Empty when the job's own program is started as it was checked."""
-    found = _difference(job, harness, adapter, launch, command.cwd)
+    found = _difference(job, harness, adapter, launch, os.path.realpath(command.cwd))
     return found or _confinement_difference(job, harness, launch, command)
 
 
@@ -62,7 +62,7 @@ def _other_version(path: str, harness: Harness, adapter: Adapter) -> Harness | N
 
 def located(word: str, job: Job, command: Command) -> str:
     """The file that a word names, as a program or as an interpreter's script."""
-    here = expand(word, job.home, command.cwd) if word.isprintable() else ""
+    here = expand(word, job.home, os.path.realpath(command.cwd)) if word.isprintable() else ""
     on_path = "/" not in word and shutil.which(word, path=command.env.get("PATH", os.defpath))
     return on_path or (here if os.path.isfile(here) else "")
 

@@ -157,7 +157,9 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"CONN='Server=x;Uid=u;Pwd=hunter2dummy' {LAUNCH}", "does not name: CONN"),
         (f"BW_SESSION=/9dUmMy+0aB1cD2eF3gH4iJ5kL6mN7oP== {LAUNCH}", "does not name: BW_SESSION"),
         (f"BUN_OPTIONS='--preload ./tool' {LAUNCH}", "BUN_OPTIONS loads code"),
-        (f"cd ../current && cd -P ../app && {LAUNCH}", "`workdir`"),
+        (f"cd ../current && cd -P ../app && {LAUNCH}", "known only when it runs"),
+        (f"set -P; cd ../current; cd ../app; {LAUNCH}", "known only when it runs"),
+        (f"env -C ~/current/../app {LAUNCH}", "known only when it runs"),
         (f"cd logs; cd ..; {LAUNCH}", "is missing"),
         (f"cd ..; CDPATH=~/other; cd app && {LAUNCH}", "known only when it runs"),
         (f"again() {{ {LAUNCH}; }}; trap again EXIT", "sets a trap"),
@@ -220,3 +222,17 @@ def test_script_with_no_first_line_runs_and_one_that_cannot_start_is_told(gated,
     site.write("bin/broken", "#!/no/such/shell\n", site.top).chmod(0o755)
     assert (gated("plain").out, inbox.titles) == ("ran\n", [])
     assert (gated("broken", strict=False).code, inbox.titles) == (2, ["HOLD (stale): job"])
+
+
+def test_folder_that_was_entered_through_a_link_is_left_as_a_shell_would_leave_it(gated, site):
+    (site.home / "other/app").mkdir(parents=True)
+    (link := site.home / "other/link").symlink_to(site.home / "app")
+    job = load_config(site.top / "guard.toml").job("job")
+
+    def said(line):
+        found = compare_launch(
+            job, ["sh", "-c", line], without_loaders(site.env) | {"PWD": str(link)}, job.workdir
+        )
+        return found.difference or found.unchecked
+
+    assert said(f"cd ../app && {LAUNCH}") and not said(LAUNCH)
