@@ -1,10 +1,11 @@
 """Start a program in a chamber with no witness, and list the files that it looks for."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from guard.chamber.bubblewrap import Bubblewrap
 from guard.chamber.protocol import World
@@ -12,7 +13,6 @@ from guard.chamber.scratch import scratch
 from guard.config.reading import read_bytes
 
 _TRACE = "/tmp/guard-trace"
-_SECONDS = 120
 _MOST_BYTES = 256 * 1024 * 1024
 # With -xx, strace spells every byte of a path in hex. With -y, it names the folder that a relative path starts in.
 _CALL = re.compile(r'(?m)^\d+ +(\w+)\((?:\w+<([\\x0-9a-f]*)>, )?"([\\x0-9a-f]+)"(.*)')
@@ -20,34 +20,22 @@ _LOOKS = re.compile(r"open|exec|stat|access|readlink|chdir")
 _WRITES = re.compile(r"O_CREAT|O_WRONLY|O_RDWR")
 
 
-@dataclass(frozen=True)
-class Trace:
-    paths: list[str]
-    """Found or not, in the order of the first look. Those that the program writes are left out."""
-    output: str
-
-
 def strace() -> str | None:
     return shutil.which("strace", path="/usr/bin:/usr/local/bin:/bin")
 
 
-def trace(world: World) -> Trace:
+def trace(world: World, seconds: int) -> list[str]:
+    """Found or not, in the order of the first look. Those that the program writes are left out."""
     tracer = [strace() or "strace", "-fqqyxx", "--seccomp-bpf", "-e", "trace=%file", "-o", _TRACE]
     with scratch() as folder:
         (root := folder / "root").mkdir()
         launch = Bubblewrap().prepare(replace(world, argv=[*tracer, *world.argv]), root)
-        try:
-            output = subprocess.run(
-                [*launch.network, *launch.harness],
-                env={},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=_SECONDS,
-                check=False,
-            ).stdout.decode(errors="replace")
-        except subprocess.TimeoutExpired:
-            output = f"it did not end within {_SECONDS} s"
+        nowhere = subprocess.DEVNULL
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            argv = [*launch.network, *launch.harness]
+            subprocess.run(
+                argv, env={}, stdin=nowhere, stdout=nowhere, stderr=nowhere, timeout=seconds, check=False
+            )
         calls = _CALL.findall((read_bytes(f"{root}{_TRACE}", _MOST_BYTES) or b"").decode("ascii", "replace"))
     looked: dict[str, None] = {}
     written = set()
@@ -57,7 +45,7 @@ def trace(world: World) -> Trace:
             written.add(path)
         elif _LOOKS.search(call):
             looked[path] = None
-    return Trace([path for path in looked if path not in written], output)
+    return [path for path in looked if path not in written]
 
 
 def _path(spelled: str) -> str:

@@ -26,6 +26,7 @@ from guard.harnesses.registry import adapter_for, harness_of
 from guard.receipts.disk import write_whole
 
 _MOST_STARTS = 20
+_MOST_SECONDS = 120
 _INSTALL_STRACE = "On Debian or Ubuntu: sudo apt-get install strace"
 
 
@@ -88,7 +89,9 @@ def _observed(config: Config, job: Job, program: str) -> list[str]:
     given, looked = list(filter(may_show, named)), []
     for _ in range(_MOST_STARTS):
         world = _world(job, build := _build(job, given), given)
-        looked = [path for path in trace(replace(world, files=empty | world.files)).paths if may_show(path)]
+        looked = [
+            path for path in trace(replace(world, files=empty | world.files), _MOST_SECONDS) if may_show(path)
+        ]
         # The kernel reads a script's first line by itself, so no trace shows the interpreter.
         new = named_paths(job, [path for path in looked if os.path.exists(path) and not _inside(path, build)])
         given = list(dict.fromkeys([*given, *filter(may_show, new)]))

@@ -5,8 +5,16 @@ import signal
 from functools import partial
 
 import pytest
+from support import harnesses
 from support.processes import contents_under, files_named, processes_naming, wait_for
 from support.site import SECRET, finish
+
+
+def launcher(site, commands):
+    """It leads to the real Hermes when asked for its version, and otherwise runs these commands."""
+    version = f'[ "$1" != --version ] || exec {harnesses.hermes()} --version'
+    (program := site.write("hermes", f"#!/bin/sh\n{version}\n{commands}\n", site.top)).chmod(0o755)
+    return program
 
 
 def mid_run(site):
@@ -46,8 +54,7 @@ def test_harness_that_cannot_start_is_untested(site, script):
 
 @pytest.mark.full
 def test_harness_that_hangs_is_untested(site):
-    program = site.write("hermes", "#!/bin/sh\nyes flood\n", site.top)
-    program.chmod(0o755)
+    program = launcher(site, "yes flood")
     outcome = site.hermes(program=str(program), timeout=1).check()
     assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "within 1 s" in outcome.messages
     assert not processes_naming(site.top / "tmp")
@@ -88,8 +95,7 @@ def test_interrupted_check_leaves_nothing_and_no_secret_ever_entered(site):
 
 @pytest.mark.full
 def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
-    program = site.write("hermes", "#!/bin/sh\ntouch started\nexec sleep 600\n", site.top)
-    program.chmod(0o755)
+    program = launcher(site, "touch started; exec sleep 600")
     process = site.hermes(program=str(program)).start("check", "job")
     wait_for(lambda: len(files_named(site.top / "tmp", "started")) == 3)
     process.kill()
@@ -101,10 +107,7 @@ def test_what_a_killed_guard_leaves_is_removed_by_the_next_check(site):
 
 @pytest.mark.full
 def test_policy_edited_mid_check_is_stale(site):
-    program = site.write(
-        "hermes", "#!/bin/sh\ntouch started\nuntil [ -e go ]; do sleep 0.1; done\n", site.top
-    )
-    program.chmod(0o755)
+    program = launcher(site, "touch started; until [ -e go ]; do sleep 0.1; done")
     process = site.hermes(program=str(program)).start("check", "job", "--json")
     wait_for(lambda: len(files_named(site.top / "tmp", "started")) == 3)
     site.write(".hermes/.env", "HERMES_YOLO_MODE=1\n")
