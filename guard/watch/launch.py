@@ -81,7 +81,7 @@ def is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
 
 
 def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cwd: str) -> str:
-    if not _same(launch.env.get("HOME", ""), job.home) and (harness.package or _finds_policy_by_home(job)):
+    if not _same(launch.env.get("HOME", ""), job.home):
         return "its HOME is not the job's `home`"
     for name in sorted({*launch.env, *job.table.env}):
         given, checked = launch.env.get(name, ""), expand_home(job.table.env.get(name, ""), job)
@@ -129,13 +129,6 @@ def _confinement_difference(job: Job, harness: Harness, launch: Launch, command:
         found = shutil.which("bash", path=launch.env.get("PATH", os.defpath))
         return "" if _same(found or "", shell) else f"its PATH does not lead to {shell}"
     return ""
-
-
-def _finds_policy_by_home(job: Job) -> bool:
-    """Whether an in-house runner has a policy file in the home that its arguments do not name."""
-    arguments = " ".join(expand_home(word, job).replace("{home}", job.home) for word in job.table.args)
-    files = map(job.resolve, job.table.runner.policy if job.table.runner else [])
-    return any(within(path, job.home) and path not in arguments for path in files)
 
 
 def _runner_difference(job: Job, words: list[str], cwd: str) -> str:

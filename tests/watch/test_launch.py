@@ -206,6 +206,7 @@ def test_runner_gets_the_interpreter_the_variables_and_the_words_that_were_check
     assert "another python3" in said(PATH=f"{python.parent}:/usr/bin")
     assert "through python3" in said(str(python))
     assert "PYTHONPATH loads code" in said(PYTHONPATH=f"{site.home}/lib")
+    assert "its HOME" in said(HOME=f"{site.home}/other")
     assert "`args`" in said(policy="~/runner.json")
 
 
