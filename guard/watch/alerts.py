@@ -54,7 +54,7 @@ class Alerts:
                 for destination in (each for each in alerts.destinations if each.place.startswith("alerts.")):
                     destination.validate()
             except InputError:
-                return alerts._with_last_good()
+                return alerts._with(last_good.recall(folder))
             if folder != watch_folder(config.state, config.path):
                 with contextlib.suppress(GuardError):
                     ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
@@ -71,12 +71,13 @@ class Alerts:
                 state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
                 folder = _outbox_folder(state, config)
             table = AlertsTable.model_validate(document.get("alerts", {}))
-        return cls(table, folder)._with_last_good()
+        alerts = cls(table, folder)._with(last_good.recall(folder))
+        lost = not (alerts.destinations or os.path.lexists(config))
+        return alerts._with(*last_good.every_table(config)) if lost else alerts
 
-    def _with_last_good(self) -> "Alerts":
-        known = {each.id for each in self.destinations}
-        kept = destinations(last_good.recall(self._usual_folder))
-        self.destinations += [each for each in kept if each.id not in known]
+    def _with(self, *tables: AlertsTable) -> "Alerts":
+        more = (each for table in tables for each in destinations(table))
+        self.destinations = list({each.id: each for each in (*self.destinations, *more)}.values())
         return self
 
     def validate(self, config: Path) -> None:

@@ -36,6 +36,9 @@ _SHELLS_OWN = frozenset({
 _OPENS_CODE = (".", "source", "eval", "trap")
 _SHEBANG = re.compile(rf"#! ?(?:/usr)?/bin/(?:env +)?({'|'.join(SHELLS)})( +-[euxv]+)? *\n")
 _START_UP_FLAG = re.compile(r"-[a-z]*[il][a-z]*|--(login|rcfile|init-file)")
+_IS_FLAG = re.compile(r"[-+]|(pipefail|errexit|nounset|xtrace|allexport|physical|keyword)$")
+_PLAIN_FLAG = re.compile(r"-[ceuxvo]+|--|--noprofile|--norc|pipefail|errexit|nounset|xtrace")
+_BASH_ONLY = ("source", "declare", "typeset", "pushd", "popd")
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
 )
@@ -93,7 +96,7 @@ class _Line:
             unchecked += [f"in {command.script}, {difference}"] if difference else []
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
-        unchecked += [*self._unresolved(reading), *self._overwritten(reading)]
+        unchecked += [*self._unresolved(reading), *self._overwritten(reading), *self._bash_in_sh(reading)]
         unchecked += [] if found else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
 
@@ -143,18 +146,19 @@ class _Line:
             return
         shell = self._scripts.get(path, os.path.basename(program))
         if os.path.basename(program) in SHELLS:
-            flags = itertools.takewhile(
-                lambda word: word.startswith(("-", "+")) or word == "pipefail", command.words[1:]
-            )
+            flags = list(itertools.takewhile(_IS_FLAG.match, command.words[1:]))
             if not self._installed(program, command):
                 yield f"its {shell} is not the system's"
             if any(map(_START_UP_FLAG.fullmatch, flags)):
                 yield "it starts a shell that runs its start-up files"
+            elif odd := [flag for flag in flags if not _PLAIN_FLAG.fullmatch(flag)]:
+                yield f"it starts its {shell} with {odd[0]}, which may change what the script means"
         elif path not in self._scripts:
             yield f"its {shell} is not the script of that name that was read"
         zshenv = f"{command.env.get('ZDOTDIR') or command.env.get('HOME')}/.zshenv"
         if (shell == "zsh" and os.path.exists(zshenv)) or any(
-            name == "BASH_ENV" or name.startswith("BASH_FUNC_") for name in command.env
+            name in ("BASH_ENV", "SHELLOPTS", "BASHOPTS") or name.startswith("BASH_FUNC_")
+            for name in command.env
         ):
             yield "it starts a shell that first runs code from its variables or start-up files"
 
@@ -174,6 +178,17 @@ class _Line:
             shell = command.env.get("SHELL") or "sh"
             if os.path.basename(shell) not in ("sh", "dash", "bash") or not self._installed(shell, command):
                 yield "its flock runs the command through $SHELL, which is not the system's sh or bash"
+
+    def _bash_in_sh(self, reading: Reading) -> Iterator[str]:
+        """The reader knows bash. Debian's sh lacks these commands, and goes on without them."""
+        started = [each for each in reading.commands if each.opened and each.words[0] not in _OPENS_CODE]
+        names = (
+            self._scripts.get(located(each.words[0], self._job, each), each.words[0]) for each in started
+        )
+        if {"sh", "dash"} & set(map(os.path.basename, names)):
+            for command in (each for each in reading.commands if each.words[0] in _BASH_ONLY):
+                if self._scripts.get(command.script) != "bash":
+                    yield f"it runs {command.words[0]} under sh, which may not have it. Use bash"
 
     def _other(self, command: Command) -> Iterator[str]:
         program = command.words[0]

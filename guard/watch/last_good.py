@@ -17,6 +17,8 @@ from guard.errors import GuardError
 from guard.receipts.signing import derived_key
 from guard.watch.files import Stored, own_watch_folder, state_of
 
+_POINTER = "elsewhere.json"
+
 
 class _Copy(BaseModel):
     version: Literal[1] = 1
@@ -49,6 +51,15 @@ def recall(folder: Path) -> AlertsTable:
     return AlertsTable()
 
 
+def every_table(config: Path) -> list[AlertsTable]:
+    """Those of each guard.toml that this user has used, for when `config` is not even there."""
+    found = []
+    for own in sorted(own_watch_folder(config).parent.glob("*/")):
+        with contextlib.suppress(GuardError):
+            found.append(recall(Path(Stored(own / _POINTER, _Pointer).read().folder or own)))
+    return found
+
+
 def last_folder(config: Path) -> Path:
     """Where this user last kept the outboxes for a guard.toml."""
     return Path(_pointer(config).read().folder or own_watch_folder(config))
@@ -59,7 +70,7 @@ def _copy(folder: Path) -> Stored[_Copy]:
 
 
 def _pointer(config: Path) -> Stored[_Pointer]:
-    return Stored(own_watch_folder(config) / "elsewhere.json", _Pointer)
+    return Stored(own_watch_folder(config) / _POINTER, _Pointer)
 
 
 def _cipher(folder: Path) -> Fernet | None:

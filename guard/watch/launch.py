@@ -29,7 +29,9 @@ def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
         path = located(word, job, command)
         named = harness_named(word, path, harness, adapter)
         if path and is_build(path, adapter, or_part=not named or named.name == harness.name):
-            named, difference = harness, ""
+            # A script that is the same in two builds loads the code that lies beside it.
+            copied = not (os.path.samefile(path, adapter.build.program) or _is_part(path, adapter))
+            named, difference = harness, "its program is only a copy of the job's `program`" if copied else ""
         elif not named or not (path or number == own or word.startswith("@")):
             continue
         elif named.name != harness.name:
@@ -69,15 +71,19 @@ def located(word: str, job: Job, command: Command) -> str:
 
 def is_build(path: str, adapter: Adapter, or_part: bool) -> bool:
     """By what the file is: the job's program, a copy of it, or with `or_part` any program of its locked build."""
-    program, real = adapter.build.program, os.path.realpath(path)
+    program = adapter.build.program
     if not program or not os.path.isfile(program):
         return False
     if os.path.samefile(path, program) or (
         os.access(path, os.R_OK) and filecmp.cmp(path, program, shallow=False)
     ):
         return True
-    packages = [os.path.realpath(each) for each in adapter.build.hashed if os.path.isdir(each)]
-    return or_part and os.access(path, os.X_OK) and any(within(real, each) for each in packages)
+    return or_part and os.access(path, os.X_OK) and _is_part(path, adapter)
+
+
+def _is_part(path: str, adapter: Adapter) -> bool:
+    packages = (os.path.realpath(each) for each in adapter.build.hashed if os.path.isdir(each))
+    return any(within(os.path.realpath(path), each) for each in packages)
 
 
 def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cwd: str) -> str:

@@ -6,8 +6,10 @@ import shutil
 import pytest
 from support.forging import approve_without_a_run
 from support.site import SECRET, finish
+from support.watching import configure
 
 from guard.config.file import load_config
+from guard.receipts.signing import ensure_key
 from guard.watch.command_line import compare_launch
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
@@ -61,7 +63,6 @@ def gated(site):
         ["{package}/bin/codex.js"],
         ["sh", "{package}/bin/codex.js"],
         ["{package}/vendor/codex-linux"],
-        ["{top}/bin/2.1.358"],
         ["taskset", str(1 << min(os.sched_getaffinity(0))), "codex"],
     ],
 )
@@ -75,6 +76,7 @@ def test_another_build_of_the_harness_is_refused(gated, site):
     for name in ("other/codex.js", "lib/node_modules/@openai/codex/bin/2.0.1"):
         site.write(name, "#!/bin/sh\necho other\n", site.top).chmod(0o755 if "other" in name else 0o644)
     approve_without_a_run(site)
+    assert "only a copy" in gated("{top}/bin/2.1.358", *ARGS, "hi", strict=False).err
     assert "`program`" in gated("sh", "{top}/other/codex.js", *ARGS, "hi").err
     assert "`program`" in gated("sh", "{package}/bin/2.0.1", *ARGS, "hi").err
 
@@ -169,6 +171,10 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"SHELL=./sh flock ../lock -c '{LAUNCH}'", "through $SHELL"),
         (f"SHELL=/bin/bash flock ../lock -c '{LAUNCH}'", ""),
         (f"/usr/bin/time -o ~/.codex/config.toml {LAUNCH}", "takes policy or code from"),
+        (f"pushd . && {LAUNCH}", "pushd under sh"),
+        (f"bash -a -c '{LAUNCH}'", "with -a"),
+        (f"bash -euo pipefail -c '{LAUNCH}'", ""),
+        (f"env SHELLOPTS=allexport bash -c '{LAUNCH}'", "first runs code"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -237,3 +243,10 @@ def test_folder_that_was_entered_through_a_link_is_left_as_a_shell_would_leave_i
         return found.difference or found.unchecked
 
     assert said(f"cd ../app && {LAUNCH}") and not said(LAUNCH)
+
+
+def test_gate_that_finds_no_config_tells_the_destinations_that_this_user_last_had(site, inbox):
+    ensure_key(site.top / "state")
+    assert configure(site.runner(), alerts={"urls": [inbox.url]}).run("alert-test").code == 0
+    assert site.run("--config", "gaurd.toml", "gate", "job", "--", "/bin/true").code == 2
+    assert len(inbox.titles) == 2 and "gaurd.toml" in inbox.everything
