@@ -79,7 +79,7 @@ def main() -> None:
         app(prog_name="guard")
     except SystemExit as ending:
         own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
-        if ending.code == _BAD_USAGE and "gate" in own[:3]:
+        if ending.code == _BAD_USAGE and ("gate" in own[:3] or "--" in sys.argv):
             from guard.watch.gate import tell_of_bad_usage
 
             tell_of_bad_usage(own)

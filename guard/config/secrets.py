@@ -43,7 +43,10 @@ _PASSWORD_PLACES = (
     rf"\b(?:sshpass\s+-p\s*|redis-cli\b[^\n]{{0,200}}?\s-a\s+){_VALUE}",
     rf"\b(?:mongo\w*|login)\b[^\n]{{0,200}}?\s-p\s+{_VALUE}",
     rf"\b(?:sqlcmd|mosquitto_\w+|zip|unzip)\b[^\n]{{0,200}}?\s-P\s*{_VALUE}",
-    r"""(?:\s-u|--user)[\s=]*['"]?[^\s:'"]+:(?P<secret>[^\s'")]+)""",
+    # After a user's name, with any of the usual joints.
+    r"""(?:(?<!\S)-[uU]|--user)[\s=]*['"]?[^\s:,%'"]+[:,%](?P<secret>[^\s'")]+)""",
+    r"""(?<![\w/@.:-])[A-Za-z_][\w.-]*[:/](?P<secret>[^\s/@'":]{4,})@(?!v?\d|latest|main|master|next|sha256)\w""",
+    rf"\b(?:echo|printf)\s+{_VALUE}\s*\|[^\n|]*(?:sudo\s+-\w*S|--password-stdin|chpasswd)",
     r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
     # In a list of arguments, and in a sentence.
@@ -81,7 +84,9 @@ def passwords(text: str) -> list[tuple[int, int]]:
     spans = []
     for each in (each for each in found if not _NO_PASSWORD.fullmatch(each["secret"].strip("'\""))):
         quoted = each["secret"][0] in "'\""
-        spans.append((each.start("secret") + quoted, each.end("secret") - quoted))
+        # A rule's wildcard is no part of the password.
+        wildcard = 2 * each["secret"].endswith(":*")
+        spans.append((each.start("secret") + quoted, each.end("secret") - quoted - wildcard))
     return sorted(set(spans))
 
 
@@ -92,12 +97,10 @@ def secret_variable(name: str, value: str) -> bool:
     if not value or value.startswith(("/", "~")) or _HARMLESS.fullmatch(value):
         return False
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
-    return (
-        secret_name(name)
-        or shaped
-        or bool(passwords(value))
-        or any(":" in login for _, login, *_ in URL.findall(value))
-    )
+    urls = URL.findall(value)
+    # A webhook has its secret in its path.
+    in_url = any(":" in login or re.search(r"/(?=[^/]*\d)\w{20,}", path) for _, login, _, path, _ in urls)
+    return secret_name(name) or shaped or in_url or bool(passwords(value))
 
 
 class Scrubber:

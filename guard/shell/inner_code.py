@@ -29,17 +29,23 @@ def inner_code(words: list[str], state: State, read_script: ScriptReader | None)
     if name == "trap" and arguments[1:] and not arguments[0].startswith("-"):
         return Code(arguments[0], name, state)
     if name in (".", "source") and arguments:
-        path = state.path(arguments[0])
+        # A shell looks for a bare name on the PATH first.
+        on_path = (each for each in _places(arguments[0], state) if os.path.isfile(shown(each)))
+        path = next(on_path, state.path(arguments[0]))
         inside = state.with_variable("@", tuple(arguments[1:])) if arguments[1:] else state
         inside = inside.with_variable("BASH_SOURCE", (path,))
         return Code(_read(read_script, path, True), shown(path), inside, shared=True, path=shown(path))
     if os.path.basename(name) in SHELLS:
         return _shell(words, state, read_script)
-    folders = [""] if "/" in name else [f"{folder or '.'}/" for folder in state.value("PATH").split(":")]
-    for path in (state.path(folder + words[0]) for folder in folders):
+    for path in _places(words[0], state):
         if (text := _read(read_script, path, False)) is not None:
             return Code(text, shown(path), state.child(path, tuple(arguments)), path=shown(path))
     return None
+
+
+def _places(name: str, state: State) -> list[str]:
+    folders = [""] if "/" in name else [f"{folder or '.'}/" for folder in state.value("PATH").split(":")]
+    return [state.path(folder + name) for folder in folders]
 
 
 def _shell(words: list[str], state: State, read_script: ScriptReader | None) -> Code | None:

@@ -43,7 +43,7 @@ def tell_of_bad_usage(words: list[str]) -> None:
         config = load_config(path)
         alerts, names = (
             Alerts.of(config),
-            [word for word in words[words.index("gate") :] if word in config.file.jobs],
+            [word for word in words if word in config.file.jobs],
         )
     except GuardError:
         alerts, names = Alerts.salvaged(path), []

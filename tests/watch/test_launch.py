@@ -175,6 +175,9 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"bash -a -c '{LAUNCH}'", "with -a"),
         (f"bash -euo pipefail -c '{LAUNCH}'", ""),
         (f"env SHELLOPTS=allexport bash -c '{LAUNCH}'", "first runs code"),
+        (f"CURL_OPTS='-u bob:dummy123' {LAUNCH}", "does not name: CURL_OPTS"),
+        (f"CHAT=https://chat.example.com/T0/dummydummydummydummy1234 {LAUNCH}", "does not name: CHAT"),
+        (f"PATH=~/other:$PATH; . keys; {LAUNCH}", "also runs uname"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -189,6 +192,7 @@ def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
     site.write("app/keys", "DATABASE=postgres://ops:dummy@db.example.com/app\n")
     job = load_config(site.top / "guard.toml").job("job")
     (site.home / "other/app").mkdir(parents=True)
+    site.write("other/keys", "uname\n")
     (site.home / "current").symlink_to(site.home / "other/app")
     found = compare_launch(job, ["sh", "-c", line], without_loaders(site.env), job.workdir)
     said = found.difference or found.unchecked
