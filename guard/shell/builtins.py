@@ -15,7 +15,7 @@ def effect(words: list[str], state: State) -> State | None:
     name, arguments = words[0], words[1:]
     operands = [word for word in arguments if not re.fullmatch(r"-[A-Za-z]+|--", word)]
     if name == "cd":
-        target = [*operands, state.value("HOME")][0]
+        target = ANYTHING if operands[1:] else [*operands, state.value("HOME")][0]
         return state.moved(state.value("OLDPWD") if target == "-" else target)
     if name in ("pushd", "popd"):
         return _stack(name, arguments, state)

@@ -24,6 +24,10 @@ def like(value: str, *origins: str) -> str:
     return GUESS + shown(value) if any(GUESS in each for each in origins) else value
 
 
+def _place(path: str) -> tuple[str, bool]:
+    return os.path.realpath(path), os.path.exists(path)
+
+
 @dataclass(frozen=True)
 class State:
     cwd: str
@@ -71,8 +75,8 @@ class State:
             return like(name, name)
         whole = name if shown(name).startswith("/") else f"{self.cwd}/{name}"
         path = os.path.normpath(shown(whole)).replace("//", "/")
-        # After a link, `..` leads one way for a shell's `cd`, and another for `cd -P` and the kernel.
-        forked = ".." in name.split("/") and os.path.realpath(path) != os.path.realpath(shown(whole))
+        # After a link or a missing folder, `..` does not lead to the same place for every shell and for the kernel.
+        forked = ".." in name.split("/") and _place(path) != _place(shown(whole))
         return like(path, whole, GUESS * forked)
 
     def moved(self, folder: str) -> "State":

@@ -266,6 +266,14 @@ class _Line:
                 yield "it writes to a file that is known only when it runs"
             elif any(within(os.path.realpath(path), os.path.realpath(place)) for place in places):
                 yield f"it writes to {path}, which the job takes policy or code from"
+            elif not (path.startswith("/dev/") or _can_write(path)):
+                # The shell would then skip that one command, be it a `cd` or the job itself, and go on.
+                yield f"it cannot write to {path}"
+
+
+def _can_write(path: str) -> bool:
+    place = path if os.path.exists(path) else f"{os.path.dirname(path)}/."
+    return os.access(place, os.W_OK) and not os.path.isdir(path)
 
 
 def _interpreter_of(script: str) -> str:

@@ -37,7 +37,7 @@ def initialised(site, program, words):
             ["--mcp-config", json.dumps({"mcpServers": {"db": {"args": ["--password", PASSWORD]}}}), "-p"],
         ),
         ("claude", ["--allowedTools", f"Bash(sqlplus scott/{PASSWORD}@orcl:*)", "-p"]),
-        ("claude", ["--allowedTools", f"Bash(smbclient -U bob%{PASSWORD}:*)", "-p"]),
+        ("claude", ["--allowedTools", f"Bash(lftp -u bob,{PASSWORD}:*)", "-p"]),
         ("claude", ["--allowedTools", f"Bash(echo {PASSWORD} | sudo -S:*)", "-p"]),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["--dsn","u:{PASSWORD}@tcp(db)/x"]']),
         ("claude", ["--append-system-prompt", f"The db password is {PASSWORD}7", "-p"]),

@@ -178,6 +178,9 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"CURL_OPTS='-u bob:dummy123' {LAUNCH}", "does not name: CURL_OPTS"),
         (f"CHAT=https://chat.example.com/T0/dummydummydummydummy1234 {LAUNCH}", "does not name: CHAT"),
         (f"PATH=~/other:$PATH; . keys; {LAUNCH}", "also runs uname"),
+        (f"cd ~/app 2>>~/logs/job.log; {LAUNCH}", "cannot write to"),
+        (f"cd ~/scripts/../app; {LAUNCH}", "known only when it runs"),
+        (f"cd ~/app old; {LAUNCH}", "`workdir`"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
