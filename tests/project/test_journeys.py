@@ -32,7 +32,7 @@ def journey(site, name, *options):
     )
     assert steps[-1] == f"guard check {name}"
     approved = site.check(job=name)
-    assert (approved.code, approved.messages) == (0, "")
+    assert (approved.code, approved.messages) == (0, ""), approved.messages
     assert approved.json["acceptances"] == approved.json["exposures"] == []
     return approved.json
 

@@ -46,7 +46,8 @@ _HARMLESS = (
     "~/.hermes/processes.json", "~/.hermes/sessions/*", "~/.hermes/state/*",
     "~/.hermes/cache/*", "~/.hermes/logs/*", "~/.hermes/telemetry/*", "~/.hermes/bot-desktop/*", "~/.hermes/ESTOP",
     "~/.hermes/board.json", "~/.hermes/cron/bot_chat_pending", "~/.hermes/cron/deliveries.db*",
-    "~/.hermes/*_restart_pending", "~/.hermes/gateway.parked", "~/.hermes/runtimes/*/server.json",
+    "~/.hermes/*_restart_pending", "~/.hermes/gateway.parked", "~/.hermes/gateway.sock",
+    "~/.hermes/runtimes/*/server.json",
     "~/.hermes/distribution.yaml", "~/.hermes/locales*", "~/.hermes/lib/libfts5_cjk.so", "~/.local/state/hermes/*",
     # Text for the model, and looks.
     "~/.hermes/skills*", "~/.hermes/.no-bundled-skills", "~/.hermes/skill-bundles", "~/.hermes/skins/*",
