@@ -38,7 +38,10 @@ _SHEBANG = re.compile(rf"#! ?(?:/usr)?/bin/(?:env +)?({'|'.join(SHELLS)})( +-[eu
 _START_UP_FLAG = re.compile(r"-[a-z]*[il][a-z]*|--(login|rcfile|init-file)")
 _IS_FLAG = re.compile(r"[-+]|(pipefail|errexit|nounset|xtrace|allexport|physical|keyword)$")
 _PLAIN_FLAG = re.compile(r"-[ceuxvo]+|--|--noprofile|--norc|pipefail|errexit|nounset|xtrace")
-_BASH_ONLY = ("source", "declare", "typeset", "pushd", "popd")
+_BASH_COMMANDS = ("source", "declare", "typeset", "pushd", "popd")
+_BASH_SYNTAX = re.compile(
+    r"""&>|\|&|\+=|=\(|\$['"]|\[\[|<<<|[<>]\(|BASH_SOURCE|\$\{!|(?<=\$\{)\w+(\[|/|\^|,|:[\d ])"""
+)
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
 )
@@ -73,6 +76,7 @@ class _Line:
         self._wrapper = wrapper_words(job)
         self._scripts: dict[str, str] = {}
         """The shell that each followed script names in its first line."""
+        self._texts: dict[str, str] = {}
 
     def compare(self, words: list[str]) -> Comparison:
         job, home = self._job, self._env.get("HOME", self._job.home)
@@ -96,7 +100,7 @@ class _Line:
             unchecked += [f"in {command.script}, {difference}"] if difference else []
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
-        unchecked += [*self._unresolved(reading), *self._overwritten(reading), *self._bash_in_sh(reading)]
+        unchecked += [*self._unresolved(reading), *self._overwritten(reading), *self._misread(reading)]
         unchecked += [] if found else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
 
@@ -113,6 +117,7 @@ class _Line:
         shell = _SHEBANG.match(text)
         if data is None or "\0" in text or (text.startswith("#!") and not (shell or sourced)):
             return None
+        self._texts[path] = re.sub(r"(?m)^\s*#(?!!).*", "", text)
         self._scripts[path] = shell[1] if shell else "sh"
         return text
 
@@ -179,16 +184,21 @@ class _Line:
             if os.path.basename(shell) not in ("sh", "dash", "bash") or not self._installed(shell, command):
                 yield "its flock runs the command through $SHELL, which is not the system's sh or bash"
 
-    def _bash_in_sh(self, reading: Reading) -> Iterator[str]:
-        """The reader knows bash. Debian's sh lacks these commands, and goes on without them."""
-        started = [each for each in reading.commands if each.opened and each.words[0] not in _OPENS_CODE]
-        names = (
-            self._scripts.get(located(each.words[0], self._job, each), each.words[0]) for each in started
-        )
-        if {"sh", "dash"} & set(map(os.path.basename, names)):
-            for command in (each for each in reading.commands if each.words[0] in _BASH_ONLY):
-                if self._scripts.get(command.script) != "bash":
-                    yield f"it runs {command.words[0]} under sh, which may not have it. Use bash"
+    def _misread(self, reading: Reading) -> Iterator[str]:
+        """The reader knows bash, and forgives Windows line ends. A real shell may stumble on either, and go on."""
+        for path in (path for path, text in self._texts.items() if "\r" in text):
+            yield f"{path} has Windows line ends, which a shell keeps. Save it with plain ones"
+        opened = [each for each in reading.commands if each.opened and each.words[0] not in _OPENS_CODE]
+        started = {located(each.words[0], self._job, each): each.words[0] for each in opened}
+        shells = {os.path.basename(self._scripts.get(path, word)) for path, word in started.items()}
+        if shells & {"sh", "dash"}:
+            of_bash = {path for path in started if self._scripts.get(path) == "bash"}
+            texts = [text for path, text in self._texts.items() if path not in of_bash]
+            texts += [word for each in opened for word in each.words[1:]]
+            found = [each.words[0] for each in reading.commands if each.script not in of_bash]
+            found = [word for word in found if word in _BASH_COMMANDS]
+            for word in (*found, *(each[0] for text in texts for each in _BASH_SYNTAX.finditer(text))):
+                yield f"it uses {word} under sh, which may not have it. Use bash"
 
     def _other(self, command: Command) -> Iterator[str]:
         program = command.words[0]
@@ -225,7 +235,7 @@ class _Line:
     def _given(self, launch: Launch) -> Iterator[str]:
         """A check tries to reach only those secrets that the job's own files or guard.toml name."""
         job, checked = self._job, self._job.table.env
-        known = {*checked, *self._policy.surface.variables}
+        known = {"PWD", *checked, *self._policy.surface.variables}
         if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
             yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
         for name, value in sorted(launch.env.items()):

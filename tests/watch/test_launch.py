@@ -181,6 +181,9 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"cd ~/app 2>>~/logs/job.log; {LAUNCH}", "cannot write to"),
         (f"cd ~/scripts/../app; {LAUNCH}", "known only when it runs"),
         (f"cd ~/app old; {LAUNCH}", "`workdir`"),
+        (f"cd ~/app &>/dev/null && {LAUNCH}", "&> under sh"),
+        (f"D=$HOME; D+=/app; cd $D; {LAUNCH}", "+= under sh"),
+        (f". ./windows; {LAUNCH}", "Windows line ends"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -195,6 +198,7 @@ def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
     site.write("app/keys", "DATABASE=postgres://ops:dummy@db.example.com/app\n")
     job = load_config(site.top / "guard.toml").job("job")
     (site.home / "other/app").mkdir(parents=True)
+    site.write("app/windows", "MODE=1\r\n")
     site.write("other/keys", "uname\n")
     (site.home / "current").symlink_to(site.home / "other/app")
     found = compare_launch(job, ["sh", "-c", line], without_loaders(site.env), job.workdir)
