@@ -13,7 +13,7 @@ from guard.errors import ChamberError
 def run_uv(cache: Path, *arguments: str) -> str:
     """Returns uv's complaint, or nothing when it worked."""
     # The system's certificates, as pip would use behind a company mirror.
-    env = {"UV_NATIVE_TLS": "1", "UV_CACHE_DIR": str(cache / "uv")} | dict(os.environ)
+    env = {"UV_SYSTEM_CERTS": "1", "UV_CACHE_DIR": str(cache / "uv")} | dict(os.environ)
     command = [uv.find_uv_bin(), "--quiet", *arguments]
     done = subprocess.run(
         command, cwd=cache, env=env, capture_output=True, text=True, umask=0o022, check=False

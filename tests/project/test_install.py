@@ -57,7 +57,7 @@ def fresh(top, cache=True):
 
 def install(top, source):
     python = next(filter(os.path.exists, ["/usr/bin/python3.11", "/usr/bin/python3", sys.executable]))
-    env = os.environ | {"UV_NATIVE_TLS": "1"}
+    env = os.environ | {"UV_SYSTEM_CERTS": "1"}
     run(uv.find_uv_bin(), "venv", "--python", python, top / "venv", env=env)
     options = ["--compile-bytecode", "--link-mode=copy", "--python", top / "venv/bin/python"]
     run(uv.find_uv_bin(), "pip", "install", *options, source, env=env)
@@ -65,7 +65,7 @@ def install(top, source):
 
 
 def from_wheel(top, repository):
-    env = os.environ | {"UV_NATIVE_TLS": "1"}
+    env = os.environ | {"UV_SYSTEM_CERTS": "1"}
     run(uv.find_uv_bin(), "build", "--wheel", "--out-dir", top / "dist", cwd=repository, env=env)
     return install(top, next((top / "dist").glob("*.whl")))
 
