@@ -30,7 +30,8 @@ def gate(
     """Run a command only if a valid APPROVE receipt covers what is live now. Otherwise alert."""
     if script_wanted == bool(command):
         flags = " or ".join(scheduler.script_flag for scheduler in SCHEDULERS)
-        raise InputError(f"gate: give either a command, as in `guard gate JOB -- COMMAND`, or {flags}.")
+        complain(f"gate: give either a command, as in `guard gate JOB -- COMMAND`, or {flags}.")
+        raise typer.Exit(InputError.exit_code)  # As the parser does, so that the same alert goes out.
     if not command:
         from guard.watch.gate_script import gate_script
 

@@ -61,3 +61,5 @@ class Reading:
     """Those of every command, and those that belong to none."""
     written: tuple[str, ...] = ()
     """The files that redirections open for writing. UNKNOWN stands for one that only a run would name."""
+    inputs: tuple[str, ...] = ()
+    """Likewise, those that they open for reading."""

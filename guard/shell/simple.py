@@ -48,15 +48,18 @@ def expanded(step: Step, source: Source, expander: Expander) -> Simple:
     return simple
 
 
-def fed(redirects: list[Node], source: Source, expander: Expander, written: list[str]) -> str | None:
-    """Standard input after the redirections. The commands inside them are read, and their files added to `written`."""
+def fed(
+    redirects: list[Node], source: Source, expander: Expander, written: list[str], read: list[str]
+) -> str | None:
+    """Standard input after the redirections. The commands inside them are read, and their files are listed."""
     found = expander.state.input
     for redirect in redirects:
         parts = {child.type: child for child in redirect.children}
         target = "".join(map(expander.string, _operands(redirect, source)[0]))
-        if any(">" in kind for kind in parts) and not (">&" in parts and target.isdigit()) and target:
+        writes = any(">" in kind for kind in parts) and not (">&" in parts and target.isdigit())
+        if target and (writes or "<" in parts):
             path = expander.state.path(target)
-            written.append(UNKNOWN if GUESS in path else shown(path))
+            (written if writes else read).append(UNKNOWN if GUESS in path else shown(path))
         if "heredoc_start" in parts:
             body = parts.get("heredoc_body")
             span = (body.start_byte, body.end_byte) if body else (0, 0)

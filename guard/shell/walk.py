@@ -42,6 +42,7 @@ class Walk:
         """What each command prints."""
         self._unresolved: list[Unresolved] = []
         self._written: list[str] = []
+        self._inputs: list[str] = []
         self._frames: list[_Frame] = []
         self._effort = self._depth = 0
         self._place = ("", 1)
@@ -53,7 +54,8 @@ class Walk:
             self._unresolved.append(Unresolved(Doubt.LIMIT, "", *self._place))
         of_commands = [doubt for command in self._commands for doubt in command.unresolved]
         unresolved = tuple(dict.fromkeys([*of_commands, *self._unresolved]))
-        return Reading(tuple(self._commands), unresolved, tuple(dict.fromkeys(self._written)))
+        written, inputs = (tuple(dict.fromkeys(paths)) for paths in (self._written, self._inputs))
+        return Reading(tuple(self._commands), unresolved, written, inputs)
 
     def spend(self, effort: int) -> None:
         self._effort += effort
@@ -110,7 +112,7 @@ class Walk:
         self.spend(_EFFORT_OF_A_STEP + 10 * (len(state.variables) + len(state.doubts)))
         expander = Expander(source, state, self)
         simple = expanded(step, source, expander) if step.node.type in SIMPLE else None
-        given = fed(redirects_of(step), source, expander, self._written)
+        given = fed(redirects_of(step), source, expander, self._written, self._inputs)
         inside, self._place = replace(expander.state, input=given), place
         if simple:
             good, bad = self._simple(simple, inside, expander.vanished)

@@ -65,14 +65,16 @@ class Alerts:
     def salvaged(cls, config: Path) -> "Alerts":
         """For a guard.toml that does not load: whatever of it can be read, the last good one, and the variables."""
         table, folder = AlertsTable(), last_good.last_folder(config)
+        text = ""
         with contextlib.suppress(GuardError, ValueError):
-            document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
+            text = decode(read_bytes(str(config)) or b"", "")
+            document = parse_toml(text, "")
             if isinstance(named := document.get("state"), str) and last_good.recall(folder) == table:
                 state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
                 folder = _outbox_folder(state, config)
             table = AlertsTable.model_validate(document.get("alerts", {}))
         alerts = cls(table, folder)._with(last_good.recall(folder))
-        lost = not (alerts.destinations or os.path.lexists(config))
+        lost = not (alerts.destinations or "[jobs" in text)
         return alerts._with(*last_good.every_table(config)) if lost else alerts
 
     def _with(self, *tables: AlertsTable) -> "Alerts":

@@ -41,6 +41,7 @@ _PLAIN_FLAG = re.compile(r"-[ceuxvo]+|--|--noprofile|--norc|pipefail|errexit|nou
 _BASH_COMMANDS = ("source", "declare", "typeset", "pushd", "popd")
 _BASH_SYNTAX = re.compile(
     r"""&>|\|&|\+=|=\(|\$['"]|\[\[|<<<|[<>]\(|BASH_SOURCE|\$\{!|(?<=\$\{)\w+(\[|/|\^|,|:[\d ])"""
+    r"|\bset [-\w ]*pipefail"
 )
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
@@ -100,7 +101,7 @@ class _Line:
             unchecked += [f"in {command.script}, {difference}"] if difference else []
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
-        unchecked += [*self._unresolved(reading), *self._overwritten(reading), *self._misread(reading)]
+        unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
         unchecked += [] if found else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
 
@@ -160,6 +161,8 @@ class _Line:
                 yield f"it starts its {shell} with {odd[0]}, which may change what the script means"
         elif path not in self._scripts:
             yield f"its {shell} is not the script of that name that was read"
+        elif not os.access(path, os.X_OK):
+            yield f"{path} is not executable"
         zshenv = f"{command.env.get('ZDOTDIR') or command.env.get('HOME')}/.zshenv"
         if (shell == "zsh" and os.path.exists(zshenv)) or any(
             name in ("BASH_ENV", "SHELLOPTS", "BASHOPTS") or name.startswith("BASH_FUNC_")
@@ -255,7 +258,7 @@ class _Line:
             elif doubt.kind is not Doubt.CODE:
                 yield f"a part of line {doubt.line}{where} is known only when it runs"
 
-    def _overwritten(self, reading: Reading) -> Iterator[str]:
+    def _redirected(self, reading: Reading) -> Iterator[str]:
         """A redirection is made after the gate has decided, and before the harness reads its policy."""
         own = (each.root for each in self._policy.surface.protected if each.sink is Sink.SELF)
         places = (
@@ -279,6 +282,9 @@ class _Line:
             elif not (path.startswith("/dev/") or _can_write(path)):
                 # The shell would then skip that one command, be it a `cd` or the job itself, and go on.
                 yield f"it cannot write to {path}"
+        for path in (each for each in reading.inputs if each not in reading.written):
+            if not os.access(path, os.R_OK):
+                yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
 
 
 def _can_write(path: str) -> bool:

@@ -52,7 +52,7 @@ def recall(folder: Path) -> AlertsTable:
 
 
 def every_table(config: Path) -> list[AlertsTable]:
-    """Those of each guard.toml that this user has used, for when `config` is not even there."""
+    """Those of each guard.toml that this user has used, for when `config` is missing or is something else."""
     found = []
     for own in sorted(own_watch_folder(config).parent.glob("*/")):
         with contextlib.suppress(GuardError):

@@ -184,6 +184,10 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"cd ~/app &>/dev/null && {LAUNCH}", "&> under sh"),
         (f"D=$HOME; D+=/app; cd $D; {LAUNCH}", "+= under sh"),
         (f". ./windows; {LAUNCH}", "Windows line ends"),
+        (f"{LAUNCH} < ~/prompt.md", "cannot read"),
+        (f"{LAUNCH} < keys", ""),
+        (f"set -euo pipefail; {LAUNCH}", "pipefail under sh"),
+        ("./plain", "not executable"),
         ("true", "program is not in it"),
         (
             f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
@@ -198,6 +202,7 @@ def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
     site.write("app/keys", "DATABASE=postgres://ops:dummy@db.example.com/app\n")
     job = load_config(site.top / "guard.toml").job("job")
     (site.home / "other/app").mkdir(parents=True)
+    site.write("app/plain", f"#!/bin/sh\n{LAUNCH}\n")
     site.write("app/windows", "MODE=1\r\n")
     site.write("other/keys", "uname\n")
     (site.home / "current").symlink_to(site.home / "other/app")
@@ -234,6 +239,11 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
 
 
+def test_gate_with_no_command_is_told(site, inbox):
+    site.runner().env["GUARD_ALERT_URLS"] = inbox.url
+    assert (site.run("gate", "job", "--").code, inbox.titles) == (2, ["HOLD (stale): job"])
+
+
 def test_script_with_no_first_line_runs_and_one_that_cannot_start_is_told(gated, site, inbox):
     site.env["GUARD_ALERT_URLS"] = inbox.url
     site.write("bin/plain", f"{LAUNCH}\n", site.top).chmod(0o755)
@@ -256,8 +266,10 @@ def test_folder_that_was_entered_through_a_link_is_left_as_a_shell_would_leave_i
     assert said(f"cd ../app && {LAUNCH}") and not said(LAUNCH)
 
 
-def test_gate_that_finds_no_config_tells_the_destinations_that_this_user_last_had(site, inbox):
+@pytest.mark.parametrize("given", ["gaurd.toml", "", "notes.json"])
+def test_gate_that_finds_no_config_tells_the_destinations_that_this_user_last_had(site, inbox, given):
     ensure_key(site.top / "state")
     assert configure(site.runner(), alerts={"urls": [inbox.url]}).run("alert-test").code == 0
-    assert site.run("--config", "gaurd.toml", "gate", "job", "--", "/bin/true").code == 2
-    assert len(inbox.titles) == 2 and "gaurd.toml" in inbox.everything
+    site.write("notes.json", "{}", site.top)
+    assert site.run("--config", given, "gate", "job", "--", "/bin/true").code == 2
+    assert len(inbox.titles) == 2 and given in inbox.everything
