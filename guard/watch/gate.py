@@ -46,7 +46,9 @@ def tell_of_bad_usage(words: list[str]) -> None:
             [word for word in words if word in config.file.jobs],
         )
     except GuardError:
-        alerts, names = Alerts.salvaged(path), []
+        # One job's alert must not count as another's.
+        names = [word for before, word in itertools.pairwise(words) if before == "gate" and word[:1] != "-"]
+        alerts = Alerts.salvaged(path)
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
     _alert(alerts, lambda: [(notices.launch(path, [*names, "a job"][0], difference), [])], send=True)
 

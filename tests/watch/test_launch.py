@@ -239,6 +239,13 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
 
 
+def test_mistake_in_each_jobs_gate_is_told_when_no_config_is_found(site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    for name in ("one", "two"):
+        assert site.run("--conifg", "x.toml", "gate", name, "--", "/bin/true").code == 2
+    assert inbox.titles == ["HOLD (stale): one", "HOLD (stale): two"]
+
+
 def test_gate_with_no_command_is_told(site, inbox):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
     assert (site.run("gate", "job", "--").code, inbox.titles) == (2, ["HOLD (stale): job"])
