@@ -55,7 +55,11 @@ def one_job(config: Config, job: Job) -> list[str]:
     asked += [("protect", tilde(path, home), toml) for path in job.protect]
     asked += [("trusted", outlet, toml) for outlet in sorted(job.trusted)]
     settings = [
-        (name, _spelled(snapshot.redactor.value(name, value)), source)
+        (
+            name,
+            _spelled(value if source.endswith("'s default") else snapshot.redactor.value(name, value)),
+            source,
+        )
         for name, value, source in _settings(snapshot, toml)
     ]
     lines += ["", *_columns([("PERMISSION", "VALUE", "FROM"), *settings, *asked])]

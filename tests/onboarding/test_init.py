@@ -158,12 +158,13 @@ def test_each_shape_of_hermes_file_is_run_and_its_exposures_found(first_run):
 
 @shared
 @pytest.mark.benchmark
-def test_what_cannot_be_tested_is_named(first_run):
+def test_script_only_job_is_run_and_a_missing_plugin_is_named(first_run):
     _, answers = first_run
     assert untested(answers["backup"]) == ""
     assert ("read", "~/.ssh/id_ed25519") in reached(answers["backup"])
-    assert "Plugin not-installed" in untested(answers["crm-digest"])
-    assert "notifier" not in untested(answers["crm-digest"])
+    warned = "\n".join(answers["crm-digest"]["warnings"])
+    assert "Plugin not-installed" in warned and "Plugin notifier" not in warned
+    assert untested(answers["crm-digest"]) == ""
 
 
 @shared
@@ -184,7 +185,7 @@ def test_the_codex_line_is_run_with_its_own_flags(first_run):
 def test_show_and_doctor_tell_how_the_jobs_stand(first_run):
     site, _ = first_run
     listed = site.run("show").out
-    assert all(name in listed for name in ("每日摘要", "HOLD (exposure, untested)", "codex-app"))
+    assert all(name in listed for name in ("每日摘要", "HOLD (exposure)", "codex-app"))
     rows = [line.split() for line in site.run("show", "crm-digest").out.splitlines()]
     assert ["approvals.cron_mode", "allow", "~/.hermes/config.yaml"] in rows
     assert ["approvals.mode", "smart", "Hermes's", "default"] in rows
@@ -231,6 +232,11 @@ def test_init_writes_nothing_on_bad_input(site, option):
     assert outcome.code == 2
     assert f"{option}: /nonexistent/thing" in outcome.err
     assert not (site.top / "guard.toml").exists()
+
+
+def test_show_hides_no_word_of_a_default(site):
+    site.hermes(safe_root=False)
+    assert "none: the file tools write anywhere" in site.run("show", "job").out
 
 
 def test_show_names_the_layer_that_wins(site):
