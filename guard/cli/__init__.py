@@ -13,9 +13,7 @@ import typer
 
 import guard
 from guard.cli.common import complain
-from guard.errors import GuardError
-
-_BAD_USAGE = 2
+from guard.errors import GuardError, InputError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -79,7 +77,7 @@ def main() -> None:
         app(prog_name="guard")
     except SystemExit as ending:
         own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
-        if ending.code == _BAD_USAGE and ("gate" in own[:3] or "--" in sys.argv):
+        if ending.code == InputError.exit_code and ("gate" in own[:3] or "--" in sys.argv):
             from guard.watch.gate import tell_of_bad_usage
 
             tell_of_bad_usage(own)

@@ -50,7 +50,7 @@ def tell_of_bad_usage(words: list[str]) -> None:
         names = [word for before, word in itertools.pairwise(words) if before == "gate" and word[:1] != "-"]
         alerts = Alerts.salvaged(path)
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _alert(alerts, lambda: [(notices.launch(path, [*names, "a job"][0], difference), [])], send=True)
+    _tell(alerts, notices.launch(path, [*names, "a job"][0], difference))
 
 
 def become(path: Path, name: str, command: list[str]) -> NoReturn:
@@ -69,7 +69,7 @@ def become(path: Path, name: str, command: list[str]) -> NoReturn:
         why = getattr(error, "strerror", "") or "Not a program"
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         failed = notices.launch(path, name, f"its program did not start ({why})")
-        _alert(Alerts.of(load_config(path)), lambda: [(failed, [])], send=True)
+        _tell(Alerts.of(load_config(path)), failed)
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
 
 
@@ -81,8 +81,7 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
     try:
         config = load_config(path)
     except Exception as error:
-        broken = notices.config_state(path, error)
-        _alert(Alerts.salvaged(path), lambda: [(broken, [])], send=True)
+        _tell(Alerts.salvaged(path), notices.config_state(path, error))
         raise
     alerts = Alerts.of(config)
     try:
@@ -93,8 +92,7 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
             compare_launch(job, command, _environment(), os.getcwd()),
         )
     except Exception as error:
-        unreadable = notices.unreadable(path, name, error)
-        _alert(alerts, lambda: [(unreadable, [])], send=True)
+        _tell(alerts, notices.unreadable(path, name, error))
         raise
 
     missing = "" if shutil.which(command[0]) else "its program cannot be found"
@@ -129,6 +127,10 @@ def _watched(alerts: Alerts, folder: Path) -> list[str]:
     from guard.watch.due import Progress
 
     return Stored(folder / "progress.json", Progress).read().destinations
+
+
+def _tell(alerts: Alerts, notice: Notice) -> None:
+    _alert(alerts, lambda: [(notice, [])], send=True)
 
 
 def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
