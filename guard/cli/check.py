@@ -101,11 +101,11 @@ def _check_one(config: "Config", job: "Job", proposal: "Proposal", as_json: bool
     from guard.pipeline.check import check as run_check
     from guard.report import terminal
     from guard.report.progress import Bars
-    from guard.watch.alerts import Alerts
+    from guard.watch.alerts import keep_last_good
 
     with Bars() as bars:
         path, receipt = run_check(config, job, proposal, bars)
-    Alerts.of(config)  # It remembers the destinations, in case guard.toml is broken before a gate first runs.
+    keep_last_good(config)  # In case guard.toml is broken before a gate first runs.
     print(*terminal.column_lines(receipt), "", sep="\n", file=sys.stderr)
     if as_json:
         return receipt.exit_code, [terminal.as_json(receipt, path)]

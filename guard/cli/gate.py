@@ -27,7 +27,7 @@ def gate(
         ),
     ] = True,
 ) -> None:
-    """Run a command only if a valid APPROVE receipt covers what is live now. Otherwise alert."""
+    """Run a command only if a valid APPROVE receipt covers what is live now. Alert if not, or if it fails."""
     if script_wanted == bool(command):
         flags = " or ".join(scheduler.script_flag for scheduler in SCHEDULERS)
         complain(f"gate: give either a command, as in `guard gate JOB -- COMMAND`, or {flags}.")
@@ -42,7 +42,7 @@ def gate(
 
     import logging
 
-    from guard.watch.gate import become, decide
+    from guard.watch.gate import decide, run_job
     from guard.watch.locate import config_path
     from guard.watch.logs import log_to_stderr
 
@@ -51,7 +51,7 @@ def gate(
     if not found.reasons:
         if found.older_guard:
             complain(f"{name}: {found.older_guard}")
-        become(path, name, command)
+        run_job(path, name, command)
     first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")
     complain(f"Next: {first.next}")

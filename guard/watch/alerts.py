@@ -28,6 +28,7 @@ from guard.watch.sending import attempt
 from guard.watch.state_disk import DiskFault, disk_fault, spare_folder, spare_folders
 
 _DEFERRED_FOR = timedelta(minutes=15)
+_REMIND_OF_UNKNOWN_CONFIG = timedelta(minutes=30)
 _MOST_PASSED_OVER = 3
 """An alert that a service will not take must not block those on other topics. After so many, it takes none."""
 
@@ -47,35 +48,25 @@ class Alerts:
     @classmethod
     def of(cls, config: Config) -> "Alerts":
         """While an address in guard.toml is malformed, the last good ones are used as well."""
-        folder, table = _outbox_folder(config.state, config.path), config.file.alerts
-        alerts = cls(table, folder)
-        if table != last_good.recall(folder):
-            try:
-                for destination in (each for each in alerts.destinations if each.place.startswith("alerts.")):
-                    destination.validate()
-            except InputError:
-                return alerts._with(last_good.recall(folder))
-            if folder != watch_folder(config.state, config.path):
-                with contextlib.suppress(GuardError):
-                    ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
-        last_good.remember(table, folder, config.path)
-        return alerts
+        folder = _outbox_folder(config.state, config.path)
+        return cls(config.file.alerts, folder)._with(keep_last_good(config))
 
     @classmethod
     def salvaged(cls, config: Path) -> "Alerts":
         """For a guard.toml that does not load: whatever of it can be read, the last good one, and the variables."""
         table, folder = AlertsTable(), last_good.last_folder(config)
-        text = ""
         with contextlib.suppress(GuardError, ValueError):
-            text = decode(read_bytes(str(config)) or b"", "")
-            document = parse_toml(text, "")
+            document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
             if isinstance(named := document.get("state"), str) and last_good.recall(folder) == table:
                 state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
                 folder = _outbox_folder(state, config)
             table = AlertsTable.model_validate(document.get("alerts", {}))
         alerts = cls(table, folder)._with(last_good.recall(folder))
-        lost = not (alerts.destinations or "[jobs" in text)
-        return alerts._with(*last_good.every_table(config)) if lost else alerts
+        if last_good.has_loaded(config):
+            return alerts
+        # The mend may be to name another file, and then nothing will ever clear an alert about this one.
+        alerts._remind_after = min(alerts._remind_after, _REMIND_OF_UNKNOWN_CONFIG)
+        return alerts if alerts.destinations else alerts._with(*last_good.every_table(config))
 
     def _with(self, *tables: AlertsTable) -> "Alerts":
         more = (each for table in tables for each in destinations(table))
@@ -158,6 +149,23 @@ class Alerts:
                     break
                 passed_over.add(notice.topic)
         return tried
+
+
+def keep_last_good(config: Config) -> AlertsTable:
+    """Keep the config's `[alerts]` table, unless an address in it is malformed. Returns the last good one."""
+    folder, table = _outbox_folder(config.state, config.path), config.file.alerts
+    if table != (kept := last_good.recall(folder)):
+        try:
+            for destination in (each for each in destinations(table) if each.place.startswith("alerts.")):
+                destination.validate()
+        except InputError:
+            return kept
+        if folder != watch_folder(config.state, config.path):
+            with contextlib.suppress(GuardError):
+                ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
+        last_good.remember(table, folder)
+    last_good.point_to(folder, config.path)
+    return table
 
 
 def _outbox_folder(state: Path, config: Path) -> Path:

@@ -1,22 +1,20 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
-import errno
 import itertools
 import os
 import shutil
-import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 from guard.config.file import Job, load_config
 from guard.errors import GuardError, InputError
-from guard.harnesses.launcher import text_of
 from guard.harnesses.registry import job_named
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices
 from guard.watch.alerts import Alerts
+from guard.watch.child import run_child
 from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import Stored, log, watch_folder, watcher_running
@@ -39,38 +37,37 @@ def tell_of_bad_usage(words: list[str]) -> None:
     parts = [part for word in words for part in word.split("=", 1)]
     named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
     path = config_path(next(iter(named), None))
-    try:
-        config = load_config(path)
-        alerts, names = (
-            Alerts.of(config),
-            [word for word in words if word in config.file.jobs],
-        )
-    except GuardError:
-        # One job's alert must not count as another's.
-        names = [word for before, word in itertools.pairwise(words) if before == "gate" and word[:1] != "-"]
-        alerts = Alerts.salvaged(path)
+    # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
+    after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
+    names = [word for word in after if word[:1] != "-" and Path(word) not in named]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _tell(alerts, notices.launch(path, [*names, "a job"][0], difference))
+    _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], difference))
 
 
-def become(path: Path, name: str, command: list[str]) -> NoReturn:
-    """Replace this process, so that streams, signals and the exit code are the command's own."""
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)  # Python ignores them, and that would be inherited.
+def run_job(path: Path, name: str, command: list[str]) -> NoReturn:
+    """Run the command, tell of its failure, and end as it did.
+
+    Much can fail between the gate and the harness's first turn: a wrapper, a script or an interpreter. So the gate
+    does not try to foresee that, and waits for the end.
+    """
     try:
-        try:
-            os.execvpe(command[0], command, _environment())
-        except OSError as error:
-            if error.errno != errno.ENOEXEC or not text_of(script := shutil.which(command[0]) or ""):
-                raise
-            # As any shell does with a script that names no interpreter.
-            os.execve("/bin/sh", ["sh", script, *command[1:]], _environment())
+        ending = run_child(command, _environment())
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
-        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-        failed = notices.launch(path, name, f"its program did not start ({why})")
-        _tell(Alerts.of(load_config(path)), failed)
+        _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
+    try:
+        if not ending.asked_to_stop:
+            _tell(_alerts_for(path), notices.run(path, name, f"ended with {ending}" if ending.code else ""))
+    finally:
+        ending.repeat()
+
+
+def _alerts_for(path: Path) -> Alerts:
+    try:
+        return Alerts.of(load_config(path))
+    except GuardError:
+        return Alerts.salvaged(path)
 
 
 def _environment() -> dict[str, str]:

@@ -32,15 +32,22 @@ class _Pointer(BaseModel):
     folder: str = ""
 
 
-def remember(table: AlertsTable, folder: Path, config: Path) -> None:
+def remember(table: AlertsTable, folder: Path) -> None:
     """A failure here must not stop an alert, and the next command tries again."""
     with contextlib.suppress(GuardError, OSError):
-        if recall(folder) != table and (cipher := _cipher(folder)):
+        if cipher := _cipher(folder):
             with _copy(folder).edit() as copy:
                 copy.encrypted = cipher.encrypt(table.model_dump_json().encode()).decode()
-        if table != AlertsTable() and last_folder(config) != folder:
-            with _pointer(config).edit() as pointer:
-                pointer.folder = str(folder)
+
+
+def point_to(folder: Path, config: Path) -> None:
+    """Note that a guard.toml has loaded, and where this user keeps its outboxes."""
+    with contextlib.suppress(GuardError, OSError), _pointer(config).edit() as pointer:
+        pointer.folder = str(folder)
+
+
+def has_loaded(config: Path) -> bool:
+    return bool(_pointer(config).read().folder)
 
 
 def recall(folder: Path) -> AlertsTable:

@@ -98,12 +98,22 @@ def unreadable(config: Path, name: str, error: Exception) -> Notice:
 def launch(config: Path, name: str, difference: str) -> Notice:
     """With no difference, the all-clear."""
     if not difference:
-        lines = ["The job is launched as it was checked. Nothing to do."]
+        lines = ["The gate lets the job's command through again."]
         return _notice(config, f"launch:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = ["Exposed now: no. The gate refused the run.", f"Changed: {difference}."]
     steps = [f"Next: make the command and guard.toml agree, then {_command(config, 'check', name)}"]
     cause = short_id("launch", difference)
     return _notice(config, f"launch:{name}", name, cause, "error", f"HOLD (stale): {name}", lines, steps)
+
+
+def run(config: Path, name: str, failure: str) -> Notice:
+    """About a command that the gate let through. With no failure, the all-clear."""
+    if not failure:
+        lines = ["Its command ended with exit code 0. Nothing to do."]
+        return _notice(config, f"run:{name}", name, "", "info", f"Recovered: {name}", lines)
+    lines = [f"The gate let the job's command through, and it {failure}. The job may not have run."]
+    steps = ["Next: read that command's output, or run its line by hand."]
+    return _notice(config, f"run:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 
 
 def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:
@@ -174,6 +184,13 @@ def summary(counts: dict[str, int], created: datetime) -> Notice:
     ]
     made = _notice(Path(), SUMMARY_TOPIC, "", SUMMARY_TOPIC, "error", title, lines)
     return made.model_copy(update={"counts": counts, "created": created})
+
+
+def unverified(number: int) -> Notice:
+    """For alerts that waited where a job could have changed them."""
+    lines = ["They were queued while the state disk had a fault, and their text could not be verified."]
+    title = f"Summary: {count(number, 'earlier alert')}"
+    return _notice(Path(), "unverified", "", "unverified", "error", title, lines, ["Next: guard show"])
 
 
 def rehearsal(config: Path) -> Notice:

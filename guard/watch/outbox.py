@@ -16,7 +16,7 @@ from guard.config.reading import read_bytes
 from guard.errors import GuardError
 from guard.receipts.signing import derived_key
 from guard.watch.files import Stored, state_of
-from guard.watch.notices import DISK_TOPIC, SUMMARY_TOPIC, Notice, summary
+from guard.watch.notices import DISK_TOPIC, SUMMARY_TOPIC, Notice, summary, unverified
 
 _MOST_WAITING = 200
 
@@ -95,15 +95,18 @@ class Spare(Stored[Outbox]):
             outbox.seal = self._seal(outbox)
 
     def hand_back(self) -> None:
-        """Without a key, anyone could have sealed it. Then only its word on the disk is taken."""
+        """Without a key, anyone could have sealed it. Then its alerts are counted, and their text is not believed."""
         found = super().read()
         with self._usual.edit() as outbox:
             if self._key and self._sealed(found):
                 for name, value in found:
                     setattr(outbox, name, value)
                 outbox.seal = uuid.uuid4().hex
-            elif told := found.told.get(DISK_TOPIC):
+                return
+            if told := found.told.get(DISK_TOPIC):
                 outbox.told[DISK_TOPIC] = told
+            if untold := [each for each in found.waiting if each not in outbox.waiting]:
+                outbox.waiting.append(unverified(len(untold)))
 
     def _sealed(self, outbox: Outbox) -> bool:
         return hmac.compare_digest(outbox.seal.encode(), self._seal(outbox).encode())

@@ -155,6 +155,9 @@ def test_a_named_pipe_in_place_of_an_outbox_is_set_aside(tmp_path):
     assert (tmp_path / "outbox.unreadable").is_fifo()
 
 
+COUNTED = "Summary: 1 earlier alert"
+
+
 @pytest.fixture
 def outboxes(tmp_path):
     """The usual outbox, and a spare one with an alert waiting in it."""
@@ -173,7 +176,7 @@ def test_what_waits_in_a_spare_outbox_is_handed_back_only_once(outboxes):
         assert [each.title for each in outbox.waiting] == ["Test alert"] and "test" in outbox.told
         outbox.waiting, outbox.told = [], {}
     spare.hand_back()
-    assert (usual.read().waiting, usual.read().told) == ([], {})
+    assert ([each.title for each in usual.read().waiting], usual.read().told) == ([COUNTED], {})
 
 
 def test_a_spare_outbox_that_was_changed_is_not_believed(outboxes):
@@ -181,13 +184,13 @@ def test_a_spare_outbox_that_was_changed_is_not_believed(outboxes):
     spare.path.write_text(spare.path.read_text().replace("Test alert", "All is well"))
     assert spare.read().waiting == []
     spare.hand_back()
-    assert usual.read() == Outbox()
+    assert [each.title for each in usual.read().waiting] == [COUNTED]
 
 
-def test_a_spare_outbox_that_anyone_could_have_sealed_is_not_handed_back(tmp_path):
+def test_a_spare_outbox_that_anyone_could_have_sealed_is_counted_and_not_quoted(tmp_path):
     usual = Stored(tmp_path / "state/watch/config/hook.json", Outbox)
     with (spare := Spare(tmp_path / "spare", usual)).edit() as outbox:
         outbox.tell(notices.rehearsal(Path("guard.toml")), timedelta(days=1))
     assert len(spare.read().waiting) == 1
     spare.hand_back()
-    assert usual.read() == Outbox()
+    assert [each.title for each in usual.read().waiting] == [COUNTED]

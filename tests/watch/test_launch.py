@@ -1,9 +1,13 @@
 """The gate knows the job's program by what it is, wherever it stands."""
 
 import os
+import shlex
 import shutil
+import signal
+from datetime import UTC, datetime, timedelta
 
 import pytest
+import time_machine
 from support.forging import approve_without_a_run
 from support.site import SECRET, finish
 from support.watching import configure
@@ -11,6 +15,7 @@ from support.watching import configure
 from guard.config.file import load_config
 from guard.receipts.signing import ensure_key
 from guard.watch.command_line import compare_launch
+from guard.watch.gate import tell_of_bad_usage
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 ARGS = ["exec", "--skip-git-repo-check"]
@@ -256,7 +261,49 @@ def test_script_with_no_first_line_runs_and_one_that_cannot_start_is_told(gated,
     site.write("bin/plain", f"{LAUNCH}\n", site.top).chmod(0o755)
     site.write("bin/broken", "#!/no/such/shell\n", site.top).chmod(0o755)
     assert (gated("plain").out, inbox.titles) == ("ran\n", [])
-    assert (gated("broken", strict=False).code, inbox.titles) == (2, ["HOLD (stale): job"])
+    assert (gated("broken", strict=False).code, inbox.titles) == (2, ["Failed: job"])
+
+
+@pytest.mark.parametrize(
+    ("start", "code"),
+    [
+        (f"timeout 30min {LAUNCH}", 125),
+        (f"flock /no/such/folder/lock {LAUNCH}", 66),
+        (f"sh -ec 'test -d /no/such/folder; {LAUNCH}'", 1),
+        (f"sh -c 'test -d /no/such/folder || exit 2; {LAUNCH}'", 2),
+    ],
+)
+def test_command_that_dies_before_the_harness_is_told_once_and_so_is_its_recovery(
+    gated, site, inbox, start, code
+):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    for _ in range(2):
+        failed = gated(*shlex.split(start))
+        assert (failed.code, failed.out) == (code, "")
+    assert gated("env", *LAUNCH.split()).out == "ran\n"
+    assert inbox.titles == ["Failed: job", "Recovered: job"] and f"exit code {code}" in inbox.everything
+
+
+def test_command_that_is_killed_is_told_but_not_one_that_the_operator_stops(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    stopped = gated("sh", "-c", "kill -TERM $PPID; exec sleep 60", strict=False)
+    assert (stopped.code, inbox.titles) == (-signal.SIGTERM, [])
+    killed = gated("sh", "-c", "kill -KILL $$", strict=False)
+    assert (killed.code, inbox.titles) == (-signal.SIGKILL, ["Failed: job"])
+
+
+def test_command_ends_with_a_gate_that_is_killed(gated):
+    killed = gated("sh", "-c", "kill -KILL $PPID; sleep 1; echo lived on", strict=False)
+    assert (killed.code, killed.out) == (-signal.SIGKILL, "")
+
+
+def test_mistake_that_no_later_gate_could_clear_is_told_again_within_the_hour(tmp_path, inbox, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("GUARD_ALERT_URLS", inbox.url)
+    for minutes in (0, 5, 60):
+        with time_machine.travel(datetime.now(UTC) + timedelta(minutes=minutes)):
+            tell_of_bad_usage([f"--config={tmp_path}/gaurd.toml", "gate", "--stirct", "job"])
+    assert inbox.titles == ["HOLD (stale): job", "Reminder: HOLD (stale): job"]
 
 
 def test_folder_that_was_entered_through_a_link_is_left_as_a_shell_would_leave_it(gated, site):
