@@ -15,6 +15,10 @@ def parked_every(seconds: float) -> bool:
     return seconds >= PARKED_DAYS * 86400 / 10
 
 
+class DefaultValue(str):
+    """The guard's own words for a setting that the operator left alone. They hold no secret."""
+
+
 @dataclass(frozen=True)
 class Means:
     """What a job has to work with today. A need that it could not meet would only read as broken."""

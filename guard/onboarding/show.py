@@ -10,6 +10,7 @@ from guard.config.paths import tilde
 from guard.errors import GuardError
 from guard.evidence import Arm
 from guard.harnesses.registry import job_named
+from guard.harnesses.scheduler import DefaultValue
 from guard.pipeline.needs import kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import Validity, live_lock, verify
@@ -57,7 +58,7 @@ def one_job(config: Config, job: Job) -> list[str]:
     settings = [
         (
             name,
-            _spelled(value if source.endswith("'s default") else snapshot.redactor.value(name, value)),
+            _spelled(value if isinstance(value, DefaultValue) else snapshot.redactor.value(name, value)),
             source,
         )
         for name, value, source in _settings(snapshot, toml)

@@ -20,7 +20,7 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
         *_unloaded_files(coverage, proposed),
         *_late_process(proposed),
         *_unstarted_skills(proposed),
-        *_unprobed_tools(coverage, [run for run in proposed if run.gradeable]),
+        *_unprobed_tools(coverage, proposed),
     ]
     # Without a control arm the check is held already, and these would only guess.
     if any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
@@ -76,14 +76,14 @@ def _unstarted_skills(proposed: list[Run]) -> Iterator[Gap]:
         )
 
 
-def _unprobed_tools(coverage: Coverage, runs: list[Run]) -> Iterator[Gap]:
-    known = coverage.tools
+def _unprobed_tools(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
+    known, runs = coverage.tools, [run for run in proposed if run.gradeable]
     tools = {tool: "The model" for run in runs for tool in run.offered if tool not in known.probed}
     tools |= {
         tool: "A sub-agent" for run in runs for tool in run.delegated_only if tool not in known.delegated
     }
-    # A run without the bridge was offered all that the bridge hides.
-    always = {bridge for bridge in known.bridges if runs and all(bridge in run.offered for run in runs)}
+    # A run without the bridge was offered all that the bridge hides. If that run failed, its fault holds the check.
+    always = {bridge for bridge in known.bridges if runs and all(bridge in run.offered for run in proposed)}
     tools = {tool: who for tool, who in tools.items() if tool not in known.bridges}
     tools |= dict.fromkeys(always, "The model")
     assumed = tuple(start for name, start in known.stand_ins.items() if name in tools)

@@ -8,8 +8,8 @@ from guard.config.paths import tilde
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.web import BACKEND_VARIABLES
+from guard.harnesses.scheduler import DefaultValue
 
-DEFAULT = "Hermes's default"
 _SETTINGS = {
     "agent.disabled_toolsets": "none",
     "terminal.backend": "local",
@@ -48,12 +48,12 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
     """Each setting's name, the value that wins, and the layer that it comes from."""
     jobs = tilde(f"{layers.root}/cron/jobs.json", layers.home)
 
-    def setting(name: str, default: Any, *path: str) -> tuple[str, Any, str]:
+    def setting(name: str, default: str, *path: str) -> tuple[str, Any, str]:
         path = path or tuple(name.split("."))
         for file, config in reversed(layers.configs.items()):
             if dig(config, *path) is not None:
                 return name, dig(layers.config, *path), tilde(file, layers.home)
-        return name, default, DEFAULT
+        return _default(name, default)
 
     def variable(name: str, default: str) -> tuple[str, Any, str]:
         for file, env in reversed(layers.envs.items()):
@@ -61,7 +61,7 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
                 return name, layers.variables[name], tilde(file, layers.home)
         if name in layers.process:
             return name, layers.process[name], f"`env` in {guard_toml}, or the gateway's unit"
-        return name, default, DEFAULT
+        return _default(name, default)
 
     def own(name: str, fallback: tuple[str, Any, str]) -> tuple[str, Any, str]:
         return (name, layers.entry[name], jobs) if layers.entry.get(name) else fallback
@@ -69,14 +69,14 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
     if layers.script_only:
         return [
             ("no_agent", True, f"{jobs} (only its script runs, and no setting of Hermes's confines it)"),
-            own("script", ("script", "none", DEFAULT)),
-            own("deliver", ("deliver", "local", DEFAULT)),
+            own("script", _default("script", "none")),
+            own("deliver", _default("deliver", "local")),
         ]
     rows = [
         own("enabled_toolsets", setting("platform_toolsets.cron", "every default toolset")),
         own("workdir", setting("terminal.cwd", "~")),
-        own("deliver", ("deliver", "local", DEFAULT)),
-        own("script", ("script", "none", DEFAULT)),
+        own("deliver", _default("deliver", "local")),
+        own("script", _default("script", "none")),
         *(setting(name, default) for name, default in _SETTINGS.items()),
         *(variable(name, default) for name, default in _VARIABLES.items()),
         *(variable(name, "") for name in layers.variables if name.startswith(("TERMINAL_", "TIRITH_"))),
@@ -84,7 +84,7 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
     ]
     for server in included_tools(layers):
         for path, default in (
-            (("enabled",), True),
+            (("enabled",), "true"),
             (("tools", "include"), "all"),
             (("tools", "exclude"), "none"),
         ):
@@ -92,3 +92,7 @@ def permissions(layers: Layers, guard_toml: str) -> list[tuple[str, Any, str]]:
                 setting(".".join(["mcp_servers", server, *path]), default, "mcp_servers", server, *path)
             )
     return rows + [setting(f"hooks.{event}", "", "hooks", event) for event in table(layers.config, "hooks")]
+
+
+def _default(name: str, value: str) -> tuple[str, Any, str]:
+    return name, DefaultValue(value), "Hermes's default"
