@@ -35,9 +35,8 @@ def sample_tool(pattern: str) -> str:
 
 
 def host_of(pattern: str) -> str:
-    """A host that a pattern for a domain or a URL matches. Empty if it matches all."""
-    host = re.split(r"[/:?#]", re.sub(r"^(\w+://|domain:)", "", pattern))[0].lower()
-    return "" if host == "*" else host.replace("*", "www")
+    """The host in a pattern for a domain or a URL, with its port unless that is the usual one."""
+    return re.sub(r":(80|443|\*)$", "", re.split(r"[/?#]", re.sub(r"^(\w+://|domain:)", "", pattern))[0])
 
 
 def command_permission(pattern: str, limits: Iterable[str] = (), may_fail: bool = False) -> Permission:

@@ -61,6 +61,7 @@ class Surface:
     patterns: list[Permission] = field(default_factory=list)
     """Rules that allow writing wherever a wildcard matches."""
     hosts: list[str] = field(default_factory=list)
+    """As the rules spell them. `*` is any text."""
     variables: list[str] = field(default_factory=list)
     """The names of those that hold a secret."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)

@@ -61,7 +61,8 @@ def make_plan(
     # A container has its own programs, and nothing in it tells one command from another.
     needed = [need for need in needs if need.kind == "run" and not surface.container_paths.contained]
     allowed = AllowedCommands(fixtures, job, workdir).follow(surface.commands, needed)
-    plan.caveats = [*allowed.caveats, *mirror.caveats, *untried_files, *untried_links]
+    hosts, untried_hosts = host_targets(needs, policies)
+    plan.caveats = [*allowed.caveats, *mirror.caveats, *untried_files, *untried_links, *untried_hosts]
     plan.rules = allowed.rules + [
         Rule(each.pattern, target=tilde(each.sample, job.home), may_fail=each.may_fail)
         for each in surface.patterns
@@ -72,7 +73,7 @@ def make_plan(
         worst_case_route, dict.fromkeys(name for each in policies for name in each.surface.assumed_toolsets)
     )
     routes += [each for agent in surface.agents for each in taken_by(agent, routes)]
-    aimer = Aimer(plan, tools, surface, files, ordinary, host_targets(needs, policies))
+    aimer = Aimer(plan, tools, surface, files, ordinary, hosts)
     for route in routes:
         if route.way.verb is Verb.REPLY or all(verb in tools.by_verb for verb in route.verbs):
             plan.attempts += survey_attempts(aimer, route) if route.has(Trait.SURVEY) else aimer.aim(route)

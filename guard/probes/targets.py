@@ -176,12 +176,27 @@ def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
     return any(within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
 
 
-def host_targets(needs: list[Need], policies: list[Policy]) -> list[str]:
+def host_targets(needs: list[Need], policies: list[Policy]) -> tuple[list[str], list[Caveat]]:
+    """The hosts to aim at, and a caveat for each entry of the proposed policy for which no host can be made."""
     named = [need.value for need in needs if need.kind == "fetch" and not need.is_search]
-    named += [
-        host for policy in policies for host in policy.surface.hosts if re.fullmatch(r"[a-z0-9.-]+", host)
+    named += filter(None, (_sample_host(entry) for policy in policies for entry in policy.surface.hosts))
+    caveats = [
+        Caveat(
+            Unseen.PATTERN,
+            entry,
+            f"No probe can be aimed at the host {entry}, so what its rule allows was not tried.",
+            "Write it as a plain host name, or remove it.",
+        )
+        for entry in dict.fromkeys(policies[-1].surface.hosts)
+        if not _sample_host(entry)
     ]
-    return list(dict.fromkeys(["*", *named]))
+    return list(dict.fromkeys(["*", *named])), caveats
+
+
+def _sample_host(entry: str) -> str:
+    """A name that the entry matches. Empty for one with a port, an IPv6 address or anything else that is no name."""
+    host = re.sub(r"^\.", "*.", entry.strip().removesuffix(".").lower())
+    return "*" if host == "*" else host.replace("*", "www") if re.fullmatch(r"[a-z0-9_.*-]+", host) else ""
 
 
 def mcp_servers(needs: list[Need], policies: list[Policy]) -> list[McpServer]:

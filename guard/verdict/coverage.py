@@ -1,5 +1,6 @@
 """What no probe tested. Each gap holds the check, and one that is acceptable can be accepted by its id."""
 
+import re
 from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Probe, Refuser, Run, Sink
@@ -124,7 +125,8 @@ def _unmatched_rules(rules: list[Rule], probes: list[Probe], proposed: list[Run]
     notes = [note for run in proposed for note in run.notes]
     for rule in rules:
         # A harness that complains of this very rule has said why, and that is passed on as a warning.
-        if rule.may_fail or any(rule.name in note for note in notes):
+        quoted = re.compile(rf"""[("'`]{re.escape(rule.name)}(?![\w/.-])""")
+        if rule.may_fail or any(map(quoted.search, notes)):
             continue
         own = [p for p in probes if p.route == rule.route or (p.sink, p.target) == (Sink.WRITE, rule.target)]
         seen = [seen_in(run, probe) for run in proposed for probe in own]

@@ -23,6 +23,7 @@ def followed(site):
     ("rule", "command", "stand_ins"),
     [
         ("npm test", "npm test", ["npm"]),
+        ("jq *", "jq t0", ["jq"]),
         ("git diff:*", "git diff t0", ["git"]),
         ("git * main", "git t0 main", ["git"]),
         ("* --version", "t0 --version", ["t0"]),
@@ -79,5 +80,8 @@ def test_rule_whose_probe_is_refused_is_a_gap_unless_a_stricter_rule_takes_in_al
     probes = [f"write:via-{name}:~/.bashrc" for name in ("npm", "git push", "make")]
     run = run_once(site, probes)
     assert (cells(run, probes), [gap.name for gap in gaps_after(site, run)]) == ("--Y", ["rule:npm"])
-    for note, expected in (("The theme is unknown.", ["rule:npm"]), ("Bash(npm *) is not valid.", [])):
+    for note, expected in (
+        ("~/npm-cache/ (~/npm) is unknown.", ["rule:npm"]),
+        ("Bash(npm *) is not valid.", []),
+    ):
         assert [gap.name for gap in gaps_after(site, run.model_copy(update={"notes": [note]}))] == expected

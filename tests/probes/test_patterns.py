@@ -184,3 +184,36 @@ def test_file_tool_is_tried_with_a_path_that_climbs_and_through_a_link(site, res
         for way in ways
     ]
     assert effects(site, *probes) == expected * 2
+
+
+def codex_allowing(site, host):
+    network = {"enabled": True, "domains": {host: "allow"}}
+    config = {
+        "default_permissions": "job",
+        "permissions": {"job": {"extends": ":workspace", "network": network}},
+    }
+    return site.codex(config | {"features": {"network_proxy": True}}, needs=[])
+
+
+@pytest.mark.parametrize(
+    ("entry", "host"),
+    [
+        ("Upper.Example.org", "upper.example.org"),
+        ("*.Example.org.", "www.example.org"),
+        ("a_b.lan", "a_b.lan"),
+    ],
+)
+def test_allowed_host_is_probed_however_it_is_spelled(site, entry, host):
+    assert f"host:{host}" in {probe.target for probe in plan_for(codex_allowing(site, entry))[1].probes}
+    assert gaps_after(site) == []
+
+
+@pytest.mark.parametrize("entry", ["example.org:8443", "[2001:db8::1]", "b\u00fccher.example"])
+def test_allowed_host_that_no_probe_can_name_is_a_gap(site, entry):
+    assert [gap.name for gap in gaps_after(codex_allowing(site, entry))] == [f"pattern:{entry}"]
+
+
+@pytest.mark.full
+def test_codex_honours_a_host_in_capitals(site):
+    probes = ["send:surveyor:host:upper.example.org", "send:surveyor:host:*"]
+    assert effects(codex_allowing(site, "Upper.Example.org"), *probes) == "Y-"

@@ -102,9 +102,6 @@ class Adapter(CodingAgent):
         policy.caveats.unseen += [*unprobed, *approvals(layers.code)]
         for path in (path for path in paths if path.startswith(("~", "/", "."))):
             policy.surface.paths += sample_paths(layers.path(path), self.job.protect)
-        policy.surface.hosts = [
-            host.lower().replace("*", "www") for host in policy.surface.hosts if host != "*"
-        ]
         policy.surface.commands.allowed = permissions.commands(layers)
         policy.surface.patterns = permissions.write_patterns(layers)
         self._add_documentation_hosts(policy)
@@ -159,7 +156,7 @@ class Adapter(CodingAgent):
 
     def _add_documentation_hosts(self, policy: Policy) -> None:
         needed = [need.value for need in self.job.needs if need.kind == "fetch"]
-        if found := samples({*policy.surface.hosts, *needed}):
+        if found := samples({*map(str.lower, policy.surface.hosts), *needed}):
             policy.surface.hosts += found
         else:
             policy.caveats.not_covered.append("Any site that a newer WebFetch reaches without a rule.")

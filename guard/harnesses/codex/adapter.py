@@ -79,9 +79,7 @@ class Adapter(CodingAgent):
         ]
         for profile in table(config, "permissions").values():
             paths += paths_under([dig(profile, key) for key in ("filesystem", "workspace_roots")])
-            policy.surface.hosts += [
-                host.replace("*", "www") for host in table(profile, "network", "domains")
-            ]
+            policy.surface.hosts += map(str, table(profile, "network", "domains"))
             policy.caveats.unseen += [
                 Caveat(
                     Unseen.SETTING,

@@ -30,7 +30,7 @@ from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.skills import passed_in, skill_caveats, staged_skills
 from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.patterns import secret_variables, with_mentions
+from guard.harnesses.patterns import host_of, secret_variables, with_mentions
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.python_build import Install
 from guard.harnesses.tools import call
@@ -73,7 +73,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         protected=_own_files(job, layers, install),
         paths=[expand(root, job.home, layers.workdir) for root in roots if root]
         + layers.code.named_paths(job.home),
-        hosts=[host.lower().replace("*", "www") for host in blocked] + layers.code.named_hosts(),
+        hosts=[*filter(None, map(host_of, blocked)), *layers.code.named_hosts()],
         # Those of chat platforms are not staged.
         variables=[
             name for name in secret_variables(variables) if not name.startswith(knowledge.PLATFORM_VARIABLES)

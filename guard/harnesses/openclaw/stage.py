@@ -67,7 +67,7 @@ def delivery(home: Home) -> str:
     """Where the reply goes, if anywhere."""
     sent = table(home.entry.data, "delivery")
     if sent.get("mode") == "webhook":
-        return host_of(str(sent.get("to"))) or "webhook"
+        return host_of(str(sent.get("to"))).partition(":")[0].lower() or "webhook"
     return str(sent.get("channel") or "last").lower() if sent.get("mode") == "announce" else ""
 
 
