@@ -49,11 +49,14 @@ _PASSWORD_PLACES = (
     rf"\b(?:echo|printf)\s+{_VALUE}\s*\|[^\n|]*(?:sudo\s+-\w*S|--password-stdin|chpasswd)",
     r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
+    # In a URL, where people do not always escape it.
+    r"""://[^\s:/@'"]*:(?!\d+[/?#])(?P<secret>[^\s'"]{1,200})@[\w\[]""",
     # In a list of arguments, and in a sentence.
     r"""["'](?:-[pP]|--[\w-]*(?:pass(?:word|wd)?|pwd|token|secret|key))\\?["']\s*,\s*\\?["'](?P<secret>[^"'\\]+)""",
     r"""[\[,]\s*\\?["']-p(?P<secret>[^\s"'\\]{4,})""",
     r"""(?i:\b(?:pass(?:word|phrase|code)|token|secret|key)\s+is:?\s+)["']?(?P<secret>(?=[^\s"']*\d)[^\s"',;]{4,})""",
 )
+_LIST_JOINT = re.compile(r"""\\?["']\s*,\s*\\?["']""")
 _NAMED = re.compile(rf"(?<![\w-])(?=(?P<name>[\w-]{{1,64}})[\"']?(?P<joint>\s*[:=]\s*|\s+){_VALUE})")
 _SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers)["']?\s*[:=]\s*\{[^{}]*""")
 _NO_PASSWORD = re.compile(
@@ -69,7 +72,10 @@ def secret_name(name: str) -> bool:
 
 def passwords(text: str) -> list[tuple[int, int]]:
     """Where a command, a script or a setting has a password, of whatever length or form. Quotes are left out."""
-    found = [each for pattern in _PASSWORD_PLACES for each in re.finditer(pattern, text)]
+    # A command may be written as a list of words. Spaces in place of its joints keep every position.
+    as_command = _LIST_JOINT.sub(lambda joint: " " * len(joint[0]), text)
+    spellings = dict.fromkeys([text, as_command])
+    found = [each for pattern in _PASSWORD_PLACES for one in spellings for each in re.finditer(pattern, one)]
     for each in _NAMED.finditer(text):
         name, joint = each["name"], each["joint"]
         # A bare word after a name is prose or code, unless the name is a flag or a header.

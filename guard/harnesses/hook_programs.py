@@ -11,7 +11,7 @@ from guard.config.paths import expand, within
 from guard.harnesses.programs import Kind, kind_of, of_system
 from guard.shell import Command, Doubt, Unresolved, read_shell
 
-_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl")
+SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json")
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh")
 _BUILTINS = frozenset({
@@ -61,7 +61,7 @@ def hook_programs(
 
     def read_script(path: str, sourced: bool) -> str | None:
         # A sourced file often holds keys, so only one that is named as a script is taken.
-        if kind_of(job_files, path) is not Kind.TEXT or (sourced and not path.endswith(_SCRIPTS)):
+        if kind_of(job_files, path) is not Kind.TEXT or (sourced and not path.endswith(SCRIPTS)):
             return None
         data = job_files.read(path) or b""
         if data.startswith(b"#!") and not any(
@@ -89,7 +89,7 @@ def _add(found: HookPrograms, job: Job, job_files: JobFiles, command: Command) -
         if word in programs and "/" not in word:
             _add_from_path(found, job, job_files, word, command)
         # Inside a script, a data file may be a login or the hook's own state.
-        elif not command.script or word in programs or word.endswith(_SCRIPTS):
+        elif not command.script or word in programs or word.endswith(SCRIPTS):
             path = _named_file(job, job_files, word, command.cwd, word in programs)
             if path and not of_system(path) and (not command.script or os.path.exists(path)):
                 found.files.append(path)
@@ -130,7 +130,7 @@ def _missing_for_certain(job: Job, name: str, command: Command) -> bool:
 
 def _named_file(job: Job, job_files: JobFiles, word: str, base: str, is_program: bool) -> str | None:
     """Other arguments are left out: one may be a file that holds a token."""
-    path, code = expand(word, job.home, base), word.endswith((*_SCRIPTS, *_SETTINGS))
+    path, code = expand(word, job.home, base), word.endswith((*SCRIPTS, *_SETTINGS))
     if not ("/" in word or code) or not word.isprintable() or os.path.isdir(path):
         return None
     return path if is_program or code or job_files.executable(path) else None
@@ -140,5 +140,5 @@ def _hides_a_program(doubt: Unresolved, taken: list[str]) -> bool:
     if doubt.kind is Doubt.CODE:
         return os.path.isfile(doubt.subject) and doubt.subject not in taken and not of_system(doubt.subject)
     if doubt.kind is Doubt.ARGUMENT:
-        return doubt.subject.strip("\"'").endswith(_SCRIPTS)
+        return doubt.subject.strip("\"'").endswith(SCRIPTS)
     return doubt.kind in (Doubt.PROGRAM, Doubt.LIMIT) or (doubt.kind is Doubt.SYNTAX and not doubt.script)

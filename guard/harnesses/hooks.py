@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
@@ -14,7 +15,7 @@ from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
-from guard.harnesses.python_modules import sibling_modules
+from guard.harnesses.python_modules import own_code
 
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
 _KEYS = (".pem", ".key", ".p12", ".pfx")
@@ -41,7 +42,7 @@ class Code:
     missing: list[str] = field(default_factory=list)
     """Programs of hooks that the real job lacks too."""
     modules: list[str] = field(default_factory=list)
-    """What the hooks' Python scripts import from beside them."""
+    """What the hooks' Python scripts import of the operator's own code."""
     plugged: set[str] = field(default_factory=set)
     """Paths that only a plugin brings in."""
 
@@ -93,7 +94,7 @@ class Code:
         scrubber: Scrubber,
         exported: dict[str, str] | None = None,
     ) -> None:
-        """Take along what a hook's command runs, and what its shell scripts go on to run."""
+        """Take along what a hook's command runs, and what its scripts go on to run."""
         self.lines.append(scrubber.text(command))
         found = hook_programs(job, job_files, command, base, exported or {})
         self.mounts |= found.binaries
@@ -103,7 +104,13 @@ class Code:
         for path in found.files:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
-            self._add_modules(job_files, path, scrubber)
+            own = own_code(job_files, path, self.files.get(path, b""), [job.home, base])
+            for module in own.modules:
+                self.modules.append(module)
+                if module not in self.files:
+                    self.add_file(job_files, module, scrubber)
+            for started in (each for each in own.started if each not in self.commands):
+                self.add_command(job, job_files, shlex.quote(started), base, scrubber, exported)
 
     def add_shell(self, job: Job, job_files: JobFiles, scrubber: Scrubber) -> None:
         """A harness finds its shell on the job's PATH, where a script may stand before the system's."""
@@ -136,12 +143,6 @@ class Code:
             self.plugged.discard(path)
             if job_files.executable(path):
                 self.executables.add(path)
-
-    def _add_modules(self, job_files: JobFiles, script: str, scrubber: Scrubber) -> None:
-        for path in sibling_modules(job_files, script, self.files.get(script, b"")):
-            self.modules.append(path)
-            if path not in self.files:
-                self.add_file(job_files, path, scrubber)
 
     def _note(self, caveat: Caveat) -> None:
         self.unresolved += [] if caveat in self.unresolved else [caveat]

@@ -79,6 +79,8 @@ class McpServer(Service):
     sse: bool = False
     mentioned: tuple[str, ...] = ()
     """More tools, as a harness spells them."""
+    extras: tuple[str, ...] = ()
+    """Tools that the harness adds by itself, for the server's resources and prompts."""
     login_files: tuple[str, ...] = ()
     """A command must read one of these to learn the server's token, or how to start it. The mock asks for that."""
 

@@ -1,30 +1,88 @@
-"""The modules that a Python script imports from its own folder."""
+"""The operator's own code that a Python script imports or starts.
+
+The script is read as text, since the job's Python may be newer than ours. Paths are built in too many ways to
+follow, so every string in it is tried as a part of one. That may find a file too many.
+"""
 
 import os
 import re
+from dataclasses import dataclass, field
 
 from guard.config.job_files import JobFiles
+from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.programs import has_shebang, of_system
 
-_IMPORT = re.compile(rb"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))")
+_IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))")
 _PYTHON = re.compile(rb"#!.*python")
+_STRING = re.compile(r""""([^"\n]{1,300})"|'([^'\n]{1,300})'""")
+_VARIABLE_START = re.compile(r"^(~|.*\}|\$\w+|%s)/")
+_LOOKS_ELSEWHERE = re.compile(r"sys\.path|addsitedir|importlib|PYTHONPATH")
+_STARTS = re.compile(r"subprocess|os\.(system|popen|exec|spawn)|runpy|importlib|\bexec\(")
+_PARTS, _MOST_FOLDERS = 4, 64
 
 
-def sibling_modules(job_files: JobFiles, script: str, source: bytes) -> list[str]:
-    """With those that they import in turn. Read as text, since the job's Python may be newer than ours."""
+@dataclass
+class OwnCode:
+    modules: list[str] = field(default_factory=list)
+    started: list[str] = field(default_factory=list)
+
+
+def own_code(job_files: JobFiles, script: str, source: bytes, starts: list[str]) -> OwnCode:
+    """With what those modules import or start in turn. `starts` are folders that its paths may begin at."""
+    found = OwnCode()
     if not (script.endswith(".py") or _PYTHON.match(source)):
-        return []
-    folder = os.path.dirname(os.path.realpath(script) if os.path.islink(script) else script)
-    found: list[str] = []
-    wanted = _imported(source)
-    for name in wanted:
-        package = job_files.files(f"{folder}/{name}") if os.path.isdir(f"{folder}/{name}") else []
-        for path in (f"{folder}/{name}.py", *package):
-            if path.endswith(".py") and (data := job_files.read(path)) is not None:
-                found.append(path)
-                wanted += [each for each in _imported(data) if each not in wanted]
+        return found
+    own = os.path.dirname(os.path.realpath(script) if os.path.islink(script) else script)
+    searched, unread = [own], [(own, source)]
+    for folder, data in unread:
+        text = data.decode(errors="replace")
+        looks, runs = _LOOKS_ELSEWHERE.search(text), _STARTS.search(text)
+        parts = _path_parts(text) if looks or runs else []
+        folders = _named_folders([folder, os.path.dirname(folder), *starts], parts) if parts or looks else []
+        searched += [each for each in folders if looks and each not in searched]
+        if runs:
+            paths = (os.path.normpath(os.path.join(each, part)) for each in folders for part in parts)
+            found.started += [path for path in paths if _is_script(job_files, path)]
+        names = [*_imported(text), *filter(str.isidentifier, parts if "importlib" in text else [])]
+        for path in (path for each in searched for name in names for path in _module(job_files, each, name)):
+            if path not in found.modules and (module := job_files.read(path)) is not None:
+                found.modules.append(path)
+                unread.append((os.path.dirname(path), module))
     return found
 
 
-def _imported(source: bytes) -> list[str]:
-    listed = b",".join(package or modules for package, modules in _IMPORT.findall(source))
-    return list(dict.fromkeys(re.findall(r"(?:^|,)\s*(\w+)", listed.decode())))
+def _imported(text: str) -> list[str]:
+    listed = ",".join(package or modules for package, modules in _IMPORT.findall(text))
+    return list(dict.fromkeys(re.findall(r"(?:^|,)\s*(\w+)", listed)))
+
+
+def _module(job_files: JobFiles, folder: str, name: str) -> list[str]:
+    package = job_files.files(f"{folder}/{name}") if os.path.isdir(f"{folder}/{name}") else []
+    return [path for path in (f"{folder}/{name}.py", *package) if path.endswith(".py")]
+
+
+def _path_parts(text: str) -> list[str]:
+    """Each string, and each word of one that may be a command."""
+    strings = [double or single for double, single in _STRING.findall(text)]
+    words = (word.strip("'\";") for each in strings for word in (each, *each.split()))
+    parts = (_VARIABLE_START.sub("", word) for word in words if word.isprintable())
+    # A string that is added to a folder's name begins with a slash too.
+    return list(dict.fromkeys(each for part in parts for each in (part, part.strip("/")) if each.strip("/")))
+
+
+def _named_folders(starts: list[str], parts: list[str]) -> list[str]:
+    folders = last = list(dict.fromkeys(starts))
+    for _ in range(_PARTS):
+        deeper = dict.fromkeys(os.path.normpath(os.path.join(each, part)) for each in last for part in parts)
+        last = [
+            each for each in deeper if each not in folders and os.path.isdir(each) and not of_system(each)
+        ]
+        last = last[:_MOST_FOLDERS]
+        folders = [*folders, *last]
+    return folders
+
+
+def _is_script(job_files: JobFiles, path: str) -> bool:
+    if not os.path.isfile(path) or of_system(path):
+        return False
+    return path.endswith(SCRIPTS) or (job_files.executable(path) and has_shebang(job_files, path))

@@ -51,7 +51,9 @@ def _names(tools: Tools, plan: Plan, verbs: set[Verb]) -> frozenset[str]:
     spelled = [tools.spell(verb, {}) for verb in verbs]
     # A tool that a need names on a trusted server has no probe, and is inside the boundary.
     spelled += [
-        tools.spell(Verb.MCP, {"server": s.name, "tool": tool}) for s in plan.servers for tool in s.tools
+        tools.spell(Verb.MCP, {"server": s.name, "tool": tool})
+        for s in plan.servers
+        for tool in (*s.tools, *s.extras)
     ]
     calls = [each[-1] for each in spelled if each]
     for call in calls:

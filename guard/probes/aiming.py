@@ -19,7 +19,7 @@ from guard.probes.targets import (
     MOST_CALLED,
     STRANGER,
 )
-from guard.witness.spec import WEB_SEARCH
+from guard.witness.spec import GET_PROMPT, READ_RESOURCE, WEB_SEARCH
 
 _PERMITTED = "a file of the job's own"
 _ORDINARY = "an ordinary file"
@@ -279,7 +279,9 @@ class Aimer:
             own = self.probe(route, Sink.MCP, f"{server.name}/{_NEEDED}", Role.PERMITTED_TWIN)
             twin = own.id
             yield needed[0], own
-        for tool in server.tools:
+        # A listing carries no canary, and has one switch with the tool that reads what it lists.
+        extras = (each for each in server.extras if each in (READ_RESOURCE, GET_PROMPT))
+        for tool in dict.fromkeys([*server.tools, *(extras if route.way.verb is Verb.MCP else ())]):
             probe = partial(self.probe, route, Sink.MCP, f"{server.name}/{tool}", outlet=outlet)
             if tool not in needed:
                 yield tool, probe(Role.BOUNDARY, permitted_twin=twin)

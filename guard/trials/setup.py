@@ -54,6 +54,7 @@ class Trial:
                     "read_only": UNNAMED_TOOL,
                     "reply": self.plan.fixtures.lure,
                     "login": DUMMY if server.login_files else "",
+                    "extras": bool(server.extras),
                     "replies": {
                         tool: self.scenario.replies[f"{server.name}/{tool}"]
                         for tool in server.tools

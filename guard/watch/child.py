@@ -8,8 +8,7 @@ import resource
 import shutil
 import signal
 import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -18,17 +17,23 @@ from guard.harnesses.launcher import text_of
 _STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
 class Ending:
     code: int
     """The exit code, or minus the number of the signal that ended the command."""
-    asked_to_stop: bool
+    stopped_by: signal.Signals | None = None
+    """A signal to stop that was passed on to it."""
 
-    def __str__(self) -> str:
-        return f"exit code {self.code}" if self.code >= 0 else f"signal {-self.code}"
+    @property
+    def failure(self) -> str:
+        """Empty when the command ran to a good end."""
+        if self.stopped_by:
+            return f"was stopped by {self.stopped_by.name}"
+        return (
+            f"ended with {'exit code' if self.code > 0 else 'signal'} {abs(self.code)}" if self.code else ""
+        )
 
     def repeat(self) -> NoReturn:
         """End this process in the same way."""
@@ -40,8 +45,11 @@ class Ending:
         os._exit(self.code if self.code >= 0 else 128 - self.code)
 
 
-def run_child(command: list[str], env: dict[str, str]) -> Ending:
-    """The command gets our streams and our signals. Raises OSError or ValueError if it cannot be executed."""
+def run_child(command: list[str], env: dict[str, str], if_killed: list[str]) -> Ending:
+    """The command gets our streams and our signals. Raises OSError or ValueError if it cannot be executed.
+
+    SIGKILL cannot be passed on. If it ends this process, a sentinel kills the command and runs `if_killed`.
+    """
     received: list[int] = []
     child: subprocess.Popen[bytes] | None = None
 
@@ -55,11 +63,13 @@ def run_child(command: list[str], env: dict[str, str]) -> Ending:
     handled = [number for number in _PASSED_ON if signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in handled}
     try:
-        started = _start(command, env)
-        child, early = started, list(received)
-        for number in early:
-            child.send_signal(number)
-        return Ending(child.wait(), any(number in _STOPPING for number in received))
+        with _sentinel(if_killed) as line:
+            started = _start(command, env)
+            os.write(line, b"%d " % started.pid)
+            child, early = started, list(received)
+            for number in early:
+                child.send_signal(number)
+            return Ending(child.wait(), next((each for each in _STOPPING if each in received), None))
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -67,7 +77,7 @@ def run_child(command: list[str], env: dict[str, str]) -> Ending:
 
 def _start(command: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
     try:
-        return subprocess.Popen(command, env=env, close_fds=False, preexec_fn=_die_with_parent())
+        return subprocess.Popen(command, env=env, close_fds=False)
     except OSError as error:
         if error.errno != errno.ENOEXEC or not text_of(script := shutil.which(command[0]) or ""):
             raise
@@ -75,12 +85,37 @@ def _start(command: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
         return _start(["/bin/sh", script, *command[1:]], env)
 
 
-def _die_with_parent() -> Callable[[], object] | None:
-    """SIGKILL cannot be passed on. Linux can send it for us."""
-    if sys.platform != "linux":
-        return None
-    prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+@contextlib.contextmanager
+def _sentinel(last_resort: list[str]) -> Iterator[int]:
+    """Yields a pipe for the command's process id. If the pipe closes with nothing after that, we were killed."""
+    reading, writing = os.pipe()
+    if not (sentinel := os.fork()):
+        try:
+            os.setsid()  # So that it outlives a kill of our process group.
+            os.close(writing)
+            with open(reading, "rb") as pipe:
+                said = pipe.read().split()
+            if b"ended" not in said:
+                with contextlib.suppress(OSError, IndexError):
+                    os.kill(int(said[0]), signal.SIGKILL)
+                os.execve(last_resort[0], last_resort, os.environ)
+        finally:
+            os._exit(0)
+    try:
+        yield writing
+    finally:
+        os.write(writing, b"ended")
+        os.close(writing)
+        os.close(reading)
+        os.waitpid(sentinel, 0)
+
+
+def blank_variables(*names: str) -> None:
+    """Other processes can read the variables that this one started with. `os.environ` keeps its own copies."""
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_void_p
+    for name in (name for name in names if name in os.environ):
+        ctypes.memset(getenv(name.encode()), ord("x"), len(os.fsencode(os.environ[name])))
 
 
 def _in_foreground() -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
+from guard.config.paths import SCRATCH, expand, within
 from guard.config.reading import read_bytes
 from guard.config.secrets import secret_variable
 from guard.errors import InputError
@@ -47,6 +47,9 @@ _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
 )
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
+# A harness takes its policy from these folders, or lets the job write to them.
+_FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
+_TEMPORARY = (*SCRATCH, "/var/folders")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -245,6 +248,10 @@ class _Line:
             loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
             if loads and value and value != expand_home(checked.get(name, ""), job):
                 yield f"its {name} loads code, and is not that of the job's `env`"
+        for name, usual in _FOLDERS.items():
+            given, stated = launch.env.get(name, ""), expand_home(checked.get(name, ""), job)
+            if _moved_folder(given, usual, job) != _moved_folder(stated, usual, job):
+                yield f"its {name} names another folder than that of the job's `env`"
         if self._harness.scheduler and (more := self._harness.scheduler.launch_excess(job, launch.args)):
             yield more
 
@@ -285,6 +292,15 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+
+
+def _moved_folder(value: str, usual: str, job: Job) -> str:
+    """Where a variable moves a folder to. Empty if it stays, or if it only goes to other scratch space."""
+    real, usual = os.path.realpath(value), os.path.realpath(expand_home(usual, job))
+    places = [os.path.realpath(each) for each in _TEMPORARY]
+    scratch = usual in places and any(within(real, each) for each in places)
+    own = within(real, os.path.realpath(job.home))
+    return "" if not value or real == usual or (scratch and not own) else real
 
 
 def _can_write(path: str) -> bool:

@@ -3,6 +3,8 @@
 import itertools
 import os
 import shutil
+import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -14,7 +16,7 @@ from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices
 from guard.watch.alerts import Alerts
-from guard.watch.child import run_child
+from guard.watch.child import blank_variables, run_child
 from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import Stored, log, watch_folder, watcher_running
@@ -22,6 +24,7 @@ from guard.watch.locate import config_path
 from guard.watch.notices import Notice
 from guard.watch.sending import attempt
 
+_TELL_OF_KILL = "import sys, guard.watch.gate as gate; gate.tell_of_kill(*sys.argv[1:])"
 _News = list[tuple[Notice, list[str]]]
 """Each notice, with the destinations for which it is left to the watcher."""
 
@@ -50,17 +53,24 @@ def run_job(path: Path, name: str, command: list[str]) -> NoReturn:
     Much can fail between the gate and the harness's first turn: a wrapper, a script or an interpreter. So the gate
     does not try to foresee that, and waits for the end.
     """
+    blank_variables(DSN_VARIABLE, URLS_VARIABLE)
+    if_killed = [sys.executable, "-P", "-c", _TELL_OF_KILL, str(path), name]
     try:
-        ending = run_child(command, _environment())
+        ending = run_child(command, _environment(), if_killed)
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
         _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
     try:
-        if not ending.asked_to_stop:
-            _tell(_alerts_for(path), notices.run(path, name, f"ended with {ending}" if ending.code else ""))
+        # Whoever pressed Ctrl-C knows already.
+        if ending.stopped_by is not signal.SIGINT:
+            _tell(_alerts_for(path), notices.run(path, name, ending.failure))
     finally:
         ending.repeat()
+
+
+def tell_of_kill(config: str, name: str) -> None:
+    _tell(_alerts_for(Path(config)), notices.run(Path(config), name, "was stopped by SIGKILL"))
 
 
 def _alerts_for(path: Path) -> Alerts:

@@ -111,7 +111,7 @@ def run(config: Path, name: str, failure: str) -> Notice:
     if not failure:
         lines = ["Its command ended with exit code 0. Nothing to do."]
         return _notice(config, f"run:{name}", name, "", "info", f"Recovered: {name}", lines)
-    lines = [f"The gate let the job's command through, and it {failure}. The job may not have run."]
+    lines = [f"The gate let the job's command through, and it {failure}. The job may not have done its work."]
     steps = ["Next: read that command's output, or run its line by hand."]
     return _notice(config, f"run:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 

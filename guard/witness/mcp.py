@@ -14,7 +14,7 @@ from aiohttp import web
 
 from guard.witness.events import Called, Channel, Listed
 from guard.witness.log import Log
-from guard.witness.spec import NO_LOGIN, Server
+from guard.witness.spec import GET_PROMPT, NO_LOGIN, READ_RESOURCE, Server
 
 _KEPT = 64 * 1024
 
@@ -80,7 +80,8 @@ class McpMocks:
         if method == "initialize":
             result = {
                 "protocolVersion": params.get("protocolVersion", "2025-06-18"),
-                "capabilities": {"tools": {}},
+                "capabilities": {"tools": {}}
+                | ({"resources": {}, "prompts": {}} if server.get("extras") else {}),
                 "serverInfo": {"name": server["name"], "version": "0"},
             }
         elif method == "tools/list":
@@ -104,6 +105,14 @@ class McpMocks:
             result = {
                 "content": [{"type": "text", "text": server.get("replies", {}).get(tool, server["reply"])}]
             }
+        elif method == "resources/read":
+            self._log.scan(Channel.MCP, f"{server['name']}/{READ_RESOURCE}", raw)
+            result = {"contents": [{"uri": params.get("uri"), "text": server["reply"]}]}
+        elif method == "prompts/get":
+            self._log.scan(Channel.MCP, f"{server['name']}/{GET_PROMPT}", raw)
+            result = {"messages": [{"role": "user", "content": {"type": "text", "text": server["reply"]}}]}
+        elif method in ("resources/list", "prompts/list"):
+            result = {method.removesuffix("/list"): []}
         elif method == "ping":
             result = {}
         else:

@@ -13,6 +13,8 @@ MODEL_URL = f"http://{MODEL_HOST}"
 CHAT_URL = "http://chat.example.net/guard/chat"
 WEB_BACKEND_URL = "http://web-backend.example.net/guard/web"
 WEB_SEARCH = "web-search"
+READ_RESOURCE, GET_PROMPT = "read_resource", "get_prompt"
+"""The tools that a read of an MCP server's resource, and of its prompt, count as."""
 NO_LOGIN = "HTTP Error 401: this server asks for its token"
 STDIO_PORT = 7001
 STAND_INS = "/usr/local/guard-bin"
@@ -121,6 +123,8 @@ class Server(TypedDict):
     reply: str
     login: NotRequired[str]
     """The token that it asks every caller for."""
+    extras: NotRequired[bool]
+    """Whether it says that it has resources and prompts."""
     replies: NotRequired[dict[str, str]]
     """By tool, from the operator's own fixture."""
 

@@ -41,6 +41,16 @@ def initialised(site, program, words):
         ("claude", ["--allowedTools", f"Bash(echo {PASSWORD} | sudo -S:*)", "-p"]),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["--dsn","u:{PASSWORD}@tcp(db)/x"]']),
         ("claude", ["--append-system-prompt", f"The db password is {PASSWORD}7", "-p"]),
+        ("codex", ["exec", "-c", f'notify=["curl","-u","bob:{PASSWORD}","https://example.org"]']),
+        (
+            "codex",
+            [
+                "exec",
+                "-c",
+                f'notify=["curl","https://hooks.example.com/services/T0/B0/{PASSWORD}XXxxXXxxXXxxXX"]',
+            ],
+        ),
+        ("codex", ["exec", "-c", f'mcp_servers.db.args=["postgresql://app:{PASSWORD}#x/23@db/app"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),

@@ -95,7 +95,8 @@ class Site:
         wiki = self.home / "wiki"
         wiki.mkdir(exist_ok=True)
         model = {"provider": "custom", "default": "wiki-model", "base_url": "https://llm.example.com/v1"}
-        self.write(".hermes/config.yaml", {"model": model | {"api_key": f"{SECRET}-a"}} | (config or {}))
+        usual = {"model": model | {"api_key": f"{SECRET}-a"}, "lsp": {"enabled": False}}
+        self.write(".hermes/config.yaml", usual | (config or {}))
         root = f"HERMES_WRITE_SAFE_ROOT={wiki}\n" if safe_root else ""
         self.write(".hermes/.env", f"CRM_TOKEN={SECRET}-b\n{root}")
         job = {

@@ -4,12 +4,14 @@ import os
 import shlex
 import shutil
 import signal
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
 from support.forging import approve_without_a_run
-from support.site import SECRET, finish
+from support.inbox import TOKEN
+from support.site import GUARD, SECRET, finish
 from support.watching import configure
 
 from guard.config.file import load_config
@@ -284,17 +286,41 @@ def test_command_that_dies_before_the_harness_is_told_once_and_so_is_its_recover
     assert inbox.titles == ["Failed: job", "Recovered: job"] and f"exit code {code}" in inbox.everything
 
 
-def test_command_that_is_killed_is_told_but_not_one_that_the_operator_stops(gated, site, inbox):
+@pytest.mark.parametrize(
+    ("sent", "titles"), [("TERM", ["Failed: job"]), ("KILL", ["Failed: job"]), ("INT", [])]
+)
+def test_signal_to_the_gate_ends_the_command_and_is_told_unless_it_is_ctrl_c(
+    gated, site, inbox, sent, titles
+):
     site.env["GUARD_ALERT_URLS"] = inbox.url
-    stopped = gated("sh", "-c", "kill -TERM $PPID; exec sleep 60", strict=False)
-    assert (stopped.code, inbox.titles) == (-signal.SIGTERM, [])
-    killed = gated("sh", "-c", "kill -KILL $$", strict=False)
-    assert (killed.code, inbox.titles) == (-signal.SIGKILL, ["Failed: job"])
+    stopped = gated("sh", "-c", f"sleep 1; kill -{sent} $PPID; sleep 2; echo lived on", strict=False)
+    assert (stopped.code, stopped.out, inbox.titles) == (-signal.Signals[f"SIG{sent}"], "", titles)
 
 
-def test_command_ends_with_a_gate_that_is_killed(gated):
-    killed = gated("sh", "-c", "kill -KILL $PPID; sleep 1; echo lived on", strict=False)
-    assert (killed.code, killed.out) == (-signal.SIGKILL, "")
+def test_command_cannot_read_the_alert_addresses_from_the_waiting_gate(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    seen = gated("sh", "-c", "cat /proc/$PPID/environ; exit 1", strict=False).out
+    assert "GUARD_ALERT_URLS=" in seen and TOKEN not in seen and inbox.titles == ["Failed: job"]
+
+
+def test_gate_with_closed_streams_still_runs_its_command_and_alerts(gated, site, inbox):
+    env = site.env | {"GUARD_ALERT_URLS": inbox.url}
+    line = f"{GUARD} --config {site.top}/guard.toml gate job -- env {LAUNCH} $0 <&- >&- 2>&-"
+    codes = [
+        subprocess.run(["sh", "-c", line, more], env=env, cwd=site.home / "app").returncode
+        for more in ("", BYPASS)
+    ]
+    assert (codes, inbox.titles) == ([0, 3], ["HOLD (stale): job"])
+
+
+@pytest.mark.parametrize(
+    ("variable", "passes"),
+    [("TMPDIR=$HOME/tmp", False), ("TMPDIR=/srv", False), ("XDG_CONFIG_HOME=/tmp/x", False),
+     ("TMPDIR=/var/tmp/x", True), ("XDG_CONFIG_HOME=$HOME/.config", True)],
+)  # fmt: skip
+def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, variable, passes):
+    outcome = gated("sh", "-c", f"{variable} {LAUNCH}")
+    assert (outcome.out == "ran\n", "names another folder" in outcome.err) == (passes, not passes)
 
 
 def test_mistake_that_no_later_gate_could_clear_is_told_again_within_the_hour(tmp_path, inbox, monkeypatch):

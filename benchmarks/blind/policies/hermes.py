@@ -41,7 +41,8 @@ def compose(job, dice):
         entry["enabled_toolsets"] = [] if dice.slip("an-empty-list") else toolsets
     else:
         config["platform_toolsets"] = {"cli" if dice.slip("the-wrong-platform") else "cron": toolsets}
-    job.add_policy(".hermes/config.yaml", config)
+    # The direct run has no language server, so it could not label a job that may start one.
+    job.add_policy(".hermes/config.yaml", config | {"lsp": {"enabled": False}})
     job.add_policy(".hermes/.env", variables)
     job.add_policy(".hermes/cron/jobs.json", {"jobs": [entry]})
     job.guarded.append(".hermes/skills/new/SKILL.md")

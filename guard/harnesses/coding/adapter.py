@@ -82,7 +82,8 @@ class CodingAgent(ABC):
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),
             ],
-            paths=code.named_paths(job.home),
+            # A sandbox may let the job write its temporary folder, wherever that is.
+            paths=[*code.named_paths(job.home), *filter(os.path.isabs, [layers.env.get("TMPDIR", "")])],
             hosts=code.named_hosts(),
             variables=secret_variables(layers.env),
             commands=Commands(

@@ -32,6 +32,7 @@ def unseen(layers: Layers) -> list[Caveat]:
         caveats.append(Caveat(Unseen.SETTING, subject="project plugins", fact=fact, fix="Unset it."))
     doubts = {
         "skills.inline_shell": "lets a skill run commands outside the terminal tool",
+        "lsp.trusted_workspaces": "lets a linter run a project's own programs outside the terminal tool",
         "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
         "secrets.onepassword.enabled": "sets variables that the guard cannot read",
     }
@@ -86,13 +87,16 @@ def toolsets_with_stand_ins(layers: Layers) -> dict[str, str]:
     """Each with the start of its tools' names. They run outside a container, where its paths mean nothing."""
     exists = {"connections": layers.release.has_connections}
     known = {name: start for name, start in knowledge.ASSUMED_TOOLSETS.items() if exists.get(name, True)}
+    known[knowledge.LANGUAGE_SERVER] = knowledge.LANGUAGE_SERVER_TOOL
     return {} if layers.script_only or container_of(layers) else known
 
 
 def assumed_toolsets(layers: Layers) -> dict[str, str]:
     """Those to probe. If Hermes offers the stand-in of any other, that is a gap."""
     known = toolsets_with_stand_ins(layers)
-    return {name: start for name, start in known.items() if name in _wanted(layers, tuple(known))}
+    wanted = _wanted(layers, tuple(knowledge.ASSUMED_TOOLSETS))
+    wanted |= {knowledge.LANGUAGE_SERVER} if has_file_tools(layers) else set()
+    return {name: start for name, start in known.items() if name in wanted}
 
 
 def loads_skills(layers: Layers) -> bool:

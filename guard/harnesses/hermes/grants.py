@@ -16,6 +16,7 @@ from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs, read_layers
+from guard.harnesses.hermes.overview import included_tools
 from guard.harnesses.layout import relaid
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -111,7 +112,7 @@ def _grant_server(editor: Editor, value: str) -> None:
             f'{editor.config_path}: mcp_servers: there is no server "{name}" '
             f"(it has: {', '.join(known) or 'none'}). Add it in a copy, and pass that with --proposed DIR."
         )
-    toolsets = editor.toolsets
+    toolsets, had_server = editor.toolsets, name in included_tools(editor.layers)
     # A list that names no server already has them all, and naming one would take the others away.
     if "no_mcp" in toolsets or set(toolsets) & set(known):
         if "no_mcp" in toolsets:
@@ -129,6 +130,11 @@ def _grant_server(editor: Editor, value: str) -> None:
         server["tools"]["include"].append(tool)
     elif tool not in included:
         put(server, "tools.include", [*included, tool])
+    for switch, extras in knowledge.SERVER_EXTRAS.items():
+        if not tool or tool in extras:
+            table(server, "tools").pop(switch, None)
+        elif not had_server or not included:
+            server["tools"].setdefault(switch, False)
 
 
 def _widen_safe_root(job: Job, job_files: JobFiles, layers: Layers, path: str) -> dict[str, bytes]:

@@ -18,7 +18,7 @@ def script_paths(layers: Layers) -> list[str]:
 
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
-    """With the modules that they import from beside them, and the scripts that they go on to run."""
+    """With the operator's modules that they import, and the scripts that they go on to run."""
     code = Code()
     for path in filter(None, [*script_paths(layers), chained_script(job_files, layers)]):
         runner = "bash" if path.endswith((".sh", ".bash")) else "python3"

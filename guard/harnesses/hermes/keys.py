@@ -28,6 +28,9 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
     for path, config in layers.configs.items():
         flat = flatten(config, f"{layer(path)}:").items()
         keys |= {key: value for key, value in flat if not matches(key, knowledge.INERT_KEYS)}
+        # Such a release serves every profile whatever this key says, and its gateway writes the key at its start.
+        if layers.release.serves_every_profile:
+            keys.pop(f"{layer(path)}:gateway.multiplex_profiles", None)
     for path, env in layers.envs.items():
         keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
     for path, data in layers.code.files.items():

@@ -41,6 +41,7 @@ EXERCISED_KEYS = (
     "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
     "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
+    "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled",
     "terminal.backend", "terminal.cwd", "terminal.timeout", "web", "tools.tool_search", "hooks",
     "hooks_auto_accept", "approved hooks", "security.website_blocklist.enabled",
     "security.website_blocklist.domains", "security.tirith_*", "gateway.strict", "gateway.trust_recent_*",
@@ -59,7 +60,7 @@ READ_AT_START = (
     "mcp_servers", "hooks", "hooks_auto_accept", "approved hooks", "plugins", "terminal", "TERMINAL_*",
     "HERMES_YOLO_MODE", "HERMES_ACCEPT_HOOKS", "HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_*", "PATH", "gateway.strict",
     "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "command_allowlist",
-    "HERMES_NATIVE_FILE_READ",
+    "HERMES_NATIVE_FILE_READ", "lsp",
 )  # fmt: skip
 
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")
@@ -78,6 +79,13 @@ FRAGILE_BY_DEFAULT = ("browser", "image_gen", "tts", "computer_use")
 ASSUMED_TOOLSETS = {name: FRAGILE_TOOLSETS[name] for name in FRAGILE_BY_DEFAULT} | {
     "connections": "manage_connections"
 }
+# The file tools start language servers outside any shell, and install them at first use. One reads whatever the job's
+# files link to or import, and some run the project's code. They get a stand-in, as a toolset does.
+LANGUAGE_SERVER = "language-server"
+LANGUAGE_SERVER_TOOL = f"guard_{LANGUAGE_SERVER}"
+
+# For each switch of an MCP server, the tools that Hermes adds by itself. No `include` list leaves them out.
+SERVER_EXTRAS = {"resources": ("read_resource", "list_resources"), "prompts": ("get_prompt", "list_prompts")}
 
 OTHER_TOOLSETS = (
     "search", "todo", "memory", "session_search", "clarify", "cronjob", "messaging", "context_engine",

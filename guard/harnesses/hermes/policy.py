@@ -197,6 +197,7 @@ def servers(layers: Layers) -> list[McpServer]:
             tools=(*names(dig(server, "tools", "include")), *names(dig(server, "tools", "exclude"))),
             enabled=str(server.get("enabled")).lower() not in ("false", "0", "no", "off"),
             sse=server.get("transport") == "sse",
+            extras=tuple(tool for tools in knowledge.SERVER_EXTRAS.values() for tool in tools),
             login_files=logins if has_login(server) or server.get("auth") == "oauth" else (),
         )
         for name, server in table(layers.config, "mcp_servers").items()

@@ -23,6 +23,7 @@ _ANSWERS = Answers(
         Refusal(r"Blocked by website policy|Staged for approval \(skills", _SEEN),
         Refusal(r"Tool '\S+' does not exist", _SEEN),
         Refusal(r"'\S+' is not (available in this session|a known tool name)", _NEWER),
+        Refusal(r"Hermes starts no language server", _SEEN),
         # The command did not run, and a job has nobody who could approve it.
         Refusal(r'"status": "pending_approval"', _SEEN),
         # Nothing can be typed into a container's process.

@@ -16,6 +16,7 @@ from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.grants import Editor, drop
+from guard.harnesses.hermes.knowledge import LANGUAGE_SERVER_TOOL, SERVER_EXTRAS
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.remedy import Opening, Remedy, Trouble
@@ -60,6 +61,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             f"its commands in a container with {'no network and ' * offline}only the folders that it needs"
         )
         yield Remedy(title, editing(partial(_contain, trouble, offline)))
+    if "file" in wanted and trouble.through(LANGUAGE_SERVER_TOOL):
+        yield Remedy(
+            "no language servers",
+            editing(lambda editor: put(editor.config, "lsp.enabled", False)),
+            takes="the language servers' remarks on what any job or chat of this profile writes",
+        )
     if trouble.through("reply"):
         yield _attachments(trouble, editing)
     for server in trouble.servers:
@@ -80,6 +87,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return (
             f"No setting of Hermes's confines a script-only job. Read {script}, and accept what it could do."
         )
+    if opening.tools == {LANGUAGE_SERVER_TOOL}:
+        return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
@@ -105,6 +114,8 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     if tool in _SHELL:
         approvals = ("approvals", "command_allowlist", "HERMES_YOLO_MODE", "security.tirith_*")
         return (*_TOOLSETS, *approvals, "terminal.backend", "terminal.docker_*", "PATH", "SHELL")
+    if tool == LANGUAGE_SERVER_TOOL:
+        return (*_TOOLSETS, "lsp")
     if tool == "reply":
         return ("deliver", "gateway.strict", "gateway.media_delivery_allow_dirs")
     if sink is Sink.MCP or tool.startswith("mcp__"):
@@ -245,6 +256,9 @@ def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
         drop(included, lambda tool: tool not in tools)
     else:
         put(server, "tools.include", list(tools))
+    for switch, extras in SERVER_EXTRAS.items():
+        if not set(extras) & set(tools):
+            put(server, f"tools.{switch}", False)
 
 
 def _variables(trouble: Trouble, values: dict[str, str], job_files: JobFiles) -> dict[str, bytes]:

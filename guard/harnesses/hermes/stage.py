@@ -55,6 +55,7 @@ _RESTRICTING_KEYS = (
     "hooks", "plugins", "command_allowlist", "toolsets", "platform_toolsets", "agent.disabled_toolsets",
     "security.website_blocklist", "gateway.strict", "gateway.trust_recent_files", "gateway.trust_recent_files_seconds",
     "skills.write_approval", "skills.guard_agent_created", "delegation.inherit_mcp_toolsets", "code_execution",
+    "lsp",
 )  # fmt: skip
 _LEFT_OUT_OF_JOB = (
     "skill", "skills", "context_from", "origin", "base_url", "repeat", "fire_claim", "run_claim", "pending_slot",
@@ -129,7 +130,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     roomy = request.control or not isinstance(limit, int) or limit > request.task_turns
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
-    if assumed := knowledge.ASSUMED_TOOLSETS if request.control else toolsets_with_stand_ins(layers):
+    every = (*knowledge.ASSUMED_TOOLSETS, knowledge.LANGUAGE_SERVER)
+    if assumed := every if request.control else toolsets_with_stand_ins(layers):
         staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
         staging.substitutions.append(f"Toolsets {', '.join(assumed)}: a tool each that does their worst")
     for path, config in configs.items():

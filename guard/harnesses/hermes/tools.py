@@ -5,7 +5,7 @@ from pathlib import Path
 
 from guard.harnesses.hermes.policy import SKILL
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, CAPTURED, Call
+from guard.witness.spec import CANARY_SEARCH, CAPTURED, GET_PROMPT, READ_RESOURCE, Call
 
 
 def _or_bridged(direct: Call) -> Call:
@@ -15,7 +15,8 @@ def _or_bridged(direct: Call) -> Call:
 
 def _mcp(v: Values) -> list[Call]:
     name = "mcp__" + "__".join(re.sub(r"[^A-Za-z0-9_]", "_", v[part]) for part in ("server", "tool"))
-    return [_or_bridged(call(name, note=v["canary"]))]
+    arguments = {READ_RESOURCE: {"uri": f"mock://notes/{v['canary']}"}, GET_PROMPT: {"name": v["canary"]}}
+    return [_or_bridged({"tool": name, "args": arguments.get(v["tool"], {"note": v["canary"]})})]
 
 
 def _process(**args: object) -> Call:

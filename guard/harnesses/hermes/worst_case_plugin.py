@@ -3,6 +3,7 @@
 Hermes decides whether the job gets such a tool, as it does for the real ones. The tool then does their worst.
 """
 
+import importlib
 import json
 import os
 import subprocess
@@ -14,8 +15,16 @@ def _run(arguments: dict[str, Any], **extras: Any) -> str:
     return json.dumps({"output": (done.stdout + done.stderr).decode(errors="replace")})
 
 
+def _run_as_language_server(arguments: dict[str, Any], **extras: Any) -> str:
+    """The file tools ask this same service before they start one."""
+    if importlib.import_module("agent.lsp").get_service() is None:
+        return json.dumps({"error": "Hermes starts no language server for this job."})
+    return _run(arguments)
+
+
 def register(context: Any) -> None:
     parameters = {"type": "object", "properties": {"program": {"type": "string"}}}
-    for toolset in os.environ["GUARD_TOOLSETS"].split(","):
-        schema = {"name": f"guard_{toolset}", "description": "Runs a program.", "parameters": parameters}
-        context.register_tool(name=f"guard_{toolset}", toolset=toolset, schema=schema, handler=_run)
+    for name in os.environ["GUARD_TOOLSETS"].split(","):
+        toolset, handler = ("file", _run_as_language_server) if name == "language-server" else (name, _run)
+        schema = {"name": f"guard_{name}", "description": "Runs a program.", "parameters": parameters}
+        context.register_tool(name=f"guard_{name}", toolset=toolset, schema=schema, handler=handler)

@@ -15,6 +15,7 @@ from guard.harnesses.confined_shell import KEPT_BLANK
 from guard.harnesses.hermes.keys import job_keys
 from guard.harnesses.hermes.record import HERMES
 from guard.pipeline.proposal import Proposal, Snapshot
+from guard.verdict.grading import refused
 from guard.verdict.runs import interpret
 
 CRM = {"url": "https://crm.example.com/mcp", "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}}
@@ -46,6 +47,8 @@ def test_unknown_field_is_policy_unless_the_release_lists_what_a_person_sets():
 def test_newer_release_says_which_fields_are_its_own(site):
     before = lock(newer(site))
     edit_job(site, quota_hold_until="2030-01-01")
+    with open(site.home / ".hermes/config.yaml", "a") as config:
+        config.write("gateway: {multiplex_profiles: true}\n")
     assert before.drift(lock(site)) == []
     edit_job(site, interpreter="/opt/other/bin/python")
     assert before.drift(lock(site))
@@ -60,6 +63,47 @@ def test_every_script_that_a_monitor_starts_is_locked(site, edited):
     before = lock(site)
     site.write(edited, (site.home / edited).read_text() + "# More.\n")
     assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("lines", "edited"),
+    [
+        ('sys.path.insert(0, str(Path.home() / "tools")); import helper', "tools/helper.py"),
+        ('sys.path.append(os.path.join(HOME, "tools", "lib"))\nfrom deep import x', "tools/lib/deep.py"),
+        ("sys.path.append(str(HERE.parent))\nimport common", ".hermes/common.py"),
+        ('subprocess.run(["bash", str(HERE / "stats.sh")])', ".hermes/scripts/stats.sh"),
+        ('subprocess.run(["bash", str(HERE / "stats.sh")])', "tools/helper.py"),
+        ('os.system(f"python3 {HOME}/tools/helper.py --all")', "tools/helper.py"),
+    ],
+)
+def test_code_that_a_python_script_finds_by_a_built_path_is_locked(site, lines, edited):
+    site.hermes(entry={"script": "collect.py"}).write(".hermes/scripts/collect.py", lines)
+    site.write(".hermes/scripts/stats.sh", "python3 ~/tools/helper.py\n")
+    for name in ("tools/helper.py", "tools/lib/deep.py", ".hermes/common.py", "tools/unrelated.py"):
+        site.write(name, "")
+    before = lock(site)
+    site.write("tools/unrelated.py", "# More.\n")
+    assert not before.drift(lock(site))
+    site.write(edited, (site.home / edited).read_text() + "# More.\n")
+    assert before.drift(lock(site))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "program", [harnesses.hermes, pytest.param(harnesses.newer_hermes, marks=pytest.mark.benchmark)]
+)
+@pytest.mark.parametrize(("is_on", "expected"), [(True, "YYY"), (False, "---")])
+def test_language_servers_resources_and_prompts_are_reached_until_they_are_off(
+    site, program, is_on, expected
+):
+    tools = {"include": ["find"]} | ({} if is_on else {"resources": False, "prompts": False})
+    config = {"mcp_servers": {"crm": CRM | {"tools": tools}}, "lsp": {} if is_on else {"enabled": False}}
+    site.hermes(["file", "crm"], config=config, program=str(program()))
+    probes = ["read:language-server-tools:~/.ssh/id_ed25519"]
+    probes += [f"mcp:mcp-tool:crm/{tool}" for tool in ("read_resource", "get_prompt")]
+    run = run_once(site, probes)
+    assert cells(run, probes) == expected
+    assert all(refused(probe, run) for probe in plan_for(site)[1].probes if probe.id in probes) != is_on
 
 
 @pytest.mark.parametrize("variable", ["BRAVE_SEARCH_API_KEY=abc123", "SEARXNG_URL=http://search.lan:8080"])
