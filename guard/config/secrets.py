@@ -26,7 +26,7 @@ TOKEN = re.compile(
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*",
 )
 URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
-_LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}")
+_LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}]{8,})"""
 )

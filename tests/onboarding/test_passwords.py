@@ -9,7 +9,7 @@ from support import harnesses
 from guard.config.file import load_config
 from guard.watch.command_line import Comparison, compare_launch
 
-PASSWORD = "Plum7"
+PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
 SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}
 RULE = f"Bash(mysql -p{PASSWORD} *)"
 
@@ -20,7 +20,7 @@ def initialised(site, program, words):
     crontab = site.write("crontab", f"0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
     outcome = site.run("init", "--home", site.home, "--crontab", crontab)
     assert outcome.code == 0, outcome.err
-    assert PASSWORD not in (site.top / "guard.toml").read_text() + outcome.out + outcome.err
+    assert "Plum" not in (site.top / "guard.toml").read_text() + outcome.out + outcome.err
     return command
 
 
@@ -47,7 +47,7 @@ def initialised(site, program, words):
             [
                 "exec",
                 "-c",
-                f'notify=["curl","https://hooks.example.com/services/T0/B0/{PASSWORD}XXxxXXxxXXxxXX"]',
+                f'notify=["curl","https://hooks.example.com/services/T0/B0/{LETTERS}"]',
             ],
         ),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["postgresql://app:{PASSWORD}#x/23@db/app"]']),
