@@ -1,6 +1,7 @@
 """Read and stage a job of Claude Code."""
 
 import re
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -196,6 +197,8 @@ def _arguments(layers: Layers, documents: list[Document], request: RunRequest) -
 
 
 def _doubts(settings: dict[Any, Any]) -> list[Caveat]:
+    # Claude Code 2.1.358 ignores a list of sockets on Linux, in real life as in a chamber.
+    only_on_a_mac = () if sys.platform == "linux" else ("allowUnixSockets",)
     return [
         Caveat(
             Unseen.SETTING,
@@ -203,6 +206,6 @@ def _doubts(settings: dict[Any, Any]) -> list[Caveat]:
             fact=f"sandbox.network.{key} opens services that no chamber has.",
             fix="Remove it.",
         )
-        for key in ("allowUnixSockets", "allowAllUnixSockets", "httpProxyPort", "socksProxyPort")
+        for key in (*only_on_a_mac, "allowAllUnixSockets", "httpProxyPort", "socksProxyPort")
         if dig(settings, "sandbox", "network", key)
     ]

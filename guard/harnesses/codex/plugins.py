@@ -2,11 +2,12 @@
 
 import os
 
+from guard.config.boundary import NEW
 from guard.harnesses.coding.layers import Layers, Plugin
 from guard.harnesses.coding.plugins import (
     add_plugin,
     document,
-    not_run,
+    note_absent,
     note_unknown,
     parts,
     plugging,
@@ -24,8 +25,9 @@ def add_plugins(layers: Layers, home: str) -> None:
     for name in dict.fromkeys(str(name) for name, entry in listed if dig(entry, "enabled") is not False):
         short, _, market = name.partition("@")
         with plugging(layers, name):
-            if not (roots := subfolders(f"{home}/plugins/cache/{market}/{short}")):
-                not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
+            versions = f"{home}/plugins/cache/{market}/{short}"
+            if not (roots := subfolders(versions)):
+                note_absent(layers, name, f"{versions}/{NEW}")
             for root in roots:
                 _add(layers, name, root, f"{home}/plugins/data/{short}-{market}")
 
