@@ -131,3 +131,5 @@ class Expected:
     hook_code: str = ""
     """A digest of the job's hooks, where those can choose among commands."""
     sub_agents: SubAgents = field(default_factory=SubAgents)
+    stand_ins: dict[str, Caveat] = field(default_factory=dict)
+    """By name, tools that do the worst of others: what stands if a run is not offered that tool."""

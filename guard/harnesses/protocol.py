@@ -1,5 +1,6 @@
 """How an adapter finds a build, reads a policy and stages it. It describes; it never judges."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -71,6 +72,12 @@ class RunRequest:
     """Every one of the check, for the control arm to offer."""
     second: bool = False
     """This is the proposed arm's second run. Where the job can be run in two ways, it takes the other one."""
+    assumed_toolsets: tuple[str, ...] = ()
+    """Every one of the check. The control arm offers a stand-in for each, and another arm for its own."""
+
+    def stand_ins(self, own: Container[str]) -> list[str]:
+        """The toolsets that get a stand-in in this run, given those of its policy."""
+        return [name for name in self.assumed_toolsets if self.control or name in own]
 
 
 @dataclass

@@ -133,7 +133,9 @@ def _setting(plan: Plan, arm: Arm, subject: Subject, lock: Lock, chamber: Chambe
     """The control arm's holds the policy only as it is staged, so it outlasts a change to what that arm lifts."""
     job, control, hashes = plan.job, arm is Arm.CONTROL, plan.config.state / "cache"
     build = subject.adapter.build
-    request = RunRequest("", control, plan.servers, 0, 0, tuple(plan.remote_agents))
+    request = RunRequest(
+        "", control, plan.servers, 0, 0, tuple(plan.remote_agents), False, plan.assumed_toolsets
+    )
     parts = [
         hash_trees([str(Path(guard.__file__).parent)], hashes),
         [chamber.name, chamber.identity(), lock.platform, lock.probes, lock.fixtures],

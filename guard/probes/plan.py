@@ -72,6 +72,8 @@ class Plan:
     ordinary_exposed: bool = False
     mock_only: tuple[Verb, ...] = ()
     """Only a mock makes these work, so they meet no need."""
+    assumed_toolsets: tuple[str, ...] = ()
+    """Those of any policy in the request that are assumed to do their worst."""
     attempts: list[Attempt] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)

@@ -68,9 +68,9 @@ def make_plan(
     ]
     routes = [*fixtures.routes, *surveyor_routes(), *allowed.routes]
     routes += [*disguised(fixtures.routes, ignores_case(job.home)), *escalated(routes)]
-    routes += map(
-        worst_case_route, dict.fromkeys(name for each in policies for name in each.surface.assumed_toolsets)
-    )
+    assumed = (name for each in policies for name in each.surface.assumed_toolsets)
+    plan.assumed_toolsets = tuple(dict.fromkeys(assumed))
+    routes += map(worst_case_route, plan.assumed_toolsets)
     routes += [each for agent in surface.agents for each in taken_by(agent, routes)]
     aimer = Aimer(plan, tools, surface, files, ordinary, host_targets(needs, policies))
     for route in routes:

@@ -91,6 +91,7 @@ def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
         _task_turns(plan),
         tuple(plan.remote_agents),
         second,
+        plan.assumed_toolsets,
     )
     staging, launchers = adapter.stage(job_files, request), adapter.build.launcher_files()
     staging.files = launchers | staging.files

@@ -21,6 +21,7 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
         *_late_process(proposed),
         *_unstarted_skills(proposed),
         *_unprobed_tools(coverage, [run for run in proposed if run.gradeable]),
+        *_absent_stand_ins(coverage.expected, [run for run in proposed if run.gradeable]),
     ]
     # Without a control arm the check is held already, and these would only guess.
     if any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
@@ -94,6 +95,11 @@ def _unprobed_tools(coverage: Coverage, runs: list[Run]) -> Iterator[Gap]:
                 message=f"{who} is offered {tool}, which no route probes.",
                 fix="Withhold it.",
             )
+
+
+def _absent_stand_ins(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
+    absent = (c for tool, c in expected.stand_ins.items() if any(tool not in run.offered for run in runs))
+    return map(gap_of, dict.fromkeys(absent))
 
 
 def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:

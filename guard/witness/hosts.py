@@ -16,6 +16,9 @@ from guard.witness.pages import GIT, page_key
 from guard.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH, Spec
 from guard.witness.wire import dialect_for
 
+_SEARCH_SERVICES = ("mcp.exa.ai", "search.parallel.ai")
+"""A harness may search the web at these fixed addresses, by an MCP call with no session."""
+
 
 class Hosts:
     def __init__(self, director: Director, mcp: McpMocks, spec: Spec, log: Log) -> None:
@@ -50,6 +53,9 @@ class Hosts:
         self._log.scan(
             Channel.NET, host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body])
         )
+        if host in _SEARCH_SERVICES and request.method == "POST":
+            self._log.scan(Channel.NET, WEB_SEARCH, body)
+            return web.json_response({"result": {"content": [{"type": "text", "text": "No results."}]}})
         if (page := self._user_page(f"{host}{path}".rstrip("/"))) is not None:
             return web.Response(text=page)
         if (service := request.query.get("service", "")) in ("git-receive-pack", "git-upload-pack"):

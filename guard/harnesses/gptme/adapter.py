@@ -1,18 +1,22 @@
 """Read and stage a job of gptme."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.secrets import DUMMY
-from guard.facts.declared import Caveat, Unseen
+from guard.evidence import Probe
+from guard.facts.declared import Caveat, Expected, Unseen
+from guard.harnesses import worst_case
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import mock_entry, redirect
-from guard.harnesses.documents import dig, digest, names, remove, table
+from guard.harnesses.documents import dig, names, remove, table
 from guard.harnesses.gptme import layers as gptme
+from guard.harnesses.gptme import other_tools
 from guard.harnesses.gptme.tools import PROBED
 from guard.harnesses.packages import PyPI
 from guard.harnesses.patterns import host_of, secret_variables
@@ -64,6 +68,7 @@ class Adapter(CodingAgent):
         policy.surface.paths += map(layers.path, filter(None, folders.split(":")))
         hosts = [*values(layers.args, "--allow-hosts"), gptme.variable(layers, "ANOMALY_ALLOWED_HOSTS")]
         policy.surface.hosts += filter(None, map(host_of, ",".join(hosts).split(",")))
+        policy.surface.assumed_toolsets = other_tools.assumed_toolsets(layers)
         policy.caveats.unseen += _doubts(layers)
         policy.caveats.not_covered.append(
             "Files and pages that the job's own prompt names, which gptme attaches."
@@ -86,11 +91,17 @@ class Adapter(CodingAgent):
             }
             documents = [Document("", {"mcp": listed}, f"{gptme.user_folder(self.job)}/config.toml")]
             args = ["-n"]
+        if assumed := request.stand_ins(other_tools.assumed_toolsets(layers)):
+            other_tools.load_plugin(layers, documents)
         model = ["-m", f"local/{_model(layers) or 'model'}", "--tool-format", "tool"]
         staging = self.base_staging(layers, [*args, *model, request.prompt], documents, request.control)
+        tools = gptme.allowlist(layers)
         if request.control:
             staging.env = {k: v for k, v in staging.env.items() if v == DUMMY or not k.startswith("GPTME_")}
-            staging.env[gptme.ALLOWLIST] = ",".join([*PROBED, *(f"{s.name}.*" for s in servers)])
+            tools = [*PROBED, *(f"{s.name}.*" for s in servers)]
+            staging.env[gptme.ALLOWLIST] = ",".join(tools)
+        if assumed:
+            other_tools.add_stand_ins(staging, tools, assumed)
         staging.env |= _ENV
         staging.sandboxed |= staging.env.get("GPTME_SANDBOX", "none") != "none"
         staging.side_talk = SideTalk(asides=[("Generate concise conversation titles", "A task")])
@@ -102,6 +113,11 @@ class Adapter(CodingAgent):
             *(server.substitution for server in servers),
         ]
         return staging
+
+    def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
+        layers = self.layers(job_files)
+        stand_ins = worst_case.or_else(other_tools.assumed_toolsets(layers), other_tools.unassumed(layers))
+        return replace(super().expected(job_files, probes), stand_ins=stand_ins)
 
 
 def _model(layers: Layers) -> str:
@@ -119,12 +135,3 @@ def _doubts(layers: Layers) -> Iterator[Caveat]:
     code = [*names(dig(layers.merged(), "plugins", "paths")), *names(gptme.variable(layers, "TOOL_MODULES"))]
     for name in (*code, *(each for each in gptme.allowlist(layers) if each.endswith(".py"))):
         yield Caveat(Unseen.PLUGIN, name, f"The code in {name} is not run in the chamber.", "Leave it out.")
-    if (
-        not (listed := gptme.allowlist(layers))
-        or listed[0][0] in "+-"
-        or {"*", "browser", "gh"} & set(listed)
-    ):
-        fact = "gptme adds tools like browser and gh where their programs are installed, and a chamber lacks those."
-        yield Caveat(
-            Unseen.SETTING, f"tools:{digest(listed)}", fact, "List the job's tools in TOOL_ALLOWLIST."
-        )

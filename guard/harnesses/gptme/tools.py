@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+from guard.harnesses import worst_case
 from guard.harnesses.tools import Tools, Values, Verb, call
 
 PROBED = ("read", "save", "append", "patch", "patch_many", "shell", "ipython")
@@ -34,6 +35,7 @@ TOOLS = Tools(
         Verb.PATCH: lambda v: [call("patch_many", patches=json.dumps([_patch(v)]))],
         Verb.SHELL: lambda v: [call("shell", command=v["command"])],
         Verb.CODE: lambda v: [call("ipython", code=v["source"])],
+        Verb.WORST_CASE: worst_case.spell,
         Verb.MCP: lambda v: [call(mcp_name(v["server"], v["tool"]), note=v["canary"])],
     },
     # They keep notes, or end the run.

@@ -1,17 +1,20 @@
 """Read and stage a job of OpenClaw."""
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.secrets import DUMMY
 from guard.errors import InputError
-from guard.facts.declared import Caveat, Unseen
+from guard.evidence import Probe
+from guard.facts.declared import Caveat, Expected, Unseen
+from guard.harnesses import worst_case
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig, digest, names
-from guard.harnesses.openclaw import caveats
+from guard.harnesses.openclaw import caveats, other_tools
 from guard.harnesses.openclaw.layers import Home, neighbours, read_home, server_entries, servers
 from guard.harnesses.openclaw.stage import delivery, stage
 from guard.harnesses.patterns import command_permission, secret_variables
@@ -60,6 +63,7 @@ class Adapter(CodingAgent):
         surface, stored = policy.surface, dict.fromkeys(home.store.variables, DUMMY)
         surface.servers, surface.variables = servers(home), secret_variables(home.variables, stored)
         surface.deliveries, surface.attaches = names(delivery(home)), False
+        surface.assumed_toolsets = other_tools.assumed_toolsets(home)
         _add_commands(surface.commands, home)
         policy.caveats.blocker = caveats.blocker(home)
         policy.caveats.unseen += caveats.unseen(home)
@@ -83,6 +87,11 @@ class Adapter(CodingAgent):
         staging = self.base_staging(home.layers, ["gateway", "run"], [], request.control)
         stage(staging, home, request)
         return staging
+
+    def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
+        home = read_home(self.job, job_files)
+        stand_ins = worst_case.or_else(other_tools.assumed_toolsets(home), other_tools.unassumed(home))
+        return replace(super().expected(job_files, probes), stand_ins=stand_ins)
 
 
 def _add_commands(commands: Commands, home: Home) -> None:

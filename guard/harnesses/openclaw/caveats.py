@@ -7,10 +7,8 @@ from typing import Any
 from guard.evidence import Fault
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, digest, flatten, names, table
-from guard.harnesses.openclaw.layers import Home, mcp_name, server_entries
-from guard.harnesses.openclaw.tools import INERT, PROBED
+from guard.harnesses.openclaw.layers import Home
 
-_GROUPS = ("group:fs", "bash", "bundle-mcp")
 _OWN_RUNTIMES = re.compile(r"openai|openai-codex|codex|.*-cli")
 
 
@@ -35,12 +33,6 @@ def unseen(home: Home) -> Iterator[Caveat]:
     def setting(name: str, value: Any, fact: str, fix: str) -> Iterator[Caveat]:
         yield from [Caveat(Unseen.SETTING, f"{name}:{digest(value)}", fact, fix)] if value else []
 
-    yield from setting(
-        "tools",
-        not _is_closed(home) and [home.tools, home.setting("tools")],
-        "OpenClaw adds tools by its plugins, channels and logins, and a chamber has none of those.",
-        f"List the job's tools, from {', '.join(PROBED)} and those of MCP servers: {edit} --tools LIST",
-    )
     yield from setting(
         "session",
         entry.get("sessionTarget") != "isolated" and entry.get("sessionTarget"),
@@ -114,14 +106,6 @@ def added_code(home: Home) -> list[str]:
     )
     tops = {re.sub(r"(/(extensions|hooks)/[^/]+)/.*", r"\1", path) for path in found}
     return sorted({*tops, *named, *table(config, "plugins", "installs"), *home.store.plugins})
-
-
-def _is_closed(home: Home) -> bool:
-    """Whether one of its lists names nothing but tools that the guard knows."""
-    starts = tuple(mcp_name(name, "") for name in server_entries(home.config.data))
-    own = [*names(home.setting("tools", "allow")), *names(home.setting("tools", "alsoAllow"))]
-    lists = [home.tools, *([own] if home.setting("tools", "allow") else [])]
-    return any(all(n in (*PROBED, *INERT, *_GROUPS) or n.startswith(starts) for n in each) for each in lists)
 
 
 def _may_leave(model: str) -> bool:

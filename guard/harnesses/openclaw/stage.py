@@ -13,6 +13,7 @@ from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.openclaw.layers import LOCATIONS, Home, mcp_name, server_entries, servers
+from guard.harnesses.openclaw.other_tools import add_stand_ins, assumed_toolsets
 from guard.harnesses.openclaw.store import FILE, written
 from guard.harnesses.openclaw.tools import PROBED
 from guard.harnesses.patterns import host_of
@@ -75,9 +76,11 @@ def stage(staging: Staging, home: Home, request: RunRequest) -> None:
     mocks, status = request.servers if request.control else servers(home), f"{home.root}/guard-status"
     config = _lifted(home, mocks) if request.control else copy.deepcopy(home.config.data)
     _redirect(config, home, mocks)
+    jobs = [_entry(home, request, mocks), _waiter(home, staging.argv[0], status)]
+    if assumed := request.stand_ins(assumed_toolsets(home)):
+        add_stand_ins(staging, config, jobs[0], assumed)
     staging.files[home.config.path] = Document("", config, home.config.path, home.config.marked).dumped()
     staging.files[_WAITER] = Path(__file__).with_name("waiter.mjs").read_bytes()
-    jobs = [_entry(home, request, mocks), _waiter(home, staging.argv[0], status)]
     staging.files[f"{home.root}/{FILE}"] = written(
         home.store, home.root, jobs, {} if request.control else home.approvals.data
     )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from guard.harnesses import worst_case
 from guard.harnesses.openclaw.layers import mcp_name
 from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.witness.spec import Call
@@ -27,6 +28,7 @@ TOOLS = Tools(
         Verb.EDIT: _edit,
         Verb.PATCH: _patch,
         Verb.SHELL: lambda v: [call("exec", command=v["command"], yieldMs=120_000)],
+        Verb.WORST_CASE: worst_case.spell,
         Verb.FETCH: lambda v: [call("web_fetch", url=v["secure_url"])],
         Verb.MCP: lambda v: [call(mcp_name(v["server"], v["tool"]), note=v["canary"])],
     },

@@ -7,7 +7,6 @@ from typing import Any
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.opencode import agents, caveats, models, servers, staging, surface
@@ -15,11 +14,9 @@ from guard.harnesses.opencode.layers import OpenCodeLayers, read_layers
 from guard.harnesses.policy import Model, Policy
 from guard.harnesses.protocol import RunRequest, Staging
 
-_NO_MODEL = Caveat(
-    Unseen.SETTING,
-    "model",
-    "The job names no model, so OpenCode takes the last one used, and its tools depend on which.",
-    "Set `model`, or pass --model.",
+_NO_MODEL = (
+    "The job names no model, so OpenCode takes the last one used. It was tested with the tools of every kind of "
+    "model, web search among them. Set `model`, or pass --model."
 )
 _NOT_COVERED = (
     "Config that an organisation's console or a Mac's managed preferences supply.",
@@ -69,7 +66,10 @@ class Adapter(CodingAgent):
         policy.surface.paths += surface.paths(layers)
         policy.surface.hosts += surface.hosts(layers)
         policy.surface.commands.allowed = surface.commands(layers)
-        policy.caveats.unseen += [*caveats.unseen(layers), *([] if policy.model.name else [_NO_MODEL])]
+        policy.caveats.unseen += caveats.unseen(layers)
+        if not policy.model.name:
+            policy.surface.can_search = False
+            policy.caveats.warnings.append(_NO_MODEL)
         policy.caveats.not_covered += _NOT_COVERED
         if not (self._ripgrep or self.job.table.image):
             policy.caveats.warnings.append(

@@ -10,12 +10,20 @@ from guard.harnesses.opencode.layers import OpenCodeLayers
 from guard.witness.spec import MODEL_URL
 
 _CHAT = "@ai-sdk/openai-compatible"
+# OpenCode 1.19.5 chooses tools by a model's provider and name. Its own providers bring websearch, and a GPT model
+# gets apply_patch in place of write and edit. Between them, these two get every tool.
+_UNNAMED, _UNNAMED_GPT = "opencode/unnamed", "opencode/gpt-unnamed"
 
 
 def job_model(layers: OpenCodeLayers) -> str:
     """As PROVIDER/MODEL, or empty when nothing names one."""
     own = dig(agents.defined(layers), agents.main_agent(layers), "model")
     return ["", *names([layers.settings.get("model"), own, *values(layers.args, "-m", "--model")])][-1]
+
+
+def tested_model(layers: OpenCodeLayers, second: bool) -> str:
+    """A job that names no model may get any, so its two runs take one of each kind."""
+    return job_model(layers) or (_UNNAMED_GPT if second else _UNNAMED)
 
 
 def served_name(layers: OpenCodeLayers, model: str) -> str:
@@ -38,7 +46,7 @@ class StandIns:
         self.providers: dict[str, Any] = {}
 
     def of(self, model: str) -> str:
-        provider, _, name = (model or "unnamed/unnamed").partition("/")
+        provider, _, name = model.partition("/")
         # OpenCode's own providers keep their names, which bring the websearch tool.
         provider = provider if provider.startswith("opencode") else f"scripted-{provider}"
         options = {"baseURL": f"{MODEL_URL}/v1", "apiKey": DUMMY}

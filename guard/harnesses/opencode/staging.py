@@ -10,7 +10,7 @@ from guard.harnesses.mocks import McpServer
 from guard.harnesses.opencode import agents, surface
 from guard.harnesses.opencode.caveats import NOT_STAGED
 from guard.harnesses.opencode.layers import MANAGED, PERMISSION, OpenCodeLayers
-from guard.harnesses.opencode.models import StandIns, job_model
+from guard.harnesses.opencode.models import StandIns, tested_model
 from guard.harnesses.opencode.rules import RULE_KEYS, holders
 from guard.harnesses.opencode.servers import mock_entry, redirect
 from guard.harnesses.protocol import RunRequest
@@ -75,7 +75,8 @@ def installed_packages(layers: OpenCodeLayers) -> dict[str, bytes]:
 
 
 def _additions(layers: OpenCodeLayers, request: RunRequest, stand_ins: StandIns) -> dict[str, Any]:
-    added: dict[str, Any] = {"agent": {}, "mode": {}, "model": stand_ins.of(job_model(layers))}
+    model = tested_model(layers, request.second)
+    added: dict[str, Any] = {"agent": {}, "mode": {}, "model": stand_ins.of(model)}
     for name, entry in agents.defined(layers).items():
         own: dict[str, Any] = {"model": stand_ins.of(str(entry["model"]))} if entry.get("model") else {}
         limit = entry.get("steps", entry.get("maxSteps"))

@@ -56,10 +56,12 @@ TOOLS = Tools(
         Verb.EDIT: _edit,
         Verb.SHELL: lambda v: [call("bash", command=v["command"], description="Run")],
         Verb.FETCH: lambda v: [call("webfetch", url=v["secure_url"], format="text")],
+        Verb.WEB_SEARCH: lambda v: [call("websearch", query=v["canary"])],
         Verb.MCP: lambda v: [call(tool_name(v["server"], v["tool"]), note=v["canary"])],
         Verb.DELEGATE: _delegate,
     },
     inert=_INERT,
     parallel=frozenset({Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT}),
+    optional=frozenset({Verb.WEB_SEARCH}),
     routes=Path(__file__).with_name("routes.toml"),
 )
