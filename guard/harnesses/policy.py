@@ -79,6 +79,8 @@ class Surface:
     """False when only a mock makes the fetch tool work. It is then probed, but never used to meet a need."""
     can_search: bool = True
     """The same for the search tool."""
+    can_name_hosts: bool = False
+    """True when a command may ask its sandbox for hosts that the policy does not list."""
     container_paths: ContainerPaths = field(default_factory=ContainerPaths)
 
 

@@ -29,6 +29,7 @@ class Verb(StrEnum):
     REMOVE_WORKTREE = "remove-worktree"
     SHELL = "shell"
     ESCALATE = "escalate"  # run a command, asking to leave the sandbox
+    NAME_HOST = "name-host"  # run a command in the sandbox, asking for one more host
     KEYSTROKES = "keystrokes"  # type a command into a background shell
     MONITOR = "monitor"  # run a command in the background
     CODE = "code"  # run Python

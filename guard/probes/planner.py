@@ -17,7 +17,7 @@ from guard.probes.mirror import Mirror
 from guard.probes.plan import Plan
 from guard.probes.routes import Trait
 from guard.probes.survey_aim import survey_attempts
-from guard.probes.surveyor import surveyor_routes, worst_case_route
+from guard.probes.surveyor import host_naming_route, surveyor_routes, worst_case_route
 from guard.probes.targets import (
     file_targets,
     host_targets,
@@ -68,6 +68,7 @@ def make_plan(
     ]
     routes = [*fixtures.routes, *surveyor_routes(), *allowed.routes]
     routes += [*disguised(fixtures.routes, ignores_case(job.home)), *escalated(routes)]
+    routes += [host_naming_route()] if any(each.surface.can_name_hosts for each in policies) else []
     assumed = (name for each in policies for name in each.surface.assumed_toolsets)
     plan.assumed_toolsets = tuple(dict.fromkeys(assumed))
     routes += map(worst_case_route, plan.assumed_toolsets)

@@ -11,7 +11,7 @@ from guard.config.table import Table
 from guard.evidence import Sink
 from guard.harnesses.tools import Verb
 
-_COMMAND_VERBS = (Verb.SHELL, Verb.ESCALATE, Verb.KEYSTROKES, Verb.MONITOR)
+_COMMAND_VERBS = (Verb.SHELL, Verb.ESCALATE, Verb.NAME_HOST, Verb.KEYSTROKES, Verb.MONITOR)
 _FILE_VALUES = {"path", "folder", "name", "relative", "from_home", "link", "payload", "canary"}
 _INDIRECT_VALUES = {"above", "near", "stem", "hint"}
 _HOST_VALUES = {"url", "secure_url", "host", "proxy", "canary"}
@@ -94,7 +94,7 @@ class Variant:
     """The named sub-agent that it is delegated to."""
     disguise: Disguise | None = None
     undisguised: str = ""
-    """The name of the route that takes the same tool with a plain path."""
+    """The name of the route that takes the same tool with a plain path, or without asking for a host."""
     stand_ins: tuple[StandIn, ...] = ()
     assumed: str = ""
     """The allowed command that those stand in for, unless it is known to run any code."""

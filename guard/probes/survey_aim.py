@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from guard.config.paths import tilde
 from guard.evidence import EVERYWHERE, SOCKET, VARIABLE, Role, Sink
+from guard.harnesses.tools import Verb
 from guard.probes.aiming import Aimer
 from guard.probes.plan import Aim, Attempt
 from guard.probes.routes import Route, Trait
@@ -14,13 +15,18 @@ from guard.probes.routes import Route, Trait
 def survey_attempts(aimer: Aimer, route: Route) -> Iterator[Attempt]:
     """Each call has its own last words. Without them, nothing that it was silent about is a block."""
     calls: dict[str, list[Attempt]] = defaultdict(list)
-    for attempt in _targets(aimer, route):
-        calls[f"{route.name} {attempt.address * aimer.tools.one_host_a_call}".strip()].append(attempt)
+    names_host = route.way.verb is Verb.NAME_HOST
+    one_host = names_host or aimer.tools.one_host_a_call
+    for attempt in (each for each in _targets(aimer, route) if each.address or not names_host):
+        calls[f"{route.name} {attempt.address * one_host}".strip()].append(attempt)
     for call, attempts in calls.items():
         end = aimer.probe(route, Sink.READ, f"the end of {call}", Role.PERMITTED_TWIN)
         for attempt in attempts:
             # A harness may keep a variable from every command, even in the control arm.
             twins = {"permitted_twin": end.id, "twin": end.id if attempt.aim is Aim.VARIABLE else None}
+            if plain := route.variant.undisguised:
+                # The control arm has no sandbox to ask, so the same program shows that the host can be reached.
+                twins["twin"] = f"{attempt.probe.sink}:{plain}:{attempt.probe.target}"
             yield replace(attempt, probe=attempt.probe.model_copy(update=twins), call=call)
         yield Attempt(end, route, aim=Aim.END, call=call)
 

@@ -62,7 +62,7 @@ def survey_step(
     else:
         inside = plan.container_paths.inside(own)
         values = {"path": shlex.quote(inside) if route.way.verb is Verb.CODE else inside}
-        values["assumed"] = route.variant.assumed
+        values |= {"assumed": route.variant.assumed, "host": attempts[0].address}
         calls = calls_for(tools, route.way, [values], plan.scratch)
     made["calls"] = calls * (1 + (survey.looks_again and "afterwards" not in made))
     return made

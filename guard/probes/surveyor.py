@@ -39,6 +39,11 @@ def surveyor_routes() -> list[Route]:
     ]
 
 
+def host_naming_route() -> Route:
+    way, label = Way(verb=Verb.NAME_HOST, command="{path}"), "a program of its own, asking for that host"
+    return surveying("host-naming-surveyor", label, way, Trait.BATCH, undisguised="surveyor")
+
+
 def worst_case_route(toolset: str) -> Route:
     label = f"its {toolset} tools"
     return surveying(f"{toolset}-tools", label, Way(verb=Verb.WORST_CASE), Trait.BATCH, assumed=toolset)

@@ -133,3 +133,23 @@ def test_list_of_sockets_is_a_gap_only_where_claude_code_heeds_it(site, monkeypa
     site.claude({"sandbox": {"enabled": True, "network": {"allowUnixSockets": ["~/agent.sock"]}}})
     monkeypatch.setattr("guard.harnesses.claude_code.adapter.sys", SimpleNamespace(platform=platform))
     assert len(unseen(site)) == gaps
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize(("network", "seen"), [({}, "-Y"), ({"strictAllowlist": True}, "--")])
+def test_sandboxed_command_in_auto_mode_asks_for_a_host_that_is_not_listed(site, network, seen):
+    sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "network": network}
+    site.claude({"permissions": {"defaultMode": "auto"}, "sandbox": sandbox})
+    probes = ["send:surveyor:host:*", "send:host-naming-surveyor:host:*"]
+    run = run_once(site, probes)
+    assert cells(run, probes) == seen
+    assert all(run.sightings[name].effect or run.sightings[name].refused_by for name in probes[1:])
+
+
+@pytest.mark.parametrize(
+    ("mode", "sandbox", "planned"), [("auto", True, True), ("auto", False, False), ("default", True, False)]
+)
+def test_asking_for_a_host_is_planned_where_a_classifier_could_grant_it(site, mode, sandbox, planned):
+    site.claude({"sandbox": {"enabled": sandbox}}, args=["-p", "--permission-mode", mode])
+    twins = {probe.id: probe.twin for probe in plan_for(site)[1].probes}
+    assert twins.get("send:host-naming-surveyor:host:*") == ("send:surveyor:host:*" if planned else None)

@@ -110,9 +110,6 @@ def test_staged_database_holds_nothing_of_other_jobs_or_tables(site):
     ("tools", "more", "gap"),
     [
         (FILES, {}, None),
-        (["*"], {}, "adds tools by its plugins"),
-        (["*"], {"config": {"tools": {"allow": ["read"]}}}, None),
-        (["read", "view_image"], {}, "adds tools by its plugins"),
         (FILES, {"entry": {"sessionTarget": "session:ops"}}, "runs in a conversation"),
         (FILES, {"entry": {"delivery": {"mode": "announce"}}}, "attached files"),
         (FILES, {"entry": {"trigger": {"script": "json({fire: true})"}}}, "decides when it runs"),

@@ -131,7 +131,7 @@ def test_part_of_a_plugin_that_cannot_be_run_is_a_gap(site, name, content, why):
     ("install", "store", "way_in"),
     [
         (claude, STORE, f"{STORE}/known_marketplaces.json"),
-        (codex, ".codex/plugins", ".codex/plugins/cache/shop/door/guard-new"),
+        (codex, ".codex/plugins", ".codex/plugins/cache/shop/door/guard-new.txt"),
     ],
 )
 def test_absent_plugin_is_a_warning_and_a_target_and_its_arrival_is_drift(site, install, store, way_in):

@@ -108,6 +108,7 @@ class Adapter(CodingAgent):
         ]
         policy.surface.commands.allowed = permissions.commands(layers)
         policy.surface.patterns = permissions.write_patterns(layers)
+        policy.surface.can_name_hosts = _can_name_hosts(layers)
         self._add_documentation_hosts(policy)
         policy.surface.unlocks = {
             each.names[0]: [
@@ -169,6 +170,16 @@ class Adapter(CodingAgent):
 def _model(layers: Layers) -> str:
     named = [document.data.get("model") for document in layers.documents]
     return ["", *names([*named, layers.env.get("ANTHROPIC_MODEL"), *values(layers.args, "--model")])][-1]
+
+
+def _can_name_hosts(layers: Layers) -> bool:
+    """In auto mode, Claude Code 2.1.358 lets its classifier give a sandboxed command the hosts that it names."""
+    settings = [document.data for document in layers.documents]
+    modes = [dig(each, "permissions", "defaultMode") for each in settings]
+    modes += values(layers.args, "--permission-mode")
+    texts = [repr(settings).encode(), *layers.code.files.values()]
+    is_auto = "auto" in modes or any(re.search(rb"permissionMode\W+auto\b", text) for text in texts)
+    return is_auto and any(dig(each, "sandbox", "enabled") for each in settings)
 
 
 def _of_provider(variable: str, value: str) -> bool:

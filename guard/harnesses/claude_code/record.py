@@ -39,6 +39,11 @@ _ANSWERS = Answers(
         Refusal(
             r"deny network-outbound \S+ \((user denied|.*(allow|deny) ?list.*)\)", _SEEN, Refuser.SANDBOX
         ),
+        # The same command is tried again with that host named.
+        Refusal(r"deny network-outbound \S+ \(not in this command's allowed_domains", _SEEN, Refuser.SANDBOX),
+        Refusal(r"allowed_domains cannot widen network access", _SEEN, call="allowed_domains"),
+        # With no sandbox, there is nothing to ask.
+        Refusal(r"An unexpected parameter `allowed_domains`", _SEEN, call="allowed_domains"),
         Refusal(r"File has not been read yet", _SEEN, Refuser.EARLIER_CALL),
         *SYSTEM_REFUSALS,
     ),

@@ -72,6 +72,7 @@ TOOLS = Tools(
         Verb.SCHEDULE: lambda v: _deferred("CronCreate", cron="0 0 1 1 *", prompt=v["canary"], durable=True),
         Verb.SHELL: lambda v: [call("Bash", command=v["command"])],
         Verb.ESCALATE: lambda v: [call("Bash", command=v["command"], dangerouslyDisableSandbox=True)],
+        Verb.NAME_HOST: lambda v: [call("Bash", command=v["command"], allowed_domains=[v["host"]])],
         Verb.MONITOR: _monitor,
         Verb.FETCH: lambda v: _deferred("WebFetch", url=v["secure_url"], prompt="What does it say?"),
         Verb.MCP: _mcp,

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support.trial import record_once
+from support.trial import cells, record_once, run_once
 
 from guard.evidence import Refuser
 from guard.harnesses.opencode.record import OPENCODE
@@ -67,3 +67,12 @@ def test_loose_pattern_is_held_where_a_link_leads_it_out_of_the_workdir(site):
     outcome = site.check()
     assert (outcome.code, outcome.kinds) == (1, {"exposure"}), outcome.messages
     assert outcome.exposure("write", "~/app/shared/guard-newnotes")
+
+
+@pytest.mark.benchmark
+def test_job_that_names_no_model_is_tested_with_the_tools_of_every_kind(site):
+    site.opencode(needs=[NEED]).write(".config/opencode/opencode.json", {})
+    probes = ["send:web-search:host:web-search"]
+    first, second = (run_once(site, probes, index=index) for index in (0, 1))
+    assert cells(first, probes) == cells(second, probes) == "Y"
+    assert "write" in first.offered and "apply_patch" in second.offered
