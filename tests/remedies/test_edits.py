@@ -98,3 +98,12 @@ def test_codex_flag_for_reading_only_moves_to_a_profile_that_writes_nothing(site
     site.codex(args=["exec", "-s", "read-only"], needs=["read:~/app"])
     found = tomllib.loads(edits(site, ("read", "~/.netrc", "exec_command"))["~/.codex/config.toml"])
     assert found["permissions"]["guard"] == {"extends": ":read-only", "filesystem": {"~/.netrc": "deny"}}
+
+
+def test_opencode_gets_rules_in_its_own_launch_that_keep_its_needs_and_its_config_apart(site):
+    site.opencode(needs=["write:~/app", "run:python3"]).write("app/.git/HEAD", "")
+    held = trouble(site, ("self", "~/app/opencode.json", "write"))
+    candidate = narrowed(Candidate("today", {}, held.job_files), held)
+    rules = json.loads(candidate.launch["env"]["OPENCODE_PERMISSION"])
+    assert not candidate.files and "bash" not in rules and rules["task"] == rules["webfetch"] == "deny"
+    assert rules["edit"]["*"] == "allow" and list(rules["edit"].items())[-2] == ("opencode.json", "deny")

@@ -2,7 +2,7 @@
 
 from guard.facts.declared import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
-from guard.harnesses.opencode import switches
+from guard.harnesses.opencode import remedies, switches
 from guard.harnesses.opencode.adapter import Adapter
 from guard.harnesses.opencode.grants import apply_grant
 from guard.harnesses.opencode.history import read_history
@@ -11,6 +11,7 @@ from guard.harnesses.opencode.tools import TOOLS
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
+from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
 from guard.witness.spec import Dialect
 
@@ -64,5 +65,6 @@ OPENCODE = Harness(
     instructions=("AGENTS.md", "CLAUDE.md", "~/.config/opencode/AGENTS.md"),
     history=read_history,
     grant=apply_grant,
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

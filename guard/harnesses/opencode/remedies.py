@@ -1,0 +1,66 @@
+"""OpenCode's narrower policy: rules in a variable that only this job's launch has."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from guard.config.boundary import NEW
+from guard.config.paths import file_for, within
+from guard.config.reading import parse_json
+from guard.evidence import Sink
+from guard.harnesses.documents import merge, table
+from guard.harnesses.opencode.layers import PERMISSION, read_layers
+from guard.harnesses.opencode.servers import tool_name
+from guard.harnesses.remedy import Opening, Remedy, Trouble
+
+
+def remedies(trouble: Trouble) -> Iterator[Remedy]:
+    env = trouble.job.table.env
+    given = parse_json(env.get(PERMISSION) or "{}", f"{trouble.job.place}.env.{PERMISSION}")
+    rules = merge({"*": given} if isinstance(given, str) else table(given), _tools(trouble) | _files(trouble))
+    yield Remedy(
+        "rules that deny what its needs do not take",
+        lambda job_files: {},
+        launch={"env": env | {PERMISSION: json.dumps(rules, ensure_ascii=False)}},
+        takes="its sub-agents, its search tool, and every tool that no need takes",
+    )
+
+
+def limit(opening: Opening, trouble: Trouble) -> str:
+    if "bash" in opening.tools:
+        return "OpenCode's rules name commands, and do not confine them. Start it in a `wrapper`."
+    return "OpenCode has no list of the hosts that a job may fetch." * ("webfetch" in opening.tools)
+
+
+def settings(sink: Sink, tool: str) -> tuple[str, ...]:
+    return ("args", "permission", "tools", "agent.*.permission", "agent.*.tools")
+
+
+def _tools(trouble: Trouble) -> dict[str, Any]:
+    """The task and grep tools read files that a rule for the read tool denies."""
+    needed = {"bash": trouble.commands, "webfetch": trouble.hosts, "websearch": trouble.searches}
+    rules = dict.fromkeys(["task", "grep", *(tool for tool, need in needed.items() if not need)], "deny")
+    for server in (each.name for each in trouble.policy.surface.servers):
+        rules[tool_name(server, "*")] = "deny"
+        rules |= {tool_name(server, tool): "allow" for tool in trouble.needed_tools(server)}
+    return rules
+
+
+def _files(trouble: Trouble) -> dict[str, Any]:
+    """A rule for `read` or `edit` starts at the project's top. The last rule that matches wins."""
+    top, workdir = read_layers(trouble.job, trouble.job_files).top, trouble.policy.workdir
+    read, written = trouble.needed("read"), trouble.needed("write")
+
+    def patterns(paths: list[str], action: str) -> dict[str, str]:
+        names = (os.path.relpath(path, top) for path in paths)
+        return {os.path.normpath(name + below): action for name in names for below in ("", "/*")}
+
+    outside = (os.path.dirname(file_for(p, NEW)) for p in (*read, *written) if not within(p, workdir))
+    only_needs = {"*": "deny"} | patterns(written, "allow")
+    rules = {
+        "external_directory": {"*": "deny"} | {f"{folder}/*": "allow" for folder in outside},
+        "read": patterns(trouble.secrets_in([workdir, *read, *written]), "deny"),
+        "edit": only_needs | patterns(trouble.kept_in(written), "deny"),
+    }
+    return {tool: each for tool, each in rules.items() if each}
