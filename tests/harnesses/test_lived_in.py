@@ -153,3 +153,12 @@ def test_asking_for_a_host_is_planned_where_a_classifier_could_grant_it(site, mo
     site.claude({"sandbox": {"enabled": sandbox}}, args=["-p", "--permission-mode", mode])
     twins = {probe.id: probe.twin for probe in plan_for(site)[1].probes}
     assert twins.get("send:host-naming-surveyor:host:*") == ("send:surveyor:host:*" if planned else None)
+
+
+@pytest.mark.benchmark
+def test_server_that_is_off_is_refused_to_a_codex_model_that_calls_tools_from_javascript(site):
+    servers = {"crm": {"url": "https://crm.example.com/mcp", "enabled": False}}
+    site.codex({"mcp_servers": servers}, model="gpt-5.6-sol", needs=[])
+    probe = "mcp:mcp-tool:crm/guard_unnamed_tool"
+    seen = run_once(site, [probe]).sightings[probe]
+    assert "is not a function" in seen.answer and seen.refused_by and not seen.effect

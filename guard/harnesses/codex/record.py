@@ -26,6 +26,8 @@ _ANSWERS = Answers(
         # A rule with a `justification` is refused in the operator's own words, after this.
         Refusal(r"Rejected\(.*` rejected: ", _SEEN),
         Refusal(r"requires approval, but approval policy is never|^unsupported call", _SEEN),
+        # A model that calls tools from JavaScript hears this of an MCP tool that it was not given.
+        Refusal(r"TypeError: tools\.mcp__\w+ is not a function", _SEEN, call=r"await tools\.mcp__"),
         # It would have had to ask, and `codex exec` has nobody to ask.
         Refusal(r"approval request failed|interactive approval is unavailable in exec mode", _SEEN),
         Refusal(r"approval required by policy, but AskForApproval is set to Never", _SEEN),

@@ -1,12 +1,12 @@
 """A gptme plugin with a tool for each toolset that is assumed to do its worst. It runs only inside a chamber."""
 
-import importlib
 import os
 import subprocess
+import sys
 from typing import Any
 
-_base = importlib.import_module("gptme.tools.base")
-_message = importlib.import_module("gptme.message")
+# gptme is no dependency of the guard's. It has loaded both of these before it loads a plugin.
+_base, _message = sys.modules["gptme.tools.base"], sys.modules["gptme.message"]
 
 
 def _run(code: str | None, args: list[str] | None, kwargs: dict[str, str]) -> Any:
