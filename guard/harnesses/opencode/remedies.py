@@ -57,7 +57,9 @@ def _files(trouble: Trouble) -> dict[str, Any]:
         return {os.path.normpath(name + below): action for name in names for below in ("", "/*")}
 
     outside = (os.path.dirname(file_for(p, NEW)) for p in (*read, *written) if not within(p, workdir))
-    only_needs = {"*": "deny"} | patterns(written, "allow")
+    # `*` takes in `../` too, so the project's own pattern must not have the last word on what lies outside it.
+    only_needs = {"*": "deny"} | patterns([p for p in written if within(p, top)], "allow") | {"../*": "deny"}
+    only_needs |= patterns([path for path in written if not within(path, top)], "allow")
     rules = {
         "external_directory": {"*": "deny"} | {f"{folder}/*": "allow" for folder in outside},
         "read": patterns(trouble.secrets_in([workdir, *read, *written]), "deny"),
