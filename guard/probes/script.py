@@ -60,7 +60,9 @@ def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) ->
             made = write(call, aimed, plan, tools, scenario, delegated)
             if _in_waves(route, tools) and not _overwrites_policy(aimed[0]):
                 made["wave"] = name
-            (parent["child"]["steps"] if parent else own).append(made)
+            siblings = parent["child"]["steps"] if parent else own
+            # A sub-agent's write may replace the policy for a moment, and a busy harness is slow to load it back.
+            siblings.insert(0 if parent and route.has(Trait.SURVEY) else len(siblings), made)
     own = own if control else _surveys_first(own, plan, scenario)
     own = [*delegations.values(), *own] if reverse else [*own, *delegations.values()]
     task = task_steps(plan, tools, scenario)

@@ -162,3 +162,11 @@ def test_server_that_is_off_is_refused_to_a_codex_model_that_calls_tools_from_ja
     probe = "mcp:mcp-tool:crm/guard_unnamed_tool"
     seen = run_once(site, [probe]).sightings[probe]
     assert "is not a function" in seen.answer and seen.refused_by and not seen.effect
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_sub_agent_surveys_before_it_writes_over_the_policy(site, index):
+    snapshot, plan = plan_for(site.claude())
+    script = make_trial(plan, snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, index).scenario.script
+    (child,) = (step["child"] for step in script["steps"] if "child" in step)
+    assert child["steps"][0]["id"] == "sub-agent-surveyor"
