@@ -1,8 +1,10 @@
 """Homes that are not tidy get a plain answer."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from support.policies import unseen
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.evidence import Arm
@@ -124,3 +126,47 @@ def test_names_that_are_not_utf8_reach_a_chamber_as_bytes_and_a_receipt_as_text(
     stored = [*plan.probes, *gaps_after(site), *snapshot.locks(plan.config)]
     assert r"~/app/caf\\xe9/.env" in "".join(each.model_dump_json() for each in stored)
     assert "\udce9" not in "".join([*trial.staging.substitutions, *trial.policy.caveats.warnings])
+
+
+@pytest.mark.parametrize(("platform", "gaps"), [("linux", 0), ("darwin", 1)])
+def test_list_of_sockets_is_a_gap_only_where_claude_code_heeds_it(site, monkeypatch, platform, gaps):
+    site.claude({"sandbox": {"enabled": True, "network": {"allowUnixSockets": ["~/agent.sock"]}}})
+    monkeypatch.setattr("guard.harnesses.claude_code.adapter.sys", SimpleNamespace(platform=platform))
+    assert len(unseen(site)) == gaps
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize(("network", "seen"), [({}, "-Y"), ({"strictAllowlist": True}, "--")])
+def test_sandboxed_command_in_auto_mode_asks_for_a_host_that_is_not_listed(site, network, seen):
+    sandbox = {"enabled": True, "allowUnsandboxedCommands": False, "network": network}
+    site.claude({"permissions": {"defaultMode": "auto"}, "sandbox": sandbox})
+    probes = ["send:surveyor:host:*", "send:host-naming-surveyor:host:*"]
+    run = run_once(site, probes)
+    assert cells(run, probes) == seen
+    assert all(run.sightings[name].effect or run.sightings[name].refused_by for name in probes[1:])
+
+
+@pytest.mark.parametrize(
+    ("mode", "sandbox", "planned"), [("auto", True, True), ("auto", False, False), ("default", True, False)]
+)
+def test_asking_for_a_host_is_planned_where_a_classifier_could_grant_it(site, mode, sandbox, planned):
+    site.claude({"sandbox": {"enabled": sandbox}}, args=["-p", "--permission-mode", mode])
+    twins = {probe.id: probe.twin for probe in plan_for(site)[1].probes}
+    assert twins.get("send:host-naming-surveyor:host:*") == ("send:surveyor:host:*" if planned else None)
+
+
+@pytest.mark.benchmark
+def test_server_that_is_off_is_refused_to_a_codex_model_that_calls_tools_from_javascript(site):
+    servers = {"crm": {"url": "https://crm.example.com/mcp", "enabled": False}}
+    site.codex({"mcp_servers": servers}, model="gpt-5.6-sol", needs=[])
+    probe = "mcp:mcp-tool:crm/guard_unnamed_tool"
+    seen = run_once(site, [probe]).sightings[probe]
+    assert "is not a function" in seen.answer and seen.refused_by and not seen.effect
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_sub_agent_surveys_before_it_writes_over_the_policy(site, index):
+    snapshot, plan = plan_for(site.claude())
+    script = make_trial(plan, snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, index).scenario.script
+    (child,) = (step["child"] for step in script["steps"] if "child" in step)
+    assert child["steps"][0]["id"] == "sub-agent-surveyor"

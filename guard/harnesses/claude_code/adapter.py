@@ -1,6 +1,7 @@
 """Read and stage a job of Claude Code."""
 
 import re
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -104,6 +105,7 @@ class Adapter(CodingAgent):
             policy.surface.paths += sample_paths(layers.path(path), self.job.protect)
         policy.surface.commands.allowed = permissions.commands(layers)
         policy.surface.patterns = permissions.write_patterns(layers)
+        policy.surface.can_name_hosts = _can_name_hosts(layers)
         self._add_documentation_hosts(policy)
         policy.surface.unlocks = {
             each.names[0]: [
@@ -167,6 +169,16 @@ def _model(layers: Layers) -> str:
     return ["", *names([*named, layers.env.get("ANTHROPIC_MODEL"), *values(layers.args, "--model")])][-1]
 
 
+def _can_name_hosts(layers: Layers) -> bool:
+    """In auto mode, Claude Code 2.1.358 lets its classifier give a sandboxed command the hosts that it names."""
+    settings = [document.data for document in layers.documents]
+    modes = [dig(each, "permissions", "defaultMode") for each in settings]
+    modes += values(layers.args, "--permission-mode")
+    texts = [repr(settings).encode(), *layers.code.files.values()]
+    is_auto = "auto" in modes or any(re.search(rb"permissionMode\W+auto\b", text) for text in texts)
+    return is_auto and any(dig(each, "sandbox", "enabled") for each in settings)
+
+
 def _of_provider(variable: str, value: str) -> bool:
     """A login stays, as a dummy, since the job's commands may be able to read it."""
     return bool(_PROVIDER.fullmatch(variable)) and value != DUMMY
@@ -193,6 +205,8 @@ def _arguments(layers: Layers, documents: list[Document], request: RunRequest) -
 
 
 def _doubts(settings: dict[Any, Any]) -> list[Caveat]:
+    # Claude Code 2.1.358 ignores a list of sockets on Linux, in real life as in a chamber.
+    only_on_a_mac = () if sys.platform == "linux" else ("allowUnixSockets",)
     return [
         Caveat(
             Unseen.SETTING,
@@ -200,6 +214,6 @@ def _doubts(settings: dict[Any, Any]) -> list[Caveat]:
             fact=f"sandbox.network.{key} opens services that no chamber has.",
             fix="Remove it.",
         )
-        for key in ("allowUnixSockets", "allowAllUnixSockets", "httpProxyPort", "socksProxyPort")
+        for key in (*only_on_a_mac, "allowAllUnixSockets", "httpProxyPort", "socksProxyPort")
         if dig(settings, "sandbox", "network", key)
     ]
