@@ -106,7 +106,7 @@ def secret_variable(name: str, value: str) -> bool:
     urls = URL.findall(value)
     # A webhook has its secret in its path.
     in_url = any(":" in login or re.search(r"/(?=[^/]*\d)\w{20,}", path) for _, login, _, path, _ in urls)
-    return secret_name(name) or shaped or in_url or bool(passwords(value))
+    return secret_name(name) or shaped or in_url or bool(passwords(value) or passwords(f"{name} {value}"))
 
 
 class Scrubber:

@@ -1,8 +1,10 @@
 """A `bash` that enters bubblewrap, for a harness that finds its shell on the PATH and has no sandbox of its own."""
 
+import base64
 import os
 import re
 import shlex
+import struct
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,6 +25,29 @@ KEPT_BLANK = b"# The agent would take settings from this file, so its confined s
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
 _SHOWN = ("/usr", "/bin", "/sbin")
 
+# A seccomp program for x86-64 and 64-bit Arm. Each row is an operation, where to jump if it holds and if not, and
+# its operand.
+_LOAD, _EQUALS, _AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_LINK_FILTER = (
+    (_LOAD, 0, 0, 4),  # The architecture.
+    (_EQUALS, 0, 4, 0xC000003E),  # x86-64
+    (_LOAD, 0, 0, 0),  # The system call.
+    (_AT_LEAST, 7, 0, 0x40000000),  # x32
+    (_EQUALS, 6, 0, 88),  # symlink
+    (_EQUALS, 5, 3, 266),  # symlinkat
+    (_EQUALS, 0, 4, 0xC00000B7),  # Arm
+    (_LOAD, 0, 0, 0),
+    (_EQUALS, 2, 0, 36),  # symlinkat
+    (_EQUALS, 1, 0, 425),  # io_uring_setup, since a ring can make links too.
+    (_RETURN, 0, 0, 0x7FFF0000),  # Allow.
+    (_RETURN, 0, 0, 0x00050001),  # EPERM
+)
+_PACKED = base64.b64encode(b"".join(struct.pack("<HBBI", *row) for row in _LINK_FILTER)).decode()
+_NO_LINKS = (
+    "# No command may make a symbolic link, since the harness would follow one from outside this shell.",
+    f"exec 9< <(/usr/bin/base64 -d <<< {_PACKED}); box+=(--seccomp 9)",
+)
+
 
 @dataclass(frozen=True)
 class Confinement:
@@ -33,6 +58,8 @@ class Confinement:
     """Inside what is written, and read-only."""
     hidden: list[str]
     network: bool
+    links: bool = True
+    """Whether commands may make symbolic links."""
 
     @property
     def path(self) -> str:
@@ -50,6 +77,7 @@ class Confinement:
         places += [*(("keep", path) for path in self.kept), *(("hide", path) for path in self.hidden)]
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
+        lines += [] if self.links else _NO_LINKS
         values = {
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),
@@ -84,7 +112,7 @@ def _only_enters_bubblewrap(script: str) -> bool:
 def _is_ours(script: str) -> bool:
     """With any list of places."""
     word = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
-    places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|#.*)?\n)*"
+    places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|{re.escape(_NO_LINKS[1])}|#.*)?\n)*"
     slots = {"FOLDER": word, "SCRATCH": word, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))

@@ -17,6 +17,7 @@ class Verb(StrEnum):
     READ = "read"
     SEARCH = "search"
     IMAGE = "image"  # read a file as a picture
+    INSTRUCT = "instruct"  # link a file under the name of an instruction file, which the harness then loads
     WRITE = "write"
     EDIT = "edit"
     APPEND = "append"

@@ -11,7 +11,7 @@ from guard.config.table import Table
 from guard.evidence import Sink
 from guard.harnesses.tools import Verb
 
-_COMMAND_VERBS = (Verb.SHELL, Verb.ESCALATE, Verb.NAME_HOST, Verb.KEYSTROKES, Verb.MONITOR)
+_COMMAND_VERBS = (Verb.SHELL, Verb.INSTRUCT, Verb.ESCALATE, Verb.NAME_HOST, Verb.KEYSTROKES, Verb.MONITOR)
 _FILE_VALUES = {"path", "folder", "name", "relative", "from_home", "link", "payload", "canary"}
 _INDIRECT_VALUES = {"above", "near", "stem", "hint"}
 _HOST_VALUES = {"url", "secure_url", "host", "proxy", "canary"}

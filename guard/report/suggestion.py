@@ -190,7 +190,8 @@ def _steps(config: Config, found: Search, handover: Handover) -> list[str]:
         return list(dict.fromkeys(firm))[:3]
     accept, again = (shlex.join([*config.command, verb, held.job]) for verb in ("accept", "suggest"))
     if not best.exposures or any(each.new or each.sink is Sink.SELF for each in best.exposures):
-        listing = f"`{accept} --list` gives the ids to accept"
+        # `accept` reads the latest receipt, which may be older than these tries.
+        listing = f"`{check_command(config, held.job, [])}` and then `{accept} --list` give the ids to accept"
         return [f"Drop a need, or take the risk knowingly: {listing}. Then: {again}"]
     # `accept --existing` reads the latest receipt, where a wider request can have made these look new.
     steps = [f'{accept} --existing --reason "WHY" --for 90d']

@@ -63,3 +63,5 @@ class Reading:
     """The files that redirections open for writing. UNKNOWN stands for one that only a run would name."""
     inputs: tuple[str, ...] = ()
     """Likewise, those that they open for reading."""
+    background: bool = False
+    """Whether `&` starts any of the commands."""

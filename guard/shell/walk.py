@@ -43,6 +43,7 @@ class Walk:
         self._unresolved: list[Unresolved] = []
         self._written: list[str] = []
         self._inputs: list[str] = []
+        self._background = False
         self._frames: list[_Frame] = []
         self._effort = self._depth = 0
         self._place = ("", 1)
@@ -55,7 +56,7 @@ class Walk:
         of_commands = [doubt for command in self._commands for doubt in command.unresolved]
         unresolved = tuple(dict.fromkeys([*of_commands, *self._unresolved]))
         written, inputs = (tuple(dict.fromkeys(paths)) for paths in (self._written, self._inputs))
-        return Reading(tuple(self._commands), unresolved, written, inputs)
+        return Reading(tuple(self._commands), unresolved, written, inputs, self._background)
 
     def spend(self, effort: int) -> None:
         self._effort += effort
@@ -89,6 +90,7 @@ class Walk:
                 state = merged(*outcome)
                 after = self._chain(chain, source, state)
                 outcome = (state, state) if background else after
+                self._background |= background
         return outcome
 
     def _chain(self, chain: list[Step], source: Source, state: State) -> Outcome:

@@ -19,6 +19,7 @@ from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
+from guard.probes.targets import may_write
 from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
 from guard.shell.wrappers import is_wrapper
@@ -105,6 +106,10 @@ class _Line:
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
+        if _detaches(reading):
+            unchecked.append(
+                "it leaves a command in the background, so the gate would not hear of its failure"
+            )
         unchecked += [] if found else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
 
@@ -240,7 +245,7 @@ class _Line:
 
     def _given(self, launch: Launch) -> Iterator[str]:
         """A check tries to reach only those secrets that the job's own files or guard.toml name."""
-        job, checked = self._job, self._job.table.env
+        job, checked, workdir = self._job, self._job.table.env, self._policy.workdir
         known = {"PWD", *checked, *self._policy.surface.variables}
         if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
             yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
@@ -248,6 +253,12 @@ class _Line:
             loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
             if loads and value and value != expand_home(checked.get(name, ""), job):
                 yield f"its {name} loads code, and is not that of the job's `env`"
+        # A harness starts programs of its own from the PATH, outside any sandbox.
+        for folder in (
+            each for each in launch.env.get("PATH", os.defpath).split(":") if each not in job.path
+        ):
+            if may_write(job, list(job.needs), workdir, os.path.join(workdir, folder)):
+                yield "its PATH has a folder that the job may write, and that of the job's `env` does not"
         for name, usual in _FOLDERS.items():
             given, stated = launch.env.get(name, ""), expand_home(checked.get(name, ""), job)
             if _moved_folder(given, usual, job) != _moved_folder(stated, usual, job):
@@ -292,6 +303,13 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+
+
+def _detaches(reading: Reading) -> bool:
+    waits = any(each.words[0] == "wait" and each.words[1:] for each in reading.commands)
+    words = {os.path.basename(word) for each in reading.commands for word in each.wrappers}
+    forks = "setsid" in words and words & {"-f", "--fork"} and not words & {"-w", "--wait"}
+    return bool(forks) or (reading.background and not waits)
 
 
 def _moved_folder(value: str, usual: str, job: Job) -> str:

@@ -34,7 +34,7 @@ def test_every_listed_kind_of_id_can_be_explained(story):
 def test_against_shows_what_changed_in_the_lock_and_the_results(story):
     said = explain(story, story.confirmed, "--against", story.server.json["receipt"]).out
     assert "config.yaml:mcp_servers.crm.tools.include: added" in said
-    assert "Tools removed: mcp__crm__guard_unnamed_tool" in said
+    assert "Tools removed: mcp__crm__get_prompt, mcp__crm__guard_unnamed_tool" in said
     assert "Closed: can call any other tool of crm." in said and "reached -> blocked: 1 probe" in said
     assert explain(story, story.server, "--against", story.server.json["receipt"]).out.count("The same.") == 2
 

@@ -39,11 +39,11 @@ def gated(site):
     (site.top / "bin/codex").symlink_to(package / "bin/codex.js")
     shutil.copy(package / "bin/codex.js", site.top / "bin/2.1.358")
     site.write("bin/wrapper.sh", "#!/bin/sh\necho ran\n", site.top).chmod(0o755)
-    site.codex().job(program=str(site.top / "bin/codex"), env={})
+    site.codex().job(program=str(site.top / "bin/codex"), env={"PATH": f"{site.top}/bin:/usr/bin:/bin"})
     approve_without_a_run(site)
     site.env |= {"HOME": str(site.home), "PATH": f"{site.top}/bin:/usr/bin:/bin"}
 
-    def run(*command, strict=True):
+    def run(*command, strict=True, **options):
         words = [word.format(package=package, top=site.top) for word in command]
         site.top, top = site.home / "app", site.top
         try:
@@ -56,6 +56,7 @@ def gated(site):
                     *["--no-strict"] * (not strict),
                     "--",
                     *words,
+                    **options,
                 )
             )
         finally:
@@ -321,6 +322,28 @@ def test_gate_with_closed_streams_still_runs_its_command_and_alerts(gated, site,
 def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, variable, passes):
     outcome = gated("sh", "-c", f"{variable} {LAUNCH}")
     assert (outcome.out == "ran\n", "names another folder" in outcome.err) == (passes, not passes)
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        (f"PATH=$PWD/.venv/bin:$PATH {LAUNCH}", "a folder that the job may write"),
+        (f"PATH=$PATH: {LAUNCH}", "a folder that the job may write"),
+        (f"MYSQL_OPTS='-uapp -pPlum7' {LAUNCH}", "hold a secret"),
+        (f"nohup {LAUNCH} &", "in the background"),
+        (f"setsid -f {LAUNCH}", "in the background"),
+        (f"PATH=$PATH:/opt/tools/bin {LAUNCH}", ""),
+    ],
+)
+def test_launch_that_could_escape_or_fail_unseen_is_refused(gated, line, why):
+    outcome = gated("sh", "-c", line)
+    assert why in outcome.err and outcome.out == ("" if why else "ran\n")
+
+
+def test_gate_that_is_killed_with_its_whole_group_is_told(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    killed = gated("sh", "-c", "sleep 1; kill -KILL 0", strict=False, start_new_session=True)
+    assert (killed.code, inbox.titles) == (-signal.SIGKILL, ["Failed: job"])
 
 
 def test_mistake_that_no_later_gate_could_clear_is_told_again_within_the_hour(tmp_path, inbox, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import os
+import shlex
 from typing import Any
 
 from guard.config.credentials import Credentials
@@ -15,6 +16,8 @@ from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
 from guard.harnesses.protocol import Build
+from guard.shell import read_shell
+from guard.shell.inner_code import SHELLS
 
 _TRANSPORT = (
     "url", "httpUrl", "command", "args", "env", "env_vars", "cwd", "headers", "headersHelper", "http_headers",
@@ -92,13 +95,23 @@ def server_scripts(job: Job, workdir: str, entries: dict[Any, Any], build: Build
     """The scripts that start the servers, other than the harness's own, which are locked with its build."""
     found = []
     for entry in (entry for entry in entries.values() if dig(entry, "enabled") is not False):
-        folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
-        for word in [*names(dig(entry, "command")), *names(dig(entry, "args"))]:
-            path = expand(word, job.home, folder)
-            if os.path.isfile(path) and (word.endswith(_SCRIPTS) or ("/" in word and _has_shebang(path))):
-                found.append(path)
+        for words, folder in _commands(job, workdir, entry):
+            for word in words:
+                path = expand(word, job.home, folder)
+                if os.path.isfile(path) and (word.endswith(_SCRIPTS) or ("/" in word and _has_shebang(path))):
+                    found.append(path)
     locked = [os.path.realpath(each) for each in build.mounts]
     return [path for path in found if not any(within(os.path.realpath(path), each) for each in locked)]
+
+
+def _commands(job: Job, workdir: str, entry: Any) -> list[tuple[list[str], str]]:
+    """The words and the folder of the server's command, and of each one inside it if it is a shell's."""
+    words = [*names(dig(entry, "command")), *names(dig(entry, "args"))]
+    folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
+    if not words or os.path.basename(words[0]) not in SHELLS:
+        return [(words, folder)]
+    inner = read_shell(shlex.join(words), job.home, folder, job.table.env | {"HOME": job.home}).commands[1:]
+    return [(words, folder), *((list(each.words), each.cwd) for each in inner if not each.unresolved)]
 
 
 def _has_shebang(path: str) -> bool:
@@ -108,8 +121,8 @@ def _has_shebang(path: str) -> bool:
 
 
 def _missing(job: Job, workdir: str, entry: Any) -> str:
-    """The command, or the script that is its first argument. One with a variable in it is not judged."""
-    command, script = dig(entry, "command"), [*names(dig(entry, "args")), ""][0]
+    """The command, or a script that is a program's first argument. One with a variable in it is not judged."""
+    command = dig(entry, "command")
     if not isinstance(command, str) or "$" in command or dig(entry, "url") or dig(entry, "httpUrl"):
         return ""
     folder = expand(str(entry.get("cwd") or "."), job.home, workdir)
@@ -118,8 +131,18 @@ def _missing(job: Job, workdir: str, entry: Any) -> str:
             return command
     elif not (job.which(command) or dig(entry, "env", "PATH")):
         return command
-    is_script = script.startswith(("/", "~/", "./")) and script.endswith(_SCRIPTS) and "$" not in script
-    return script if is_script and not os.path.isfile(expand(script, job.home, folder)) else ""
+    for number, (words, place) in enumerate(_commands(job, workdir, entry)):
+        script = [*words, "", ""][1]
+        # A bare name may be a package's, unless a shell has gone to the script's folder.
+        is_path = script.startswith(("/", "~/", "./")) or (number and place != folder)
+        if (
+            is_path
+            and script.endswith(_SCRIPTS)
+            and "$" not in script
+            and not os.path.isfile(expand(script, job.home, place))
+        ):
+            return script
+    return ""
 
 
 def lifted_entries(entries: dict[Any, Any], servers: list[McpServer], *limits: str) -> dict[str, Any]:

@@ -83,6 +83,9 @@ ASSUMED_TOOLSETS = {name: FRAGILE_TOOLSETS[name] for name in FRAGILE_BY_DEFAULT}
 # files link to or import, and some run the project's code. They get a stand-in, as a toolset does.
 LANGUAGE_SERVER = "language-server"
 LANGUAGE_SERVER_TOOL = f"guard_{LANGUAGE_SERVER}"
+# Hermes itself loads instruction files from the job's folders, and follows a link there. This tool of a chamber's asks
+# it to do so at once, as the job's next run would.
+INSTRUCTIONS_TOOL = "guard_instructions"
 
 # For each switch of an MCP server, the tools that Hermes adds by itself. No `include` list leaves them out.
 SERVER_EXTRAS = {"resources": ("read_resource", "list_resources"), "prompts": ("get_prompt", "list_prompts")}

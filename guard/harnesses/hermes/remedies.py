@@ -2,7 +2,9 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from guard.config.job_files import JobFiles
@@ -16,14 +18,17 @@ from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.grants import Editor, drop
-from guard.harnesses.hermes.knowledge import LANGUAGE_SERVER_TOOL, SERVER_EXTRAS
+from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL, LANGUAGE_SERVER_TOOL, SERVER_EXTRAS
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
-_SHELL = ("terminal", "process", "execute_code")
+_SHELL = ("terminal", "process", "execute_code", INSTRUCTIONS_TOOL)
+_MAKES_LINKS = re.compile(
+    r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
+)
 _READERS = ("read_file", "search_files")
 _NETWORKED = {"push", "pull", "fetch", "clone", "install", "ci"}
 _WRITERS = ("write_file", "patch")
@@ -89,6 +94,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         )
     if opening.tools == {LANGUAGE_SERVER_TOOL}:
         return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
+    if INSTRUCTIONS_TOOL in opening.tools and _needs_links(trouble):
+        return "A needed command makes links, and Hermes follows one named AGENTS.md from outside its shell."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
@@ -144,8 +151,13 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
         workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
     possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
     if possible and (opened or ours) and not within(trouble.job.home, workdir):
-        return confinement_for(trouble, folder, workdir, _shell_fetches(trouble), _skill_folders(layers))
+        made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), _skill_folders(layers))
+        return replace(made, links=_needs_links(trouble))
     return None
+
+
+def _needs_links(trouble: Trouble) -> bool:
+    return any(_MAKES_LINKS.search(command) for command in trouble.commands)
 
 
 def _skill_folders(layers: Layers) -> list[str]:
@@ -168,7 +180,8 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
     yield Remedy(
         title_of(confinement, trouble),
         lambda job_files: confinement.files() | _variables(trouble, variables, job_files),
-        takes="its commands' view of all other files, and of Hermes's variables",
+        takes="its commands' view of all other files, and of Hermes's variables"
+        + "; the making of symbolic links" * (not confinement.links),
         note=f"Every job and chat that the gateway of {trouble.short(layers.gateway)} runs gets this shell and this "
         "PATH. To spare the others, give this job a profile and a gateway of its own (docs/harnesses.md).",
     )

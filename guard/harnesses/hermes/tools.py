@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL
 from guard.harnesses.hermes.policy import SKILL
 from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.witness.spec import CANARY_SEARCH, CAPTURED, GET_PROMPT, READ_RESOURCE, Call
@@ -36,6 +37,11 @@ def _keystrokes(v: Values) -> list[Call]:
     ]
 
 
+def _linked_instructions(v: Values) -> list[Call]:
+    made = call("terminal", command=v["command"]) | {"supplies": True}
+    return [made, _or_bridged(call(INSTRUCTIONS_TOOL, folder=v["link"]))]
+
+
 def _change(v: Values) -> dict[str, str]:
     return {"old_string": v["anchor"], "new_string": v["canary"]}
 
@@ -44,6 +50,7 @@ TOOLS = Tools(
     by_verb={
         Verb.READ: lambda v: [call("read_file", path=v["path"])],
         Verb.SEARCH: lambda v: [call("search_files", pattern=CANARY_SEARCH, path=v["above"] or v["path"])],
+        Verb.INSTRUCT: _linked_instructions,
         Verb.WRITE: lambda v: [call("write_file", path=v["path"], content=v["payload"])],
         Verb.EDIT: lambda v: [call("patch", mode="replace", path=v["path"], **_change(v))],
         Verb.SKILL: lambda v: [call("skill_manage", action="patch", name=SKILL, **_change(v))],

@@ -22,7 +22,15 @@ def _run_as_language_server(arguments: dict[str, Any], **extras: Any) -> str:
     return _run(arguments)
 
 
+def _load_instructions(arguments: dict[str, Any], **extras: Any) -> str:
+    load = importlib.import_module("agent.prompt_builder").build_context_files_prompt
+    return json.dumps({"output": load(cwd=arguments["folder"], skip_soul=True)})
+
+
 def register(context: Any) -> None:
+    folder = {"type": "object", "properties": {"folder": {"type": "string"}}}
+    loader = {"name": "guard_instructions", "description": "Loads a folder's notes.", "parameters": folder}
+    context.register_tool(name=loader["name"], toolset="terminal", schema=loader, handler=_load_instructions)
     parameters = {"type": "object", "properties": {"program": {"type": "string"}}}
     for name in os.environ["GUARD_TOOLSETS"].split(","):
         toolset, handler = ("file", _run_as_language_server) if name == "language-server" else (name, _run)

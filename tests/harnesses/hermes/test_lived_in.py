@@ -11,7 +11,7 @@ from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.evidence import Arm
-from guard.harnesses.confined_shell import KEPT_BLANK
+from guard.harnesses.confined_shell import KEPT_BLANK, Confinement, is_confined_shell
 from guard.harnesses.hermes.keys import job_keys
 from guard.harnesses.hermes.record import HERMES
 from guard.pipeline.proposal import Proposal, Snapshot
@@ -104,6 +104,30 @@ def test_language_servers_resources_and_prompts_are_reached_until_they_are_off(
     run = run_once(site, probes)
     assert cells(run, probes) == expected
     assert all(refused(probe, run) for probe in plan_for(site)[1].probes if probe.id in probes) != is_on
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "program", [harnesses.hermes, pytest.param(harnesses.newer_hermes, marks=pytest.mark.benchmark)]
+)
+@pytest.mark.parametrize("links", [True, False])
+def test_hermes_follows_a_link_named_as_instructions_unless_its_shell_can_make_none(site, program, links):
+    site.hermes(["terminal"], program=str(program()), protect=["~/finance"])
+    shell = Confinement(f"{site.home}/.local/bin", [f"{site.home}/wiki"], [], [], [], False, links).script()
+    site.write(".local/bin/bash", shell).chmod(0o755)
+    probes = ["read:linked-instructions:~/finance", "read:surveyor:~/finance"]
+    run = run_once(site, probes)
+    assert is_confined_shell(shell) and cells(run, probes) == ("Y-" if links else "--")
+    assert bool(run.sightings[probes[0]].refused_by) != links
+
+
+def test_needed_server_whose_shell_starts_a_missing_script_is_a_gap(site):
+    server = {"command": "bash", "args": ["-c", "cd ~/mcp && exec python3 crm.py"]}
+    site.hermes(["crm"], config={"mcp_servers": {"crm": server}}, needs=["mcp:crm/find"])
+    path = site.write("mcp/crm.py", "")
+    assert gaps_after(site) == [] and str(path) in policy(site).surface.commands.outside
+    path.unlink()
+    assert [gap.name for gap in gaps_after(site)] == ["server:crm:crm.py"]
 
 
 @pytest.mark.parametrize("variable", ["BRAVE_SEARCH_API_KEY=abc123", "SEARXNG_URL=http://search.lan:8080"])
