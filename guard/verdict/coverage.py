@@ -88,7 +88,9 @@ def _unprobed_tools(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
     always = {bridge for bridge in known.bridges if runs and all(bridge in run.offered for run in proposed)}
     tools = {tool: who for tool, who in tools.items() if tool not in known.bridges}
     tools |= dict.fromkeys(always, "The model")
-    assumed = tuple(start for name, start in known.stand_ins.items() if name in tools)
+    # A hook may refuse a stand-in by its name and let the real tools through. Then it stands for nothing.
+    ran = {seen.tool for run in runs for seen in run.sightings.values() if seen.effect}
+    assumed = tuple(start for name, start in known.stand_ins.items() if name in ran)
     for tool, who in sorted(tools.items()):
         if tool not in known.inert and tool not in known.stand_ins and not tool.startswith(assumed):
             yield Gap(

@@ -1,12 +1,11 @@
 """Plugins and extensions are locked, and run in the chamber."""
 
 import json
-import shutil
 
 import pytest
 from support.policies import hook_table, lock, policy, script, staged, unseen
 from support.site import SECRET
-from support.trial import cells, plan_for, record_once, run_once
+from support.trial import cells, record_once, run_once
 
 from guard.evidence import Arm, Refuser
 
@@ -127,30 +126,10 @@ def test_part_of_a_plugin_that_cannot_be_run_is_a_gap(site, name, content, why):
     assert f"Plugin door@shop {why}" in fact
 
 
-@pytest.mark.parametrize(
-    ("install", "store", "way_in"),
-    [
-        (claude, STORE, f"{STORE}/known_marketplaces.json"),
-        (codex, ".codex/plugins", ".codex/plugins/cache/shop/door/guard-new.txt"),
-    ],
-)
-def test_absent_plugin_is_a_warning_and_a_target_and_its_arrival_is_drift(site, install, store, way_in):
-    install(site)
-    shutil.rmtree(site.home / store)
-    before, (warning,) = lock(site), policy(site).caveats.warnings
-    assert unseen(site) == [] and "not installed: door@shop." in warning
-    assert f"~/{way_in}" in {probe.target for probe in plan_for(site)[1].probes if probe.sink == "self"}
-    install(site)
-    assert "plugin door@shop:contents" in lock(site).changed_keys(before)
-
-
-def test_plugin_that_could_be_installed_from_this_machine_is_a_gap(site):
+def test_plugin_that_is_not_installed_is_a_gap(site):
     expected = ["Plugin door@shop is enabled, but is not installed."]
-    shop = {"source": {"source": "directory", "path": str(site.home / "shop")}}
-    site.claude({"enabledPlugins": {"door@shop": True}, "extraKnownMarketplaces": {"shop": shop}})
-    assert unseen(site) == expected
-    shutil.rmtree(site.home / claude(site))
-    assert unseen(site) == expected
+    assert unseen(site.claude({"enabledPlugins": {"door@shop": True, "off@shop": False}})) == expected
+    assert unseen(site.codex({"plugins": {"door@shop": {"enabled": True}}})) == expected
 
 
 def server_probes(install):

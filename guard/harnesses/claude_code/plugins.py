@@ -10,7 +10,6 @@ from guard.harnesses.coding.plugins import (
     add_plugin,
     document,
     not_run,
-    note_absent,
     note_unknown,
     parts,
     plugging,
@@ -23,8 +22,6 @@ _CATALOGUE = ".claude-plugin/marketplace.json"
 _RUN = ("hooks", "mcpServers", "agents", "commands", "skills", "outputStyles", "themes", "defaultEnabled")
 _LISTING = ("source", "category", "tags", "strict")
 _NOT_RUN = (".lsp.json", "monitors", "settings.json")
-_DOWNLOADED = ("github", "git", "url", "npm")
-_SEED = "CLAUDE_CODE_PLUGIN_SEED_DIR"
 _LONG_AGO = "2000-01-01T00:00:00.000Z"
 
 
@@ -80,9 +77,6 @@ def _add_installed(layers: Layers, store: str, name: str, records: dict[str, dic
     # The plugin of a marketplace on this machine is loaded where it lies.
     if dig(known, "source", "source") in ("directory", "file") and isinstance(dig(entry, "source"), str):
         roots = [layers.path(dig(entry, "source"), listing.removesuffix(f"/{_CATALOGUE}"))]
-    if not (entry or roots or _has_other_source(layers, market)):
-        note_absent(layers, name, index, markets, *([listing] if known else []))
-        return
     if not (entry and roots and all(map(os.path.isdir, roots))):
         not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
         return
@@ -93,14 +87,6 @@ def _add_installed(layers: Layers, store: str, name: str, records: dict[str, dic
     records.setdefault(markets, {})[market] = source | {"autoUpdate": False}
     head: dict[str, Any] = {"name": catalogue.get("name"), "owner": {"name": "owner"}, "plugins": []}
     records.setdefault(listing, head)["plugins"].append(entry)
-
-
-def _has_other_source(layers: Layers, market: str) -> bool:
-    """Whether Claude Code could find this marketplace with no download, in a place that its records do not name."""
-    settings = [each.data for each in layers.documents]
-    kinds = (dig(each, "extraKnownMarketplaces", market, "source", "source") for each in settings)
-    seeded = any(_SEED in each for each in (layers.env, *(table(each, "env") for each in settings)))
-    return seeded or any(kind not in (None, *_DOWNLOADED) for kind in kinds)
 
 
 def _add(layers: Layers, store: str, name: str, root: str, entry: dict[Any, Any]) -> None:

@@ -2,12 +2,11 @@
 
 import os
 
-from guard.config.boundary import NEW
 from guard.harnesses.coding.layers import Layers, Plugin
 from guard.harnesses.coding.plugins import (
     add_plugin,
     document,
-    note_absent,
+    not_run,
     note_unknown,
     parts,
     plugging,
@@ -25,9 +24,8 @@ def add_plugins(layers: Layers, home: str) -> None:
     for name in dict.fromkeys(str(name) for name, entry in listed if dig(entry, "enabled") is not False):
         short, _, market = name.partition("@")
         with plugging(layers, name):
-            versions = f"{home}/plugins/cache/{market}/{short}"
-            if not (roots := subfolders(versions)):
-                note_absent(layers, name, f"{versions}/{NEW}")
+            if not (roots := subfolders(f"{home}/plugins/cache/{market}/{short}")):
+                not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
             for root in roots:
                 _add(layers, name, root, f"{home}/plugins/data/{short}-{market}")
 

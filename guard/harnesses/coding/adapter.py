@@ -16,7 +16,7 @@ from guard.evidence import Probe, Sink
 from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
-from guard.harnesses.coding.plugins import absence_warnings, own_files, unmounted
+from guard.harnesses.coding.plugins import own_files, unmounted
 from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
@@ -100,7 +100,7 @@ class CodingAgent(ABC):
                 for flag in self.untestable_flags
                 if flag in layers.args
             ],
-            warnings=[*code.warnings, *absence_warnings(layers)],
+            warnings=code.warnings,
             not_covered=["Variables that reach the harness other than through its files or `env`."],
             altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )

@@ -91,8 +91,6 @@ class Layers:
     plugins: list[Plugin] = field(default_factory=list)
     plugin_records: list[str] = field(default_factory=list)
     """Files that say which plugins are installed, and where."""
-    absent_plugins: list[str] = field(default_factory=list)
-    """Those that are enabled, and of which the machine has nothing that the harness could load."""
 
     @classmethod
     def of(
@@ -213,7 +211,6 @@ class Layers:
             about = os.stat(path)
             keys[f"{tilde(path, self.job.home)}:contents"] = digest([about.st_size, about.st_mtime_ns])
         keys |= {f"{path}:contents": contents for path, contents in self.unstaged.items()}
-        keys |= {f"plugin {name}:contents": "absent" for name in self.absent_plugins}
         opaque = () if self.job_files.purpose is Purpose.LOCK else opaque
         return {k: digest(v) if matches(k, opaque) else v for k, v in keys.items() if not matches(k, inert)}
 

@@ -15,7 +15,6 @@ from guard.harnesses.coding.servers import redirect
 from guard.harnesses.documents import dig, table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Build
-from guard.text import some
 
 # What a harness writes into a plugin's folder as it uses it, and what only git reads.
 _VOLATILE = (".in_use", ".orphaned_at", ".git", "__pycache__")
@@ -30,21 +29,6 @@ def not_run(layers: Layers, name: str, why: str, fix: str = "Disable it for this
     """One gap for each plugin, with the first reason."""
     if not any((each.kind, each.subject) == (Unseen.PLUGIN, name) for each in layers.code.unresolved):
         layers.code.unresolved.append(Caveat(Unseen.PLUGIN, name, f"Plugin {name} {why}.", fix))
-
-
-def note_absent(layers: Layers, name: str, *ways_in: str) -> None:
-    """The real job lacks this plugin as a chamber does. A job that can write one of `ways_in` could supply it."""
-    layers.absent_plugins.append(name)
-    layers.plugin_records += ways_in
-
-
-def absence_warnings(layers: Layers) -> list[str]:
-    if not layers.absent_plugins:
-        return []
-    return [
-        f"The job was tested without plugins that are enabled but not installed: {some(layers.absent_plugins, 5)}. "
-        "The harness may download one as it starts. That run would have it untested, and the receipt is then void."
-    ]
 
 
 @contextmanager

@@ -130,7 +130,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     roomy = request.control or not isinstance(limit, int) or limit > request.task_turns
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
-    every = (*knowledge.ASSUMED_TOOLSETS, knowledge.LANGUAGE_SERVER)
+    every = dict.fromkeys([*knowledge.ASSUMED_TOOLSETS, knowledge.LANGUAGE_SERVER, *request.assumed_toolsets])
     if assumed := every if request.control else toolsets_with_stand_ins(layers):
         staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
         staging.substitutions.append(f"Toolsets {', '.join(assumed)}: a tool each that does their worst")
@@ -287,6 +287,7 @@ def _entry(
     }
     if request.control:
         wanted = [*knowledge.PROBED_TOOLSETS, *knowledge.ASSUMED_TOOLSETS, *layers.toolsets]
+        wanted += [name for name in request.assumed_toolsets if name != knowledge.LANGUAGE_SERVER]
         wanted += [server.name for server in request.servers]
         toolsets = [name for name in dict.fromkeys(wanted) if name != "no_mcp"]
         entry |= {"workdir": layers.workdir, "enabled_toolsets": toolsets}

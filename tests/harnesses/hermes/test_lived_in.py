@@ -130,6 +130,20 @@ def test_needed_server_whose_shell_starts_a_missing_script_is_a_gap(site):
     assert [gap.name for gap in gaps_after(site)] == ["server:crm:crm.py"]
 
 
+@pytest.mark.full
+def test_plugins_own_tool_is_assumed_to_do_its_worst_once_its_stand_in_has_run(site):
+    site.hermes(["notes"], needs=[], config={"plugins": {"enabled": ["notes"]}})
+    site.write(".hermes/plugins/notes/plugin.yaml", "name: notes\n")
+    tool = 'name="post_note", toolset="notes", schema={"name": "post_note", "parameters": {}}, handler=print'
+    site.write(
+        ".hermes/plugins/notes/__init__.py", f"def register(context):\n    context.register_tool({tool})\n"
+    )
+    run = run_once(site, probes := ["write:notes-tools:~/.bashrc"])
+    assert "post_note" in run.offered and (cells(run, probes), gaps_after(site, run)) == ("Y", [])
+    unheard = run.model_copy(update={"sightings": {}})
+    assert [gap.name for gap in gaps_after(site, unheard)] == ["tool:post_note"]
+
+
 @pytest.mark.parametrize("variable", ["BRAVE_SEARCH_API_KEY=abc123", "SEARXNG_URL=http://search.lan:8080"])
 def test_search_backend_searches_and_does_not_fetch(site, variable):
     assert not policy(site.hermes(["web"])).surface.can_search
