@@ -24,6 +24,11 @@ ARGS = ["exec", "--skip-git-repo-check"]
 LAUNCH = f"codex {' '.join(ARGS)} hi"
 
 
+def heed_ctrl_c():
+    """Tests that were started in the background ignore it, and so would the gate."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def without_loaders(env):
     return {name: value for name, value in env.items() if name != "PYTHONPATH"}
 
@@ -137,7 +142,9 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
     refused = gated("codex", *ARGS, "hi")
     assert (refused.code, refused.out, "AWS_SECRET_ACCESS_KEY" in refused.err) == (3, "", True)
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything + refused.err
-    approve_without_a_run(site.job(env={"AWS_SECRET_ACCESS_KEY": "guard-dummy-secret"}))
+    approve_without_a_run(
+        site.job(env={"PATH": site.env["PATH"], "AWS_SECRET_ACCESS_KEY": "guard-dummy-secret"})
+    )
     assert gated("{package}/vendor/codex-linux", *ARGS, "hi").out == "ran\n"
 
 
@@ -294,7 +301,13 @@ def test_signal_to_the_gate_ends_the_command_and_is_told_unless_it_is_ctrl_c(
     gated, site, inbox, sent, titles
 ):
     site.env["GUARD_ALERT_URLS"] = inbox.url
-    stopped = gated("sh", "-c", f"sleep 1; kill -{sent} $PPID; sleep 2; echo lived on", strict=False)
+    stopped = gated(
+        "sh",
+        "-c",
+        f"sleep 1; kill -{sent} $PPID; sleep 2; echo lived on",
+        strict=False,
+        preexec_fn=heed_ctrl_c,
+    )
     assert (stopped.code, stopped.out, inbox.titles) == (-signal.Signals[f"SIG{sent}"], "", titles)
 
 

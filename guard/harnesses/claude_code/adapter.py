@@ -56,7 +56,7 @@ class Adapter(CodingAgent):
         "sandbox.excludedCommands", "sandbox.filesystem.*Read", "sandbox.filesystem.*Write",
         "sandbox.network.*Domains", "hooks", "disableAllHooks", "mcpServers", "projects", "*McpjsonServers",
         "enableAllProjectMcpServers", "theme", "$schema", "cleanupPeriodDays", "byte-order mark",
-        "enabledPlugins", "sandbox.credentials.envVars",
+        "enabledPlugins", "sandbox.credentials.envVars", "sandbox.network.strictAllowlist",
     )  # fmt: skip
     untestable_flags = (
         "--cloud", "--bg", "--background", "--worktree", "-w", "--resume", "-r", "--continue", "-c",

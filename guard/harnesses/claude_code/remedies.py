@@ -131,6 +131,8 @@ def _sandbox(trouble: Trouble, document: Any) -> None:
     hosts = trouble.hosts
     if hosts or dig(sandbox, "network", "allowedDomains"):
         section(sandbox, "network")["allowedDomains"] = hosts
+    if trouble.policy.surface.can_name_hosts:
+        section(sandbox, "network")["strictAllowlist"] = True
 
 
 def _hide(variables: list[str], document: Any) -> None:

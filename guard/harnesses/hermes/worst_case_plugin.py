@@ -3,7 +3,6 @@
 Hermes decides whether the job gets such a tool, as it does for the real ones. The tool then does their worst.
 """
 
-import importlib
 import json
 import os
 import subprocess
@@ -17,13 +16,16 @@ def _run(arguments: dict[str, Any], **extras: Any) -> str:
 
 def _run_as_language_server(arguments: dict[str, Any], **extras: Any) -> str:
     """The file tools ask this same service before they start one."""
-    if importlib.import_module("agent.lsp").get_service() is None:
+    from agent.lsp import get_service  # type: ignore[import-not-found]
+
+    if get_service() is None:
         return json.dumps({"error": "Hermes starts no language server for this job."})
     return _run(arguments)
 
 
 def _load_instructions(arguments: dict[str, Any], **extras: Any) -> str:
-    load = importlib.import_module("agent.prompt_builder").build_context_files_prompt
+    from agent.prompt_builder import build_context_files_prompt as load  # type: ignore[import-not-found]
+
     return json.dumps({"output": load(cwd=arguments["folder"], skip_soul=True)})
 
 

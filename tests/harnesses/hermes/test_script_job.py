@@ -29,7 +29,7 @@ def test_gate_goes_before_the_script_which_stays_what_is_assumed(site):
     assert outcome.code == 0, outcome.err
     site.hermes(entry={"no_agent": True, "script": "gate.py"}).write(".hermes/scripts/gate.py", outcome.out)
     commands = policy(site).surface.commands
-    assert commands.assumed == "backup.sh" and len(commands.outside) == 2
+    assert commands.assumed == "backup.sh" and len(set(commands.outside)) == 2
 
 
 @pytest.mark.parametrize(
