@@ -52,13 +52,17 @@ _PASSWORD_PLACES = (
     # In a URL, where people do not always escape it.
     r"""://[^\s:/@'"]*:(?!\d+[/?#])(?P<secret>[^\s'"]{1,200})@[\w\[]""",
     # In a list of arguments, and in a sentence.
-    r"""["'](?:-[pP]|--[\w-]*(?:pass(?:word|wd)?|pwd|token|secret|key))\\?["']\s*,\s*\\?["'](?P<secret>[^"'\\]+)""",
+    r"""["'](?:-[pP]|--[\w-]*(?:pass(?:word|wd|phrase|code)?|pwd|token|secret|key))\\?["']\s*,\s*\\?["'](?P<secret>[^"'\\]+)""",
     r"""[\[,]\s*\\?["']-p(?P<secret>[^\s"'\\]{4,})""",
     r"""(?i:\b(?:pass(?:word|phrase|code)|token|secret|key)\s+is:?\s+)["']?(?P<secret>(?=[^\s"']*\d)[^\s"',;]{4,})""",
 )
 _LIST_JOINT = re.compile(r"""\\?["']\s*,\s*\\?["']""")
 _NAMED = re.compile(rf"(?<![\w-])(?=(?P<name>[\w-]{{1,64}})[\"']?(?P<joint>\s*[:=]\s*|\s+){_VALUE})")
-_SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers)["']?\s*[:=]\s*\{[^{}]*""")
+_SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers|query_params)["']?\s*[:=]\s*\{[^{}]*""")
+# In a list, a value of letters and digits after any flag but npx's.
+_FLAGS_VALUE = re.compile(
+    r"""["'](?!-y\b|--yes)--?[\w-]+\\?["']\s*,\s*\\?["'](?P<secret>(?=[^"']*\d)(?=[^"']*[A-Za-z])[^"'\\/@.\s]{5,})\\?["']"""
+)
 _NO_PASSWORD = re.compile(
     r"(?i)true|false|yes|no|on|off|none|null|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
     r"|enabled?|disabled?|required|optional|always|never|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
@@ -83,8 +87,10 @@ def passwords(text: str) -> list[tuple[int, int]]:
             joint.strip() and ("-" in name or each["secret"][0] in "'\"" or joint == "=")
         )
         found += [each] if literal and secret_name(name) else []
-    # Whatever an MCP server is given may be its login, under any name.
-    for table in _SERVERS_TABLE.finditer(text) if re.search(r"mcp_servers|mcpServers", text) else ():
+    # Whatever an MCP server or a provider is given may be its login, under any name.
+    of_server = re.search(r"mcp_servers|mcpServers|model_providers", text)
+    found += _FLAGS_VALUE.finditer(text) if of_server else []
+    for table in _SERVERS_TABLE.finditer(text) if of_server else ():
         entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
         found += [each for each in entries if each["joint"].strip()]
     spans = []

@@ -13,6 +13,7 @@ from guard.errors import ReceiptError
 from guard.harnesses.registry import adapter_for
 from guard.pipeline.daemon import outdated_daemon
 from guard.pipeline.needs import kept_by, kept_needs
+from guard.pipeline.outward_links import outward_links
 from guard.receipts.acceptances import Acceptances
 from guard.receipts.expiry import expired
 from guard.receipts.lock import Lock, needs_hash
@@ -95,7 +96,7 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     elif gone := [each.subject for each in receipt.acceptances if not still_given(each, standing)]:
         reasons = invalid("withdrawn", f"The receipt leans on acceptances that are gone: {some(gone)}.")
     else:
-        reasons = _lost_servers(job, receipt) + outdated_daemon(config, job, lock)
+        reasons = _new_gaps(job, receipt) + outdated_daemon(config, job, lock)
     older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
     return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
 
@@ -118,13 +119,16 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
     return theirs < ours or (theirs == ours and receipt.lock.probes != lock.probes)
 
 
-def _lost_servers(job: Job, receipt: Receipt) -> list[Reason]:
-    """No lock holds an MCP server's program. Without it the job loses its tools, and still reports success."""
-    needs = [need for need in (*job.needs, *kept_by(receipt, job)) if need.kind == "mcp"]
+def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
+    """What no lock holds: the programs of MCP servers, and links in the job's own folder."""
+    needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
+    served = [need for need in needs if need.kind == "mcp"]
+    found = [("server", caveat) for caveat in (adapter.unstartable(JobFiles(), served) if served else [])]
+    found += [("link", caveat) for caveat in outward_links(job, needs, adapter.read(JobFiles()).workdir)]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
-        Reason(id="server", kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
-        for caveat in (adapter_for(job).unstartable(JobFiles(), needs) if needs else [])
+        Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
+        for name, caveat in found
         if gap_id(gap_of(caveat)) not in accepted
     ]
 

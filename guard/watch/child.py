@@ -27,6 +27,10 @@ class Ending:
     """A signal to stop that was passed on to it."""
 
     @property
+    def by_keyboard(self) -> bool:
+        return self.stopped_by in _FROM_KEYBOARD and _in_foreground()
+
+    @property
     def failure(self) -> str:
         """Empty when the command ran to a good end."""
         if self.stopped_by:

@@ -3,7 +3,6 @@
 import itertools
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -63,7 +62,7 @@ def run_job(path: Path, name: str, command: list[str]) -> NoReturn:
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
     try:
         # Whoever pressed Ctrl-C knows already.
-        if ending.stopped_by is not signal.SIGINT:
+        if not ending.by_keyboard:
             _tell(_alerts_for(path), notices.run(path, name, ending.failure))
     finally:
         ending.repeat()

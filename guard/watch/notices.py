@@ -245,7 +245,7 @@ def _safe_message(reason: Reason) -> str:
     if (
         reason.kind is Kind.EXPOSURE
         or reason.id.startswith("g-")
-        or reason.id in ("drift", "expired", "restart", OLDER_LOCK)
+        or reason.id in ("drift", "expired", "restart", "link", OLDER_LOCK)
     ):
         return reason.message
     return re.split(r"[.:] | \(", reason.message, maxsplit=1)[0].rstrip(".") + "."

@@ -12,6 +12,7 @@ import time_machine
 from support.forging import approve_without_a_run
 from support.inbox import TOKEN
 from support.site import GUARD, SECRET, finish
+from support.trial import gaps_after
 from support.watching import configure
 
 from guard.config.file import load_config
@@ -25,7 +26,8 @@ LAUNCH = f"codex {' '.join(ARGS)} hi"
 
 
 def heed_ctrl_c():
-    """Tests that were started in the background ignore it, and so would the gate."""
+    """Tests that were started in the background ignore it, and so would the gate. It gets no terminal."""
+    os.setsid()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
@@ -294,12 +296,8 @@ def test_command_that_dies_before_the_harness_is_told_once_and_so_is_its_recover
     assert inbox.titles == ["Failed: job", "Recovered: job"] and f"exit code {code}" in inbox.everything
 
 
-@pytest.mark.parametrize(
-    ("sent", "titles"), [("TERM", ["Failed: job"]), ("KILL", ["Failed: job"]), ("INT", [])]
-)
-def test_signal_to_the_gate_ends_the_command_and_is_told_unless_it_is_ctrl_c(
-    gated, site, inbox, sent, titles
-):
+@pytest.mark.parametrize("sent", ["TERM", "KILL", "INT"])
+def test_signal_to_the_gate_ends_the_command_and_is_told(gated, site, inbox, sent):
     site.env["GUARD_ALERT_URLS"] = inbox.url
     stopped = gated(
         "sh",
@@ -308,7 +306,7 @@ def test_signal_to_the_gate_ends_the_command_and_is_told_unless_it_is_ctrl_c(
         strict=False,
         preexec_fn=heed_ctrl_c,
     )
-    assert (stopped.code, stopped.out, inbox.titles) == (-signal.Signals[f"SIG{sent}"], "", titles)
+    assert (stopped.code, stopped.out, inbox.titles) == (-signal.Signals[f"SIG{sent}"], "", ["Failed: job"])
 
 
 def test_command_cannot_read_the_alert_addresses_from_the_waiting_gate(gated, site, inbox):
@@ -351,6 +349,43 @@ def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, vari
 def test_launch_that_could_escape_or_fail_unseen_is_refused(gated, line, why):
     outcome = gated("sh", "-c", line)
     assert why in outcome.err and outcome.out == ("" if why else "ran\n")
+
+
+@pytest.mark.parametrize(
+    ("place", "line", "passes"),
+    [
+        ("app", LAUNCH, False),
+        ("app", f"exec {LAUNCH}", True),
+        ("bin", LAUNCH, True),
+        ("bin", f"{LAUNCH}; . ./after.sh", False),
+    ],
+)
+def test_script_that_the_job_could_add_to_while_it_runs_is_refused(gated, site, place, line, passes):
+    site.write("app/after.sh", "")
+    outcome = gated("bash", str(site.write(f"{place}/run.sh", f"{line}\n")))
+    assert (outcome.out == "ran\n", "may edit" in outcome.err) == (passes, not passes)
+
+
+@pytest.mark.parametrize(
+    ("link", "line", "why"),
+    [
+        ("prompt.md", LAUNCH, "~/app/prompt.md leads to ~/other/notes"),
+        ("tasks/prompt.md", f"{LAUNCH} < tasks/prompt.md", "leads out of the job's folders"),
+        ("logs/run.log", f"{LAUNCH} >> logs/run.log", "leads out of the job's folders"),
+    ],
+)
+def test_prompt_or_log_that_has_become_a_link_out_of_the_workdir_closes_the_gate(
+    gated, site, link, line, why
+):
+    path, notes = site.write(f"app/{link}", ""), site.write("other/notes", "mine")
+    assert gated("sh", "-c", line).code == 0
+    path.unlink()
+    path.symlink_to(notes)
+    outcome = gated("sh", "-c", line)
+    assert (outcome.code, why in outcome.err, notes.read_text()) == (3, True, "mine")
+    assert [gap.name for gap in gaps_after(site)] == ["place:link:~/app/prompt.md:~/other/notes"] * (
+        "/" not in link
+    )
 
 
 def test_gate_that_is_killed_with_its_whole_group_is_told(gated, site, inbox):
