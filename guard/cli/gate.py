@@ -1,3 +1,4 @@
+import os
 import sys
 from typing import Annotated
 
@@ -46,6 +47,10 @@ def gate(
     from guard.watch.locate import config_path
     from guard.watch.logs import log_to_stderr
 
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        os.chdir("/")  # Its folder was deleted, and no alert can be sent from there.
     log_to_stderr("guard:", logging.WARNING)
     found = decide(path := config_path(context.obj), name, command, strict)
     if not found.reasons:

@@ -8,20 +8,21 @@ import os
 
 from guard.config.file import Job
 from guard.config.needs import Need
-from guard.config.paths import tilde, within
+from guard.config.paths import tilde, within, writable_by
 from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.programs import of_system
 
 
 def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
     """At the top of the workdir, or on the way to one of the job's `instructions`."""
     paths = [
-        path for path in map(job.resolve, job.table.instructions) if is_jobs_own(job, needs, workdir, path)
+        path for path in map(job.resolve, job.table.instructions) if is_replaceable(job, needs, workdir, path)
     ]
     with contextlib.suppress(OSError), os.scandir(workdir) as entries:
         paths += sorted(entry.path for entry in entries if entry.is_symlink() and not entry.is_dir())
     caveats = []
     for path in dict.fromkeys(paths):
-        if leads_out(job, needs, workdir, path):
+        if _leads_out(job, needs, workdir, path):
             link, target = (tilde(each, job.home) for each in (path, os.path.realpath(path)))
             fact = (
                 f"{link} leads to {target}, which no need names. Whatever starts the job may open it there."
@@ -30,19 +31,23 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
     return caveats
 
 
-def is_jobs_own(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
+def is_replaceable(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
     """Whether the job may put something else in this path's place, or in that of a folder above it."""
     roots = [os.path.realpath(each) for each in (workdir, *(n.value for n in needs if n.kind == "write"))]
+    if not within(path, job.home):
+        roots += map(os.path.realpath, ("/tmp", "/dev/shm", job.table.env.get("TMPDIR") or "/tmp"))
     parts = os.path.abspath(path).split("/")
     above = ("/".join(parts[:number]) or "/" for number in range(1, len(parts)))
-    return any(within(os.path.realpath(folder), root) for folder in above for root in roots)
+    return any(within(os.path.realpath(folder), root) for folder in (*above, path) for root in roots)
 
 
-def leads_out(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
-    """Whether the path ends at a protected file, or at another of the home that no need names."""
+def _leads_out(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
+    """Whether the path ends at a protected file, or at another that no need names and that the job's user can write."""
     real = os.path.realpath(path)
     named = [workdir, *(need.value for need in needs if need.kind in ("read", "write"))]
     inside, protected = (
         any(within(real, os.path.realpath(each)) for each in roots) for roots in (named, job.protect)
     )
-    return protected or (within(real, os.path.realpath(job.home)) and not inside)
+    return protected or (
+        not inside and os.path.dirname(real) != "/dev" and not of_system(real) and writable_by(job.uid, real)
+    )

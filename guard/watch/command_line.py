@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import SCRATCH, expand, within
+from guard.config.paths import expand, within
 from guard.config.reading import read_bytes
 from guard.config.secrets import secret_variable
 from guard.errors import InputError
@@ -19,7 +19,7 @@ from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
-from guard.pipeline.outward_links import is_jobs_own, leads_out
+from guard.pipeline.outward_links import is_replaceable
 from guard.probes.targets import may_write
 from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
@@ -51,7 +51,7 @@ _LOADERS = re.compile(
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 # A harness takes its policy from these folders, or lets the job write to them.
 _FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
-_TEMPORARY = (*SCRATCH, "/var/folders")
+_TEMPORARY = ("/tmp", "/var/folders")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -83,8 +83,6 @@ class _Line:
         self._scripts: dict[str, str] = {}
         """The shell that each followed script names in its first line."""
         self._texts: dict[str, str] = {}
-        self._run: list[str] = []
-        """The followed scripts that are run, and not sourced."""
 
     def compare(self, words: list[str]) -> Comparison:
         job, home = self._job, self._env.get("HOME", self._job.home)
@@ -95,8 +93,6 @@ class _Line:
             unchecked += self._foreign_wrappers(command)
             if command.opened:
                 unchecked += self._unread_start(command)
-                if found and command.words[0] in (".", "source"):
-                    unchecked += self._editable([expand(command.words[1], home, command.cwd)])
                 continue
             if not (started := launch_in(job, self._harness, self._adapter, command)):
                 unchecked += self._other(command)
@@ -108,10 +104,6 @@ class _Line:
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
-            replaces_shell = command.wrappers[:1] == ("exec",)
-            unchecked += self._editable(
-                [each for each in self._run if not (replaces_shell and each == command.script)]
-            )
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
@@ -136,15 +128,8 @@ class _Line:
         if data is None or "\0" in text or (text.startswith("#!") and not (shell or sourced)):
             return None
         self._texts[path] = re.sub(r"(?m)^\s*#(?!!).*", "", text)
-        self._run += [] if sourced else [path]
         self._scripts[path] = shell[1] if shell else "sh"
         return text
-
-    def _editable(self, scripts: list[str]) -> Iterator[str]:
-        """A shell reads a script as it goes, so it would run what the job adds meanwhile."""
-        for path in scripts:
-            if is_jobs_own(self._job, list(self._job.needs), self._policy.workdir, path):
-                yield f"the job may edit {path} while it runs. Move that out of the job's folders"
 
     def _was_run(self, path: str) -> bool:
         job, workdir = self._job, self._policy.workdir
@@ -198,7 +183,7 @@ class _Line:
         """Where a real shell may not do what the reader takes it to do."""
         program, *arguments = command.words
         if not os.access(f"{command.cwd}/.", os.X_OK):
-            yield "the folder that it changes to is missing"
+            yield "the folder that it starts in or changes to is missing, or cannot be entered"
         if program == "trap" and command.opened and not re.fullmatch(r"exit( \d+)?|true|:|", arguments[0]):
             yield "it sets a trap, whose code runs with the variables of a later moment"
         if program in ("declare", "typeset", "local") and any(
@@ -308,13 +293,6 @@ class _Line:
             for before, word in itertools.pairwise(command.wrappers)
             if before in ("-o", "--output") or word.startswith("--output=")
         ]
-        folders = (self._job, list(self._job.needs), self._policy.workdir)
-        for path in (*reading.written, *reports, *reading.inputs):
-            protected = any(
-                within(os.path.realpath(path), os.path.realpath(each)) for each in self._job.protect
-            )
-            if protected or (is_jobs_own(*folders, path) and leads_out(*folders, path)):
-                yield f"it opens {path}, which leads out of the job's folders"
         for path in (*reading.written, *reports):
             if UNKNOWN in path:
                 yield "it writes to a file that is known only when it runs"
@@ -326,6 +304,17 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+        job = self._job
+        # The shell opens these outside any sandbox, and reads a script as it goes.
+        for path in (
+            each
+            for each in (*self._scripts, *reading.written, *reports, *reading.inputs)
+            if UNKNOWN not in each
+        ):
+            if is_replaceable(job, list(job.needs), self._policy.workdir, path):
+                yield f"it uses {path}, which the job may edit or swap for a link. Move that out of the job's folders and /tmp"
+            elif any(within(os.path.realpath(path), os.path.realpath(each)) for each in job.protect):
+                yield f"it uses {path}, which is protected"
 
 
 def _detaches(reading: Reading) -> bool:

@@ -21,7 +21,7 @@ from guard.text import count, plain, short_id, some
 from guard.verdict.records import Kind, Reason
 from guard.watch.state_disk import DiskFault
 
-DISK_TOPIC, SUMMARY_TOPIC = "disk", "summary"
+DISK_TOPIC, RUN_TOPIC, SUMMARY_TOPIC = "disk", "run", "summary"
 _SHOWN, _SUMMARISED = 3, 15
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
@@ -110,10 +110,10 @@ def run(config: Path, name: str, failure: str) -> Notice:
     """About a command that the gate let through. With no failure, the all-clear."""
     if not failure:
         lines = ["Its command ended with exit code 0. Nothing to do."]
-        return _notice(config, f"run:{name}", name, "", "info", f"Recovered: {name}", lines)
+        return _notice(config, f"{RUN_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = [f"The gate let the job's command through, and it {failure}. The job may not have done its work."]
     steps = ["Next: read that command's output, or run its line by hand."]
-    return _notice(config, f"run:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
+    return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 
 
 def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:

@@ -16,7 +16,7 @@ from guard.config.reading import read_bytes
 from guard.errors import GuardError
 from guard.receipts.signing import derived_key
 from guard.watch.files import Stored, state_of
-from guard.watch.notices import DISK_TOPIC, SUMMARY_TOPIC, Notice, summary, unverified
+from guard.watch.notices import DISK_TOPIC, RUN_TOPIC, SUMMARY_TOPIC, Notice, summary, unverified
 
 _MOST_WAITING = 200
 
@@ -49,6 +49,8 @@ class Outbox(BaseModel):
         if not notice.cause:
             if told and notice.clears in ("", told.cause):
                 del self.told[notice.topic]
+                # "Recovered" must not stay the last word on a job whose command goes on failing.
+                self.told.pop(f"{RUN_TOPIC}:{notice.topic.partition(':')[2]}", None)
                 self.waiting.append(notice)
         elif not told or told.cause != notice.cause:
             self.told[notice.topic] = Told(cause=notice.cause, since=now, last=now)

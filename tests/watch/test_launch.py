@@ -103,11 +103,11 @@ def test_shell_text_is_looked_into(gated):
 
 
 def test_script_that_starts_only_the_checked_launch_is_followed_and_runs(gated, site):
-    site.write("app/settings.sh", "MODE=exec\n")
+    site.write("settings.sh", "MODE=exec\n")
     script = f"""#!/usr/bin/env bash
 set -euo pipefail
 cd "$(dirname "$0")/../home/app"
-. ./settings.sh
+. ../settings.sh
 run() {{ timeout 1h codex $MODE {ARGS[1]} "$1" 2>>~/errors.log; }}
 if [ -d . ]; then run "Fix it."; fi
 """
@@ -328,7 +328,7 @@ def test_gate_with_closed_streams_still_runs_its_command_and_alerts(gated, site,
 @pytest.mark.parametrize(
     ("variable", "passes"),
     [("TMPDIR=$HOME/tmp", False), ("TMPDIR=/srv", False), ("XDG_CONFIG_HOME=/tmp/x", False),
-     ("TMPDIR=/var/tmp/x", True), ("XDG_CONFIG_HOME=$HOME/.config", True)],
+     ("TMPDIR=/var/tmp/x", False), ("TMPDIR=/tmp/x", True), ("XDG_CONFIG_HOME=$HOME/.config", True)],
 )  # fmt: skip
 def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, variable, passes):
     outcome = gated("sh", "-c", f"{variable} {LAUNCH}")
@@ -354,38 +354,45 @@ def test_launch_that_could_escape_or_fail_unseen_is_refused(gated, line, why):
 @pytest.mark.parametrize(
     ("place", "line", "passes"),
     [
-        ("app", LAUNCH, False),
-        ("app", f"exec {LAUNCH}", True),
-        ("bin", LAUNCH, True),
+        ("app", f"exec {LAUNCH}", False),
         ("bin", f"{LAUNCH}; . ./after.sh", False),
+        ("bin", f"{LAUNCH} < after.sh", False),
+        ("bin", f"{LAUNCH} 2>> run.log", False),
+        ("bin", f"{LAUNCH} 2>> /tmp/run.log", False),
+        ("bin", f"{LAUNCH} 2>> ~/run.log", True),
     ],
 )
-def test_script_that_the_job_could_add_to_while_it_runs_is_refused(gated, site, place, line, passes):
+def test_launch_that_uses_a_file_which_the_job_may_change_is_refused(gated, site, place, line, passes):
     site.write("app/after.sh", "")
     outcome = gated("bash", str(site.write(f"{place}/run.sh", f"{line}\n")))
-    assert (outcome.out == "ran\n", "may edit" in outcome.err) == (passes, not passes)
+    assert (outcome.out == "ran\n", "may edit or swap" in outcome.err) == (passes, not passes)
 
 
-@pytest.mark.parametrize(
-    ("link", "line", "why"),
-    [
-        ("prompt.md", LAUNCH, "~/app/prompt.md leads to ~/other/notes"),
-        ("tasks/prompt.md", f"{LAUNCH} < tasks/prompt.md", "leads out of the job's folders"),
-        ("logs/run.log", f"{LAUNCH} >> logs/run.log", "leads out of the job's folders"),
-    ],
-)
-def test_prompt_or_log_that_has_become_a_link_out_of_the_workdir_closes_the_gate(
-    gated, site, link, line, why
-):
-    path, notes = site.write(f"app/{link}", ""), site.write("other/notes", "mine")
-    assert gated("sh", "-c", line).code == 0
+@pytest.mark.parametrize("link", ["prompt.md", "tasks/listed.md"])
+def test_prompt_that_has_become_a_link_out_of_the_workdir_closes_the_gate(gated, site, link):
+    path = site.write(f"app/{link}", "")
+    approve_without_a_run(site.job(instructions=["~/app/tasks/listed.md"]))
+    assert gated("env", *LAUNCH.split()).code == 0
     path.unlink()
-    path.symlink_to(notes)
-    outcome = gated("sh", "-c", line)
-    assert (outcome.code, why in outcome.err, notes.read_text()) == (3, True, "mine")
-    assert [gap.name for gap in gaps_after(site)] == ["place:link:~/app/prompt.md:~/other/notes"] * (
-        "/" not in link
+    path.symlink_to(site.write("other/notes", "mine"))
+    outcome = gated("env", *LAUNCH.split())
+    assert outcome.code == 3 and f"~/app/{link} leads to ~/other/notes" in outcome.err
+    assert [gap.name for gap in gaps_after(site)] == [f"place:link:~/app/{link}:~/other/notes"]
+
+
+def test_command_that_still_fails_is_told_again_after_a_refusal_has_ended(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    for more in ([], [BYPASS], []):
+        gated("timeout", "30min", *LAUNCH.split(), *more)
+    assert inbox.titles == ["Failed: job", "HOLD (stale): job", "Recovered: job", "Failed: job"]
+
+
+def test_gate_in_a_deleted_folder_alerts(gated, site, inbox):
+    line = (
+        f"mkdir gone; cd gone; rmdir ../gone; {GUARD} --config {site.top}/guard.toml gate job -- env {LAUNCH}"
     )
+    done = subprocess.run(["sh", "-c", line], env=site.env | {"GUARD_ALERT_URLS": inbox.url}, cwd=site.top)
+    assert (done.returncode, inbox.titles) == (3, ["HOLD (stale): job"])
 
 
 def test_gate_that_is_killed_with_its_whole_group_is_told(gated, site, inbox):
