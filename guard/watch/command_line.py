@@ -304,15 +304,16 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+        yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs])
+
+    def _changeable(self, paths: list[str]) -> Iterator[str]:
+        """The shell opens these outside any sandbox, and reads a script as it goes."""
         job = self._job
-        # The shell opens these outside any sandbox, and reads a script as it goes.
-        for path in (
-            each
-            for each in (*self._scripts, *reading.written, *reports, *reading.inputs)
-            if UNKNOWN not in each
-        ):
+        for path in paths:
+            if UNKNOWN in path or os.path.dirname(path) in ("/dev", "/dev/fd"):
+                continue
             if is_replaceable(job, list(job.needs), self._policy.workdir, path):
-                yield f"it uses {path}, which the job may edit or swap for a link. Move that out of the job's folders and /tmp"
+                yield f"it uses {path}, which the job may edit or swap. Move it out of the job's folders and /tmp"
             elif any(within(os.path.realpath(path), os.path.realpath(each)) for each in job.protect):
                 yield f"it uses {path}, which is protected"
 

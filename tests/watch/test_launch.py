@@ -48,6 +48,7 @@ def gated(site):
     site.write("bin/wrapper.sh", "#!/bin/sh\necho ran\n", site.top).chmod(0o755)
     site.codex().job(program=str(site.top / "bin/codex"), env={"PATH": f"{site.top}/bin:/usr/bin:/bin"})
     approve_without_a_run(site)
+    del site.env["TMPDIR"]
     site.env |= {"HOME": str(site.home), "PATH": f"{site.top}/bin:/usr/bin:/bin"}
 
     def run(*command, strict=True, **options):
@@ -200,14 +201,14 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"cd ~/app old; {LAUNCH}", "`workdir`"),
         (f"cd ~/app &>/dev/null && {LAUNCH}", "&> under sh"),
         (f"D=$HOME; D+=/app; cd $D; {LAUNCH}", "+= under sh"),
-        (f". ./windows; {LAUNCH}", "Windows line ends"),
+        (f". ~/windows; {LAUNCH}", "Windows line ends"),
         (f"{LAUNCH} < ~/prompt.md", "cannot read"),
-        (f"{LAUNCH} < keys", ""),
+        (f"{LAUNCH} < ~/other/keys", ""),
         (f"set -euo pipefail; {LAUNCH}", "pipefail under sh"),
         ("./plain", "not executable"),
         ("true", "program is not in it"),
         (
-            f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>log 2>&1 </dev/null",
+            f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>~/log 2>&1 </dev/null",
             "",
         ),
     ],
@@ -220,7 +221,7 @@ def test_whatever_else_a_line_does_was_not_checked(gated, site, line, why):
     job = load_config(site.top / "guard.toml").job("job")
     (site.home / "other/app").mkdir(parents=True)
     site.write("app/plain", f"#!/bin/sh\n{LAUNCH}\n")
-    site.write("app/windows", "MODE=1\r\n")
+    site.write("windows", "MODE=1\r\n")
     site.write("other/keys", "uname\n")
     (site.home / "current").symlink_to(site.home / "other/app")
     found = compare_launch(job, ["sh", "-c", line], without_loaders(site.env), job.workdir)
