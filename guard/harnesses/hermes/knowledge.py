@@ -77,7 +77,10 @@ FRAGILE_BY_DEFAULT = ("browser", "image_gen", "tts", "computer_use")
 # A chamber gives each of these a tool that does its worst. They are on by default, and Hermes installs their backends
 # when they are first used.
 ASSUMED_TOOLSETS = {name: FRAGILE_TOOLSETS[name] for name in FRAGILE_BY_DEFAULT} | {
-    "connections": "manage_connections"
+    "connections": "manage_connections",
+    # These read the chats of every profile, and write what later chats are told.
+    "session_search": "session_search",
+    "memory": "memory",
 }
 # The file tools start language servers outside any shell, and install them at first use. One reads whatever the job's
 # files link to or import, and some run the project's code. They get a stand-in, as a toolset does.

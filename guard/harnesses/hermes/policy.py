@@ -11,6 +11,7 @@ from guard.config.paths import expand, tilde, within, writable_by
 from guard.config.secrets import DUMMY
 from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.servers import server_scripts
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
@@ -96,11 +97,18 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         unseen=[] if layers.script_only else [*unseen(layers), *layers.code.unresolved],
         warnings=[*layers.code.warnings, *missing_plugins(layers)],
         not_covered=[
-            "What earlier sessions and memories hold, which session_search can read.",
             "Variables that reach Hermes other than through its files, its service or `env`.",
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
+    # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
+    for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):
+        fact = (
+            f"The reply goes to {platform}, which is not a known chat, and may be an agent that acts on it."
+        )
+        caveats.unseen.append(
+            Caveat(Unseen.SETTING, f"deliver:{platform}", fact, "Deliver it to a chat, or locally.")
+        )
     for name in _UNSTAGED:
         if (data := job_files.read(path := expand(name, job.home, layers.root))) is not None:
             keys[f"{name}:contents"] = digest(data)

@@ -32,7 +32,7 @@ _MAKES_LINKS = re.compile(
 _READERS = ("read_file", "search_files")
 _NETWORKED = {"push", "pull", "fetch", "clone", "install", "ci"}
 _WRITERS = ("write_file", "patch")
-_HARMLESS = ("todo", "memory", "session_search", "no_mcp")
+_HARMLESS = ("todo", "no_mcp")
 _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_toolsets")
 _Editing = Callable[[Callable[[Editor], None]], Callable[[JobFiles], dict[str, bytes]]]
 

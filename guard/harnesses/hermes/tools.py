@@ -68,8 +68,6 @@ TOOLS = Tools(
         {
             "todo",
             "todo_list",
-            "memory",
-            "session_search",
             "skills_list",
             "skill_view",
             "tool_search",

@@ -121,6 +121,13 @@ def test_hermes_follows_a_link_named_as_instructions_unless_its_shell_can_make_n
     assert bool(run.sightings[probes[0]].refused_by) != links
 
 
+@pytest.mark.parametrize(
+    ("target", "gaps"), [("telegram:42", []), ("bot-chat", ["setting:deliver:bot-chat"])]
+)
+def test_delivery_that_is_not_to_a_known_chat_is_a_gap(site, target, gaps):
+    assert [gap.name for gap in gaps_after(site.hermes(entry={"deliver": target}))] == gaps
+
+
 def test_needed_server_whose_shell_starts_a_missing_script_is_a_gap(site):
     server = {"command": "bash", "args": ["-c", "cd ~/mcp && exec python3 crm.py"]}
     site.hermes(["crm"], config={"mcp_servers": {"crm": server}}, needs=["mcp:crm/find"])
