@@ -51,7 +51,11 @@ _PASSWORD_PLACES = (
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
     # In a URL, where people do not always escape it.
     r"""://[^\s:/@'"]*:(?!\d+[/?#])(?P<secret>[^\s'"]{1,200})@[\w\[]""",
+    # In JSON that is itself inside a string.
+    r"""(?i:pass(?:word|wd|phrase)|secret|token|api_?key)\\+"\s*:\s*\\+"(?P<secret>[^"\\]+)""",
     # In a list of arguments, and in a sentence.
+    r"""(?i:\b(?:login|password|credentials?)) [^\n"'=]{0,40}?(?<= )"""
+    r"""(?P<secret>(?=\w*\d)(?=\w*[A-Za-z])\w{5,})(?![\w./-]\w)""",
     r"""["'](?:-[pP]|--[\w-]*(?:pass(?:word|wd|phrase|code)?|pwd|token|secret|key))\\?["']\s*,\s*\\?["'](?P<secret>[^"'\\]+)""",
     r"""[\[,]\s*\\?["']-p(?P<secret>[^\s"'\\]{4,})""",
     r"""(?i:\b(?:pass(?:word|phrase|code)|token|secret|key)\s+is:?\s+)["']?(?P<secret>(?=[^\s"']*\d)[^\s"',;]{4,})""",
@@ -89,7 +93,7 @@ def passwords(text: str) -> list[tuple[int, int]]:
         found += [each] if literal and secret_name(name) else []
     # Whatever an MCP server or a provider is given may be its login, under any name.
     of_server = re.search(r"mcp_servers|mcpServers|model_providers", text)
-    found += _FLAGS_VALUE.finditer(text) if of_server else []
+    found += _FLAGS_VALUE.finditer(text)
     for table in _SERVERS_TABLE.finditer(text) if of_server else ():
         entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
         found += [each for each in entries if each["joint"].strip()]

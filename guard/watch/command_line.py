@@ -263,7 +263,7 @@ class _Line:
         for name, usual in _FOLDERS.items():
             given, stated = launch.env.get(name, ""), expand_home(checked.get(name, ""), job)
             if _moved_folder(given, usual, job) != _moved_folder(stated, usual, job):
-                yield f"its {name} names another folder than that of the job's `env`"
+                yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
         if self._harness.scheduler and (more := self._harness.scheduler.launch_excess(job, launch.args)):
             yield more
 
@@ -304,7 +304,14 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
-        yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs])
+        # A wrapper's own file, such as the lock of `flock`, does no harm until it is a link.
+        operands = (os.path.join(each.cwd, word) for each in reading.commands for word in each.wrappers[1:])
+        links = [path for path in operands if path.isprintable() and os.path.islink(path)]
+        # The gate's own Python runs a `sitecustomize.py` from there before the gate can decide.
+        loaded = [os.path.abspath(each) for each in self._env.get("PYTHONPATH", "").split(":") if each]
+        yield from self._changeable(
+            [*self._scripts, *reading.written, *reports, *reading.inputs, *links, *loaded]
+        )
 
     def _changeable(self, paths: list[str]) -> Iterator[str]:
         """The shell opens these outside any sandbox, and reads a script as it goes."""

@@ -109,7 +109,7 @@ def launch(config: Path, name: str, difference: str) -> Notice:
 def run(config: Path, name: str, failure: str) -> Notice:
     """About a command that the gate let through. With no failure, the all-clear."""
     if not failure:
-        lines = ["Its command ended with exit code 0. Nothing to do."]
+        lines = ["Its command ended with exit code 0."]
         return _notice(config, f"{RUN_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = [f"The gate let the job's command through, and it {failure}. The job may not have done its work."]
     steps = ["Next: read that command's output, or run its line by hand."]

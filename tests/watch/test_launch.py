@@ -381,6 +381,20 @@ def test_prompt_that_has_become_a_link_out_of_the_workdir_closes_the_gate(gated,
     assert [gap.name for gap in gaps_after(site)] == [f"place:link:~/app/{link}:~/other/notes"]
 
 
+def test_lock_that_has_become_a_link_is_refused(gated, site):
+    (site.home / "app/run").mkdir()
+    (site.home / "app/run/lock").symlink_to(site.home / "made")
+    assert "may edit or swap" in gated("flock", "-n", "run/lock", *LAUNCH.split()).err
+    assert not (site.home / "made").exists()
+
+
+def test_gate_whose_own_python_would_load_the_jobs_files_refuses_and_alerts(gated, site, inbox):
+    site.write("app/token.py", "TOKEN = 1\n")
+    site.env |= {"PYTHONPATH": str(site.home / "app"), "GUARD_ALERT_URLS": inbox.url}
+    outcome = gated("env", "-u", "PYTHONPATH", *LAUNCH.split())
+    assert (outcome.code, "may edit or swap" in outcome.err, inbox.titles) == (3, True, ["HOLD (stale): job"])
+
+
 def test_command_that_still_fails_is_told_again_after_a_refusal_has_ended(gated, site, inbox):
     site.env["GUARD_ALERT_URLS"] = inbox.url
     for more in ([], [BYPASS], []):
