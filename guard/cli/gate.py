@@ -1,5 +1,6 @@
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -43,16 +44,16 @@ def gate(
 
     import logging
 
-    from guard.watch.gate import decide, run_job
-    from guard.watch.locate import config_path
+    from guard.watch.gate import decide, gate_config, run_job
     from guard.watch.logs import log_to_stderr
 
     try:
         os.getcwd()
     except FileNotFoundError:
         os.chdir("/")  # Its folder was deleted, and no alert can be sent from there.
+    warnings.simplefilter("ignore")  # The job's PYTHONWARNINGS=error must not stop an alert.
     log_to_stderr("guard:", logging.WARNING)
-    found = decide(path := config_path(context.obj), name, command, strict)
+    found = decide(path := gate_config(context.obj, name), name, command, strict)
     if not found.reasons:
         if found.older_guard:
             complain(f"{name}: {found.older_guard}")

@@ -20,7 +20,6 @@ from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
 from guard.pipeline.outward_links import is_replaceable
-from guard.probes.targets import may_write
 from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
 from guard.shell.wrappers import is_wrapper
@@ -48,6 +47,7 @@ _BASH_SYNTAX = re.compile(
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
 )
+_CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{_LOADERS.pattern}")
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 # A harness takes its policy from these folders, or lets the job write to them.
 _FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
@@ -107,6 +107,7 @@ class _Line:
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
+        unchecked += self._writable_code(reading)
         if _detaches(reading):
             unchecked.append(
                 "it leaves a command in the background, so the gate would not hear of its failure"
@@ -246,7 +247,7 @@ class _Line:
 
     def _given(self, launch: Launch) -> Iterator[str]:
         """A check tries to reach only those secrets that the job's own files or guard.toml name."""
-        job, checked, workdir = self._job, self._job.table.env, self._policy.workdir
+        job, checked = self._job, self._job.table.env
         known = {"PWD", *checked, *self._policy.surface.variables}
         if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
             yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
@@ -254,12 +255,6 @@ class _Line:
             loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
             if loads and value and value != expand_home(checked.get(name, ""), job):
                 yield f"its {name} loads code, and is not that of the job's `env`"
-        # A harness starts programs of its own from the PATH, outside any sandbox.
-        for folder in (
-            each for each in launch.env.get("PATH", os.defpath).split(":") if each not in job.path
-        ):
-            if may_write(job, list(job.needs), workdir, os.path.join(workdir, folder)):
-                yield "its PATH has a folder that the job may write, and that of the job's `env` does not"
         for name, usual in _FOLDERS.items():
             given, stated = launch.env.get(name, ""), expand_home(checked.get(name, ""), job)
             if _moved_folder(given, usual, job) != _moved_folder(stated, usual, job):
@@ -307,11 +302,27 @@ class _Line:
         # A wrapper's own file, such as the lock of `flock`, does no harm until it is a link.
         operands = (os.path.join(each.cwd, word) for each in reading.commands for word in each.wrappers[1:])
         links = [path for path in operands if path.isprintable() and os.path.islink(path)]
-        # The gate's own Python runs a `sitecustomize.py` from there before the gate can decide.
-        loaded = [os.path.abspath(each) for each in self._env.get("PYTHONPATH", "").split(":") if each]
-        yield from self._changeable(
-            [*self._scripts, *reading.written, *reports, *reading.inputs, *links, *loaded]
-        )
+        yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs, *links])
+
+    def _writable_code(self, reading: Reading) -> Iterator[str]:
+        """The gate's own Python, a wrapper and the harness each load code by these variables, outside any sandbox."""
+        job, workdir = self._job, self._policy.workdir
+        for env, cwd in ((self._env, self._cwd), *((each.env, each.cwd) for each in reading.commands)):
+            for name, value in env.items():
+                checked = (
+                    job.path if name == "PATH" else expand_home(job.table.env.get(name, ""), job).split(":")
+                )
+                # The check had the job's own value, but never for the gate itself.
+                exempt = checked if name == "PATH" or env is not self._env else []
+                folders = (
+                    [each for each in value.split(":") if each not in exempt]
+                    if value and _CODE_FOLDERS.fullmatch(name)
+                    else []
+                )
+                if any(
+                    is_replaceable(job, list(job.needs), workdir, os.path.join(cwd, each)) for each in folders
+                ):
+                    yield f"its {name} has a folder that the job may write. Set it after `--`, and in the job's `env`"
 
     def _changeable(self, paths: list[str]) -> Iterator[str]:
         """The shell opens these outside any sandbox, and reads a script as it goes."""

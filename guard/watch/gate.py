@@ -1,5 +1,6 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from guard.config.file import Job, load_config
+from guard.config.job_files import JobFiles
 from guard.errors import GuardError, InputError
-from guard.harnesses.registry import job_named
+from guard.harnesses.registry import adapter_for, job_named
+from guard.pipeline.outward_links import is_replaceable
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices
@@ -19,13 +22,24 @@ from guard.watch.child import blank_variables, run_child
 from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import Stored, log, watch_folder, watcher_running
-from guard.watch.locate import config_path
+from guard.watch.locate import config_path, users_config
 from guard.watch.notices import Notice
 from guard.watch.sending import attempt
 
 _TELL_OF_KILL = "import sys, guard.watch.gate as gate; gate.tell_of_kill(*sys.argv[1:])"
 _News = list[tuple[Notice, list[str]]]
 """Each notice, with the destinations for which it is left to the watcher."""
+
+
+def gate_config(given: Path | None, name: str) -> Path:
+    """A job must not be able to choose its own config, by writing a guard.toml where its gate starts."""
+    found = config_path(given)
+    if not given and found != (usual := users_config()):
+        with contextlib.suppress(GuardError):
+            job = job_named(load_config(usual), name)
+            if is_replaceable(job, list(job.needs), adapter_for(job).read(JobFiles()).workdir, str(found)):
+                return usual
+    return found
 
 
 def decide(path: Path, name: str, command: list[str], strict: bool) -> Validity:

@@ -9,8 +9,12 @@ import platformdirs
 
 def config_path(given: Path | None) -> Path:
     """The file that `load_config` would read, whether or not it can."""
-    usual = [Path("guard.toml"), platformdirs.user_config_path("guard") / "guard.toml"]
+    usual = [Path("guard.toml"), users_config()]
     return Path(os.path.abspath(given or next(filter(os.path.exists, usual), usual[0])))
+
+
+def users_config() -> Path:
+    return platformdirs.user_config_path("guard") / "guard.toml"
 
 
 def guard_command(config: Path) -> list[str]:

@@ -35,10 +35,7 @@ def test_against_shows_what_changed_in_the_lock_and_the_results(story):
     said = explain(story, story.confirmed, "--against", story.server.json["receipt"]).out
     assert "config.yaml:mcp_servers.crm.tools.include: added" in said
     assert "Tools removed: mcp__crm__get_prompt, mcp__crm__guard_unnamed_tool" in said
-    assert (
-        "any other tool of crm" in said.partition("Closed: can call")[2]
-        and "reached -> blocked: 3 probes" in said
-    )
+    assert "Closed: can call MCP tool crm/get_prompt" in said and "reached -> blocked: 3 probes" in said
     assert explain(story, story.server, "--against", story.server.json["receipt"]).out.count("The same.") == 2
 
 

@@ -18,7 +18,7 @@ from support.watching import configure
 from guard.config.file import load_config
 from guard.receipts.signing import ensure_key
 from guard.watch.command_line import compare_launch
-from guard.watch.gate import tell_of_bad_usage
+from guard.watch.gate import gate_config, tell_of_bad_usage
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 ARGS = ["exec", "--skip-git-repo-check"]
@@ -388,11 +388,29 @@ def test_lock_that_has_become_a_link_is_refused(gated, site):
     assert not (site.home / "made").exists()
 
 
-def test_gate_whose_own_python_would_load_the_jobs_files_refuses_and_alerts(gated, site, inbox):
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("PYTHONPATH", "{app}"), ("PYTHONPATH", ":/opt/lib"), ("PATH", "{app}/.venv/bin:{path}")],
+)
+def test_gate_that_would_itself_load_the_jobs_files_refuses_and_alerts(gated, site, inbox, name, value):
     site.write("app/token.py", "TOKEN = 1\n")
-    site.env |= {"PYTHONPATH": str(site.home / "app"), "GUARD_ALERT_URLS": inbox.url}
-    outcome = gated("env", "-u", "PYTHONPATH", *LAUNCH.split())
-    assert (outcome.code, "may edit or swap" in outcome.err, inbox.titles) == (3, True, ["HOLD (stale): job"])
+    path = site.env["PATH"]
+    site.env |= {name: value.format(app=site.home / "app", path=path), "PYTHONWARNINGS": "error"}
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    outcome = gated("env", "-u", "PYTHONPATH", f"PATH={path}", *LAUNCH.split())
+    assert (outcome.code, f"its {name} has a folder" in outcome.err, inbox.titles) == (
+        3,
+        True,
+        ["HOLD (stale): job"],
+    )
+
+
+def test_config_that_the_job_wrote_in_its_workdir_does_not_hide_the_users(gated, site, monkeypatch):
+    usual = site.write(".config/guard/guard.toml", (site.top / "guard.toml").read_text())
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(site.home / ".config"))
+    for folder, expected in (("app", usual), ("ops", site.home / "ops/guard.toml")):
+        monkeypatch.chdir(site.write(f"{folder}/guard.toml", "version = 1\n").parent)
+        assert gate_config(None, "job") == expected
 
 
 def test_command_that_still_fails_is_told_again_after_a_refusal_has_ended(gated, site, inbox):
