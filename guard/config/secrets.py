@@ -67,6 +67,10 @@ _SERVERS_TABLE = re.compile(r"""\b(?:env|\w*headers|query_params)["']?\s*[:=]\s*
 _FLAGS_VALUE = re.compile(
     r"""["'](?!-y\b|--yes)--?[\w-]+\\?["']\s*,\s*\\?["'](?P<secret>(?=[^"']*\d)(?=[^"']*[A-Za-z])[^"'\\/@.\s]{5,})\\?["']"""
 )
+# Among a server's arguments, any such value that does not look like the server's own name.
+_SERVERS_WORD = re.compile(
+    r"""(?<!-y"),\s*["'](?![^"']*(?:mcp|server))(?P<secret>(?=[^"']*\d)(?=[^"']*[A-Za-z])\w{5,})["'](?!\s*:)"""
+)
 _NO_PASSWORD = re.compile(
     r"(?i)true|false|yes|no|on|off|none|null|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
     r"|enabled?|disabled?|required|optional|always|never|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
@@ -93,7 +97,7 @@ def passwords(text: str) -> list[tuple[int, int]]:
         found += [each] if literal and secret_name(name) else []
     # Whatever an MCP server or a provider is given may be its login, under any name.
     of_server = re.search(r"mcp_servers|mcpServers|model_providers", text)
-    found += _FLAGS_VALUE.finditer(text)
+    found += [*_FLAGS_VALUE.finditer(text), *(_SERVERS_WORD.finditer(text) if of_server else ())]
     for table in _SERVERS_TABLE.finditer(text) if of_server else ():
         entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
         found += [each for each in entries if each["joint"].strip()]

@@ -12,7 +12,6 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
 from guard.config.reading import read_bytes
-from guard.config.secrets import secret_variable
 from guard.errors import InputError
 from guard.evidence import Sink
 from guard.harnesses.launches import Launch
@@ -23,8 +22,8 @@ from guard.pipeline.outward_links import is_replaceable
 from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
 from guard.shell.wrappers import is_wrapper
-from guard.text import some
-from guard.watch.launch import difference_of, expand_home, harness_named, is_build, launch_in, located
+from guard.watch.launch import difference_of, harness_named, is_build, launch_in, located
+from guard.watch.variables import unchecked_variables, writable_code
 
 PASSED = ["/bin/echo", "passed"]
 """What a scheduler's gate script asks to run. The scheduler starts the job itself."""
@@ -44,14 +43,6 @@ _BASH_SYNTAX = re.compile(
     r"""&>|\|&|\+=|=\(|\$['"]|\[\[|<<<|[<>]\(|BASH_SOURCE|\$\{!|(?<=\$\{)\w+(\[|/|\^|,|:[\d ])"""
     r"|\bset [-\w ]*pipefail"
 )
-_LOADERS = re.compile(
-    r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
-)
-_CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{_LOADERS.pattern}")
-_NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
-# A harness takes its policy from these folders, or lets the job write to them.
-_FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
-_TEMPORARY = ("/tmp", "/var/folders")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -107,7 +98,10 @@ class _Line:
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
-        unchecked += self._writable_code(reading)
+        workdir = self._policy.workdir
+        unchecked += writable_code(job, workdir, self._env, self._cwd, of_gate=True)
+        for command in reading.commands:
+            unchecked += writable_code(job, workdir, command.env, command.cwd, of_gate=False)
         if _detaches(reading):
             unchecked.append(
                 "it leaves a command in the background, so the gate would not hear of its failure"
@@ -246,20 +240,9 @@ class _Line:
                 yield f"its PATH leads to another {name} than that of the job's `env`"
 
     def _given(self, launch: Launch) -> Iterator[str]:
-        """A check tries to reach only those secrets that the job's own files or guard.toml name."""
-        job, checked = self._job, self._job.table.env
-        known = {"PWD", *checked, *self._policy.surface.variables}
-        if new := [n for n, v in sorted(launch.env.items()) if n not in known and secret_variable(n, v)]:
-            yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
-        for name, value in sorted(launch.env.items()):
-            loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
-            if loads and value and value != expand_home(checked.get(name, ""), job):
-                yield f"its {name} loads code, and is not that of the job's `env`"
-        for name, usual in _FOLDERS.items():
-            given, stated = launch.env.get(name, ""), expand_home(checked.get(name, ""), job)
-            if _moved_folder(given, usual, job) != _moved_folder(stated, usual, job):
-                yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
-        if self._harness.scheduler and (more := self._harness.scheduler.launch_excess(job, launch.args)):
+        yield from unchecked_variables(self._job, self._policy, launch.env)
+        scheduler = self._harness.scheduler
+        if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
             yield more
 
     def _unresolved(self, reading: Reading) -> Iterator[str]:
@@ -304,26 +287,6 @@ class _Line:
         links = [path for path in operands if path.isprintable() and os.path.islink(path)]
         yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs, *links])
 
-    def _writable_code(self, reading: Reading) -> Iterator[str]:
-        """The gate's own Python, a wrapper and the harness each load code by these variables, outside any sandbox."""
-        job, workdir = self._job, self._policy.workdir
-        for env, cwd in ((self._env, self._cwd), *((each.env, each.cwd) for each in reading.commands)):
-            for name, value in env.items():
-                checked = (
-                    job.path if name == "PATH" else expand_home(job.table.env.get(name, ""), job).split(":")
-                )
-                # The check had the job's own value, but never for the gate itself.
-                exempt = checked if name == "PATH" or env is not self._env else []
-                folders = (
-                    [each for each in value.split(":") if each not in exempt]
-                    if value and _CODE_FOLDERS.fullmatch(name)
-                    else []
-                )
-                if any(
-                    is_replaceable(job, list(job.needs), workdir, os.path.join(cwd, each)) for each in folders
-                ):
-                    yield f"its {name} has a folder that the job may write. Set it after `--`, and in the job's `env`"
-
     def _changeable(self, paths: list[str]) -> Iterator[str]:
         """The shell opens these outside any sandbox, and reads a script as it goes."""
         job = self._job
@@ -341,15 +304,6 @@ def _detaches(reading: Reading) -> bool:
     words = {os.path.basename(word) for each in reading.commands for word in each.wrappers}
     forks = "setsid" in words and words & {"-f", "--fork"} and not words & {"-w", "--wait"}
     return bool(forks) or (reading.background and not waits)
-
-
-def _moved_folder(value: str, usual: str, job: Job) -> str:
-    """Where a variable moves a folder to. Empty if it stays, or if it only goes to other scratch space."""
-    real, usual = os.path.realpath(value), os.path.realpath(expand_home(usual, job))
-    places = [os.path.realpath(each) for each in _TEMPORARY]
-    scratch = usual in places and any(within(real, each) for each in places)
-    own = within(real, os.path.realpath(job.home))
-    return "" if not value or real == usual or (scratch and not own) else real
 
 
 def _can_write(path: str) -> bool:

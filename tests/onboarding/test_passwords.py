@@ -57,6 +57,8 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", f'notify=["curl","-fsSu","bob:{PASSWORD}"]']),
         ("codex", ["exec", "-c", f'notify=["curl","-d",{json.dumps(json.dumps({"password": PASSWORD}))}]']),
         ("codex", ["exec", "-c", f'developer_instructions="The staging login is admin / {PASSWORD}"']),
+        ("codex", ["exec", "-c", f'mcp_servers.db.args=["mcp-mysql","root","{PASSWORD}","app"]']),
+        ("codex", ["exec", "-c", f'mcp_servers.db.args=["jdbc:oracle:thin:scott/{PASSWORD}@db:1521/x"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),

@@ -100,7 +100,7 @@ def sound_opencode(site):
 
 
 def sound_hermes(site):
-    servers = {"crm": {"url": CRM, "tools": {"include": ["find"]}}}
+    servers = {"crm": {"url": CRM, "tools": {"include": ["find"], "resources": False, "prompts": False}}}
     return site.hermes(["crm"], config={"mcp_servers": servers}, needs=["mcp:crm/find"], trusted=["mcp:crm"])
 
 

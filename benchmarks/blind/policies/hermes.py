@@ -50,7 +50,7 @@ def compose(job, dice):
 
 def _servers(job, dice, config, toolsets):
     tools = job.need_mcp(dice)
-    crm = {"url": "<mcp>/crm", "tools": {"include": tools}}
+    crm = {"url": "<mcp>/crm", "tools": {"include": tools, "resources": False, "prompts": False}}
     config["mcp_servers"] = {"crm": crm}
     if dice.chance(0.25):
         del crm["tools"]
