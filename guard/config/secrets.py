@@ -52,7 +52,7 @@ _PASSWORD_PLACES = (
     # In a URL, where people do not always escape it.
     r"""://[^\s:/@'"]*:(?!\d+[/?#])(?P<secret>[^\s'"]{1,200})@[\w\[]""",
     # In JSON that is itself inside a string.
-    r"""(?i:pass(?:word|wd|phrase)|secret|token|api_?key)\\+"\s*:\s*\\+"(?P<secret>[^"\\]+)""",
+    r"""(?i:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key)\\+"\s*:\s*\\+"(?P<secret>[^"\\]+)""",
     # In a list of arguments, and in a sentence.
     r"""(?i:\b(?:login|password|credentials?)) [^\n"'=]{0,40}?(?<= )"""
     r"""(?P<secret>(?=\w*\d)(?=\w*[A-Za-z])\w{5,})(?![\w./-]\w)""",

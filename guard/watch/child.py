@@ -66,6 +66,7 @@ def run_child(command: list[str], env: dict[str, str], if_killed: list[str]) -> 
     # A signal that is ignored, as under nohup, stays so for the command.
     handled = [number for number in _PASSED_ON if signal.getsignal(number) is not signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in handled}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, no child can be waited for.
     try:
         with _sentinel(if_killed) as line:
             started = _start(command, env)

@@ -216,7 +216,11 @@ class _Line:
         if not (built_in or (program in (*_SHELLS_OWN, "dirname") and self._installed(program, command))):
             where = f", in {command.script}" if command.script else ""
             name = os.path.basename(program) if located(program, self._job, command) else "another command"
-            yield f"it also runs {name}{where}"
+            script = has_shebang(self._files, located(program, self._job, command))
+            why = (
+                ". A script is followed only if its first line is a plain sh or bash, with no flag but -euxv"
+            )
+            yield f"it also runs {name}{where}{why * (script and name.endswith('.sh'))}"
 
     def _before(self, launch: Launch, command: Command) -> Iterator[str]:
         """Words before the program may do anything, unless they are the job's wrapper or the program's interpreter."""

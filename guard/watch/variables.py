@@ -46,6 +46,12 @@ def writable_code(
         folders = (os.path.join(cwd, each) for each in env[name].split(":") if each not in checked)
         if any(is_replaceable(job, list(job.needs), workdir, folder) for folder in folders):
             yield f"its {name} has a folder that the job may write. Set it after `--`, and in the job's `env`"
+    # No list has every variable that names a program's settings, as OPENSSL_CONF does. So any file counts.
+    for name, value in env.items():
+        is_file = value.startswith("/") and not (os.path.isdir(value) or within(value, "/tmp") or name == "_")
+        unchecked = is_file and not _CODE_FOLDERS.fullmatch(name) and value != _stated(job, name)
+        if unchecked and is_replaceable(job, list(job.needs), workdir, value):
+            yield f"its {name} names a file that the job may write. Move that file out of the job's folders"
 
 
 def _stated(job: Job, name: str) -> str:

@@ -55,7 +55,7 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["redis-mcp","-a","{PASSWORD}"]']),
         ("codex", ["exec", "-c", f'model_providers.x.query_params={{code="{PASSWORD}"}}']),
         ("codex", ["exec", "-c", f'notify=["curl","-fsSu","bob:{PASSWORD}"]']),
-        ("codex", ["exec", "-c", f'notify=["curl","-d",{json.dumps(json.dumps({"password": PASSWORD}))}]']),
+        ("codex", ["exec", "-c", f'notify=["curl","-d",{json.dumps(json.dumps({"dbPass": PASSWORD}))}]']),
         ("codex", ["exec", "-c", f'developer_instructions="The staging login is admin / {PASSWORD}"']),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["mcp-mysql","root","{PASSWORD}","app"]']),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["jdbc:oracle:thin:scott/{PASSWORD}@db:1521/x"]']),

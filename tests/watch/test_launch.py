@@ -340,6 +340,7 @@ def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, vari
     ("line", "why"),
     [
         (f"PATH=$PWD/.venv/bin:$PATH {LAUNCH}", "a folder that the job may write"),
+        (f"OPENSSL_CONF=$PWD/openssl.cnf {LAUNCH}", "a file that the job may write"),
         (f"PATH=$PATH: {LAUNCH}", "a folder that the job may write"),
         (f"MYSQL_OPTS='-uapp -pPlum7' {LAUNCH}", "hold a secret"),
         (f"nohup {LAUNCH} &", "in the background"),

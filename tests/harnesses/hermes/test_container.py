@@ -61,6 +61,7 @@ def test_network_on_is_held(site, engine):
 
 
 @pytest.mark.full
+@pytest.mark.benchmark
 def test_docker_chamber_approves_a_contained_shell(site, engine):
     outcome = contained(site, engine, ["todo"]).check(*SHELL, *IN_DOCKER)
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])

@@ -48,6 +48,7 @@ def test_going_on_after_an_ask_meets_no_need_and_makes_no_crash_a_refusal(site):
     assert crashed.sightings[CURL].refused_by is None
 
 
+@pytest.mark.benchmark
 def test_rule_in_the_wrong_order_is_held(site):
     edit = {"*": "deny", "*/.bashrc": "deny", "*rc": "allow", "*/app/notes/*": "allow"}
     rules = {"*": "deny", "edit": edit, "external_directory": "allow"}
