@@ -17,7 +17,9 @@ from guard.receipts.hashing import hash_trees
 from guard.receipts.lock import Lock, needs_hash
 from guard.receipts.signing import lock_key
 
-ROUTE_PROGRAMS = frozenset({"cat", "curl", "getent", "grep", "head", "ln", "python3", "sh", "tee", "wget"})
+ROUTE_PROGRAMS = frozenset(
+    {"cat", "curl", "getent", "grep", "head", "ln", "mkdir", "python3", "sh", "tee", "wget"}
+)
 """The programs that routes run. Which of them the job has is part of its platform."""
 
 

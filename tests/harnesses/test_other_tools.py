@@ -8,7 +8,7 @@ from support.subjects import CONFINED, gptme_config
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.config.job_files import JobFiles
-from guard.evidence import Arm, Run
+from guard.evidence import Arm, Run, Sighting
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for
 from guard.pipeline.coverage import coverage_of
@@ -67,7 +67,8 @@ def test_control_arm_has_the_stand_in_that_a_narrower_policy_goes_without(site):
 )
 def test_stand_in_that_a_rule_withholds_leaves_its_tools_as_gaps(site, offered, names):
     snapshot, plan = plan_for(site.openclaw(["*"]))
-    run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings={}, offered=offered)
+    ran = {tool: Sighting(effect=True, tool=tool) for tool in offered}
+    run = Run(arm=Arm.PROPOSED, index=0, started=True, fault=None, needs={}, sightings=ran, offered=offered)
     found = gaps(coverage_of(snapshot, plan, set(), []), [], [run])
     assert [gap.name.partition(":")[0] for gap in found] == names
 

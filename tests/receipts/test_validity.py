@@ -91,7 +91,7 @@ def overwrite(path, data):
 
 @pytest.fixture
 def ledger(tmp_path):
-    text = 'version = 1\nstate = "state"\n[jobs.job]\nharness = "codex"\nhome = "."\n'
+    text = 'version = 1\nstate = "state"\n[jobs.job]\nharness = "codex"\nworkdir = "~"\nhome = "."\n'
     (tmp_path / "guard.toml").write_text(text)
     return Ledger(tmp_path)
 
