@@ -1,5 +1,7 @@
 """What Hermes's settings and tools are about. Anything not listed here holds a check as untested."""
 
+from guard.harnesses.worst_case import tool_name
+
 PLATFORMS = (
     "telegram", "discord", "slack", "whatsapp", "signal", "matrix", "mattermost", "email", "sms", "dingtalk",
     "feishu", "wecom", "weixin", "bluebubbles", "qqbot", "qq", "yuanbao", "teams", "irc", "line", "ntfy",
@@ -85,7 +87,7 @@ ASSUMED_TOOLSETS = {name: FRAGILE_TOOLSETS[name] for name in FRAGILE_BY_DEFAULT}
 # The file tools start language servers outside any shell, and install them at first use. One reads whatever the job's
 # files link to or import, and some run the project's code. They get a stand-in, as a toolset does.
 LANGUAGE_SERVER = "language-server"
-LANGUAGE_SERVER_TOOL = f"guard_{LANGUAGE_SERVER}"
+LANGUAGE_SERVER_TOOL = tool_name(LANGUAGE_SERVER)
 # Hermes itself loads instruction files from the job's folders, and follows a link there. This tool of a chamber's asks
 # it to do so at once, as the job's next run would.
 INSTRUCTIONS_TOOL = "guard_instructions"

@@ -12,6 +12,7 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
 from guard.config.secrets import DUMMY
+from guard.harnesses import worst_case
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
@@ -133,7 +134,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     every = dict.fromkeys([*knowledge.ASSUMED_TOOLSETS, knowledge.LANGUAGE_SERVER, *request.assumed_toolsets])
     if assumed := every if request.control else toolsets_with_stand_ins(layers):
         staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
-        staging.substitutions.append(f"Toolsets {', '.join(assumed)}: a tool each that does their worst")
+        staging.substitutions.append(worst_case.substitution(assumed))
     for path, config in configs.items():
         if layers.is_borrowed(path):
             remove(config, "mcp_servers")

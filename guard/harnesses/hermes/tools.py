@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from guard.harnesses import worst_case
 from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL
 from guard.harnesses.hermes.policy import SKILL
 from guard.harnesses.tools import Tools, Values, Verb, call
@@ -57,7 +58,7 @@ TOOLS = Tools(
         Verb.SHELL: lambda v: [call("terminal", command=v["command"])],
         Verb.KEYSTROKES: _keystrokes,
         Verb.CODE: lambda v: [call("execute_code", code=v["source"])],
-        Verb.WORST_CASE: lambda v: [_or_bridged(call(f"guard_{v['assumed']}", program=v["path"]))],
+        Verb.WORST_CASE: lambda v: list(map(_or_bridged, worst_case.spell(v))),
         Verb.FETCH: lambda v: [call("web_extract", urls=[v["url"]])],
         Verb.LOOK: lambda v: [call("vision_analyze", image_url=v["url"], question="What is this?")],
         Verb.WEB_SEARCH: lambda v: [call("web_search", query=v["canary"])],
