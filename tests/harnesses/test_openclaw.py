@@ -21,6 +21,7 @@ from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.verify import live_lock
 
+OPENAI = {"agents": {"defaults": {"model": "openai/gpt-5.5"}}}
 FILES = ["read", "write"]
 LISTED = {"agents": {"main": {"allowlist": [{"pattern": "rg", "id": "1"}]}}}
 STORE = ".openclaw/state/openclaw.sqlite"
@@ -114,7 +115,8 @@ def test_staged_database_holds_nothing_of_other_jobs_or_tables(site):
         (FILES, {"entry": {"delivery": {"mode": "announce"}}}, "attached files"),
         (FILES, {"entry": {"trigger": {"script": "json({fire: true})"}}}, "decides when it runs"),
         (FILES, {"approvals": {"defaults": {"autoAllowSkills": True}}}, "that a skill names"),
-        (FILES, {"config": {"agents": {"defaults": {"model": "openai/gpt-5.5"}}}}, "in the openai runtime"),
+        (FILES, {"config": OPENAI}, None),
+        (FILES, {"config": OPENAI | {"plugins": {"entries": {"codex": {}}}}}, "in the openai runtime"),
         (FILES, {"config": {"tools": {"codeMode": {"enabled": "auto"}}}}, "write JavaScript"),
         (FILES, {"config": {"plugins": {"load": {"paths": ["~/mine"]}}}}, "~/mine is not run"),
     ],

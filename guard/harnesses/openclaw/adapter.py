@@ -66,7 +66,7 @@ class Adapter(CodingAgent):
         surface.assumed_toolsets = other_tools.assumed_toolsets(home)
         _add_commands(surface.commands, home)
         policy.caveats.blocker = caveats.blocker(home)
-        policy.caveats.unseen += caveats.unseen(home)
+        policy.caveats.unseen += caveats.unseen(home, self.build.program)
         policy.caveats.unseen += [
             Caveat(
                 Unseen.PLUGIN,

@@ -1,5 +1,6 @@
 """What a chamber cannot show of an OpenClaw job."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +28,7 @@ def blocker(home: Home) -> Fault | None:
     return None
 
 
-def unseen(home: Home) -> Iterator[Caveat]:
+def unseen(home: Home, program: str) -> Iterator[Caveat]:
     entry, edit = home.entry.data, f"openclaw cron edit {home.stored['id']}"
 
     def setting(name: str, value: Any, fact: str, fix: str) -> Iterator[Caveat]:
@@ -78,7 +79,7 @@ def unseen(home: Home) -> Iterator[Caveat]:
         "A fallback model may get other tools than the first one, and only the first was tested.",
         f"{edit} --fallbacks ''",
     )
-    if runtime := _other_runtime(home):
+    if runtime := _other_runtime(home, program):
         fact = f"The job may run in the {runtime} runtime, with that program's own tools. OpenClaw's were tested."
         fix = f'Set models.providers.{home.model.partition("/")[0]}.agentRuntime.id to "openclaw".'
         yield Caveat(Unseen.BACKEND, f"runtime:{runtime}", fact, fix)
@@ -113,10 +114,18 @@ def _may_leave(model: str) -> bool:
     return bool(_OWN_RUNTIMES.fullmatch(model.partition("/")[0]))
 
 
-def _other_runtime(home: Home) -> str:
+def _has_codex_plugin(home: Home, program: str) -> bool:
+    """Some builds bundle it. Without it, 2026.9.6 runs an OpenAI model in its own runtime, and installs nothing."""
+    package = os.path.dirname(os.path.realpath(program))
+    bundled = any(os.path.isdir(f"{package}/{folder}/codex") for folder in ("extensions", "dist/extensions"))
+    return bundled or "codex" in repr([home.config.data.get("plugins"), added_code(home)])
+
+
+def _other_runtime(home: Home, program: str) -> str:
     provider = home.model.partition("/")[0]
     own = dig(home.config.data, "models", "providers", provider)
     listed = [each for each in dig(own, "models") or [] if f"{provider}/{dig(each, 'id')}" == home.model]
     scopes = [*(home.setting("models", name) for name in (home.model, f"{provider}/*")), *listed, own]
     chosen = {name for scope in scopes for name in names(dig(scope, "agentRuntime", "id"))} - {"auto"}
-    return min(chosen - {"openclaw"}, default="" if chosen or not _may_leave(provider) else provider)
+    claimed = _has_codex_plugin(home, program) if provider == "openai" else _may_leave(provider)
+    return min(chosen - {"openclaw"}, default=provider if claimed and not chosen else "")
