@@ -47,6 +47,10 @@ _NO_LINKS = (
     "# No command may make a symbolic link, since the harness would follow one from outside this shell.",
     f"exec 9< <(/usr/bin/base64 -d <<< {_PACKED}); box+=(--seccomp 9)",
 )
+_RESULTS = (
+    "# The harness saves long answers of its tools here, for every chat. A command sees only a file that it names.",
+    'for file in @@/*; do [[ $* != *"$file"* ]] || may_read "$file"; done',
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Confinement:
     network: bool
     links: bool = True
     """Whether commands may make symbolic links."""
+    results: str = ""
+    """A folder in which the harness leaves a tool's answer for the model to read, under a random name."""
 
     @property
     def path(self) -> str:
@@ -78,6 +84,7 @@ class Confinement:
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines += [] if self.links else _NO_LINKS
+        lines += [line.replace("@@", shlex.quote(self.results)) for line in _RESULTS if self.results]
         values = {
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),
@@ -112,7 +119,8 @@ def _only_enters_bubblewrap(script: str) -> bool:
 def _is_ours(script: str) -> bool:
     """With any list of places."""
     word = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
-    places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|{re.escape(_NO_LINKS[1])}|#.*)?\n)*"
+    fixed = "|".join(word.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
+    places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|{fixed}|#.*)?\n)*"
     slots = {"FOLDER": word, "SCRATCH": word, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))

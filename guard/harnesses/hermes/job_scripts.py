@@ -1,15 +1,18 @@
 """The scripts that Hermes starts for a job by itself, outside any shell of the agent's."""
 
+import re
 import shlex
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import expand
+from guard.config.paths import expand, tilde
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
 
 SCRIPT_FIELDS = ("script", "monitor_script")
+_BASH_WITH_OPTION = re.compile(rb"""(?<![\w/.-])bash["', ]+-[a-z]""")
 
 
 def script_paths(layers: Layers) -> list[str]:
@@ -24,3 +27,21 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
         runner = "bash" if path.endswith((".sh", ".bash")) else "python3"
         code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
     return code
+
+
+def confined_by_mistake(layers: Layers, scripts: Code) -> list[Caveat]:
+    """A chamber has a stand-in for the job's script, and so cannot show that the real one fails in the agent's shell.
+
+    A shell script is safe from that, since the confined shell takes itself off that script's PATH.
+    """
+    return [
+        Caveat(
+            Unseen.PROGRAM,
+            f"script-shell:{name}",
+            f"{name} starts `bash` by name, and so gets the agent's confined shell, where it may fail unseen.",
+            "Have it start /bin/bash.",
+        )
+        for path, source in scripts.files.items()
+        if layers.code.wrappers and path.endswith(".py") and _BASH_WITH_OPTION.search(source)
+        for name in [tilde(path, layers.home)]
+    ]

@@ -152,7 +152,7 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
     if possible and (opened or ours) and not within(trouble.job.home, workdir):
         made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), _skill_folders(layers))
-        return replace(made, links=_needs_links(trouble))
+        return replace(made, links=_needs_links(trouble), results=f"{layers.root}/cache/spillover")
     return None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 import yaml
@@ -282,3 +283,22 @@ def test_mock_web_backend_is_there_even_if_the_job_disables_its_vendors_plugin(s
     assert yaml.safe_load(staged(site).files[f"{site.home}/.hermes/config.yaml"])["plugins"]["disabled"] == [
         "spotify"
     ]
+
+
+@pytest.mark.full
+def test_confined_command_reads_the_saved_answer_that_it_names_and_no_other(site):
+    mine, other = (site.write(f".hermes/cache/spillover/call_{name}.txt", f"{name} rows\n") for name in "ab")
+    made = Confinement(f"{site.home}/shell", [], [], [], [], False, False, str(mine.parent)).script()
+    (shell := site.write("shell/bash", made)).chmod(0o755)
+    command = f"cat '{mine}'; cat {other.parent}/*b.txt; ls {other.parent}"
+    env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"}
+    done = subprocess.run([shell, "-c", command], env=env, cwd="/", capture_output=True, text=True)
+    assert is_confined_shell(made) and done.stdout == "a rows\ncall_a.txt\n"
+
+
+@pytest.mark.parametrize(("program", "held"), [("bash", True), ("/bin/bash", False)])
+def test_script_that_would_get_the_agents_confined_shell_is_a_gap(site, program, held):
+    site.hermes(entry={"script": "collect.py"})
+    site.write(".hermes/scripts/collect.py", f'subprocess.run(["{program}", "-c", "du -s ~"])\n')
+    site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
+    assert any("starts `bash` by name" in each.fact for each in policy(site).caveats.unseen) == held
