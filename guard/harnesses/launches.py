@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from guard.config.arguments import without_passwords
 from guard.config.paths import expand
 from guard.config.secrets import Scrubber
 from guard.harnesses.packages import Npm
@@ -93,7 +94,7 @@ def launch_of(
     harness: Harness, program: str, words: list[str], env: dict[str, str], hide: bool = True
 ) -> Launch:
     args, prompt = harness.launch.split(words)
-    return Launch(harness, program, Scrubber().data(args) if hide else args, prompt, env)
+    return Launch(harness, program, without_passwords(args) if hide else args, prompt, env)
 
 
 def program_named(word: str) -> str:

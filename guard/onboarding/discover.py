@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from guard.config.arguments import without_passwords
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
@@ -139,13 +140,17 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     if (
         launch.prompt.startswith("/")
         and "$" not in launch.prompt
-        and Scrubber().text(launch.prompt) == launch.prompt
+        and without_passwords([f" {launch.prompt}"]) == [f" {launch.prompt}"]
     ):
         keys["prompt"] = launch.prompt
     if read := re.findall(r"""\$\((?:cat |< ?)["']?([^\s"')$]+)["']?\)""", launch.prompt):
         keys["instructions"] = [tilde(expand(path, shell.home, workdir), shell.home) for path in read]
     if any(re.search(r"\$[\w{]", word) for word in args):
         found.notes.append("An argument is known only when it runs. Write its value in `args`.")
+    if any(DUMMY in word for word in args):
+        found.notes.append(
+            f"{DUMMY} stands for what may be a password in `args`. Put back any word that is none."
+        )
     if env := _variables(line, found):
         keys["env"] = env
     _set_program(config, found, launch.program, shell.cwd)
@@ -167,7 +172,7 @@ def _variables(line: CronJob, found: Found) -> dict[str, str]:
         if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith("_HEADERS")):
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
-            env[name] = Scrubber().text(value)
+            [env[name]] = without_passwords([value])
         elif secret_variable(name, value):
             env[name] = DUMMY
         elif name not in _CRONS_OWN:

@@ -6,6 +6,7 @@ import shlex
 import pytest
 from support import harnesses
 
+from guard.config.arguments import without_passwords
 from guard.config.file import load_config
 from guard.watch.command_line import Comparison, compare_launch
 
@@ -60,6 +61,10 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["mcp-mysql","root","{PASSWORD}","app"]']),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["jdbc:oracle:thin:scott/{PASSWORD}@db:1521/x"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
+        ("claude", ["--allowedTools", "Bash(unheard-of sync Plum-26!x:*)", "-p"]),
+        ("claude", ["--settings", json.dumps({"env": {"ANY_NAME": f"{PASSWORD}_x"}}), "-p"]),
+        ("codex", ["exec", "-c", f'notify=["unheard-of","-Z{PASSWORD}"]']),
+        ("codex", ["exec", "-c", f"shell_environment_policy.set.ANY_NAME={PASSWORD}"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),
     ],
@@ -74,3 +79,32 @@ def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(
 def test_password_in_a_rule_of_the_policy_becomes_no_need(site):
     site.write(".claude/settings.json", {"permissions": {"allow": [RULE]}})
     initialised(site, "claude", ["-p"])
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "Read,Edit(src/**),Bash(git commit:*),Bash(python3 scripts/lint2.py),mcp__context7__query-docs",
+        "Bash(npm run test:unit),Bash(aws s3 ls *),WebFetch(domain:api2.example.com)",
+        'model="gpt-5.5"',
+        "sandbox_workspace_write.network_access=true",
+        'mcp_servers.context7.args=["-y","@upstash/context7-mcp@1.2.3","--port","8080"]',
+        json.dumps(
+            {"sandbox": {"enabled": True, "autoAllowBashIfSandboxed": False}, "model": "claude-opus-4-5"}
+        ),
+        json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": "python3 ~/hooks/v2.py"}]}]}}),
+        "Be brief. Don't push to GitHub, and stop after 20 files!",
+        "/srv/My Notes 2026b",
+        "qwen3-coder-plus",
+    ],
+)
+def test_ordinary_argument_is_copied_whole(word):
+    assert without_passwords(["--flag", word]) == ["--flag", word]
+
+
+def test_hidden_word_of_a_rule_does_not_stand_for_a_wildcard(site):
+    command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD})", "-p"])
+    config = load_config(site.top / "guard.toml")
+    [job] = map(config.job, config.file.jobs)
+    wider = [word.replace(PASSWORD, "*") for word in command]
+    assert "`args`" in compare_launch(job, wider, {"HOME": job.home}, job.workdir).difference
