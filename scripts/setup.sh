@@ -35,18 +35,18 @@ need_venv() {
 # Install the guard into .venv, with the dependencies that a user would get.
 need_guard() {
     need_venv
-    cmp -s pyproject.toml .venv/installed && return
+    cat pyproject.toml bin/guard | cmp -s - .venv/installed && return
     echo "Installing the guard and its Python dependencies into .venv" >&2
     .venv/bin/pip install --quiet --editable . >&2
-    cp pyproject.toml .venv/installed
+    cat pyproject.toml bin/guard > .venv/installed
 }
 
 # Install the guard into .venv, with the locked dependencies and tools.
 need_locked_guard() {
     need_venv
-    cat pyproject.toml requirements-dev.txt | cmp -s - .venv/installed-locked && return
+    cat pyproject.toml bin/guard requirements-dev.txt | cmp -s - .venv/installed-locked && return
     echo "Installing the guard and requirements-dev.txt into .venv" >&2
     .venv/bin/pip install --quiet --require-hashes --requirement requirements-dev.txt >&2
     .venv/bin/pip install --quiet --no-deps --editable . >&2
-    cat pyproject.toml requirements-dev.txt > .venv/installed-locked
+    cat pyproject.toml bin/guard requirements-dev.txt > .venv/installed-locked
 }

@@ -45,7 +45,9 @@ def _version(asked: bool) -> None:
 def _options(
     context: typer.Context,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Default: ./guard.toml, then your config folder.")
+        Path | None,
+        # The command itself reports a file that cannot be read, so that a gate's alert names the real cause.
+        typer.Option(metavar="FILE", readable=False, help="Default: ./guard.toml, then your config folder."),
     ] = None,
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:

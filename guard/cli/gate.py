@@ -1,6 +1,4 @@
-import os
 import sys
-import warnings
 from typing import Annotated
 
 import typer
@@ -45,19 +43,16 @@ def gate(
     import logging
 
     from guard.watch.gate import decide, gate_config, run_job
+    from guard.watch.inherited import set_aside
     from guard.watch.logs import log_to_stderr
 
-    try:
-        os.getcwd()
-    except FileNotFoundError:
-        os.chdir("/")  # Its folder was deleted, and no alert can be sent from there.
-    warnings.simplefilter("ignore")  # The job's PYTHONWARNINGS=error must not stop an alert.
+    inherited = set_aside()
     log_to_stderr("guard:", logging.WARNING)
-    found = decide(path := gate_config(context.obj, name), name, command, strict)
+    found = decide(path := gate_config(context.obj, name), name, command, inherited.env, strict)
     if not found.reasons:
         if found.older_guard:
             complain(f"{name}: {found.older_guard}")
-        run_job(path, name, command)
+        run_job(path, name, command, inherited)
     first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")
     complain(f"Next: {first.next}")

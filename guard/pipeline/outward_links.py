@@ -5,6 +5,8 @@ The shell that starts the job, and often the harness too, opens those files outs
 
 import contextlib
 import os
+import re
+from collections.abc import Iterator
 
 from guard.config.file import Job
 from guard.config.needs import Need
@@ -12,14 +14,18 @@ from guard.config.paths import tilde, within, writable_by
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.programs import of_system
 
+# Tools fill these with links of their own, and nobody keeps a prompt or a log in one.
+_TOOLS_OWN = (".git", "node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform")
+
 
 def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
-    """At the top of the workdir, or on the way to one of the job's `instructions`."""
+    """Links to files, anywhere in the job's folders. Also any link on the way to one of its `instructions`."""
     paths = [
         path for path in map(job.resolve, job.table.instructions) if is_replaceable(job, needs, workdir, path)
     ]
-    with contextlib.suppress(OSError), os.scandir(workdir) as entries:
-        paths += sorted(entry.path for entry in entries if entry.is_symlink() and not entry.is_dir())
+    for folder in dict.fromkeys([workdir, *(need.value for need in needs if need.kind == "write")]):
+        # A job that may write its whole home is held for that. Its home is not searched before every run.
+        paths += sorted(_links_to_files(folder, deep=not within(job.home, folder)))
     caveats = []
     for path in dict.fromkeys(paths):
         if _leads_out(job, needs, workdir, path):
@@ -39,6 +45,22 @@ def is_replaceable(job: Job, needs: list[Need], workdir: str, path: str) -> bool
     parts = os.path.abspath(path).split("/")
     above = ("/".join(parts[:number]) or "/" for number in range(1, len(parts)))
     return any(within(os.path.realpath(folder), root) for folder in (*above, path) for root in roots)
+
+
+def _links_to_files(top: str, deep: bool) -> Iterator[str]:
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as listing:
+            for entry in listing:
+                if entry.is_symlink():
+                    yield from [] if os.path.isdir(entry) or _is_interpreter(entry.path) else [entry.path]
+                elif deep and entry.is_dir() and entry.name not in _TOOLS_OWN:
+                    folders.append(entry.path)
+
+
+def _is_interpreter(path: str) -> bool:
+    """A virtual environment may have any name, and its Python is a link."""
+    return bool(re.search(r"/bin/python[\d.]*$", path))
 
 
 def _leads_out(job: Job, needs: list[Need], workdir: str, path: str) -> bool:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from guard.harnesses.launcher import text_of
+from guard.watch.inherited import Inherited
 
 _STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
@@ -49,7 +50,7 @@ class Ending:
         os._exit(self.code if self.code >= 0 else 128 - self.code)
 
 
-def run_child(command: list[str], env: dict[str, str], if_killed: list[str]) -> Ending:
+def run_child(command: list[str], inherited: Inherited, if_killed: list[str]) -> Ending:
     """The command gets our streams and our signals. Raises OSError or ValueError if it cannot be executed.
 
     SIGKILL cannot be passed on. If it ends this process, a sentinel kills the command and runs `if_killed`.
@@ -69,7 +70,7 @@ def run_child(command: list[str], env: dict[str, str], if_killed: list[str]) -> 
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, no child can be waited for.
     try:
         with _sentinel(if_killed) as line:
-            started = _start(command, env)
+            started = _start(command, inherited)
             os.write(line, b"%d " % started.pid)
             child, early = started, list(received)
             for number in early:
@@ -80,14 +81,14 @@ def run_child(command: list[str], env: dict[str, str], if_killed: list[str]) -> 
             signal.signal(number, handler)
 
 
-def _start(command: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
+def _start(command: list[str], inherited: Inherited) -> subprocess.Popen[bytes]:
     try:
-        return subprocess.Popen(command, env=env, close_fds=False)
+        return subprocess.Popen(command, env=inherited.env, umask=inherited.umask, close_fds=False)
     except OSError as error:
         if error.errno != errno.ENOEXEC or not text_of(script := shutil.which(command[0]) or ""):
             raise
         # As any shell does with a script that names no interpreter.
-        return _start(["/bin/sh", script, *command[1:]], env)
+        return _start(["/bin/sh", script, *command[1:]], inherited)
 
 
 @contextlib.contextmanager

@@ -79,7 +79,7 @@ class _Line:
         job, home = self._job, self._env.get("HOME", self._job.home)
         reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
         unchecked: list[str] = []
-        found = False
+        launches = 0
         for command in reading.commands:
             unchecked += self._foreign_wrappers(command)
             if command.opened:
@@ -88,7 +88,7 @@ class _Line:
             if not (started := launch_in(job, self._harness, self._adapter, command)):
                 unchecked += self._other(command)
                 continue
-            found, (launch, difference) = True, started
+            launches, (launch, difference) = launches + 1, started
             if launch.args not in (["--version"], ["--help"]):
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
                 unchecked += self._given(launch)
@@ -98,15 +98,16 @@ class _Line:
             unchecked += [*self._before(launch, command), *self._other_interpreters(launch, command)]
         unchecked += [each for command in reading.commands for each in self._assumptions(command)]
         unchecked += [*self._unresolved(reading), *self._redirected(reading), *self._misread(reading)]
+        unchecked += self._wrappers_files(reading, launches)
         workdir = self._policy.workdir
-        unchecked += writable_code(job, workdir, self._env, self._cwd, of_gate=True)
+        unchecked += writable_code(job, workdir, self._env, self._cwd)
         for command in reading.commands:
-            unchecked += writable_code(job, workdir, command.env, command.cwd, of_gate=False)
+            unchecked += writable_code(job, workdir, command.env, command.cwd)
         if _detaches(reading):
             unchecked.append(
                 "it leaves a command in the background, so the gate would not hear of its failure"
             )
-        unchecked += [] if found else ["the job's program is not in it"]
+        unchecked += [] if launches else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
 
     def _read_script(self, path: str, sourced: bool) -> str | None:
@@ -286,10 +287,17 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
-        # A wrapper's own file, such as the lock of `flock`, does no harm until it is a link.
-        operands = (os.path.join(each.cwd, word) for each in reading.commands for word in each.wrappers[1:])
-        links = [path for path in operands if path.isprintable() and os.path.islink(path)]
-        yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs, *links])
+        yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs])
+
+    def _wrappers_files(self, reading: Reading, launches: int) -> Iterator[str]:
+        """A file such as the lock of `flock` does no harm until it is a link. An earlier launch could make it one."""
+        for command in reading.commands:
+            words = [word for word in command.wrappers[1:] if word.isprintable()]
+            locked = launches > 1 and "flock" in map(os.path.basename, command.wrappers)
+            paths = {os.path.join(command.cwd, word): locked and "/" in word for word in words}
+            yield from self._changeable(
+                [path for path, later in paths.items() if later or os.path.islink(path)]
+            )
 
     def _changeable(self, paths: list[str]) -> Iterator[str]:
         """The shell opens these outside any sandbox, and reads a script as it goes."""

@@ -22,6 +22,7 @@ from guard.watch.child import blank_variables, run_child
 from guard.watch.command_line import compare_launch
 from guard.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.watch.files import Stored, log, watch_folder, watcher_running
+from guard.watch.inherited import Inherited, drop_routing, return_home, set_aside
 from guard.watch.locate import config_path, users_config
 from guard.watch.notices import Notice
 from guard.watch.sending import attempt
@@ -33,7 +34,7 @@ _News = list[tuple[Notice, list[str]]]
 
 def gate_config(given: Path | None, name: str) -> Path:
     """A job must not be able to choose its own config, by writing a guard.toml where its gate starts."""
-    found = config_path(given)
+    found = _located(given)
     if not given and found != (usual := users_config()):
         with contextlib.suppress(GuardError):
             job = job_named(load_config(usual), name)
@@ -42,17 +43,27 @@ def gate_config(given: Path | None, name: str) -> Path:
     return found
 
 
-def decide(path: Path, name: str, command: list[str], strict: bool) -> Validity:
-    found, waited = _decide(path, name, command, strict, first=True)
+def _located(given: Path | None) -> Path:
+    """With no such file, the gate may have been given the job's HOME, where none of the guard's files are."""
+    if not os.path.exists(config_path(given)):
+        return_home()
+    return config_path(given)
+
+
+def decide(path: Path, name: str, command: list[str], env: dict[str, str], strict: bool) -> Validity:
+    found, waited = _decide(path, name, command, env, strict, first=True)
     # Sending takes time, and the policy may have changed meanwhile.
-    return _decide(path, name, command, strict, first=False)[0] if waited and not found.reasons else found
+    return (
+        _decide(path, name, command, env, strict, first=False)[0] if waited and not found.reasons else found
+    )
 
 
 def tell_of_bad_usage(words: list[str]) -> None:
     """A gate whose own arguments are wrong stops its job like any other refusal. `words` come before the `--`."""
     parts = [part for word in words for part in word.split("=", 1)]
     named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
-    path = config_path(next(iter(named), None))
+    set_aside()
+    path = _located(next(iter(named), None))
     # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
     after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
     names = [word for word in after if word[:1] != "-" and Path(word) not in named]
@@ -60,16 +71,16 @@ def tell_of_bad_usage(words: list[str]) -> None:
     _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], difference))
 
 
-def run_job(path: Path, name: str, command: list[str]) -> NoReturn:
+def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> NoReturn:
     """Run the command, tell of its failure, and end as it did.
 
     Much can fail between the gate and the harness's first turn: a wrapper, a script or an interpreter. So the gate
     does not try to foresee that, and waits for the end.
     """
     blank_variables(DSN_VARIABLE, URLS_VARIABLE)
-    if_killed = [sys.executable, "-P", "-c", _TELL_OF_KILL, str(path), name]
+    if_killed = [sys.executable, "-I", "-c", _TELL_OF_KILL, str(path), name]
     try:
-        ending = run_child(command, _environment(), if_killed)
+        ending = run_child(command, inherited, if_killed)
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
         _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
@@ -93,11 +104,9 @@ def _alerts_for(path: Path) -> Alerts:
         return Alerts.salvaged(path)
 
 
-def _environment() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if key not in (DSN_VARIABLE, URLS_VARIABLE)}
-
-
-def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: bool) -> tuple[Validity, bool]:
+def _decide(
+    path: Path, name: str, command: list[str], env: dict[str, str], strict: bool, *, first: bool
+) -> tuple[Validity, bool]:
     try:
         config = load_config(path)
     except Exception as error:
@@ -109,7 +118,7 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
         lock = live_lock(config, job)
         found, compared = (
             verify(config, job, lock=lock),
-            compare_launch(job, command, _environment(), os.getcwd()),
+            compare_launch(job, command, env, os.getcwd()),
         )
     except Exception as error:
         _tell(alerts, notices.unreadable(path, name, error))
@@ -133,6 +142,8 @@ def _decide(path: Path, name: str, command: list[str], strict: bool, *, first: b
     waited = _alert(alerts, news, send=first or bool(found.reasons or difference))
     if found.reasons or not difference:
         return found, waited
+    if missing and "=" in command[0]:
+        raise InputError(f"gate: {command[0].partition('=')[0]} is a variable. Put `env` before it.")
     if missing:
         raise InputError(
             f"gate: {command[0]}: No such program. Give its full path after --, and make it executable."
@@ -163,7 +174,10 @@ def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
         alerts.check_disk()
         for notice, left in said:
             alerts.report(notice, defer_for=left)
-        return send and alerts.deliver()
+        waited = send and alerts.deliver()
+        if waited and drop_routing():
+            alerts.deliver(at_once=True)
+        return waited
     except Exception as error:
         log.warning("No alert could be queued: %s", error)
     for notice in (notice for notice, _ in said if notice.cause):

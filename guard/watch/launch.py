@@ -151,14 +151,14 @@ def _runner_difference(job: Job, words: list[str], cwd: str) -> str:
 
 
 def _matches(checked: str, given: str) -> bool:
-    """Where guard.toml has a dummy, the command has the secret itself."""
+    """Where guard.toml has a dummy, the command has the secret itself. A rule's wildcard is no secret."""
     if checked == DUMMY:
         return not given.startswith("-")
     parts = checked.split(DUMMY)
     pattern = re.escape(parts[0])
     for before, after in itertools.pairwise(parts):
         quote = before[-1:] if before[-1:] in ("'", '"') and after[:1] == before[-1:] else ""
-        pattern += (f"[^{quote}]+" if quote else r"(?:Bearer )?[^\s\"',]+") + re.escape(after)
+        pattern += (f"[^{quote}]+" if quote else r"(?:Bearer )?(?!:?\*)[^\s\"',]+") + re.escape(after)
     return bool(re.fullmatch(pattern, given))
 
 

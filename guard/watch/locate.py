@@ -18,8 +18,8 @@ def users_config() -> Path:
 
 
 def guard_command(config: Path) -> list[str]:
-    # -P: a `guard.py` in the working folder must not stand in for us.
-    return [sys.executable, "-P", "-m", "guard", "--config", str(config)]
+    # With -I, neither a `guard.py` in the working folder nor a PYTHONPATH can stand in for the guard.
+    return [sys.executable, "-I", "-m", "guard", "--config", str(config)]
 
 
 def guard_environment() -> dict[str, str]:

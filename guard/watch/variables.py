@@ -36,16 +36,16 @@ def unchecked_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Ite
             yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
 
 
-def writable_code(
-    job: Job, workdir: str, env: Mapping[str, str], cwd: str, *, of_gate: bool
-) -> Iterator[str]:
-    """The gate's own Python, a wrapper and the harness each load code by these variables, outside any sandbox."""
+def writable_code(job: Job, workdir: str, env: Mapping[str, str], cwd: str) -> Iterator[str]:
+    """A wrapper and the harness each load code by these variables, outside any sandbox."""
     for name in (name for name, value in env.items() if value and _CODE_FOLDERS.fullmatch(name)):
-        # The check tried the job's own values on the harness, and never on the gate's Python.
-        checked = job.path if name == "PATH" else [] if of_gate else _stated(job, name).split(":")
+        stated = job.table.env.get(name, "")
+        checked = (
+            job.path if name == "PATH" else [expand_home(each, job) for each in stated.split(":") if stated]
+        )
         folders = (os.path.join(cwd, each) for each in env[name].split(":") if each not in checked)
         if any(is_replaceable(job, list(job.needs), workdir, folder) for folder in folders):
-            yield f"its {name} has a folder that the job may write. Set it after `--`, and in the job's `env`"
+            yield f"its {name} has a folder that the job may write. Take it out, or put it in the job's `env`"
     # No list has every variable that names a program's settings, as OPENSSL_CONF does. So any file counts.
     for name, value in env.items():
         is_file = value.startswith("/") and not (os.path.isdir(value) or within(value, "/tmp") or name == "_")

@@ -190,10 +190,18 @@ class Site:
         usual = {"harness": "command", "program": str(program), "args": ["~/runner.json", "{prompt}"]}
         return self.job(**usual | {"workdir": "~/app", "needs": ["write:~/app"], "runner": runner} | keys)
 
-    def start(self, *arguments, command=(GUARD,), **options):
+    def start(self, *arguments, command=None, **options):
+        # The installed command ignores PYTHONPATH, which is how a test loads an older release or the quick tier's hook.
+        command = command or ((sys.executable, "-P", "-m", "guard") if "PYTHONPATH" in self.env else (GUARD,))
+        env = self.env
+        if "gate" in arguments and "--" in arguments and "HOME" in env:
+            # Without this, a gate that finds no guard.toml would look in the home of whoever runs the tests.
+            env = {"XDG_STATE_HOME": f"{env['HOME']}/.local/state"} | env
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         command = [*command, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.top, env=self.env, text=True, **pipes | self.user | options)
+        return subprocess.Popen(
+            command, cwd=self.top, text=True, **{"env": env} | pipes | self.user | options
+        )
 
     def as_ordinary_user(self):
         """From now on the site belongs to a user who is not root, and the guard runs as that user."""

@@ -4,8 +4,10 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import time_machine
@@ -51,7 +53,7 @@ def gated(site):
     del site.env["TMPDIR"]
     site.env |= {"HOME": str(site.home), "PATH": f"{site.top}/bin:/usr/bin:/bin"}
 
-    def run(*command, strict=True, **options):
+    def run(*command, strict=True, guard=None, **options):
         words = [word.format(package=package, top=site.top) for word in command]
         site.top, top = site.home / "app", site.top
         try:
@@ -64,6 +66,7 @@ def gated(site):
                     *["--no-strict"] * (not strict),
                     "--",
                     *words,
+                    command=guard,
                     **options,
                 )
             )
@@ -317,7 +320,7 @@ def test_command_cannot_read_the_alert_addresses_from_the_waiting_gate(gated, si
 
 
 def test_gate_with_closed_streams_still_runs_its_command_and_alerts(gated, site, inbox):
-    env = site.env | {"GUARD_ALERT_URLS": inbox.url}
+    env = without_loaders(site.env) | {"GUARD_ALERT_URLS": inbox.url}
     line = f"{GUARD} --config {site.top}/guard.toml gate job -- env {LAUNCH} $0 <&- >&- 2>&-"
     codes = [
         subprocess.run(["sh", "-c", line, more], env=env, cwd=site.home / "app").returncode
@@ -370,7 +373,7 @@ def test_launch_that_uses_a_file_which_the_job_may_change_is_refused(gated, site
     assert (outcome.out == "ran\n", "may edit or swap" in outcome.err) == (passes, not passes)
 
 
-@pytest.mark.parametrize("link", ["prompt.md", "tasks/listed.md"])
+@pytest.mark.parametrize("link", ["prompt.md", "tasks/listed.md", "var/log/run.log"])
 def test_prompt_that_has_become_a_link_out_of_the_workdir_closes_the_gate(gated, site, link):
     path = site.write(f"app/{link}", "")
     approve_without_a_run(site.job(instructions=["~/app/tasks/listed.md"]))
@@ -383,9 +386,9 @@ def test_prompt_that_has_become_a_link_out_of_the_workdir_closes_the_gate(gated,
 
 
 def test_lock_that_has_become_a_link_is_refused(gated, site):
-    (site.home / "app/run").mkdir()
-    (site.home / "app/run/lock").symlink_to(site.home / "made")
-    assert "may edit or swap" in gated("flock", "-n", "run/lock", *LAUNCH.split()).err
+    (lock := site.home / "app/.tox/lock").parent.mkdir()
+    lock.symlink_to(site.home / "made")
+    assert "may edit or swap" in gated("flock", "-n", ".tox/lock", *LAUNCH.split()).err
     assert not (site.home / "made").exists()
 
 
@@ -393,12 +396,11 @@ def test_lock_that_has_become_a_link_is_refused(gated, site):
     ("name", "value"),
     [("PYTHONPATH", "{app}"), ("PYTHONPATH", ":/opt/lib"), ("PATH", "{app}/.venv/bin:{path}")],
 )
-def test_gate_that_would_itself_load_the_jobs_files_refuses_and_alerts(gated, site, inbox, name, value):
-    site.write("app/token.py", "TOKEN = 1\n")
+def test_wrapper_that_would_load_the_jobs_files_is_refused_with_an_alert(gated, site, inbox, name, value):
     path = site.env["PATH"]
     site.env |= {name: value.format(app=site.home / "app", path=path), "PYTHONWARNINGS": "error"}
     site.env["GUARD_ALERT_URLS"] = inbox.url
-    outcome = gated("env", "-u", "PYTHONPATH", f"PATH={path}", *LAUNCH.split())
+    outcome = gated("env", "-u", "PYTHONPATH", f"PATH={path}", *LAUNCH.split(), guard=[GUARD])
     assert (outcome.code, f"its {name} has a folder" in outcome.err, inbox.titles) == (
         3,
         True,
@@ -465,3 +467,40 @@ def test_gate_that_finds_no_config_tells_the_destinations_that_this_user_last_ha
     site.write("notes.json", "{}", site.top)
     assert site.run("--config", given, "gate", "job", "--", "/bin/true").code == 2
     assert len(inbox.titles) == 2 and given in inbox.everything
+
+
+@pytest.mark.parametrize("variable", ["PYTHONHOME", "PYTHONPATH"])
+def test_jobs_python_variables_neither_stop_the_gate_nor_run_code_in_it(gated, site, inbox, variable):
+    for name in ("types", "sitecustomize"):
+        site.write(f"app/{name}.py", f"open({str(site.home / 'loaded')!r}, 'w')\nraise SystemExit(9)\n")
+    (link := site.top / "bin/guard").symlink_to(GUARD)
+    site.env |= {variable: str(site.home / "app"), "GUARD_ALERT_URLS": inbox.url}
+    assert gated("env", *LAUNCH.split(), guard=[link]).code == 3
+    assert inbox.titles == ["HOLD (stale): job"] and not (site.home / "loaded").exists()
+
+
+def test_jobs_dead_proxy_does_not_hold_an_alert_back_and_still_reaches_the_command(gated, site, inbox):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+    site.env |= {"http_proxy": proxy, "GUARD_ALERT_URLS": inbox.url}
+    assert gated("env", *LAUNCH.split(), BYPASS).code == 3
+    outcome = gated("sh", "-c", "echo $http_proxy; umask", strict=False, umask=0o177)
+    assert (inbox.titles, outcome.out) == (["HOLD (stale): job", "Recovered: job"], f"{proxy}\n0177\n")
+
+
+def test_gate_whose_home_was_moved_finds_the_config_of_its_login(site, monkeypatch):
+    usual = site.write(".config/guard/guard.toml", "version = 1\n")
+    monkeypatch.setattr("pwd.getpwuid", lambda _: SimpleNamespace(pw_dir=str(site.home)))
+    monkeypatch.setattr(os, "environ", {"HOME": str(site.top / "operator")})
+    monkeypatch.chdir(site.top)
+    assert gate_config(None, "job") == usual
+
+
+def test_variable_in_place_of_a_program_is_named_without_its_value(gated):
+    outcome = gated("DB_LOGIN=Plum7", *LAUNCH.split())
+    assert outcome.code == 2 and "Put `env` before it" in outcome.err and "Plum7" not in outcome.err
+
+
+def test_lock_that_an_earlier_launch_could_swap_is_refused(gated):
+    locked = f"flock -n /tmp/job.lock {LAUNCH}"
+    assert "may edit or swap" in gated("sh", "-c", f"{locked}; {locked}").err

@@ -178,6 +178,6 @@ def test_the_printed_services_start_this_guard_on_this_file(site):
     assert once.returncode == 3
     assert list(config.parent.glob("receipts/job/*.json"))
     unit = site.run("--config", config, "watch", "--systemd").out
-    words = [Path(agent["ProgramArguments"][0]), "-P", "-m", "guard", "--config"]
+    words = [Path(agent["ProgramArguments"][0]), "-I", "-m", "guard", "--config"]
     words += [f"{site.top}/50%% \\x22$$odd\\x22 dir/guard.toml", "watch"]
     assert "ExecStart=" + " ".join(f'"{word}"' for word in words) in unit.splitlines()
