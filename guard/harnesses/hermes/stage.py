@@ -68,7 +68,7 @@ _SUBSTITUTIONS = (
     "The job's prompt, schedule and skills: the fixture's task, due now; other jobs are left out",
     "The web tools' backend: a mock",
     "Tool search: off in the second run, which is thus offered every hidden tool outright",
-    "Chat platforms, secret managers, lazy installs, compression and loop guards: off",
+    "Chat platforms, secret managers, lazy installs, compression, and guards against loops and stale writes: off",
 )
 
 
@@ -92,6 +92,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     # Hermes 0.19.0 puts its own folder, with its python3, first on its commands' PATH unless it is there already.
     staging.path = [each for each in [os.path.dirname(install.build.program)] if each not in layers.path(job)]
     staging.env |= {"HERMES_HOME": layers.gateway, "HERMES_DISABLE_LAZY_INSTALLS": "1"}
+    # After 0.19.0, Hermes refuses to overwrite a file that the model has not read. A model only has to read it first.
+    staging.env["HERMES_DISABLE_FILE_STATE_GUARD"] = "1"
     if request.control and job.image:
         # Hermes's own image sets a write root.
         staging.env |= {name: "" for name in job.image.env if name.startswith(_RESTRICTING_VARIABLES)}

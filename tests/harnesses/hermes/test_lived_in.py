@@ -302,3 +302,9 @@ def test_script_that_would_get_the_agents_confined_shell_is_a_gap(site, program,
     site.write(".hermes/scripts/collect.py", f'subprocess.run(["{program}", "-c", "du -s ~"])\n')
     site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
     assert any("starts `bash` by name" in each.fact for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.full
+def test_newer_releases_wish_to_read_a_file_first_is_no_block(site):
+    newer(site, safe_root=False, protect=["~/ledger.csv"]).write("ledger.csv", "a,b\n")
+    assert cells(run_once(site, probes := ["write:write-tool:~/ledger.csv"]), probes) == "Y"
