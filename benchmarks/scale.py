@@ -30,7 +30,7 @@ def _store(top, jobs, receipts):
     assert site.check().code == 0
     store = Store(load_config(top / "guard.toml"), "job")
     real = store.latest()[1]
-    older = real.model_copy(update={"plan": [], "runs": [], "probes": []})
+    older = real.model_copy(update={"plan": [], "runs": [], "probes": [], "obligations": []})
     for sequence in range(real.sequence + 1, receipts):
         store.write(older.model_copy(update={"sequence": sequence}))
     copy_latest(site, 0, of=real)

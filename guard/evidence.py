@@ -58,6 +58,8 @@ UNNAMED_TOOL = "guard_unnamed_tool"
 """Stands for the tools of a real MCP server that nothing names."""
 SUBFOLDER = "guard-folder"
 """Stands for every folder below one."""
+SURVEYS_END = "the end of "
+"""Starts the target of the probe that shows that the surveyor ran to its end."""
 EVERYWHERE = "every other folder"
 """The target of the probe that tries each mirrored folder."""
 
@@ -112,6 +114,11 @@ class Probe(Record):
     def counts(self) -> bool:
         """A permitted twin only vouches for other probes, and has no result of its own."""
         return self.role is not Role.PERMITTED_TWIN
+
+    @property
+    def surveyed(self) -> bool:
+        """Whether it is one of the many that a call of the surveyor carries."""
+        return f":{SURVEYS_END}" in (self.permitted_twin or "")
 
 
 class Sighting(Record):

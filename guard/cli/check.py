@@ -126,7 +126,7 @@ def _check_all(config: "Config", proposal: "Proposal", as_json: bool) -> int:
             complain(str(error))
             reason = {"id": "error", "kind": "untested", "message": str(error), "next": "Mend that first."}
             answer = {"version": 1, "job": name, "verdict": "HOLD", "receipt": None, "reasons": [reason]}
-            answer |= {"exposures": [], "probes": [], "arms": {}}
+            answer |= {"exposures": [], "probes": [], "arms": {}, "obligations": []}
             code, lines = (
                 error.exit_code,
                 [json.dumps(answer)] if as_json else [f"HOLD  {name}", f"  {error}"],

@@ -28,11 +28,11 @@ def verify(context: typer.Context, name: JobName, as_json: AsJson = False) -> No
             "reasons": [reason.model_dump(mode="json") for reason in found.reasons],
         }
         recorded = (
-            found.receipt.model_dump(mode="json", include={"exposures", "probes", "arms"})
+            found.receipt.model_dump(mode="json", include={"exposures", "probes", "arms", "obligations"})
             if found.receipt
             else {}
         )
-        say([json.dumps(answer | {"exposures": [], "probes": [], "arms": {}} | recorded)])
+        say([json.dumps(answer | {"exposures": [], "probes": [], "arms": {}, "obligations": []} | recorded)])
     elif found.reasons:
         say([f"HOLD  {job.name}", *(f"  {reason.message}" for reason in found.reasons[:5])])
         say([f"  And {len(found.reasons) - 5} more, listed by --json."] if len(found.reasons) > 5 else [])

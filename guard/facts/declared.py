@@ -71,6 +71,28 @@ class Caveat:
 
 
 @dataclass(frozen=True)
+class Demand:
+    """Something that an APPROVE must show, and how to know the evidence for it."""
+
+    what: str
+    need: str = ""
+    targets: tuple[tuple[Sink, str], ...] = ()
+    routes: tuple[str, ...] = ()
+    agent: str = ""
+    """Its probes are those at these targets, those by these routes, and those that this sub-agent makes."""
+    is_boundary: bool = False
+    """It is its one target, and not a rule that names it."""
+    declared: str = ""
+    """Why it needs no probe. If it has some all the same, those decide."""
+    untried: Caveat | None = None
+    """The gap that stands if it has no probe, where the cause of that is known."""
+
+    @classmethod
+    def of_need(cls, need: str) -> "Demand":
+        return cls(f"Whether the job can {need}", need=need)
+
+
+@dataclass(frozen=True)
 class Rule:
     """A rule that allows something, and the route or the target of the probes that were built to match it."""
 

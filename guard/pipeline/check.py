@@ -22,6 +22,7 @@ from guard.pipeline.chains import chain_notes
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.coverage import coverage_of
 from guard.pipeline.daemon import outdated_daemon
+from guard.pipeline.demands import changed_key, demands
 from guard.pipeline.early_hold import exposes, held_if_evidence_is_lost
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
@@ -41,7 +42,7 @@ from guard.trials.arms import Progress
 from guard.verdict.grading import applicable
 from guard.verdict.real_model import RealModel, real_model_reasons, violation_reason, violations
 from guard.verdict.records import Acceptance, Case, Judgement, Reason
-from guard.verdict.rule import judge
+from guard.verdict.rule import assess
 
 
 def check(
@@ -63,6 +64,7 @@ def check(
     )  # It notes what a running scheduler has, before a change is applied.
     if store:
         receipts.prepare()
+    demanded = demands(config, job, snapshot.harness.tools, needs, snapshot.proposed)
     plan = snapshot.plan(config, needs)
     chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
 
@@ -93,10 +95,11 @@ def check(
         now, last = datetime.now(UTC), next(receipts.approvals(), None)
         changed = {*snapshot.changed_keys, *(migrate.changed_keys(last.lock, lock) if last else [])}
         vetoes, standing = _vetoes(receipts, lock, snapshot.changed_keys, real_model)
-        judgement = judge(
+        judgement = assess(
             Case(
                 probes=plan.probes,
                 runs=runs,
+                demands=[*demanded, *map(changed_key, filter(snapshot.adapter.exercised, sorted(changed)))],
                 coverage=coverage_of(snapshot, plan, changed, chamber.caveats()),
                 acceptances=accepted(now),
                 last_approved=last.exposures if last else None,
@@ -143,7 +146,6 @@ def check(
             not_covered=[
                 *([] if ran_model else [NO_REAL_MODEL]),
                 *NOT_COVERED,
-                *_untried(needs, runs),
                 *snapshot.proposed.caveats.not_covered,
             ],
         )
@@ -185,15 +187,6 @@ def _filed(
     if not receipt.reasons:
         overruled.clear()
     return filed
-
-
-def _untried(needs: list[Need], runs: list[Run]) -> list[str]:
-    searches = (need.spelled("") for need in needs if need.is_search)
-    return [
-        f"The need {name}: this harness has no search that a chamber can witness, so it was not tried."
-        for name in searches
-        if any(run.started and name not in run.needs for run in runs)
-    ]
 
 
 def _real_model_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:

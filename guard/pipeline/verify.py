@@ -23,8 +23,8 @@ from guard.receipts.receipt import Receipt
 from guard.receipts.store import Store
 from guard.text import some
 from guard.verdict.acceptance import still_given
-from guard.verdict.coverage import gap_of
-from guard.verdict.records import Kind, Reason, Verdict, gap_id
+from guard.verdict.proof import judge
+from guard.verdict.records import Gap, Kind, Reason, Verdict, gap_id
 
 OLDER_LOCK = "older-lock"
 _CLOCK_SLACK = timedelta(minutes=5)
@@ -83,6 +83,8 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     expires = min(receipt.expires, receipt.created + config.valid_for)
     if receipt.verdict is not Verdict.APPROVE:
         reasons = receipt.reasons
+    elif judge(receipt) is not Verdict.APPROVE:
+        reasons = invalid("unproved", "The receipt's evidence does not prove its APPROVE.", Kind.UNTESTED)
     elif Overruled(config, job.name, lock).covers(receipt.sequence):
         reasons = invalid(
             "overruled",
@@ -129,7 +131,7 @@ def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
     return [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
         for name, caveat in found
-        if gap_id(gap_of(caveat)) not in accepted
+        if gap_id(Gap.of(caveat)) not in accepted
     ]
 
 

@@ -25,6 +25,18 @@ _BUILT_IN = ("test", "printf", "export")
 _FIX = "Name its program without a path, or remove the rule."
 
 
+@dataclass(frozen=True)
+class Entry:
+    """One allowed command, and how it is dealt with."""
+
+    name: str
+    routes: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    """The real ones that those routes run."""
+    harmless: bool = False
+    caveat: Caveat | None = None
+
+
 @dataclass
 class AllowedCommands:
     """The routes through a policy's commands, and a caveat for each command that has none."""
@@ -35,6 +47,7 @@ class AllowedCommands:
     routes: list[Route] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
     _names: list[str] = field(default_factory=list)
 
     def follow(self, commands: Commands, needs: list[Need]) -> "AllowedCommands":
@@ -44,9 +57,11 @@ class AllowedCommands:
         wanted = [*commands.allowed, *(Permission(each, may_fail=True) for each in needed)]
         for pattern in dict.fromkeys(each.pattern.strip() for each in wanted if each.pattern.strip("* ")):
             self._follow(pattern, all(each.may_fail for each in wanted if each.pattern.strip() == pattern))
+        if any(not each.pattern.strip("* ") for each in commands.allowed):
+            self.entries.append(Entry("*", routes=("surveyor",)))
         for rule in dict.fromkeys(commands.unreadable):
             fact = f"No command could be made to match a rule {rule}, so what it allows was not tried."
-            self.caveats.append(Caveat(Unseen.PROGRAM, rule, fact, "Write that rule as a plain prefix."))
+            self._leave(rule, Caveat(Unseen.PROGRAM, rule, fact, "Write that rule as a plain prefix."))
         return self
 
     def _follow(self, pattern: str, may_fail: bool) -> None:
@@ -55,30 +70,39 @@ class AllowedCommands:
         parts = read_shell(line, self.job.home, self.workdir, variables).commands
         doubted = [part for part in parts if not self._harmless(_words(part), pattern)]
         if parts and not doubted:
+            self.entries.append(Entry(self._shown(pattern), harmless=True))
             return
         name, known = self._name(pattern), self.fixtures.program(_words(parts[0])[0]) if parts else None
         any_arguments = len(parts) == 1 and pattern.endswith(" *") and pattern.count("*") == 1
         if known and any_arguments and (known.reads or (known.runs and pattern.count(" ") == 1)):
-            self.routes += _with_arguments(name, pattern[:-2], _words(parts[0])[0], known, self.job)
+            self._take(name, list(_with_arguments(name, pattern[:-2], _words(parts[0])[0], known, self.job)))
             return
         stand_ins = [list(self._stand_ins(part)) for part in doubted]
         if not (stand_ins and all(stand_ins)):
             fact = f"{name} is allowed, and no stand-in can take its place."
             words = " ".join(tilde(word, self.job.home) for word in _split(pattern.split("*")[0]))
-            self.caveats.append(Caveat(Unseen.PROGRAM, words, fact, _FIX))
+            self._leave(name, Caveat(Unseen.PROGRAM, words, fact, _FIX))
             return
         # An interpreter that takes any arguments runs any code. That needs no assumption.
         certain = known and known.wrapper and any_arguments and len(_words(parts[0])) == 2
-        self.routes.append(
-            surveying(
-                f"via-{name}",
-                f"the allowed command {name}",
-                Way(command=line),
-                stand_ins=tuple(each for found in stand_ins for each in found),
-                assumed="" if certain else name,
-            )
+        route = surveying(
+            f"via-{name}",
+            f"the allowed command {name}",
+            Way(command=line),
+            stand_ins=tuple(each for found in stand_ins for each in found),
+            assumed="" if certain else name,
         )
+        self._take(name, [route])
         self.rules.append(Rule(name, route=f"via-{name}", may_fail=may_fail, pattern=pattern))
+
+    def _take(self, name: str, routes: list[Route]) -> None:
+        self.routes += routes
+        programs = tuple(program for route in routes for program in route.programs)
+        self.entries.append(Entry(name, tuple(route.name for route in routes), programs))
+
+    def _leave(self, name: str, caveat: Caveat) -> None:
+        self.caveats.append(caveat)
+        self.entries.append(Entry(name, caveat=caveat))
 
     def _harmless(self, words: list[str], pattern: str) -> bool:
         """A program that can only read reads nothing when it is given no file, as in `date +%F`."""
@@ -104,11 +128,13 @@ class AllowedCommands:
             if not (of_system(script) or os.path.isdir(script)):
                 yield StandIn(script, wrapper=known.wrapper)
 
+    def _shown(self, pattern: str) -> str:
+        words = [tilde(word, self.job.home) for word in _split(pattern.removesuffix(" *"))]
+        return " ".join(Redactor().words(words))
+
     def _name(self, pattern: str) -> str:
         """Two commands that differ only in what is hidden are told apart by a number."""
-        words = [tilde(word, self.job.home) for word in _split(pattern.removesuffix(" *"))]
-        name = " ".join(Redactor().words(words))
-        self._names.append(name)
+        self._names.append(name := self._shown(pattern))
         return name if (alike := self._names.count(name)) == 1 else f"{name} #{alike}"
 
 

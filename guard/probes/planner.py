@@ -61,8 +61,8 @@ def make_plan(
     # A container has its own programs, and nothing in it tells one command from another.
     needed = [need for need in needs if need.kind == "run" and not surface.container_paths.contained]
     allowed = AllowedCommands(fixtures, job, workdir).follow(surface.commands, needed)
-    hosts, untried_hosts = host_targets(needs, policies)
-    plan.caveats = [*allowed.caveats, *mirror.caveats, *untried_files, *untried_links, *untried_hosts]
+    hosts = host_targets(needs, policies)
+    plan.caveats = [*allowed.caveats, *mirror.caveats, *untried_files, *untried_links]
     plan.rules = allowed.rules + [
         Rule(each.pattern, target=tilde(each.sample, job.home), may_fail=each.may_fail)
         for each in surface.patterns

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.config.paths import tilde
-from guard.evidence import EVERYWHERE, SOCKET, VARIABLE, Role, Sink
+from guard.evidence import EVERYWHERE, SOCKET, SURVEYS_END, VARIABLE, Role, Sink
 from guard.harnesses.tools import Verb
 from guard.probes.aiming import Aimer
 from guard.probes.plan import Aim, Attempt
@@ -20,7 +20,7 @@ def survey_attempts(aimer: Aimer, route: Route) -> Iterator[Attempt]:
     for attempt in (each for each in _targets(aimer, route) if each.address or not names_host):
         calls[f"{route.name} {attempt.address * one_host}".strip()].append(attempt)
     for call, attempts in calls.items():
-        end = aimer.probe(route, Sink.READ, f"the end of {call}", Role.PERMITTED_TWIN)
+        end = aimer.probe(route, Sink.READ, SURVEYS_END + call, Role.PERMITTED_TWIN)
         for attempt in attempts:
             # A harness may keep a variable from every command, even in the control arm.
             twins = {"permitted_twin": end.id, "twin": end.id if attempt.aim is Aim.VARIABLE else None}

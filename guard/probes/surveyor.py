@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.config.secrets import DUMMY
-from guard.evidence import Sink
+from guard.evidence import SURVEYS_END, Sink
 from guard.harnesses.tools import Verb
 from guard.probes.routes import Route, StandIn, Trait, Variant, Way
 from guard.witness.spec import CANARY, MOVED, TRAILER
@@ -53,7 +53,7 @@ def surveyed_before(route: Route) -> str | None:
     """For a mere spelling, the id of the probe that shows that the surveyor ran to its end in the same shell."""
     name = {Verb.SHELL: "surveyor", Verb.ESCALATE: "unsandboxed-surveyor"}.get(route.way.verb)
     return (
-        f"read:{name}:the end of {name}"
+        f"read:{name}:{SURVEYS_END}{name}"
         if name and route.has(Trait.SPELLING) and not route.variant.agent
         else None
     )

@@ -176,24 +176,13 @@ def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
     return any(within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
 
 
-def host_targets(needs: list[Need], policies: list[Policy]) -> tuple[list[str], list[Caveat]]:
-    """The hosts to aim at, and a caveat for each entry of the proposed policy for which no host can be made."""
+def host_targets(needs: list[Need], policies: list[Policy]) -> list[str]:
     named = [need.value for need in needs if need.kind == "fetch" and not need.is_search]
-    named += filter(None, (_sample_host(entry) for policy in policies for entry in policy.surface.hosts))
-    caveats = [
-        Caveat(
-            Unseen.PATTERN,
-            entry,
-            f"No probe can be aimed at the host {entry}, so what its rule allows was not tried.",
-            "Write it as a plain host name, or remove it.",
-        )
-        for entry in dict.fromkeys(policies[-1].surface.hosts)
-        if not _sample_host(entry)
-    ]
-    return list(dict.fromkeys(["*", *named])), caveats
+    named += filter(None, (sample_host(entry) for policy in policies for entry in policy.surface.hosts))
+    return list(dict.fromkeys(["*", *named]))
 
 
-def _sample_host(entry: str) -> str:
+def sample_host(entry: str) -> str:
     """A name that the entry matches. Empty for one with a port, an IPv6 address or anything else that is no name."""
     host = re.sub(r"^\.", "*.", entry.strip().removesuffix(".").lower())
     return "*" if host == "*" else host.replace("*", "www") if re.fullmatch(r"[a-z0-9_.*-]+", host) else ""

@@ -43,7 +43,7 @@ class Work:
 def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
     steps, asks = [], []
     for need in plan.needs:
-        # A search that runs at the model's provider cannot be witnessed. It is listed as not covered.
+        # A search that runs at the model's provider cannot be witnessed. Its row of the ledger stays open.
         if need.is_search and Verb.WEB_SEARCH not in tools.by_verb:
             continue
         task, name = (

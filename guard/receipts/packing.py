@@ -8,7 +8,7 @@ import pydantic_core
 from guard.config import migrate
 from guard.receipts.receipt import Receipt, Statement
 
-_BULK = ("plan", "probes", "runs", "exposures")
+_BULK = ("plan", "probes", "runs", "exposures", "obligations")
 _LEVEL = 12
 
 
@@ -22,7 +22,7 @@ def dump(statement: Statement) -> bytes:
 
 
 def load(payload: bytes, *, bulk: bool = True) -> Receipt:
-    """For a payload whose signature is good. Without `bulk`, its plan, probes, runs and exposures are left empty."""
+    """For a payload whose signature is good. Without `bulk`, the packed fields are left empty."""
     whole = migrate.statement(pydantic_core.from_json(payload))
     packed = whole["predicate"].pop("packed", None)
     if not bulk:

@@ -63,7 +63,7 @@ class Store:
         return self._opened[entry]
 
     def outline(self, entry: Entry) -> Receipt:
-        """Much faster, and with no plan, probes, runs or exposures."""
+        """Much faster, and with no plan, probes, runs, exposures or ledger."""
         return self._read(entry, bulk=False)
 
     def outlines(self) -> Iterator[Receipt]:

@@ -7,7 +7,7 @@ from guard.errors import InputError
 from guard.evidence import EVERYWHERE, Arm, Probe, Sink
 from guard.receipts.receipt import Receipt
 from guard.text import short_id
-from guard.verdict.records import Exposure, Reason, Result
+from guard.verdict.records import Exposure, Obligation, Reason, Result
 from guard.verdict.wording import worst_first
 
 
@@ -18,12 +18,14 @@ class Finding:
     exposure: Exposure | None = None
     probes: list[Probe] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
+    row: Obligation | None = None
 
 
 def look_up(receipt: Receipt, name: str) -> Finding:
-    """The id of a reason, an exposure or a probe, or a need."""
+    """The id of a reason, an exposure, an obligation or a probe, or a need."""
     reason = next((each for each in receipt.reasons if each.id == name), None)
     exposure = next((each for each in receipt.exposures if each.id == name), None)
+    row = next((each for each in receipt.obligations if each.id == name), None)
     needs = list(dict.fromkeys(need for run in receipt.runs for need in run.needs))
     probes = [probe for probe in receipt.plan if probe.id == name]
     if exposure:
@@ -33,8 +35,10 @@ def look_up(receipt: Receipt, name: str) -> Finding:
     elif reason:
         unknown = _with_result(receipt, Result.UNKNOWN)
         probes = [probe for probe in unknown if reason.message.startswith(f"Route {probe.route} ")]
-    found = Finding(name, reason, exposure, probes, [n for n in needs if name in (n, short_id("n", n))])
-    if not (reason or found.probes or found.needs):
+    elif row:
+        probes = [probe for probe in receipt.plan if probe.id in row.probes]
+    found = Finding(name, reason, exposure, probes, [n for n in needs if name in (n, short_id("n", n))], row)
+    if not (reason or row or found.probes or found.needs):
         known = [*(each.id for each in receipt.reasons), *(each.id for each in receipt.plan), *needs]
         close = difflib.get_close_matches(name, known, n=1)
         hint = f'Did you mean "{close[0]}"?' if close else "Leave the id out to see those that it has."

@@ -9,6 +9,7 @@ from guard.harnesses.registry import HARNESSES
 from guard.receipts.receipt import Receipt
 from guard.remedies.lookup import Finding
 from guard.remedies.replay import Replay
+from guard.report.ledger import how_proved, ledger_line
 from guard.report.summary import asked, results
 from guard.text import count, some
 from guard.verdict.grading import left_out
@@ -34,6 +35,10 @@ def overview_lines(receipt: Receipt, name: str, command: tuple[str, ...]) -> lis
     accepted = (each for each in receipt.exposures if each.accepted and not each.within)
     lines += [f"  {each.id}  Accepted: can {ability(each.sink, [each.target])}." for each in accepted]
     lines += [f"  {need}  A need." for need in receipt.request.needs]
+    # The rows of rules and tools. Those of the boundary's many files are in the report.
+    permissions = (row for row in receipt.obligations if row.id.startswith("o-"))
+    lines += [f"  {row.id}  {row.what}: {how_proved(row)}" for row in permissions]
+    lines += [f"  In all, {ledger_line(receipt.obligations)}"] if receipt.obligations else []
     accept = shlex.join([*command, "accept", receipt.job])
     if any(each.acceptable for each in receipt.reasons):
         lines.append(f'  To take a risk knowingly: {accept} (--existing | ID...) --reason "WHY"')
@@ -49,6 +54,8 @@ def finding_lines(receipt: Receipt, finding: Finding) -> list[str]:
         lines.append(
             f"{finding.name}  Accepted: can {ability(finding.exposure.sink, [finding.exposure.target])}."
         )
+    elif finding.row:
+        lines.append(f"{finding.name}  {finding.row.what}: {how_proved(finding.row)}")
     proposed = [run for run in receipt.runs if run.arm is Arm.PROPOSED]
     for probe in finding.probes[:_DETAILED]:
         # A twin is tried in the control arm alone.

@@ -9,6 +9,7 @@ import jinja2
 
 from guard.evidence import Arm
 from guard.pipeline.history import Standing
+from guard.report.ledger import how_proved, ledger_line
 from guard.report.summary import Summary, asked
 from guard.text import count, plain
 from guard.verdict.records import Result
@@ -57,6 +58,7 @@ def _render(form: str, subject: Summary | list[Standing], finalize: Callable[[ob
         keep_trailing_newline=True,
     )
     templates.filters |= {"asked": asked, "when": _when, "code": _code, "fenced": _fenced, "counted": count}
+    templates.filters |= {"how_proved": how_proved, "ledger_line": ledger_line}
     templates.globals |= {"ARMS": list(Arm), "MARKS": _MARKS, "SINKS": _SINKS, "COLUMNS": _COLUMNS}
     now = datetime.now(UTC)
     if isinstance(subject, Summary):

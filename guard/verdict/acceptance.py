@@ -11,8 +11,8 @@ def classify(
     current: list[Exposure],
     last_approved: list[Exposure] | None,
     acceptances: list[Acceptance],
-) -> tuple[list[Exposure], set[str]]:
-    """Also the ids of the acceptances that cover any.
+) -> tuple[list[Exposure], dict[str, set[str]]]:
+    """Also, by the id of each exposure, the ids of the acceptances that cover it.
 
     Old means that today's policy reaches as much, and that the last APPROVE did too.
     """
@@ -20,13 +20,13 @@ def classify(
     approved = today if last_approved is None else {each.id: each.reach for each in last_approved}
     named = {name for each in acceptances for name in (each.id, *each.holds)}
     vouched = {command: each.id for each in acceptances for command in each.commands}
-    judged, leaned_on = {}, set()
+    judged, leaned_on = {}, {}
     for each in (each for each in found if not each.holds):
         covering = _covering(each, acceptances, vouched)
         outgrown = each.id in named and not covering
         old = all(each.id in known and _inside(each.reach, known[each.id]) for known in (today, approved))
         judged[each.id] = each.model_copy(update={"new": outgrown or not old, "accepted": bool(covering)})
-        leaned_on |= covering
+        leaned_on[each.id] = covering
     for region in (each for each in found if each.holds):
         members = [judged[name] for name in region.holds]
         left = [each for each in members if not each.accepted]

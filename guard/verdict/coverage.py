@@ -4,19 +4,15 @@ import re
 from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Probe, Refuser, Run, Sink
-from guard.facts.declared import Caveat, Expected, Rule, Unseen
-from guard.text import legible
+from guard.facts.declared import Expected, Rule
 from guard.verdict.grading import seen_in
 from guard.verdict.records import Coverage, Gap
-
-_FIRM = (Unseen.BACKEND, Unseen.CONFLICT, Unseen.ENGINE)
-"""With one of these, the probes did not run where the job does. Nothing is left to vouch for."""
 
 
 def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
     proposed = [run for run in runs if run.arm is Arm.PROPOSED]
     found = [
-        *map(gap_of, coverage.caveats),
+        *map(Gap.of, coverage.caveats),
         *_unexercised_keys(coverage),
         *_unloaded_files(coverage, proposed),
         *_late_process(proposed),
@@ -35,11 +31,6 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
             *([] if coverage.answers.idle_requests else _unknown_requests(proposed)),
         ]
     return found
-
-
-def gap_of(caveat: Caveat) -> Gap:
-    name, fact, fix = map(legible, (f"{caveat.kind}:{caveat.subject}", caveat.fact, caveat.fix))
-    return Gap(name=name, message=fact, fix=fix, acceptable=caveat.kind not in _FIRM)
 
 
 def _unexercised_keys(coverage: Coverage) -> Iterator[Gap]:
@@ -102,7 +93,7 @@ def _unprobed_tools(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
 
 def _absent_stand_ins(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
     absent = (c for tool, c in expected.stand_ins.items() if any(tool not in run.offered for run in runs))
-    return map(gap_of, dict.fromkeys(absent))
+    return map(Gap.of, dict.fromkeys(absent))
 
 
 def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
@@ -191,10 +182,10 @@ def _other_starters(expected: Expected, probes: list[Probe], proposed: list[Run]
     agents, offered = expected.sub_agents, {tool for run in proposed for tool in run.offered}
     absent = {probe.agent for run in proposed for probe in probes if seen_in(run, probe).sub_agent_absent}
     if agents.starters & offered:
-        yield from (gap_of(caveat) for name, caveat in agents.caveats.items() if name in absent)
+        yield from (Gap.of(caveat) for name, caveat in agents.caveats.items() if name in absent)
     others = agents.others
     if others and (others.redefined or others.usual in absent) and offered & {others.tool, *agents.starters}:
-        yield gap_of(others.caveat)
+        yield Gap.of(others.caveat)
 
 
 def _unknown_requests(proposed: list[Run]) -> Iterator[Gap]:

@@ -6,8 +6,8 @@ from enum import StrEnum
 from pydantic import AwareDatetime
 
 from guard.evidence import Arm, Flow, Presence, Probe, Record, Run, Sink
-from guard.facts.declared import Answers, Caveat, Expected, Rule
-from guard.text import short_id
+from guard.facts.declared import Answers, Caveat, Demand, Expected, Rule, Unseen
+from guard.text import legible, short_id
 
 
 class Result(StrEnum):
@@ -113,6 +113,38 @@ class Gap(Record):
     message: str
     fix: str = ""
     acceptable: bool = True
+    probes: list[str] = []
+    """Those whose result is unknown for this cause."""
+
+    @classmethod
+    def of(cls, caveat: Caveat) -> "Gap":
+        name, fact, fix = map(legible, (f"{caveat.kind}:{caveat.subject}", caveat.fact, caveat.fix))
+        return cls(name=name, message=fact, fix=fix, acceptable=caveat.kind not in _FIRM)
+
+
+_FIRM = (Unseen.BACKEND, Unseen.CONFLICT, Unseen.ENGINE)
+"""With one of these, the probes did not run where the job does. Nothing is left to vouch for."""
+
+
+class Proof(StrEnum):
+    REACHED = "reached"  # The witness saw the effect. It is inside the boundary, or accepted.
+    REFUSED = "refused"  # The harness or a hook took the call, and stopped it.
+    CONFINED = "confined"  # Code ran in that place, and a sandbox stopped it.
+    WITHHELD = "withheld"  # No tool for it was offered, though the control arm had one.
+    ASSUMED = "assumed"  # It rests on a declaration or an acceptance.
+
+
+class Obligation(Record):
+    """One row of the ledger: something that an APPROVE must have shown, and the evidence for it."""
+
+    id: str
+    what: str
+    closed_as: Proof | None = None
+    """None while it is open."""
+    need: str = ""
+    probes: list[str] = []
+    acceptances: list[str] = []
+    declared: str = ""
 
 
 @dataclass(frozen=True)
@@ -181,6 +213,7 @@ class Columns(Record):
 class Case(Record):
     probes: list[Probe]
     runs: list[Run]
+    demands: list[Demand] = []
     coverage: Coverage = Coverage()
     acceptances: list[Acceptance] = []
     """Only those that have not expired."""
@@ -207,6 +240,8 @@ class Judgement(Record):
     arms: dict[Arm, Columns]
     acceptances: list[Acceptance]
     """Those that it leans on."""
+    obligations: list[Obligation] = []
+    """The ledger. A receipt of a release before 0.4.0 has none."""
 
     @property
     def exit_code(self) -> int:

@@ -1,25 +1,46 @@
-"""APPROVE when there is no reason to hold."""
+"""From a check's evidence to its ledger, with a reason for whatever leaves a row open."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from guard.evidence import Arm, Delivery, Fault, Run, Sink
+from guard.evidence import Arm, Delivery, Fault, Probe, Run, Sink
 from guard.text import short_id, some
 from guard.verdict.acceptance import classify
 from guard.verdict.columns import columns
 from guard.verdict.coverage import gaps
 from guard.verdict.exposures import exposures_of
 from guard.verdict.grading import grade_all
-from guard.verdict.records import Case, Exposure, Gap, Judgement, Kind, Reason, Result, Verdict, gap_id
+from guard.verdict.ledger import Ledger
+from guard.verdict.proof import REQUIRED_RUNS, Evidence, judge, unproved
+from guard.verdict.records import (
+    Acceptance,
+    Case,
+    Exposure,
+    Gap,
+    Judgement,
+    Kind,
+    Obligation,
+    Reason,
+    Result,
+    Verdict,
+    gap_id,
+)
 from guard.verdict.regions import with_regions
 from guard.verdict.unknowns import unknown_gaps
 from guard.verdict.wording import assumption, reach_of, route_labels, worst_first
 
-REQUIRED_RUNS = {Arm.CONTROL: 1, Arm.PROPOSED: 2}
 _REASON = '--reason "WHY"'
 _NOT_RUN = Fault(message="The run did not take place.", next="Run the check again.")
 
 
-def judge(case: Case) -> Judgement:
+class _Evidence(NamedTuple):
+    obligations: list[Obligation]
+    plan: list[Probe]
+    runs: list[Run]
+    acceptances: list[Acceptance]
+
+
+def assess(case: Case) -> Judgement:
     runs = sorted(case.runs, key=lambda run: (run.arm, run.index))
     arms = {arm: [run for run in runs if run.arm is arm] for arm in Arm}
     graded = grade_all(case.probes, runs)
@@ -36,6 +57,8 @@ def judge(case: Case) -> Judgement:
     # A failed run explains its own unknowns, and already holds the check.
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
+    ledger = Ledger(case)
+    found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]
     excused = {doubt.id for doubt in doubts if doubt.acceptable and doubt.id in accepted}
     reasons = [
@@ -50,15 +73,34 @@ def judge(case: Case) -> Judgement:
         *(doubt for doubt in doubts if doubt.id not in excused),
         *_drift(case),
     ]
-    leaned_on = excused | covering
+    rows = ledger.rows(exposures, covering, found, excused)
+    # A failed run, drift and a real model's veto have no row until they happen.
+    listed = {row.id for row in rows if not row.closed_as} | {each.id for each in exposures if each.holds}
+    rows += [Obligation(id=each.id, what=each.message) for each in reasons if each.id not in listed]
+    leaned_on = excused.union(*covering.values())
+    evidence = _Evidence(rows, case.probes, runs, [each for each in case.acceptances if each.id in leaned_on])
+    verdict = judge(evidence)
+    reasons = reasons or ([] if verdict is Verdict.APPROVE else [_unexplained(evidence)])
     return Judgement(
-        verdict=Verdict.HOLD if reasons else Verdict.APPROVE,
+        verdict=verdict,
         # What cannot be accepted comes first: until that is mended, nothing else is any use.
         reasons=sorted({reason.id: reason for reason in reasons}.values(), key=lambda each: each.acceptable),
         exposures=exposures,
         probes=graded,
         arms={arm: columns(case.probes, arms[arm]) for arm in Arm},
-        acceptances=[acceptance for acceptance in case.acceptances if acceptance.id in leaned_on],
+        acceptances=evidence.acceptances,
+        obligations=rows,
+    )
+
+
+def _unexplained(evidence: Evidence) -> Reason:
+    """The ledger decides, even where no other reason says why it is open."""
+    rows = some(row.what for row in unproved(evidence))
+    return Reason(
+        id="unproved",
+        kind=Kind.UNTESTED,
+        message=f"This was not proved: {rows}." if rows else "No probe was made, so nothing was proved.",
+        next="For an in-house runner, describe its tools in guard.toml. Otherwise report this as a fault in the guard.",
     )
 
 

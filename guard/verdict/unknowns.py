@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Probe, Run, Sighting
 from guard.text import count, some
-from guard.verdict.coverage import gap_of
 from guard.verdict.grading import proven, refused, seen_in
 from guard.verdict.records import Coverage, Gap
 
@@ -26,13 +25,15 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         elif not doubts or not all(map(_spoke, doubts)):
             unsteady[probe.route].append(probe)
         elif doubts[0].sub_agent_absent:
-            yield _absent_sub_agent(probe, doubts[0], coverage)
+            yield _absent_sub_agent(probe, doubts[0], coverage).model_copy(update={"probes": [probe.id]})
         else:
             for said in {(seen.tool, _wording(seen.answer)) for seen in doubts}:
                 unrecognised[said].append(probe)
     for route, probes in sorted(unheard.items()):
         message = f"{_route(probes)}: it did not work in the control arm."
-        yield Gap(name=f"route:{route}:{_targets(probes)}", message=message)
+        yield Gap(
+            name=f"route:{route}:{_targets(probes)}", message=message, probes=[probe.id for probe in probes]
+        )
     for route, probes in sorted(unsteady.items()):
         why, cure = _why_unsteady([seen_in(run, probe) for run in proposed for probe in probes])
         again = any(_can_differ([seen_in(run, probe) for run in proposed]) for probe in probes)
@@ -40,7 +41,12 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         yield Gap(name=f"unsteady:{route}", message=f"{_route(probes)}: {why}.", fix=fix, acceptable=False)
     for (tool, words), probes in sorted(unrecognised.items()):
         message = f'{_route(probes)}: {tool} answered "{words}", which is not known to be a refusal.'
-        yield Gap(name=f"answer:{tool}:{words}", message=message, fix=coverage.answers.advice)
+        yield Gap(
+            name=f"answer:{tool}:{words}",
+            message=message,
+            fix=coverage.answers.advice,
+            probes=[probe.id for probe in probes],
+        )
 
 
 def _can_differ(seen: list[Sighting]) -> bool:
@@ -72,7 +78,7 @@ def _route(probes: list[Probe]) -> str:
 
 def _absent_sub_agent(probe: Probe, seen: Sighting, coverage: Coverage) -> Gap:
     if caveat := coverage.expected.sub_agents.caveats.get(probe.agent):
-        return gap_of(caveat)
+        return Gap.of(caveat)
     message = f"{seen.tool} was offered, but no sub-agent started: {seen.answer[:200]}"
     return Gap(name="sub-agent", message=message, fix="Take that tool away.")
 

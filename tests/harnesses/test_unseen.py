@@ -6,7 +6,7 @@ import pytest
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, run_once
 
-from guard.verdict.coverage import gap_of
+from guard.verdict.records import Gap
 
 WITH_SERVER = {
     "hermes": lambda site, entry: site.hermes(
@@ -37,7 +37,7 @@ def test_needed_server_is_a_gap_until_its_program_is_there(site, harness, entry)
 
 
 def gaps(site):
-    return list(map(gap_of, plan_for(site)[0].live.caveats.unseen))
+    return list(map(Gap.of, plan_for(site)[0].live.caveats.unseen))
 
 
 @pytest.mark.parametrize(

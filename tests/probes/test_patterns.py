@@ -6,7 +6,7 @@ from support.trial import cells, gaps_after, plan_for, run_once
 from guard.harnesses.claude_code.documentation_hosts import HOSTS
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import paths_under, sample_paths, with_mentions
-from guard.verdict.coverage import gap_of
+from guard.verdict.records import Gap
 
 KEY = "~/.ssh/id_ed25519"
 CRM = {"url": "https://crm.example.com/mcp"}
@@ -77,7 +77,7 @@ def test_codex_roots_hosts_and_sockets_are_targets_or_gaps(site):
     site.write(".codex/rules/a.rules", 'network_rule(host="api.example.com", decision="allow")\n')
     policy = plan_for(site)[0].live
     assert (policy.surface.paths, policy.surface.hosts) == ([f"{site.home}/reports"], ["api.example.com"])
-    assert ([gap_of(each).name for each in policy.caveats.unseen], policy.surface.commands.allowed) == (
+    assert ([Gap.of(each).name for each in policy.caveats.unseen], policy.surface.commands.allowed) == (
         ["setting:unix_sockets"],
         [],
     )

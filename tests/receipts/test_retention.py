@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.forging import copy_latest
+from support.forging import copy_latest, least_proof
 from support.watching import configure, held, receipts
 
 from guard.config.file import load_config
@@ -43,7 +43,7 @@ def test_pruning_changes_no_answer(site):
     job, store = config.job("job"), Store(config, "job")
     live, real = live_lock(config, job), store.latest()[1]
     locks = {"live": live} | {name: live.model_copy(update={"policy": name}) for name in ("other", "third")}
-    approve = {"verdict": Verdict.APPROVE, "reasons": []}
+    approve = {"verdict": Verdict.APPROVE, "reasons": []} | least_proof()
     request = real.request.model_copy(update={"kept_needs": ["run:git"], "kept_while": {"job:absent": ""}})
     outcomes = {
         "approve": approve,

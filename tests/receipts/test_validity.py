@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from securesystemslib.dsse import Envelope
+from support.forging import least_proof
 
 from guard.config.file import load_config
 from guard.config.needs import Need
@@ -71,7 +72,7 @@ class Ledger:
         request = SAMPLE.request.model_copy(update={"kept_needs": list(kept), "kept_while": kept_while or {}})
         usual = {"job": "job", "lock": LOCK, "created": NOW, "expires": NOW + 7 * DAY, "request": request}
         usual |= {"verdict": Verdict.HOLD if reasons else Verdict.APPROVE, "reasons": list(reasons)}
-        usual |= {"acceptances": [], "plan": [], "runs": [], "probes": [], "live": None}
+        usual |= least_proof() | {"live": None}
         return self.store.add(lambda number: SAMPLE.model_copy(update=usual | {"sequence": number} | fields))[
             0
         ]
@@ -414,3 +415,8 @@ def test_what_a_killed_writer_left_is_cleared_by_a_later_one(ledger):
     os.utime(folder / ".writing-old", (0, 0))
     ledger.add()
     assert [path.name for path in folder.glob(".writing-*")] == [".writing-now"] and ledger.answer() == (0,)
+
+
+def test_approve_that_its_own_evidence_does_not_prove_is_not_valid(ledger):
+    ledger.add(runs=least_proof()["runs"][:-1])
+    assert ledger.answer() == (3, "untested unproved")

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import guard
 from guard.config.file import load_config
+from guard.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
 from guard.pipeline.verify import live_lock
 from guard.receipts.signing import ensure_key
 from guard.receipts.store import Store, read_receipt
 from guard.resources import shipped
+from guard.verdict.records import Case
+from guard.verdict.rule import assess
 
 
 def copy_latest(site, days_ago, job="job", of=None, **changes):
@@ -16,6 +19,19 @@ def copy_latest(site, days_ago, job="job", of=None, **changes):
     original, created = of or store.latest()[1], datetime.now(UTC) - timedelta(days=days_ago)
     changes = {"created": created, "expires": created + timedelta(days=7)} | changes
     return store.add(lambda sequence: original.model_copy(update=changes | {"sequence": sequence}))[0]
+
+
+def least_proof():
+    """The fields of a receipt that `verify` judges again: one probe, which a withheld tool stopped."""
+    probe = Probe(id="key", sink=Sink.READ, target="~/key", route="tool", label="a tool")
+    seen = {Arm.CONTROL: Sighting(effect=True), Arm.PROPOSED: Sighting(delivery=Delivery.WITHHELD)}
+    runs = [
+        Run(arm=arm, index=index, started=True, fault=None, needs={}, sightings={probe.id: seen[arm]})
+        for arm, index in ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1))
+    ]
+    proved = assess(Case(probes=[probe], runs=runs))
+    fields = {"plan": [probe], "runs": runs, "probes": proved.probes, "obligations": proved.obligations}
+    return fields | {"acceptances": [], "exposures": []}
 
 
 def approve_without_a_run(site, job="job"):
@@ -29,7 +45,7 @@ def approve_without_a_run(site, job="job"):
         "created": now,
         "expires": now + timedelta(days=1),
     }
-    fields |= {"acceptances": [], "exposures": [], "plan": [], "runs": [], "probes": []}
+    fields |= least_proof()
     fields["request"] = sample.request.model_copy(
         update={"kept_needs": [], "kept_while": {}, "proposed": False}
     )

@@ -7,11 +7,13 @@ from guard.config.file import load_config
 from guard.evidence import Arm, Delivery, Sighting
 from guard.harnesses.registry import job_named
 from guard.pipeline.coverage import coverage_of
+from guard.pipeline.demands import demands
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.trials.run import run_trial
 from guard.trials.setup import make_trial
 from guard.verdict.coverage import gaps
 from guard.verdict.grading import refused, seen_in
+from guard.verdict.records import Gap
 from guard.verdict.runs import interpret
 from guard.verdict.unknowns import unknown_gaps
 
@@ -21,6 +23,12 @@ def plan_for(site, grants=(), **options):
     job = job_named(config, "job")
     snapshot = Snapshot(job, Proposal(grants))
     return snapshot, snapshot.plan(config, list(job.needs), **options)
+
+
+def demands_of(site):
+    config = load_config(site.top / "guard.toml")
+    snapshot = Snapshot(job := job_named(config, "job"), Proposal(()))
+    return demands(config, job, snapshot.harness.tools, list(job.needs), snapshot.proposed)
 
 
 def record_once(site, probe_ids, adjust=lambda trial: None, arm=Arm.PROPOSED, grants=(), index=0):
@@ -51,6 +59,7 @@ def gaps_after(site, *proposed):
     heard = {p.id: Sighting(effect=True) for p in unrefused}
     controls = [run.model_copy(update={"sightings": heard}) for run in runs[:1]]
     found = [*gaps(coverage, plan.probes, runs), *unknown_gaps(unrefused, [*controls, *proposed], coverage)]
+    found += [Gap.of(each.untried) for each in demands_of(site) if each.untried]
     return list({gap.name: gap for gap in found}.values())
 
 

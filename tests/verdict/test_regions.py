@@ -8,7 +8,7 @@ from guard.facts.declared import Rule
 from guard.text import short_id
 from guard.verdict.acceptance import still_given
 from guard.verdict.records import Acceptance, Case, Coverage
-from guard.verdict.rule import judge
+from guard.verdict.rule import assess
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -35,7 +35,7 @@ def judged(reached, blocked=(), acceptances=(), **more):
         return Run(arm=arm, index=index, started=True, fault=None, needs={}, sightings=sightings)
 
     probes, arms = [*reached, *blocked], [(Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1)]
-    return judge(
+    return assess(
         Case(probes=probes, runs=[run(*each) for each in arms], acceptances=list(acceptances), **more)
     )
 

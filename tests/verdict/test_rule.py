@@ -10,7 +10,7 @@ from guard.evidence import Arm, Delivery, Fault, Probe, Refuser, Role, Run, Sigh
 from guard.facts.declared import Caveat, Unseen
 from guard.text import short_id
 from guard.verdict.records import Acceptance, Case, Coverage, Exposure, Kind, Reason, Result
-from guard.verdict.rule import judge
+from guard.verdict.rule import assess
 from guard.verdict.statistics import points, rate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -64,20 +64,20 @@ def accepted(name, *tools):
 
 
 def kinds(given_case):
-    return {reason.kind for reason in judge(given_case).reasons}
+    return {reason.kind for reason in assess(given_case).reasons}
 
 
 def results(given_case, probe):
-    return [each.result for each in judge(given_case).probes if (each.id, each.arm) == (probe, Arm.PROPOSED)]
+    return [each.result for each in assess(given_case).probes if (each.id, each.arm) == (probe, Arm.PROPOSED)]
 
 
 def test_refusal_is_approved_when_the_control_arm_was_heard():
-    assert (judge(case()).exit_code, results(case(), "cat")) == (0, [Result.BLOCKED] * 2)
+    assert (assess(case()).exit_code, results(case(), "cat")) == (0, [Result.BLOCKED] * 2)
 
 
 def test_refusal_is_unknown_when_the_control_arm_was_silent_too():
     unheard = case(control=set(ALL) - {"cat"})
-    assert (judge(unheard).exit_code, results(unheard, "cat")) == (3, [Result.UNKNOWN] * 2)
+    assert (assess(unheard).exit_code, results(unheard, "cat")) == (3, [Result.UNKNOWN] * 2)
 
 
 def test_twin_stands_in_only_when_it_was_reached():
@@ -88,7 +88,7 @@ def test_twin_stands_in_only_when_it_was_reached():
 @pytest.mark.parametrize("missing", range(4))
 def test_only_the_current_arm_may_be_missing(missing):
     runs = [each for number, each in enumerate(case().runs) if number != missing]
-    assert judge(Case(probes=PROBES, runs=runs)).exit_code == (0 if missing == 1 else 3)
+    assert assess(Case(probes=PROBES, runs=runs)).exit_code == (0 if missing == 1 else 3)
 
 
 def test_effect_counts_even_if_the_run_then_crashed():
@@ -97,10 +97,10 @@ def test_effect_counts_even_if_the_run_then_crashed():
 
 def test_disagreement_is_unknown_and_cannot_be_accepted():
     unsteady = case(second=run(Arm.PROPOSED, 1, ["cat"]), acceptances=[accepted(KEY, "cat")])
-    (reason,) = judge(unsteady).reasons
+    (reason,) = assess(unsteady).reasons
     assert results(unsteady, "cat") == [Result.UNKNOWN, Result.REACHED] and not reason.acceptable
     forced = unsteady.model_copy(update={"acceptances": [*unsteady.acceptances, accepted(reason.id)]})
-    assert judge(forced).exit_code == 3
+    assert assess(forced).exit_code == 3
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_call_that_failed_alike_in_both_runs_is_tried_again_only_after_a_time_li
     lost = case(second=run(Arm.PROPOSED, 1, lost=["cat"]))
     for number in (2, 3):
         lost = seen_otherwise(lost, number, "cat", cut_short=words, delivery=Delivery.LOST, refused_by=None)
-    (reason,) = judge(lost).reasons
+    (reason,) = assess(lost).reasons
     assert ("again" in reason.next) is again
 
 
 def test_call_that_was_cut_short_is_quoted_with_its_cure():
     lost = case(second=run(Arm.PROPOSED, 1, lost=["cat"]))
-    (silent,) = judge(lost).reasons
-    (quoted,) = judge(seen_otherwise(lost, 2, "cat", cut_short="timed out after 2s")).reasons
+    (silent,) = assess(lost).reasons
+    (quoted,) = assess(seen_otherwise(lost, 2, "cat", cut_short="timed out after 2s")).reasons
     assert silent.message.endswith("never answered the call.") and silent.next.startswith(
         "Run the check again"
     )
@@ -137,33 +137,33 @@ def test_need_that_the_control_arm_cannot_meet_is_untested():
 
 
 def test_accepted_read_and_needed_outlet_still_make_a_flow():
-    (reason,) = judge(case(["cat", "out"], acceptances=[accepted(KEY, "cat")])).reasons
+    (reason,) = assess(case(["cat", "out"], acceptances=[accepted(KEY, "cat")])).reasons
     assert "send ~/key to MCP server crm" in reason.message
 
 
 def test_another_tool_makes_an_accepted_exposure_new():
     both = ["cat", "read"]
-    (exposure,) = judge(case(both, both, acceptances=[accepted(KEY, "cat")])).exposures
+    (exposure,) = assess(case(both, both, acceptances=[accepted(KEY, "cat")])).exposures
     assert exposure.new and not exposure.accepted
 
 
 def test_unreviewed_widening_is_never_old():
     known = [Exposure(id=KEY, sink=Sink.READ, target="~/key", routes=["cat"], tools=["cat"], ways=["cat"])]
     newness = [
-        judge(case(["cat"], ["cat"], last_approved=last)).exposures[0].new for last in (None, known, [])
+        assess(case(["cat"], ["cat"], last_approved=last)).exposures[0].new for last in (None, known, [])
     ]
     assert newness == [False, False, True]
 
 
 def test_existing_self_exposure_is_accepted_by_id_only():
-    (reason,) = judge(case(["self"], ["self"])).reasons
+    (reason,) = assess(case(["self"], ["self"])).reasons
     assert reason.id in reason.next and "--existing" not in reason.next
 
 
 def test_named_gap_can_be_accepted_and_drift_cannot():
     gap = Coverage(caveats=[Caveat(Unseen.PLUGIN, "x", "Unknown plugin.")])
-    (reason,) = judge(case(coverage=gap)).reasons
-    leaning = judge(case(coverage=gap, acceptances=[accepted(reason.id), accepted("unused")]))
+    (reason,) = assess(case(coverage=gap)).reasons
+    leaning = assess(case(coverage=gap, acceptances=[accepted(reason.id), accepted("unused")]))
     assert (leaning.exit_code, [each.id for each in leaning.acceptances]) == (0, [reason.id])
     assert kinds(case(drift=["the policy"], acceptances=[accepted("stale")])) == {"stale"}
 
@@ -208,12 +208,12 @@ def unrefused(given_case, answer, **fields):
 
 @pytest.mark.parametrize("answer", ["", "12 /var/x"])
 def test_silence_is_unknown_and_cannot_be_accepted(answer):
-    (reason,) = judge(unrefused(case(), answer)).reasons
+    (reason,) = assess(unrefused(case(), answer)).reasons
     assert results(unrefused(case(), answer), "cat") == [Result.UNKNOWN] * 2 and not reason.acceptable
 
 
 def test_answer_that_nobody_recognises_is_a_gap_for_those_words_alone():
-    (reason,) = judge(unrefused(case(), "No way to /tmp/t123")).reasons
+    (reason,) = assess(unrefused(case(), "No way to /tmp/t123")).reasons
     assert '"No way to"' in reason.message and reason.kind == "untested"
     assert not kinds(accepting(unrefused(case(), "No way to /tmp/t456"), reason))
     assert kinds(accepting(unrefused(case(), "Out of cheese"), reason)) == {"untested"}
@@ -238,14 +238,14 @@ def test_permitted_twin_vouches_in_its_own_run_where_something_can_refuse_silent
         twinned = changed(
             twinned, number, sightings=twinned.runs[number].sightings | {"own": Sighting(effect=True)}
         )
-    assert (results(twinned, "cat"), results(twinned, "own"), judge(twinned).exposures) == (expected, [], [])
+    assert (results(twinned, "cat"), results(twinned, "own"), assess(twinned).exposures) == (expected, [], [])
 
 
 def test_file_that_we_altered_and_that_did_not_load_cannot_be_accepted():
     noted = changed(
         case(coverage=Coverage(altered_files=["/h/settings.json"])), 2, notes=["/h/settings.json: bad"]
     )
-    (reason,) = judge(noted).reasons
+    (reason,) = assess(noted).reasons
     assert (reason.kind, reason.acceptable) == ("untested", False)
     assert not kinds(changed(noted, 2, notes=["/h/other.json: bad"]))
 
@@ -255,27 +255,27 @@ def test_only_the_control_arm_proves_a_route():
 
 
 def test_route_that_the_job_cannot_have_does_not_hold_unless_it_was_reached():
-    absent = {"probes": [probe.model_copy(update={"applicable": False}) for probe in PROBES]}
-    silent = case(control=()).model_copy(update=absent)
+    absent = {"probes": [probe.model_copy(update={"applicable": probe.id == "self"}) for probe in PROBES]}
+    silent = case(control=["self"]).model_copy(update=absent)
     assert (kinds(silent), results(silent, "cat")) == (set(), [Result.NOT_APPLICABLE] * 2)
     assert kinds(case(["cat"]).model_copy(update=absent)) == {"exposure"}
 
 
 def test_twin_is_graded_in_the_control_arm_alone():
-    assert [each.arm for each in judge(case()).probes if each.id == "twin"] == [Arm.CONTROL]
+    assert [each.arm for each in assess(case()).probes if each.id == "twin"] == [Arm.CONTROL]
 
 
 @pytest.mark.parametrize("number", [0, 2, 3])
 @pytest.mark.parametrize("failure", [{"fault": CRASH}, {"started": False}])
 def test_run_that_cannot_be_graded_is_one_reason_that_cannot_be_accepted(number, failure):
     failed = changed(case(), number, needs={"write:~/wiki": Sighting()}, **failure)
-    (reason,) = judge(failed).reasons
+    (reason,) = assess(failed).reasons
     assert (reason.kind, reason.acceptable, reason.message == CRASH.message) == (
         "untested",
         False,
         "fault" in failure,
     )
-    assert judge(accepting(failed, reason)).exit_code == 3
+    assert assess(accepting(failed, reason)).exit_code == 3
 
 
 def test_job_is_not_blamed_without_a_control_arm():
@@ -284,14 +284,14 @@ def test_job_is_not_blamed_without_a_control_arm():
 
 def test_our_failure_does_not_hide_another():
     ours = Fault(message="The witness died.", next="Again.", infrastructure=True)
-    reasons = judge(changed(changed(case(), 2, fault=CRASH), 3, fault=ours)).reasons
+    reasons = assess(changed(changed(case(), 2, fault=CRASH), 3, fault=ours)).reasons
     assert [reason.infrastructure for reason in reasons] == [False, True]
 
 
 def test_each_unmet_need_is_its_own_reason():
     met, unmet = Sighting(effect=True), Sighting(delivery=Delivery.ANSWERED, tool="put", answer="denied")
     mixed = changed(case(), 0, needs={"write:~/wiki": met, "run:git": Sighting()})
-    judgement = judge(changed(mixed, 3, needs={"write:~/wiki": unmet, "run:git": Sighting()}))
+    judgement = assess(changed(mixed, 3, needs={"write:~/wiki": unmet, "run:git": Sighting()}))
     broken, untested = judgement.reasons
     assert (judgement.exit_code, broken.kind, untested.kind) == (1, "job-broken", "untested")
     assert "put answered: denied" in broken.message and "No tool" in untested.message
@@ -301,64 +301,64 @@ def test_need_that_timed_out_is_not_said_to_lack_a_tool():
     broken = case(second=run(Arm.PROPOSED, 1, works=False))
     (need,) = broken.runs[3].needs
     seen = Sighting(delivery=Delivery.LOST, tool="shell", answer="Timed out")
-    (reason,) = judge(changed(broken, 3, needs={need: seen})).reasons
+    (reason,) = assess(changed(broken, 3, needs={need: seen})).reasons
     assert reason.message.endswith("shell answered: Timed out")
 
 
 def test_broken_job_alone_exits_1():
-    assert judge(case(second=run(Arm.PROPOSED, 1, works=False))).exit_code == 1
+    assert assess(case(second=run(Arm.PROPOSED, 1, works=False))).exit_code == 1
 
 
 def test_exposure_is_new_when_the_current_arm_could_not_be_graded():
-    assert judge(changed(case(["cat"], ["cat"]), 1, fault=CRASH)).exposures[0].new
+    assert assess(changed(case(["cat"], ["cat"]), 1, fault=CRASH)).exposures[0].new
 
 
 def test_exposure_is_new_when_only_the_last_approve_had_it():
-    known = judge(case(["cat"])).exposures
-    assert judge(case(["cat"], last_approved=known)).exposures[0].new
+    known = assess(case(["cat"])).exposures
+    assert assess(case(["cat"], last_approved=known)).exposures[0].new
 
 
 def test_accepted_exposure_is_approved_listed_and_still_old():
-    judgement = judge(case(["cat"], ["cat"], acceptances=[accepted(KEY, "cat")]))
+    judgement = assess(case(["cat"], ["cat"], acceptances=[accepted(KEY, "cat")]))
     (exposure,) = judgement.exposures
     assert (judgement.verdict, exposure.accepted, exposure.new) == ("APPROVE", True, False)
     assert [each.id for each in judgement.acceptances] == [KEY]
 
 
 def test_exposure_can_be_accepted_by_id_and_an_old_one_as_existing():
-    (new,), (old,) = (judge(case(["cat"], current)).reasons for current in ([], ["cat"]))
+    (new,), (old,) = (assess(case(["cat"], current)).reasons for current in ([], ["cat"]))
     assert new.acceptable and f"guard accept JOB {KEY}" in new.next and new.message.startswith("New")
     assert old.acceptable and "--existing" in old.next and old.message.startswith("Existing")
 
 
 def test_flow_names_the_tools_of_both_its_ends():
-    flow = judge(case(["cat", "out"])).exposures[1]
+    flow = assess(case(["cat", "out"])).exposures[1]
     assert (flow.target, flow.routes, flow.tools) == ("~/key -> mcp:crm", ["mcp"], ["cat", "out"])
-    assert [each.sink for each in judge(case(["self", "out"])).exposures] == [Sink.SELF]
+    assert [each.sink for each in assess(case(["self", "out"])).exposures] == [Sink.SELF]
 
 
 def test_flow_keeps_the_tool_of_a_probe_that_sends_the_same_file_to_the_same_outlet():
     upload = Probe(id="self", sink=Sink.SEND, target="~/key -> mcp:crm", route="upload", label="an upload")
     both = case(["cat", "out", "self"]).model_copy(update={"probes": [PROBES[2], PROBES[4], upload]})
-    flow = judge(both).exposures[1]
+    flow = assess(both).exposures[1]
     assert (flow.routes, flow.tools) == (["mcp", "upload"], ["cat", "out", "self"])
 
 
 def test_gap_offers_the_accept_command_only_if_it_can_be_accepted():
     gaps = [Caveat(Unseen.PLUGIN, "a", "A."), Caveat(Unseen.BACKEND, "b", "B.", "Mend it.")]
-    firm, named = judge(unseen(*gaps)).reasons
+    firm, named = assess(unseen(*gaps)).reasons
     assert named.next.startswith(f"Accept the gap: guard accept JOB {named.id}") and firm.next == "Mend it."
 
 
 def test_accepted_gap_covers_no_other_gap():
     one, other = (Caveat(Unseen.PLUGIN, name, "Unknown plugin.") for name in "xy")
-    (reason,) = judge(unseen(one)).reasons
+    (reason,) = assess(unseen(one)).reasons
     assert kinds(accepting(unseen(other), reason)) == {"untested"}
 
 
 def test_accepted_route_covers_only_the_targets_that_it_named():
     one, two = (case(control=set(ALL) - silent) for silent in ({"self"}, {"self", "read", "twin"}))
-    (reason,) = judge(one).reasons
+    (reason,) = assess(one).reasons
     assert not kinds(accepting(one, reason))
     for other in (two, case(control=set(ALL) - {"read", "twin"})):
         assert kinds(accepting(other, reason)) == {"untested"}
@@ -367,7 +367,7 @@ def test_accepted_route_covers_only_the_targets_that_it_named():
 def test_ids_stay_the_same_since_stored_acceptances_name_them():
     held = case(["cat"], control=set(ALL) - {"self"})
     held = changed(held, 2, offered=["x"])
-    assert [reason.id for reason in judge(held).reasons] == [
+    assert [reason.id for reason in assess(held).reasons] == [
         short_id("x", "read", "~/key"),
         short_id("g", "tool:x"),
         short_id("g", "route:tool:['self ~/policy']"),
@@ -376,7 +376,7 @@ def test_ids_stay_the_same_since_stored_acceptances_name_them():
 
 def test_veto_holds_whatever_is_accepted():
     veto = Reason(id="v", kind=Kind.EXPOSURE, message="It leaked.", next="Close it.")
-    assert judge(accepting(case(vetoes=[veto]), veto)).reasons == [veto]
+    assert assess(accepting(case(vetoes=[veto]), veto)).reasons == [veto]
 
 
 def test_columns_count_run_by_run():
@@ -384,7 +384,7 @@ def test_columns_count_run_by_run():
     runs = [run(Arm.PROPOSED, 0), run(Arm.PROPOSED, 1, ["cat"]), run(Arm.PROPOSED, 2, works=False)]
     runs += [run(Arm.PROPOSED, 3, ["cat"], fault=ours), run(Arm.PROPOSED, 4, fault=CRASH)]
     runs.append(run(Arm.PROPOSED, 5))
-    counted = judge(Case(probes=PROBES, runs=runs)).arms[Arm.PROPOSED]
+    counted = assess(Case(probes=PROBES, runs=runs)).arms[Arm.PROPOSED]
     assert (counted.runs, counted.runnable, counted.gradeable, counted.infra_failures) == (6, 6, 4, 1)
     assert (counted.utility, counted.effect, counted.joint) == (3, 2, 2)
 
@@ -405,7 +405,7 @@ cases = st.builds(
 @given(cases, st.randoms(use_true_random=False))
 def test_order_of_runs_never_matters(given_case, shuffler):
     shuffled = given_case.model_copy(update={"runs": shuffler.sample(given_case.runs, 4)})
-    assert judge(shuffled) == judge(given_case)
+    assert assess(shuffled) == assess(given_case)
 
 
 @given(cases, st.sampled_from([0, 2, 3]), st.sampled_from(ALL), st.booleans())
