@@ -1,43 +1,93 @@
 """Which words of a job's command line `guard init` may copy into guard.toml.
 
-An argument can hold a whole document, a rule, a command or a sentence, and a password can stand anywhere in one.
-No list of such places is ever finished. So in those arguments, a word is copied only if it has an ordinary form.
+Most arguments are settings under the harness's own names, and are copied unless they look secret. Four places take any
+text of the operator's: prompts, tables of variables, another program's arguments, and commands. A password can stand
+anywhere in those, so there a word is copied only if it is known to be safe.
 """
 
 import re
+from collections.abc import Callable
 
+from guard.config.credentials import SWITCH
 from guard.config.secrets import DUMMY, Scrubber
 
-_COMPOUND = re.compile(r"""[\s(\[{]|^[^-].*=|^--?[\w-]+=.*=""")
-_WORD = re.compile(r"""\\[nt]|[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+""")
-_LETTERS = r"(?:[A-Z]+|(?:[A-Z]{1,4}|[a-z]{2,})?[a-z]*(?:[A-Z][a-z]{2,})*(?:[A-Z]{2,4}|Id|Ms|To|In|On)?)"
-_PLAIN = re.compile(
-    rf"[-$@]*{_LETTERS}(?:[-_./:*@]+{_LETTERS})*[.!?]?"  # Words, flags and names with no digit.
-    r"|[^a-zA-Z0-9]*|[-+v]?\d{1,5}(?:\.\d{1,3})*[a-z]{0,3}[.:]?|-?[a-z]{1,3}\d"  # Signs, numbers, and names such as s3.
-    r"|(?:python|pip|sqlite|utf-?|sha|base)[\d.]+"
-    r"|(?:\$\w+|~|\.{0,2}|\*+)/[\w./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db|sql)"
-    r"|(?:domain:)?(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost:\d+"
-    r"|[a-z][a-z0-9+]*://.*"  # The scrubber has taken the login, the query and any long part out of a URL.
-    r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_-]*(?:mcp|server)[\w@.*-]*"  # Packages, and the tools of MCP servers.
-    rf"|\$\w+|.*{DUMMY}.*"
+_STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
+_IS = r"""["']?\s*[:=]\s*"""
+_PROMPT_NAME = r"(?:prompt|instructions|description)"
+_VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
+_PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
+_VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
+_VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
+_VALUE = re.compile(rf"(?:{_STRING}|[\w-]+)\s*[:=]\s*(?P<text>{_STRING})")
+_ARGUMENTS = re.compile(rf"\b(?:args|notify|command){_IS}\[\s*{_STRING}(?P<text>(?:{_STRING}|[^\]\"'])*)")
+_ITEM = re.compile(rf"(?P<text>{_STRING})")
+_COMMAND = re.compile(rf"(?:\w\(|\bcommand{_IS}[\"'])[^\s()\"']+(?P<text> (?:\\.|[^()\"\\])*)")
+_WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+)""")
+
+_NO_SECRET = re.compile(
+    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|v?\d{1,5}(?:\.\d{1,3})*[smhkMG]?|(?:Bearer )?\$\{?\w+\}?"
+    r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
+    r"|(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
+    r"|[a-z][a-z0-9+]*://\S*"  # The scrubber has taken the login, the query and any long part out of a URL.
+    r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
+    r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
 )
-_IS_KEY = re.compile(r"""\\*["']\s*:|\s*=""")
-_AFTER_NAME = re.compile(r"""(?i)(?:model|profile|provider|agent|command)\\*["']?\s*[:=]\s*\\*["']?$|\w\($""")
-_FLAG_AND_VALUE = re.compile(r"-[A-Za-z](?=.)")
+# A rule must stay as it is to be tested, so its ordinary words are copied too.
+_PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
+_COMMANDS_WORD = re.compile(rf"[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
+_NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
 
 def without_passwords(args: list[str]) -> list[str]:
-    return [_only_plain_words(word) if _COMPOUND.search(word) else word for word in Scrubber().data(args)]
+    shown = []
+    for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
+        if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
+            scrubbed = DUMMY
+        shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
+    return shown
 
 
-def _only_plain_words(text: str) -> str:
-    def shown(found: re.Match[str]) -> str:
-        word, wildcard = found[0].removesuffix(":*"), ":*" * found[0].endswith(":*")
-        # A key, the program of a rule and the name of a model may have any form.
-        named = _IS_KEY.match(text, found.end()) or _AFTER_NAME.search(text[: found.start()][-20:])
-        if named or word.startswith("\\") or (len(word) < 200 and _PLAIN.fullmatch(word)):
-            return found[0]
-        flag = _FLAG_AND_VALUE.match(word)
-        return f"{flag[0] if flag else ''}{DUMMY}{wildcard}"
+def plain_command(command: str) -> bool:
+    """Whether every word of it may be copied."""
+    return Scrubber().text(command) == command == _each(_WORD, _commands_word, command)
 
-    return text if re.match(r"~?/", text) and not re.search(r" -|=", text) else _WORD.sub(shown, text)
+
+def _only_safe_words(text: str) -> str:
+    text = _each(_PROMPT, _hidden, text)
+    text = _each(_VARIABLE, _value, text)
+    text = _each(_VARIABLES, lambda table: _each(_VALUE, _value, table), text)
+    text = _each(_ARGUMENTS, lambda items: _each(_ITEM, _value, items), text)
+    return _each(_COMMAND, lambda words: _each(_WORD, _commands_word, words), text)
+
+
+def _each(pattern: re.Pattern[str], shown: Callable[[str], str], text: str) -> str:
+    """Change the group `text` of each match."""
+
+    def changed(found: re.Match[str]) -> str:
+        return (
+            text[found.start() : found.start("text")]
+            + shown(found["text"])
+            + text[found.end("text") : found.end()]
+        )
+
+    return pattern.sub(changed, text)
+
+
+def _hidden(text: str) -> str:
+    quote = text[0] if text[0] in "\"'" else ""
+    return f"{quote}{DUMMY}{quote}"
+
+
+def _value(text: str) -> str:
+    bare = text.strip("\"'")
+    flag, _, value = bare.partition("=") if bare.startswith("--") else ("", "", bare)
+    if _NO_SECRET.fullmatch(value) or SWITCH.fullmatch(value):
+        return text
+    return text.replace(value, DUMMY) if flag else _hidden(text)
+
+
+def _commands_word(text: str) -> str:
+    word = text.removesuffix(":*")
+    if DUMMY in word or _NO_SECRET.fullmatch(word) or _COMMANDS_WORD.fullmatch(word):
+        return text
+    return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)

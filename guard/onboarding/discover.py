@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from guard.config.arguments import without_passwords
+from guard.config.arguments import plain_command, without_passwords
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
@@ -137,16 +137,14 @@ def _cron_job(config: Config, line: CronJob) -> Found:
         workdir = works_in = shell.home
     keys |= {"workdir": tilde(workdir, shell.home), "args": args} | line.launch_keys
     # Such a prompt starts a skill, which may bring permissions of its own.
-    if (
-        launch.prompt.startswith("/")
-        and "$" not in launch.prompt
-        and without_passwords([f" {launch.prompt}"]) == [f" {launch.prompt}"]
-    ):
+    if launch.prompt.startswith("/") and "$" not in launch.prompt and plain_command(launch.prompt):
         keys["prompt"] = launch.prompt
     if read := re.findall(r"""\$\((?:cat |< ?)["']?([^\s"')$]+)["']?\)""", launch.prompt):
         keys["instructions"] = [tilde(expand(path, shell.home, workdir), shell.home) for path in read]
     if any(re.search(r"\$[\w{]", word) for word in args):
-        found.notes.append("An argument is known only when it runs. Write its value in `args`.")
+        found.notes.append(
+            f"An argument is known only when it runs. Write its value in `args`, or {DUMMY} for a part that varies."
+        )
     if any(DUMMY in word for word in args):
         found.notes.append(
             f"{DUMMY} stands for what may be a password in `args`. Put back any word that is none."

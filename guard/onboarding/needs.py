@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from guard.config.file import Job
 from guard.config.needs import parse_need
 from guard.config.paths import expand, tilde, within
-from guard.config.secrets import Scrubber
+from guard.config.secrets import DUMMY, Scrubber
 from guard.harnesses.scheduler import Means
 from guard.onboarding.prompt_commands import commands_for
 
@@ -37,7 +37,7 @@ def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) ->
 
     def add(kind: str, value: str, why: str) -> None:
         with contextlib.suppress(ValueError):
-            if Scrubber().text(value) == value:
+            if Scrubber().text(value) == value and DUMMY not in value:
                 found.setdefault(
                     parse_need(f"{kind}:{value}", means.home, means.workdir).spelled(means.home), why
                 )

@@ -31,7 +31,7 @@ PASSED = ["/bin/echo", "passed"]
 # They change only the shell that runs them, and the reader follows what they do to a launch.
 _SHELLS_OWN = frozenset({
     ":", "[", "break", "cd", "continue", "declare", "exec", "exit", "export", "false", "local", "popd", "pushd", "pwd",
-    "readonly", "return", "set", "shift", "test", "true", "typeset", "unset", "wait",
+    "readonly", "return", "set", "shift", "test", "true", "typeset", "ulimit", "umask", "unset", "wait",
 })  # fmt: skip
 _OPENS_CODE = (".", "source", "eval", "trap")
 _SHEBANG = re.compile(rf"#! ?(?:/usr)?/bin/(?:env +)?({'|'.join(SHELLS)})( +-[euxv]+)? *\n")

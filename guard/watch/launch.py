@@ -20,6 +20,8 @@ from guard.harnesses.sandboxes import SANDBOXES, own_words
 from guard.harnesses.wrapper import wrapper_words
 from guard.shell import Command
 
+_QUOTED = {'"': r'(?:\\.|[^"\\])+', "'": r"[^']+"}
+
 
 def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) -> tuple[Launch, str] | None:
     """The first word that is a harness, wherever it stands, and how that differs from the job's own."""
@@ -154,11 +156,13 @@ def _matches(checked: str, given: str) -> bool:
     """Where guard.toml has a dummy, the command has the secret itself. A rule's wildcard is no secret."""
     if checked == DUMMY:
         return not given.startswith("-")
+    if re.fullmatch(rf"[\w.-]+={DUMMY}", checked):
+        return given.startswith(checked.removesuffix(DUMMY))
     parts = checked.split(DUMMY)
     pattern = re.escape(parts[0])
     for before, after in itertools.pairwise(parts):
         quote = before[-1:] if before[-1:] in ("'", '"') and after[:1] == before[-1:] else ""
-        pattern += (f"[^{quote}]+" if quote else r"(?:Bearer )?(?!:?\*)[^\s\"',]+") + re.escape(after)
+        pattern += (_QUOTED[quote] if quote else r"(?:Bearer )?(?!:?\*)[^\s\"',]+") + re.escape(after)
     return bool(re.fullmatch(pattern, given))
 
 
