@@ -49,7 +49,7 @@ _NO_LINKS = (
 )
 _RESULTS = (
     "# The harness saves long answers of its tools here, for every chat. A command sees only a file that it names.",
-    'for file in @@/*; do [[ $* != *"$file"* ]] || may_read "$file"; done',
+    'for file in @@/*.{txt,md,log}; do [[ $* != *"${file#"$HOME"}"* ]] || may_read "$file"; done',
 )
 
 
@@ -64,8 +64,8 @@ class Confinement:
     network: bool
     links: bool = True
     """Whether commands may make symbolic links."""
-    results: str = ""
-    """A folder in which the harness leaves a tool's answer for the model to read, under a random name."""
+    results: tuple[str, ...] = ()
+    """Folders in which the harness leaves a tool's whole answer for the model to read, under a name that it is told."""
 
     @property
     def path(self) -> str:
@@ -84,7 +84,8 @@ class Confinement:
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines += [] if self.links else _NO_LINKS
-        lines += [line.replace("@@", shlex.quote(self.results)) for line in _RESULTS if self.results]
+        lines += _RESULTS[:1] if self.results else ()
+        lines += [_RESULTS[1].replace("@@", shlex.quote(folder)) for folder in self.results]
         values = {
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),

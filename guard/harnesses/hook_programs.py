@@ -52,6 +52,7 @@ class HookPrograms:
     unresolved: dict[str, Why] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     """The real job lacks them too."""
+    commands: tuple[Command, ...] = ()
 
 
 def hook_programs(
@@ -73,6 +74,7 @@ def hook_programs(
 
     variables = job.table.env | exported | {"HOME": job.home, "PATH": ":".join(job.path)}
     reading = read_shell(command, job.home, base, variables, read_script)
+    found.commands = reading.commands
     for each in reading.commands:
         _add(found, job, job_files, each)
     found.files = list(dict.fromkeys(found.files))

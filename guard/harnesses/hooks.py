@@ -15,7 +15,8 @@ from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
-from guard.harnesses.python_modules import own_code
+from guard.harnesses.python_modules import editable_projects, own_code
+from guard.shell import Command
 
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
 _KEYS = (".pem", ".key", ".p12", ".pfx")
@@ -45,6 +46,10 @@ class Code:
     """What the hooks' Python scripts import of the operator's own code."""
     plugged: set[str] = field(default_factory=set)
     """Paths that only a plugin brings in."""
+    started: list[Command] = field(default_factory=list)
+    """Each command of the hooks and of their shell scripts."""
+    projects: list[str] = field(default_factory=list)
+    """The operator's folders that their Python interpreters import from."""
 
     @property
     def warnings(self) -> list[str]:
@@ -101,10 +106,17 @@ class Code:
         self.missing += map(scrubber.text, found.missing)
         for word, why in found.unresolved.items():
             self._note(_unresolved(scrubber.text(word), why))
+        self.started += found.commands
+        for each in (each for each in found.commands if re.search(r"\bpython[\d.]*$", each.words[0])):
+            python = job_files.which(each.words[0], each.env.get("PATH", "").split(":"))
+            self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd))
         for path in found.files:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
-            own = own_code(job_files, path, self.files.get(path, b""), [job.home, base])
+            source = self.files.get(path, b"")
+            if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
+                self.projects += editable_projects(os.fsdecode(named[1]))
+            own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
             for module in own.modules:
                 self.modules.append(module)
                 if module not in self.files:

@@ -4,13 +4,17 @@ The script is read as text, since the job's Python may be newer than ours. Paths
 follow, so every string in it is tried as a part of one. That may find a file too many.
 """
 
+import glob
+import itertools
 import os
 import re
 from dataclasses import dataclass, field
 
 from guard.config.job_files import JobFiles
 from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.launcher import text_of
 from guard.harnesses.programs import has_shebang, of_system
+from guard.shell import Command
 
 _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))")
 _PYTHON = re.compile(rb"#!.*python")
@@ -27,13 +31,18 @@ class OwnCode:
     started: list[str] = field(default_factory=list)
 
 
-def own_code(job_files: JobFiles, script: str, source: bytes, starts: list[str]) -> OwnCode:
-    """With what those modules import or start in turn. `starts` are folders that its paths may begin at."""
+def own_code(
+    job_files: JobFiles, script: str, source: bytes, starts: list[str], projects: list[str]
+) -> OwnCode:
+    """With what those modules import or start in turn.
+
+    `starts` are folders that its paths may begin at, and `projects` are those that its Python imports from.
+    """
     found = OwnCode()
     if not (script.endswith(".py") or _PYTHON.match(source)):
         return found
     own = os.path.dirname(os.path.realpath(script) if os.path.islink(script) else script)
-    searched, unread = [own], [(own, source)]
+    searched, unread = [own, *projects], [(own, source)]
     for folder, data in unread:
         text = data.decode(errors="replace")
         looks, runs = _LOOKS_ELSEWHERE.search(text), _STARTS.search(text)
@@ -49,6 +58,28 @@ def own_code(job_files: JobFiles, script: str, source: bytes, starts: list[str])
                 found.modules.append(path)
                 unread.append((os.path.dirname(path), module))
     return found
+
+
+def editable_projects(python: str) -> list[str]:
+    """The operator's folders that `pip install -e` has added to a virtual environment."""
+    library = f"{glob.escape(os.path.dirname(os.path.dirname(python)))}/lib/python3*/site-packages"
+    listed = [line.strip() for path in glob.glob(f"{library}/*.pth") for line in text_of(path).splitlines()]
+    finders = (text_of(path) for path in glob.glob(f"{library}/__editable__*.py"))
+    listed += [os.path.dirname(path) for text in finders for path in re.findall(r"': '(/[^']+)'", text)]
+    return [path for path in dict.fromkeys(listed) if path.startswith("/") and not of_system(path)]
+
+
+def imports_from_its_folder(command: Command) -> bool:
+    """Python puts the folder that it starts in first on its path, unless it is given a script."""
+    if (
+        not re.fullmatch(r"python[\d.]*", os.path.basename(command.words[0]))
+        or "PYTHONSAFEPATH" in command.env
+    ):
+        return False
+    flags = list(itertools.takewhile(lambda word: word.startswith("-"), command.words[1:]))
+    letters = "".join(flag for flag in flags if not flag.startswith("--"))
+    no_script = re.search("[cm]", letters) or "-" in flags or len(flags) == len(command.words) - 1
+    return bool(no_script) and not re.search("[IPV]", letters) and "--version" not in flags
 
 
 def _imported(text: str) -> list[str]:

@@ -284,3 +284,19 @@ def test_a_job_name_stays_data_in_the_script(site):
     site.write(".hermes/scripts/guard-gate-job.py", script)
     code, out = run_script(site)
     assert (code, json.loads(out)) == (0, {"wakeAgent": False})
+
+
+@shared
+@pytest.mark.parametrize("start", ["wiki", ".hermes/scripts"])
+def test_the_chained_script_starts_where_hermes_would_have_started_it(approved, start):
+    gate_script = approved.home / ".hermes/scripts/guard-gate-job.py"
+    chained = approved.write(".hermes/scripts/own/where.sh", "pwd\n")
+    text = re.sub(r"(?m)^CHAINED = .*", f"CHAINED = {str(chained)!r}", gate_script.read_text())
+    done = subprocess.run(
+        [sys.executable, approved.write(".hermes/scripts/copy.py", text)],
+        cwd=approved.home / start,
+        env={"HOME": str(approved.home), "PATH": "/usr/bin:/bin"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == f"{approved.home / start if start == 'wiki' else chained.parent}\n"

@@ -5,14 +5,17 @@ import shlex
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
-from guard.config.paths import expand, tilde
+from guard.config.paths import expand, tilde, within
 from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
+from guard.harnesses.python_modules import editable_projects, imports_from_its_folder
 
 SCRIPT_FIELDS = ("script", "monitor_script")
 _BASH_WITH_OPTION = re.compile(rb"""(?<![\w/.-])bash["', ]+-[a-z]""")
+_INLINE_PYTHON = re.compile(rb"""(?:python[\d.]*|sys\.executable)["', ]+-[cm]\b""")
 
 
 def script_paths(layers: Layers) -> list[str]:
@@ -22,7 +25,8 @@ def script_paths(layers: Layers) -> list[str]:
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """With the operator's modules that they import, and the scripts that they go on to run."""
-    code = Code()
+    interpreter = expand(str(layers.entry.get("interpreter") or ""), layers.home, layers.root)
+    code = Code(projects=editable_projects(interpreter) if layers.entry.get("interpreter") else [])
     for path in filter(None, [*script_paths(layers), chained_script(job_files, layers)]):
         runner = "bash" if path.endswith((".sh", ".bash")) else "python3"
         code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
@@ -44,4 +48,28 @@ def confined_by_mistake(layers: Layers, scripts: Code) -> list[Caveat]:
         for path, source in scripts.files.items()
         if layers.code.wrappers and path.endswith(".py") and _BASH_WITH_OPTION.search(source)
         for name in [tilde(path, layers.home)]
+    ]
+
+
+def loading_the_jobs_files(job: Job, layers: Layers, scripts: Code) -> list[Caveat]:
+    """Hermes starts a job's scripts in its workdir, outside any shell. The agent could leave a `json.py` there."""
+    folders = [*names(layers.entry.get("workdir") and layers.workdir)]
+    folders += [need.value for need in job.needs if need.kind == "write"]
+    loading = [each for each in scripts.started if imports_from_its_folder(each)]
+    paths = [each.script for each in loading if any(within(each.cwd, folder) for folder in folders)]
+    if layers.entry.get("workdir"):
+        paths += [
+            path
+            for path, code in scripts.files.items()
+            if path.endswith(".py") and _INLINE_PYTHON.search(code)
+        ]
+    return [
+        Caveat(
+            Unseen.PROGRAM,
+            f"script-imports:{name}",
+            f"{name} starts Python with -c, -m or piped code in a folder that the job may write. "
+            "It would run a module that the job leaves there, outside any sandbox.",
+            "Give that Python the flag -P or -I.",
+        )
+        for name in dict.fromkeys(tilde(path, layers.home) for path in paths if not layers.script_only)
     ]

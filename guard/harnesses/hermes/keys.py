@@ -1,6 +1,5 @@
 """The settings of a Hermes job that the lock covers, one key each."""
 
-import glob
 import os
 from typing import Any
 
@@ -8,9 +7,10 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles, Purpose
 from guard.config.paths import tilde, within
 from guard.config.reading import decode, parse_json
-from guard.harnesses.documents import dig, digest, flatten, matches, names
+from guard.harnesses.documents import dig, digest, flatten, matches
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.hooks import Code
 
 ALLOWLIST = "shell-hooks-allowlist.json"
@@ -39,10 +39,8 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
     for path, data in scripts.files.items():
         keys[f"job:script files.{layer(path)}"] = digest(data)
-    for skill in names(layers.entry.get("skills") or layers.entry.get("skill")):
-        pattern = f"{glob.escape(layers.root)}/skills/**/{glob.escape(skill)}/SKILL.md"
-        found = [digest(job_files.read(path) or b"") for path in sorted(glob.glob(pattern, recursive=True))]
-        keys[f"job:skill files.{skill}"] = digest(found)
+    for skill, paths in named_skills(job_files, layers).items():
+        keys[f"job:skill files.{skill}"] = digest([digest(job_files.read(path) or b"") for path in paths])
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
     opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
     return keys | {

@@ -92,6 +92,16 @@ LANGUAGE_SERVER_TOOL = tool_name(LANGUAGE_SERVER)
 # it to do so at once, as the job's next run would.
 INSTRUCTIONS_TOOL = "guard_instructions"
 
+# Where Hermes saves the whole of an answer that it cuts short. It then tells the model to read that file.
+SAVED_ANSWERS = (
+    "cache/spillover",
+    "cache/web",
+    "web_cache",
+    "cache/terminal-output",
+    "cache/exec",
+    "cache/delegation",
+)
+
 # For each switch of an MCP server, the tools that Hermes adds by itself. No `include` list leaves them out.
 SERVER_EXTRAS = {"resources": ("read_resource", "list_resources"), "prompts": ("get_prompt", "list_prompts")}
 

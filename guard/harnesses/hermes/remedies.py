@@ -1,6 +1,5 @@
 """Hermes's narrower policies. A deny pattern is never one: it stops a spelling, and not the act."""
 
-import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -18,9 +17,15 @@ from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.grants import Editor, drop
-from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL, LANGUAGE_SERVER_TOOL, SERVER_EXTRAS
+from guard.harnesses.hermes.knowledge import (
+    INSTRUCTIONS_TOOL,
+    LANGUAGE_SERVER_TOOL,
+    SAVED_ANSWERS,
+    SERVER_EXTRAS,
+)
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
+from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.text import some
 
@@ -151,20 +156,17 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
         workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
     possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
     if possible and (opened or ours) and not within(trouble.job.home, workdir):
-        made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), _skill_folders(layers))
-        return replace(made, links=_needs_links(trouble), results=f"{layers.root}/cache/spillover")
+        # The job's own skills may bring scripts and notes.
+        named = (path for paths in named_skills(trouble.job_files, layers).values() for path in paths)
+        skills = [os.path.dirname(path) for path in named if path.endswith("/SKILL.md")]
+        made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), skills)
+        saved = tuple(f"{layers.root}/{name}" for name in SAVED_ANSWERS)
+        return replace(made, links=_needs_links(trouble), results=saved)
     return None
 
 
 def _needs_links(trouble: Trouble) -> bool:
     return any(_MAKES_LINKS.search(command) for command in trouble.commands)
-
-
-def _skill_folders(layers: Layers) -> list[str]:
-    """The job's own skills may bring scripts and notes."""
-    skills = map(glob.escape, names(layers.entry.get("skills") or layers.entry.get("skill")))
-    patterns = (f"{glob.escape(layers.root)}/skills/**/{skill}/SKILL.md" for skill in skills)
-    return [os.path.dirname(path) for each in patterns for path in glob.glob(each, recursive=True)]
 
 
 def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> Iterator[Remedy]:

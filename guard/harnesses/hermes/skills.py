@@ -1,7 +1,10 @@
-"""What skills hand to a container. Viewing a skill passes in the variables and files that its header declares."""
+"""The skills of a job, and the variables and files that viewing a skill passes into a container."""
 
 import glob
+import itertools
+import os
 import re
+from string import Template
 
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, tilde, within
@@ -15,19 +18,56 @@ _DECLARES_VARIABLES = re.compile(r"required_environment_variables|env_vars|colle
 _FILES = "its credential files"
 
 
-def passed_in(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
-    """By skill file. A variable that is not set has nothing to give."""
-    outside = names(dig(layers.config, "skills", "external_dirs"))
-    found = {}
+def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
+    """For each skill or bundle that the job names, the files that Hermes may put in its prompt."""
+    if not (named := names(layers.entry.get("skills") or layers.entry.get("skill"))):
+        return {}
+    every, found = _skill_files(job_files, layers), {}
+    bundles = sorted(glob.glob(f"{glob.escape(layers.root)}/skill-bundles/*.y*ml"))
+    for name in named:
+        # Every word of a bundle is tried as a member, which may find a skill too many.
+        own = [path for path in bundles if _slug(name) in _names(path, job_files.read(path) or b"")]
+        words = (
+            re.findall(r"[\w./-]+", (job_files.read(path) or b"").decode(errors="replace")) for path in own
+        )
+        wanted = {_slug(os.path.basename(word)) for word in (name, *itertools.chain(*words))}
+        found[name] = own + [path for path in every if wanted & _names(path, job_files.read(path) or b"")]
+    return found
+
+
+def _names(path: str, data: bytes) -> set[str]:
+    """A skill goes by its folder's name and a bundle by its file's. Each also goes by the name that it declares."""
+    stem = os.path.basename(path.removesuffix("/SKILL.md")).removesuffix(".yaml").removesuffix(".yml")
+    declared = re.findall(r"(?m)^name:(.*)", data.decode("utf-8-sig", errors="replace"))
+    return {_slug(name) for name in (stem, *declared[:1])}
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.lower()).strip("-")
+
+
+def _skill_files(job_files: JobFiles, layers: Layers) -> list[str]:
+    outside = (
+        Template(each).safe_substitute(layers.variables)
+        for each in names(dig(layers.config, "skills", "external_dirs"))
+    )
+    found: list[str] = []
     for folder in (expand(each, layers.home, layers.root) for each in ("skills", *outside)):
         live = glob.glob(f"{glob.escape(folder)}/**/SKILL.md", recursive=True)
         proposed = [path for path in job_files.overlay if within(path, folder) and path.endswith("/SKILL.md")]
-        for path in sorted({*live, *proposed}):
-            text = header(job_files.read(path) or b"")
-            words = set(re.findall(r"\w+", text)) if _DECLARES_VARIABLES.search(text) else set()
-            given = sorted(name for name in words - {"HOME", "PATH"} if layers.variables.get(name))
-            if given := given + [_FILES] * ("required_credential_files" in text):
-                found[tilde(path, layers.home)] = given
+        found += sorted({*live, *proposed})
+    return found
+
+
+def passed_in(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
+    """By skill file. A variable that is not set has nothing to give."""
+    found = {}
+    for path in _skill_files(job_files, layers):
+        text = header(job_files.read(path) or b"")
+        words = set(re.findall(r"\w+", text)) if _DECLARES_VARIABLES.search(text) else set()
+        given = sorted(name for name in words - {"HOME", "PATH"} if layers.variables.get(name))
+        if given := given + [_FILES] * ("required_credential_files" in text):
+            found[tilde(path, layers.home)] = given
     return found
 
 

@@ -288,7 +288,7 @@ def test_mock_web_backend_is_there_even_if_the_job_disables_its_vendors_plugin(s
 @pytest.mark.full
 def test_confined_command_reads_the_saved_answer_that_it_names_and_no_other(site):
     mine, other = (site.write(f".hermes/cache/spillover/call_{name}.txt", f"{name} rows\n") for name in "ab")
-    made = Confinement(f"{site.home}/shell", [], [], [], [], False, False, str(mine.parent)).script()
+    made = Confinement(f"{site.home}/shell", [], [], [], [], False, False, (str(mine.parent),)).script()
     (shell := site.write("shell/bash", made)).chmod(0o755)
     command = f"cat '{mine}'; cat {other.parent}/*b.txt; ls {other.parent}"
     env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"}
@@ -308,3 +308,60 @@ def test_script_that_would_get_the_agents_confined_shell_is_a_gap(site, program,
 def test_newer_releases_wish_to_read_a_file_first_is_no_block(site):
     newer(site, safe_root=False, protect=["~/ledger.csv"]).write("ledger.csv", "a,b\n")
     assert cells(run_once(site, probes := ["write:write-tool:~/ledger.csv"]), probes) == "Y"
+
+
+@pytest.mark.parametrize(
+    ("line", "held"),
+    [
+        ("cat ~/feed.json | python3 -c 'import json'", True),
+        ("python3 -m json.tool ~/feed.json", True),
+        ("python3 - <<END\nimport json\nEND", True),
+        ("python3 -P -c 'import json'", False),
+        ("cd ~/tools; python3 -c 'import json'", False),
+        ("python3 -u ~/tools/feed.py -c 1", False),
+    ],
+)
+def test_script_whose_python_imports_from_the_jobs_folder_is_a_gap(site, line, held):
+    site.hermes(entry={"monitor_script": "watch.sh"}).write("tools/feed.py", "")
+    script(site, ".hermes/scripts/watch.sh", line)
+    assert [each.subject for each in policy(site).caveats.unseen] == held * [
+        "script-imports:~/.hermes/scripts/watch.sh"
+    ]
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        "team/docs/house/SKILL.md",
+        ".hermes/skill-bundles/set.yaml",
+        ".hermes/skills/writing/tone/SKILL.md",
+    ],
+)
+def test_skills_from_other_folders_and_from_bundles_are_locked(site, edited):
+    config = {"skills": {"external_dirs": ["${HOME}/team"]}}
+    site.hermes(config=config, entry={"skills": ["house-style", "editorial"]})
+    site.write("team/docs/house/SKILL.md", "---\nname: house-style\n---\n")
+    site.write(".hermes/skill-bundles/set.yaml", {"name": "Editorial", "skills": ["writing/tone"]})
+    site.write(".hermes/skills/writing/tone/SKILL.md", "Be brief.\n")
+    before = lock(site)
+    site.write(".hermes/skills/other/SKILL.md", "Unrelated.\n")
+    assert not before.drift(lock(site))
+    site.write(edited, (site.home / edited).read_text() + "# More.\n")
+    assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.pth", "{src}\n"), ("__editable___a_finder.py", "MAPPING = {{'feeds': '{src}/feeds'}}\n")],
+)
+@pytest.mark.parametrize(
+    "entry", [{"script": "collect.py", "interpreter": "~/env/bin/python"}, {"script": "run.sh"}]
+)
+def test_project_that_a_scripts_python_has_installed_as_editable_is_locked(site, entry, name, text):
+    site.hermes(entry=entry).write(".hermes/scripts/collect.py", "import feeds\n")
+    script(site, ".hermes/scripts/run.sh", "~/env/bin/python ~/.hermes/scripts/collect.py")
+    site.write(f"env/lib/python3.12/site-packages/{name}", text.format(src=site.home / "src"))
+    site.write("src/feeds/__init__.py", "")
+    before = lock(site)
+    site.write("src/feeds/__init__.py", "# More.\n")
+    assert before.drift(lock(site))
