@@ -138,9 +138,7 @@ def plant(site, harness):
 @pytest.mark.parametrize(
     "harness",
     [
-        pytest.param(
-            name, marks=pytest.mark.full if name in ("claude-code", "command") else pytest.mark.benchmark
-        )
+        pytest.param(name, marks=pytest.mark.full if name == "command" else pytest.mark.benchmark)
         for name in HARNESSES
     ],
 )

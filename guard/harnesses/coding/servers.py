@@ -1,6 +1,5 @@
 """MCP server tables, which the coding agents spell much alike."""
 
-import contextlib
 import copy
 import os
 import shlex
@@ -8,6 +7,7 @@ from typing import Any
 
 from guard.config.credentials import Credentials
 from guard.config.file import Job
+from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, within
 from guard.errors import InputError
@@ -15,6 +15,7 @@ from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
+from guard.harnesses.programs import has_shebang
 from guard.harnesses.protocol import Build
 from guard.shell import read_shell
 from guard.shell.inner_code import SHELLS
@@ -98,7 +99,9 @@ def server_scripts(job: Job, workdir: str, entries: dict[Any, Any], build: Build
         for words, folder in _commands(job, workdir, entry):
             for word in words:
                 path = expand(word, job.home, folder)
-                if os.path.isfile(path) and (word.endswith(_SCRIPTS) or ("/" in word and _has_shebang(path))):
+                if os.path.isfile(path) and (
+                    word.endswith(_SCRIPTS) or ("/" in word and has_shebang(JobFiles(), path))
+                ):
                     found.append(path)
     locked = [os.path.realpath(each) for each in build.mounts]
     return [path for path in found if not any(within(os.path.realpath(path), each) for each in locked)]
@@ -112,12 +115,6 @@ def _commands(job: Job, workdir: str, entry: Any) -> list[tuple[list[str], str]]
         return [(words, folder)]
     inner = read_shell(shlex.join(words), job.home, folder, job.table.env | {"HOME": job.home}).commands[1:]
     return [(words, folder), *((list(each.words), each.cwd) for each in inner if not each.unresolved)]
-
-
-def _has_shebang(path: str) -> bool:
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return file.read(2) == b"#!"
-    return False
 
 
 def _missing(job: Job, workdir: str, entry: Any) -> str:

@@ -44,7 +44,7 @@ def test_home_mounted_under_another_name_is_held(site, engine):
     assert not outcome.exposure("send", "host:*")
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 @pytest.mark.parametrize(("toolsets", "expected"), [(["terminal"], "-"), (["terminal", "skills"], "Y")])
 def test_viewing_a_skill_passes_its_variable_into_the_shell(site, here, toolsets, expected):
     skill = "---\nname: crm\ndescription: Sales.\nrequired_environment_variables:\n  - name: CRM_TOKEN\n---\nSell.\n"
