@@ -15,26 +15,33 @@ _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _IS = r"""["']?\s*[:=]\s*"""
 _PROMPT_NAME = r"(?:prompt|instructions|description)"
 _VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
+_SETTING = (
+    r"(?:TZ|LANG|LC_\w+|TERM|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
+)
 _PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
-_VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
+_VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
 _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
-_VALUE = re.compile(rf"(?:{_STRING}|[\w-]+)\s*[:=]\s*(?P<text>{_STRING})")
+_ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
+_VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
 _ARGUMENTS = re.compile(rf"\b(?:args|notify|command){_IS}\[\s*{_STRING}(?P<text>(?:{_STRING}|[^\]\"'])*)")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
-_COMMAND = re.compile(rf"(?:\w\(|\bcommand{_IS}[\"'])[^\s()\"']+(?P<text> (?:\\.|[^()\"\\])*)")
+_RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
+_AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
+_AFTER_PASSWORD_FLAG = re.compile(r" -[a-z]?[pPw] (?P<text>[A-Za-z][A-Za-z_-]{3,})(?![\w/.])")
 _WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+)""")
 
 _NO_SECRET = re.compile(
     r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|v?\d{1,5}(?:\.\d{1,3})*[smhkMG]?|(?:Bearer )?\$\{?\w+\}?"
     r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
     r"|(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
-    r"|[a-z][a-z0-9+]*://\S*"  # The scrubber has taken the login, the query and any long part out of a URL.
+    # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
+    r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://\S*"
     r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
     r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
 )
 # A rule must stay as it is to be tested, so its ordinary words are copied too.
 _PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
-_COMMANDS_WORD = re.compile(rf"[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
+_COMMANDS_WORD = re.compile(rf"(?!.*://)[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
 
@@ -49,15 +56,37 @@ def without_passwords(args: list[str]) -> list[str]:
 
 def plain_command(command: str) -> bool:
     """Whether every word of it may be copied."""
-    return Scrubber().text(command) == command == _each(_WORD, _commands_word, command)
+    return Scrubber().text(command) == command == _command(command)
 
 
 def _only_safe_words(text: str) -> str:
     text = _each(_PROMPT, _hidden, text)
     text = _each(_VARIABLE, _value, text)
-    text = _each(_VARIABLES, lambda table: _each(_VALUE, _value, table), text)
-    text = _each(_ARGUMENTS, lambda items: _each(_ITEM, _value, items), text)
-    return _each(_COMMAND, lambda words: _each(_WORD, _commands_word, words), text)
+    text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
+    text = _each(_ARGUMENTS, lambda items: _each(_ITEM, _argument, items), text)
+    return _each(_RULE, _command, _each(_ITEM, _string, text))
+
+
+def _variable(entry: str) -> str:
+    return entry if re.match(rf"[\"']?{_SETTING}", entry) else _each(_VALUE, _value, entry)
+
+
+def _argument(item: str) -> str:
+    """One with a space in it may be code, as after `sh -c`. A check must see what that runs."""
+    return item if " " in item else _value(item)
+
+
+def _string(text: str) -> str:
+    """A string with a space in it is a command, unless it is a rule or a path."""
+    is_path = re.fullmatch(r"[\"']~?/[\w ./-]*/[\w.-]*[\"']", text) and " -" not in text
+    return text if is_path or re.match(r"[\"']\w+\(", text) else _command(text)
+
+
+def _command(text: str) -> str:
+    def arguments(words: str) -> str:
+        return _each(_WORD, _commands_word, _each(_AFTER_PASSWORD_FLAG, _hidden, words))
+
+    return _each(_AFTER_PROGRAM, arguments, text)
 
 
 def _each(pattern: re.Pattern[str], shown: Callable[[str], str], text: str) -> str:
@@ -88,6 +117,6 @@ def _value(text: str) -> str:
 
 def _commands_word(text: str) -> str:
     word = text.removesuffix(":*")
-    if DUMMY in word or _NO_SECRET.fullmatch(word) or _COMMANDS_WORD.fullmatch(word):
+    if word.endswith(DUMMY) or _NO_SECRET.fullmatch(word) or _COMMANDS_WORD.fullmatch(word):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)

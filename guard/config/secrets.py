@@ -73,7 +73,8 @@ _SERVERS_WORD = re.compile(
 )
 _NO_PASSWORD = re.compile(
     r"(?i)true|false|yes|no|on|off|none|null|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
-    r"|enabled?|disabled?|required|optional|always|never|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
+    r"|enabled?|disabled?|required|optional|always|never|read|write|(in|ex)clude"
+    r"|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
 )
 
 

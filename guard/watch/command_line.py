@@ -85,6 +85,8 @@ class _Line:
             if command.opened:
                 unchecked += self._unread_start(command)
                 continue
+            if self._only_looks_up(command):
+                continue
             if not (started := launch_in(job, self._harness, self._adapter, command)):
                 unchecked += self._other(command)
                 continue
@@ -109,6 +111,12 @@ class _Line:
             )
         unchecked += [] if launches else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
+
+    def _only_looks_up(self, command: Command) -> bool:
+        program = command.words[0]
+        built_in = command.words[:2] in (("command", "-v"), ("command", "-V")) or program in ("type", "hash")
+        plain = built_in and "-p" not in command.words
+        return plain or (os.path.basename(program) == "which" and self._installed(program, command))
 
     def _read_script(self, path: str, sourced: bool) -> str | None:
         """The harness and the job's wrapper may be scripts too. They were run for real, and are not read."""
@@ -215,7 +223,7 @@ class _Line:
         # `cd "$(dirname "$0")"` is how a script finds its own folder.
         built_in = program in _SHELLS_OWN and not command.wrappers
         if not (built_in or (program in (*_SHELLS_OWN, "dirname") and self._installed(program, command))):
-            where = f", in {command.script}" if command.script else ""
+            where = f", in {command.script}, line {command.line}" if command.script else ""
             name = os.path.basename(program) if located(program, self._job, command) else "another command"
             script = has_shebang(self._files, located(program, self._job, command))
             why = (

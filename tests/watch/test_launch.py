@@ -349,6 +349,7 @@ def test_variable_that_moves_a_folder_of_the_harness_was_not_checked(gated, vari
         (f"nohup {LAUNCH} &", "in the background"),
         (f"setsid -f {LAUNCH}", "in the background"),
         (f"PATH=$PATH:/opt/tools/bin {LAUNCH}", ""),
+        (f"command -v codex >/dev/null || exit 1; which codex >/dev/null; umask 077; {LAUNCH}", ""),
     ],
 )
 def test_launch_that_could_escape_or_fail_unseen_is_refused(gated, line, why):
