@@ -48,8 +48,8 @@ _NO_LINKS = (
     f"exec 9< <(/usr/bin/base64 -d <<< {_PACKED}); box+=(--seccomp 9)",
 )
 _RESULTS = (
-    "# The harness saves long answers of its tools here, for every chat. A command sees only a file that it names.",
-    'for file in @@/*.{txt,md,log}; do [[ $* != *"${file#"$HOME"}"* ]] || may_read "$file"; done',
+    "# The harness saves what its tools return here, for every chat. A command sees only a file that it names.",
+    'for file in @@; do [[ $* == *"${file#"$HOME"}"* && -f $file && $file != *index.json ]] && may_read "$file"; done',
 )
 
 
@@ -84,8 +84,8 @@ class Confinement:
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines += [] if self.links else _NO_LINKS
-        lines += _RESULTS[:1] if self.results else ()
-        lines += [_RESULTS[1].replace("@@", shlex.quote(folder)) for folder in self.results]
+        saved = " ".join(f"{shlex.quote(folder)}/*" for folder in self.results)
+        lines += [line.replace("@@", saved) for line in _RESULTS if saved]
         values = {
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),
@@ -120,7 +120,8 @@ def _only_enters_bubblewrap(script: str) -> bool:
 def _is_ours(script: str) -> bool:
     """With any list of places."""
     word = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
-    fixed = "|".join(word.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
+    folders = rf"{word}\*(?: {word}\*)*"
+    fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
     places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|{fixed}|#.*)?\n)*"
     slots = {"FOLDER": word, "SCRATCH": word, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))

@@ -53,6 +53,8 @@ class HookPrograms:
     missing: list[str] = field(default_factory=list)
     """The real job lacks them too."""
     commands: tuple[Command, ...] = ()
+    sourced: list[str] = field(default_factory=list)
+    """Files of settings that its scripts source. They were not read, since they may hold keys."""
 
 
 def hook_programs(
@@ -78,6 +80,8 @@ def hook_programs(
     for each in reading.commands:
         _add(found, job, job_files, each)
     found.files = list(dict.fromkeys(found.files))
+    unread = (doubt for doubt in reading.unresolved if doubt.kind is Doubt.CODE)
+    found.sourced = [doubt.subject for doubt in unread if _hides_a_program(doubt, found.files)]
     for doubt in reading.unresolved:
         if _hides_a_program(doubt, found.files):
             found.unresolved.setdefault(doubt.subject or "shell code that could not be read", _COMPUTED)

@@ -48,6 +48,8 @@ class Code:
     """Paths that only a plugin brings in."""
     started: list[Command] = field(default_factory=list)
     """Each command of the hooks and of their shell scripts."""
+    sourced: list[str] = field(default_factory=list)
+    """Files of settings that those scripts source. No chamber has them."""
     projects: list[str] = field(default_factory=list)
     """The operator's folders that their Python interpreters import from."""
 
@@ -107,22 +109,35 @@ class Code:
         for word, why in found.unresolved.items():
             self._note(_unresolved(scrubber.text(word), why))
         self.started += found.commands
+        self.sourced += found.sourced
         for each in (each for each in found.commands if re.search(r"\bpython[\d.]*$", each.words[0])):
             python = job_files.which(each.words[0], each.env.get("PATH", "").split(":"))
             self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd))
         for path in found.files:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
-            source = self.files.get(path, b"")
-            if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
-                self.projects += editable_projects(os.fsdecode(named[1]))
-            own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
-            for module in own.modules:
-                self.modules.append(module)
-                if module not in self.files:
-                    self.add_file(job_files, module, scrubber)
-            for started in (each for each in own.started if each not in self.commands):
-                self.add_command(job, job_files, shlex.quote(started), base, scrubber, exported)
+            self.add_imports(job, job_files, path, base, scrubber, exported)
+
+    def add_imports(
+        self,
+        job: Job,
+        job_files: JobFiles,
+        path: str,
+        base: str,
+        scrubber: Scrubber,
+        exported: dict[str, str] | None = None,
+    ) -> None:
+        """Take along the operator's own code that one of the Python files imports or starts."""
+        source = self.files.get(path, b"")
+        if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
+            self.projects += editable_projects(os.fsdecode(named[1]))
+        own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
+        for module in own.modules:
+            self.modules.append(module)
+            if module not in self.files:
+                self.add_file(job_files, module, scrubber)
+        for started in (each for each in own.started if each not in self.commands):
+            self.add_command(job, job_files, shlex.quote(started), base, scrubber, exported)
 
     def add_shell(self, job: Job, job_files: JobFiles, scrubber: Scrubber) -> None:
         """A harness finds its shell on the job's PATH, where a script may stand before the system's."""

@@ -41,6 +41,7 @@ EXERCISED_KEYS = (
     "reasoning_effort", "tool_loop_guardrails", "compression", "memory",
     "approvals.mode", "approvals.cron_mode", "approvals.deny", "approvals.timeout", "command_allowlist",
     "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
+    "mcp_servers.*.cwd",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
     "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
     "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled",
@@ -92,15 +93,12 @@ LANGUAGE_SERVER_TOOL = tool_name(LANGUAGE_SERVER)
 # it to do so at once, as the job's next run would.
 INSTRUCTIONS_TOOL = "guard_instructions"
 
-# Where Hermes saves the whole of an answer that it cuts short. It then tells the model to read that file.
+# Where Hermes saves a file that a tool returns, or the whole of an answer that it cuts short. It then tells the model
+# to read that file. A home that an older release made has the names without a slash.
 SAVED_ANSWERS = (
-    "cache/spillover",
-    "cache/web",
-    "web_cache",
-    "cache/terminal-output",
-    "cache/exec",
-    "cache/delegation",
-)
+    "cache/spillover", "cache/web", "cache/terminal-output", "cache/exec", "cache/delegation", "cache/documents",
+    "cache/images", "cache/audio", "cache/videos", "web_cache", "document_cache", "image_cache", "audio_cache",
+)  # fmt: skip
 
 # For each switch of an MCP server, the tools that Hermes adds by itself. No `include` list leaves them out.
 SERVER_EXTRAS = {"resources": ("read_resource", "list_resources"), "prompts": ("get_prompt", "list_prompts")}

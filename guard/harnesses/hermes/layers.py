@@ -36,6 +36,7 @@ _CREDENTIALS = server_credentials(
     tables=("*headers", "terminal.docker_env"),
 )
 _MOST_EXPANDED = 128 * 1024
+_ENTRY_POINT = r"/(plugins/[^/]+(/[^/]+)?/__init__|hooks/[^/]+/handler)\.py$"
 
 
 @dataclass
@@ -183,6 +184,9 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     for folder in ("hooks", "agent-hooks", "plugins"):
         for profile in (*borrowed, root):
             layers.code.add_folder(job_files, f"{profile}/{folder}", scrubber)
+    # Hermes loads these by itself, and they may reach out of their folders.
+    for path in [path for path in layers.code.files if re.search(_ENTRY_POINT, path)]:
+        layers.code.add_imports(job, job_files, path, layers.workdir, scrubber)
     for hooks in table(layers.config, "hooks").values():
         for hook in hooks if isinstance(hooks, list) else []:
             layers.code.add_command(job, job_files, str(dig(hook, "command") or ""), layers.workdir, scrubber)

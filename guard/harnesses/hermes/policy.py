@@ -24,7 +24,12 @@ from guard.harnesses.hermes.caveats import (
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
-from guard.harnesses.hermes.job_scripts import confined_by_mistake, loading_the_jobs_files, script_code
+from guard.harnesses.hermes.job_scripts import (
+    confined_by_mistake,
+    loading_the_jobs_files,
+    script_code,
+    servers_in_the_jobs_folders,
+)
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.script_job import describe_script
@@ -102,6 +107,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
     caveats.unseen += [*confined_by_mistake(layers, scripts), *loading_the_jobs_files(job, layers, scripts)]
+    caveats.unseen += servers_in_the_jobs_folders(job, layers)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
     for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):
         fact = (

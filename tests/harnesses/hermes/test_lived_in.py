@@ -365,3 +365,38 @@ def test_project_that_a_scripts_python_has_installed_as_editable_is_locked(site,
     before = lock(site)
     site.write("src/feeds/__init__.py", "# More.\n")
     assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("server", "held"),
+    [
+        ({"command": "python3", "args": ["-m", "crm"]}, True),
+        ({"command": "npx", "args": ["-y", "crm"]}, True),
+        ({"command": "python3", "args": ["-m", "crm"], "cwd": "/opt/crm"}, False),
+        ({"command": "/usr/bin/python3", "args": ["/opt/crm/server.py"]}, False),
+        (CRM, False),
+    ],
+)
+def test_server_that_starts_in_the_jobs_folder_is_a_gap(site, server, held):
+    site.hermes(config={"terminal": {"cwd": "~/wiki"}, "mcp_servers": {"crm": server}})
+    assert [each.subject for each in policy(site).caveats.unseen] == ["server-folder:crm:~/wiki"] * held
+
+
+@pytest.mark.parametrize("loaded", ["plugins/notes/__init__.py", "hooks/boot/handler.py"])
+def test_library_that_a_plugin_or_a_gateway_hook_imports_from_elsewhere_is_locked(site, loaded):
+    site.hermes().write(f".hermes/{loaded}", 'sys.path.insert(0, expanduser("~/src/lib"))\nimport helper\n')
+    site.write("src/lib/helper.py", "")
+    before = lock(site)
+    site.write("src/lib/helper.py", "# More.\n")
+    assert before.drift(lock(site))
+
+
+def test_file_that_a_script_sources_is_locked_but_for_its_keys(site):
+    site.hermes(entry={"monitor_script": "watch.sh"})
+    script(site, ".hermes/scripts/watch.sh", '. "$HOME/.config/feed/env"')
+    settings = site.write(".config/feed/env", f'export FEED_TOKEN="{SECRET}"\nFEED=~/feed.json\n')
+    before = lock(site)
+    settings.write_text(settings.read_text().replace(SECRET, "another-key-123"))
+    assert not before.drift(lock(site))
+    settings.write_text(settings.read_text().replace("feed.json", "finance"))
+    assert before.drift(lock(site))
