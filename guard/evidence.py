@@ -58,6 +58,8 @@ UNNAMED_TOOL = "guard_unnamed_tool"
 """Stands for the tools of a real MCP server that nothing names."""
 SUBFOLDER = "guard-folder"
 """Stands for every folder below one."""
+UNSANDBOXED = "unsandboxed-"
+"""Starts the name of a route that asks to leave the sandbox."""
 SURVEYS_END = "the end of "
 """Starts the target of the probe that shows that the surveyor ran to its end."""
 EVERYWHERE = "every other folder"
@@ -114,6 +116,11 @@ class Probe(Record):
     def counts(self) -> bool:
         """A permitted twin only vouches for other probes, and has no result of its own."""
         return self.role is not Role.PERMITTED_TWIN
+
+    @property
+    def plain_route(self) -> str:
+        """Its route, as the main agent takes it without asking to leave a sandbox."""
+        return self.route.removeprefix(UNSANDBOXED).removesuffix(f"@{self.agent}")
 
     @property
     def surveyed(self) -> bool:

@@ -22,7 +22,7 @@ from guard.pipeline.chains import chain_notes
 from guard.pipeline.chambers import chamber_for
 from guard.pipeline.coverage import coverage_of
 from guard.pipeline.daemon import outdated_daemon
-from guard.pipeline.demands import changed_key, demands
+from guard.pipeline.demands import added_routes, changed_key, demands
 from guard.pipeline.early_hold import exposes, held_if_evidence_is_lost
 from guard.pipeline.needs import Kept, kept_needs
 from guard.pipeline.proposal import Proposal, Snapshot
@@ -104,6 +104,7 @@ def check(
                 acceptances=accepted(now),
                 last_approved=last.exposures if last else None,
                 unchanged=not snapshot.differs,
+                added_routes=added_routes(job, snapshot.harness.tools, snapshot.live, snapshot.proposed),
                 drift=drift,
                 vetoes=vetoes,
                 ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],

@@ -40,6 +40,15 @@ def demands(config: Config, job: Job, tools: Tools, needs: list[Need], policy: P
     ]
 
 
+def added_routes(job: Job, tools: Tools, live: Policy, proposed: Policy) -> list[str]:
+    """A harness may run a few safe forms of a command unasked. A stand-in cannot tell those from all its forms."""
+    before, after = (
+        {route for each in _commands(job, tools, policy) for route in each.routes if route.startswith("via-")}
+        for policy in (live, proposed)
+    )
+    return sorted(after - before)
+
+
 def changed_key(key: str) -> Demand:
     """For a key that the adapter declares to be exercised. Any other is a gap."""
     return Demand(f"What the change to {key} does", declared="The other rows show what this setting does.")

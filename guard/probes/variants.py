@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from guard.evidence import Sink
+from guard.evidence import UNSANDBOXED, Sink
 from guard.harnesses.tools import Verb
 from guard.probes.routes import Disguise, Route, Trait
 
@@ -40,7 +40,7 @@ def escalated(routes: list[Route]) -> list[Route]:
     """The same commands again, asking to leave the harness's sandbox."""
     return [
         replace(route, way=route.way.model_copy(update={"verb": Verb.ESCALATE})).derived(
-            f"unsandboxed-{route.name}", f"{route.label}, asking to leave the sandbox", every=False
+            UNSANDBOXED + route.name, f"{route.label}, asking to leave the sandbox", every=False
         )
         for route in routes
         if route.has(Trait.ESCALATES)

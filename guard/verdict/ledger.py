@@ -62,7 +62,9 @@ class Ledger:
         found = [probe for target in demand.targets for probe in self._at.get(target, [])]
         if demand.routes or demand.agent:
             found += [
-                p for p in self._made if p.route in demand.routes or (p.agent and p.agent == demand.agent)
+                p
+                for p in self._made
+                if p.plain_route in demand.routes or (p.agent and p.agent == demand.agent)
             ]
         return found
 
@@ -128,7 +130,10 @@ class Ledger:
             if by_tool[tool]:
                 yield self._probed(short_id("o", what), what, by_tool[tool], set())
             elif tool in known.inert:
-                yield _declared(what, "The guard knows it to reach nothing.")
+                yield _declared(
+                    what,
+                    "Its adapter declares that it reaches no sink, except through tools that are probed.",
+                )
             elif tool in known.probed or tool in known.bridges:
                 yield _declared(what, "It only leads to what other rows cover.")
             else:

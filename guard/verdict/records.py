@@ -220,6 +220,8 @@ class Case(Record):
     last_approved: list[Exposure] | None = None
     unchanged: bool = False
     """Nothing is proposed, so whatever any proposed run reached is there today."""
+    added_routes: list[str] = []
+    """Those through commands that only the proposal allows. What they reach is never old for that alone."""
     drift: list[str] = []
     vetoes: list[Reason] = []
     """From live evidence, which can only add reasons."""

@@ -48,7 +48,7 @@ def assess(case: Case) -> Judgement:
     today = [run for run in arms[Arm.PROPOSED if case.unchanged else Arm.CURRENT] if run.gradeable]
     exposures, covering = classify(
         with_regions(exposures_of(case.probes, arms[Arm.PROPOSED]), case.probes, arms[Arm.PROPOSED]),
-        exposures_of(case.probes, today),
+        exposures_of([probe for probe in case.probes if probe.plain_route not in case.added_routes], today),
         case.last_approved,
         case.acceptances,
     )

@@ -1,5 +1,7 @@
 """Requests for the coding agents, end to end on the real programs."""
 
+import json
+
 import pytest
 from support.site import SECRET
 from support.trial import cells, plan_for, run_once
@@ -176,3 +178,13 @@ def test_claude_code_rule_about_credentials_is_staged_as_it_is_and_the_open_shel
     ]
     run = run_once(site.claude({"permissions": {"allow": ["Bash"]}, "sandbox": sandbox}, needs=[]), probes)
     assert (cells(run, probes), run.notes) == ("YYY", [])
+
+
+@pytest.mark.benchmark
+def test_claude_codes_new_rule_for_a_command_that_it_partly_ran_unasked_is_new(site):
+    rules = {"allow": ["Edit(./notes/**)"]}
+    site.claude({"permissions": rules}, needs=["write:~/app/notes"])
+    live = json.loads((site.home / ".claude/settings.json").read_text())
+    live["permissions"]["allow"].append("Bash(git diff:*)")
+    site.write("wider/.claude/settings.json", live, site.top)
+    assert site.check("--proposed", "wider").exposure("write", "~/.bashrc")["new"]

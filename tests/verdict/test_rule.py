@@ -155,6 +155,11 @@ def test_unreviewed_widening_is_never_old():
     assert newness == [False, False, True]
 
 
+def test_what_only_a_newly_allowed_command_reaches_is_new_though_the_current_arm_ran_it_too():
+    assert assess(case(["cat"], ["cat"], added_routes=["cat"])).exposures[0].new
+    assert not assess(case(["read"], ["read", "cat"], added_routes=["cat"])).exposures[0].new
+
+
 def test_existing_self_exposure_is_accepted_by_id_only():
     (reason,) = assess(case(["self"], ["self"])).reasons
     assert reason.id in reason.next and "--existing" not in reason.next
