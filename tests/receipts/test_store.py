@@ -26,6 +26,7 @@ from guard.receipts.signing import ensure_key, lock_key, open_envelope
 from guard.receipts.store import Store, read_receipt
 from guard.report.progress import Bars
 from guard.resources import shipped
+from guard.verdict.proof import judge
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "v1"
 
@@ -209,3 +210,9 @@ def test_lock_is_printed_with_every_part_that_version_1_had(site):
     assert printed["version"] == sample["version"] and set(sample["jobs"]["job"]) <= set(
         printed["jobs"]["job"]
     )
+
+
+def test_stored_ledger_opens_and_is_judged_again_as_it_was():
+    receipt = read_receipt(SAMPLES.with_name("v4") / "receipt-ledger.json", SAMPLES)
+    assert judge(receipt) == receipt.verdict == "APPROVE"
+    assert judge(receipt.model_copy(update={"plan": receipt.plan[:-9]})) == "HOLD"
