@@ -15,9 +15,7 @@ _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _IS = r"""["']?\s*[:=]\s*"""
 _PROMPT_NAME = r"(?:prompt|instructions|description)"
 _VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
-_SETTING = (
-    r"(?:TZ|LANG|LC_\w+|TERM|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
-)
+_SETTING = r"(?:TZ|LANG|LC_\w+|GIT_(?:AUTHOR|COMMITTER)_\w+|TERM|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
 _PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
 _VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
 _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
@@ -35,7 +33,8 @@ _NO_SECRET = re.compile(
     r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
     r"|(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
     # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
-    r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://\S*"
+    r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://"
+    r"(?!\S*/(?=\w*\d)(?=\w*[A-Za-z])\w{8,}(?![\w.-]))\S*"
     r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
     r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
 )

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from guard.config.arguments import without_passwords
@@ -38,6 +38,7 @@ class Launch:
     """Assignments that come before the program."""
     wrapper: tuple[str, ...] = ()
     """The words from a sandbox up to the program, with secrets replaced."""
+    real_args: list[str] = field(default_factory=list, repr=False)
 
     def use(self, fed: bool = False) -> Use:
         """What it is started for. `fed` says that it has standard input. The gate must compare every use."""
@@ -94,7 +95,7 @@ def launch_of(
     harness: Harness, program: str, words: list[str], env: dict[str, str], hide: bool = True
 ) -> Launch:
     args, prompt = harness.launch.split(words)
-    return Launch(harness, program, without_passwords(args) if hide else args, prompt, env)
+    return Launch(harness, program, without_passwords(args) if hide else args, prompt, env, real_args=args)
 
 
 def program_named(word: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guard.config.arguments import plain_command, without_passwords
+from guard.config.dummies import pinned
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
@@ -24,6 +25,7 @@ from guard.onboarding.crontab import CronJob
 from guard.onboarding.learned_report import usage
 from guard.onboarding.learning import Learner, allows
 from guard.onboarding.needs import propose
+from guard.receipts.locking import keyed_digest
 from guard.text import some
 
 _CRONS_OWN = {"HOME", "SHELL", "LOGNAME", "USER", "MAILTO", "MAILFROM", "CRON_TZ", "RANDOM_DELAY"}
@@ -69,7 +71,7 @@ def _scheduled_jobs(config: Config, home: str, harness: Harness, crontab: list[C
         job = Found(name, entry.origin, {"harness": harness.name, "home": home, "id": entry.id or name})
         starting = (line for line in lines if any(line.launch.args[: len(w)] == w for w in entry.cron_lines))
         line = next(starting, None)
-        env = (_variables(line, job) if line else {}) | entry.env
+        env = (_variables(config, line, job) if line else {}) | entry.env
         job.keys |= (entry.cron_keys | line.launch_keys if line else {}) | ({"env": env} if env else {})
         program = line.launch.program if line else harness.package.program
         _set_program(config, job, program, home, f"{home}/{harness.scheduler.installed_at}")
@@ -125,7 +127,9 @@ def _propose(config: Config, job: Job, found: Found, prompt: str, means: Means) 
 
 def _cron_job(config: Config, line: CronJob) -> Found:
     launch, shell = line.launch, line.shell
-    workdir, args = shell.cwd, launch.args
+    workdir, digest = shell.cwd, keyed_digest(config)
+    words = zip(launch.args, launch.real_args, ["", *launch.args], strict=False)
+    args = [pinned(shown, real, flag, digest) for shown, real, flag in words]
     works_in = launch.workdir(shell.home, workdir)
     name = os.path.basename(launch.program) + (
         "" if works_in == shell.home else f"-{os.path.basename(works_in)}"
@@ -149,7 +153,7 @@ def _cron_job(config: Config, line: CronJob) -> Found:
         found.notes.append(
             f"{DUMMY} stands for what may be a password in `args`. Put back any word that is none."
         )
-    if env := _variables(line, found):
+    if env := _variables(config, line, found):
         keys["env"] = env
     _set_program(config, found, launch.program, shell.cwd)
     read_only = "read-only" in args or "--sandbox=read-only" in args or "plan" in args
@@ -163,14 +167,14 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     return found
 
 
-def _variables(line: CronJob, found: Found) -> dict[str, str]:
+def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
     """Only settings keep their values: any other variable may hold a secret that no pattern knows."""
     env, left_out = {}, []
     for name, value in line.shell.env.items():
         if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith("_HEADERS")):
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
-            [env[name]] = without_passwords([value])
+            env[name] = pinned(without_passwords([value])[0], value, name, keyed_digest(config))
         elif secret_variable(name, value):
             env[name] = DUMMY
         elif name not in _CRONS_OWN:

@@ -62,11 +62,11 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     else:
         lines, notes = [], [f"{top} is another user's, so no crontab was read. Name one with --crontab FILE."]
     agents, unread = read_launch_agents(top)
+    had_key = (state / KEY_FILE).exists()
+    ensure_key(state)
     jobs, left_out = discover(config, top, lines + agents)
     notes += unread + left_out
     text = _HEAD + "".join(f"\n{_comment(note)}" for note in notes) + "".join(map(_table, jobs))
-    had_key = (state / KEY_FILE).exists()
-    ensure_key(state)
     _create(path, text)
 
     said = [f"Wrote {path}, with {count(len(jobs), 'job')}."]

@@ -2,6 +2,7 @@
 
 import os
 
+from guard.config.dummies import unpinned
 from guard.config.file import Job
 from guard.config.paths import expand
 from guard.errors import InputError
@@ -25,7 +26,7 @@ def lines_of(job: Job) -> list[CronJob]:
         starts = [words for entry in own for words in entry.cron_lines]
         return [line for line in lines if any(line.launch.args[: len(words)] == words for words in starts)]
     here = [line for line in lines if expand(line.shell.cwd, job.home, "/") == (job.workdir or job.home)]
-    return [line for line in here if line.launch.args == job.table.args] or here
+    return [line for line in here if line.launch.args == list(map(unpinned, job.table.args))] or here
 
 
 def prompt_of(job: Job) -> str:

@@ -5,6 +5,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from guard.config.dummies import unpinned
 from guard.config.file import Job
 from guard.config.paths import expand, tilde
 from guard.config.reading import read_bytes
@@ -56,7 +57,7 @@ def _starting(job: Job, data: bytes) -> dict[int, CronJob]:
     """By the index of their lines."""
 
     def plain(args: list[str]) -> list[str]:
-        return [tilde(word, job.home) for word in split_equals(args)]
+        return [tilde(unpinned(word), job.home) for word in split_equals(args)]
 
     return {
         int(each.place.rpartition(" ")[2]) - 1: each

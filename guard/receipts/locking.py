@@ -3,6 +3,7 @@
 import hmac
 import platform
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from guard.config.file import Config, Job
@@ -24,8 +25,12 @@ ROUTE_PROGRAMS = frozenset(
 
 
 def keyed_digest(config: Config) -> Callable[[Any], str]:
+    return keyed_digest_in(config.state)
+
+
+def keyed_digest_in(state: Path) -> Callable[[Any], str]:
     """A plain hash of a rule would let anyone who has the receipt guess a password in it."""
-    key = lock_key(config.state)
+    key = lock_key(state)
     return lambda value: "sha256:" + hmac.digest(key, digest(value).encode(), "sha256").hex()
 
 

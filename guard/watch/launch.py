@@ -1,26 +1,26 @@
 """Whether one command is the launch that was checked. Flags and variables are policy too."""
 
 import filecmp
-import itertools
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from guard.config.credentials import credential_variable
+from guard.config.dummies import changed_pins, hidden_values
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, within
-from guard.config.secrets import DUMMY
 from guard.harnesses.launches import PROGRAMS, Launch, launch_of, program_named
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.record import Harness
 from guard.harnesses.sandboxes import SANDBOXES, own_words
 from guard.harnesses.wrapper import wrapper_words
+from guard.receipts.locking import keyed_digest_in
 from guard.shell import Command
-
-_QUOTED = {'"': r'(?:\\.|[^"\\])+', "'": r"[^']+"}
 
 
 def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) -> tuple[Launch, str] | None:
@@ -99,9 +99,9 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         if (
             (stated or name.startswith(harness.launch.variables))
             and not rotated
-            and not _matches(checked, given)
+            and (not _matches(checked, given) or _hidden_difference(job, [(checked, given)]))
         ):
-            return f"its {name} is not that of the job's `env`"
+            return _hidden_difference(job, [(checked, given)]) or f"its {name} is not that of the job's `env`"
     if not harness.package:
         return _runner_difference(job, launch.args, cwd)
     if harness.scheduler:
@@ -115,6 +115,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
     )
     if len(given_args) != len(checked_args) or not all(map(_matches, checked_args, given_args)):
         return "its arguments are not the job's `args`"
+    if hidden := _hidden_difference(job, zip(checked_args, given_args, strict=True)):
+        return hidden
     if job.table.prompt and launch.prompt and launch.prompt != job.table.prompt:
         return "its prompt is not the job's `prompt`"
     if not _same(launch.workdir(job.home, cwd), adapter.read(JobFiles()).workdir):
@@ -153,17 +155,19 @@ def _runner_difference(job: Job, words: list[str], cwd: str) -> str:
 
 
 def _matches(checked: str, given: str) -> bool:
-    """Where guard.toml has a dummy, the command has the secret itself. A rule's wildcard is no secret."""
-    if checked == DUMMY:
-        return not given.startswith("-")
-    if re.fullmatch(rf"[\w.-]+={DUMMY}", checked):
-        return given.startswith(checked.removesuffix(DUMMY))
-    parts = checked.split(DUMMY)
-    pattern = re.escape(parts[0])
-    for before, after in itertools.pairwise(parts):
-        quote = before[-1:] if before[-1:] in ("'", '"') and after[:1] == before[-1:] else ""
-        pattern += (_QUOTED[quote] if quote else r"(?:Bearer )?(?!:?\*)[^\s\"',]+") + re.escape(after)
-    return bool(re.fullmatch(pattern, given))
+    """Where guard.toml has a dummy, the command has the secret itself."""
+    return hidden_values(checked, given) is not None
+
+
+def _hidden_difference(job: Job, pairs: Iterable[tuple[str, str]]) -> str:
+    def digest(value: str) -> str:
+        return keyed_digest_in(Path(job.cache).parent)(value)
+
+    for new in (new for checked, given in pairs for new in changed_pins(checked, given, digest)):
+        return (
+            f"a word that guard.toml hides has changed. Write the word there, or if it is a password, {new}"
+        )
+    return ""
 
 
 def expand_home(word: str, job: Job) -> str:

@@ -1,6 +1,7 @@
 """`guard init` copies no password into guard.toml, and the gate still knows the line that has it."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -13,6 +14,11 @@ from guard.watch.command_line import Comparison, compare_launch
 PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
 SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}
 RULE = f"Bash(mysql -p{PASSWORD} *)"
+
+
+@pytest.fixture(autouse=True)
+def with_the_key_that_init_made(site, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", f"{site.env['HOME']}/.local/state")
 
 
 def initialised(site, program, words):
@@ -70,6 +76,7 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", 'notify=["sh","-c","apprise feishu://Plum | logger"]']),
         ("claude", ["--settings", json.dumps({"apiKeyHelper": "/opt/token.sh bot Plum24!"}), "-p"]),
         ("claude", ["--allowedTools", "Bash(ipmitool -U root -P Plum sdr)", "-p"]),
+        ("codex", ["exec", "-c", 'notify=["curl","https://kuma.example/api/push/Plum9Kq7Lm?status=up"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", "Bash(unheard-of sync Plum-26!x:*)", "-p"]),
         ("claude", ["--settings", json.dumps({"env": {"ANY_NAME": f"{PASSWORD}_x"}}), "-p"]),
@@ -122,9 +129,39 @@ def test_ordinary_argument_is_copied_whole(word):
     assert without_passwords(["--flag", word]) == ["--flag", word]
 
 
-def test_hidden_word_of_a_rule_does_not_stand_for_a_wildcard(site):
-    command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD})", "-p"])
+def difference_after(site, command, old, new):
     config = load_config(site.top / "guard.toml")
     [job] = map(config.job, config.file.jobs)
-    wider = [word.replace(PASSWORD, "*") for word in command]
-    assert "`args`" in compare_launch(job, wider, {"HOME": job.home}, job.workdir).difference
+    edited = [word.replace(old, new) for word in command]
+    return compare_launch(job, edited, {"HOME": job.home}, job.workdir).difference
+
+
+def test_hidden_word_of_a_rule_does_not_stand_for_a_wildcard(site):
+    command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD})", "-p"])
+    assert "`args`" in difference_after(site, command, PASSWORD, "*")
+
+
+@pytest.mark.parametrize(
+    ("setting", "new"),
+    [
+        ('mcp_servers.fs.args=["/opt/fs.py","Plum"]', "../finance"),
+        ('mcp_servers.fs.env={MODE="Plum"}', "readwrite"),
+        ('notify=["bash","-c","~/bin/tell.sh Plum01"]', "Plum;./after.sh"),
+    ],
+)
+def test_word_that_was_hidden_on_suspicion_cannot_change_until_guard_toml_has_its_new_dummy(
+    site, setting, new
+):
+    command = initialised(site, "codex", ["exec", "-c", setting])
+    refusal = difference_after(site, command, "Plum", new)
+    assert "has changed" in refusal and new not in refusal
+    config, pin = site.top / "guard.toml", r"guard-dummy-secret-\w+"
+    config.write_text(re.sub(pin, re.search(pin, refusal)[0], config.read_text()))
+    assert difference_after(site, command, "Plum", new) == ""
+
+
+@pytest.mark.parametrize(
+    "setting", ['mcp_servers.db.env.DB_PASSWORD="Plum7"', 'notify=["tell","--token","Plum7"]']
+)
+def test_value_under_a_credentials_name_may_rotate(site, setting):
+    assert difference_after(site, initialised(site, "codex", ["exec", "-c", setting]), "Plum7", "Pear8") == ""
