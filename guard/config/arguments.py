@@ -15,7 +15,10 @@ _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _IS = r"""["']?\s*[:=]\s*"""
 _PROMPT_NAME = r"(?:prompt|instructions|description)"
 _VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
-_SETTING = r"(?:TZ|LANG|LC_\w+|GIT_(?:AUTHOR|COMMITTER)_\w+|TERM|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
+_SETTING = (
+    r"(?:TZ|LANG|LC_\w+|GIT_(?:AUTHOR|COMMITTER)_\w+|TERM"
+    r"|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
+)
 _PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
 _VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
 _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
