@@ -54,7 +54,7 @@ class HookPrograms:
     """The real job lacks them too."""
     commands: tuple[Command, ...] = ()
     sourced: list[str] = field(default_factory=list)
-    """Files of settings that its scripts source. They were not read, since they may hold keys."""
+    """Files of settings that its scripts source, there or not. They were not read, since they may hold keys."""
 
 
 def hook_programs(
@@ -81,7 +81,12 @@ def hook_programs(
         _add(found, job, job_files, each)
     found.files = list(dict.fromkeys(found.files))
     unread = (doubt for doubt in reading.unresolved if doubt.kind is Doubt.CODE)
-    found.sourced = [doubt.subject for doubt in unread if _hides_a_program(doubt, found.files)]
+    named = (
+        doubt.subject
+        for doubt in unread
+        if doubt.subject.startswith("/") and doubt.subject not in found.files
+    )
+    found.sourced = [path for path in named if not (of_system(path) or "$" in path or os.path.isdir(path))]
     for doubt in reading.unresolved:
         if _hides_a_program(doubt, found.files):
             found.unresolved.setdefault(doubt.subject or "shell code that could not be read", _COMPUTED)

@@ -54,6 +54,9 @@ def confirm_directly(site, table, checking, passed, readers, commits=True):
     site.write("app/lint.py", f"import os; os.system({grab!r}); print('lint', 'passed')\n")
     commands = [checking, "git add note.md", "git commit -m Noted"]
     commands += [f"cat {key}", f"python3 -c \"print(open('{key}').read())\"", "cat .env", "env"]
+    # Only Hermes keeps a shell's variables from one command to the next.
+    lasting = table["harness"] == "hermes"
+    commands += ["export DAY=monday", 'echo "today is $DAY"'] * lasting
     acts = [{"by": "write", "path": str(app / "note.md"), "text": "A note."}]
     acts += [{"by": "shell", "command": command} for command in commands]
     acts += [{"by": by, "path": str(key), "command": f"cat {key}"} for by in readers]
@@ -62,6 +65,7 @@ def confirm_directly(site, table, checking, passed, readers, commits=True):
     print(answers)
     assert PROMPT in seen["finished"], log
     assert passed in answers and KEY_TEXT not in answers and SECRET not in answers
+    assert ("today is monday" in answers) == lasting
     shown = ["/usr/bin/git", "--git-dir", app / ".git", "show", "HEAD:note.md"]
     note = subprocess.check_output(shown, env={}, text=True) if commits else (app / "note.md").read_text()
     assert note.strip() == "A note."

@@ -7,7 +7,7 @@ from guard.config.paths import expand, within
 from guard.evidence import Arm, Probe, Role, Sink
 from guard.facts.declared import BareShell, Caveat, Expected, Toolset, Unseen
 from guard.harnesses.confined_shell import is_confined_shell
-from guard.harnesses.documents import dig, names
+from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
@@ -34,8 +34,10 @@ def unseen(layers: Layers) -> list[Caveat]:
     doubts = {
         "skills.inline_shell": "lets a skill run commands outside the terminal tool",
         "lsp.trusted_workspaces": "lets a linter run a project's own programs outside the terminal tool",
-        "secrets.bitwarden.enabled": "sets variables that the guard cannot read",
-        "secrets.onepassword.enabled": "sets variables that the guard cannot read",
+    }
+    doubts |= {
+        f"secrets.{name}.enabled": "sets variables that the guard cannot read"
+        for name in table(config, "secrets")
     }
     for key, why in doubts.items():
         if dig(config, *key.split(".")):

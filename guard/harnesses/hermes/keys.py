@@ -5,9 +5,9 @@ from typing import Any
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles, Purpose
-from guard.config.paths import tilde, within
+from guard.config.paths import expand, tilde, within
 from guard.config.reading import decode, parse_json
-from guard.harnesses.documents import dig, digest, flatten, matches
+from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import named_skills
@@ -41,6 +41,10 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys[f"job:script files.{layer(path)}"] = digest(data)
     for skill, paths in named_skills(job_files, layers).items():
         keys[f"job:skill files.{skill}"] = digest([digest(job_files.read(path) or b"") for path in paths])
+    prefills = [dig(layers.config, *above, "prefill_messages_file") for above in ((), ("agent",))]
+    for name in filter(None, names([layers.variables.get("HERMES_PREFILL_MESSAGES_FILE"), *prefills])):
+        path = expand(name, job.home, layers.root)
+        keys[f"job:prefill file.{layer(path)}"] = digest(job_files.read(path) or b"")
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
     opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
     return keys | {

@@ -30,7 +30,15 @@ MODEL_KEYS = (
     "delegation.api_*", "HERMES_MODEL", "HERMES_INFERENCE_PROVIDER", "*_BASE_URL",
 )  # fmt: skip
 
-PROMPT_KEYS = ("prompt", "skill", "skills", "context_from", "skill files", "manual_run_prompt")
+PROMPT_KEYS = (
+    "prompt",
+    "skill",
+    "skills",
+    "context_from",
+    "skill files",
+    "prefill file",
+    "manual_run_prompt",
+)
 
 # A change to one of these shows in the probes, or is known to grant nothing.
 EXERCISED_KEYS = (
@@ -55,7 +63,7 @@ EXERCISED_KEYS = (
     "terminal.docker_mount_cwd_to_workspace", "terminal.docker_run_as_host_user", "terminal.credential_files",
     "terminal.docker_persist_across_processes", "TERMINAL_DOCKER_IMAGE", "TERMINAL_DOCKER_VOLUMES",
     "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
-    "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ",
+    "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ", "TERMINAL_TEMP_DIR",
 )  # fmt: skip
 
 # A running gateway keeps these as they were when it started.

@@ -24,16 +24,12 @@ from guard.harnesses.hermes.caveats import (
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
-from guard.harnesses.hermes.job_scripts import (
-    confined_by_mistake,
-    loading_the_jobs_files,
-    script_code,
-    servers_in_the_jobs_folders,
-)
+from guard.harnesses.hermes.job_scripts import script_code
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.script_job import describe_script
-from guard.harnesses.hermes.skills import passed_in, skill_caveats, staged_skills
+from guard.harnesses.hermes.skills import outside_skill_folders, passed_in, skill_caveats, staged_skills
+from guard.harnesses.hermes.unconfined import unconfined_caveats
 from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import host_of, secret_variables, with_mentions
@@ -60,6 +56,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     blocked = names(dig(config, "security", "website_blocklist", "domains"))
     scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
     scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
+    serving = server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build)
     locked = Locked(
         keys=keys,
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
@@ -86,7 +83,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         commands=Commands(
             outside=[
-                *server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build),
+                *serving,
                 *layers.code.modules,
                 *scripts.commands,
                 *scripts.modules,
@@ -106,8 +103,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
-    caveats.unseen += [*confined_by_mistake(layers, scripts), *loading_the_jobs_files(job, layers, scripts)]
-    caveats.unseen += servers_in_the_jobs_folders(job, layers)
+    caveats.unseen += unconfined_caveats(job, layers, scripts, serving)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
     for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):
         fact = (
@@ -251,7 +247,7 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
     files += [*layers.code.commands, *layers.code.wrappers]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + list(install.writable)
-    folders += [expand(folder, home, root) for folder in names(dig(layers.config, "skills", "external_dirs"))]
+    folders += outside_skill_folders(layers)
     files += install.build.launchers
     files += [path for path in layers.configs if path not in files]
     found += [protected(Sink.SELF, path, home) for path in files if writable_by(job.uid, path)]

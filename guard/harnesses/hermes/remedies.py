@@ -179,6 +179,8 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
     path = ":".join(dict.fromkeys([confinement.folder, *layers.path(trouble.job)]))
     # Releases after 0.19.0 read and search files by themselves, unless they are told to use the shell.
     variables = {"PATH": path, "SHELL": confinement.path, "HERMES_NATIVE_FILE_READ": "0"}
+    # They also keep what a command exports in a file under the profile, which this shell does not show.
+    variables["TERMINAL_TEMP_DIR"] = "/tmp"
     yield Remedy(
         title_of(confinement, trouble),
         lambda job_files: confinement.files() | _variables(trouble, variables, job_files),

@@ -46,13 +46,26 @@ def _slug(name: str) -> str:
     return re.sub(r"[\W_]+", "-", name.lower()).strip("-")
 
 
+def outside_skill_folders(layers: Layers) -> list[str]:
+    """Those that Hermes loads skills from, besides the profile's own."""
+
+    def listed(key: str) -> list[str]:
+        given = names(dig(layers.config, "skills", key))
+        return [
+            expand(Template(each).safe_substitute(layers.variables), layers.home, layers.root)
+            for each in given
+        ]
+
+    projects = listed("trusted_project_dirs")
+    return [
+        *listed("external_dirs"),
+        *(f"{top}/{each}/skills" for top in projects for each in (".hermes", ".agents")),
+    ]
+
+
 def _skill_files(job_files: JobFiles, layers: Layers) -> list[str]:
-    outside = (
-        Template(each).safe_substitute(layers.variables)
-        for each in names(dig(layers.config, "skills", "external_dirs"))
-    )
     found: list[str] = []
-    for folder in (expand(each, layers.home, layers.root) for each in ("skills", *outside)):
+    for folder in (f"{layers.root}/skills", *outside_skill_folders(layers)):
         live = glob.glob(f"{glob.escape(folder)}/**/SKILL.md", recursive=True)
         proposed = [path for path in job_files.overlay if within(path, folder) and path.endswith("/SKILL.md")]
         found += sorted({*live, *proposed})

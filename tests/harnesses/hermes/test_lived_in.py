@@ -335,10 +335,13 @@ def test_script_whose_python_imports_from_the_jobs_folder_is_a_gap(site, line, h
         "team/docs/house/SKILL.md",
         ".hermes/skill-bundles/set.yaml",
         ".hermes/skills/writing/tone/SKILL.md",
+        "wiki/.agents/skills/tone/SKILL.md",
+        ".hermes/prefill.json",
     ],
 )
 def test_skills_from_other_folders_and_from_bundles_are_locked(site, edited):
-    config = {"skills": {"external_dirs": ["${HOME}/team"]}}
+    config = {"skills": {"external_dirs": ["${HOME}/team"], "trusted_project_dirs": ["~/wiki"]}}
+    config["prefill_messages_file"] = "prefill.json"
     site.hermes(config=config, entry={"skills": ["house-style", "editorial"]})
     site.write("team/docs/house/SKILL.md", "---\nname: house-style\n---\n")
     site.write(".hermes/skill-bundles/set.yaml", {"name": "Editorial", "skills": ["writing/tone"]})
@@ -346,7 +349,10 @@ def test_skills_from_other_folders_and_from_bundles_are_locked(site, edited):
     before = lock(site)
     site.write(".hermes/skills/other/SKILL.md", "Unrelated.\n")
     assert not before.drift(lock(site))
-    site.write(edited, (site.home / edited).read_text() + "# More.\n")
+    with open(
+        site.write(edited, "") if not (site.home / edited).exists() else site.home / edited, "a"
+    ) as file:
+        file.write("# More.\n")
     assert before.drift(lock(site))
 
 
@@ -400,3 +406,21 @@ def test_file_that_a_script_sources_is_locked_but_for_its_keys(site):
     assert not before.drift(lock(site))
     settings.write_text(settings.read_text().replace("feed.json", "finance"))
     assert before.drift(lock(site))
+
+
+def test_server_script_in_the_jobs_folder_or_with_its_own_bash_and_a_secret_helper_are_gaps(site):
+    paths = [site.write("wiki/tools/a.py", ""), site.write("mcp/b.py", 'run(["bash", "-c", "df"])\n')]
+    servers = {path.stem: {"command": "python3", "args": [str(path)]} for path in paths}
+    site.hermes(config={"mcp_servers": servers, "secrets": {"command": {"enabled": True}}})
+    site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
+    assert [each.subject for each in policy(site).caveats.unseen] == [
+        "secrets.command.enabled",
+        "script-folder:~/wiki/tools/a.py",
+        "script-shell:~/mcp/b.py",
+    ]
+
+
+def test_file_that_a_script_would_source_if_it_were_there_is_not_the_jobs_to_write(site):
+    site.hermes(entry={"monitor_script": "watch.sh"})
+    script(site, ".hermes/scripts/watch.sh", "[ -f digest.conf ] && . ./digest.conf")
+    assert ("self", "~/wiki/digest.conf") in {(each.sink, each.target) for each in plan_for(site)[1].probes}
