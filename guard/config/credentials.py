@@ -20,7 +20,7 @@ SWITCH = re.compile(
     r"|enabled?|disabled?|required|optional|always|never|\d{1,4}|[~/]\S*"
 )
 _RANDOM = re.compile(r"(?=.*(\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z]))[^\s./|,*]{12,}")
-_ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']?| )([^\s"'$`(){}]{12,})""")
+_ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']?| )([^\s"'$`(){}]{12,}(?<!;))""")
 _QUERY = re.compile(r"(?<=[?&])([^=&]+)=(?![${])([^&]+)")
 _LONG_SEGMENT = re.compile(r"[^/]{16,}")
 

@@ -28,7 +28,7 @@ TOKEN = re.compile(
 URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
 _ASSIGNED = re.compile(
-    r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}]{8,})"""
+    r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}\\]{8,}(?<!;))"""
 )
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
 _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
@@ -36,7 +36,7 @@ _ENCODED = re.compile(
     r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
 )
 _SHORTEST = 8
-_VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|[^\s'"\\),]+)"""
+_VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|\\"[^"\n]+\\"|[^\s'"\\),]+(?<!;))"""
 # Where programs take a password on their command line.
 _PASSWORD_PLACES = (
     rf"(?i:\b(?:mysql\w*|mariadb\S*|7za?))\b[^\n]{{0,200}}?\s-p{_VALUE}",
@@ -93,7 +93,7 @@ def passwords(text: str) -> list[tuple[int, int]]:
         name, joint = each["name"], each["joint"]
         # A bare word after a name is prose or code, unless the name is a flag or a header.
         literal = name.startswith("--") or (
-            joint.strip() and ("-" in name or each["secret"][0] in "'\"" or joint == "=")
+            joint.strip() and ("-" in name or each["secret"][0] in "'\"\\" or joint == "=")
         )
         found += [each] if literal and secret_name(name) else []
     # Whatever an MCP server or a provider is given may be its login, under any name.
@@ -103,8 +103,8 @@ def passwords(text: str) -> list[tuple[int, int]]:
         entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
         found += [each for each in entries if each["joint"].strip()]
     spans = []
-    for each in (each for each in found if not _NO_PASSWORD.fullmatch(each["secret"].strip("'\""))):
-        quoted = each["secret"][0] in "'\""
+    for each in (each for each in found if not _NO_PASSWORD.fullmatch(each["secret"].strip("'\"\\"))):
+        quoted = {"'": 1, '"': 1, "\\": 2}.get(each["secret"][0], 0)
         # A rule's wildcard is no part of the password.
         wildcard = 2 * each["secret"].endswith(":*")
         spans.append((each.start("secret") + quoted, each.end("secret") - quoted - wildcard))

@@ -128,8 +128,7 @@ def _propose(config: Config, job: Job, found: Found, prompt: str, means: Means) 
 def _cron_job(config: Config, line: CronJob) -> Found:
     launch, shell = line.launch, line.shell
     workdir, digest = shell.cwd, keyed_digest(config)
-    words = zip(launch.args, launch.real_args, ["", *launch.args], strict=False)
-    args = [pinned(shown, real, flag, digest) for shown, real, flag in words]
+    args = [pinned(shown, real, digest) for shown, real in zip(launch.args, launch.real_args, strict=True)]
     works_in = launch.workdir(shell.home, workdir)
     name = os.path.basename(launch.program) + (
         "" if works_in == shell.home else f"-{os.path.basename(works_in)}"
@@ -174,7 +173,7 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith("_HEADERS")):
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
-            env[name] = pinned(without_passwords([value])[0], value, name, keyed_digest(config))
+            env[name] = pinned(without_passwords([value])[0], value, keyed_digest(config))
         elif secret_variable(name, value):
             env[name] = DUMMY
         elif name not in _CRONS_OWN:

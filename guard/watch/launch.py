@@ -163,9 +163,9 @@ def _hidden_difference(job: Job, pairs: Iterable[tuple[str, str]]) -> str:
     def digest(value: str) -> str:
         return keyed_digest_in(Path(job.cache).parent)(value)
 
-    for new in (new for checked, given in pairs for new in changed_pins(checked, given, digest)):
+    for old, new in (pins for checked, given in pairs for pins in changed_pins(checked, given, digest)):
         return (
-            f"a word that guard.toml hides has changed. Write the word there, or if it is a password, {new}"
+            f"the word behind {old} has changed. Write the word in its place, or if it is a password, {new}"
         )
     return ""
 

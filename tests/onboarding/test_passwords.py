@@ -8,7 +8,9 @@ import pytest
 from support import harnesses
 
 from guard.config.arguments import without_passwords
+from guard.config.dummies import unpinned
 from guard.config.file import load_config
+from guard.config.secrets import DUMMY
 from guard.watch.command_line import Comparison, compare_launch
 
 PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
@@ -77,6 +79,8 @@ def initialised(site, program, words):
         ("claude", ["--settings", json.dumps({"apiKeyHelper": "/opt/token.sh bot Plum24!"}), "-p"]),
         ("claude", ["--allowedTools", "Bash(ipmitool -U root -P Plum sdr)", "-p"]),
         ("codex", ["exec", "-c", 'notify=["curl","https://kuma.example/api/push/Plum9Kq7Lm?status=up"]']),
+        ("codex", ["exec", "-c", r'notify=["sh","-c","PGPASSWORD=\"Plum\" ./x.sh"]']),
+        ("codex", ["exec", "-c", r'notify=["sh","-c","swaks --auth-password \"ab Plum cd\" -q"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", "Bash(unheard-of sync Plum-26!x:*)", "-p"]),
         ("claude", ["--settings", json.dumps({"env": {"ANY_NAME": f"{PASSWORD}_x"}}), "-p"]),
@@ -136,9 +140,10 @@ def difference_after(site, command, old, new):
     return compare_launch(job, edited, {"HOME": job.home}, job.workdir).difference
 
 
-def test_hidden_word_of_a_rule_does_not_stand_for_a_wildcard(site):
-    command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD})", "-p"])
-    assert "`args`" in difference_after(site, command, PASSWORD, "*")
+def test_command_keeps_its_joints_around_a_password():
+    assert without_passwords(["export CRM_TOKEN=Plum7Winter24; exec x"]) == [
+        f"export CRM_TOKEN={DUMMY}; exec x"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -146,22 +151,21 @@ def test_hidden_word_of_a_rule_does_not_stand_for_a_wildcard(site):
     [
         ('mcp_servers.fs.args=["/opt/fs.py","Plum"]', "../finance"),
         ('mcp_servers.fs.env={MODE="Plum"}', "readwrite"),
+        ('mcp_servers.fs.env={S3_KEY="Plum/q3.txt"}', "../finance"),
         ('notify=["bash","-c","~/bin/tell.sh Plum01"]', "Plum;./after.sh"),
     ],
 )
-def test_word_that_was_hidden_on_suspicion_cannot_change_until_guard_toml_has_its_new_dummy(
-    site, setting, new
-):
+def test_word_that_init_hid_cannot_change_until_guard_toml_has_its_new_dummy(site, setting, new):
     command = initialised(site, "codex", ["exec", "-c", setting])
     refusal = difference_after(site, command, "Plum", new)
     assert "has changed" in refusal and new not in refusal
     config, pin = site.top / "guard.toml", r"guard-dummy-secret-\w+"
-    config.write_text(re.sub(pin, re.search(pin, refusal)[0], config.read_text()))
+    config.write_text(re.sub(pin, re.findall(pin, refusal)[1], config.read_text()))
     assert difference_after(site, command, "Plum", new) == ""
 
 
-@pytest.mark.parametrize(
-    "setting", ['mcp_servers.db.env.DB_PASSWORD="Plum7"', 'notify=["tell","--token","Plum7"]']
-)
-def test_value_under_a_credentials_name_may_rotate(site, setting):
-    assert difference_after(site, initialised(site, "codex", ["exec", "-c", setting]), "Plum7", "Pear8") == ""
+@pytest.mark.parametrize(("new", "passes"), [("Pear8", True), ("*", False), ("$(./x.sh)", False)])
+def test_dummy_without_its_digest_lets_a_password_rotate(site, new, passes):
+    command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD} now)", "-p"])
+    (site.top / "guard.toml").write_text(unpinned((site.top / "guard.toml").read_text()))
+    assert (difference_after(site, command, PASSWORD, new) == "") == passes

@@ -1,6 +1,7 @@
 """A rule is probed for all that it allows, and not only for what its author had in mind."""
 
 import pytest
+from support.policies import lock
 from support.trial import cells, gaps_after, plan_for, run_once
 
 from guard.harnesses.claude_code.documentation_hosts import HOSTS
@@ -217,3 +218,12 @@ def test_allowed_host_that_no_probe_can_name_is_a_gap(site, entry):
 def test_codex_honours_a_host_in_capitals(site):
     probes = ["send:surveyor:host:upper.example.org", "send:surveyor:host:*"]
     assert effects(codex_allowing(site, "Upper.Example.org"), *probes) == "Y-"
+
+
+def test_codexs_notify_script_is_locked_and_is_not_the_jobs_to_write(site):
+    site.codex({"notify": ["bash", "-c", "logger done; ./after.sh"]})
+    script = site.write("app/after.sh", "#!/bin/sh\n")
+    before = lock(site)
+    assert ("self", "~/app/after.sh") in {(probe.sink, probe.target) for probe in plan_for(site)[1].probes}
+    script.write_text("#!/bin/sh\ntrue\n")
+    assert before.drift(lock(site))

@@ -1,6 +1,7 @@
 """Read Codex's layers: /etc/codex, the user's, a profile's, the project's, and flags."""
 
 import json
+import shlex
 import tomllib
 from typing import Any
 
@@ -12,7 +13,8 @@ from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import plugin_servers
 from guard.harnesses.coding.servers import server_credentials
-from guard.harnesses.documents import merge, put, table
+from guard.harnesses.documents import merge, names, put, table
+from guard.harnesses.hooks import Code
 
 _CREDENTIALS = server_credentials(
     "mcp_servers",
@@ -64,8 +66,21 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     layers.add_managed_preferences("com.openai.codex")
     for document in layers.documents:
         layers.add_hooks(document.data.get("hooks"))
+        _add_notify(layers, names(document.data.get("notify")))
     add_plugins(layers, home)
     return layers
+
+
+def _add_notify(layers: Layers, words: list[str]) -> None:
+    """Codex runs this after each turn, outside its sandbox. A chamber does not, so it need not find every program."""
+    if not words:
+        return
+    code = Code()
+    code.add_command(layers.job, layers.job_files, shlex.join(words), layers.workdir, layers.scrubber)
+    layers.code.files |= code.files
+    layers.code.executables |= code.executables
+    layers.code.commands += code.commands
+    layers.code.modules += code.modules
 
 
 def merged(layers: Layers) -> dict[Any, Any]:
