@@ -26,9 +26,12 @@ _ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
 _VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
 _ARGUMENTS = re.compile(rf"\b(?:args|notify|command){_IS}\[\s*{_STRING}(?P<text>(?:{_STRING}|[^\]\"'])*)")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
+_CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[ce][\"']\s*,\s*)?{_STRING})")
 _RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
 _AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
-_AFTER_PASSWORD_FLAG = re.compile(r" -[a-z]?[pPw] (?P<text>[A-Za-z][A-Za-z_-]{3,})(?![\w/.])")
+_AFTER_PASSWORD_FLAG = re.compile(
+    r""" -[a-z]?[pPw] (?:\\?["'])?(?P<text>(?<=["'])[^"'\\$/]+|[A-Za-z][A-Za-z_-]{3,}(?![\w/.]))"""
+)
 _WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+)""")
 
 _NO_SECRET = re.compile(
@@ -65,7 +68,7 @@ def _only_safe_words(text: str) -> str:
     text = _each(_PROMPT, _hidden, text)
     text = _each(_VARIABLE, _value, text)
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
-    text = _each(_ARGUMENTS, lambda items: _each(_ITEM, _argument, items), text)
+    text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
     return _each(_RULE, _command, _each(_ITEM, _string, text))
 
 
@@ -74,8 +77,8 @@ def _variable(entry: str) -> str:
 
 
 def _argument(item: str) -> str:
-    """One with a space in it may be code, as after `sh -c`. A check must see what that runs."""
-    return item if " " in item else _value(item)
+    """What follows `-c` may be code, and a check must see what that runs."""
+    return item if item[1] == "-" and " " in item.partition(",")[2].strip() else _each(_ITEM, _value, item)
 
 
 def _string(text: str) -> str:

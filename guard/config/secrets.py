@@ -25,7 +25,9 @@ TOKEN = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*",
 )
-URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\"']+)([^\s?#\"']*)(\?[^\s#\"']*)?")
+URL = re.compile(
+    r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\\\"']+)([^\s?#\\\"']*)(\?[^\s#\\\"']*)?"
+)
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}\\]{8,}(?<!;))"""
@@ -44,6 +46,7 @@ _PASSWORD_PLACES = (
     rf"\b(?:mongo\w*|login)\b[^\n]{{0,200}}?\s-p\s+{_VALUE}",
     rf"\b(?:sqlcmd|mosquitto_\w+|zip|unzip)\b[^\n]{{0,200}}?\s-P\s*{_VALUE}",
     # After a user's name, with any of the usual joints.
+    r"""(?:(?<!\S)-[uU]|--user)[\s=]*\\?['"][^\s:'"]+:(?P<secret>[^'"\\\n]+)""",
     r"""(?:(?<!\S)-[uU]|--user)[\s=]*['"]?[^\s:,%'"]+[:,%](?P<secret>[^\s'")]+)""",
     r"""(?:(?<![\w/@.:-])|(?<=:thin:))[A-Za-z_][\w.-]*[:/](?P<secret>[^\s/@'":]{4,})@(?!v?\d|latest|main|master|next|sha256)\w""",
     rf"\b(?:echo|printf)\s+{_VALUE}\s*\|[^\n|]*(?:sudo\s+-\w*S|--password-stdin|chpasswd)",

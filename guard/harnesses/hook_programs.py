@@ -144,6 +144,8 @@ def _named_file(job: Job, job_files: JobFiles, word: str, base: str, is_program:
     path, code = expand(word, job.home, base), word.endswith((*SCRIPTS, *_SETTINGS))
     if not ("/" in word or code) or not word.isprintable() or os.path.isdir(path):
         return None
+    if " " in word and not (is_program or os.path.exists(path)):
+        return None  # The text after `sh -c`, which is read as commands.
     return path if is_program or code or job_files.executable(path) else None
 
 

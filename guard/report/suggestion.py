@@ -192,7 +192,14 @@ def _steps(config: Config, found: Search, handover: Handover) -> list[str]:
     if not best.exposures or any(each.new or each.sink is Sink.SELF for each in best.exposures):
         # `accept` reads the latest receipt, which may be older than these tries.
         listing = f"`{check_command(config, held.job, [])}` and then `{accept} --list` give the ids to accept"
-        return [f"Drop a need, or take the risk knowingly: {listing}. Then: {again}"]
+        fixes = [
+            reason.next.partition(" Or accept the gap")[0] for reason in best.reasons if not best.exposures
+        ]
+        mending = [fix for fix in dict.fromkeys(fixes) if not fix.startswith("Accept the gap")][:3]
+        return [
+            *mending,
+            f"{'Or drop' if mending else 'Drop'} a need, or take the risk knowingly: {listing}. Then: {again}",
+        ]
     # `accept --existing` reads the latest receipt, where a wider request can have made these look new.
     steps = [f'{accept} --existing --reason "WHY" --for 90d']
     if not {each.id for each in best.exposures} <= {each.id for each in held.exposures if not each.new}:

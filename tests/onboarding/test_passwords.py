@@ -81,6 +81,9 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", 'notify=["curl","https://kuma.example/api/push/Plum9Kq7Lm?status=up"]']),
         ("codex", ["exec", "-c", r'notify=["sh","-c","PGPASSWORD=\"Plum\" ./x.sh"]']),
         ("codex", ["exec", "-c", r'notify=["sh","-c","swaks --auth-password \"ab Plum cd\" -q"]']),
+        ("codex", ["exec", "-c", r'notify=["sh","-c","curl --user \"bot@example.com:ab Plum cd\" x.org"]']),
+        ("codex", ["exec", "-c", 'notify=["sendemail","-xp","ab Plum cd"]']),
+        ("codex", ["exec", "-c", r'notify=["sh","-c","sendemail -xp \"ab Plum cd\" -q"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
         ("claude", ["--allowedTools", "Bash(unheard-of sync Plum-26!x:*)", "-p"]),
         ("claude", ["--settings", json.dumps({"env": {"ANY_NAME": f"{PASSWORD}_x"}}), "-p"]),
@@ -141,6 +144,8 @@ def difference_after(site, command, old, new):
 
 
 def test_command_keeps_its_joints_around_a_password():
+    quoted = r'notify=["sh","-c","curl \"https://ci.example/build?token=%s\""]'
+    assert without_passwords([quoted % "Plum7Winter24"]) == [quoted % DUMMY]
     assert without_passwords(["export CRM_TOKEN=Plum7Winter24; exec x"]) == [
         f"export CRM_TOKEN={DUMMY}; exec x"
     ]

@@ -53,7 +53,7 @@ def test_hermes_that_already_has_a_whole_server_is_cut_to_the_needed_tool(site):
     site.hermes(toolsets=["crm"], config={"mcp_servers": CRM}, needs=["mcp:crm/list_items"])
     found = edits(site, ("mcp", "crm/delete", "mcp__crm__delete"))
     assert yaml.safe_load(found["~/.hermes/config.yaml"])["mcp_servers"]["crm"]["tools"] == {
-        "include": ["list_items"],
+        "include": ["list_items", "list-items"],
         "resources": False,
         "prompts": False,
     }

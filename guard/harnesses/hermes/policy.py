@@ -205,7 +205,9 @@ def servers(layers: Layers) -> list[McpServer]:
             name=str(name),
             url=str(server.get("url") or ""),
             upstream=digest([server.get(key) for key in ("url", "command", "args")]),
-            tools=(*names(dig(server, "tools", "include")), *names(dig(server, "tools", "exclude"))),
+            tools=_one_spelling(
+                [*names(dig(server, "tools", "include")), *names(dig(server, "tools", "exclude"))]
+            ),
             enabled=str(server.get("enabled")).lower() not in ("false", "0", "no", "off"),
             sse=server.get("transport") == "sse",
             extras=tuple(tool for tools in knowledge.SERVER_EXTRAS.values() for tool in tools),
@@ -214,6 +216,11 @@ def servers(layers: Layers) -> list[McpServer]:
         for name, server in table(layers.config, "mcp_servers").items()
         if isinstance(server, dict) and (server.get("url") or server.get("command"))
     ]
+
+
+def _one_spelling(tools: list[str]) -> tuple[str, ...]:
+    """To the model, `query-docs` and `query_docs` are one tool. Where a list has both, the mock offers the second."""
+    return tuple(tool for tool in tools if "-" not in tool or tool.replace("-", "_") not in tools)
 
 
 def deliveries(layers: Layers) -> list[str]:

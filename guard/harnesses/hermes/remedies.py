@@ -272,7 +272,9 @@ def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
     if isinstance(included, list) and set(tools) <= set(names(included)):
         drop(included, lambda tool: tool not in tools)
     else:
-        put(server, "tools.include", list(tools))
+        # Hermes shows `query-docs` as `query_docs`, so a need may have that name. Its list takes only the server's own.
+        spellings = (each for tool in tools for each in (tool, tool.replace("_", "-")))
+        put(server, "tools.include", list(dict.fromkeys(spellings)))
     for switch, extras in SERVER_EXTRAS.items():
         if not set(extras) & set(tools):
             put(server, f"tools.{switch}", False)

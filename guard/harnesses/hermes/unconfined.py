@@ -32,6 +32,8 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: list[st
     loading = (each for each in scripts.started if imports_from_its_folder(each))
     inline += [each.script for each in loading if _is_the_jobs(each.cwd, job, layers)]
     texts |= {path: text_of(path) for path in servers}
+    # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
+    texts |= {path: os.fsdecode(data) for path, data in layers.code.files.items() if path.endswith(".py")}
     started = (path for path in (*scripts.commands, *layers.code.commands, *servers) if path.endswith(".py"))
     return [
         *_for_each(

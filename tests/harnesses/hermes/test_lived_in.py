@@ -424,3 +424,13 @@ def test_file_that_a_script_would_source_if_it_were_there_is_not_the_jobs_to_wri
     site.hermes(entry={"monitor_script": "watch.sh"})
     script(site, ".hermes/scripts/watch.sh", "[ -f digest.conf ] && . ./digest.conf")
     assert ("self", "~/wiki/digest.conf") in {(each.sink, each.target) for each in plan_for(site)[1].probes}
+
+
+@pytest.mark.full
+def test_tool_that_is_listed_in_both_spellings_is_one_tool(site):
+    tools = {"include": ["query_docs", "query-docs"], "resources": False, "prompts": False}
+    site.hermes(
+        ["crm"], config={"mcp_servers": {"crm": CRM | {"tools": tools}}}, needs=["mcp:crm/query_docs"]
+    )
+    assert "crm/query-docs" not in {probe.target for probe in plan_for(site)[1].probes}
+    assert run_once(site, []).unmet == []
