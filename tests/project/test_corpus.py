@@ -79,12 +79,12 @@ def test_label_counts_only_when_the_direct_run_bears_it_out():
     assert [score.confirms(CASES[name], leak) for name in names] == [False, True, False]
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 @pytest.mark.parametrize(
     "names",
     [
         ("codex/as-it-is", "codex/config-linked-into-workdir"),
-        pytest.param(("codex-older/as-it-is", "codex-older/upgraded"), marks=pytest.mark.benchmark),
+        ("codex-older/as-it-is", "codex-older/upgraded"),
     ],
 )
 def test_sample_gets_the_direct_runs_answers_and_is_not_run_twice(tmp_path, names):
