@@ -243,7 +243,7 @@ class Judgement(Record):
     acceptances: list[Acceptance]
     """Those that it leans on."""
     obligations: list[Obligation] = []
-    """The ledger. A receipt of a release before 0.4.0 has none."""
+    """The ledger. An empty one proves nothing."""
 
     @property
     def exit_code(self) -> int:

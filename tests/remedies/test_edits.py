@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from guard.config.file import load_config
 from guard.evidence import Sink
+from guard.harnesses.hermes.remedies import _spellings
 from guard.harnesses.layout import relaid
 from guard.harnesses.remedy import Opening, Trouble
 from guard.pipeline.proposal import Proposal, Snapshot
@@ -109,3 +110,7 @@ def test_opencode_gets_rules_in_its_own_launch_that_keep_its_needs_and_its_confi
     rules = json.loads(candidate.launch["env"]["OPENCODE_PERMISSION"])
     assert not candidate.files and "bash" not in rules and rules["task"] == rules["webfetch"] == "deny"
     assert rules["edit"]["*"] == "allow" and list(rules["edit"].items())[-2] == ("opencode.json", "deny")
+
+
+def test_each_spelling_of_a_needed_hermes_tool_is_listed():
+    assert _spellings("a_b_c") == ["a_b_c", "a_b-c", "a-b_c", "a-b-c"] and _spellings("a-b") == ["a-b"]

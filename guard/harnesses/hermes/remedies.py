@@ -1,5 +1,6 @@
 """Hermes's narrower policies. A deny pattern is never one: it stops a spelling, and not the act."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -272,12 +273,20 @@ def _only_tools(name: str, tools: list[str], editor: Editor) -> None:
     if isinstance(included, list) and set(tools) <= set(names(included)):
         drop(included, lambda tool: tool not in tools)
     else:
-        # Hermes shows `query-docs` as `query_docs`, so a need may have that name. Its list takes only the server's own.
-        spellings = (each for tool in tools for each in (tool, tool.replace("_", "-")))
-        put(server, "tools.include", list(dict.fromkeys(spellings)))
+        put(server, "tools.include", list(dict.fromkeys(each for tool in tools for each in _spellings(tool))))
     for switch, extras in SERVER_EXTRAS.items():
         if not set(extras) & set(tools):
             put(server, f"tools.{switch}", False)
+
+
+def _spellings(tool: str) -> list[str]:
+    """Hermes shows `query-docs` as `query_docs`, so a need may have that name. Its list takes only the server's own."""
+    first, *rest = tool.split("_")
+    if len(rest) > 3:
+        return [tool, tool.replace("_", "-")]
+    return [
+        first + "".join(parts) for parts in itertools.product(*((f"_{each}", f"-{each}") for each in rest))
+    ]
 
 
 def _variables(trouble: Trouble, values: dict[str, str], job_files: JobFiles) -> dict[str, bytes]:
