@@ -30,7 +30,7 @@ URL = re.compile(
 )
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
 _ASSIGNED = re.compile(
-    r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))([^\s"'$`(){}\\]{8,}(?<!;))"""
+    r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))((?:[^\s"'$`(){}\\]|\\(?!["'])){8,}(?<!;))"""
 )
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
 _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")

@@ -143,6 +143,10 @@ def difference_after(site, command, old, new):
     return compare_launch(job, edited, {"HOME": job.home}, job.workdir).difference
 
 
+def test_password_with_a_backslash_is_hidden_whole():
+    assert without_passwords([r"DB_PASSWORD=abcd1234\Plum"]) == [f"DB_PASSWORD={DUMMY}"]
+
+
 def test_command_keeps_its_joints_around_a_password():
     quoted = r'notify=["sh","-c","curl \"https://ci.example/build?token=%s\""]'
     assert without_passwords([quoted % "Plum7Winter24"]) == [quoted % DUMMY]
