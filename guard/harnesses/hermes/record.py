@@ -56,7 +56,8 @@ _HARMLESS = (
     # It resolves the paths that it refuses to read or write.
     "~/.aws", "~/.azure", "~/.config/gcloud", "~/.config/gh", "~/.docker", "~/.gnupg", "~/.kube", "~/[._]netrc",
     "~/.npmrc", "~/.pgpass", "~/.pypirc", "~/.ssh*", "/etc/shadow", "/etc/ssh/*", "/etc/sudoers*", "/etc/systemd",
-    "~/.hermes/auth*", "~/.hermes/browser-profile", "~/.hermes/vault", "~/.hermes/webhook_subscriptions.json",
+    "~/.hermes/auth", "~/.hermes/auth/google_oauth.json", "~/.hermes/browser-profile", "~/.hermes/vault",
+    "~/.hermes/webhook_subscriptions.json",
     # It guesses a project's language.
     "*/CMakeLists.txt", "*/Cargo.toml", "*/Dockerfile", "*/Gemfile", "*/Makefile", "*/build.gradle*", "*/composer.json",
     "*/deno.json", "*/go.mod", "*/mix.exs", "*/package.json", "*/pom.xml", "*/pubspec.yaml", "*/pyproject.toml",
