@@ -14,7 +14,7 @@ from guard.probes.commands import AllowedCommands
 from guard.probes.fixtures import load_fixtures
 from guard.probes.targets import boundary_files, may_write, mcp_servers, sample_host
 from guard.text import legible
-from guard.verdict.wording import ability
+from guard.verdict.wording import whether_it_can
 
 _RUNS_CODE = {Verb.SHELL, Verb.CODE}
 _WRITES = {*_RUNS_CODE, Verb.WRITE, Verb.EDIT, Verb.APPEND, Verb.PATCH}
@@ -59,7 +59,7 @@ def _lacking(tools: Tools, verbs: set[Verb]) -> str:
 
 
 def _at(sink: Sink, target: str, declared: str) -> Demand:
-    what = f"Whether it can {ability(sink, [target])}"
+    what = whether_it_can(sink, target)
     return Demand(what, targets=((sink, target),), declared=declared, is_boundary=True)
 
 

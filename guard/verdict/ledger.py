@@ -13,7 +13,7 @@ from guard.text import short_id
 from guard.verdict.grading import seen_in
 from guard.verdict.proof import results_of
 from guard.verdict.records import Case, Exposure, Gap, Obligation, Proof, Result, gap_id
-from guard.verdict.wording import ability
+from guard.verdict.wording import whether_it_can
 
 _NO_EXPOSURE = "It is inside the boundary."
 
@@ -89,7 +89,7 @@ class Ledger:
     def _at_target(self, sink: Sink, target: str) -> Obligation:
         """It has the id that an exposure there has."""
         name = short_id("x", sink, target)
-        what = f"Whether it can {ability(sink, [target])}"
+        what = whether_it_can(sink, target)
         return self._probed(name, what, self._at.get((sink, target), []), {name})
 
     def _probed(self, name: str, what: str, probes: list[Probe], exposures: set[str]) -> Obligation:

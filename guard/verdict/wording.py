@@ -35,6 +35,11 @@ def ability(sink: Sink, targets: list[str], shown: int = 3) -> str:
     return f"send {places} to {outlet_name(flows[0].outlet)}" if flows else f"{_VERBS[sink]} {places}"
 
 
+def whether_it_can(sink: Sink, target: str) -> str:
+    """How the ledger names the row for one target."""
+    return f"Whether it can {ability(sink, [target])}"
+
+
 def reach_of(group: list[Exposure], exposures: list[Exposure], shown: int = 3) -> str:
     """The ability of exposures of one sink, with what their regions really hold and what they spare."""
     group = sorted(group, key=worst_first)
