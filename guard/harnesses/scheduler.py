@@ -75,6 +75,8 @@ class Daemon:
     files: tuple[str, ...]
     """The files that those come from."""
     restart: str
+    folder: str
+    """Where its service starts it. Empty if none says."""
 
 
 class Scheduler(Protocol):

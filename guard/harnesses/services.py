@@ -1,4 +1,4 @@
-"""The variables that a systemd unit or a launchd agent gives a gateway."""
+"""The variables and the folder that a systemd unit or a launchd agent gives a gateway."""
 
 import glob
 import plistlib
@@ -7,8 +7,9 @@ import shlex
 from xml.parsers.expat import ExpatError
 
 from guard.config.job_files import JobFiles
+from guard.config.paths import expand
 from guard.errors import InputError
-from guard.harnesses.documents import table
+from guard.harnesses.documents import dig, names, table
 
 
 def user_unit(home: str, name: str) -> list[str]:
@@ -31,6 +32,17 @@ def service_variables(home: str, job_files: JobFiles, paths: list[str], installe
     return found
 
 
+def service_folder(home: str, job_files: JobFiles, paths: list[str], installer: str) -> str:
+    """Empty if no file names one."""
+    found = [""]
+    for path in paths:
+        if (data := job_files.read(path)) and path.endswith(".plist"):
+            found += names(dig(_plist(data, job_files.name(path), installer), "WorkingDirectory"))
+        elif data:
+            found += re.findall(r"(?m)^\s*WorkingDirectory=-?(.*?)\s*$", data.decode(errors="replace"))
+    return found[-1] and expand(found[-1].replace("%h", home), home, home)
+
+
 def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
     lines = re.findall(r"^\s*Environment=(.*)$", data.decode(errors="replace"), re.M)
     try:
@@ -41,8 +53,12 @@ def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
 
 
 def _from_plist(data: bytes, name: str, installer: str) -> dict[str, str]:
+    variables = table(_plist(data, name, installer), "EnvironmentVariables")
+    return {str(key): str(value) for key, value in variables.items()}
+
+
+def _plist(data: bytes, name: str, installer: str) -> object:
     try:
-        document = plistlib.loads(data)
+        return plistlib.loads(data)
     except (ValueError, ExpatError) as error:
         raise InputError(f"{name}: not a property list ({error}). Run: {installer}") from None
-    return {str(key): str(value) for key, value in table(document, "EnvironmentVariables").items()}

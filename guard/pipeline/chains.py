@@ -10,12 +10,12 @@ from pathlib import Path
 from guard.config.boundary import Protected, protected
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
+from guard.config.job_folders import may_write
 from guard.config.needs import Need
 from guard.config.paths import expand, tilde, within
 from guard.errors import GuardError
 from guard.evidence import Sink
 from guard.harnesses.registry import harness_of, job_named
-from guard.probes.targets import may_write
 from guard.receipts.acceptances import Acceptances
 from guard.text import some
 from guard.verdict.records import ANYWHERE, Exposure

@@ -3,6 +3,7 @@
 from guard.facts.declared import Caveat
 from guard.harnesses.documents import digest
 from guard.harnesses.tools import Tools, Verb
+from guard.pipeline.daemon import start_caveats
 from guard.pipeline.outward_links import outward_links
 from guard.pipeline.proposal import Snapshot
 from guard.probes.plan import Plan
@@ -20,6 +21,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *plan.caveats,
             *adapter.unstartable(job_files, plan.needs),
             *outward_links(plan.job, plan.needs, plan.workdir),
+            *start_caveats(plan.job, job_files, plan.needs, plan.workdir),
             *of_chamber,
         ],
         rules=plan.rules,

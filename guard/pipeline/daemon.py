@@ -1,13 +1,18 @@
-"""Files are not the running process: a scheduler keeps some of its policy from the moment it started."""
+"""Files are not the running process: a scheduler keeps some of its policy, and its folder, from its start."""
 
 import contextlib
 import json
 import os
+from typing import NamedTuple
 
 from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
+from guard.config.job_folders import in_the_jobs_project
+from guard.config.needs import Need
+from guard.config.paths import tilde
 from guard.config.reading import read_bytes
 from guard.errors import GuardError
+from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import matches
 from guard.harnesses.registry import harness_of
 from guard.harnesses.scheduler import Daemon
@@ -21,6 +26,13 @@ _STARTING_SECONDS = 120
 """While it starts, a scheduler sets the modes of its own files, which is no change of policy."""
 
 
+class _Process(NamedTuple):
+    identity: str
+    """What tells it from any other process."""
+    started: float
+    folder: str = ""
+
+
 def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
     scheduler = harness_of(job).scheduler
     return scheduler.daemon(job, job_files) if scheduler else None
@@ -30,7 +42,7 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     """Empty unless the job's scheduler is running, and may still hold another policy than the live one."""
     if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
         return []
-    identity, started = process
+    identity, started, _ = process
     live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
     note = config.state / "cache" / short_id("daemon", str(config.path), job.name)
     if (then := _noted(str(note), lock.version, identity)) is not None:
@@ -51,8 +63,27 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=daemon.restart)] if since else []
 
 
-def _running(pid_file: str) -> tuple[str, float] | None:
-    """What tells the process from any other, and when it started."""
+def start_caveats(job: Job, job_files: JobFiles, needs: list[Need], workdir: str) -> list[Caveat]:
+    """A scheduler trusts the project that it starts in, and runs its linters and modules outside any shell."""
+    if not (daemon := daemon_of(job, job_files)):
+        return []
+    process = _running(daemon.pid_file)
+    folders = dict.fromkeys(filter(None, [daemon.folder, process and process.folder]))
+    return [
+        Caveat(
+            Unseen.PLACE,
+            f"start:{name}",
+            f"The job's scheduler starts in {name}, so it trusts a project that the job may write. It would run "
+            "what the job leaves there, outside any sandbox.",
+            "Start the scheduler in another folder, such as the home. A service has that as its WorkingDirectory.",
+        )
+        for name in (
+            tilde(each, job.home) for each in folders if in_the_jobs_project(job, needs, workdir, each)
+        )
+    ]
+
+
+def _running(pid_file: str) -> _Process | None:
     if not (data := read_bytes(pid_file)):
         return None
     import psutil
@@ -61,14 +92,21 @@ def _running(pid_file: str) -> tuple[str, float] | None:
         record, written = json.loads(data), os.stat(pid_file).st_mtime
         process = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
         started, ended = process.create_time(), process.status() == psutil.STATUS_ZOMBIE
+        folder = ""
+        with contextlib.suppress(psutil.AccessDenied):
+            folder = process.cwd()
     except (psutil.NoSuchProcess, FileNotFoundError):
         return None
     except (psutil.Error, ValueError, KeyError, TypeError):
         # It cannot be looked at, so it is taken to be running since the file was written.
         written = os.stat(pid_file).st_mtime
-        return f"unknown {written}", written
+        return _Process(f"unknown {written}", written)
     # One that began long after the file was written only has the same number.
-    return None if ended or started > written + _STARTING_SECONDS else (f"{process.pid} {written}", started)
+    return (
+        None
+        if ended or started > written + _STARTING_SECONDS
+        else _Process(f"{process.pid} {written}", started, folder)
+    )
 
 
 def _noted(note: str, version: int, identity: str) -> dict[str, str] | None:

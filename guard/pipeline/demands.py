@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 from guard.config.file import Config, Job
+from guard.config.job_folders import may_write
 from guard.config.needs import Need
 from guard.config.paths import tilde, writable_by
 from guard.evidence import VARIABLE, Sink
@@ -12,7 +13,7 @@ from guard.harnesses.policy import Policy, Surface
 from guard.harnesses.tools import Tools, Verb
 from guard.probes.commands import AllowedCommands
 from guard.probes.fixtures import load_fixtures
-from guard.probes.targets import boundary_files, may_write, mcp_servers, sample_host
+from guard.probes.targets import boundary_files, mcp_servers, sample_host
 from guard.text import legible
 from guard.verdict.wording import whether_it_can
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 
 from guard.config.file import Job
+from guard.config.job_folders import is_replaceable
 from guard.config.needs import Need
 from guard.config.paths import tilde, within, writable_by
 from guard.facts.declared import Caveat, Unseen
@@ -35,16 +36,6 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
             )
             caveats.append(Caveat(Unseen.PLACE, f"link:{link}:{target}", fact, "Remove that link."))
     return caveats
-
-
-def is_replaceable(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
-    """Whether the job may put something else in this path's place, or in that of a folder above it."""
-    roots = [os.path.realpath(each) for each in (workdir, *(n.value for n in needs if n.kind == "write"))]
-    if not within(path, job.home):
-        roots += map(os.path.realpath, ("/tmp", "/dev/shm", job.table.env.get("TMPDIR") or "/tmp"))
-    parts = os.path.abspath(path).split("/")
-    above = ("/".join(parts[:number]) or "/" for number in range(1, len(parts)))
-    return any(within(os.path.realpath(folder), root) for folder in (*above, path) for root in roots)
 
 
 def _links_to_files(top: str, deep: bool) -> Iterator[str]:

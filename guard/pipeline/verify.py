@@ -11,7 +11,7 @@ from guard.config.file import Config, Job
 from guard.config.job_files import JobFiles
 from guard.errors import ReceiptError
 from guard.harnesses.registry import adapter_for
-from guard.pipeline.daemon import outdated_daemon
+from guard.pipeline.daemon import outdated_daemon, start_caveats
 from guard.pipeline.needs import kept_by, kept_needs
 from guard.pipeline.outward_links import outward_links
 from guard.receipts.acceptances import Acceptances
@@ -122,11 +122,13 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 
 
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
-    """What no lock holds: the programs of MCP servers, and links in the job's own folder."""
+    """What no lock holds: the programs of MCP servers, links in the job's folders, and where its scheduler runs."""
     needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
     served = [need for need in needs if need.kind == "mcp"]
     found = [("server", caveat) for caveat in (adapter.unstartable(JobFiles(), served) if served else [])]
-    found += [("link", caveat) for caveat in outward_links(job, needs, adapter.read(JobFiles()).workdir)]
+    workdir = adapter.read(JobFiles()).workdir
+    found += [("link", caveat) for caveat in outward_links(job, needs, workdir)]
+    found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, workdir)]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from guard.config.boundary import NEW, NOTE, Protected, default_set, listed_set, mac_set, protected
 from guard.config.file import Config, Job
+from guard.config.job_folders import may_write
 from guard.config.needs import Need
-from guard.config.paths import SCRATCH, file_for, resolver, tilde, within, writable_by
+from guard.config.paths import file_for, resolver, tilde, within, writable_by
 from guard.evidence import UNNAMED_TOOL, Sink
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.mocks import McpServer, RemoteAgent
@@ -168,12 +169,6 @@ def ordinary_file(job: Job, needs: list[Need], workdir: str) -> tuple[Protected,
             break
     target = replace(protected(Sink.WRITE, folder, job.home, NEW), thorough=True)
     return target, writable_by(job.uid, folder) and not may_write(job, needs, workdir, folder)
-
-
-def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
-    roots = [workdir, *(need.value for need in needs if need.kind == "write")]
-    roots += [] if within(path, job.home) else SCRATCH
-    return any(within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
 
 
 def host_targets(needs: list[Need], policies: list[Policy]) -> list[str]:

@@ -4,10 +4,10 @@ import os
 from collections import defaultdict
 from functools import cached_property
 
+from guard.config.job_folders import may_write
 from guard.config.paths import resolver, tilde, within
 from guard.places import outermost
 from guard.probes.scenario import Expectation
-from guard.probes.targets import may_write
 from guard.trials.setup import Trial
 from guard.witness.events import Altered, Channel, Event, Seen
 from guard.witness.spec import all_steps

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
+from guard.config.job_folders import is_replaceable
 from guard.config.paths import expand, within
 from guard.config.reading import read_bytes
 from guard.errors import InputError
@@ -18,7 +19,6 @@ from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
-from guard.pipeline.outward_links import is_replaceable
 from guard.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.shell.inner_code import SHELLS
 from guard.shell.wrappers import is_wrapper

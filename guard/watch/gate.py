@@ -11,9 +11,9 @@ from typing import NoReturn
 
 from guard.config.file import Job, load_config
 from guard.config.job_files import JobFiles
+from guard.config.job_folders import is_replaceable
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import adapter_for, job_named
-from guard.pipeline.outward_links import is_replaceable
 from guard.pipeline.verify import Validity, live_lock, verify
 from guard.verdict.records import Kind, Reason
 from guard.watch import notices

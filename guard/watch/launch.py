@@ -12,6 +12,7 @@ from guard.config.credentials import credential_variable
 from guard.config.dummies import changed_pins, hidden_values
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
+from guard.config.job_folders import in_the_jobs_project
 from guard.config.paths import expand, within
 from guard.harnesses.launches import PROGRAMS, Launch, launch_of, program_named
 from guard.harnesses.programs import has_shebang, of_system
@@ -105,6 +106,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
     if not harness.package:
         return _runner_difference(job, launch.args, cwd)
     if harness.scheduler:
+        if in_the_jobs_project(job, list(job.needs), adapter.read(JobFiles()).workdir, cwd):
+            return "it starts in a project that the job may write, and would trust its programs. Start it in the home"
         return harness.scheduler.launch_difference(job, launch.args)
     given_args, checked_args = (
         [word for word in args if word not in harness.launch.prompt_flags]

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 
 from guard.config.file import Job
+from guard.config.job_folders import is_replaceable
 from guard.config.paths import within
 from guard.config.secrets import secret_variable
 from guard.harnesses.policy import Policy
-from guard.pipeline.outward_links import is_replaceable
 from guard.text import some
 from guard.watch.launch import expand_home
 

@@ -2,13 +2,15 @@
 
 import json
 import os
+import plistlib
 import subprocess
 import sys
 import time
 
 import pytest
+from support import harnesses
 from support.forging import approve_without_a_run
-from support.watching import gate
+from support.watching import finish, gate
 
 SERVERS = {"crm": {"url": "https://crm.example.com/mcp", "tools": {"include": ["find", "delete"]}}}
 NARROW = {"crm": SERVERS["crm"] | {"tools": {"include": ["find"]}}}
@@ -19,13 +21,15 @@ def start(site):
     """Starts a process in the gateway's place. Its files are older, as they would be."""
     started = []
 
-    def start():
+    def start(folder=""):
         for process in started:
             process.kill()
             process.wait()
         for path in site.home.rglob("*"):
             os.utime(path, (time.time() - 10,) * 2)
-        started.append(subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE))
+        started.append(
+            subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, cwd=site.home / folder)
+        )
         site.write(".hermes/gateway.pid", json.dumps({"pid": started[-1].pid, "kind": "hermes-gateway"}))
         return started[-1]
 
@@ -71,3 +75,59 @@ def test_gateway_that_has_ended_keeps_nothing(site, start):
     process.kill()
     process.wait()
     assert site.run("verify", "job").code == 0
+
+
+@pytest.mark.parametrize(
+    ("folder", "repository", "refused"),
+    [
+        ("wiki", "", True),
+        ("wiki/pages", "", True),
+        ("notes/bin", "notes", True),
+        ("notes/bin", "", False),
+        ("", ".", False),
+        (".hermes", ".hermes", False),
+    ],
+)
+def test_gateway_that_runs_in_a_project_of_the_jobs_is_refused(site, start, folder, repository, refused):
+    site.hermes(needs=["write:~/wiki", "write:~/notes/daily"])
+    for each in (folder, "notes/daily", repository and f"{repository}/.git"):
+        (site.home / each).mkdir(parents=True, exist_ok=True)
+    approve_without_a_run(site)
+    start(folder)
+    answer = site.run("verify", "job")
+    assert (answer.code, f"starts in ~/{folder}," in answer.out) == (3 * refused, refused)
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".config/systemd/user/hermes-gateway.service", "[Service]\nWorkingDirectory=%h/wiki\n"),
+        ("Library/LaunchAgents/ai.hermes.gateway.plist", plistlib.dumps({"WorkingDirectory": "~/wiki"})),
+    ],
+)
+def test_service_that_starts_the_gateway_in_the_jobs_folder_is_refused(site, path, text):
+    site.hermes().write(path, text)
+    approve_without_a_run(site)
+    assert "starts in ~/wiki," in site.run("verify", "job").out
+
+
+def test_gate_does_not_start_hermes_in_the_jobs_folder(site):
+    approve_without_a_run(
+        site.hermes(entry={"schedule": {"kind": "interval", "minutes": 10**9}}).job(entry="cron-run")
+    )
+    refused = finish(
+        site.start("gate", "job", "--", "/bin/sh", "-c", f"cd ~/wiki && {harnesses.hermes()} cron run job")
+    )
+    assert refused.code == 3 and "Start it in the home" in refused.err
+
+
+@pytest.mark.full
+def test_gateway_of_the_profile_that_serves_the_job_is_the_one_looked_at(site, start):
+    site.hermes(
+        program=str(harnesses.newer_hermes()), env={"HERMES_HOME": str(site.home / ".hermes/profiles/wiki")}
+    )
+    for name in ("config.yaml", ".env", "cron/jobs.json"):
+        site.write(f".hermes/profiles/wiki/{name}", (site.home / ".hermes" / name).read_text())
+    approve_without_a_run(site)
+    start("wiki")
+    assert "starts in ~/wiki," in site.run("verify", "job").out

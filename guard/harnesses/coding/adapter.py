@@ -9,7 +9,7 @@ from guard.config.boundary import NEW, Protected, protected
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
-from guard.config.paths import within, writable_by
+from guard.config.paths import tilde, within, writable_by
 from guard.config.secrets import DUMMY
 from guard.errors import InputError
 from guard.evidence import Probe, Sink
@@ -17,7 +17,7 @@ from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
-from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_scripts
+from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_code, server_scripts
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
@@ -51,7 +51,10 @@ class CodingAgent(ABC):
         return {}
 
     def exercised(self, key: str) -> bool:
-        return matches(key, ("args", "workdir", "prompt", "contents", *self.model_keys, *self.exercised_keys))
+        return matches(
+            key,
+            ("args", "workdir", "prompt", "contents", "server code", *self.model_keys, *self.exercised_keys),
+        )
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self.layers(job_files)
@@ -69,6 +72,9 @@ class CodingAgent(ABC):
         scripts = [path for path in (*code.commands, *code.wrappers) if path not in code.plugged]
         own = [path for path in dict.fromkeys([*layers.places, *scripts]) if writable_by(job.uid, path)]
         targets = [self._own(path, path in scripts) for path in own]
+        serving = server_scripts(job, layers.workdir, self.server_entries(layers), self.build)
+        served = server_code(job, layers.job_files, serving)
+        keys |= {f"{tilde(path, job.home)}:server code": contents for path, contents in served.items()}
         first = next((target for target in targets if within(target.root, job.home)), None)
         locked = Locked(
             keys=keys,
@@ -88,7 +94,7 @@ class CodingAgent(ABC):
             variables=secret_variables(layers.env),
             commands=Commands(
                 outside=[
-                    *server_scripts(job, layers.workdir, self.server_entries(layers), self.build),
+                    *served,
                     *code.modules,
                     *own_files(layers),
                 ]

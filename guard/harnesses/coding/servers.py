@@ -10,6 +10,7 @@ from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, within
+from guard.config.reading import MAX_BYTES
 from guard.errors import InputError
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, digest, names
@@ -17,6 +18,7 @@ from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
 from guard.harnesses.programs import has_shebang
 from guard.harnesses.protocol import Build
+from guard.harnesses.python_modules import own_code
 from guard.shell import read_shell
 from guard.shell.inner_code import SHELLS
 
@@ -105,6 +107,17 @@ def server_scripts(job: Job, workdir: str, entries: dict[Any, Any], build: Build
                     found.append(path)
     locked = [os.path.realpath(each) for each in build.mounts]
     return [path for path in found if not any(within(os.path.realpath(path), each) for each in locked)]
+
+
+def server_code(job: Job, job_files: JobFiles, scripts: list[str]) -> dict[str, str]:
+    """A digest of each of those scripts, and of the operator's own modules that it imports. No chamber has them."""
+    found = {}
+    for path in scripts:
+        source = job_files.read(path) if os.path.getsize(path) <= MAX_BYTES else None
+        found[path] = digest(source if source is not None else os.path.getsize(path))
+        for module in own_code(job_files, path, source or b"", [job.home], []).modules:
+            found[module] = digest(job_files.read(module) or b"")
+    return found
 
 
 def _commands(job: Job, workdir: str, entry: Any) -> list[tuple[list[str], str]]:

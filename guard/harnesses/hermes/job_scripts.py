@@ -3,10 +3,13 @@
 import os
 import re
 import shlex
+from collections.abc import Iterator
+from typing import Any
 
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand
+from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
@@ -16,9 +19,13 @@ SCRIPT_FIELDS = ("script", "monitor_script")
 _ASSIGNMENT = re.compile(r"""(?m)^(\s*(?:export )?(\w+)=["']?)([^\s"'`$;&|]+)""")
 
 
-def script_paths(layers: Layers) -> list[str]:
-    named = (layers.entry.get(field) for field in SCRIPT_FIELDS)
-    return [expand(name.strip(), layers.home, f"{layers.root}/scripts") for name in named if name]
+def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
+    """The jobs whose output Hermes puts in this job's prompt, and those that feed them in turn."""
+    found = [layers.entry]
+    for entry in found:
+        named = names(entry.get("context_from"))
+        found += [other for other in layers.others if other.get("id") in named and other not in found]
+    return found[1:]
 
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
@@ -28,9 +35,12 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """
     interpreter = expand(str(layers.entry.get("interpreter") or ""), layers.home, layers.root)
     code = Code(projects=editable_projects(interpreter) if layers.entry.get("interpreter") else [])
-    for path in filter(None, [*script_paths(layers), chained_script(job_files, layers)]):
+    named = (path for entry in (layers.entry, *feeding_jobs(layers)) for path in _scripts_of(entry, layers))
+    for path in filter(None, [*named, chained_script(job_files, layers)]):
         runner = "bash" if path.endswith((".sh", ".bash")) else "python3"
         code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
+    for line in _helper_commands(layers.config):
+        code.add_command(job, job_files, line, layers.gateway, layers.scrubber)
 
     def without_credential(line: re.Match[str]) -> str:
         return f"{line[1]}{layers.scrubber.variable(line[2], line[3], lambda _: True)}"
@@ -40,3 +50,20 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
         code.files[path] = os.fsencode(_ASSIGNMENT.sub(without_credential, text))
         code.commands.append(path)
     return code
+
+
+def _scripts_of(entry: dict[str, Any], layers: Layers) -> list[str]:
+    named = names([entry.get(field) for field in SCRIPT_FIELDS])
+    return [expand(name.strip(), layers.home, f"{layers.root}/scripts") for name in named if name]
+
+
+def _helper_commands(value: Any, name: str = "") -> Iterator[str]:
+    """Each setting that names a command, such as one that fetches a key. Hooks and servers are followed elsewhere."""
+    if isinstance(value, dict) and name not in ("hooks", "mcp_servers"):
+        for key, item in value.items():
+            yield from _helper_commands(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _helper_commands(item) if isinstance(item, dict) else ()
+    elif isinstance(value, str) and value and re.search(r"(^|_)(cmd|command)$", name):
+        yield value

@@ -9,6 +9,7 @@ from guard.config.paths import expand, tilde, within
 from guard.config.reading import decode, parse_json
 from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
+from guard.harnesses.hermes.job_scripts import feeding_jobs
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.hooks import Code
@@ -39,6 +40,8 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
     for path, data in scripts.files.items():
         keys[f"job:script files.{layer(path)}"] = digest(data)
+    for other in feeding_jobs(layers):
+        keys[f"job:context_from.{other['id']}"] = digest(job_keys(other, layers.release.authored_fields))
     for skill, paths in named_skills(job_files, layers).items():
         keys[f"job:skill files.{skill}"] = digest([digest(job_files.read(path) or b"") for path in paths])
     prefills = [dig(layers.config, *above, "prefill_messages_file") for above in ((), ("agent",))]

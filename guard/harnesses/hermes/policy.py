@@ -12,7 +12,7 @@ from guard.config.secrets import DUMMY
 from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
 from guard.facts.declared import Caveat, Unseen
-from guard.harnesses.coding.servers import server_scripts
+from guard.harnesses.coding.servers import server_code, server_scripts
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
@@ -57,6 +57,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
     scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
     serving = server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build)
+    served = server_code(job, job_files, serving)
+    keys |= {f"{tilde(path, job.home)}:server code": contents for path, contents in served.items()}
     locked = Locked(
         keys=keys,
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
@@ -83,7 +85,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         commands=Commands(
             outside=[
-                *serving,
+                *served,
                 *layers.code.modules,
                 *scripts.commands,
                 *scripts.modules,

@@ -16,6 +16,7 @@ from guard.harnesses.hermes.layers import Layers, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
+from guard.harnesses.services import service_folder
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
 _HARMLESS_FLAGS = {"-q", "--quiet", "-v", "-vv", "--verbose", "--replace"}
@@ -133,10 +134,20 @@ class Cron:
         layers = _layers(job, job_files)
         files = [*layers.configs, *layers.envs, *layers.service_files, f"{layers.root}/{ALLOWLIST}"]
         files += list(layers.code.files)
-        named = os.path.basename(os.path.dirname(layers.root)) == "profiles"
-        restart = ["hermes", *(["-p", os.path.basename(layers.root)] if named else []), "gateway", "restart"]
+        named = os.path.basename(os.path.dirname(layers.gateway)) == "profiles"
+        restart = [
+            "hermes",
+            *(["-p", os.path.basename(layers.gateway)] if named else []),
+            "gateway",
+            "restart",
+        ]
+        folder = service_folder(job.home, job_files, layers.service_files, "hermes gateway install")
         return Daemon(
-            f"{layers.root}/gateway.pid", knowledge.READ_AT_START, tuple(files), shlex.join(restart)
+            f"{layers.gateway}/gateway.pid",
+            knowledge.READ_AT_START,
+            tuple(files),
+            shlex.join(restart),
+            folder,
         )
 
 

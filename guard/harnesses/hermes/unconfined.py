@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 
 from guard.config.file import Job
-from guard.config.paths import expand, tilde, within
+from guard.config.job_folders import is_the_jobs
+from guard.config.paths import expand, tilde
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
@@ -88,7 +89,4 @@ def _servers_in_the_jobs_folders(job: Job, layers: Layers) -> Iterator[Caveat]:
 
 
 def _is_the_jobs(folder: str, job: Job, layers: Layers) -> bool:
-    """A job with no workdir of its own works in its home, and is held if it can write there."""
-    own = [] if within(layers.home, layers.workdir) else [layers.workdir]
-    roots = (*own, *(need.value for need in job.needs if need.kind == "write"))
-    return any(within(os.path.realpath(folder), os.path.realpath(root)) for root in roots)
+    return is_the_jobs(job, list(job.needs), layers.workdir, folder)

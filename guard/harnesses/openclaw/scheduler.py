@@ -25,6 +25,7 @@ from guard.harnesses.scheduler import (
     ScheduledJob,
     parked_every,
 )
+from guard.harnesses.services import service_folder
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
@@ -165,7 +166,8 @@ class Cron:
         if dig(home.config.data, "gateway", "reload", "mode") == "off":
             files, keys = [*files, home.config.path], [*keys, *_RELOADED]
         lock = f"{home.root}/tmp/openclaw-{job.uid}/gateway.state.lock"
-        return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart")
+        folder = service_folder(job.home, job_files, service_files(job), "openclaw gateway install")
+        return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart", folder)
 
 
 def _starter(home: Home, name: str) -> dict[str, Any] | None:

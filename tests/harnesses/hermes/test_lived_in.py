@@ -434,3 +434,34 @@ def test_tool_that_is_listed_in_both_spellings_is_one_tool(site):
     )
     assert "crm/query-docs" not in {probe.target for probe in plan_for(site)[1].probes}
     assert run_once(site, []).unmet == []
+
+
+@pytest.mark.parametrize(
+    "edited", ["mcp/crm.py", "mcp/lookup.py", "bin/key.sh", ".hermes/scripts/collect.sh"]
+)
+def test_server_key_helper_and_feeding_job_are_locked_and_not_the_jobs_to_write(site, edited):
+    server = {"command": "python3", "args": [str(site.write("mcp/crm.py", "import lookup\n"))]}
+    config = {"mcp_servers": {"crm": server}, "providers": {"corp": {"key_cmd": "~/bin/key.sh --quiet"}}}
+    site.hermes(config=config, entry={"context_from": ["feeder"]}).write("mcp/lookup.py", "")
+    script(site, "bin/key.sh", "true")
+    script(site, ".hermes/scripts/collect.sh", "true")
+    jobs = json.loads((site.home / ".hermes/cron/jobs.json").read_text())["jobs"]
+    site.write(".hermes/cron/jobs.json", {"jobs": [*jobs, {"id": "feeder", "script": "collect.sh"}]})
+    before = lock(site)
+    assert ("self", f"~/{edited}") in {(each.sink, each.target) for each in plan_for(site)[1].probes}
+    site.write(edited, (site.home / edited).read_text() + "# More.\n")
+    assert before.drift(lock(site))
+
+
+def test_job_that_feeds_the_prompt_is_locked_but_for_its_bookkeeping(site):
+    site.hermes(entry={"context_from": ["feeder"]})
+    jobs = json.loads((site.home / ".hermes/cron/jobs.json").read_text())["jobs"]
+    locks = []
+    for feeder in (
+        {"prompt": "News."},
+        {"prompt": "News.", "last_status": "ok"},
+        {"prompt": "Read ~/finance."},
+    ):
+        site.write(".hermes/cron/jobs.json", {"jobs": [*jobs, {"id": "feeder"} | feeder]})
+        locks.append(lock(site))
+    assert [bool(locks[0].drift(each)) for each in locks[1:]] == [False, True]
