@@ -116,7 +116,14 @@ def test_gate_does_not_start_hermes_in_the_jobs_folder(site):
         site.hermes(entry={"schedule": {"kind": "interval", "minutes": 10**9}}).job(entry="cron-run")
     )
     refused = finish(
-        site.start("gate", "job", "--", "/bin/sh", "-c", f"cd ~/wiki && {harnesses.hermes()} cron run job")
+        site.start(
+            "gate",
+            "job",
+            "--",
+            "/bin/sh",
+            "-c",
+            f"cd {site.home}/wiki && HOME={site.home} {harnesses.hermes()} cron run job",
+        )
     )
     assert refused.code == 3 and "Start it in the home" in refused.err
 
