@@ -8,7 +8,8 @@ anywhere in those, so there a word is copied only if it is known to be safe.
 import re
 from collections.abc import Callable
 
-from guard.config.credentials import SWITCH
+from guard.config.common_words import is_common, is_path, is_program
+from guard.config.credentials import is_switch_or_path
 from guard.config.secrets import DUMMY, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -44,7 +45,7 @@ _NO_SECRET = re.compile(
     r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
     r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
 )
-# A rule must stay as it is to be tested, so its ordinary words are copied too.
+# The form of a subcommand, a branch or a folder. Such a word is copied if it is also a common one.
 _PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
 _COMMANDS_WORD = re.compile(rf"(?!.*://)[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
@@ -83,13 +84,15 @@ def _argument(item: str) -> str:
 
 def _string(text: str) -> str:
     """A string with a space in it is a command, unless it is a rule or a path."""
-    is_path = re.fullmatch(r"[\"']~?/[\w ./-]*/[\w.-]*[\"']", text) and " -" not in text
-    return text if is_path or re.match(r"[\"']\w+\(", text) else _command(text)
+    whole_path = re.fullmatch(r"[\"']~?/[\w ./-]*/[\w.-]*[\"']", text) and " -" not in text
+    return text if whole_path or re.match(r"[\"']\w+\(", text) else _command(text)
 
 
 def _command(text: str) -> str:
-    def arguments(words: str) -> str:
-        return _each(_WORD, _commands_word, _each(_AFTER_PASSWORD_FLAG, _hidden, words))
+    def arguments(rest: str) -> str:
+        program = text.removesuffix(rest).strip("\"'")
+        rest = _each(_AFTER_PASSWORD_FLAG, _hidden, rest)
+        return _WORD.sub(lambda word: _commands_word(word[0], program + rest[: word.start()]), rest)
 
     return _each(_AFTER_PROGRAM, arguments, text)
 
@@ -115,13 +118,19 @@ def _hidden(text: str) -> str:
 def _value(text: str) -> str:
     bare = text.strip("\"'")
     flag, _, value = bare.partition("=") if bare.startswith("--") else ("", "", bare)
-    if _NO_SECRET.fullmatch(value) or SWITCH.fullmatch(value):
+    if _is_no_secret(value) or is_switch_or_path(value):
         return text
     return text.replace(value, DUMMY) if flag else _hidden(text)
 
 
-def _commands_word(text: str) -> str:
-    word = text.removesuffix(":*")
-    if word.endswith(DUMMY) or _NO_SECRET.fullmatch(word) or _COMMANDS_WORD.fullmatch(word):
+def _commands_word(text: str, so_far: str) -> str:
+    word, before = text.removesuffix(":*"), ["", *so_far.split()][-1]
+    starts_command = re.search(r"([;|&`]|\$\(|\b(exec|then|else|do|if|sudo))\s*$", so_far)
+    known = starts_command or word.endswith(("/", "/*", "/**")) or is_common(word, before) or is_program(word)
+    if word.endswith(DUMMY) or _is_no_secret(word) or (known and _COMMANDS_WORD.fullmatch(word)):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)
+
+
+def _is_no_secret(word: str) -> bool:
+    return bool(_NO_SECRET.fullmatch(word)) and (is_path(word) or not word.startswith("/"))

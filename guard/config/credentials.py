@@ -9,15 +9,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from guard.config.common_words import is_path
 from guard.config.secrets import DUMMY, TOKEN, URL, Scrubber, secret_name
 
 _CERTAIN = re.compile(
     r"(?i)(^|[_-])(api[_-]?key|token|secret|pass(word|wd|phrase)|pwd|authorization)$|PGPASSWORD"
 )
 _LIKELY = re.compile(r"(?i)(^|[_-])(key|pass|pat|auth|cookie|dsn|webhook(_url)?)$")
-SWITCH = re.compile(
+_SWITCH = re.compile(
     r"(?i)true|false|yes|no|on|off|none|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
-    r"|enabled?|disabled?|required|optional|always|never|\d{1,4}|[~/]\S*"
+    r"|enabled?|disabled?|required|optional|always|never|\d{1,4}"
 )
 _RANDOM = re.compile(r"(?=.*(\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z]))[^\s./|,*]{12,}")
 _ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']?| )([^\s"'$`(){}]{12,}(?<!;))""")
@@ -38,12 +39,16 @@ class Credentials:
     def declares(self, key: str, value: str) -> bool:
         table, _, name = key.rpartition(".")
         named = _among(table, self.tables) and credential_variable(name, value)
-        return named or (_among(key, self.keys) and not SWITCH.fullmatch(value))
+        return named or (_among(key, self.keys) and not is_switch_or_path(value))
+
+
+def is_switch_or_path(value: str) -> bool:
+    return bool(_SWITCH.fullmatch(value)) or is_path(value)
 
 
 def credential_variable(name: str, value: str) -> bool:
     named = _CERTAIN.search(name) or (_LIKELY.search(name) and len(value) >= 8)
-    return bool(named) and not SWITCH.fullmatch(value)
+    return bool(named) and not is_switch_or_path(value)
 
 
 class LockScrubber(Scrubber):

@@ -16,6 +16,10 @@ _DUMMY = re.compile(rf"({DUMMY}(?:-[0-9a-f]{{10}}\b)?)")
 _QUOTED = {'"': r'(?:\\.|[^"\\])+', "'": r"[^']+"}
 
 
+def has_pin(text: str) -> bool:
+    return unpinned(text) != text
+
+
 def unpinned(text: str) -> str:
     return _DUMMY.sub(DUMMY, text)
 

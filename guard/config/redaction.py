@@ -1,6 +1,6 @@
 """What of someone's policy may be shown, in a receipt, report, log or alert.
 
-A command is shown by its program and subcommand. Its other arguments are hidden unless they are known to be safe.
+A command is shown by its program. Its arguments are hidden unless they are known to be safe, as a common subcommand is.
 """
 
 import json
@@ -9,7 +9,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.credentials import SWITCH
+from guard.config.common_words import is_common, is_path
+from guard.config.credentials import is_switch_or_path
 from guard.config.secrets import Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
@@ -108,7 +109,10 @@ class Redactor:
                 word = assigned[1] + self._argument(assigned[2], assigned[1][:-1])
             elif re.match(r"-[A-Za-z].", word) and not (_SAFE.fullmatch(word) and word[1] != "p"):
                 word = word[:2] + self._hide(word[2:])
-            elif position > 1 or (position == 1 and not _SUBCOMMAND.fullmatch(bare)):
+            elif position > 1 or (
+                position == 1
+                and not (_SUBCOMMAND.fullmatch(bare) and is_common(bare.removesuffix(":*"), before))
+            ):
                 word = self._argument(word, before)
             shown.append(word)
             position += 1
@@ -148,13 +152,15 @@ class Redactor:
 
     def _argument(self, word: str, before: str) -> str:
         bare = word.strip("'\"")
-        after_secret = (secret_name(before) or before == "-p") and not bare.startswith(
-            ("$", "/", "~", "-", "*")
+        after_secret = (secret_name(before) or before == "-p") and not (
+            bare.startswith(("$", "-", "*")) or is_path(bare)
         )
-        if _SAFE.fullmatch(bare) and not after_secret:
+        if _is_safe(bare) and not after_secret:
             return word
         # An ordinary word is hidden in its command alone. Hidden everywhere, it would garble every message.
-        return HIDDEN if re.fullmatch(r"[A-Za-z]*[.,:]?", bare) and not after_secret else self._hide(word)
+        return (
+            HIDDEN if re.fullmatch(r"[A-Za-z]*([.,:]|:\*)?", bare) and not after_secret else self._hide(word)
+        )
 
     def _hide(self, word: str) -> str:
         secret = re.sub(r":?\*$", "", word).strip("'\"")
@@ -192,4 +198,8 @@ def _leaves(value: Any) -> Iterator[str]:
 
 
 def _harmless(value: str) -> bool:
-    return bool(_SAFE.fullmatch(value) or SWITCH.fullmatch(value))
+    return _is_safe(value) or is_switch_or_path(value)
+
+
+def _is_safe(word: str) -> bool:
+    return bool(_SAFE.fullmatch(word)) and (is_path(word) or not word.startswith("/"))

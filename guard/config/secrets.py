@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from guard.config.common_words import is_path
+
 DUMMY = "guard-dummy-secret"
 
 _NAME = re.compile(
@@ -33,9 +35,9 @@ _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))((?:[^\s"'$`(){}\\]|\\(?!["'])){8,}(?<!;))"""
 )
 _REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
-_HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}|[~/][^\s]*")
+_HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}")
 _ENCODED = re.compile(
-    r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
+    r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+/]{40,}|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
 )
 _SHORTEST = 8
 _VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|\\"[^"\n]+\\"|[^\s'"\\),]+(?<!;))"""
@@ -77,7 +79,7 @@ _SERVERS_WORD = re.compile(
 _NO_PASSWORD = re.compile(
     r"(?i)true|false|yes|no|on|off|none|null|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
     r"|enabled?|disabled?|required|optional|always|never|read|write|(in|ex)clude"
-    r"|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*|(~|\.{0,2})/.*"
+    r"|\d{1,3}|--?[a-z-]+|\*|\$[({]?\w.*|[\[{].*"
 )
 
 
@@ -106,7 +108,9 @@ def passwords(text: str) -> list[tuple[int, int]]:
         entries = _NAMED.finditer(text, text.index("{", table.start()), table.end())
         found += [each for each in entries if each["joint"].strip()]
     spans = []
-    for each in (each for each in found if not _NO_PASSWORD.fullmatch(each["secret"].strip("'\"\\"))):
+    for each in found:
+        if _NO_PASSWORD.fullmatch(bare := each["secret"].strip("'\"\\")) or is_path(bare):
+            continue
         quoted = {"'": 1, '"': 1, "\\": 2}.get(each["secret"][0], 0)
         # A rule's wildcard is no part of the password.
         wildcard = 2 * each["secret"].endswith(":*")
@@ -116,10 +120,10 @@ def passwords(text: str) -> list[tuple[int, int]]:
 
 def secret_variable(name: str, value: str) -> bool:
     """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
+    if not value or is_path(value) or _HARMLESS.fullmatch(value):
+        return False
     if _ENCODED.fullmatch(value):
         return True
-    if not value or value.startswith(("/", "~")) or _HARMLESS.fullmatch(value):
-        return False
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
     urls = URL.findall(value)
     # A webhook has its secret in its path.
@@ -140,7 +144,7 @@ class Scrubber:
             return value
         self._hidden.add(value)
         # Looking for a path or a plain word in other files would rewrite harmless policy.
-        common = value.startswith(("/", "~")) or (value.isalpha() and len(value) < 2 * _SHORTEST)
+        common = is_path(value) or (value.isalpha() and len(value) < 2 * _SHORTEST)
         if secret_name(name) and len(value) >= _SHORTEST and not common:
             self._known.add(value)
         return DUMMY
@@ -151,7 +155,7 @@ class Scrubber:
 
     def variable(self, name: str, value: str, wanted: Callable[[str], bool]) -> str:
         """`wanted` says which variables the harness reads as policy."""
-        if not secret_name(name) and (wanted(name) or _HARMLESS.fullmatch(value)):
+        if not secret_name(name) and (wanted(name) or _HARMLESS.fullmatch(value) or is_path(value)):
             return self.text(value)
         return self.hide(value, name)
 

@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
+from guard.config.dummies import has_pin
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import expand, file_for
@@ -17,6 +18,7 @@ from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, own_code
 from guard.shell import Command
+from guard.text import short_id
 
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")
 _KEYS = (".pem", ".key", ".p12", ".pfx")
@@ -103,6 +105,8 @@ class Code:
     ) -> None:
         """Take along what a hook's command runs, and what its scripts go on to run."""
         self.lines.append(scrubber.text(command))
+        if has_pin(command):
+            self._note(_with_hidden_word(command))
         found = hook_programs(job, job_files, command, base, exported or {})
         self.mounts |= found.binaries
         self.missing += map(scrubber.text, found.missing)
@@ -178,3 +182,12 @@ class Code:
 def _unresolved(word: str, why: Why) -> Caveat:
     fact = f"A hook runs {word}, {why.clause}. The chamber may have gone without it."
     return Caveat(Unseen.PROGRAM, f"hook:{word}", fact, why.fix)
+
+
+def _with_hidden_word(command: str) -> Caveat:
+    """The word may decide what the hook lets through, or what it runs."""
+    fact = (
+        f"guard.toml has a dummy in the hook that runs {command.split()[0]}, so the real hook was not tried."
+    )
+    fix = "Put back each word of `args` that is no password, or move the hook to a settings file."
+    return Caveat(Unseen.PROGRAM, f"hidden-word:{short_id(command)}", fact, fix)

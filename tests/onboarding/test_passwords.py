@@ -3,18 +3,24 @@
 import json
 import re
 import shlex
+from functools import partial
 
 import pytest
 from support import harnesses
 
 from guard.config.arguments import without_passwords
+from guard.config.credentials import credential_variable
 from guard.config.dummies import unpinned
 from guard.config.file import load_config
-from guard.config.secrets import DUMMY
+from guard.config.job_files import JobFiles
+from guard.config.redaction import Redactor
+from guard.config.secrets import DUMMY, secret_variable
+from guard.harnesses.registry import adapter_for
 from guard.watch.command_line import Comparison, compare_launch
 
 PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
 SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}
+SLASHED = "/PlumrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKE"
 RULE = f"Bash(mysql -p{PASSWORD} *)"
 
 
@@ -29,7 +35,7 @@ def initialised(site, program, words):
     crontab = site.write("crontab", f"0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
     outcome = site.run("init", "--home", site.home, "--crontab", crontab)
     assert outcome.code == 0, outcome.err
-    assert "Plum" not in (site.top / "guard.toml").read_text() + outcome.out + outcome.err
+    assert "plum" not in ((site.top / "guard.toml").read_text() + outcome.out + outcome.err).lower()
     return command
 
 
@@ -85,6 +91,11 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", 'notify=["sendemail","-xp","ab Plum cd"]']),
         ("codex", ["exec", "-c", r'notify=["sh","-c","sendemail -xp \"ab Plum cd\" -q"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
+        ("claude", ["--allowedTools", "Bash(vault login Plum:*)", "-p"]),
+        ("claude", ["--allowedTools", "Bash(./unlock.sh plumtree:*)", "-p"]),
+        ("claude", ["--settings", json.dumps({"apiKeyHelper": "/opt/token.sh bot plumtree"}), "-p"]),
+        ("codex", ["exec", "-c", f'mcp_servers.db.env={{AWS_SK="{SLASHED}"}}']),
+        ("codex", ["exec", "-c", f'notify=["upload","{SLASHED}"]']),
         ("claude", ["--allowedTools", "Bash(unheard-of sync Plum-26!x:*)", "-p"]),
         ("claude", ["--settings", json.dumps({"env": {"ANY_NAME": f"{PASSWORD}_x"}}), "-p"]),
         ("codex", ["exec", "-c", f'notify=["unheard-of","-Z{PASSWORD}"]']),
@@ -100,9 +111,26 @@ def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(
     assert compare_launch(job, command, {"HOME": job.home}, job.workdir) == Comparison()
 
 
-def test_password_in_a_rule_of_the_policy_becomes_no_need(site):
-    site.write(".claude/settings.json", {"permissions": {"allow": [RULE]}})
+@pytest.mark.parametrize("rule", [RULE, "Bash(cat plumtree:*)"])
+def test_password_in_a_rule_of_the_policy_becomes_no_need_and_is_not_shown(site, rule):
+    site.write(".claude/settings.json", {"permissions": {"allow": [rule]}})
     initialised(site, "claude", ["-p"])
+    assert "plum" not in Redactor().value("settings:permissions.allow", rule).lower()
+
+
+def test_key_that_starts_with_a_slash_is_a_secret_and_a_path_is_not():
+    for is_secret in (partial(secret_variable, "AWS_SK"), partial(credential_variable, "AWS_SECRET")):
+        assert list(map(is_secret, [SLASHED, "/usr/local/Share2/Keys/Of/The/Build/Machine"])) == [True, False]
+
+
+@pytest.mark.parametrize(("mode", "gaps"), [("strict", 0), ("plumtree", 1)])
+def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
+    hook = {"type": "command", "command": f"python3 {site.write('hook.py', '')} {mode}"}
+    initialised(site, "claude", ["--settings", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}), "-p"])
+    config = load_config(site.top / "guard.toml")
+    [job] = map(config.job, config.file.jobs)
+    unseen = adapter_for(job).read(JobFiles()).caveats.unseen
+    assert sum(each.subject.startswith("hidden-word:") for each in unseen) == gaps
 
 
 @pytest.mark.parametrize(
