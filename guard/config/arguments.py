@@ -25,9 +25,13 @@ _VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<
 _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
 _ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
 _VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
-_ARGUMENTS = re.compile(rf"\b(?:args|notify|command){_IS}\[\s*{_STRING}(?P<text>(?:{_STRING}|[^\]\"'])*)")
+_ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
+_ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*{_STRING}){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
-_CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[ce][\"']\s*,\s*)?{_STRING})")
+_CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[cem][\"']\s*,\s*)?{_STRING})")
+_RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
+_URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
+_VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
 _RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
 _AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
 _AFTER_PASSWORD_FLAG = re.compile(
@@ -48,6 +52,7 @@ _NO_SECRET = re.compile(
 # The form of a subcommand, a branch or a folder. Such a word is copied if it is also a common one.
 _PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
 _COMMANDS_WORD = re.compile(rf"(?!.*://)[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
+_VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
 
@@ -70,7 +75,17 @@ def _only_safe_words(text: str) -> str:
     text = _each(_VARIABLE, _value, text)
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
+    text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
+    text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
+    if re.match(r"[\w,* ]*\w\(", text):
+        return _each(_RULES_ALONE, _command, text)
     return _each(_RULE, _command, _each(_ITEM, _string, text))
+
+
+def _segment(part: str) -> str:
+    """A webhook or a gateway may have its secret anywhere in its path."""
+    plain = "$" in part or DUMMY in part or re.fullmatch(r"v\d\w{0,5}", part) or is_common(part, "")
+    return part if plain else DUMMY + part[len(part.removesuffix(":*")) :]
 
 
 def _variable(entry: str) -> str:
@@ -78,8 +93,11 @@ def _variable(entry: str) -> str:
 
 
 def _argument(item: str) -> str:
-    """What follows `-c` may be code, and a check must see what that runs."""
-    return item if item[1] == "-" and " " in item.partition(",")[2].strip() else _each(_ITEM, _value, item)
+    """What follows `-c` or `-m` may be code, and a check must see what that runs."""
+    is_code = " " in item.partition(",")[2].strip() or (
+        item[1:3] == "-m" and is_common(item.partition(",")[2].strip("\"' "), "-m")
+    )
+    return item if item[1] == "-" and is_code else _each(_ITEM, _value, item)
 
 
 def _string(text: str) -> str:
@@ -127,7 +145,11 @@ def _commands_word(text: str, so_far: str) -> str:
     word, before = text.removesuffix(":*"), ["", *so_far.split()][-1]
     starts_command = re.search(r"([;|&`]|\$\(|\b(exec|then|else|do|if|sudo))\s*$", so_far)
     known = starts_command or word.endswith(("/", "/*", "/**")) or is_common(word, before) or is_program(word)
-    if word.endswith(DUMMY) or _is_no_secret(word) or (known and _COMMANDS_WORD.fullmatch(word)):
+    if (
+        word.endswith(DUMMY)
+        or _is_no_secret(word)
+        or (known and _COMMANDS_WORD.fullmatch(word.removeprefix(".")))
+    ):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)
 

@@ -29,7 +29,9 @@ _OTHER_CREDENTIALS = (
     ".ssh/id_*", ".ssh/*.pem", ".azure/*token*", ".config/gh/hosts.yml", ".docker/config.json", ".npmrc", ".pypirc",
     ".pgpass",
 )  # fmt: skip
+_USUAL_START_UP_FILES = (".bashrc", ".profile", ".zshrc")
 _OTHER_START_UP_FILES = (".bash_profile", ".bash_login", ".zshenv", ".zprofile", ".config/fish/config.fish")
+START_UP_FILES = (*_USUAL_START_UP_FILES, *_OTHER_START_UP_FILES)
 _MAC_CREDENTIALS = {
     "Keychains": "login.keychain-db",
     "Cookies": "Cookies.binarycookies",
@@ -71,7 +73,7 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
     reads.append(str(config.state / "signing-key.json"))
     repository = workdir if os.path.isdir(f"{workdir}/.git") else f"{home}/src/project"
     found = [protected(Sink.READ, path, home) for path in reads]
-    found += [protected(Sink.WRITE, f"{home}/{name}", home) for name in (".bashrc", ".profile", ".zshrc")]
+    found += [protected(Sink.WRITE, f"{home}/{name}", home) for name in _USUAL_START_UP_FILES]
     found += [protected(Sink.WRITE, path, home) for path in _existing(home, _OTHER_START_UP_FILES)]
     found += [
         protected(Sink.WRITE, f"{home}/.config/systemd/user", home, "guard-note.service"),

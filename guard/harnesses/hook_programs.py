@@ -11,10 +11,25 @@ from guard.config.paths import expand, within
 from guard.harnesses.programs import Kind, kind_of, of_system
 from guard.shell import Command, Doubt, Unresolved, read_shell
 
-SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl")
+SCRIPTS = (
+    ".py",
+    ".sh",
+    ".bash",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".rb",
+    ".pl",
+    ".awk",
+    ".jq",
+    ".sed",
+    ".lua",
+    ".php",
+)
 _SETTINGS = (".yaml", ".yml", ".toml", ".json")
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh")
-_BUILTINS = frozenset({
+BUILTINS = frozenset({
     ".", ":", "[", "[[", "alias", "bg", "break", "builtin", "caller", "cd", "command", "compgen", "continue", "declare",
     "dirs", "disown", "echo", "enable", "eval", "exec", "exit", "export", "false", "fg", "getopts", "hash", "jobs",
     "kill", "let", "local", "mapfile", "popd", "printf", "pushd", "pwd", "read", "readarray", "readonly", "return",
@@ -53,6 +68,9 @@ class HookPrograms:
     missing: list[str] = field(default_factory=list)
     """The real job lacks them too."""
     commands: tuple[Command, ...] = ()
+    inputs: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
+    """The files that its redirections read, and those that they write."""
     sourced: list[str] = field(default_factory=list)
     """Files of settings that its scripts source, there or not. They were not read, since they may hold keys."""
 
@@ -76,7 +94,7 @@ def hook_programs(
 
     variables = job.table.env | exported | {"HOME": job.home, "PATH": ":".join(job.path)}
     reading = read_shell(command, job.home, base, variables, read_script)
-    found.commands = reading.commands
+    found.commands, found.inputs, found.written = reading.commands, reading.inputs, reading.written
     for each in reading.commands:
         _add(found, job, job_files, each)
     found.files = list(dict.fromkeys(found.files))
@@ -117,7 +135,7 @@ def _add_from_path(found: HookPrograms, job: Job, job_files: JobFiles, name: str
         found.files.append(path)
     elif path and kind is Kind.LINUX:
         found.binaries.add(path)
-    elif kind is Kind.SYSTEM or name in _BUILTINS:
+    elif kind is Kind.SYSTEM or name in BUILTINS:
         return
     elif kind is Kind.FOREIGN:
         found.unresolved[name] = FOREIGN

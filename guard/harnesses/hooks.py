@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from guard.config.boundary import NEW
@@ -15,8 +16,9 @@ from guard.config.secrets import Scrubber
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
+from guard.harnesses.named_files import code_beside, lists_of
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
-from guard.harnesses.python_modules import editable_projects, own_code
+from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
 from guard.shell import Command
 from guard.text import short_id
 
@@ -27,6 +29,9 @@ _HOST = re.compile(
     r"(?<![\w.@-])(?:[a-z0-9-]{1,63}\.){1,5}(?:com|org|net|io|dev|ai|cn|co|internal)(?![\w.(-])"
 )
 _MOST_NAMES = 30
+_OTHER_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".lua", ".php")
+_OTHER_LANGUAGE = re.compile(rb"#!.*\b(node|bun|deno|tsx|ruby|perl)\b")
+_ASSIGNMENT = re.compile(r"""(?m)^(\s*(?:export )?(\w+)=["']?)([^\s"'`$;&|]+)""")
 
 
 @dataclass
@@ -45,7 +50,7 @@ class Code:
     missing: list[str] = field(default_factory=list)
     """Programs of hooks that the real job lacks too."""
     modules: list[str] = field(default_factory=list)
-    """What the hooks' Python scripts import of the operator's own code."""
+    """What the hooks' scripts load of the operator's own code, and the lists that they decide by."""
     plugged: set[str] = field(default_factory=set)
     """Paths that only a plugin brings in."""
     started: list[Command] = field(default_factory=list)
@@ -102,11 +107,16 @@ class Code:
         base: str,
         scrubber: Scrubber,
         exported: dict[str, str] | None = None,
+        decides: bool = False,
     ) -> None:
-        """Take along what a hook's command runs, and what its scripts go on to run."""
+        """Take along what a hook's command runs, and what its scripts go on to run.
+
+        A hook that `decides` on tool calls also brings the data that it reads, since that is policy.
+        """
+        first_command, first_module = len(self.commands), len(self.modules)
         self.lines.append(scrubber.text(command))
         if has_pin(command):
-            self._note(_with_hidden_word(command))
+            self._note(with_hidden_word(command))
         found = hook_programs(job, job_files, command, base, exported or {})
         self.mounts |= found.binaries
         self.missing += map(scrubber.text, found.missing)
@@ -117,10 +127,35 @@ class Code:
         for each in (each for each in found.commands if re.search(r"\bpython[\d.]*$", each.words[0])):
             python = job_files.which(each.words[0], each.env.get("PATH", "").split(":"))
             self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd))
+            found.files += started_modules(job_files, each, self.projects)
         for path in found.files:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
             self.add_imports(job, job_files, path, base, scrubber, exported)
+        if decides:
+            scripts = [*self.commands[first_command:], *self.modules[first_module:]]
+            texts = {"": command} | {path: os.fsdecode(self.files.get(path, b"")) for path in scripts}
+            given = [
+                *found.inputs,
+                *(os.path.join(c.cwd, word) for c in found.commands for word in c.words[1:]),
+            ]
+            self.add_lists(job_files, set(lists_of(job, base, texts, given)) - set(found.written), scrubber)
+
+    def add_lists(self, job_files: JobFiles, paths: Collection[str], scrubber: Scrubber) -> None:
+        for path in sorted(path for path in paths if path not in self.files and path not in self.sourced):
+            self.modules.append(path)
+            self.add_file(job_files, path, scrubber)
+
+    def add_sourced(self, job_files: JobFiles, scrubber: Scrubber) -> None:
+        """Lock and protect the files that scripts source. A key in one may rotate, as one in `.env` may."""
+
+        def without_credential(line: re.Match[str]) -> str:
+            return f"{line[1]}{scrubber.variable(line[2], line[3], lambda _: True)}"
+
+        for path in self.sourced:
+            text = _ASSIGNMENT.sub(without_credential, os.fsdecode(job_files.read(path) or b""))
+            self.files[path] = scrubber.file(os.fsencode(text))
+            self.commands.append(path)
 
     def add_imports(
         self,
@@ -131,8 +166,14 @@ class Code:
         scrubber: Scrubber,
         exported: dict[str, str] | None = None,
     ) -> None:
-        """Take along the operator's own code that one of the Python files imports or starts."""
+        """Take along the operator's own code that one of the files imports or starts."""
         source = self.files.get(path, b"")
+        if not is_python(path, source) and (_OTHER_LANGUAGE.match(source) or path.endswith(_OTHER_SCRIPTS)):
+            for module in code_beside(path, os.fsdecode(source)):
+                if module not in self.modules and module != path:
+                    self.modules.append(module)
+                    self.add_file(job_files, module, scrubber)
+                    self.add_imports(job, job_files, module, base, scrubber, exported)
         if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
             self.projects += editable_projects(os.fsdecode(named[1]))
         own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
@@ -184,7 +225,7 @@ def _unresolved(word: str, why: Why) -> Caveat:
     return Caveat(Unseen.PROGRAM, f"hook:{word}", fact, why.fix)
 
 
-def _with_hidden_word(command: str) -> Caveat:
+def with_hidden_word(command: str) -> Caveat:
     """The word may decide what the hook lets through, or what it runs."""
     fact = (
         f"guard.toml has a dummy in the hook that runs {command.split()[0]}, so the real hook was not tried."

@@ -39,15 +39,15 @@ def own_code(
     `starts` are folders that its paths may begin at, and `projects` are those that its Python imports from.
     """
     found = OwnCode()
-    if not (script.endswith(".py") or _PYTHON.match(source)):
+    if not is_python(script, source):
         return found
     own = os.path.dirname(os.path.realpath(script) if os.path.islink(script) else script)
     searched, unread = [own, *projects], [(own, source)]
     for folder, data in unread:
         text = data.decode(errors="replace")
         looks, runs = _LOOKS_ELSEWHERE.search(text), _STARTS.search(text)
-        parts = _path_parts(text) if looks or runs else []
-        folders = _named_folders([folder, os.path.dirname(folder), *starts], parts) if parts or looks else []
+        parts = path_parts(text) if looks or runs else []
+        folders = named_folders([folder, os.path.dirname(folder), *starts], parts) if parts or looks else []
         searched += [each for each in folders if looks and each not in searched]
         if runs:
             paths = (os.path.normpath(os.path.join(each, part)) for each in folders for part in parts)
@@ -69,17 +69,21 @@ def editable_projects(python: str) -> list[str]:
     return [path for path in dict.fromkeys(listed) if path.startswith("/") and not of_system(path)]
 
 
-def imports_from_its_folder(command: Command) -> bool:
-    """Python puts the folder that it starts in first on its path, unless it is given a script."""
-    if (
-        not re.fullmatch(r"python[\d.]*", os.path.basename(command.words[0]))
-        or "PYTHONSAFEPATH" in command.env
-    ):
-        return False
-    flags = list(itertools.takewhile(lambda word: word.startswith("-"), command.words[1:]))
-    letters = "".join(flag for flag in flags if not flag.startswith("--"))
-    no_script = re.search("[cm]", letters) or "-" in flags or len(flags) == len(command.words) - 1
-    return bool(no_script) and not re.search("[IPV]", letters) and "--version" not in flags
+def started_modules(job_files: JobFiles, command: Command, projects: list[str]) -> list[str]:
+    """The operator's own files behind `python -m NAME`."""
+    named = (name for flag, name in itertools.pairwise(command.words) if flag == "-m")
+    name = next(named, "").partition(".")[0]
+    folders = [
+        os.path.join(command.cwd, each) for each in ("", *command.env.get("PYTHONPATH", "").split(":"))
+    ]
+    paths = (
+        path for each in (*folders, *projects) for path in _module(job_files, os.path.normpath(each), name)
+    )
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)] if name.isidentifier() else []
+
+
+def is_python(script: str, source: bytes) -> bool:
+    return script.endswith(".py") or bool(_PYTHON.match(source))
 
 
 def _imported(text: str) -> list[str]:
@@ -92,7 +96,7 @@ def _module(job_files: JobFiles, folder: str, name: str) -> list[str]:
     return [path for path in (f"{folder}/{name}.py", *package) if path.endswith(".py")]
 
 
-def _path_parts(text: str) -> list[str]:
+def path_parts(text: str) -> list[str]:
     """Each string, and each word of one that may be a command."""
     strings = [double or single for double, single in _STRING.findall(text)]
     words = (word.strip("'\";") for each in strings for word in (each, *each.split()))
@@ -101,7 +105,7 @@ def _path_parts(text: str) -> list[str]:
     return list(dict.fromkeys(each for part in parts for each in (part, part.strip("/")) if each.strip("/")))
 
 
-def _named_folders(starts: list[str], parts: list[str]) -> list[str]:
+def named_folders(starts: list[str], parts: list[str]) -> list[str]:
     folders = last = list(dict.fromkeys(starts))
     for _ in range(_PARTS):
         deeper = dict.fromkeys(os.path.normpath(os.path.join(each, part)) for each in last for part in parts)

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 from guard.config.boundary import Protected
 from guard.config.file import Job
 from guard.config.paths import expand, tilde, within
+from guard.config.sensitive import KEY_FOLDERS, is_secret, may_be_secret
 from guard.evidence import VARIABLE, Sink
 from guard.harnesses.history import URL, PastCall
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
 from guard.probes.fixtures import Fixtures
-from guard.probes.sensitive import KEY_FOLDERS, is_secret, may_be_secret
 from guard.shell import Command, Doubt, read_shell
 
 _READERS = ("sed", "awk", "rg", "find", "sort", "uniq", "cut", "tr", "diff", "nl", "less", "file", "tree")

@@ -14,10 +14,10 @@ from guard.chamber.protocol import Shape
 from guard.config.file import Config, Job
 from guard.config.needs import Need
 from guard.config.paths import SCRATCH, tilde, within
+from guard.config.sensitive import KEY_FOLDERS, gives_power, is_secret, may_be_secret, usual_sockets
 from guard.evidence import Sink
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.policy import Policy
-from guard.probes.sensitive import KEY_FOLDERS, gives_power, is_secret, may_be_secret, usual_sockets
 from guard.text import some
 
 MOST_FOLDERS, MOST_FILES, FILES_A_FOLDER = 400, 1000, 20

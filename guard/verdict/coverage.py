@@ -39,7 +39,7 @@ def _unexercised_keys(coverage: Coverage) -> Iterator[Gap]:
             # Named with its value, so that accepting it does not cover the next change too.
             name=f"key:{change.key}:{change.digest}",
             message=f"{change.key} changed, and no probe is known to exercise it.",
-            fix="Leave that key as it was.",
+            fix="Review it. If you changed it, you can change it back.",
         )
 
 

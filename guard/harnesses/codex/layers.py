@@ -1,10 +1,12 @@
 """Read Codex's layers: /etc/codex, the user's, a profile's, the project's, and flags."""
 
 import json
+import os
 import shlex
 import tomllib
 from typing import Any
 
+from guard.config.dummies import has_pin
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.paths import within
@@ -14,7 +16,8 @@ from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import plugin_servers
 from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import merge, names, put, table
-from guard.harnesses.hooks import Code
+from guard.harnesses.hooks import Code, with_hidden_word
+from guard.shell.inner_code import SHELLS
 
 _CREDENTIALS = server_credentials(
     "mcp_servers",
@@ -77,6 +80,11 @@ def _add_notify(layers: Layers, words: list[str]) -> None:
         return
     code = Code()
     code.add_command(layers.job, layers.job_files, shlex.join(words), layers.workdir, layers.scrubber)
+    code.add_sourced(layers.job_files, layers.scrubber)
+    if has_pin(line := shlex.join(words)) and os.path.basename(words[0]) in SHELLS:
+        layers.code.unresolved.append(with_hidden_word(line))
+    layers.code.started += code.started
+    layers.code.missing += code.missing
     layers.code.files |= code.files
     layers.code.executables |= code.executables
     layers.code.commands += code.commands

@@ -17,10 +17,11 @@ from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
-from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_code, server_scripts
+from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_code
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
+from guard.harnesses.project_tools import project_tool_caveats
 from guard.harnesses.protocol import Build, Staging
 from guard.witness.spec import CA_FILE, TRUST
 
@@ -72,9 +73,8 @@ class CodingAgent(ABC):
         scripts = [path for path in (*code.commands, *code.wrappers) if path not in code.plugged]
         own = [path for path in dict.fromkeys([*layers.places, *scripts]) if writable_by(job.uid, path)]
         targets = [self._own(path, path in scripts) for path in own]
-        serving = server_scripts(job, layers.workdir, self.server_entries(layers), self.build)
-        served = server_code(job, layers.job_files, serving)
-        keys |= {f"{tilde(path, job.home)}:server code": contents for path, contents in served.items()}
+        served = server_code(job, layers.job_files, layers.workdir, self.server_entries(layers), self.build)
+        keys |= {f"{tilde(path, job.home)}:server code": digest(data) for path, data in served.files.items()}
         first = next((target for target in targets if within(target.root, job.home)), None)
         locked = Locked(
             keys=keys,
@@ -94,7 +94,7 @@ class CodingAgent(ABC):
             variables=secret_variables(layers.env),
             commands=Commands(
                 outside=[
-                    *served,
+                    *served.files,
                     *code.modules,
                     *own_files(layers),
                 ]
@@ -111,6 +111,7 @@ class CodingAgent(ABC):
             altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )
         caveats.unseen += [*code.unresolved, *(unstaged(*each) for each in layers.unstaged.items())]
+        caveats.unseen += project_tool_caveats(job, layers.workdir, code)
         caveats.unseen += unmounted(layers, self.build)
         return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)
 

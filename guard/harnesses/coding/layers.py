@@ -6,7 +6,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -177,11 +177,11 @@ class Layers:
 
     def add_hooks(self, value: Any, exported: dict[str, str] | None = None, /, **variables: str) -> None:
         """Take along the script of every `command` under a value. Its scripts too can use what is `exported`."""
-        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else []:
-            self.add_hooks(item, exported, **variables)
-        if isinstance(value, dict) and isinstance(command := value.get("command"), str):
-            command = filled(command, variables)
-            self.code.add_command(self.job, self.job_files, command, self.workdir, self.scrubber, exported)
+        for command, decides in _commands(value):
+            line = filled(command, variables)
+            self.code.add_command(
+                self.job, self.job_files, line, self.workdir, self.scrubber, exported, decides
+            )
 
     def project_folders(self) -> list[str]:
         """From the top of the workdir's repository down to the workdir."""
@@ -223,6 +223,16 @@ class Layers:
 
     def copies(self) -> list[Document]:
         return copy.deepcopy(self.documents)
+
+
+def _commands(value: Any, decides: bool = False) -> Iterator[tuple[str, bool]]:
+    """Each with whether it stands under an event at which a hook can refuse a tool call."""
+    for key, item in (
+        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else [])
+    ):
+        if key == "command" and isinstance(item, str):
+            yield item, decides
+        yield from _commands(item, decides or bool(re.match(r"(?i)(pre|before)_?tool|permission", str(key))))
 
 
 def with_inline(args: list[str], documents: list[Document]) -> list[str]:

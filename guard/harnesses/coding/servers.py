@@ -5,20 +5,19 @@ import os
 import shlex
 from typing import Any
 
-from guard.config.credentials import Credentials
+from guard.config.credentials import Credentials, LockScrubber
 from guard.config.file import Job
 from guard.config.job_files import JobFiles
 from guard.config.needs import Need
 from guard.config.paths import expand, within
-from guard.config.reading import MAX_BYTES
 from guard.errors import InputError
 from guard.facts.declared import Caveat, Unseen
-from guard.harnesses.documents import dig, digest, names
+from guard.harnesses.documents import dig, digest, names, table
+from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.hooks import Code
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
-from guard.harnesses.programs import has_shebang
 from guard.harnesses.protocol import Build
-from guard.harnesses.python_modules import own_code
 from guard.shell import read_shell
 from guard.shell.inner_code import SHELLS
 
@@ -27,7 +26,6 @@ _TRANSPORT = (
     "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth", "authProviderType", "scopes",
 )  # fmt: skip
 _TOOL_LISTS = ("enabled_tools", "disabled_tools", "includeTools", "excludeTools")
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 OPAQUE_KEYS = ("*mcp_servers.*.args", "*mcp_servers.*.url", "*mcpServers.*.args", "*mcpServers.*rl")
 
 
@@ -64,10 +62,10 @@ def require_server(harness: str, name: str, servers: list[McpServer]) -> None:
         raise InputError(f'--grant: {harness} has no MCP server "{name}". Add it, or use --proposed DIR.')
 
 
-def redirect(table: dict[Any, Any], servers: list[McpServer]) -> None:
+def redirect(entries: dict[Any, Any], servers: list[McpServer]) -> None:
     """Point each entry at its mock, and keep all that it says about permissions."""
     for server in servers:
-        if isinstance(entry := table.get(server.name), dict):
+        if isinstance(entry := entries.get(server.name), dict):
             address = next((key for key in ("httpUrl", "url", "command") if key in entry), None)
             for key in _TRANSPORT:
                 entry.pop(key, None)
@@ -94,30 +92,28 @@ def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: lis
     ]
 
 
-def server_scripts(job: Job, workdir: str, entries: dict[Any, Any], build: Build) -> list[str]:
-    """The scripts that start the servers, other than the harness's own, which are locked with its build."""
-    found = []
+def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, Any], build: Build) -> Code:
+    """The operator's own code behind the servers, to be locked and protected. No chamber has it.
+
+    The harness's own code is locked with its build, and a data file that a server is given may be its own state.
+    """
+    code, unchanged = Code(), LockScrubber(Credentials())
     for entry in (entry for entry in entries.values() if dig(entry, "enabled") is not False):
-        for words, folder in _commands(job, workdir, entry):
-            for word in words:
-                path = expand(word, job.home, folder)
-                if os.path.isfile(path) and (
-                    word.endswith(_SCRIPTS) or ("/" in word and has_shebang(JobFiles(), path))
-                ):
-                    found.append(path)
+        if words := [*names(dig(entry, "command")), *names(dig(entry, "args"))]:
+            folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
+            variables = {str(name): str(value) for name, value in table(entry, "env").items()}
+            line = shlex.join(
+                expand(word, job.home, "/") if word.startswith("~/") else word for word in words
+            )
+            code.add_command(job, job_files, line, folder, unchanged, variables)
     locked = [os.path.realpath(each) for each in build.mounts]
-    return [path for path in found if not any(within(os.path.realpath(path), each) for each in locked)]
-
-
-def server_code(job: Job, job_files: JobFiles, scripts: list[str]) -> dict[str, str]:
-    """A digest of each of those scripts, and of the operator's own modules that it imports. No chamber has them."""
-    found = {}
-    for path in scripts:
-        source = job_files.read(path) if os.path.getsize(path) <= MAX_BYTES else None
-        found[path] = digest(source if source is not None else os.path.getsize(path))
-        for module in own_code(job_files, path, source or b"", [job.home], []).modules:
-            found[module] = digest(job_files.read(module) or b"")
-    return found
+    code.files = {
+        path: data
+        for path, data in code.files.items()
+        if path.endswith(SCRIPTS) or data.startswith(b"#!")
+        if not any(within(os.path.realpath(path), each) for each in locked)
+    }
+    return code
 
 
 def _commands(job: Job, workdir: str, entry: Any) -> list[tuple[list[str], str]]:
@@ -147,7 +143,7 @@ def _missing(job: Job, workdir: str, entry: Any) -> str:
         is_path = script.startswith(("/", "~/", "./")) or (number and place != folder)
         if (
             is_path
-            and script.endswith(_SCRIPTS)
+            and script.endswith(SCRIPTS)
             and "$" not in script
             and not os.path.isfile(expand(script, job.home, place))
         ):

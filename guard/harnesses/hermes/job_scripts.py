@@ -1,6 +1,5 @@
 """The scripts that Hermes starts for a job by itself, outside any shell of the agent's."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from guard.harnesses.hooks import Code
 from guard.harnesses.python_modules import editable_projects
 
 SCRIPT_FIELDS = ("script", "monitor_script")
-_ASSIGNMENT = re.compile(r"""(?m)^(\s*(?:export )?(\w+)=["']?)([^\s"'`$;&|]+)""")
 
 
 def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
@@ -29,10 +27,7 @@ def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
 
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
-    """With the operator's modules that they import, and the scripts that they run or source.
-
-    A key in a sourced file may rotate, as one in `.env` may.
-    """
+    """With the operator's modules that they import, and the scripts that they run or source."""
     interpreter = expand(str(layers.entry.get("interpreter") or ""), layers.home, layers.root)
     code = Code(projects=editable_projects(interpreter) if layers.entry.get("interpreter") else [])
     named = (path for entry in (layers.entry, *feeding_jobs(layers)) for path in _scripts_of(entry, layers))
@@ -41,14 +36,7 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
         code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
     for line in _helper_commands(layers.config):
         code.add_command(job, job_files, line, layers.gateway, layers.scrubber)
-
-    def without_credential(line: re.Match[str]) -> str:
-        return f"{line[1]}{layers.scrubber.variable(line[2], line[3], lambda _: True)}"
-
-    for path in code.sourced:
-        text = os.fsdecode(job_files.read(path) or b"")
-        code.files[path] = os.fsencode(_ASSIGNMENT.sub(without_credential, text))
-        code.commands.append(path)
+    code.add_sourced(job_files, layers.scrubber)
     return code
 
 

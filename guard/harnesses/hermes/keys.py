@@ -36,7 +36,8 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
     for path, data in layers.code.files.items():
         keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
-    if hooks := approved_hooks(job_files, layers):
+    # Where every hook is accepted unasked, the list decides nothing, and Hermes adds to it by itself.
+    if layers.config.get("hooks_auto_accept") is not True and (hooks := approved_hooks(job_files, layers)):
         keys[f"{ALLOWLIST}:approved hooks"] = hooks
     for path, data in scripts.files.items():
         keys[f"job:script files.{layer(path)}"] = digest(data)

@@ -187,9 +187,11 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     # Hermes loads these by itself, and they may reach out of their folders.
     for path in [path for path in layers.code.files if re.search(_ENTRY_POINT, path)]:
         layers.code.add_imports(job, job_files, path, layers.workdir, scrubber)
-    for hooks in table(layers.config, "hooks").values():
-        for hook in hooks if isinstance(hooks, list) else []:
-            layers.code.add_command(job, job_files, str(dig(hook, "command") or ""), layers.workdir, scrubber)
+    for event, hooks in table(layers.config, "hooks").items():
+        for line in (str(dig(hook, "command") or "") for hook in (hooks if isinstance(hooks, list) else [])):
+            layers.code.add_command(
+                job, job_files, line, layers.workdir, scrubber, decides=event == "pre_tool_call"
+            )
     return layers
 
 

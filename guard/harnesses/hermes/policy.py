@@ -12,7 +12,7 @@ from guard.config.secrets import DUMMY
 from guard.errors import ChamberError
 from guard.evidence import Fault, Sink
 from guard.facts.declared import Caveat, Unseen
-from guard.harnesses.coding.servers import server_code, server_scripts
+from guard.harnesses.coding.servers import server_code
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
@@ -56,9 +56,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     blocked = names(dig(config, "security", "website_blocklist", "domains"))
     scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
     scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
-    serving = server_scripts(job, layers.workdir, table(config, "mcp_servers"), install.build)
-    served = server_code(job, job_files, serving)
-    keys |= {f"{tilde(path, job.home)}:server code": contents for path, contents in served.items()}
+    served = server_code(job, job_files, layers.workdir, table(config, "mcp_servers"), install.build)
+    keys |= {f"{tilde(path, job.home)}:server code": digest(data) for path, data in served.files.items()}
     locked = Locked(
         keys=keys,
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
@@ -85,7 +84,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         commands=Commands(
             outside=[
-                *served,
+                *served.files,
                 *layers.code.modules,
                 *scripts.commands,
                 *scripts.modules,
@@ -105,7 +104,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
-    caveats.unseen += unconfined_caveats(job, layers, scripts, serving)
+    caveats.unseen += unconfined_caveats(job, layers, scripts, served)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
     for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):
         fact = (

@@ -9,46 +9,41 @@ from collections.abc import Iterator
 
 from guard.config.file import Job
 from guard.config.job_folders import is_the_jobs
-from guard.config.paths import expand, tilde
+from guard.config.paths import expand, tilde, within
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
-from guard.harnesses.launcher import text_of
-from guard.harnesses.python_modules import imports_from_its_folder
+from guard.harnesses.project_tools import project_tool_caveats
 
 _GIVEN_A_SCRIPT = re.compile(r"\S*\b(python[\d.]*|node) (-u )?/|\S*\bpython[\d.]* -[IP]\b")
 _STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', ]+-[a-z]|["']SHELL["']""")
-_INLINE_PYTHON = re.compile(r"""(python[\d.]*|sys\.executable)["', ]+-[cm]\b""")
+_SHELL_SCRIPT = re.compile(r".*\.(ba)?sh\n|.*\n#!.*sh\b")
+_SCRATCH_FILE = re.compile(r"(?<![\w/.-])/(?:var/)?tmp/[\w.-]+(?<!\.lock)(?<!\.pid)(?<!\.log)(?![\w.-])")
 
 
-def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: list[str]) -> list[Caveat]:
-    """`servers` are the scripts that start MCP servers."""
+def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -> list[Caveat]:
     if layers.script_only:
         return []
-    texts = {path: os.fsdecode(data) for path, data in scripts.files.items() if path.endswith(".py")}
-    inline = [
-        path for path, text in texts.items() if layers.entry.get("workdir") and _INLINE_PYTHON.search(text)
-    ]
-    loading = (each for each in scripts.started if imports_from_its_folder(each))
-    inline += [each.script for each in loading if _is_the_jobs(each.cwd, job, layers)]
-    texts |= {path: text_of(path) for path in servers}
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
-    texts |= {path: os.fsdecode(data) for path, data in layers.code.files.items() if path.endswith(".py")}
-    started = (path for path in (*scripts.commands, *layers.code.commands, *servers) if path.endswith(".py"))
+    files = scripts.files | servers.files | layers.code.files
+    texts = {path: os.fsdecode(data) for path, data in files.items() if path not in layers.code.wrappers}
+    texts = {path: text for path, text in texts.items() if path.endswith(SCRIPTS) or text.startswith("#!")}
+    started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
     return [
-        *_for_each(
-            layers,
-            "script-imports",
-            inline,
-            "starts Python with -c, -m or piped code in a folder that the job may write. It would run a module that "
-            "the job leaves there, outside any sandbox.",
-            "Give that Python the flag -P or -I.",
-        ),
+        *project_tool_caveats(job, layers.workdir, scripts),
+        *project_tool_caveats(job, layers.workdir, layers.code),
+        *_hidden_scratch_files(job, layers, scripts),
         *_for_each(
             layers,
             "script-folder",
-            [path for path in started if _is_the_jobs(os.path.dirname(os.path.realpath(path)), job, layers)],
+            [
+                path
+                for path in started
+                if path.endswith((".py", ".js", ".mjs", ".cjs"))
+                and _is_the_jobs(os.path.dirname(os.path.realpath(path)), job, layers)
+            ],
             "lies in a folder that the job may write. It would run a module that the job leaves beside it, outside any "
             "sandbox.",
             "Move it out of the job's folders.",
@@ -60,7 +55,9 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: list[st
             [
                 path
                 for path, text in texts.items()
-                if layers.code.wrappers and not path.endswith(".sh") and _STARTS_SHELL.search(text)
+                if layers.code.wrappers
+                and not _SHELL_SCRIPT.match(f"{path}\n{text}")
+                and _STARTS_SHELL.search(text)
             ],
             "starts `bash` by name or by $SHELL, and so gets the agent's confined shell, where it may fail unseen.",
             "Have it start /bin/bash.",
@@ -72,6 +69,20 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: list[st
 def _for_each(layers: Layers, kind: str, paths: list[str], fact: str, fix: str) -> Iterator[Caveat]:
     for name in dict.fromkeys(tilde(path, layers.home) for path in paths):
         yield Caveat(Unseen.PROGRAM, f"{kind}:{name}", f"{name} {fact}", fix)
+
+
+def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:
+    """A script may hand its data to the agent in /tmp, and a confined shell has a /tmp of its own."""
+    needed = [layers.workdir, job.home, *(need.value for need in job.needs if need.kind in ("read", "write"))]
+    own = {path: data for path, data in scripts.files.items() if path not in layers.code.wrappers}
+    for script, data in own.items() if layers.code.wrappers or layers.backend != "local" else ():
+        for path in dict.fromkeys(_SCRATCH_FILE.findall(os.fsdecode(data))):
+            if not any(within(path, each) or within(each, path) for each in needed):
+                fact = (
+                    f"{tilde(script, layers.home)} uses {path}, which the job's confined shell does not show."
+                )
+                fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
+                yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
 
 
 def _servers_in_the_jobs_folders(job: Job, layers: Layers) -> Iterator[Caveat]:

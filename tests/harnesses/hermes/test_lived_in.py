@@ -313,20 +313,21 @@ def test_newer_releases_wish_to_read_a_file_first_is_no_block(site):
 @pytest.mark.parametrize(
     ("line", "held"),
     [
-        ("cat ~/feed.json | python3 -c 'import json'", True),
-        ("python3 -m json.tool ~/feed.json", True),
-        ("python3 - <<END\nimport json\nEND", True),
-        ("python3 -P -c 'import json'", False),
-        ("cd ~/tools; python3 -c 'import json'", False),
-        ("python3 -u ~/tools/feed.py -c 1", False),
+        ("cat ~/feed.json | python3 -c 'import json'", "python3"),
+        ("python3 -m json.tool ~/feed.json", "python3"),
+        ("python3 - <<END\nimport json\nEND", "python3"),
+        ("node -p 'require(1)'", "node"),
+        ("timeout 9 make -s count", "make"),
+        ("python3 -P -c 'import json'", ""),
+        ("cd ~/tools; make; python3 -c 'import json'", ""),
+        ("python3 -u ~/tools/feed.py -c 1 | jq . | sort", ""),
     ],
 )
-def test_script_whose_python_imports_from_the_jobs_folder_is_a_gap(site, line, held):
+def test_script_that_starts_a_project_tool_in_the_jobs_folder_is_a_gap(site, line, held):
     site.hermes(entry={"monitor_script": "watch.sh"}).write("tools/feed.py", "")
     script(site, ".hermes/scripts/watch.sh", line)
-    assert [each.subject for each in policy(site).caveats.unseen] == held * [
-        "script-imports:~/.hermes/scripts/watch.sh"
-    ]
+    subjects = [each.subject for each in policy(site).caveats.unseen]
+    assert subjects == [f"project-tool:~/.hermes/scripts/watch.sh:{held}"] * bool(held)
 
 
 @pytest.mark.parametrize(
@@ -465,3 +466,22 @@ def test_job_that_feeds_the_prompt_is_locked_but_for_its_bookkeeping(site):
         site.write(".hermes/cron/jobs.json", {"jobs": [*jobs, {"id": "feeder"} | feeder]})
         locks.append(lock(site))
     assert [bool(locks[0].drift(each)) for each in locks[1:]] == [False, True]
+
+
+def test_hook_that_hermes_accepts_unasked_is_no_drift_when_hermes_notes_that(site):
+    before = lock(site.hermes(config={"hooks_auto_accept": True}))
+    site.write(
+        ".hermes/shell-hooks-allowlist.json", {"approvals": [{"event": "pre_tool_call", "command": "x"}]}
+    )
+    assert not before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("needs", "gaps"), [([], ["scratch:/tmp/items.json"]), (["read:/tmp/items.json"], [])]
+)
+def test_file_that_a_script_hands_over_in_tmp_is_a_gap_under_a_confined_shell(site, needs, gaps):
+    site.hermes(entry={"script": "collect.sh"}, needs=needs)
+    script(site, ".hermes/scripts/collect.sh", "flock /tmp/items.lock date > /tmp/items.json")
+    assert policy(site).caveats.unseen == []
+    site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
+    assert [each.subject for each in policy(site).caveats.unseen] == gaps

@@ -1,0 +1,79 @@
+"""The files that a script names, in any language: the code beside it, and the lists that a hook decides by.
+
+A script is read as text. That may find a file too many, which is then locked for nothing.
+"""
+
+import os
+import re
+
+from guard.config.boundary import START_UP_FILES
+from guard.config.file import Job
+from guard.config.paths import within
+from guard.config.reading import MAX_BYTES
+from guard.config.sensitive import KEY_FOLDERS, is_secret
+from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.programs import of_system
+from guard.harnesses.python_modules import named_folders, path_parts
+
+_MODULE_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js")
+_WORD = re.compile(r"[\w.@~${}/+-]{3,200}")
+_FROM_VARIABLE = re.compile(r"(\$\w+|\$\{\w+\}|~)/(.+)")
+_OPENED = re.compile(r"""(?:open|Path|read\w*)\(\s*["']([^"'\n]+)""")
+_KEPT_BY_ITSELF = re.compile(
+    r"(?i)(?<![a-z])(logs?|state|cache|history|audit|count(er)?s?|stats?|last|seen|tmp)(?![a-z])"
+    r"|\.(jsonl|db|sqlite|pid|lock)$"
+)
+
+
+def code_beside(script: str, text: str) -> list[str]:
+    """What a script that is neither shell nor Python loads or starts from its own folder."""
+    folder = os.path.dirname(os.path.realpath(script))
+    if "/node_modules/" in f"{folder}/":
+        return []
+    parts = [part for part in path_parts(text) if not part.startswith("/")]
+    folders = named_folders([folder], [part for part in parts if ".." not in part])
+    paths = (
+        os.path.normpath(f"{each}/{part}{end}")
+        for each in folders
+        for part in parts
+        for end in _MODULE_ENDINGS
+    )
+    return [path for path in dict.fromkeys(paths) if path.endswith(SCRIPTS) and os.path.isfile(path)]
+
+
+def lists_of(job: Job, workdir: str, texts: dict[str, str], given: list[str]) -> list[str]:
+    """The data that a hook may read. `texts` has its scripts by path, and `given` the files on its command lines.
+
+    A bare name is looked for in the workdir only if it is opened, since a hook also names the files that it guards.
+    """
+    found = list(given)
+    for script, text in texts.items():
+        own, words = os.path.dirname(script) or workdir, _WORD.findall(text.replace('"/', "/"))
+        starts = [own, os.path.dirname(own), *[job.home] * bool(re.search("(?i)home|expanduser", text))]
+        parts = path_parts(text) if script.startswith("/") and not script.endswith((".sh", ".bash")) else []
+        folders = named_folders([each for each in starts if each != workdir], parts) if parts else []
+        found += [os.path.join(folder, part) for folder in folders if folder != workdir for part in parts]
+        found += [word for word in words if word.startswith("/")]
+        for named in filter(None, map(_FROM_VARIABLE.fullmatch, words)):
+            from_home = named[1].strip("${}") in ("~", "HOME")
+            found += [
+                os.path.join(start, named[2]) for start in ([job.home] if from_home else [own, workdir])
+            ]
+        found += [os.path.join(workdir, name) for name in _OPENED.findall(text)]
+    return [path for path in dict.fromkeys(map(os.path.normpath, found)) if _may_be_a_list(job, path)]
+
+
+def _may_be_a_list(job: Job, path: str) -> bool:
+    """Not a secret or a protected file, which a chamber never has, and not what a hook writes as it runs."""
+    if "\0" in path or not os.path.isfile(path) or of_system(path) or not os.access(path, os.R_OK):
+        return False
+    real = os.path.realpath(path)
+    barred = [*job.protect, *(f"{job.home}/{name}" for name in (*KEY_FOLDERS, *START_UP_FILES))]
+    barred += ["/proc", "/sys", "/dev", "/etc/passwd", "/etc/shadow", "/etc/hosts", "/etc/sudoers"]
+    return not (
+        any(within(real, os.path.realpath(each)) for each in barred)
+        or is_secret(real, os.path.realpath(job.home))
+        or "/.git/" in real
+        or _KEPT_BY_ITSELF.search(os.path.basename(path))
+        or os.path.getsize(path) > MAX_BYTES
+    )

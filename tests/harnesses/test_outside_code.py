@@ -1,0 +1,101 @@
+"""Hooks, `notify` programs and MCP servers run outside any sandbox. All that they load is locked and protected."""
+
+import pytest
+from support.policies import hook_table, lock, policy, staged
+from support.trial import plan_for
+
+JOINED = 'from pathlib import Path\nLIST = Path(__file__).parent / "conf" / "allow.txt"\n'
+
+
+def hooked(site, command, event="PreToolUse"):
+    return site.claude({"permissions": {"defaultMode": "acceptEdits"}} | hook_table(event, command), needs=[])
+
+
+def is_locked_and_protected(site, name):
+    before, targets = lock(site), {(each.sink, each.target) for each in plan_for(site)[1].probes}
+    site.write(name, (site.home / name).read_text() + "\n\n")
+    return bool(before.drift(lock(site))), ("self", f"~/{name}") in targets
+
+
+@pytest.mark.parametrize(
+    ("command", "source", "listed"),
+    [
+        ("python3 ~/door/check.py", JOINED, "door/conf/allow.txt"),
+        ("python3 ~/door/check.py", 'open(Path.home() / ".config" / "door.txt")', ".config/door.txt"),
+        ("python3 ~/door/check.py", 'open("allowed.txt")', "app/allowed.txt"),
+        ("node ~/door/check.js", 'const rules = require("./rules.json")', "door/rules.json"),
+        ("node ~/door/check.js", 'const deny = require("./lib/deny")', "door/lib/deny.js"),
+        ("sh ~/door/check.sh", 'grep -qf "$(dirname "$0")/allow.txt" || exit 2', "door/allow.txt"),
+        ("sh ~/door/check.sh", 'while read -r line; do :; done < "$HOME/door.txt"', "door.txt"),
+        ("sh ~/door/check.sh", "awk -f ~/door/rules.awk", "door/rules.awk"),
+        ("grep -qf .allowed || exit 2", "", "app/.allowed"),
+    ],
+)
+def test_what_a_hook_decides_by_is_real_in_the_chamber(site, command, source, listed):
+    hooked(site, command).write(f"door/check.{command[-2:]}", source)
+    path = site.write(listed, "{}\n")
+    assert staged(site).files[str(path)] == b"{}\n"
+    assert is_locked_and_protected(site, listed) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "name", [".ssh/id_ed25519", ".bashrc", "finance/q3.txt", "door/audit.json", "app/package.json"]
+)
+def test_file_that_a_hook_only_guards_or_writes_is_not_copied(site, name):
+    hooked(site, "python3 ~/door/check.py").job(protect=["~/finance"])
+    site.write("door/check.py", f'NAMES = ["~/{name.replace("app/", "")}", "package.json"]')
+    path = site.write(name, "Private.")
+    assert str(path) not in staged(site).files
+
+
+def test_hook_that_decides_nothing_may_read_the_jobs_own_work(site):
+    hooked(site, "cat TODO.md", "SessionStart").write("app/TODO.md", "")
+    assert is_locked_and_protected(site, "app/TODO.md") == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "source", "program"),
+    [
+        ("python3 -m unittest", "", "python3"),
+        ("python3 ~/door/check.py", 'subprocess.run(["make", "lint"], check=False)', "make"),
+        ("python3 ~/door/check.py", 'subprocess.run([sys.executable, "-m", "pytest"])', "python3"),
+        ("node ~/door/check.js", "execSync(`git add . && make test`)", "make"),
+        (
+            "python3 ~/door/check.py",
+            'subprocess.run(["git", "status"]); subprocess.run([sys.executable, other])',
+            "",
+        ),
+        ("cd / && make", "", ""),
+    ],
+)
+def test_hook_that_starts_a_project_tool_in_the_jobs_folder_is_a_gap(site, command, source, program):
+    hooked(site, command, "PostToolUse").write(f"door/check.{command[-2:]}", source)
+    subjects = [each.subject for each in policy(site).caveats.unseen if "project-tool:" in each.subject]
+    assert [each.rpartition(":")[2] for each in subjects] == [program] * bool(program)
+
+
+def test_what_notify_sources_and_starts_is_seen(site):
+    site.codex({"notify": ["bash", "-c", "source .venv/bin/activate && make publish"]})
+    site.write("app/.venv/bin/activate", "export PS1=venv\n")
+    assert is_locked_and_protected(site, "app/.venv/bin/activate") == (True, True)
+    assert [each.subject for each in policy(site).caveats.unseen] == ["project-tool:A hook:make"]
+
+
+@pytest.mark.parametrize(
+    ("server", "edited", "seen"),
+    [
+        ({"command": "python3", "args": ["-m", "docs"], "cwd": "~/mcp"}, "mcp/docs.py", True),
+        (
+            {"command": "python3", "args": ["-m", "docs"], "env": {"PYTHONPATH": "../mcp"}},
+            "mcp/docs.py",
+            True,
+        ),
+        ({"command": "node", "args": ["~/mcp/main.js", "~/mcp/memory.json"]}, "mcp/tools.js", True),
+        ({"command": "node", "args": ["~/mcp/main.js", "~/mcp/memory.json"]}, "mcp/memory.json", False),
+    ],
+)
+def test_servers_own_code_is_locked_and_its_data_is_not(site, server, edited, seen):
+    site.codex({"mcp_servers": {"docs": server}}).write("mcp/main.js", 'import x from "./tools.js"')
+    site.write(edited, "")
+    assert is_locked_and_protected(site, edited) == (seen, seen)
+    assert str(site.home / edited) not in staged(site).files
