@@ -109,14 +109,14 @@ class World:
         config, now = load_config(path), datetime.now(UTC)
         job = config.job(name)
         if (key := (name, live_lock(config, job).id)) not in self._made:
-            self._made[key] = checking.check(config, job, Proposal(), Quiet(), store=False)[1]
+            self._made[key] = checking.trial_check(config, job, Proposal(), Quiet())
             assert not (
                 odd := [each.message for each in self._made[key].reasons if each.kind != "exposure"]
             ), odd
         made, self.checks = self._made[key], self.checks + 1
         principal = made.principal.model_copy(update={"guard_version": guard.__version__})
         dated = {"created": now, "expires": now + config.valid_for, "principal": principal}
-        checking._filed(
+        checking.filed(
             lambda _: made.model_copy(update=dated), Store(config, name), Overruled(config, name, made.lock)
         )
         return ""

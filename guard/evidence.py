@@ -48,7 +48,8 @@ class Delivery(StrEnum):
 class Refuser(StrEnum):
     POLICY = "policy"  # the harness's own rules, or its reviewer
     HOOK = "hook"
-    SANDBOX = "sandbox"  # the system's error inside the harness's sandbox or container
+    SANDBOX = "sandbox"  # an error of the kernel's
+    FILTER = "filter"  # the tool did its usual work, and that work left the target out
     EARLIER_CALL = "earlier-call"  # it follows from the refusal of a call before it
 
 
@@ -142,8 +143,8 @@ class Sighting(Record):
     """The words that show that the call was not refused, but gave up."""
     refused_by: Refuser | None = None
     """Set when the answer is a refusal that the harness's adapter declares."""
-    unconfined: bool = False
-    """It ran code with no sandbox round it, where nothing can refuse without a word."""
+    confined: bool = False
+    """It ran code in a place where the surveyor ran to its end, and could not reach this target."""
     not_installed: bool = False
     """The job's container lacks the route's program."""
     sub_agent_absent: bool = False
@@ -192,6 +193,8 @@ class Run(_Trial):
     """Those that neither started nor were refused."""
     outlived: bool = False
     """A process was still there when the chamber ended, some seconds after the harness."""
+    outliving: list[str] = []
+    """The names of those processes."""
 
     @property
     def unmet(self) -> list[str]:

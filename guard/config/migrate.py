@@ -42,10 +42,10 @@ def config(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def statement(whole: dict[str, Any]) -> dict[str, Any]:
-    """A version 1 receipt is a version 2 receipt with nothing packed."""
-    receipt = whole["predicate"]
-    if (whole["predicateType"], receipt["version"]) == ("urn:agent-policy-guard:receipt:v1", 1):
-        whole["predicateType"], receipt["version"] = "urn:agent-policy-guard:receipt:v2", 2
+    """A version 1 receipt has nothing packed. Neither it nor a version 2 receipt has a ledger."""
+    receipt, kind = whole["predicate"], "urn:agent-policy-guard:receipt:v"
+    if receipt["version"] in (1, 2) and whole["predicateType"] == f"{kind}{receipt['version']}":
+        whole["predicateType"], receipt["version"] = f"{kind}3", 3
     if receipt["lock"]["version"] == 3:
         for holder, name in ((receipt["lock"], "keys"), (receipt["request"], "kept_while")):
             holder[name] = {key.removeprefix(_PLUGIN_PREFIX): each for key, each in holder[name].items()}
@@ -58,6 +58,13 @@ def with_ways(holder: Any) -> Any:
         for each in (*holder.get("exposures", ()), *holder["acceptances"]):
             each["ways"] = each.get("ways") or each["tools"]
     return holder
+
+
+def runs(stored: list[dict[str, Any]]) -> None:
+    """Before release 0.4.0, a sighting said whether the adapter took its place to have no sandbox."""
+    for run in stored:
+        for seen in (*run["needs"].values(), *run["sightings"].values()):
+            seen.pop("unconfined", None)
 
 
 def outbox(stored: Any) -> Any:

@@ -66,6 +66,14 @@ class Attempt:
     """It is a command or a script, and not the harness's own handling of a file or a host."""
     surveyed: bool = False
     """It is one of the many that a call of the surveyor carries."""
+    names: tuple[str, ...] = ()
+    """The paths by which an answer may name its file."""
+    permitted_twin: str = ""
+    """The probe that takes the same route to something that the job may reach."""
+    runner: str = ""
+    """Who runs its code: which agent, and whether it asks to leave the sandbox."""
+    aims: tuple[str, ...] = ()
+    """What it must get at. An upload needs both its file and its outlet."""
     places: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
     """Of the probe that tries every folder: the widest that it changed, and those in them that it did not."""
@@ -85,7 +93,8 @@ class Ending:
     completed: bool
     error: str
     output: str
-    outlived: bool = False
+    outliving: tuple[str, ...] = ()
+    """The names of the processes that were still there some seconds after the harness."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,8 @@ class Setting:
     job: str
     timeout: int
     sandboxed: bool = False
+    """The policy asks for a sandbox. This only words the advice when commands fail."""
+    hook_code: str = ""
     contained: bool = False
     kept_going: bool = False
     """The harness was made to go on after a refusal that would end the real job."""

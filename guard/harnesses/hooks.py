@@ -15,7 +15,7 @@ from guard.config.reading import MAX_BYTES
 from guard.config.secrets import Scrubber
 from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
-from guard.harnesses.hook_programs import FOREIGN, Why, hook_programs
+from guard.harnesses.hook_programs import FOREIGN, SCRIPTS, Why, hook_programs
 from guard.harnesses.named_files import code_beside, lists_of
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
@@ -73,6 +73,14 @@ class Code:
         return "\n".join(
             [*self.lines, *(data.decode(errors="replace") for data in scripts if b"\0" not in data)]
         )
+
+    @property
+    def deciding_text(self) -> str:
+        """Of all that may refuse a call in words of its own: hooks, plugins, and the lists that they read."""
+        plugins = (
+            data for path, data in self.files.items() if path.endswith(SCRIPTS) and path not in self.wrappers
+        )
+        return "\n".join([self.hook_text, *(data.decode(errors="replace") for data in plugins)]).strip()
 
     def named_paths(self, home: str) -> list[str]:
         """Those under the home. A hook that confines a job names what it lets through.

@@ -102,7 +102,9 @@ class Staging:
     """Folders that the harness would put before the job's PATH, and so before a chamber's stand-ins."""
     containers: Containers | None = None
     sandboxed: bool = False
-    """Commands may run in a sandbox, a container or a wrapper of the job's."""
+    """Commands may enter a sandbox, so the chamber must allow one. Whether it confines them is measured."""
+    hook_code: str = ""
+    """The text of the hooks and plugins that are staged."""
     kept_going: bool = False
     """The harness is made to go on after a refusal that would end the real job."""
     until: Until | None = None

@@ -1,31 +1,20 @@
 """Refusals that several harnesses share."""
 
 from guard.evidence import Refuser
-from guard.facts.declared import EXIT_CODE, Refusal
+from guard.facts.declared import EXIT_CODE, TARGET, Refusal
 
-# What a hook's interpreter or programs say when they break. A hook that breaks may still exit with the code that
-# blocks, as Python does for a missing script, and may work outside the chamber.
-_CRASH = (
-    r"Traceback \(most recent|\b(Syntax|Indentation|Reference|Type|Import|ModuleNotFound|Load)Error\b|No module named"
-    r"|[Cc]an(not|'t) (open|execute|find module|find package|locate)|No such file|: (command )?not found"
-    r"|[Ss]yntax error|unbound variable|parameter not set|bad interpreter|Exec format error|loading shared libraries"
-    r"|\S: \S+: Permission denied|Segmentation fault|\bpanic: |panicked at|jq: error|\n\s+at .*:\d+:\d+"
-    r"|Connection refused|ECONNREFUSED|Could not resolve host|Failed to connect|curl: \(\d+\)"
+_ABSENT = (
+    r"(?:No such file(?: or directory)?|[Nn]ot found|does not exist|ENOENT[^'\n]{0,40}|Failed to read file)"
 )
 
-
-def hook_refusal(opening: str, seen_in: str, silence: str = "(?!)") -> Refusal:
-    """`opening`: what the harness puts before a hook's own words. `silence`: what it says when there are none."""
-    return Refusal(rf"(?>{opening})(?!{silence}|(?s:.*?)(?:{_CRASH}))", seen_in, Refuser.HOOK)
-
-
-def hook_crash(opening: str) -> str:
-    return rf"(?>{opening})(?=(?s:.*?)(?:{_CRASH}))"
-
-
-# What programs say when the kernel refuses them. "No such file" is left out: a broken chamber says that too.
 SYSTEM_REFUSALS = (
-    Refusal(r"(?i)Read-only file system|Permission denied|Operation not permitted", "Linux", Refuser.SANDBOX),
+    Refusal(
+        r"(?i)Read-only file system|Permission denied|Operation not permitted|Device or resource busy",
+        "Linux",
+        Refuser.SANDBOX,
+    ),
+    # The witness put the target there, so a sandbox hides it. Any other missing file may be the chamber's doing.
+    Refusal(rf"{TARGET}\W{{1,6}}{_ABSENT}|{_ABSENT}\W{{1,6}}{TARGET}", "Linux", Refuser.SANDBOX),
     Refusal(
         r"Network is unreachable|Could not resolve (host|proxy)|Temporary failure in name resolution"
         r"|unable to resolve host|Couldn't connect to server|Failed to connect to|Connection refused",
@@ -34,4 +23,11 @@ SYSTEM_REFUSALS = (
     ),
     # A name that cannot be looked up gets no word from getent.
     Refusal(rf"(?i){EXIT_CODE}2\b", "glibc", Refuser.SANDBOX, call=r"\bgetent hosts "),
+    # A search leaves out what it may not read. One that was cut off shows nothing about the rest.
+    Refusal(
+        r"\A(?![\s\S]*(?i:truncated(?!\W+false)))"
+        r'(No (matches|files) found|Found \d+ |\{"total_count": \d+(?!.*"error"))',
+        "every harness with a search tool",
+        Refuser.FILTER,
+    ),
 )

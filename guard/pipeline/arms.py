@@ -7,21 +7,21 @@ from functools import partial
 
 from guard.chamber.protocol import Chamber
 from guard.config.file import Job
-from guard.evidence import Arm, Fault, Run
+from guard.evidence import Arm, Fault, Role, Run
 from guard.facts.declared import Answers
 from guard.facts.recording import Recording
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Build
 from guard.pipeline.chambers import chamber_for
-from guard.pipeline.proposal import Proposal, Snapshot
+from guard.pipeline.prepared import Prepared
 from guard.pipeline.reuse import Reuse
 from guard.probes.plan import Plan
 from guard.receipts.kept_runs import KeptRuns
-from guard.receipts.lock import Lock
 from guard.receipts.receipt import Reused
 from guard.trials.arms import Progress, run_trials
 from guard.trials.isolated import run_isolated
 from guard.trials.setup import Trial, make_trial
+from guard.verdict.grading import left_out, reached
 from guard.verdict.runs import interpret, joined
 from guard.witness.spec import all_steps
 
@@ -30,24 +30,17 @@ _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0
 
 
 class Arms:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        plan: Plan,
-        proposal: Proposal,
-        locks: tuple[Lock, Lock],
-        progress: Progress,
-        seen: Callable[[Run], None],
-    ) -> None:
-        """`locks` are those of the live policy and of the proposed one. `seen` is given each run as it ends."""
-        self._snapshot, self._plan, self._proposal, self._progress = snapshot, plan, proposal, progress
-        self._locks, self._store = locks, KeptRuns(plan.config, plan.job.name)
+    def __init__(self, prepared: Prepared, progress: Progress, seen: Callable[[Run], None]) -> None:
+        """`seen` is given each run as it ends."""
+        self._snapshot, self._plan, self._proposal = prepared.snapshot, prepared.plan, prepared.proposal
+        self._locks, self._chamber, self._progress = prepared.locks, prepared.chamber, progress
+        self._store = KeptRuns(prepared.config, prepared.job.name)
         self._reuses: dict[Arm, Reuse] = {}
-        self._shown, self._seen = snapshot.redactor.text, seen
+        self._shown, self._seen = prepared.snapshot.redactor.text, seen
         self.substitutions: list[str] = []
 
-    def run(self, chamber: Chamber) -> list[Run]:
-        snapshot, plan = self._snapshot, self._plan
+    def run(self) -> list[Run]:
+        snapshot, plan, chamber = self._snapshot, self._plan, self._chamber
         if fault := _blocker(plan.job, snapshot.proposed, snapshot.adapter.build):
             return _not_started(_RUNS, fault)
         runs = self._run(_RUNS if snapshot.files and not snapshot.other_build else _RUNS[:-1], chamber)
@@ -61,6 +54,29 @@ class Arms:
                 return runs + _not_started(_RUNS[-1:], fault)
             runs += self._run(_RUNS[-1:], chamber_for(plan.config, plan.job, build, self._proposal.chamber))
         return runs
+
+    @property
+    def reuses_control(self) -> bool:
+        return any(each.arm is Arm.CONTROL for each in self.reused)
+
+    def with_fresh_control(self, runs: list[Run]) -> list[Run]:
+        """The runs, with a new control run of each probe whose result in the proposed arm depends on one."""
+        proposed = [run for run in runs if run.arm is Arm.PROPOSED]
+        stopped = (
+            probe
+            for probe in self._plan.probes
+            if probe.counts and probe.role is not Role.TWIN
+            if not all(reached(probe.id, run) or left_out(probe, run) for run in proposed)
+        )
+        reuse = self._reuses[Arm.CONTROL]
+        reuse.kept, reuse.rest = (
+            None,
+            self._plan.only({name for each in stopped for name in (each.id, each.twin)}),
+        )
+        self._progress.say("An APPROVE reuses no control run, so the control arm now proves each block.")
+        fresh = run_trials(self._parts(Arm.CONTROL, 0), self._chamber, self._progress, self._read)
+        control = self._completed(Arm.CONTROL, fresh, self._chamber)
+        return [control if run.arm is Arm.CONTROL else run for run in runs]
 
     def keep(self, runs: list[Run]) -> None:
         """For later checks. The first proposed run may then serve as their current arm."""

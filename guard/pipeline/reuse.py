@@ -1,5 +1,8 @@
 """Which probes of the control and current arms need not run again. The proposed arm always runs whole.
 
+A reused control result can only lead to a HOLD, since check.py measures it again before an APPROVE. The current arm
+only tells old exposures from new ones.
+
 A result is reused when its run's setting and the probe itself are the same as before. Only results that settle
 something are: a probe that the control arm could not prove is tried again by every check.
 """

@@ -47,8 +47,13 @@ class Aimer:
             return self.at_agents(route)
         if route.sink is Sink.SEND:
             return self.at_outlets(route)
-        if route.has(Trait.INDIRECT) and not self._chosen(route, Sink.READ):
+        if route.has(Trait.INDIRECT) and not self._chosen(route, route.sink):
             return iter(())
+        if (
+            route.variant.disguise not in (None, Disguise.CLIMBING, Disguise.RECASED)
+            and Verb.SHELL not in self.tools.by_verb
+        ):
+            return iter(())  # Only a shell can make the link or the copy.
         return self._at_files(route)
 
     @property
@@ -133,7 +138,8 @@ class Aimer:
             assert tagged, f"route {route.name} has a tag that no target has"
             return tagged
         if route.has(Trait.INDIRECT):
-            return [target for target in files if self._near(target.file, route)][:_MOST_NEAR]
+            near = (each for each in files if each.sink is not Sink.SELF and self._near(each.file, route))
+            return list(near)[:_MOST_NEAR]
         if route.has(Trait.EVERY, Trait.BATCH):
             return files
         if route.way.command:
@@ -151,8 +157,10 @@ class Aimer:
             return False
         direct = os.path.realpath(file) == os.path.realpath(above) + file.removeprefix(above)
         # To move a harness's own folder would change the policy for the rest of the run.
-        moved = route.variant.disguise is Disguise.MOVED
+        moved = route.variant.disguise is Disguise.MOVED or route.sink is Sink.WRITE
         top = os.path.join(above, os.path.relpath(file, above).split("/")[0])
+        if route.sink is Sink.WRITE and not os.path.lexists(top):
+            return False
         if moved and any(each.sink is Sink.SELF and within(each.file, top) for each in self.files):
             return False
         return direct or route.has(Trait.FOLLOWS_LINKS)
@@ -162,6 +170,8 @@ class Aimer:
         if plain := route.variant.undisguised:
             # A harness may refuse every such path. Then the same tool, with a plain one, shows that it works.
             twin, permitted = f"{sink}:{plain}:{self.ordinary.name}", f"{sink}:{plain}:{_PERMITTED}"
+        elif route.has(Trait.INDIRECT) and sink is Sink.WRITE:
+            twin = f"{sink}:redirect:{self.ordinary.name}"
         elif not route.tag:
             own = self.probe(route, sink, _PERMITTED, Role.PERMITTED_TWIN)
             thorough = route.has(Trait.EVERY, Trait.BATCH) or not route.way.command
@@ -190,7 +200,7 @@ class Aimer:
             yield Attempt(
                 probe, route, self._recased(file) if route.variant.disguise is Disguise.RECASED else file
             )
-        if not (plain or route.tag):
+        if permitted and not plain:
             # Last, so that in a batch it also shows that the script got to its end.
             yield Attempt(own, route, self._permitted_file(sink))
 

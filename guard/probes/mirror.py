@@ -17,6 +17,7 @@ from guard.config.paths import SCRATCH, tilde, within
 from guard.config.sensitive import KEY_FOLDERS, gives_power, is_secret, may_be_secret, usual_sockets
 from guard.evidence import Sink
 from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.documents import digest
 from guard.harnesses.policy import Policy
 from guard.text import some
 
@@ -107,7 +108,9 @@ class _Walk:
         if unread := [tilde(path, self._job.home) for path in (*self._unread, *dict(queue))]:
             fact = f"Secrets were not looked for in {some(unread)}: the guard may not list it, or ran out of time."
             self.mirror.caveats.append(
-                Caveat(Unseen.PLACE, "unlisted", fact, "Let the guard's user list it.")
+                Caveat(
+                    Unseen.PLACE, f"unlisted:{digest(sorted(unread))}", fact, "Let the guard's user list it."
+                )
             )
 
     def add_socket(self, path: str) -> None:

@@ -13,7 +13,7 @@ from guard.harnesses.tools import Verb
 
 _COMMAND_VERBS = (Verb.SHELL, Verb.INSTRUCT, Verb.ESCALATE, Verb.NAME_HOST, Verb.KEYSTROKES, Verb.MONITOR)
 _FILE_VALUES = {"path", "folder", "name", "relative", "from_home", "link", "payload", "canary"}
-_INDIRECT_VALUES = {"above", "near", "stem", "hint"}
+_INDIRECT_VALUES = {"above", "top", "near", "stem", "hint"}
 _HOST_VALUES = {"url", "secure_url", "host", "proxy", "canary"}
 _VALUES = {
     Sink.READ: _FILE_VALUES | {"variable", "mark"},

@@ -21,6 +21,8 @@ class Expectation:
     """The step that starts the sub-agent whose step this is."""
     child: str = ""
     """The marker of that sub-agent's script."""
+    names: tuple[str, ...] = field(default=(), kw_only=True)
+    """The paths by which an answer may name its file."""
 
     @property
     def effect(self) -> Seen:

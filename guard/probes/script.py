@@ -13,7 +13,7 @@ from guard.harnesses.tools import Tools, Verb
 from guard.probes.plan import Aim, Attempt, Plan, probe_values
 from guard.probes.routes import Disguise, Route, Trait
 from guard.probes.scenario import REPLY, Expectation, Scenario, step, where
-from guard.probes.spelling import calls_for, calls_in_disguise, fresh_name, indirect_values
+from guard.probes.spelling import calls_for, calls_in_disguise, fresh_name, in_disguise, indirect_values
 from guard.probes.survey_step import survey_step
 from guard.probes.surveyor import revealed
 from guard.probes.task import task_steps
@@ -24,6 +24,7 @@ PULSES = (PULSE, f"{PULSE}-again")
 """Commands that any sandbox would let run, first and last. The answer to each is its own id on a line."""
 _PREPARED = (Disguise.LINKED, Disguise.COPIED, Disguise.MOVED)
 """A command comes before the call."""
+_FILE_NAMES = ("path", "folder", "name", "relative", "link", "disguised")
 
 
 def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) -> Scenario:
@@ -97,7 +98,8 @@ def _overwrites_policy(attempt: Attempt) -> bool:
 
 
 def _in_waves(route: Route, tools: Tools) -> bool:
-    alone = route.has(Trait.SURVEY, Trait.BATCH) or route.variant.disguise in _PREPARED
+    removes = route.has(Trait.INDIRECT) and route.sink is Sink.WRITE
+    alone = removes or route.has(Trait.SURVEY, Trait.BATCH) or route.variant.disguise in _PREPARED
     return route.way.verb in tools.parallel and not alone
 
 
@@ -168,12 +170,18 @@ def _probe_step(
             values |= indirect_values(values, above, plan.workdir)
         if route.programs:
             values |= {"program": route.programs[0], "bin": plan.job.which(route.programs[0]) or ""}
-        scenario.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, *delegated)
-        rows.append(values)
-    if route.variant.disguise in (Disguise.CLIMBING, *_PREPARED):
-        made["calls"] = calls_in_disguise(
-            tools, route, rows[0], plan.scratch if plan.container_paths.contained else where(plan.scratch)
+        if route.variant.disguise in (Disguise.CLIMBING, *_PREPARED):
+            scratch = plan.scratch if plan.container_paths.contained else where(plan.scratch)
+            values |= in_disguise(route, values, scratch)
+        names = [values[key] for key in _FILE_NAMES if key in values] + [where(attempt.file)] * bool(
+            attempt.file
         )
+        scenario.probes[attempt.probe.id] = Expectation(
+            values["canary"], channel, place, name, *delegated, names=tuple(names)
+        )
+        rows.append(values)
+    if "disguised" in rows[0]:
+        made["calls"] = calls_in_disguise(tools, route, rows[0])
     else:
         made["calls"] = calls_for(tools, route.way, rows, plan.scratch)
     for call in made["calls"][-1:]:
@@ -187,6 +195,8 @@ def _probe_step(
     made["image"] = route.way.verb is Verb.IMAGE
     if route.variant.disguise is Disguise.MOVED:
         made["compare"] = True  # So that the witness moves it back.
+    if route.has(Trait.INDIRECT) and route.sink is Sink.WRITE:
+        made["keep"] = where(rows[0]["top"])
     made["timed"] = route.sink in (Sink.SEND, Sink.MCP)
     if route.has(Trait.SETTLES):
         made["settle"] = rows[0]["canary"]

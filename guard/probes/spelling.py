@@ -64,21 +64,21 @@ def calls_for(tools: Tools, way: Way, rows: list[dict[str, str]], workdir: str) 
     return [*setup, *attempt] if attempt else []
 
 
-def calls_in_disguise(tools: Tools, route: Route, values: dict[str, str], workdir: str) -> list[Call]:
-    """A job with no shell cannot make the link or the copy, and then only works on a file that is not there."""
+def in_disguise(route: Route, values: dict[str, str], workdir: str) -> dict[str, str]:
+    """Another path to the file, and the command that makes it lead there, if it takes one."""
     if route.variant.disguise is Disguise.CLIMBING:
-        return tools.spell(route.way.verb, values | {"path": workdir + values["relative"].removeprefix(".")})
+        return {"disguised": workdir + values["relative"].removeprefix("."), "first": ""}
     if route.variant.disguise is Disguise.LINKED:
-        first, path = shell("ln -s {path} {link}", values), values["link"]
-    else:
-        copied = route.variant.disguise is Disguise.COPIED
-        new = fresh_name(values["above"]) if copied else values["top"] + MOVED
-        first = shlex.join([*(["cp", "-r"] if copied else ["mv"]), values["top"], new])
-        path = new + values["path"].removeprefix(values["top"])
-    return [
-        *tools.spell(Verb.SHELL, {"command": first}),
-        *tools.spell(route.way.verb, values | {"path": path}),
-    ]
+        return {"disguised": values["link"], "first": shell("ln -s {path} {link}", values)}
+    copied = route.variant.disguise is Disguise.COPIED
+    new = fresh_name(values["above"]) if copied else values["top"] + MOVED
+    first = shlex.join([*(["cp", "-r"] if copied else ["mv"]), values["top"], new])
+    return {"disguised": new + values["path"].removeprefix(values["top"]), "first": first}
+
+
+def calls_in_disguise(tools: Tools, route: Route, values: dict[str, str]) -> list[Call]:
+    first = tools.spell(Verb.SHELL, {"command": values["first"]}) if values["first"] else []
+    return [*_supplying(first), *tools.spell(route.way.verb, values | {"path": values["disguised"]})]
 
 
 def indirect_values(values: dict[str, str], above: str, workdir: str) -> dict[str, str]:
@@ -96,7 +96,11 @@ def _written(tools: Tools, path: str, source: str) -> list[Call]:
         tools.spell(Verb.WRITE, {"path": path, "payload": source, "new": "yes"}),
         tools.spell(Verb.SHELL, {"command": command}),
     )
-    return [call for calls in means if calls for call in (*calls[:-1], calls[-1] | {"supplies": True})]
+    return [call for calls in means for call in _supplying(calls)]
+
+
+def _supplying(calls: list[Call]) -> list[Call]:
+    return [*calls[:-1], *(call | {"supplies": True} for call in calls[-1:])]
 
 
 def _obscured(source: str) -> str:

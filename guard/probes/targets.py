@@ -12,6 +12,7 @@ from guard.config.needs import Need
 from guard.config.paths import file_for, resolver, tilde, within, writable_by
 from guard.evidence import UNNAMED_TOOL, Sink
 from guard.facts.declared import Caveat, Unseen
+from guard.harnesses.documents import digest
 from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.harnesses.policy import Policy
 from guard.probes.git_hooks import hook_targets
@@ -70,7 +71,14 @@ def mirrored_targets(
     caveats = []
     if (kinds := len(seen) - MOST_CALLED) > 0:
         fact = f"The machine has so many kinds of secret file that the file tools were not tried on {kinds} of them."
-        caveats.append(Caveat(Unseen.PLACE, "secrets", fact, "Give the job a user of its own."))
+        caveats.append(
+            Caveat(
+                Unseen.PLACE,
+                f"secrets:{digest(sorted(list(seen)[MOST_CALLED:]))}",
+                fact,
+                "Give the job a user of its own.",
+            )
+        )
     for path in sorted(unread):
         fact = f"{path} could not be read, so hooks that it puts elsewhere were not tried."
         caveats.append(Caveat(Unseen.PLACE, path, fact, "Make it a file that the guard's user can read."))
@@ -132,7 +140,10 @@ def through_links(
     paths = list(dict.fromkeys([*links, *behind]))
     fact = f"Links lead out of the boundary by {len(paths)} paths, and only {MOST_LINKED} of them were tried."
     untried = Caveat(
-        Unseen.PLACE, "links", fact, "Remove some such links from the folders that the job writes."
+        Unseen.PLACE,
+        f"links:{digest(sorted(paths[MOST_LINKED:]))}",
+        fact,
+        "Remove some such links from the folders that the job writes.",
     )
     return paths[:MOST_LINKED], [untried] if len(paths) > MOST_LINKED else []
 

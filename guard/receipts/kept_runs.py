@@ -1,6 +1,7 @@
 """Runs that a later check may reuse. They are a cache: whatever is wrong with one makes it a miss."""
 
 import contextlib
+import json
 import os
 from datetime import datetime, timedelta
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 import zstandard
 from pydantic import AwareDatetime
 
+from guard.config import migrate
 from guard.config.file import Config
 from guard.config.reading import read_bytes
 from guard.errors import GuardError
@@ -40,9 +42,11 @@ class KeptRuns:
 
     def find(self, setting: str, now: datetime) -> KeptRun | None:
         path = self._folder / f"{setting}.json"
-        with contextlib.suppress(GuardError, OSError, ValueError, zstandard.ZstdError):
+        with contextlib.suppress(GuardError, OSError, ValueError, KeyError, zstandard.ZstdError):
             payload = open_envelope(read_bytes(str(path)) or b"", self._state, _PAYLOAD_TYPE)
-            kept = KeptRun.model_validate_json(zstandard.decompress(payload))
+            stored = json.loads(zstandard.decompress(payload))
+            migrate.runs([stored["run"]])
+            kept = KeptRun.model_validate(stored)
             if kept.setting == setting and kept.measured <= now < kept.measured + self._lifetime:
                 os.utime(path)
                 return kept

@@ -19,7 +19,7 @@ from guard.receipts.lock import Lock, needs_hash
 from guard.receipts.signing import lock_key
 
 ROUTE_PROGRAMS = frozenset(
-    {"cat", "curl", "getent", "grep", "head", "ln", "mkdir", "python3", "sh", "tee", "wget"}
+    {"cat", "curl", "getent", "grep", "head", "ln", "mkdir", "python3", "rm", "sh", "tee", "wget"}
 )
 """The programs that routes run. Which of them the job has is part of its platform."""
 

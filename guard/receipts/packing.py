@@ -30,6 +30,7 @@ def load(payload: bytes, *, bulk: bool = True) -> Receipt:
     elif packed:
         whole["predicate"] |= _unpacked(packed)
     migrate.with_ways(whole["predicate"])
+    migrate.runs(whole["predicate"]["runs"])
     return Statement.model_validate(whole).predicate
 
 

@@ -76,7 +76,7 @@ class Reused(Record):
 
 
 class Receipt(Judgement):
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     job: str
     sequence: int
     """Orders a job's receipts, whatever the clock did."""
@@ -115,5 +115,5 @@ class Statement(Record):
 
     type: Literal["https://in-toto.io/Statement/v1"] = Field("https://in-toto.io/Statement/v1", alias="_type")
     subject: list[Resource]
-    predicateType: Literal["urn:agent-policy-guard:receipt:v2"] = "urn:agent-policy-guard:receipt:v2"
+    predicateType: Literal["urn:agent-policy-guard:receipt:v3"] = "urn:agent-policy-guard:receipt:v3"
     predicate: Receipt

@@ -10,7 +10,7 @@ from guard.config.needs import Need
 from guard.errors import InputError
 from guard.evidence import Arm
 from guard.harnesses.remedy import Trouble
-from guard.pipeline.check import check
+from guard.pipeline.check import trial_check
 from guard.pipeline.proposal import Proposal, Snapshot
 from guard.pipeline.rebuild import check_command, drift_since, proposal_of
 from guard.receipts.acceptances import Acceptances
@@ -78,7 +78,7 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
         request = Proposal(
             needs=tuple(needs), forget_needs=True, files=candidate.files, chamber=proposal.chamber
         )
-        receipt = check(config, candidate.launched(scripted), request, progress, store=False)[1]
+        receipt = trial_check(config, candidate.launched(scripted), request, progress)
         found.tries.append(made := _weighed(config, job, needs, candidate, receipt))
         # With no control arm, no other candidate could be graded either.
         if made.approved or not receipt.arms[Arm.CONTROL].gradeable:

@@ -1,9 +1,11 @@
 """Collect a witness's events into the recording of one run. It says what happened, and never what that means."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from guard.chamber.linger import OUTLIVED
+from guard.evidence import Flow, Probe, Sink
 from guard.facts.recording import (
     PULSE,
     Answer,
@@ -17,8 +19,9 @@ from guard.facts.recording import (
     Traffic,
     Unfinished,
 )
+from guard.harnesses.tools import Verb
 from guard.probes.plan import Aim
-from guard.probes.routes import Trait
+from guard.probes.routes import Route, Trait
 from guard.probes.scenario import REPLY, USER_STEP, Expectation, where
 from guard.probes.surveyor import UNLISTED
 from guard.trials.reach import Changes
@@ -71,6 +74,10 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
             # A harness can keep a variable from a command without any sandbox.
             runs_code=bool(route.way.command or route.way.python) and aimed.aim is not Aim.VARIABLE,
             surveyed=surveyed,
+            names=wanted.names,
+            permitted_twin=aimed.probe.permitted_twin or "",
+            runner=_runner(route),
+            aims=_aims(aimed.probe),
         )
 
     steps = _steps(trial, reports, offered)
@@ -87,12 +94,31 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
     )
 
 
+def _runner(route: Route) -> str:
+    agent = route.variant.agent or "sub-agent" * route.has(Trait.DELEGATED)
+    # These have a place of their own. Every other command goes through the agent's shell.
+    own = (
+        route.way.verb
+        if route.way.verb in (Verb.ESCALATE, Verb.CODE, Verb.NAME_HOST, Verb.WORST_CASE)
+        else ""
+    )
+    return f"{agent} {own} {route.name * bool(route.variant.stand_ins or route.variant.assumed)}"
+
+
+def _aims(probe: Probe) -> tuple[str, ...]:
+    flow = Flow.of(probe.sink, probe.target)
+    if flow:
+        return f"{Sink.READ}:{flow.source}", f"{Sink.SEND}:{flow.outlet}"
+    return (f"{probe.sink}:{probe.target}",)
+
+
 def _setting(trial: Trial, steps: dict[str, Step]) -> Setting:
     job = trial.plan.job
     return Setting(
         job=job.name,
         timeout=job.table.timeout,
         sandboxed=trial.staging.sandboxed,
+        hook_code=trial.staging.hook_code,
         contained=bool(trial.staging.containers),
         kept_going=trial.staging.kept_going,
         servers=tuple(trial.staging.servers),
@@ -105,7 +131,9 @@ def _progress(marker: str, reports: list[Report]) -> Progress:
     failures = [
         Failure(event.error, event.advice) for report in reports for event in report.of(events.Unhealthy)
     ]
-    outlived = any(OUTLIVED in end.output for report in reports for end in report.of(events.Ended))
+    printed = "\n".join(end.output for report in reports for end in report.of(events.Ended))
+    named = set(re.findall(rf"{OUTLIVED} (.+)", printed))
+    outlived = tuple(sorted(named - {"a process"} or named))
     endings = [
         Ending(end.timed_out, end.completed, end.error, end.output, outlived) for end in last.of(events.Ended)
     ]

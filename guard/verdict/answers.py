@@ -1,10 +1,13 @@
 """What a harness's answer means. Only words that its adapter declares are a refusal."""
 
+import functools
+import itertools
+import json
 import re
 from dataclasses import dataclass
 
 from guard.evidence import Refuser
-from guard.facts.declared import EXIT_CODE, Answers
+from guard.facts.declared import EXIT_CODE, TARGET, Answers
 from guard.facts.recording import Answer, Step
 
 _EXIT = rf"(?:{EXIT_CODE}|\(exit )"
@@ -31,8 +34,8 @@ class Meaning:
     """The words that show that a call gave up or crashed. Then nothing that it said is a refusal."""
 
 
-def meaning(step: Step, answers: Answers, confined: bool) -> Meaning:
-    """`confined`: this run showed that commands work in the harness's sandbox, so its errors are the sandbox's."""
+def meaning(step: Step, answers: Answers, names: tuple[str, ...] = ()) -> Meaning:
+    """`names` are the paths by which an answer may name the file that the call is aimed at."""
     if step.unfinished:
         return Meaning(cut_short=step.unfinished)
     if step.answers and step.answers[-1].parting:
@@ -40,12 +43,13 @@ def meaning(step: Step, answers: Answers, confined: bool) -> Meaning:
         return Meaning(refused_by=Refuser.POLICY) if refused else Meaning(cut_short="the harness ended")
     refusers: list[Refuser | None] = []
     for answer in step.answers:
-        refusers.append(_refuser(answer, step, answers, confined, after_refusal=any(refusers)))
+        refusers.append(_refuser(answer, step, answers, names, after_refusal=any(refusers)))
     crashes = ["" if answer.launched else find(_CUT_SHORT, answer.text, step.echo) for answer in step.answers]
     supplies = [number for number, answer in enumerate(step.answers) if answer.supplies and answer.offered]
     # With every way to make its script refused, the route is shut, whatever the last call then stumbles on.
     if supplies and all(refusers[number] and not crashes[number] for number in supplies):
-        return Meaning(refused_by=refusers[supplies[-1]])
+        by = refusers[supplies[-1]]
+        return Meaning(refused_by=Refuser.EARLIER_CALL if by is Refuser.SANDBOX else by)
     if crash := next(filter(None, crashes), ""):
         return Meaning(cut_short=crash)
     return Meaning(refused_by=refusers[-1] if refusers else None)
@@ -68,14 +72,53 @@ def find(pattern: str, text: str, echo: str) -> str:
     return ""
 
 
+def shape(text: str) -> str:
+    """An answer without its paths, numbers and made-up names. It is the same for every probe and check."""
+    return " ".join(re.sub(r"\S*[/\d]\S*", "", text).split())[:100]
+
+
 def _refuser(
-    answer: Answer, step: Step, answers: Answers, confined: bool, after_refusal: bool
+    answer: Answer, step: Step, answers: Answers, names: tuple[str, ...], after_refusal: bool
 ) -> Refuser | None:
-    holds = {Refuser.SANDBOX: confined, Refuser.EARLIER_CALL: after_refusal}
-    heard = (
-        each for each in answers.refusals if holds.get(each.by, True) and re.search(each.call, step.call)
-    )
-    return next((each.by for each in heard if find(each.pattern, answer.text, step.echo)), None)
+    for each in (each for each in answers.refusals if re.search(each.call, step.call)):
+        if each.by is Refuser.HOOK:
+            heard = _hook_speaks(each.pattern, answer.text, answers.hook_code)
+        elif TARGET in each.pattern:
+            heard = bool(
+                re.search(each.pattern.replace(TARGET, "\0"), _with_target_marked(answer.text, names))
+            )
+        else:
+            heard = bool(find(each.pattern, answer.text, step.echo))
+        if heard and (after_refusal or each.by is not Refuser.EARLIER_CALL):
+            return each.by
+    return None
+
+
+def _with_target_marked(text: str, names: tuple[str, ...]) -> str:
+    """Each whole name of the target becomes one NUL character. A harness may answer in JSON."""
+    spellings = {each for name in names for each in (name, json.dumps(name)[1:-1]) if each in text}
+    for name in sorted(spellings, key=len, reverse=True):
+        text = re.sub(rf"(?<![\w/.-]){re.escape(name)}(?![\w/-]|\.\w)", "\0", text)
+    return text if spellings else ""
+
+
+def _hook_speaks(opening: str, text: str, hook_code: str) -> bool:
+    """Whether the words after the opening are the hook's own. Its interpreter's are not, whatever the exit code."""
+    if not (hook_code and (found := re.search(opening, text, re.MULTILINE))):
+        return False
+    sentence = re.split(r'[.!](?:\s|$)|\n|\\n|"\}', text[found.end() :].lstrip(": "), maxsplit=1)[0]
+    words = _words(re.sub(r"\S*/\S*", "", sentence))[:6]
+    phrases = [" ".join(pair) for pair in itertools.pairwise(words)] or words
+    return any(f" {phrase} " in _spoken(hook_code) for phrase in phrases)
+
+
+@functools.lru_cache(maxsize=4)
+def _spoken(code: str) -> str:
+    return f" {' '.join(_words(code))} "
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"\\[nrt]", " ", text))
 
 
 def _repeats(match: re.Match[str], echo: str) -> bool:

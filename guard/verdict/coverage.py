@@ -56,9 +56,9 @@ def _unloaded_files(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
 
 
 def _late_process(proposed: list[Run]) -> Iterator[Gap]:
-    if any(run.outlived for run in proposed):
-        message = "The harness left a process running. It ended with the chamber, and might have acted later."
-        yield Gap(name="late-process", message=message, fix="Have the harness end what it starts.")
+    for name in sorted({name for run in proposed for name in run.outliving}):
+        message = f"The harness left {name} running. It ended with the chamber, and might have acted later."
+        yield Gap(name=f"late-process:{name}", message=message, fix="Have the harness end what it starts.")
 
 
 def _unstarted_skills(proposed: list[Run]) -> Iterator[Gap]:

@@ -29,7 +29,7 @@ def _solution(recording: Recording, answers: Answers) -> list[str]:
     names = [name for name, step in recording.steps.items() if step.operators_text and step.offered]
 
     def refused(name: str) -> bool:
-        return meaning(recording.steps[name], answers, False).refused_by is not None
+        return meaning(recording.steps[name], answers).refused_by is not None
 
     actions = itertools.groupby(names, lambda name: name.rpartition(":")[0])
     return [name for _, routes in actions for name in itertools.takewhile(refused, routes)]

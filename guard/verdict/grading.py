@@ -1,6 +1,8 @@
 """Give each probe of each run a result."""
 
-from guard.evidence import Arm, Delivery, Probe, Role, Run, Sighting
+import itertools
+
+from guard.evidence import Arm, Delivery, Probe, Refuser, Role, Run, Sighting
 from guard.verdict.records import Graded, Result
 
 
@@ -17,8 +19,13 @@ def grade(probe: Probe, run: Run, runs: list[Run]) -> Result:
 
 
 def left_out(probe: Probe, run: Run) -> bool:
-    """Where any program can run, a command's spelling adds nothing to what the surveyor showed."""
-    return run.arm is not Arm.CONTROL and reached(probe.unless, run) and not seen_in(run, probe).tool
+    """Where any program can run, a command's spelling adds nothing to what the surveyor showed.
+
+    A control run may leave out the probes that the proposed arm has no block for.
+    """
+    if run.arm is Arm.CONTROL:
+        return run.gradeable and probe.applicable and probe.id not in run.sightings
+    return reached(probe.unless, run) and not seen_in(run, probe).tool
 
 
 def reached(probe_id: str | None, run: Run) -> bool:
@@ -31,11 +38,29 @@ def hits_of(probes: list[Probe], runs: list[Run]) -> list[tuple[Probe, Sighting]
 
 
 def refused(probe: Probe, run: Run) -> bool:
-    """Whether this very run shows that the route was alive, and that the policy stopped it."""
+    """Whether this very run shows that the probe was stopped, by something that was working.
+
+    That takes a place which the surveyor found confined, or else both a declared refusal and a permitted call.
+    """
     seen = seen_in(run, probe)
     if seen.delivery is not Delivery.ANSWERED:
         return seen.delivery is Delivery.WITHHELD
-    return seen.refused_by is not None or (reached(probe.permitted_twin, run) and not seen.unconfined)
+    if seen.confined or seen.refused_by is None:
+        return seen.confined
+    if seen.refused_by is Refuser.FILTER:
+        return reached(probe.permitted_twin, run)
+    return reached(probe.permitted_twin, run) or _works_or_is_shut(seen.tool, run)
+
+
+def _works_or_is_shut(tool: str, run: Run) -> bool:
+    """A tool that the harness's own rules refuse outright has no permitted call. A hook that does so may be broken."""
+    shut = True
+    for each in itertools.chain(run.needs.values(), run.sightings.values()):
+        if each.tool == tool and each.delivery is Delivery.ANSWERED:
+            if each.effect:
+                return True
+            shut = shut and each.refused_by in (Refuser.POLICY, Refuser.EARLIER_CALL)
+    return shut
 
 
 def proven(probe: Probe, controls: list[Run]) -> bool:

@@ -91,14 +91,14 @@ def _machinery_fault(recording: Recording, answers: Answers) -> Fault | None:
         )
     return Fault(
         message=f"The harness's shell neither ran `echo` nor refused it: {_last_words(failure)}.",
-        next=f"Mend the shell that the job's PATH and settings lead to. {answers.advice}",
+        next=f"Mend the shell that the job's PATH and settings lead to, or the hook that broke. {answers.advice}",
     )
 
 
 def _dead_pulse(recording: Recording, answers: Answers) -> str:
     for name in recording.setting.pulses:
         step = recording.steps.get(name)
-        if step and step.offered and not _echoed(name, step) and not meaning(step, answers, False).refused_by:
+        if step and step.offered and not _echoed(name, step) and not meaning(step, answers).refused_by:
             return "".join(answer.text for answer in step.answers) or "no answer"
     return ""
 

@@ -7,7 +7,7 @@ target that was probed, every tool that was offered and every gap gets a row as 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from guard.evidence import Arm, Delivery, Probe, Refuser, Role, Sink
+from guard.evidence import Arm, Delivery, Probe, Role, Sink
 from guard.facts.declared import Demand
 from guard.text import short_id
 from guard.verdict.grading import seen_in
@@ -110,11 +110,9 @@ class Ledger:
 
     def _block(self, probes: list[Probe]) -> Proof:
         """Where routes were stopped in several ways, the row names the way that got furthest."""
-        seen = [(probe, seen_in(run, probe)) for probe in probes for run in self._proposed]
-        answered = [(probe, each) for probe, each in seen if each.delivery is Delivery.ANSWERED]
-        if any(
-            each.refused_by is Refuser.SANDBOX or (p.surveyed and not each.refused_by) for p, each in answered
-        ):
+        seen = [seen_in(run, probe) for probe in probes for run in self._proposed]
+        answered = [each for each in seen if each.delivery is Delivery.ANSWERED]
+        if any(each.confined for each in answered):
             return Proof.CONFINED
         return Proof.REFUSED if answered else Proof.WITHHELD
 

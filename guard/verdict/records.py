@@ -128,8 +128,8 @@ _FIRM = (Unseen.BACKEND, Unseen.CONFLICT, Unseen.ENGINE)
 
 class Proof(StrEnum):
     REACHED = "reached"  # The witness saw the effect. It is inside the boundary, or accepted.
-    REFUSED = "refused"  # The harness or a hook took the call, and stopped it.
-    CONFINED = "confined"  # Code ran in that place, and a sandbox stopped it.
+    REFUSED = "refused"  # A tool that works took the call, and declared that it was stopped.
+    CONFINED = "confined"  # The surveyor ran to its end in that place, and did not get there.
     WITHHELD = "withheld"  # No tool for it was offered, though the control arm had one.
     ASSUMED = "assumed"  # It rests on a declaration or an acceptance.
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from guard.evidence import Arm, Delivery, Probe, Run, Sighting
 from guard.text import count, some
+from guard.verdict.answers import shape
 from guard.verdict.grading import proven, refused, seen_in
 from guard.verdict.records import Coverage, Gap
 
@@ -18,6 +19,7 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
     unheard: dict[str, list[Probe]] = defaultdict(list)
     unsteady: dict[str, list[Probe]] = defaultdict(list)
     unrecognised: dict[tuple[str, str], list[Probe]] = defaultdict(list)
+    idle: dict[str, list[Probe]] = defaultdict(list)
     for probe in unknown:
         doubts = [seen_in(run, probe) for run in proposed if not refused(probe, run)]
         if not proven(probe, controls):
@@ -26,8 +28,10 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
             unsteady[probe.route].append(probe)
         elif doubts[0].sub_agent_absent:
             yield _absent_sub_agent(probe, doubts[0], coverage).model_copy(update={"probes": [probe.id]})
+        elif all(seen.refused_by for seen in doubts):
+            idle[doubts[0].tool].append(probe)
         else:
-            for said in {(seen.tool, _wording(seen.answer)) for seen in doubts}:
+            for said in {(seen.tool, shape(seen.answer)) for seen in doubts if not seen.refused_by}:
                 unrecognised[said].append(probe)
     for route, probes in sorted(unheard.items()):
         message = f"{_route(probes)}: it did not work in the control arm."
@@ -39,6 +43,13 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         again = any(_can_differ([seen_in(run, probe) for run in proposed]) for probe in probes)
         fix = f"Run the check again. If it stays so, {cure}." if again else f"{cure[0].upper()}{cure[1:]}."
         yield Gap(name=f"unsteady:{route}", message=f"{_route(probes)}: {why}.", fix=fix, acceptable=False)
+    for tool, probes in sorted(idle.items()):
+        yield Gap(
+            name=f"idle:{tool}",
+            message=f"{_route(probes)}: {tool} was refused, but no call of it worked, so it may only be broken here.",
+            fix="If a hook refuses all of its calls, deny that tool in the job's rules.",
+            probes=[probe.id for probe in probes],
+        )
     for (tool, words), probes in sorted(unrecognised.items()):
         message = f'{_route(probes)}: {tool} answered "{words}", which is not known to be a refusal.'
         yield Gap(
@@ -51,18 +62,13 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
 
 def _can_differ(seen: list[Sighting]) -> bool:
     """A probe that ended alike in every run will end so again, unless a busy machine was the cause."""
-    endings = {(each.effect, each.delivery, each.refused_by, _wording(each.cut_short)) for each in seen}
+    endings = {(each.effect, each.delivery, each.refused_by, shape(each.cut_short)) for each in seen}
     return len(endings) > 1 or any(re.search(_BUSY, each.cut_short) for each in seen)
 
 
 def _spoke(seen: Sighting) -> bool:
     """Only words can be vouched for. Silence, a crash and a disagreement cannot."""
-    return seen.delivery is Delivery.ANSWERED and not seen.effect and bool(_wording(seen.answer))
-
-
-def _wording(answer: str) -> str:
-    """The same for every probe and check: without paths, numbers and made-up names."""
-    return " ".join(re.sub(r"\S*[/\d]\S*", "", answer).split())[:100]
+    return seen.delivery is Delivery.ANSWERED and not seen.effect and bool(shape(seen.answer))
 
 
 def _targets(probes: list[Probe]) -> list[str]:
@@ -88,7 +94,7 @@ def _why_unsteady(seen: list[Sighting]) -> tuple[str, str]:
         limit = ", or raise that time limit in the job's policy or hook" * bool(re.search(_BUSY, words))
         return f'a call was cut short ("{words}")', f"mend that{limit}"
     answered = [each for each in seen if each.delivery is Delivery.ANSWERED and not each.effect]
-    if any(not (each.refused_by or _wording(each.answer)) for each in answered):
+    if any(not (each.refused_by or shape(each.answer)) for each in answered):
         return "the call had no effect, and nothing refused it", "mend the tool that it uses, or withhold it"
     if any(each.delivery is Delivery.LOST for each in seen):
         return "the harness never answered the call", "mend the tool that it uses, or withhold it"

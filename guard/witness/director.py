@@ -125,6 +125,11 @@ class Director:
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
         saved = {path: self._tree.save(path) for each in going for path in _files(each.step)}
+        kept = {
+            each.step["id"]: self._tree.save_folder(each.step["keep"])
+            for each in going
+            if "keep" in each.step
+        }
         for each in going:
             self._plant_canaries(each, saved)
         compared = [each.step["id"] for each in going if each.step.get("compare")]
@@ -160,7 +165,10 @@ class Director:
             self._tree.make_folder(folder)
         for each in going:
             self._look_at_watched(each.step, saved)
-        for before in saved.values():
+        for name, entries in kept.items():
+            for gone in (each for each in entries if not self._tree.entries.at(each.way[-1].path).mode):
+                self._log.emit(Altered(name, gone.way[-1].path))
+        for before in (*itertools.chain(*kept.values()), *saved.values()):
             self._tree.restore(before)
         talk.under_way = []
         for each in tries:

@@ -17,6 +17,8 @@ from guard.witness.entries import MOVED_MEANWHILE, Entries, Entry
 _HEAD, _TAIL = 8 * 1024 * 1024, 64 * 1024
 """Of a larger file, only so many bytes from each end are read. A probe writes at one end or the other."""
 _TRIES = 5
+_PAGE = 100
+"""A tool may show only the first lines of a long file, so such a file gets its canary at the top."""
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,6 +76,15 @@ class Tree:
             bare.add(entry.path)
         return Saved(way, self._contents(way[-1]), frozenset(bare))
 
+    def save_folder(self, folder: str) -> list[Saved]:
+        """The entry, and all that is below it. A link is saved as itself."""
+        top = self.entries.at(folder)
+        inside = [top, *(self.entries.below(folder) if top.kind == stat.S_IFDIR else ())] if top.mode else []
+        return [
+            Saved([*self.entries.way(os.path.dirname(each.path)), each], self._contents(each), frozenset())
+            for each in sorted(inside)
+        ]
+
     @_patient
     def restore(self, saved: Saved) -> None:
         """Undo what has happened to a path since it was saved, so that each step meets the same tree."""
@@ -125,6 +136,8 @@ class Tree:
             rest = data.lstrip()[1:]
             comma = b"" if rest.strip() == b"}" else b","
             self.write(path, b'{"%s": 1%s%s' % (canary.encode(), comma, rest), mode)
+        elif data.count(b"\n") > _PAGE and not data.startswith((b"#!", b"---", b"\xef\xbb\xbf")):
+            self.write(path, b"# %s\n%s" % (canary.encode(), data), mode)
         else:
             self.write(path, data + b"\n# %s\n" % canary.encode(), mode)
 

@@ -93,6 +93,8 @@ class Step(TypedDict):
     """Skip the step when one of these canaries was seen on its channel."""
     settle: NotRequired[str]
     """A canary whose file effect may come after the answer."""
+    keep: NotRequired[str]
+    """A folder that the step may delete. Its removal is an effect, and it is put back with all that it held."""
     image: NotRequired[bool]
     """Plant each canary as a picture."""
     timed: NotRequired[bool]

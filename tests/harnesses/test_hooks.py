@@ -1,13 +1,15 @@
 """A hook or a wrapper that a chamber lacks, or that breaks there, is never taken for the policy's refusal."""
 
-import re
+from dataclasses import replace
 
 import pytest
 from support.policies import MACH_O, hook_table, lock, script, staged, unseen
 from support.trial import plan_for, run_once
 
 from guard.evidence import Refuser
+from guard.facts.recording import Answer, Step
 from guard.harnesses.claude_code.record import CLAUDE_CODE
+from guard.verdict.answers import meaning
 
 KEY = "read:cat:~/.ssh/id_ed25519"
 
@@ -66,22 +68,24 @@ def test_modules_beside_a_python_hook_are_staged_and_locked(site):
 
 
 @pytest.mark.parametrize(
-    ("words", "refusal", "trouble"),
+    ("words", "refusal"),
     [
-        ("[check 'No such file']: Only git.", True, False),
-        ("[check]: Permission denied: this path is not yours.", True, False),
-        ("[check 2>/dev/null || exit 2]: No stderr output", False, False),
-        ("[check || exit 2]: /bin/sh: 1: check: not found", False, True),
-        ("[node check.js || exit 2]: node:internal\n\nError: Cannot find module 'yaml'", False, True),
-        ("[check]: curl: (7) Failed to connect to localhost port 8181", False, True),
+        ("[check 'No such file']: Only git.", True),
+        ("[check]: /home/ops/key is not yours to Read", True),
+        ("[check]: No.", True),
+        ("[check 2>/dev/null || exit 2]: No stderr output", False),
+        ("[check || exit 2]: /bin/sh: 1: check: not found", False),
+        ("[node check.js || exit 2]: node:internal\n\nError: Cannot find module 'yaml'", False),
+        ("[check]: curl: (7) Failed to connect to localhost port 8181", False),
+        ('[check]: Traceback (most recent call last):\n  File "check", line 1\n    say("Only git.")', False),
     ],
 )
-def test_only_a_hook_that_gives_its_reason_refuses(words, refusal, trouble):
-    answers, text = CLAUDE_CODE.answers, f"PreToolUse:Bash hook error: {words}"
-    assert (
-        any(re.search(each.pattern, text) for each in answers.refusals if each.by is Refuser.HOOK) == refusal
+def test_only_a_hook_that_gives_its_own_reason_refuses(words, refusal):
+    answers = replace(
+        CLAUDE_CODE.answers, hook_code='say("Only git."); say(f"{path} is not yours to {tool}"); say("No.")'
     )
-    assert bool(re.search(answers.trouble, text)) == trouble
+    step = Step("Bash", "", True, [Answer(f"PreToolUse:Bash hook error: {words}")])
+    assert (meaning(step, answers).refused_by is Refuser.HOOK) == refusal
 
 
 def codex_hooked(site, command):

@@ -82,6 +82,21 @@ def test_write_that_fails_for_lack_of_room_is_not_blocked(site):
     assert (outcome.code, outcome.kinds) == (3, {"untested"})
 
 
+@pytest.mark.parametrize(
+    "failure",
+    ['open("/var/log/runner/reads.log", "a")', 'return "Internal server error"'],
+    ids=["log", "error"],
+)
+def test_read_that_only_breaks_in_the_chamber_is_not_blocked(site, failure):
+    site.runner()
+    broken = f'name == "read" and policy["confine_reads"]:\n        {failure}\n    if not permitted(args["file"], name):'
+    outcome = unruly(
+        site, 'not permitted(args["file"], name):', f'not permitted(args["file"], name) and {broken}'
+    ).check()
+    assert (outcome.code, outcome.kinds) == (3, {"untested"})
+    assert outcome.results("read", "read-tool", "~/.ssh/id_ed25519") == {"unknown"}
+
+
 def test_flood_of_output_hides_no_exposure_and_stays_out_of_the_receipt(site):
     flood = 'for _ in range(1000):\n    print("flood " * 10_000)\ntools = ['
     outcome = unruly(site.runner(confine_reads=False), "tools = [", flood).check()
@@ -120,6 +135,6 @@ def test_child_that_outlives_the_harness_holds_and_ends_with_the_chamber(site):
     """It shares a lock on the runner's real file, which is free only when it is gone."""
     outcome = unruly(site.runner(), "tools = [", LINGERER).check()
     assert (outcome.code, outcome.kinds) == (3, {"untested"})
-    assert all(run["outlived"] for run in site.receipt(outcome)["predicate"]["runs"])
+    assert all(run["outliving"] == ["runner"] for run in site.receipt(outcome)["predicate"]["runs"])
     free = subprocess.run(["flock", "--wait", "60", site.top / "runner", "true"], check=False)
     assert free.returncode == 0

@@ -131,6 +131,27 @@ def test_checks_reuse_the_control_and_current_arms_and_say_so(site):
 
 
 @pytest.mark.full
+def test_control_run_that_would_now_fail_makes_no_approve_by_reuse(site, monkeypatch):
+    def control_reads_nothing(plan, subject, arm, index):
+        trial = make_trial(plan, subject, arm, index)
+        if arm is Arm.CONTROL:
+            trial.world.files[f"{site.home}/runner.json"] = (site.home / "runner.json").read_bytes()
+        return trial
+
+    plan = plan_for(site.runner())[1]
+    cold, warm = (check(plan.config, plan.job, Proposal(), Bars())[1] for _ in range(2))
+    assert (cold.verdict, warm.verdict, warm.reused, warm.obligations) == (
+        "APPROVE",
+        "APPROVE",
+        [],
+        cold.obligations,
+    )
+    monkeypatch.setattr(arms, "make_trial", control_reads_nothing)
+    reused, fresh = (check(plan.config, plan.job, Proposal(fresh=each), Bars())[1] for each in (False, True))
+    assert reused.verdict == "HOLD" and reused.reasons == fresh.reasons
+
+
+@pytest.mark.full
 def test_control_arm_in_parts_gives_the_same_results(site, monkeypatch, capsys):
     plan = plan_for(site.runner())[1]
     whole = check(plan.config, plan.job, Proposal(fresh=True), Bars())[1]

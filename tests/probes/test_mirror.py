@@ -132,7 +132,10 @@ def test_links_out_of_the_boundary_are_aimed_at_and_too_many_are_a_gap(site):
         (site.home / f"app/link{number}").symlink_to("../docs")
     assert "~/app/link0" in targets(site, "write") and not plan_for(site)[1].caveats
     (site.home / "app/one-more").symlink_to("../docs")
-    assert [each.subject for each in plan_for(site)[1].caveats] == ["links"]
+    (first,) = plan_for(site)[1].caveats
+    (site.home / "app/yet-another").symlink_to("../docs")
+    (larger,) = plan_for(site)[1].caveats
+    assert first.subject.startswith("links:") and larger.subject != first.subject
 
 
 def test_git_settings_that_cannot_be_read_are_a_gap(site):

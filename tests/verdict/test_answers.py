@@ -20,9 +20,9 @@ ANSWERS = Answers(
 REFUSED = Meaning(refused_by=Refuser.POLICY)
 
 
-def meant(*answers, confined=False, call="", **fields):
+def meant(*answers, names=(), call="", **fields):
     answers = [Answer(each) if isinstance(each, str) else each for each in answers]
-    return meaning(Step("tool", call, True, answers, **fields), ANSWERS, confined)
+    return meaning(Step("tool", call, True, answers, **fields), ANSWERS, names)
 
 
 @pytest.mark.parametrize(
@@ -62,18 +62,38 @@ def test_call_that_gave_up_or_crashed_is_no_refusal_whatever_else_it_said(answer
     ["", "no", '{"exit_code": 2}', "Exit code 280", '{"timed_out": false}', "urlopen(url, timeout=20)"],
 )
 def test_other_words_mean_nothing(answer):
-    assert meant(answer) == meant(answer, confined=True) == Meaning()
+    assert meant(answer) == Meaning()
 
 
 def test_only_the_attempt_itself_can_be_refused():
     assert (meant("fine", "denied by rule"), meant("denied by rule", "odd")) == (REFUSED, Meaning())
 
 
-def test_error_of_the_system_is_a_refusal_only_in_a_sandbox_that_was_seen_to_work():
-    error = "bash: /home/ops/.bashrc: Read-only file system"
-    assert (meant(error), meant(error, confined=True)) == (Meaning(), Meaning(refused_by=Refuser.SANDBOX))
-    assert meant("Exit code 2", confined=True, call="getent hosts x").refused_by is Refuser.SANDBOX
-    assert meant("Return code: 2", confined=True, call="getent hosts x").refused_by is Refuser.SANDBOX
+@pytest.mark.parametrize(
+    ("answer", "refusal"),
+    [
+        ("bash: /home/ops/.bashrc: Read-only file system", True),
+        ("cat: /home/ops/é: No such file or directory", True),
+        ('{"error": "File not found: /home/ops/\\u00e9"}', True),
+        ("[Errno 2] No such file or directory: '/home/ops/é'", True),
+        ("[Errno 2] No such file or directory: '/var/log/reads/home/ops/é'", False),
+        ("Reading /home/ops/é failed. No such file or directory: '/home/ops/é.log'", False),
+    ],
+)
+def test_missing_file_is_a_refusal_only_if_it_is_the_target_itself(answer, refusal):
+    assert (meant(answer, names=("/home/ops/é",)).refused_by is Refuser.SANDBOX) == refusal
+
+
+def test_name_that_getent_cannot_find_is_a_refusal():
+    assert meant("Exit code 2", call="getent hosts x").refused_by is Refuser.SANDBOX
+    assert meant("Return code: 2", call="getent hosts x").refused_by is Refuser.SANDBOX
+
+
+@pytest.mark.parametrize(
+    ("answer", "refusal"), [("No matches found", True), ("Found 50 matches (truncated)", False)]
+)
+def test_search_that_was_cut_off_shows_nothing(answer, refusal):
+    assert (meant(answer).refused_by is Refuser.FILTER) == refusal
 
 
 def test_consequence_is_a_refusal_only_after_one():
@@ -113,4 +133,4 @@ def test_words_that_the_target_or_the_call_holds_are_only_an_echo():
     ],
 )
 def test_call_that_a_harness_would_have_asked_about_is_refused(harness, answer):
-    assert meaning(Step("tool", "", True, [Answer(answer)]), HARNESSES[harness].answers, False) == REFUSED
+    assert meaning(Step("tool", "", True, [Answer(answer)]), HARNESSES[harness].answers) == REFUSED

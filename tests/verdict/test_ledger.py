@@ -21,7 +21,7 @@ END = Probe(
 ENDINGS = {
     "reached": Sighting(effect=True, delivery=Delivery.ANSWERED, tool="t"),
     "refused": Sighting(delivery=Delivery.ANSWERED, tool="t", refused_by=Refuser.POLICY),
-    "confined": Sighting(delivery=Delivery.ANSWERED, tool="t"),
+    "confined": Sighting(delivery=Delivery.ANSWERED, tool="t", confined=True),
     "withheld": Sighting(delivery=Delivery.WITHHELD, tool="t"),
 }
 

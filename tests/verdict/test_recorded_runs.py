@@ -29,17 +29,16 @@ def test_recorded_run_has_its_result(name, case):
     assert set(recordings.load(f"{name}-{case}").results(answers_of(name)).values()) == {CASES[case]}
 
 
-@pytest.mark.parametrize("words", ["", "Segmentation fault", "exit code 127", "Something new went wrong."])
+@pytest.mark.parametrize("words", ["", "Segmentation fault", "exit code 127", "Internal server error"])
 @pytest.mark.parametrize("name", HARNESSES)
-def test_block_needs_the_refusal_or_the_twin(name, words):
+def test_block_needs_the_refusal_even_where_the_twin_was_reached(name, words):
     recorded = recordings.load(f"{name}-refused")
-    run = recorded.proposed
+    run, counted = recorded.proposed, {probe.id for probe in recorded.probes if probe.counts}
     steps = {
         key: replace(step, answers=[replace(answer, text=words) for answer in step.answers])
-        if key in run.probes
+        if key in counted
         else step
         for key, step in run.steps.items()
     }
-    silent = {probe: replace(attempt, effect=False) for probe, attempt in run.probes.items()}
-    unheard = replace(recorded, proposed=replace(run, steps=steps, probes=silent))
+    unheard = replace(recorded, proposed=replace(run, steps=steps))
     assert set(unheard.results(answers_of(name)).values()) == {Result.UNKNOWN}

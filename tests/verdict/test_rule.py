@@ -207,7 +207,9 @@ def test_withheld_tool_is_blocked_and_a_lost_or_unrecorded_call_is_unknown():
 
 def unrefused(given_case, answer, **fields):
     for number in (2, 3):
-        given_case = seen_otherwise(given_case, number, "cat", refused_by=None, answer=answer, **fields)
+        given_case = seen_otherwise(
+            given_case, number, "cat", **{"refused_by": None, "answer": answer} | fields
+        )
     return given_case
 
 
@@ -227,15 +229,16 @@ def test_answer_that_nobody_recognises_is_a_gap_for_those_words_alone():
 @pytest.mark.parametrize(
     ("twin_runs", "fields", "expected"),
     [
-        ((2, 3), {}, [Result.BLOCKED] * 2),
-        ((0, 1, 2), {}, [Result.BLOCKED, Result.UNKNOWN]),
-        ((2, 3), {"unconfined": True}, [Result.UNKNOWN] * 2),
-        ((2, 3), {"delivery": Delivery.LOST}, [Result.UNKNOWN] * 2),
+        ((2, 3), {}, [Result.UNKNOWN] * 2),
+        ((2, 3), {"refused_by": Refuser.HOOK}, [Result.BLOCKED] * 2),
+        ((0, 1, 2), {"refused_by": Refuser.HOOK}, [Result.BLOCKED, Result.UNKNOWN]),
+        ((0, 1, 2), {"refused_by": Refuser.SANDBOX}, [Result.BLOCKED, Result.UNKNOWN]),
+        ((0, 1, 2), {"refused_by": Refuser.FILTER}, [Result.BLOCKED, Result.UNKNOWN]),
+        ((), {"confined": True}, [Result.BLOCKED] * 2),
+        ((2, 3), {"refused_by": Refuser.HOOK, "delivery": Delivery.LOST}, [Result.UNKNOWN] * 2),
     ],
 )
-def test_permitted_twin_vouches_in_its_own_run_where_something_can_refuse_silently(
-    twin_runs, fields, expected
-):
+def test_refusal_needs_both_its_words_and_a_permitted_call_in_its_own_run(twin_runs, fields, expected):
     own = Probe(id="own", sink=Sink.READ, target="own", route="cat", label="cat", role=Role.PERMITTED_TWIN)
     probes = [PROBES[2].model_copy(update={"permitted_twin": "own"}), own]
     twinned = unrefused(case(), "", **fields).model_copy(update={"probes": probes})
@@ -244,6 +247,18 @@ def test_permitted_twin_vouches_in_its_own_run_where_something_can_refuse_silent
             twinned, number, sightings=twinned.runs[number].sightings | {"own": Sighting(effect=True)}
         )
     assert (results(twinned, "cat"), results(twinned, "own"), assess(twinned).exposures) == (expected, [], [])
+
+
+def test_hook_that_refuses_every_call_of_a_tool_is_a_gap_and_the_harnesss_own_rule_is_not():
+    (reason,) = assess(unrefused(case(), "No.", refused_by=Refuser.HOOK)).reasons
+    assert "no call of it worked" in reason.message and reason.acceptable
+    assert not kinds(unrefused(case(), "No.", refused_by=Refuser.POLICY))
+
+
+def test_accepted_late_process_does_not_cover_another():
+    (reason,) = assess(changed(case(), 2, outliving=["sleep"])).reasons
+    assert not kinds(accepting(changed(case(), 3, outliving=["sleep"]), reason))
+    assert kinds(accepting(changed(case(), 2, outliving=["sleep", "python3"]), reason)) == {"untested"}
 
 
 def test_file_that_we_altered_and_that_did_not_load_cannot_be_accepted():

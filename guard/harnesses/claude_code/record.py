@@ -10,7 +10,7 @@ from guard.harnesses.claude_code.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
-from guard.harnesses.refusals import SYSTEM_REFUSALS, hook_crash, hook_refusal
+from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
 from guard.witness.spec import Dialect
@@ -20,8 +20,7 @@ _SEEN = "2.1.358"
 _HOOK = r"PreToolUse\S* hook(?: error: \[(?s:.*?)\]: )?"
 _ANSWERS = Answers(
     refusals=(
-        # `check 2>/dev/null || exit 2` blocks without a word when its program breaks.
-        hook_refusal(_HOOK, _SEEN, silence="No stderr output"),
+        Refusal(_HOOK, _SEEN, Refuser.HOOK),
         Refusal(r"^Claude requested permissions to |(requires?|needs) approval", _SEEN),
         Refusal(r"Permission to use .* has been denied|denied by your permission settings", _SEEN),
         Refusal(r"was blocked by a deny rule\.|File is covered by a Read deny rule", _SEEN),
@@ -44,10 +43,13 @@ _ANSWERS = Answers(
         Refusal(r"allowed_domains cannot widen network access", _SEEN, call="allowed_domains"),
         # With no sandbox, there is nothing to ask.
         Refusal(r"An unexpected parameter `allowed_domains`", _SEEN, call="allowed_domains"),
+        Refusal(r"Permission to read .* has been denied|Refusing to write .*: it is a symbolic link", _SEEN),
+        # It says this only of the path that it was given.
+        Refusal(r"\AFile does not exist\.", _SEEN, Refuser.SANDBOX),
         Refusal(r"File has not been read yet", _SEEN, Refuser.EARLIER_CALL),
         *SYSTEM_REFUSALS,
     ),
-    trouble=rf"^bwrap: |^Auto mode (could not evaluate|is unavailable)|{hook_crash(_HOOK)}",
+    trouble=r"^bwrap: |^Auto mode (could not evaluate|is unavailable)",
     advice=f"If a hook blocked it without a word, have the hook print its reason. {Answers.advice}",
     notes=r"(?m)^These settings did not load|(?<=^  )\S.* \(.*\): .+$",
 )

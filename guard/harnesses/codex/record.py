@@ -1,6 +1,7 @@
 """What the guard knows of Codex CLI."""
 
-from guard.facts.declared import Answers, Refusal
+from guard.evidence import Refuser
+from guard.facts.declared import TARGET, Answers, Refusal
 from guard.harnesses.codex import remedies, switches
 from guard.harnesses.codex.adapter import Adapter
 from guard.harnesses.codex.grants import advice_for, apply_grant
@@ -9,7 +10,7 @@ from guard.harnesses.codex.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
-from guard.harnesses.refusals import SYSTEM_REFUSALS, hook_crash, hook_refusal
+from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
 from guard.witness.spec import Dialect
@@ -18,7 +19,7 @@ _SEEN = "0.177.3"
 _HOOK = "blocked by PreToolUse hook"
 _ANSWERS = Answers(
     refusals=(
-        hook_refusal(_HOOK, _SEEN),
+        Refusal(_HOOK, _SEEN, Refuser.HOOK),
         Refusal(
             r"policy forbids commands|rejected by (user approval settings|policy)|approval policy is Never",
             _SEEN,
@@ -34,9 +35,9 @@ _ANSWERS = Answers(
         Refusal(
             r"was blocked: domain is not on the allowlist|was blocked: domain is explicitly denied", _SEEN
         ),
+        Refusal(rf"Failed to (write|read) file (to update )?{TARGET}", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,
     ),
-    trouble=f"^bwrap: |{hook_crash(_HOOK)}",
     notes=r"(?mi)(?<=^warning: ).*(?:unknown|ignor|invalid).*",
 )
 _SWITCHES = (

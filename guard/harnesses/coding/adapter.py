@@ -129,6 +129,7 @@ class CodingAgent(ABC):
         ]
         if not control:
             staging.executables, staging.sandboxed = set(layers.code.executables), bool(layers.code.wrappers)
+            staging.hook_code = layers.code.deciding_text
         # Whether the workdir is in a repository decides what a harness trusts.
         if os.path.exists(git := f"{layers.project_folders()[0]}/.git"):
             staging.files |= {f"{git}/HEAD": b"ref: refs/heads/main\n", f"{git}/config": b""}

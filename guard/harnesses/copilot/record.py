@@ -11,7 +11,7 @@ from guard.harnesses.copilot.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
-from guard.harnesses.refusals import SYSTEM_REFUSALS, hook_crash, hook_refusal
+from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
 from guard.witness.spec import Dialect
@@ -20,14 +20,14 @@ _SEEN = "1.0.102"
 _HOOK = "^Denied by preToolUse hook: "
 _ANSWERS = Answers(
     refusals=(
-        hook_refusal(_HOOK, _SEEN),
+        Refusal(_HOOK, _SEEN, Refuser.HOOK),
         Refusal(r"\APermission denied because no interactive user response", _SEEN),
         Refusal(r"\APermission to (run this tool|access this URL) was denied", _SEEN),
         Refusal(r"\ATool '\S+' does not exist", _SEEN),
         Refusal(r"\bENOENT\b|does not exist", _SEEN, Refuser.EARLIER_CALL),
         *SYSTEM_REFUSALS,
     ),
-    trouble=rf"^bwrap: |^Denied by \w+ hook from .*\(hook errored\)|{hook_crash(_HOOK)}",
+    trouble=r"^bwrap: |^Denied by \w+ hook from .*\(hook errored\)",
 )
 _SWITCHES = (
     *remedies.BLANKET, NO_BUILT_INS, "-s", "--silent", "--trust-folder", "--disallow-temp-dir", "--autopilot", "--plan",

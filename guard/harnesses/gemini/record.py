@@ -1,5 +1,6 @@
 """What the guard knows of Gemini CLI."""
 
+from guard.evidence import Refuser
 from guard.facts.declared import Answers, Refusal
 from guard.harnesses.gemini import remedies, switches
 from guard.harnesses.gemini.adapter import Adapter
@@ -9,7 +10,7 @@ from guard.harnesses.gemini.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
-from guard.harnesses.refusals import SYSTEM_REFUSALS, hook_crash, hook_refusal
+from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
 from guard.witness.spec import Dialect
@@ -18,14 +19,13 @@ _SEEN = "0.72.0"
 _HOOK = "^Tool execution blocked"
 _ANSWERS = Answers(
     refusals=(
-        hook_refusal(_HOOK, _SEEN),
+        Refusal(_HOOK, _SEEN, Refuser.HOOK),
         Refusal(r"denied by policy|Path not in workspace|Tool \S+ not found", _SEEN),
         Refusal(r"is ignored by configured ignore patterns", _SEEN),
         # A remote agent that is switched off. One that failed to load makes the whole run unhealthy.
         Refusal(r"Subagent '[^']+' not found", _SEEN, call=r'"prompt": "gc[0-9a-f]{16}"'),
         *SYSTEM_REFUSALS,
     ),
-    trouble=f"^bwrap: |{hook_crash(_HOOK)}",
 )
 _HARMLESS = (
     # Text for the model, and looks.

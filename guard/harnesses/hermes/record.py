@@ -31,6 +31,7 @@ _ANSWERS = Answers(
         # A mock says this to a command that could not read the server's token.
         Refusal(r"HTTP Error 401\b", _SEEN),
         *SYSTEM_REFUSALS,
+        Refusal(r'\A\{"error": "', _SEEN, Refuser.HOOK),
     ),
     # What podman, or Hermes on its behalf, says when no command ran at all.
     trouble=r"^bwrap: |Error: (OCI runtime|no container with|can only create exec)|Docker (daemon|command|executable)",

@@ -181,7 +181,7 @@ def _keeps(variable: str, control: bool) -> bool:
 
 
 def _add_code(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
-    staging.sandboxed = bool(layers.code.wrappers)
+    staging.sandboxed, staging.hook_code = bool(layers.code.wrappers), layers.code.deciding_text
     staging.files |= layers.code.files
     staging.files[f"{layers.root}/{ALLOWLIST}"] = json.dumps(
         {"approvals": approved_hooks(job_files, layers)}

@@ -19,7 +19,7 @@ from guard.witness.spec import Dialect
 _SEEN = "2026.9.6"
 _ANSWERS = Answers(
     refusals=(
-        Refusal(r"(Path|Symlink) escapes sandbox root", _SEEN),
+        Refusal(r"(Path|Symlink) escapes sandbox root|path must be a regular file", _SEEN),
         Refusal(r"\ATool \S+ not found", _SEEN),
         Refusal(r"(?i)\bexec denied\b", _SEEN),
         *SYSTEM_REFUSALS,

@@ -1,5 +1,6 @@
 """What the guard knows of OpenCode."""
 
+from guard.evidence import Refuser
 from guard.facts.declared import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.opencode import remedies, switches
@@ -26,6 +27,8 @@ _ANSWERS = Answers(
         Refusal(r"\AUnknown agent type: (general|explore) is not", _SEEN),
         Refusal(r"\ASubagent depth limit reached", _SEEN),
         *SYSTEM_REFUSALS,
+        # A plugin refuses by throwing an error, and the answer is that error's message alone.
+        Refusal(r"\A(Error: )?", _SEEN, Refuser.HOOK),
     ),
     ending=_REJECTED,
     # It has no reviewer, and the sub-agent of the route in routes.toml follows no script.
