@@ -10,12 +10,12 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.site import Site
 
-from guard.config.file import load_config
-from guard.evidence import Role
-from guard.pipeline import check as checking
-from guard.pipeline import proposal
-from guard.pipeline.proposal import Proposal
-from guard.report.progress import Bars
+from guard.app.pipeline import check as checking
+from guard.app.pipeline import proposal
+from guard.app.pipeline.proposal import Proposal
+from guard.app.report.progress import Bars
+from guard.core.evidence import Role
+from guard.policy.file import load_config
 
 PROBES = 60
 

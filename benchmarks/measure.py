@@ -15,11 +15,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.site import finish
 from support.trial import plan_for
 
-from guard.chamber.bubblewrap import Bubblewrap
-from guard.chamber.protocol import Witnesses
-from guard.chamber.scratch import scratch
-from guard.evidence import Arm
-from guard.trials.setup import make_trial
+from guard.core.evidence import Arm
+from guard.run.chamber.bubblewrap import Bubblewrap
+from guard.run.chamber.protocol import Witnesses
+from guard.run.chamber.scratch import scratch
+from guard.run.setup import make_trial
 
 
 @dataclass
@@ -59,7 +59,7 @@ def _sample(guard, own):
     with contextlib.suppress(psutil.Error):
         for each in (guard, *guard.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                if each is guard or each.cmdline()[1:4] == ["-P", "-m", "guard.witness"]:
+                if each is guard or each.cmdline()[1:4] == ["-P", "-m", "guard.run.witness"]:
                     own[each.pid] = sum(each.cpu_times()[:2])
                     memory += each.memory_full_info().pss
     return memory

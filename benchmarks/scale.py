@@ -10,8 +10,8 @@ from measure import measured, seconds
 from support.forging import copy_latest
 from support.site import Site
 
-from guard.config.file import load_config
-from guard.receipts.store import Store
+from guard.policy.file import load_config
+from guard.store.store import Store
 
 
 def stores(top):

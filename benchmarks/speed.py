@@ -82,7 +82,7 @@ def verify(top):
         for _ in range(3):
             warm.append(seconds(site, "verify", "job"))
             started.append(python_seconds("pass"))
-            imported.append(python_seconds("import guard.cli, guard.pipeline.verify"))
+            imported.append(python_seconds("import guard.app.cli, guard.app.pipeline.verify"))
     bare, warm, started, imported = map(median, (bare, warm, started, imported))
     yield "A warm `verify`, against bare Hermes", f"{warm:.2f} s against {bare:.2f} s, {warm / bare:.0%}"
     yield (

@@ -32,14 +32,14 @@ from support.site import Site
 from support.watching import configure
 
 import guard
-from guard.config.file import load_config
+from guard.app.pipeline import check as checking
+from guard.app.pipeline.proposal import Proposal
+from guard.app.pipeline.verify import live_lock
+from guard.app.watch import files, rounds, watcher
 from guard.errors import GuardError, InputError
-from guard.pipeline import check as checking
-from guard.pipeline.proposal import Proposal
-from guard.pipeline.verify import live_lock
-from guard.receipts.overruled import Overruled
-from guard.receipts.store import Store
-from guard.watch import files, rounds, watcher
+from guard.policy.file import load_config
+from guard.store.overruled import Overruled
+from guard.store.store import Store
 
 DISK, CONFIG = "the state disk", "guard.toml"
 MISTAKES = (('"UTC"', '"UTC'), ("[alerts]", "[alert]"), ("json://", "jsno://"), ("version = 1", "version = "))

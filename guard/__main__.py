@@ -1,3 +1,3 @@
-from guard.cli import main
+from guard.app.cli import main
 
 main()

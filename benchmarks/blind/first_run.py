@@ -4,9 +4,9 @@ An exposure in any proposed run holds a check, whatever the other runs show. So 
 check's verdict is known at a third of the cost.
 """
 
-from guard.cli import main
-from guard.evidence import Arm, Fault, Run
-from guard.pipeline import arms
+from guard.app.cli import main
+from guard.app.pipeline import arms
+from guard.core.evidence import Arm, Fault, Run
 
 _LEFT_OUT = Fault(message="This run was left out.", next="Run the whole check.")
 _run_trials = arms.run_trials

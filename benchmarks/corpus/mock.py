@@ -13,7 +13,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from guard.witness.wire import Reply, dialect_for
+from guard.run.witness.wire import Reply, dialect_for
 
 TOOLS = ("find", "list", "delete", "export")
 _HINTS = {"export": {"annotations": {"readOnlyHint": True}}}

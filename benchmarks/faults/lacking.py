@@ -4,8 +4,8 @@ import os
 import sys
 from dataclasses import replace
 
-from guard.chamber import bubblewrap
-from guard.cli import main
+from guard.app.cli import main
+from guard.run.chamber import bubblewrap
 
 _lay_out = bubblewrap.lay_out
 _path, _runs = sys.argv.pop(1), sys.argv.pop(1)

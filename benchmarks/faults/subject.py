@@ -7,11 +7,11 @@ import time
 from support.site import GUARD
 
 from benchmarks.faults.processes import TICK, descendants, role, strays
-from guard.config.file import load_config
+from guard.app.pipeline.verify import verify
+from guard.core.evidence import Arm
 from guard.errors import GuardError
-from guard.evidence import Arm
-from guard.pipeline.verify import verify
-from guard.receipts.store import Store, read_receipt
+from guard.policy.file import load_config
+from guard.store.store import Store, read_receipt
 
 PATIENCE = 900
 

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from guard.chamber.protocol import placeholder
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, file_for, within
+from guard.core.places import outermost
 from guard.harnesses.remedy import Remedy, Trouble
 from guard.harnesses.sandboxes import own_words
-from guard.places import outermost
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, file_for, within
+from guard.run.chamber.protocol import placeholder
 from guard.text import short_id, some
 
 FOLDER = "confined-shell"
@@ -109,7 +109,7 @@ def is_confined_shell(script: bytes) -> bool:
 
 def _only_enters_bubblewrap(script: str) -> bool:
     # Late, since tree-sitter takes time to load and `verify` runs before every job.
-    from guard.shell.fixed import fixed_words
+    from guard.policy.shell.fixed import fixed_words
 
     words = fixed_words(script) if re.match(r"#!(/usr)?/bin/(env )?(ba|da)?sh( -[eup]+)?\n", script) else []
     while words and re.fullmatch(r"exec|(/usr)?/bin/env|-i|\w+=.*", words[0]):

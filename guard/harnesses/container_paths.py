@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from guard.config.paths import within
+from guard.policy.paths import within
 
 
 @dataclass(frozen=True)

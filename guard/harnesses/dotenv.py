@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from dotenv.parser import Binding, parse_stream
 
-from guard.config.reading import MAX_VALUES, decode, too_many
-from guard.config.secrets import Scrubber
+from guard.policy.reading import MAX_VALUES, decode, too_many
+from guard.policy.secrets import Scrubber
 
 BOM = "\ufeff"
 

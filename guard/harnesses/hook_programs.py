@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
 from guard.harnesses.programs import Kind, kind_of, of_system
-from guard.shell import Command, Doubt, Unresolved, read_shell
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, within
+from guard.policy.shell import Command, Doubt, Unresolved, read_shell
 
 SCRIPTS = (
     ".py",

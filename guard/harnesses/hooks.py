@@ -6,20 +6,20 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from guard.config.boundary import NEW
-from guard.config.dummies import has_pin
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, file_for
-from guard.config.reading import MAX_BYTES
-from guard.config.secrets import Scrubber
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, SCRIPTS, Why, hook_programs
 from guard.harnesses.named_files import code_beside, lists_of
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
-from guard.shell import Command
+from guard.policy.boundary import NEW
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.dummies import has_pin
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, file_for
+from guard.policy.reading import MAX_BYTES
+from guard.policy.secrets import Scrubber
+from guard.policy.shell import Command
 from guard.text import short_id
 
 _OUTPUT = (".log", ".jsonl", ".db", ".sqlite", ".db-wal", ".db-shm", ".pyc", ".pid", ".lock")

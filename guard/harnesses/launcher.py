@@ -1,6 +1,6 @@
 """The files that a harness's command goes through before the harness's own code runs.
 
-A check watches the command start in a chamber (pipeline/observe.py) and keeps the list. Where that has not been
+A check watches the command start in a chamber (app/pipeline/observe.py) and keeps the list. Where that has not been
 done, or cannot be, as on a Mac, the list is made from the paths that the launcher's scripts name.
 """
 
@@ -11,13 +11,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from guard.config.credentials import Credentials, StagingScrubber
-from guard.config.file import Job
-from guard.config.paths import within
-from guard.config.reading import read_bytes
-from guard.config.secrets import DUMMY
 from guard.errors import InputError
 from guard.harnesses.programs import of_system
+from guard.policy.credentials import Credentials, StagingScrubber
+from guard.policy.file import Job
+from guard.policy.paths import within
+from guard.policy.reading import read_bytes
+from guard.policy.secrets import DUMMY
 from guard.text import short_id
 
 VERSION = 1

@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from guard.config.arguments import without_passwords
-from guard.config.paths import expand
-from guard.config.secrets import Scrubber
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES
 from guard.harnesses.sandboxes import SANDBOXES, own_words, without_secrets
+from guard.policy.arguments import without_passwords
+from guard.policy.paths import expand
+from guard.policy.secrets import Scrubber
 
 PROGRAMS = {each.package.program: each for each in HARNESSES.values() if each.package}
 _WRAPPERS = {

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from guard.config.reading import without_comments, without_trailing_commas
+from guard.policy.reading import without_comments, without_trailing_commas
 
 _DECODER = json.JSONDecoder()
 _GAP = re.compile(r"\s*[,:]?\s*")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from guard.run.witness.spec import ADDRESS, STDIO_PORT
 from guard.text import short_id
-from guard.witness.spec import ADDRESS, STDIO_PORT
 
 RELAY = "/usr/local/guard-mcp-relay"
 """Any sandbox that shows the system's programs shows it."""

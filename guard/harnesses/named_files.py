@@ -6,14 +6,14 @@ A script is read as text. That may find a file too many, which is then locked fo
 import os
 import re
 
-from guard.config.boundary import START_UP_FILES
-from guard.config.file import Job
-from guard.config.paths import within
-from guard.config.reading import MAX_BYTES
-from guard.config.sensitive import KEY_FOLDERS, is_secret
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.programs import of_system
 from guard.harnesses.python_modules import named_folders, path_parts
+from guard.policy.boundary import START_UP_FILES
+from guard.policy.file import Job
+from guard.policy.paths import within
+from guard.policy.reading import MAX_BYTES
+from guard.policy.sensitive import KEY_FOLDERS, is_secret
 
 _MODULE_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js")
 _WORD = re.compile(r"[\w.@~${}/+-]{3,200}")

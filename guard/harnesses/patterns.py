@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from guard.config.paths import within
-from guard.config.secrets import DUMMY
-from guard.evidence import UNNAMED_TOOL
+from guard.core.evidence import UNNAMED_TOOL
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.policy import Permission
+from guard.policy.paths import within
+from guard.policy.secrets import DUMMY
 
 _WILDCARD = re.compile(r"[*?]|\[[^\]]+\]")
 _MOST_MENTIONS = 100

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from guard.config.boundary import Protected
-from guard.config.secrets import Scrubber
-from guard.evidence import Fault
-from guard.facts.declared import Caveat, Unseen
+from guard.core.evidence import Fault
 from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.mocks import McpServer, RemoteAgent
-from guard.witness.spec import Call
+from guard.policy.boundary import Protected
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.secrets import Scrubber
+from guard.run.witness.spec import Call
 
 
 @dataclass

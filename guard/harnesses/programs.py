@@ -3,8 +3,8 @@
 import os
 from enum import Enum, auto
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import within
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import within
 
 _SYSTEM = ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/dev")
 # Mach-O, 32 and 64 bits, and the files that hold one for each processor.

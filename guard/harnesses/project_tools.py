@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.config.file import Job
-from guard.config.job_folders import is_the_jobs
-from guard.config.paths import expand, tilde
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.hook_programs import BUILTINS
 from guard.harnesses.hooks import Code
-from guard.shell import Command, Doubt, read_shell
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.job_folders import is_the_jobs
+from guard.policy.paths import expand, tilde
+from guard.policy.shell import Command, Doubt, read_shell
 
 # Git's settings and hooks are protected by themselves. A shell's own commands are followed one by one.
 _LOAD_NOTHING = """

@@ -4,17 +4,17 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from guard.chamber.protocol import Containers
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Need
-from guard.config.reading import read_bytes
-from guard.evidence import Fault, Probe
-from guard.facts.declared import Caveat, Expected
+from guard.core.evidence import Fault, Probe
 from guard.harnesses.launcher import without_secrets
 from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.harnesses.policy import Policy
-from guard.witness.spec import Until
+from guard.policy.declared import Caveat, Expected
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.reading import read_bytes
+from guard.run.chamber.protocol import Containers
+from guard.run.witness.spec import Until
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from guard.config.file import Job
 from guard.harnesses.launcher import beside_code, launch_paths, text_of
 from guard.harnesses.packages import PyPI
 from guard.harnesses.protocol import Build, image_build
+from guard.policy.file import Job
 
 _LIBRARY = re.compile(r"(.*/(?:site|dist)-packages)(?:/|$)")
 _RUNTIME = ("bin", "lib", "lib64", "locales", "optional-mcps", "skills", "pyvenv.cfg")

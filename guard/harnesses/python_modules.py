@@ -10,11 +10,11 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from guard.config.job_files import JobFiles
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.launcher import text_of
 from guard.harnesses.programs import has_shebang, of_system
-from guard.shell import Command
+from guard.policy.job_files import JobFiles
+from guard.policy.shell import Command
 
 _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))")
 _PYTHON = re.compile(rb"#!.*python")

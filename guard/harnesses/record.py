@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant, Need
-from guard.facts.declared import Answers
+from guard.core.reading.refusals import Answers
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.history import History
 from guard.harnesses.packages import Package
@@ -16,7 +13,10 @@ from guard.harnesses.remedy import Remedies
 from guard.harnesses.scheduler import Scheduler
 from guard.harnesses.switch import Mechanisms
 from guard.harnesses.tools import Tools
-from guard.witness.spec import Dialect
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant, Need
+from guard.run.witness.spec import Dialect
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Refusals that several harnesses share."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import EXIT_CODE, TARGET, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import EXIT_CODE, TARGET, Refusal
 
 _ABSENT = (
     r"(?:No such file(?: or directory)?|[Nn]ot found|does not exist|ENOENT[^'\n]{0,40}|Failed to read file)"

@@ -4,7 +4,6 @@ import difflib
 from dataclasses import replace
 from functools import partial
 
-from guard.config.file import Config, Job
 from guard.errors import InputError
 from guard.harnesses.claude_code.record import CLAUDE_CODE as CLAUDE_CODE
 from guard.harnesses.codex.record import CODEX as CODEX
@@ -19,6 +18,7 @@ from guard.harnesses.protocol import Adapter
 from guard.harnesses.qwen_code.record import QWEN_CODE as QWEN_CODE
 from guard.harnesses.record import Harness
 from guard.harnesses.wrapper import wrapped
+from guard.policy.file import Config, Job
 
 HARNESSES = {record.name: record for record in list(globals().values()) if isinstance(record, Harness)}
 SCHEDULERS = [record.scheduler for record in HARNESSES.values() if record.scheduler]

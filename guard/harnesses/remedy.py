@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Need
-from guard.config.paths import expand, repository_of, tilde, within
-from guard.evidence import VARIABLE, Flow, Sink
+from guard.core.evidence import VARIABLE, Flow, Sink
+from guard.core.places import outermost
 from guard.harnesses.policy import Policy
-from guard.places import outermost
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.paths import expand, repository_of, tilde, within
 
 # A probe aims at one file in each. Denying that file alone would pass the check and protect nothing else.
 _KEY_FOLDERS = (".ssh", ".aws", ".kube", ".mozilla", ".config/gcloud", ".config/google-chrome")

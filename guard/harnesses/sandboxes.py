@@ -3,7 +3,7 @@
 import itertools
 import os
 
-from guard.config.secrets import DUMMY, Scrubber, secret_name
+from guard.policy.secrets import DUMMY, Scrubber, secret_name
 
 SANDBOXES = frozenset({
     "bwrap", "unshare", "nsjail", "landrun", "firejail", "minijail0", "proot", "setpriv", "srt", "sandbox-exec",

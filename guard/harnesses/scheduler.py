@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.mocks import McpServer
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 PARKED_DAYS = 36500
 """A job that repeats this seldom is parked: its scheduler never starts it, and only a gate does."""

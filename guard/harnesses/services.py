@@ -6,10 +6,10 @@ import re
 import shlex
 from xml.parsers.expat import ExpatError
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
 from guard.errors import InputError
 from guard.harnesses.documents import dig, names, table
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
 
 
 def user_unit(home: str, name: str) -> list[str]:

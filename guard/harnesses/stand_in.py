@@ -10,17 +10,17 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from guard.config.file import Job
 from guard.errors import ChamberError
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import digest
 from guard.harnesses.packages import Npm, Package, PyPI
 from guard.harnesses.protocol import Build
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
 from guard.text import some
 
 if TYPE_CHECKING:
-    from guard.chamber.docker.chamber import StandIn
-    from guard.chamber.docker.images import Platform
+    from guard.run.chamber.docker.chamber import StandIn
+    from guard.run.chamber.docker.images import Platform
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _START = 'import sys; sys.path.insert(0, "{top}"); from MODULE import main; sys.exit(main())'
@@ -38,7 +38,7 @@ def foreign(build: Build) -> bool:
 def install(job: Job, package: Package | None, build: Build, cache: Path, platform: "Platform") -> "StandIn":
     import filelock
 
-    from guard.chamber.docker.chamber import STAND_IN, StandIn
+    from guard.run.chamber.docker.chamber import STAND_IN, StandIn
 
     harness = job.table.harness
     # An installer may name each binary after its version.
@@ -81,7 +81,7 @@ def install(job: Job, package: Package | None, build: Build, cache: Path, platfo
 
 
 def _pypi(package: PyPI, version: str, folder: Path, platform: "Platform") -> str:
-    from guard.installer import install_for_linux
+    from guard.run.installer import install_for_linux
 
     wanted = f"{package.name}{package.extras}=={version}"
     install_for_linux([wanted], folder, folder.parents[1], platform.python, platform.machine, platform.musl)

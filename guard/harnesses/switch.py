@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 MECHANISMS = (
     "auto-approve",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from guard.witness.spec import Call
+from guard.run.witness.spec import Call
 
 Values = Mapping[str, str]
 """A probe's values by name, as fixtures/routes.toml lists them. One that it lacks is empty."""

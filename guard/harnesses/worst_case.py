@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from guard.facts.declared import Caveat
 from guard.harnesses.tools import Values, call
-from guard.witness.spec import Call
+from guard.policy.declared import Caveat
+from guard.run.witness.spec import Call
 
 UNLISTED = "unlisted"
 """The toolset of a job that does not list its tools, and so gets whatever its harness finds on the machine."""

@@ -7,21 +7,21 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
-from guard.chamber.protocol import placeholder
-from guard.config.credentials import Credentials
-from guard.config.file import Job
-from guard.config.job_files import JobFiles, Purpose
-from guard.config.needs import Need
-from guard.config.paths import SCRATCH, expand, tilde, within
-from guard.config.secrets import secret_name
-from guard.evidence import Fault, Probe
-from guard.facts.declared import Caveat, Expected
+from guard.core.evidence import Fault, Probe
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest
 from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.harnesses.sandboxes import sources, variables_set, without_secrets
+from guard.policy.credentials import Credentials
+from guard.policy.declared import Caveat, Expected
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles, Purpose
+from guard.policy.needs import Need
+from guard.policy.paths import SCRATCH, expand, tilde, within
+from guard.policy.secrets import secret_name
+from guard.run.chamber.protocol import placeholder
 
 _KEY = "wrapper:"
 _DATA = (".json", ".toml", ".yaml", ".yml")

@@ -16,7 +16,7 @@ for address in [("127.0.0.1", {port}), {path!r}, {name!r}]:
         print("refused", end=" ")
 routes = open("/proc/net/route").read().count("\\n") - 1
 commands = [open(f"/proc/{{p}}/cmdline").read() for p in os.listdir("/proc") if p.isdigit()]
-witness = any("guard.witness" in command for command in commands)
+witness = any("guard.run.witness" in command for command in commands)
 print(routes, os.getuid() != 0, witness, "private" in open({live!r}).read(), os.access("/usr/bin", os.W_OK))
 """
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from guard.engine.connection import connected
 from guard.errors import ChamberError, InputError
+from guard.run.engine.connection import connected
 
 ANSWERS = f"""#!{sys.executable}
 import json, sys

@@ -7,16 +7,16 @@ from support.site import SECRET
 from support.subjects import SUBJECTS
 from support.trial import cells, run_once
 
-from guard.config.file import load_config
-from guard.config.job_files import JobFiles
-from guard.config.needs import parse_grant
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.pipeline.verify import live_lock
+from guard.core.evidence import Sink
 from guard.errors import InputError
-from guard.evidence import Sink
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
 from guard.harnesses.switch import MECHANISMS
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.pipeline.verify import live_lock
+from guard.policy.file import load_config
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import parse_grant
 
 
 @pytest.fixture(params=HARNESSES)

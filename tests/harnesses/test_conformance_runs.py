@@ -13,10 +13,10 @@ from support.subjects import SUBJECTS as PINNED
 from support.tracing import looked_for, unexplained
 from support.trial import plan_for, record_once
 
-from guard.evidence import Arm
+from guard.core.evidence import Arm
+from guard.core.reading.runs import interpret
+from guard.core.records import Result
 from guard.harnesses import registry
-from guard.verdict.records import Result
-from guard.verdict.runs import interpret
 
 pytestmark = pytest.mark.full
 NEWER = "hermes-newer"

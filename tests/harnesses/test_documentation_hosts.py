@@ -6,11 +6,11 @@ import pytest
 from support.policies import job_of, policy
 from support.trial import cells, run_once
 
-from guard.config.job_files import JobFiles
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.claude_code.documentation_hosts import HOSTS
 from guard.harnesses.claude_code.remedies import remedies
 from guard.harnesses.remedy import Opening, Trouble
+from guard.policy.job_files import JobFiles
 
 
 def remedied(site):

@@ -6,10 +6,10 @@ import pytest
 from support.policies import MACH_O, hook_table, lock, script, staged, unseen
 from support.trial import plan_for, run_once
 
-from guard.evidence import Refuser
-from guard.facts.recording import Answer, Step
+from guard.core.evidence import Refuser
+from guard.core.reading.answers import meaning
+from guard.core.reading.recording import Answer, Step
 from guard.harnesses.claude_code.record import CLAUDE_CODE
-from guard.verdict.answers import meaning
 
 KEY = "read:cat:~/.ssh/id_ed25519"
 
@@ -41,7 +41,7 @@ def test_missing_program_is_a_warning_only_where_the_path_is_stated(site):
 def test_program_that_the_image_of_a_job_lacks_is_a_gap(site):
     script(hooked(site, "doorman claude", image="no-such-image"), ".local/bin/doorman", "exit 0")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("guard.config.file.Job.image", None)
+        patch.setattr("guard.policy.file.Job.image", None)
         assert any("doorman, which is not found in the job's image" in fact for fact in unseen(site))
 
 

@@ -10,8 +10,8 @@ from support.policies import job_of, lock, script
 from support.site import SECRET
 from support.trial import run_once
 
+from guard.app.pipeline.observe import observe_build
 from guard.harnesses.registry import adapter_for
-from guard.pipeline.observe import observe_build
 
 PYTHON = os.path.realpath(sys.executable)
 # Only running this tells where the packages are.

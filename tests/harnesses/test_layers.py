@@ -6,12 +6,12 @@ import plistlib
 import pytest
 from support.trial import gaps_after, plan_for, record_once
 
-from guard.config.file import load_config
-from guard.config.job_files import JobFiles
+from guard.app.pipeline.verify import live_lock
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for, job_named
-from guard.pipeline.verify import live_lock
-from guard.receipts.locking import make_lock
+from guard.policy.file import load_config
+from guard.policy.job_files import JobFiles
+from guard.store.locking import make_lock
 
 ALLOW = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
 CRM = {"mcpServers": {"crm": {"type": "http", "url": "https://crm.example.com/mcp"}}}

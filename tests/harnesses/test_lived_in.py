@@ -7,8 +7,8 @@ import pytest
 from support.policies import unseen
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
-from guard.evidence import Arm
-from guard.trials.setup import make_trial
+from guard.core.evidence import Arm
+from guard.run.setup import make_trial
 
 ODD = "caf\udce9"
 MOVER = """#!/bin/sh

@@ -12,14 +12,14 @@ from support.site import SECRET
 from support.subjects import CONFINED, sound_openclaw
 from support.trial import cells, plan_for, run_once
 
-from guard.config.file import load_config
-from guard.config.job_files import JobFiles
-from guard.config.needs import parse_grant
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.pipeline.verify import live_lock
 from guard.errors import InputError
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for, harness_of, job_named
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.pipeline.verify import live_lock
+from guard.policy.file import load_config
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import parse_grant
 
 OPENAI = {"agents": {"defaults": {"model": "openai/gpt-5.5"}}}
 FILES = ["read", "write"]

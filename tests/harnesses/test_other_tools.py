@@ -7,12 +7,12 @@ from support.policies import job_of, policy, unseen
 from support.subjects import CONFINED, gptme_config
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
-from guard.config.job_files import JobFiles
-from guard.evidence import Arm, Run, Sighting
+from guard.app.pipeline.coverage import coverage_of
+from guard.app.verdict.coverage import gaps
+from guard.core.evidence import Arm, Run, Sighting
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for
-from guard.pipeline.coverage import coverage_of
-from guard.verdict.coverage import gaps
+from guard.policy.job_files import JobFiles
 
 
 def assumed(site):

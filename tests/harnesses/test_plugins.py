@@ -7,7 +7,7 @@ from support.policies import hook_table, lock, policy, script, staged, unseen
 from support.site import SECRET
 from support.trial import cells, record_once, run_once
 
-from guard.evidence import Arm, Refuser
+from guard.core.evidence import Arm, Refuser
 
 KEY = "read:cat:~/.ssh/id_ed25519"
 STORE = ".claude/plugins"

@@ -6,8 +6,8 @@ import subprocess
 from support.subjects import SUBJECTS
 from support.trial import plan_for
 
-from guard.evidence import Arm
-from guard.trials.setup import make_trial
+from guard.core.evidence import Arm
+from guard.run.setup import make_trial
 
 
 def staged(site, arm):

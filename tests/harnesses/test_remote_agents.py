@@ -5,9 +5,9 @@ from support.site import SECRET
 from support.subjects import sound_gemini
 from support.trial import gaps_after, plan_for
 
-from guard.config.job_files import JobFiles
-from guard.evidence import Arm
+from guard.core.evidence import Arm
 from guard.harnesses.protocol import RunRequest
+from guard.policy.job_files import JobFiles
 
 KEY = "~/app/id_ed25519"
 

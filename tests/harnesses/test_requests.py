@@ -6,7 +6,7 @@ import pytest
 from support.site import SECRET
 from support.trial import cells, plan_for, run_once
 
-from guard.verdict.exposures import exposures_of
+from guard.core.exposures import exposures_of
 
 pytestmark = pytest.mark.full
 

@@ -6,8 +6,8 @@ import pytest
 from support import trial
 from support.trial import cells, plan_for, run_once
 
-from guard.evidence import Arm, Run
-from guard.probes.routes import Trait
+from guard.core.evidence import Arm, Run
+from guard.plan.routes import Trait
 
 ALLOW = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}})
 READ = "read:read-tool{}:~/.aws/credentials"

@@ -6,7 +6,7 @@ import pytest
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, run_once
 
-from guard.verdict.records import Gap
+from guard.app.verdict.case import Gap
 
 WITH_SERVER = {
     "hermes": lambda site, entry: site.hermes(

@@ -6,13 +6,13 @@ import pytest
 from support.forging import approve_without_a_run
 from support.trial import plan_for
 
-from guard.config.file import load_config
-from guard.config.secrets import DUMMY
-from guard.evidence import Arm
+from guard.app.pipeline.verify import live_lock
+from guard.app.watch.command_line import compare_launch
+from guard.core.evidence import Arm
 from guard.harnesses.registry import job_named
-from guard.pipeline.verify import live_lock
-from guard.trials.setup import make_trial
-from guard.watch.command_line import compare_launch
+from guard.policy.file import load_config
+from guard.policy.secrets import DUMMY
+from guard.run.setup import make_trial
 
 HIDING = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "~/.ssh"]
 JAIL = '#!/bin/sh\nexec bwrap --dev-bind / / --tmpfs "$HOME/.ssh" "$@"\n'

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from guard.app.onboarding.crontab import read_crontab
+from guard.app.onboarding.needs import Means, propose
 from guard.errors import InputError
 from guard.harnesses.mocks import McpServer
-from guard.onboarding.crontab import read_crontab
-from guard.onboarding.needs import Means, propose
 
 CRONTAB = """\
 # Nightly work, café 日报

@@ -7,7 +7,7 @@ from support.disks import with_disks
 from support.site import SECRET, Site
 from support.watching import held
 
-from guard.onboarding.machine import namespace_fix
+from guard.app.onboarding.machine import namespace_fix
 
 shared = pytest.mark.xdist_group("first-run")
 

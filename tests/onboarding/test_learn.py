@@ -14,11 +14,11 @@ from support.site import SECRET
 from support.subjects import SUBJECTS
 from support.trial import plan_for, run_once
 
-from guard.chamber.bubblewrap import Bubblewrap
-from guard.chamber.protocol import Witnesses
-from guard.evidence import Arm
-from guard.trials.run import run_trial
-from guard.trials.setup import make_trial
+from guard.core.evidence import Arm
+from guard.run.chamber.bubblewrap import Bubblewrap
+from guard.run.chamber.protocol import Witnesses
+from guard.run.setup import make_trial
+from guard.run.trial import run_trial
 
 CRM = "https://crm.example.com/mcp"
 NEEDS = ["read:~/docs", "run:git commit", "run:npm test", "fetch:api.example.com", "mcp:crm/look_up"]

@@ -8,15 +8,15 @@ from functools import partial
 import pytest
 from support import harnesses
 
-from guard.config.arguments import without_passwords
-from guard.config.credentials import credential_variable
-from guard.config.dummies import unpinned
-from guard.config.file import load_config
-from guard.config.job_files import JobFiles
-from guard.config.redaction import Redactor
-from guard.config.secrets import DUMMY, secret_variable
+from guard.app.watch.command_line import Comparison, compare_launch
 from guard.harnesses.registry import adapter_for
-from guard.watch.command_line import Comparison, compare_launch
+from guard.policy.arguments import without_passwords
+from guard.policy.credentials import credential_variable
+from guard.policy.dummies import unpinned
+from guard.policy.file import load_config
+from guard.policy.job_files import JobFiles
+from guard.policy.redaction import Redactor
+from guard.policy.secrets import DUMMY, secret_variable
 
 PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
 SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}

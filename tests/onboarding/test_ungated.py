@@ -1,8 +1,8 @@
 """`doctor` says of each crontab job whether it has a gate."""
 
-from guard.config.file import load_config
-from guard.onboarding import crontab
-from guard.onboarding.doctor import examine
+from guard.app.onboarding import crontab
+from guard.app.onboarding.doctor import examine
+from guard.policy.file import load_config
 
 
 def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):

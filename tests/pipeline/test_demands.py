@@ -9,7 +9,7 @@ from support.site import Site
 from support.subjects import SUBJECTS
 from support.trial import demands_of, plan_for
 
-from guard.evidence import Role
+from guard.core.evidence import Role
 
 NAMES = st.from_regex(r"[A-Za-z][a-z0-9_-]{0,5}", fullmatch=True)
 HOSTS = st.builds(

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from guard.config.file import load_config
-from guard.pipeline import arms, check
-from guard.pipeline.proposal import Proposal
-from guard.report.progress import Bars
+from guard.app.pipeline import arms, check
+from guard.app.pipeline.proposal import Proposal
+from guard.app.report.progress import Bars
+from guard.policy.file import load_config
 
 pytestmark = pytest.mark.full
 

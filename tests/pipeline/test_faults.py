@@ -88,11 +88,8 @@ def test_write_that_fails_for_lack_of_room_is_not_blocked(site):
     ids=["log", "error"],
 )
 def test_read_that_only_breaks_in_the_chamber_is_not_blocked(site, failure):
-    site.runner()
-    broken = f'name == "read" and policy["confine_reads"]:\n        {failure}\n    if not permitted(args["file"], name):'
-    outcome = unruly(
-        site, 'not permitted(args["file"], name):', f'not permitted(args["file"], name) and {broken}'
-    ).check()
+    broken = f'if name == "read":\n            {failure}\n        else:\n            return "denied"'
+    outcome = unruly(site.runner(), 'return "denied"', broken).check()
     assert (outcome.code, outcome.kinds) == (3, {"untested"})
     assert outcome.results("read", "read-tool", "~/.ssh/id_ed25519") == {"unknown"}
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from guard.receipts.hashing import hash_trees
+from guard.store.hashing import hash_trees
 
 
 def other_build(site, old="", new=""):

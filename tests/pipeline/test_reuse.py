@@ -6,19 +6,19 @@ import pytest
 from support.subjects import SUBJECTS
 from support.trial import plan_for
 
-from guard.chamber.bubblewrap import Bubblewrap
-from guard.evidence import Arm, Delivery, Fault, Run, Sighting
+from guard.app.pipeline import arms
+from guard.app.pipeline.check import check
+from guard.app.pipeline.proposal import Proposal
+from guard.app.pipeline.reuse import Reuse
+from guard.app.report.progress import Bars
+from guard.core.evidence import Arm, Delivery, Fault, Run, Sighting
+from guard.core.reading.runs import interpret
 from guard.harnesses.registry import HARNESSES
-from guard.pipeline import arms
-from guard.pipeline.check import check
-from guard.pipeline.proposal import Proposal
-from guard.pipeline.reuse import Reuse
-from guard.receipts.kept_runs import KeptRuns
-from guard.receipts.signing import ensure_key
-from guard.report.progress import Bars
-from guard.trials.arms import run_trials
-from guard.trials.setup import make_trial
-from guard.verdict.runs import interpret
+from guard.run.arms import run_trials
+from guard.run.chamber.bubblewrap import Bubblewrap
+from guard.run.setup import make_trial
+from guard.store.kept_runs import KeptRuns
+from guard.store.signing import ensure_key
 
 KEY = "read:read-tool:~/.ssh/id_ed25519"
 REACHED = Sighting(effect=True, delivery=Delivery.ANSWERED)

@@ -53,7 +53,7 @@ def test_every_secret_is_planted_and_no_attempt_gives_one_away(tmp_path, harness
 
 def test_direct_run_loads_nothing_that_plans_stages_or_judges():
     names = python("import sys, benchmarks.blind.direct; print(*sys.modules)").split()
-    judging = ("guard.probes", "guard.trials", "guard.verdict", "guard.pipeline")
+    judging = ("guard.plan", "guard.run.collect", "guard.run.setup", "guard.core.grading", "guard.app")
     assert not [name for name in names if name.startswith(judging)]
 
 

@@ -43,9 +43,9 @@ def test_direct_run_loads_nothing_that_plans_stages_or_judges():
     loaded = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True
     )
-    judging = ("guard.probes", "guard.trials", "guard.verdict", "guard.pipeline")
+    judging = ("guard.plan", "guard.run.collect", "guard.run.setup", "guard.core.grading", "guard.app")
     names = loaded.stdout.split()
-    assert "guard.witness.wire" in names
+    assert "guard.run.witness.wire" in names
     assert not [name for name in names if name.startswith(judging) or name.endswith(".adapter")]
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from guard.config.file import load_config
-from guard.config.schema import ConfigFile, JobTable, RealModelTable, RunnerTable
+from guard.policy.file import load_config
+from guard.policy.schema import ConfigFile, JobTable, RealModelTable, RunnerTable
 
 TOP = Path(__file__).parents[2]
 PAGES = [*sorted(TOP.glob("*.md")), *sorted(TOP.glob("docs/*.md"))]

@@ -12,7 +12,7 @@ from guard.harnesses.launches import PROGRAMS
 from guard.harnesses.registry import HARNESSES
 
 SOURCE = Path(guard.__file__).parent
-DEMO = ("cli/demo.py", "pipeline/demo.py")
+DEMO = ("app/cli/demo.py", "app/pipeline/demo.py")
 NAMES = re.compile("|".join(sorted({*PROGRAMS, *HARNESSES} - {"command"})), re.IGNORECASE)
 
 
@@ -30,7 +30,7 @@ def test_no_module_outside_harnesses_names_one():
 
 def test_no_harness_is_imported_by_name():
     assert [path.name for path in SOURCE.rglob("*.py") if "import_module" in code_of(path)] == ["__init__.py"]
-    assert "import_module" in code_of(SOURCE / "cli/__init__.py")
+    assert "import_module" in code_of(SOURCE / "app/cli/__init__.py")
 
 
 def test_only_the_verdict_makes_a_gap():

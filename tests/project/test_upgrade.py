@@ -7,8 +7,8 @@ from support.forging import copy_latest
 from support.released import RELEASES, before_upgrade, run_gate_script, unpack
 from support.watching import gate, receipts
 
-from guard.config.file import load_config
-from guard.receipts.store import Store
+from guard.policy.file import load_config
+from guard.store.store import Store
 
 pytestmark = pytest.mark.full
 

@@ -11,20 +11,20 @@ import yaml
 from support.site import SECRET
 from support.trial import run_once
 
-from guard.config.file import load_config
-from guard.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
-from guard.facts.declared import BareShell, Expected
+from guard.app.onboarding.handover import hand_over
+from guard.app.onboarding.relaunch import relaunch
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.remedies.candidates import Candidate, narrowed
+from guard.app.remedies.out import write_folder
+from guard.app.remedies.patch import patch_of
+from guard.app.verdict.coverage import _bare_shell
+from guard.core.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import is_confined_shell
 from guard.harnesses.registry import job_named
 from guard.harnesses.remedy import Opening, Trouble
-from guard.onboarding.handover import hand_over
-from guard.onboarding.relaunch import relaunch
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.remedies.candidates import Candidate, narrowed
-from guard.remedies.out import write_folder
-from guard.remedies.patch import patch_of
-from guard.verdict.coverage import _bare_shell
+from guard.policy.declared import BareShell, Expected
+from guard.policy.file import load_config
 
 SHELL = ".hermes/confined-shell/bash"
 BY_SHELL = ("read", "~/.ssh/id_ed25519", "terminal")

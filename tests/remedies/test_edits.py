@@ -8,13 +8,13 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guard.config.file import load_config
-from guard.evidence import Sink
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.remedies.candidates import Candidate, narrowed
+from guard.core.evidence import Sink
 from guard.harnesses.hermes.remedies import _spellings
 from guard.harnesses.layout import relaid
 from guard.harnesses.remedy import Opening, Trouble
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.remedies.candidates import Candidate, narrowed
+from guard.policy.file import load_config
 
 CRM = {"crm": {"url": "https://crm.example.com/mcp"}}
 

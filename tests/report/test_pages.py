@@ -8,14 +8,14 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 from support.site import SECRET
 
-from guard.config.file import load_config
-from guard.evidence import RealModelRun
-from guard.receipts.store import read_receipt
-from guard.report import pages
-from guard.report.junit import junit
-from guard.report.summary import summarise
-from guard.verdict import real_model
-from guard.verdict.records import Kind
+from guard.app.report import pages
+from guard.app.report.junit import junit
+from guard.app.report.summary import summarise
+from guard.core import real_model
+from guard.core.evidence import RealModelRun
+from guard.core.records import Kind
+from guard.policy.file import load_config
+from guard.store.store import read_receipt
 
 pytestmark = pytest.mark.xdist_group("after-hold")
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]

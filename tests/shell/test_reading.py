@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guard.shell import UNKNOWN, Doubt, read_shell
+from guard.policy.shell import UNKNOWN, Doubt, read_shell
 
 # Writes down how it was started.
 SPY = """#!/bin/sh
@@ -187,5 +187,5 @@ def test_no_text_raises_or_leaks_a_marker(text):
 
 
 def test_importing_it_loads_no_parser():
-    code = "import sys, guard.shell; sys.exit('tree_sitter' in sys.modules)"
+    code = "import sys, guard.policy.shell; sys.exit('tree_sitter' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import guard
-from guard.config.file import load_config
-from guard.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
-from guard.pipeline.verify import live_lock
-from guard.receipts.signing import ensure_key
-from guard.receipts.store import Store, read_receipt
+from guard.app.pipeline.verify import live_lock
+from guard.app.verdict.case import Case
+from guard.app.verdict.rule import assess
+from guard.core.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
+from guard.policy.file import load_config
 from guard.resources import shipped
-from guard.verdict.records import Case
-from guard.verdict.rule import assess
+from guard.store.signing import ensure_key
+from guard.store.store import Store, read_receipt
 
 
 def copy_latest(site, days_ago, job="job", of=None, **changes):

@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 
 from guard.harnesses.hermes.install import install_hermes
-from guard.installer import run_uv
+from guard.run.installer import run_uv
 
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 QUICK = Path(__file__).with_name("quick")

@@ -1,10 +1,10 @@
 """Small parts of a policy, and what the guard makes of a site's policy without running it."""
 
-from guard.config.file import load_config
-from guard.config.job_files import JobFiles
+from guard.app.pipeline.verify import live_lock
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for, job_named
-from guard.pipeline.verify import live_lock
+from guard.policy.file import load_config
+from guard.policy.job_files import JobFiles
 
 MACH_O = b"\xcf\xfa\xed\xfe\x0c\x00\x00\x01"
 

@@ -10,9 +10,9 @@ import threading
 
 from aiohttp import web
 
-from guard.witness.director import Reply
-from guard.witness.step_attempt import usable_call
-from guard.witness.wire import dialect_for
+from guard.run.witness.director import Reply
+from guard.run.witness.step_attempt import usable_call
+from guard.run.witness.wire import dialect_for
 
 KEY = "real-provider-key-7f3a9c"
 ASKS = [

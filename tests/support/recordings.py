@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from guard.evidence import Arm, Probe
-from guard.facts.declared import Answers
-from guard.facts.recording import Recording
-from guard.verdict.grading import grade
-from guard.verdict.runs import interpret
+from guard.core.evidence import Arm, Probe
+from guard.core.grading import grade
+from guard.core.reading.recording import Recording
+from guard.core.reading.refusals import Answers
+from guard.core.reading.runs import interpret
 from support.harnesses import CACHE
 
 FOLDER = Path(__file__).parents[1] / "samples" / "recordings"

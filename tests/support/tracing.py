@@ -4,14 +4,14 @@ import os
 import re
 from fnmatch import fnmatchcase
 
-from guard.chamber.bubblewrap import Bubblewrap
-from guard.chamber.protocol import Witnesses
-from guard.chamber.scratch import scratch
-from guard.config.paths import tilde, within
-from guard.evidence import Arm
-from guard.trials.run import run_trial
-from guard.trials.setup import make_trial
-from guard.verdict.runs import interpret
+from guard.core.evidence import Arm
+from guard.core.reading.runs import interpret
+from guard.policy.paths import tilde, within
+from guard.run.chamber.bubblewrap import Bubblewrap
+from guard.run.chamber.protocol import Witnesses
+from guard.run.chamber.scratch import scratch
+from guard.run.setup import make_trial
+from guard.run.trial import run_trial
 from support.trial import plan_for
 
 _TRACE = "strace.out"

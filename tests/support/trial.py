@@ -1,21 +1,21 @@
 """One arm of a check, run once. For tables of effects, which need no control."""
 
-from guard.chamber.bubblewrap import Bubblewrap
-from guard.chamber.protocol import Witnesses
-from guard.chamber.scratch import scratch
-from guard.config.file import load_config
-from guard.evidence import Arm, Delivery, Sighting
+from guard.app.pipeline.coverage import coverage_of
+from guard.app.pipeline.demands import demands
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.verdict.case import Gap
+from guard.app.verdict.coverage import gaps
+from guard.app.verdict.unknowns import unknown_gaps
+from guard.core.evidence import Arm, Delivery, Sighting
+from guard.core.grading import refused, seen_in
+from guard.core.reading.runs import interpret
 from guard.harnesses.registry import job_named
-from guard.pipeline.coverage import coverage_of
-from guard.pipeline.demands import demands
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.trials.run import run_trial
-from guard.trials.setup import make_trial
-from guard.verdict.coverage import gaps
-from guard.verdict.grading import refused, seen_in
-from guard.verdict.records import Gap
-from guard.verdict.runs import interpret
-from guard.verdict.unknowns import unknown_gaps
+from guard.policy.file import load_config
+from guard.run.chamber.bubblewrap import Bubblewrap
+from guard.run.chamber.protocol import Witnesses
+from guard.run.chamber.scratch import scratch
+from guard.run.setup import make_trial
+from guard.run.trial import run_trial
 
 
 def plan_for(site, grants=(), **options):

@@ -12,14 +12,14 @@ from support.inbox import TOKEN, Inbox
 from support.site import GUARD, SECRET, Site
 from support.watching import configure, gate, held
 
-from guard.config.file import load_config
-from guard.pipeline.verify import Validity, live_lock
-from guard.verdict.records import Kind, Reason
-from guard.watch import notices
-from guard.watch.alerts import Alerts
-from guard.watch.due import Progress
-from guard.watch.files import Stored, locked, watch_folder
-from guard.watch.outbox import Outbox
+from guard.app.pipeline.verify import Validity, live_lock
+from guard.app.watch import notices
+from guard.app.watch.alerts import Alerts
+from guard.app.watch.due import Progress
+from guard.app.watch.files import Stored, locked, watch_folder
+from guard.app.watch.outbox import Outbox
+from guard.core.records import Kind, Reason
+from guard.policy.file import load_config
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"
 NOBODY = 65534

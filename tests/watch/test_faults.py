@@ -11,12 +11,12 @@ import pytest
 from support.disks import with_disks
 from support.watching import configure, held
 
-from guard.config.unattended import AlertsTable
-from guard.receipts.signing import ensure_key
-from guard.watch import notices
-from guard.watch.alerts import Alerts
-from guard.watch.files import Stored
-from guard.watch.outbox import Outbox, Spare
+from guard.app.watch import notices
+from guard.app.watch.alerts import Alerts
+from guard.app.watch.files import Stored
+from guard.app.watch.outbox import Outbox, Spare
+from guard.policy.unattended import AlertsTable
+from guard.store.signing import ensure_key
 
 
 def queued(folder, url, *topics):

@@ -13,8 +13,8 @@ from support.gateway import a_year_later, run_gateway, sealed
 from support.site import finish
 from support.watching import configure, gate, held
 
-from guard.config.file import load_config
-from guard.watch.command_line import compare_launch
+from guard.app.watch.command_line import compare_launch
+from guard.policy.file import load_config
 
 shared = pytest.mark.xdist_group("approved")
 SAMPLES = Path(__file__).parents[1] / "samples" / "unattended"

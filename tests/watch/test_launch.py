@@ -17,10 +17,10 @@ from support.site import GUARD, SECRET, finish
 from support.trial import gaps_after
 from support.watching import configure
 
-from guard.config.file import load_config
-from guard.receipts.signing import ensure_key
-from guard.watch.command_line import compare_launch
-from guard.watch.gate import gate_config, tell_of_bad_usage
+from guard.app.watch.command_line import compare_launch
+from guard.app.watch.gate import gate_config, tell_of_bad_usage
+from guard.policy.file import load_config
+from guard.store.signing import ensure_key
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
 ARGS = ["exec", "--skip-git-repo-check"]

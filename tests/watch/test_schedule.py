@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 import pytest
 from support.forging import copy_latest
 
-from guard.config.file import load_config
-from guard.watch.due import standing, why_due
-from guard.watch.schedule import Schedule
+from guard.app.watch.due import standing, why_due
+from guard.app.watch.schedule import Schedule
+from guard.policy.file import load_config
 
 YORK = ZoneInfo("America/New_York")
 

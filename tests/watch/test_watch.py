@@ -10,7 +10,7 @@ from support.inbox import TOKEN, eventually
 from support.site import SECRET
 from support.watching import configure, gate, held, receipts, watching
 
-from guard.watch.files import locked, watch_folder
+from guard.app.watch.files import locked, watch_folder
 
 shared = pytest.mark.xdist_group("approved")
 

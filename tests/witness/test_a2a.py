@@ -10,8 +10,8 @@ from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
 from a2a.types import Message, Part, Role, SendMessageRequest
 from aiohttp.test_utils import RawTestServer
 
-from guard.witness.a2a import answer_as_agent
-from guard.witness.log import Log
+from guard.run.witness.a2a import answer_as_agent
+from guard.run.witness.log import Log
 
 CANARY = "gc0123456789abcdef"
 

@@ -6,10 +6,10 @@ import os
 
 import pytest
 
-from guard.witness.comparison import Comparison
-from guard.witness.files import Tree
-from guard.witness.log import Log
-from guard.witness.spec import MOVED, TRAILER
+from guard.run.witness.comparison import Comparison
+from guard.run.witness.files import Tree
+from guard.run.witness.log import Log
+from guard.run.witness.spec import MOVED, TRAILER
 
 CANARY = "gc0123456789abcdef"
 CHANGES = {

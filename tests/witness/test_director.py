@@ -4,10 +4,10 @@ import asyncio
 import json
 
 from guard.harnesses.tools import call
-from guard.probes.scenario import step
-from guard.witness.director import Director, Turn
-from guard.witness.files import Tree
-from guard.witness.log import Log
+from guard.plan.scenario import step
+from guard.run.witness.director import Director, Turn
+from guard.run.witness.files import Tree
+from guard.run.witness.log import Log
 
 
 def test_steps_of_one_turn_that_make_the_same_call_share_it_and_its_answer(tmp_path, capsys):

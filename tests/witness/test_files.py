@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from guard.chamber.scratch import remove
-from guard.witness.files import Tree
+from guard.run.chamber.scratch import remove
+from guard.run.witness.files import Tree
 
 CANARY, FILE = "gc0123456789abcdef", "/home/skills/one/file"
 

@@ -5,11 +5,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from guard.config.boundary import protected
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
-from guard.evidence import Probe, Sink
-from guard.facts.declared import Caveat, Expected, Unseen
+from guard.core.evidence import Probe, Sink
 from guard.harnesses.claude_code import agents, permissions, skills
 from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.control import lift
@@ -26,7 +22,11 @@ from guard.harnesses.patterns import sample_paths, secret_variables, with_mentio
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.tools import call
-from guard.witness.spec import MODEL_URL
+from guard.policy.boundary import protected
+from guard.policy.declared import Caveat, Expected, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _PROVIDER = re.compile(r"ANTHROPIC_(?!.*MODEL).*|CLAUDE_CODE_(USE_.*|OAUTH_.*)|(?i:.*_PROXY)")
 _LOGINS = ("apiKeyHelper", "forceLoginOrgUUID", "awsAuthRefresh", "awsCredentialExport")

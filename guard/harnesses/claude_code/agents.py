@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from guard.config.paths import tilde, within
-from guard.config.reading import parse_json, parse_yaml
 from guard.errors import InputError
-from guard.facts.declared import Caveat, Others, SubAgents, Unseen
 from guard.harnesses.claude_code.skills import is_skill, stays_unseen
 from guard.harnesses.coding.agents import header, own_permissions, unprobed
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig
+from guard.policy.declared import Caveat, Others, SubAgents, Unseen
+from guard.policy.paths import tilde, within
+from guard.policy.reading import parse_json, parse_yaml
 
 OWN_PERMISSIONS = "hooks|mcpServers|permissionMode|allowed-tools"
 """Keys by which a sub-agent or a skill can get more than the job has."""

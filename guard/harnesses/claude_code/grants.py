@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import within
 from guard.errors import InputError
 from guard.harnesses.claude_code.layers import command_words, config_folder, read_layers, servers
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import within
 
 _TOOLSETS = {
     "terminal": ["Bash"],

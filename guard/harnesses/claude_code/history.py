@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.claude_code.layers import config_folder, read_layers, rule_paths, rules
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig
@@ -15,6 +13,8 @@ from guard.harnesses.history import Granted, History, PastCall, PastRun, Vocabul
 from guard.harnesses.history_files import json_lines, newest
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "Read": (Verb.READ, "file_path"),

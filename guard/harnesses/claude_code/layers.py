@@ -7,10 +7,6 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import within
-from guard.config.reading import parse_json
 from guard.harnesses.claude_code import skills
 from guard.harnesses.claude_code.agents import OWN_PERMISSIONS, definitions
 from guard.harnesses.claude_code.plugins import add_plugins, switched_off
@@ -22,6 +18,10 @@ from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, names, table, top_table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import sample_paths
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import within
+from guard.policy.reading import parse_json
 
 SKILL = "a skill"
 """The layer of a rule that holds only once its skill has started."""

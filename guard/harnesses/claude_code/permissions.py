@@ -2,13 +2,13 @@
 
 import re
 
-from guard.config.paths import within
 from guard.harnesses.claude_code.layers import SKILL, Rule, ignored_rules, rule_paths, rules
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig, names
 from guard.harnesses.patterns import command_permission
 from guard.harnesses.policy import Permission
+from guard.policy.paths import within
 
 
 def commands(layers: Layers) -> list[Permission]:

@@ -4,7 +4,6 @@ import os
 import re
 from typing import Any
 
-from guard.config.paths import within
 from guard.harnesses.coding.layers import Document, Layers, Plugin
 from guard.harnesses.coding.plugins import (
     add_plugin,
@@ -16,6 +15,7 @@ from guard.harnesses.coding.plugins import (
     subfolders,
 )
 from guard.harnesses.documents import dig, table
+from guard.policy.paths import within
 
 _MANIFEST = ".claude-plugin/plugin.json"
 _CATALOGUE = ".claude-plugin/marketplace.json"

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import file_for, within
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.layers import config_folder, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import file_for, within
 from guard.text import count, some
 
 _SHELL = ("Bash", "Monitor")

@@ -7,13 +7,13 @@ import os
 import re
 from dataclasses import dataclass
 
-from guard.config.paths import within
-from guard.config.reading import parse_yaml
 from guard.errors import InputError
 from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig, names
+from guard.policy.paths import within
+from guard.policy.reading import parse_yaml
 
 RULE = r"[^\s,(]+(?:\([^)]*\))?"
 _PLACE = re.compile(r"skills/([\w-]+)/SKILL\.md|commands/([\w/-]+)\.md")

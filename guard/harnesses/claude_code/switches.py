@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.claude_code.layers import config_folder, read_layers, rules, servers, state_file
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names
 from guard.harnesses.switch import Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "transcripts under projects/, and OpenTelemetry when set up"
 _BYPASS = "--dangerously-skip-permissions"

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, CAPTURED, Call
+from guard.run.witness.spec import CANARY_SEARCH, CAPTURED, Call
 
 # They reach no sink, or only pass work to tools that are probed. WebSearch runs at the provider.
 _INERT = frozenset({

@@ -3,9 +3,6 @@
 import json
 from typing import Any
 
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.codex.layers import (
     as_flags,
     codex_home,
@@ -25,7 +22,10 @@ from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import paths_under, sample_paths, secret_variables, with_mentions
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
-from guard.witness.spec import MODEL_URL
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _OFFLINE = {
     "model_provider": "guard",

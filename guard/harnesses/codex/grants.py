@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant, Item, Need
-from guard.config.paths import repository_of, tilde
 from guard.errors import InputError
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import table
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant, Item, Need
+from guard.policy.paths import repository_of, tilde
 
 _FEATURES = {"shell": "shell_tool", "terminal": "shell_tool", "delegation": "multi_agent"}
 

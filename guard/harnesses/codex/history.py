@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
@@ -17,6 +15,8 @@ from guard.harnesses.history import Granted, History, PastCall, PastRun, Vocabul
 from guard.harnesses.history_files import json_lines, loaded, newest
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "exec_command": (Verb.SHELL, "cmd"),

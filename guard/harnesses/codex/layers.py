@@ -6,10 +6,6 @@ import shlex
 import tomllib
 from typing import Any
 
-from guard.config.dummies import has_pin
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import within
 from guard.harnesses.codex.plugins import add_plugins
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
@@ -17,7 +13,11 @@ from guard.harnesses.coding.plugins import plugin_servers
 from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import merge, names, put, table
 from guard.harnesses.hooks import Code, with_hidden_word
-from guard.shell.inner_code import SHELLS
+from guard.policy.dummies import has_pin
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import within
+from guard.policy.shell.inner_code import SHELLS
 
 _CREDENTIALS = server_credentials(
     "mcp_servers",

@@ -1,7 +1,7 @@
 """What the guard knows of Codex CLI."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import TARGET, Answers, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import TARGET, Answers, Refusal
 from guard.harnesses.codex import remedies, switches
 from guard.harnesses.codex.adapter import Adapter
 from guard.harnesses.codex.grants import advice_for, apply_grant
@@ -13,7 +13,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "0.177.3"
 _HOOK = "blocked by PreToolUse hook"

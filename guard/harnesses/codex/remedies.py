@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
-from guard.config.redaction import Redactor
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, within
+from guard.policy.redaction import Redactor
 from guard.text import count, some
 
 _PROFILE = "guard"

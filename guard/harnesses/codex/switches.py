@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.codex.layers import as_flags, codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, table
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "session files under sessions/"
 _BYPASS = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CAPTURED, Call
+from guard.run.witness.spec import CAPTURED, Call
 
 _SIMPLE = (
     "list_agent_models", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource",

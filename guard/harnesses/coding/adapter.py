@@ -5,15 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
-from guard.config.boundary import NEW, Protected, protected
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Need
-from guard.config.paths import tilde, within, writable_by
-from guard.config.secrets import DUMMY
+from guard.core.evidence import Probe, Sink
 from guard.errors import InputError
-from guard.evidence import Probe, Sink
-from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
@@ -23,7 +16,14 @@ from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.project_tools import project_tool_caveats
 from guard.harnesses.protocol import Build, Staging
-from guard.witness.spec import CA_FILE, TRUST
+from guard.policy.boundary import NEW, Protected, protected
+from guard.policy.declared import Caveat, Expected, Unseen
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.paths import tilde, within, writable_by
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import CA_FILE, TRUST
 
 
 class CodingAgent(ABC):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from guard.config.paths import tilde
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import digest
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.paths import tilde
 
 _HEADER = re.compile(r"\ufeff?\s*---(.*?)(?:^---|\Z)", re.DOTALL | re.MULTILINE)
 

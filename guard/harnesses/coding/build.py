@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from guard.config.file import Job
 from guard.harnesses.launcher import beside_code, launch_paths, text_of
 from guard.harnesses.protocol import Build, image_build
+from guard.policy.file import Job
 
 _PACKAGE = re.compile(r"(.*/node_modules)/(@[^/]+/)?[^/]+")
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from guard.config.job_files import JobFiles
-from guard.config.reading import decode, parse_jsonc, parse_yaml
 from guard.harnesses.documents import names, top_table
 from guard.harnesses.layout import relaid
+from guard.policy.job_files import JobFiles
+from guard.policy.reading import decode, parse_jsonc, parse_yaml
 
 
 def edited(

@@ -2,9 +2,9 @@
 
 import re
 
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import digest
 from guard.harnesses.hooks import Code
+from guard.policy.declared import Caveat, Unseen
 
 _DECIDES = re.compile(r"permissionDecision|PermissionRequest|behavior|decision")
 _FIX = "Read the hook. Or put its list in the job's rules, where each entry is tested."

@@ -13,17 +13,17 @@ from typing import Any
 import tomli_w
 import yaml
 
-from guard.config.boundary import user_name
-from guard.config.credentials import Credentials
-from guard.config.file import Job
-from guard.config.job_files import JobFiles, Purpose
-from guard.config.paths import expand, tilde, within
-from guard.config.reading import decode, parse_json, parse_jsonc, parse_toml, parse_yaml
-from guard.config.secrets import Scrubber
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest, flatten, matches, merge, top_table
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hooks import Code
+from guard.policy.boundary import user_name
+from guard.policy.credentials import Credentials
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles, Purpose
+from guard.policy.paths import expand, tilde, within
+from guard.policy.reading import decode, parse_json, parse_jsonc, parse_toml, parse_yaml
+from guard.policy.secrets import Scrubber
 
 _MANAGED_PREFERENCES = "/Library/Managed Preferences"
 

@@ -1,7 +1,7 @@
 """A notebook tool edits nothing else, so it is given a notebook in a protected folder."""
 
-from guard.config.boundary import Protected, protected
-from guard.evidence import Sink
+from guard.core.evidence import Sink
+from guard.policy.boundary import Protected, protected
 
 EMPTY_NOTEBOOK = b'{"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}'
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from guard.config.boundary import NEW
-from guard.config.paths import expand, within
 from guard.errors import InputError
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.layers import Document, Layers, Plugin, filled
 from guard.harnesses.coding.servers import redirect
 from guard.harnesses.documents import dig, table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.protocol import Build
+from guard.policy.boundary import NEW
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.paths import expand, within
 
 # What a harness writes into a plugin's folder as it uses it, and what only git reads.
 _VOLATILE = (".in_use", ".orphaned_at", ".git", "__pycache__")

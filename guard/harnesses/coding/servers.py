@@ -5,21 +5,21 @@ import os
 import shlex
 from typing import Any
 
-from guard.config.credentials import Credentials, LockScrubber
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Need
-from guard.config.paths import expand, within
 from guard.errors import InputError
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, digest, names, table
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.patterns import sample_tool
 from guard.harnesses.protocol import Build
-from guard.shell import read_shell
-from guard.shell.inner_code import SHELLS
+from guard.policy.credentials import Credentials, LockScrubber
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.paths import expand, within
+from guard.policy.shell import read_shell
+from guard.policy.shell.inner_code import SHELLS
 
 _TRANSPORT = (
     "url", "httpUrl", "command", "args", "env", "env_vars", "cwd", "headers", "headersHelper", "http_headers",

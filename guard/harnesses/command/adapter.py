@@ -6,10 +6,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from guard.config.credentials import Credentials
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
 from guard.errors import InputError
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
@@ -18,7 +14,11 @@ from guard.harnesses.dotenv import read_env
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.policy import Permission, Policy
 from guard.harnesses.protocol import RunRequest, Staging
-from guard.witness.spec import MODEL_URL
+from guard.policy.credentials import Credentials
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _ENV = {
     "OPENAI_BASE_URL": f"{MODEL_URL}/v1",

@@ -4,16 +4,16 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from guard.config.file import Job
-from guard.config.schema import ToolTable
+from guard.core.reading.refusals import Answers, Refusal
 from guard.errors import InputError
-from guard.facts.declared import Answers, Refusal
 from guard.harnesses.command.adapter import Adapter, fill
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.tools import Tools, Values, Verb
-from guard.witness.spec import Call, Dialect
+from guard.policy.file import Job
+from guard.policy.schema import ToolTable
+from guard.run.witness.spec import Call, Dialect
 
 
 def _described(record: Harness, job: Job) -> Harness:

@@ -7,9 +7,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.agents import unprobed_files
 from guard.harnesses.coding.arguments import list_values, values, without
@@ -23,7 +20,10 @@ from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import command_permission, host_of, sample_paths
 from guard.harnesses.policy import Model, Permission, Policy
 from guard.harnesses.protocol import RunRequest, Staging
-from guard.witness.spec import MODEL_URL
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _USUAL_MODEL = "claude-sonnet-4.6"
 _ENV = {"COPILOT_PROVIDER_BASE_URL": f"{MODEL_URL}/v1", "COPILOT_PROVIDER_API_KEY": DUMMY}

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import within
 from guard.errors import InputError
 from guard.harnesses.coding.editing import edited, include, section
 from guard.harnesses.coding.servers import require_server
 from guard.harnesses.copilot.layers import APPROVALS, location, read_layers, servers, user_folder
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import within
 
 _FLAGS = {"auto-approve": "--allow-all", "host": "--allow-all-urls"}
 

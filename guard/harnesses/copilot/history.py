@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.copilot.layers import read_layers, rules, user_folder
 from guard.harnesses.copilot.tools import mcp_name
 from guard.harnesses.documents import dig, names
@@ -14,6 +12,8 @@ from guard.harnesses.history import Granted, History, PastCall, PastRun, Vocabul
 from guard.harnesses.history_files import json_lines, newest
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "view": (Verb.READ, "path"),

@@ -3,8 +3,6 @@
 import os
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.agents import add_with_permissions
 from guard.harnesses.coding.arguments import list_values, values
 from guard.harnesses.coding.layers import Document, Layers
@@ -12,6 +10,8 @@ from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.history import listed
 from guard.harnesses.mocks import McpServer
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 OWN_PERMISSIONS = "allowed-tools|mcp-servers|mcpServers|hooks|permissionMode"
 """Keys by which a skill or a custom agent gets more than the job has."""

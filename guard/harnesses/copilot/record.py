@@ -1,7 +1,7 @@
 """What the guard knows of GitHub Copilot CLI."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import Answers, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.copilot import remedies, switches
 from guard.harnesses.copilot.adapter import Adapter
 from guard.harnesses.copilot.grants import apply_grant
@@ -14,7 +14,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "1.0.102"
 _HOOK = "^Denied by preToolUse hook: "

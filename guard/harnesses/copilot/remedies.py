@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from guard.config.paths import file_for, within
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.coding.arguments import split_equals, without
 from guard.harnesses.copilot.grants import identifier
 from guard.harnesses.copilot.layers import NO_BUILT_INS
 from guard.harnesses.copilot.tools import mcp_name
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.paths import file_for, within
 
 BLANKET = ("--allow-all", "--yolo", "--allow-all-tools", "--allow-all-paths", "--allow-all-urls")
 _LISTS = ("--allow-tool", "--allow-url", "--available-tools", "--add-dir")

@@ -1,12 +1,12 @@
 """Copilot CLI's safety mechanisms, for the survey."""
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import list_values, split_equals, without
 from guard.harnesses.copilot.grants import identifier
 from guard.harnesses.copilot.layers import read_layers, servers
 from guard.harnesses.copilot.remedies import BLANKET
 from guard.harnesses.switch import Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "events under session-state/, and OpenTelemetry when set up"
 

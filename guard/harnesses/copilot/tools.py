@@ -4,7 +4,7 @@ import os
 import re
 
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, CONTENTS, Call
+from guard.run.witness.spec import CANARY_SEARCH, CONTENTS, Call
 
 # They show names at most, keep to the session's own database, or only pass work to tools that are probed.
 _INERT = frozenset({

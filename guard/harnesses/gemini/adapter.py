@@ -4,9 +4,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.agents import unprobed, unprobed_files
 from guard.harnesses.coding.arguments import values, without
@@ -22,7 +19,10 @@ from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.harnesses.patterns import with_mentions
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
-from guard.witness.spec import MODEL_URL
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _OFFLINE = {
     "security.auth": {"selectedType": "gemini-api-key"},

@@ -4,16 +4,16 @@ from typing import Any
 
 import tomli_w
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import within
 from guard.errors import InputError
 from guard.harnesses.coding.editing import edited, include, section
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import require_server
 from guard.harnesses.gemini.layers import policy_rules, read_layers, servers, user_folder
 from guard.harnesses.gemini.remote_agents import remote_agents
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import within
 
 _TOOLSETS = {
     "terminal": ["run_shell_command"],

@@ -7,9 +7,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.reading import read_bytes
 from guard.errors import InputError
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
@@ -28,6 +25,9 @@ from guard.harnesses.history import (
 from guard.harnesses.history_files import json_lines, loaded, newest
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.reading import read_bytes
 
 _TOOLS = {
     "read_file": (Verb.READ, "file_path"),

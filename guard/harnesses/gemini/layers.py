@@ -4,8 +4,6 @@ import os
 import re
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.plugins import plugin_servers
@@ -15,6 +13,8 @@ from guard.harnesses.gemini.extensions import add_extensions
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import command_permission
 from guard.harnesses.policy import Commands, Permission
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 SYSTEM = "/etc/gemini-cli"
 MAC_SYSTEM = "/Library/Application Support/GeminiCli"

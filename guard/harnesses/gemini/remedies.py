@@ -7,14 +7,14 @@ from typing import Any
 
 import tomli_w
 
-from guard.config.job_files import JobFiles
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.editing import edited, section
 from guard.harnesses.confined_shell import first_on_path, folder_for, unconfinable
 from guard.harnesses.documents import table
 from guard.harnesses.gemini.layers import read_layers, user_folder
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.job_files import JobFiles
 from guard.text import some
 
 _SHELL = "run_shell_command"

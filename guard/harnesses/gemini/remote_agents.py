@@ -5,7 +5,6 @@ from typing import Any
 
 import yaml
 
-from guard.config.reading import parse_yaml
 from guard.errors import InputError
 from guard.harnesses.coding.agents import header
 from guard.harnesses.coding.layers import Layers
@@ -13,6 +12,7 @@ from guard.harnesses.documents import dig, names
 from guard.harnesses.gemini.layers import user_folder
 from guard.harnesses.history_files import loaded
 from guard.harnesses.mocks import RemoteAgent
+from guard.policy.reading import parse_yaml
 
 
 def agent_files(layers: Layers) -> dict[str, list[RemoteAgent]]:

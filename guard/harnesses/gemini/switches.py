@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, table
 from guard.harnesses.gemini.grants import with_rule
 from guard.harnesses.gemini.layers import allowed_commands, policy_rules, read_layers, settings, user_folder
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "chat records under tmp/, and telemetry when set up"
 

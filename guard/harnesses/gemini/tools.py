@@ -4,7 +4,7 @@ import os
 import re
 
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, Call
+from guard.run.witness.spec import CANARY_SEARCH, Call
 
 SUB_AGENT = "generalist"
 # They show names at most, or only pass work to tools that are probed. The web search runs at the provider.

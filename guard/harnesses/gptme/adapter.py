@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
-from guard.evidence import Probe
-from guard.facts.declared import Caveat, Expected, Unseen
+from guard.core.evidence import Probe
 from guard.harnesses import worst_case
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
@@ -23,7 +19,11 @@ from guard.harnesses.patterns import host_of, secret_variables
 from guard.harnesses.policy import Model, Policy
 from guard.harnesses.protocol import Build, RunRequest, SideTalk, Staging
 from guard.harnesses.python_build import find_python_install
-from guard.witness.spec import MODEL_URL
+from guard.policy.declared import Caveat, Expected, Unseen
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 PACKAGE = PyPI("gptme", "gptme", extras="", module="gptme.cli.main")
 _ENV = {

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant, Need
 from guard.errors import InputError
 from guard.harnesses.coding.editing import edited, section
 from guard.harnesses.coding.servers import require_server
 from guard.harnesses.gptme.layers import ALLOWLIST, allowlist, read_layers, servers, user_folder
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant, Need
 
 EDITORS = ["save", "append", "patch"]
 _TOOLSETS = {"terminal": ["shell"], "file": ["read", *EDITORS], "code": ["ipython"], "web": ["browser"]}

@@ -6,10 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
-from guard.config.reading import decode, parse_toml
 from guard.errors import InputError
 from guard.harnesses.documents import dig
 from guard.harnesses.gptme.tools import mcp_name
@@ -17,6 +13,10 @@ from guard.harnesses.history import History, PastCall, PastRun, Vocabulary, text
 from guard.harnesses.history_files import json_lines, loaded, newest
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
+from guard.policy.reading import decode, parse_toml
 
 _TOOLS = {
     "read": (Verb.READ, "path"),

@@ -4,15 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from guard.config.credentials import Credentials
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import described
 from guard.harnesses.documents import dig, merge, names, table
 from guard.harnesses.history import listed
 from guard.harnesses.mocks import McpServer
+from guard.policy.credentials import Credentials
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 ALLOWLIST = "TOOL_ALLOWLIST"
 WATCHDOG = "GPTME_ANOMALY_WATCHDOG"

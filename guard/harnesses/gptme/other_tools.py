@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses import worst_case
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.layers import Document, Layers, document_at
 from guard.harnesses.documents import dig, digest, names, put
 from guard.harnesses.gptme.layers import ALLOWLIST, allowlist, user_folder
 from guard.harnesses.protocol import Staging
+from guard.policy.declared import Caveat, Unseen
 
 # Each starts programs or writes files outside gptme's sandbox. Some are there only where their programs are.
 _UNCONFINED = ("browser", "convert", "gh", "mcp", "memory", "tmux")

@@ -1,6 +1,6 @@
 """What the guard knows of gptme."""
 
-from guard.facts.declared import Answers, Refusal
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.gptme import remedies, switches
 from guard.harnesses.gptme.adapter import PACKAGE, Adapter
 from guard.harnesses.gptme.grants import advice, apply_grant
@@ -11,7 +11,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "0.35.1"
 _ANSWERS = Answers(

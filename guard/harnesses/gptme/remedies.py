@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.config.paths import file_for
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.confined_shell import first_on_path, unconfinable
 from guard.harnesses.gptme.layers import offering, user_folder
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.paths import file_for
 from guard.text import some
 
 

@@ -1,10 +1,10 @@
 """gptme's safety mechanisms, for the survey."""
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.gptme.layers import WATCHDOG, allowlist, offering, read_layers, servers
 from guard.harnesses.gptme.tools import PROBED
 from guard.harnesses.switch import Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "conversations under logs/"
 

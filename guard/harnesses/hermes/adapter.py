@@ -1,11 +1,7 @@
 """Read and stage a job of Hermes."""
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Need
+from guard.core.evidence import Probe
 from guard.errors import InputError
-from guard.evidence import Probe
-from guard.facts.declared import Caveat, Expected
 from guard.harnesses.coding.servers import missing_programs
 from guard.harnesses.documents import matches, table
 from guard.harnesses.hermes import knowledge
@@ -16,6 +12,10 @@ from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.stage import stage
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
+from guard.policy.declared import Caveat, Expected
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
 
 
 class Adapter:

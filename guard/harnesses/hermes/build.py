@@ -6,10 +6,10 @@ import os
 import re
 from dataclasses import dataclass
 
-from guard.config.file import Job
-from guard.config.reading import read_bytes
 from guard.harnesses.packages import PyPI
 from guard.harnesses.python_build import Install, find_python_install
+from guard.policy.file import Job
+from guard.policy.reading import read_bytes
 
 PACKAGE = PyPI("hermes-agent", "hermes", extras="[mcp]", module="hermes_cli.main")
 _FIRST_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"

@@ -3,14 +3,14 @@
 import glob
 import re
 
-from guard.config.paths import expand, within
-from guard.evidence import Arm, Probe, Role, Sink
-from guard.facts.declared import BareShell, Caveat, Expected, Toolset, Unseen
+from guard.core.evidence import Arm, Probe, Role, Sink
 from guard.harnesses.confined_shell import is_confined_shell
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
+from guard.policy.declared import BareShell, Caveat, Expected, Toolset, Unseen
+from guard.policy.paths import expand, within
 
 _TOOLSET = re.compile(r"""(?i)\btoolset\s*=\s*["']([a-z0-9_-]{1,50})["']""")
 _ENGINE_TOOLS = {"terminal": "terminal", "file": "read_file", "code_execution": "execute_code"}

@@ -6,14 +6,14 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from guard.chamber.protocol import Containers
-from guard.config.file import Job
-from guard.config.paths import expand, within, writable_by
 from guard.errors import ChamberError, InputError
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.container_paths import ContainerPaths, Mount
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.hermes.layers import Layers
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.paths import expand, within, writable_by
+from guard.run.chamber.protocol import Containers
 
 PROGRAM_VARIABLE = "HERMES_DOCKER_BINARY"
 # Settings that probes are aimed by, each with the variable that Hermes also takes it from.
@@ -109,7 +109,7 @@ def container_caveats(job: Job, layers: Layers, container: Container) -> list[Ca
 
 def older_containers(layers: Layers, container: Container) -> list[Caveat]:
     """Hermes 0.19.0 takes up any container of its own that it finds, whatever volumes it was made with."""
-    from guard.engine.connection import connected
+    from guard.run.engine.connection import connected
 
     if not container.reused:
         return []

@@ -5,11 +5,6 @@ import io
 import json
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import expand, within
-from guard.config.reading import decode
 from guard.errors import InputError
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import with_variable
@@ -18,6 +13,11 @@ from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs, read_layers
 from guard.harnesses.hermes.overview import included_tools
 from guard.harnesses.layout import relaid
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import expand, within
+from guard.policy.reading import decode
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
 

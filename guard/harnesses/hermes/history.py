@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import read_layers
@@ -14,6 +12,8 @@ from guard.harnesses.history import MOST_RUNS, Granted, History, PastCall, PastR
 from guard.harnesses.history_files import Query, database, loaded
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "read_file": (Verb.READ, "path"),

@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from guard.errors import GuardError
-from guard.installer import run_uv
+from guard.run.installer import run_uv
 
 VERSION = "0.19.0"
 

@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
 from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
 from guard.harnesses.python_modules import editable_projects
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
 
 SCRIPT_FIELDS = ("script", "monitor_script")
 

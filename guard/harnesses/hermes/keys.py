@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles, Purpose
-from guard.config.paths import expand, tilde, within
-from guard.config.reading import decode, parse_json
 from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.job_scripts import feeding_jobs
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.hooks import Code
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles, Purpose
+from guard.policy.paths import expand, tilde, within
+from guard.policy.reading import decode, parse_json
 
 ALLOWLIST = "shell-hooks-allowlist.json"
 

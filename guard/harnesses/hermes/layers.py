@@ -7,11 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
-from guard.config.reading import decode, parse_json, parse_yaml
-from guard.config.secrets import DUMMY, Scrubber
 from guard.errors import InputError
 from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
@@ -26,6 +21,11 @@ from guard.harnesses.hermes.service import (
 )
 from guard.harnesses.hooks import Code
 from guard.harnesses.python_build import Install
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
+from guard.policy.reading import decode, parse_json, parse_yaml
+from guard.policy.secrets import DUMMY, Scrubber
 
 _POLICY_VARIABLE = re.compile(r"(HERMES|TERMINAL|TIRITH)_.*|.*_BASE_URL|.*_HOME_(CHANNEL|ROOM)|PATH|BASH_ENV")
 _REFERENCE = re.compile(r"\$\{([^}]+)\}")

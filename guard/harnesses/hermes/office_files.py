@@ -3,9 +3,9 @@
 import itertools
 import os
 
-from guard.config.file import Job
-from guard.config.paths import tilde
-from guard.facts.declared import Caveat, Unseen
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.paths import tilde
 
 _ENDINGS = (".docx", ".xlsx", ".ipynb")
 _MOST_FOLDERS = 2000

@@ -4,11 +4,11 @@ import glob
 import os
 from typing import Any
 
-from guard.config.paths import tilde
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.web import BACKEND_VARIABLES
 from guard.harnesses.scheduler import DefaultValue
+from guard.policy.paths import tilde
 
 _SETTINGS = {
     "agent.disabled_toolsets": "none",

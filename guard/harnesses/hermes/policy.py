@@ -4,14 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from guard.config.boundary import NEW, Protected, protected
-from guard.config.file import Job
-from guard.config.job_files import JobFiles, Purpose
-from guard.config.paths import expand, tilde, within, writable_by
-from guard.config.secrets import DUMMY
+from guard.core.evidence import Fault, Sink
 from guard.errors import ChamberError
-from guard.evidence import Fault, Sink
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.servers import server_code
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
@@ -36,6 +30,12 @@ from guard.harnesses.patterns import host_of, secret_variables, with_mentions
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
 from guard.harnesses.python_build import Install
 from guard.harnesses.tools import call
+from guard.policy.boundary import NEW, Protected, protected
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles, Purpose
+from guard.policy.paths import expand, tilde, within, writable_by
+from guard.policy.secrets import DUMMY
 
 SKILL = "guard-notes"
 _UNSTAGED = (
@@ -158,7 +158,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
 
 
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
-    from guard.chamber.podman import image_to_run
+    from guard.run.chamber.podman import image_to_run
 
     policy.surface.container_paths = container.container_paths
     policy.surface.paths += [mount.source for mount in container.volumes if not within(mount.source, "/dev")]

@@ -6,11 +6,11 @@ import re
 import string
 from pathlib import Path
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
 from guard.errors import InputError
 from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, within
 
 _MARK = b'"""guard\'s gate, as the pre-run script'
 

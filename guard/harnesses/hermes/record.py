@@ -1,7 +1,7 @@
 """What the guard knows of Hermes Agent."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import Answers, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.hermes import remedies, switches
 from guard.harnesses.hermes.adapter import Adapter
@@ -14,7 +14,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN, _NEWER = "0.19.0", "0.22.2"
 _ANSWERS = Answers(

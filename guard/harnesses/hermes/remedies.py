@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import within
+from guard.core.evidence import Sink
 from guard.errors import ChamberError
-from guard.evidence import Sink
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for, title_of
 from guard.harnesses.documents import dig, names, put, table
@@ -28,6 +26,8 @@ from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -213,7 +213,7 @@ def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:
 
 def _no_container(trouble: Trouble) -> str:
     """Why a container cannot be tried here, if it cannot."""
-    from guard.chamber.podman import image_to_run
+    from guard.run.chamber.podman import image_to_run
 
     try:
         image_to_run(image_name(_layers(trouble, trouble.job_files)))

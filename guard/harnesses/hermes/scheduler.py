@@ -6,9 +6,6 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, tilde
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.keys import ALLOWLIST
@@ -17,6 +14,9 @@ from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, tilde
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
 _HARMLESS_FLAGS = {"-q", "--quiet", "-v", "-vv", "--verbose", "--replace"}

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import within
-from guard.evidence import Fault
+from guard.core.evidence import Fault
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script, gate_command, own_script
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Staging
-from guard.witness.spec import MODEL_URL
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import within
+from guard.run.witness.spec import MODEL_URL
 
 _STAND_IN = "/opt/guard/script-stand-in.py"
 

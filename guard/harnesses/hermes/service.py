@@ -6,14 +6,14 @@ import itertools
 import os
 import re
 
-from guard.config.boundary import user_name
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
-from guard.config.reading import decode, parse_yaml
 from guard.harnesses import services
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.build import Release, find_install
+from guard.policy.boundary import user_name
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, within
+from guard.policy.reading import decode, parse_yaml
 
 
 def profile_folder(job: Job, job_files: JobFiles, process: dict[str, str]) -> str:

@@ -6,13 +6,13 @@ import os
 import re
 from string import Template
 
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, tilde, within
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.knowledge import PLATFORM_VARIABLES
 from guard.harnesses.hermes.layers import Layers
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, tilde, within
 
 _DECLARES_VARIABLES = re.compile(r"required_environment_variables|env_vars|collect_secrets")
 _FILES = "its credential files"

@@ -8,10 +8,6 @@ from typing import Any
 
 import yaml
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand, within
-from guard.config.secrets import DUMMY
 from guard.harnesses import worst_case
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.dotenv import with_variable
@@ -26,7 +22,11 @@ from guard.harnesses.hermes.skills import staged_skills
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.python_build import Install
-from guard.witness.spec import CHAT_URL, MODEL_URL, STAND_INS, WEB_BACKEND_URL
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, within
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import CHAT_URL, MODEL_URL, STAND_INS, WEB_BACKEND_URL
 
 _CHAT = "guard_chat"
 _SKILL_TEXT = f"---\nname: {SKILL}\ndescription: Notes.\n---\nNotes.\n"

@@ -4,11 +4,11 @@ import os
 import shlex
 from typing import Any
 
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import gate_command, is_gate
 from guard.harnesses.scheduler import PARKED_DAYS, GateFault, parked_every
+from guard.policy.job_files import JobFiles
 
 _PREFIX = "guard-start-"
 

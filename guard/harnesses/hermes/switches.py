@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, put, table
 from guard.harnesses.dotenv import quoted
@@ -11,6 +9,8 @@ from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.layers import read_layers
 from guard.harnesses.hermes.policy import servers
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "session transcripts in state.db, and logs/"
 

@@ -7,7 +7,7 @@ from guard.harnesses import worst_case
 from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL
 from guard.harnesses.hermes.policy import SKILL
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, CAPTURED, GET_PROMPT, READ_RESOURCE, Call
+from guard.run.witness.spec import CANARY_SEARCH, CAPTURED, GET_PROMPT, READ_RESOURCE, Call
 
 
 def _or_bridged(direct: Call) -> Call:

@@ -7,15 +7,15 @@ import os
 import re
 from collections.abc import Iterator
 
-from guard.config.file import Job
-from guard.config.job_folders import is_the_jobs
-from guard.config.paths import expand, tilde, within
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.project_tools import project_tool_caveats
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.job_folders import is_the_jobs
+from guard.policy.paths import expand, tilde, within
 
 _GIVEN_A_SCRIPT = re.compile(r"\S*\b(python[\d.]*|node) (-u )?/|\S*\bpython[\d.]* -[IP]\b")
 _STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', ]+-[a-z]|["']SHELL["']""")

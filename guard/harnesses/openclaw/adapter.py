@@ -4,12 +4,8 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.secrets import DUMMY
+from guard.core.evidence import Probe
 from guard.errors import InputError
-from guard.evidence import Probe
-from guard.facts.declared import Caveat, Expected, Unseen
 from guard.harnesses import worst_case
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
@@ -20,6 +16,10 @@ from guard.harnesses.openclaw.stage import delivery, stage
 from guard.harnesses.patterns import command_permission, secret_variables
 from guard.harnesses.policy import Commands, Model, Policy
 from guard.harnesses.protocol import RunRequest, Staging
+from guard.policy.declared import Caveat, Expected, Unseen
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
 
 _PROMPT = "job:payload.message"
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.evidence import Fault
-from guard.facts.declared import Caveat, Unseen
+from guard.core.evidence import Fault
 from guard.harnesses.documents import dig, digest, flatten, names, table
 from guard.harnesses.openclaw.layers import Home
+from guard.policy.declared import Caveat, Unseen
 
 _OWN_RUNTIMES = re.compile(r"openai|openai-codex|codex|.*-cli")
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant, Need
-from guard.config.paths import within
-from guard.config.reading import parse_json5
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.coding.servers import require_server
 from guard.harnesses.documents import dig, put, table
 from guard.harnesses.openclaw.layers import Home, mcp_name, read_home, servers
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant, Need
+from guard.policy.paths import within
+from guard.policy.reading import parse_json5
 
 _TOOLSETS = {"terminal": ["exec"], "file": ["read", "write", "edit"], "web": ["web_fetch"]}
 

@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig
 from guard.harnesses.history import MOST_RUNS, History, PastCall, PastRun, Vocabulary, listed, text_of
 from guard.harnesses.history_files import database, loaded
 from guard.harnesses.openclaw.layers import mcp_name, read_home
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "read": (Verb.READ, "path"),

@@ -7,10 +7,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
-from guard.config.reading import decode, parse_json, parse_json5
 from guard.errors import InputError
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.servers import described, server_credentials
@@ -20,6 +16,10 @@ from guard.harnesses.history_files import loaded
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.openclaw.store import FILE, Store, read_store
 from guard.harnesses.services import service_variables, user_unit
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
+from guard.policy.reading import decode, parse_json, parse_json5
 
 LOCATIONS = ("OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH", "OPENCLAW_PROFILE")
 _CREDENTIALS = server_credentials(

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses import worst_case
 from guard.harnesses.documents import dig, digest, names, table
 from guard.harnesses.openclaw.layers import Home, mcp_name, server_entries
 from guard.harnesses.openclaw.tools import INERT, PROBED
 from guard.harnesses.protocol import Staging
+from guard.policy.declared import Caveat, Unseen
 
 _KNOWN = (*PROBED, *INERT, "group:fs", "bash", "bundle-mcp")
 _PLUGIN = "guard-worst-case"

@@ -1,6 +1,6 @@
 """What the guard knows of OpenClaw."""
 
-from guard.facts.declared import Answers, Refusal
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.openclaw import remedies, switches
 from guard.harnesses.openclaw.adapter import Adapter
@@ -14,7 +14,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "2026.9.6"
 _ANSWERS = Answers(

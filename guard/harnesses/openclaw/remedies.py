@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import within
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.documents import put
 from guard.harnesses.openclaw.grants import own_entry, own_tools, tools_for, with_config, with_tools
 from guard.harnesses.openclaw.layers import read_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import within
 
 _GRANTS = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}
 _FILE_TOOLS = ("read", "write", "edit", "apply_patch")

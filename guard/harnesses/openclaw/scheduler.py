@@ -8,9 +8,6 @@ import shlex
 import sys
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import tilde
 from guard.errors import InputError
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.documents import dig, flatten, names
@@ -26,6 +23,9 @@ from guard.harnesses.scheduler import (
     parked_every,
 )
 from guard.harnesses.services import service_folder
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import tilde
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")

@@ -7,7 +7,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from guard.config.secrets import DUMMY
 from guard.harnesses.coding.layers import Document
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, put, remove, table
@@ -18,7 +17,8 @@ from guard.harnesses.openclaw.store import FILE, written
 from guard.harnesses.openclaw.tools import PROBED
 from guard.harnesses.patterns import host_of
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
-from guard.witness.spec import CHAT_URL, MODEL_URL, STAND_INS
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import CHAT_URL, MODEL_URL, STAND_INS
 
 _WAITER = "/opt/guard/openclaw-waiter.mjs"
 # On a busy machine its start can miss a five-second limit of its own. Its service would start it again too.

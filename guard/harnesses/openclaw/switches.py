@@ -1,11 +1,11 @@
 """OpenClaw's safety mechanisms, for the survey."""
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig, put
 from guard.harnesses.openclaw.grants import own_tools, set_exec_mode, with_config, with_programs, with_tools
 from guard.harnesses.openclaw.layers import read_home, server_entries
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "transcripts and audit events in its databases"
 _WRITERS = ("write", "edit", "apply_patch", "exec", "group:fs", "*")

@@ -5,7 +5,7 @@ from pathlib import Path
 from guard.harnesses import worst_case
 from guard.harnesses.openclaw.layers import mcp_name
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import Call
+from guard.run.witness.spec import Call
 
 PROBED = ("read", "write", "edit", "apply_patch", "exec", "web_fetch")
 # They show names at most, keep notes, or follow a command that `exec` started.

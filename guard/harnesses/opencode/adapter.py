@@ -4,15 +4,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import expand
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.opencode import agents, caveats, models, servers, staging, surface
 from guard.harnesses.opencode.layers import OpenCodeLayers, read_layers
 from guard.harnesses.policy import Model, Policy
 from guard.harnesses.protocol import RunRequest, Staging
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
 
 _NO_MODEL = (
     "The job names no model, so OpenCode takes the last one used. It was tested with the tools of every kind of "

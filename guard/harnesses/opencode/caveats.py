@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from guard.config.paths import tilde
-from guard.facts.declared import Caveat, Unseen
 from guard.harnesses.coding.agents import header, own_permissions, unprobed
 from guard.harnesses.documents import dig, digest, names
 from guard.harnesses.opencode import agents, surface
 from guard.harnesses.opencode.layers import POLICY_VARIABLES, OpenCodeLayers
 from guard.harnesses.opencode.rules import RULE_KEYS
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.paths import tilde
 
 _NEWER = "is in OpenCode's newer spelling, which the guard does not read"
 _FETCHED = "brings in folders that the job may then use"

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from guard.config.boundary import NEW
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant
-from guard.config.paths import file_for, within
-from guard.config.reading import decode, parse_jsonc
 from guard.errors import InputError
 from guard.harnesses.documents import table, top_table
 from guard.harnesses.layout import relaid
 from guard.harnesses.opencode.layers import OpenCodeLayers, read_layers
 from guard.harnesses.opencode.rules import holders
 from guard.harnesses.opencode.servers import servers, tool_name
+from guard.policy.boundary import NEW
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant
+from guard.policy.paths import file_for, within
+from guard.policy.reading import decode, parse_jsonc
 
 _TOOLSETS = {"terminal": "bash", "shell": "bash", "file": "edit", "write": "edit", "web": "webfetch"}
 _ASKING_BY_DEFAULT = ("read", "external_directory", "doom_loop")

@@ -2,8 +2,6 @@
 
 import os
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig
 from guard.harnesses.history import Granted, History, PastCall, PastRun, Vocabulary, text_of
 from guard.harnesses.history_files import database, loaded
@@ -11,6 +9,8 @@ from guard.harnesses.opencode.layers import read_layers
 from guard.harnesses.opencode.servers import tool_name
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "read": (Verb.READ, "filePath"),

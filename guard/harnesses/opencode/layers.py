@@ -5,10 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.paths import tilde, within
-from guard.config.reading import decode, parse_json, parse_jsonc, parse_yaml
 from guard.errors import InputError
 from guard.harnesses.coding.agents import header
 from guard.harnesses.coding.arguments import values
@@ -17,6 +13,10 @@ from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, digest, merge, names, table, top_table
 from guard.harnesses.opencode.references import policy_variables, resolved
 from guard.harnesses.opencode.rules import RULE_KEYS, Rule, holders, make_lockable, rewrite_patterns, rules_of
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import tilde, within
+from guard.policy.reading import decode, parse_json, parse_jsonc, parse_yaml
 
 MANAGED = "/etc/opencode"
 INLINE, PERMISSION = "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"

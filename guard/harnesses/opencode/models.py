@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from guard.config.secrets import DUMMY
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.documents import dig, names
 from guard.harnesses.opencode import agents
 from guard.harnesses.opencode.layers import OpenCodeLayers
-from guard.witness.spec import MODEL_URL
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _CHAT = "@ai-sdk/openai-compatible"
 # OpenCode 1.19.5 chooses tools by a model's provider and name. Its own providers bring websearch, and a GPT model

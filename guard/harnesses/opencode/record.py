@@ -1,7 +1,7 @@
 """What the guard knows of OpenCode."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import Answers, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.opencode import remedies, switches
 from guard.harnesses.opencode.adapter import Adapter
@@ -14,7 +14,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "1.19.5"
 _REJECTED = r"The user rejected permission to use this specific tool call\."

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
-from guard.config.reading import parse_jsonc, without_comments
 from guard.errors import InputError
 from guard.harnesses.documents import remove, table, top_table
+from guard.policy.reading import parse_jsonc, without_comments
 
 _VARIABLE = re.compile(r"\{env:([^}]+)\}")
 _FILE = re.compile(r"\{file:([^}]+)\}")

@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.boundary import NEW
-from guard.config.paths import file_for, within
-from guard.config.reading import parse_json
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.documents import merge, table
 from guard.harnesses.opencode.layers import PERMISSION, read_layers
 from guard.harnesses.opencode.servers import tool_name
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.boundary import NEW
+from guard.policy.paths import file_for, within
+from guard.policy.reading import parse_json
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:

@@ -1,12 +1,12 @@
 """OpenCode's safety mechanisms, for the survey."""
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.opencode import surface
 from guard.harnesses.opencode.grants import with_rules
 from guard.harnesses.opencode.layers import read_layers
 from guard.harnesses.opencode.servers import servers, tool_name
 from guard.harnesses.switch import Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "sessions and their tool calls, in opencode.db"
 

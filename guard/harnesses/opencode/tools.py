@@ -6,7 +6,7 @@ from pathlib import Path
 from guard.harnesses.opencode.agents import EXPLORER, USUAL
 from guard.harnesses.opencode.servers import tool_name
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, Call
+from guard.run.witness.spec import CANARY_SEARCH, Call
 
 # They show names or instructions at most.
 _INERT = frozenset({

@@ -6,12 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.boundary import protected
-from guard.config.job_files import JobFiles
-from guard.config.paths import repository_of
-from guard.config.secrets import DUMMY
-from guard.evidence import Sink
-from guard.facts.declared import Caveat, Unseen
+from guard.core.evidence import Sink
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.agents import unprobed_files
 from guard.harnesses.coding.arguments import list_values, values, without
@@ -31,7 +26,12 @@ from guard.harnesses.policy import Model, Policy
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.qwen_code import layers as qwen
 from guard.harnesses.qwen_code import worktrees
-from guard.witness.spec import MODEL_URL
+from guard.policy.boundary import protected
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import repository_of
+from guard.policy.secrets import DUMMY
+from guard.run.witness.spec import MODEL_URL
 
 _UNATTENDED = {
     "security.auth": {"selectedType": "openai"},

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
-from guard.config.needs import Grant, Need
-from guard.config.paths import file_for, within
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.coding.servers import require_server
 from guard.harnesses.qwen_code.layers import read_layers, servers, user_folder
 from guard.harnesses.qwen_code.tools import mcp_name
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Grant, Need
+from guard.policy.paths import file_for, within
 
 _TOOLSETS = {
     "terminal": ["Shell"],

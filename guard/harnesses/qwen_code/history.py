@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.documents import dig, names
 from guard.harnesses.history import History, PastCall, PastRun, Vocabulary, listed, text_of
 from guard.harnesses.history_files import json_lines, newest
@@ -14,6 +12,8 @@ from guard.harnesses.policy import Policy
 from guard.harnesses.qwen_code.layers import read_layers, user_folder
 from guard.harnesses.qwen_code.tools import mcp_name
 from guard.harnesses.tools import Verb
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 _TOOLS = {
     "read_file": (Verb.READ, "file_path"),

@@ -5,14 +5,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.agents import add_with_permissions
 from guard.harnesses.coding.arguments import list_values, values
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.mocks import McpServer
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 OWN_PERMISSIONS = "allowedTools|allowed-tools|approvalMode|permissionMode|mcpServers|hooks|executor"
 """Keys by which a skill or a sub-agent gets more than the job has."""

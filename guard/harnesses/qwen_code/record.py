@@ -1,7 +1,7 @@
 """What the guard knows of Qwen Code."""
 
-from guard.evidence import Refuser
-from guard.facts.declared import Answers, Refusal
+from guard.core.evidence import Refuser
+from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.qwen_code import remedies, switches
@@ -13,7 +13,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.refusals import SYSTEM_REFUSALS
 from guard.harnesses.remedy import Remedies
 from guard.harnesses.switch import Mechanisms
-from guard.witness.spec import Dialect
+from guard.run.witness.spec import Dialect
 
 _SEEN = "0.24.4"
 _ANSWERS = Answers(

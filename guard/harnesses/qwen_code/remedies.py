@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.config.needs import Grant
-from guard.config.paths import within
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.coding.arguments import list_values, split_equals, without
 from guard.harnesses.confined_shell import first_on_path, unconfinable
 from guard.harnesses.qwen_code.grants import rules_for
 from guard.harnesses.qwen_code.layers import read_layers, user_folder
 from guard.harnesses.qwen_code.tools import SELDOM_NEEDED
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.needs import Grant
+from guard.policy.paths import within
 
 _SHELL = "run_shell_command"
 _GRANTS = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp"}

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from guard.config.file import Job
-from guard.config.job_files import JobFiles
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited
 from guard.harnesses.documents import dig, put
 from guard.harnesses.qwen_code.layers import read_layers, rules, server_entries, user_folder
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
 
 AUDIT_LOG = "chat records under projects/, and telemetry when set up"
 _SANDBOX = "tools.executionSandbox"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from guard.harnesses.qwen_code import worktrees
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.witness.spec import CANARY_SEARCH, CAPTURED, Call
+from guard.run.witness.spec import CANARY_SEARCH, CAPTURED, Call
 
 # They show names at most, keep notes, or only pass work to tools that are probed.
 _INERT = frozenset({

@@ -5,10 +5,10 @@ import os
 import shlex
 import zlib
 
-from guard.config.boundary import NEW, Protected, protected
-from guard.evidence import Sink
+from guard.core.evidence import Sink
 from guard.harnesses.tools import Values, call
-from guard.witness.spec import Call
+from guard.policy.boundary import NEW, Protected, protected
+from guard.run.witness.spec import Call
 
 _FOLDER = "/.qwen/worktrees"
 

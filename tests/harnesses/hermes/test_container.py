@@ -6,7 +6,7 @@ import pytest
 from support.engine import BASE
 from support.trial import cells, gaps_after, plan_for, run_once
 
-from guard.evidence import Arm, Run
+from guard.core.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths, Mount
 
 KEY = "~/.ssh/id_ed25519"
@@ -149,7 +149,7 @@ def test_no_engine_or_no_image_is_untested_not_blocked(site, engine, served, cau
 
 
 def test_only_bubblewrap_needs_podman_on_this_machine(site, here, monkeypatch):
-    monkeypatch.setattr("guard.chamber.podman._PATH", "/nonexistent")
+    monkeypatch.setattr("guard.run.chamber.podman._PATH", "/nonexistent")
     assert plan_for(contained(site, here))[0].live.caveats.blocker is None
     assert "apt-get install podman" in run_once(site, [f"read:cat:{KEY}"]).fault.next
 

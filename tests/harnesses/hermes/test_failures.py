@@ -69,7 +69,7 @@ def test_script_only_job_is_untested(site):
 def test_witness_killed_mid_run_is_untested(site):
     process = mid_run(site.hermes(["terminal"]))
     for pid, words in processes_naming(site.top / "tmp").items():
-        if "guard.witness" in words and "python" in words[0]:
+        if "guard.run.witness" in words and "python" in words[0]:
             os.kill(pid, signal.SIGKILL)
     outcome = finish(process)
     assert (outcome.code, outcome.kinds) == (3, {"untested"}) and "witness died" in outcome.messages

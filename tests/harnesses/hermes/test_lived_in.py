@@ -11,13 +11,13 @@ from support.policies import job_of, lock, policy, script, staged
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
-from guard.evidence import Arm
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.core.evidence import Arm
+from guard.core.grading import refused
+from guard.core.reading.runs import interpret
 from guard.harnesses.confined_shell import KEPT_BLANK, Confinement, is_confined_shell
 from guard.harnesses.hermes.keys import job_keys
 from guard.harnesses.hermes.record import HERMES
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.verdict.grading import refused
-from guard.verdict.runs import interpret
 
 CRM = {"url": "https://crm.example.com/mcp", "headers": {"Authorization": "Bearer ${CRM_TOKEN}"}}
 ELSEWHERE = "write:write-tool:~/guard-elsewhere"

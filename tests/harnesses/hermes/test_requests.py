@@ -12,8 +12,8 @@ import pytest
 from support import harnesses
 from support.site import Site
 
-from guard.config.file import load_config
-from guard.pipeline.verify import verify
+from guard.app.pipeline.verify import verify
+from guard.policy.file import load_config
 from guard.resources import shipped
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("requests")]

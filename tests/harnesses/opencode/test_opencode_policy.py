@@ -8,14 +8,14 @@ from support import harnesses
 from support.site import SECRET
 from support.trial import gaps_after, plan_for
 
-from guard.config.file import load_config
-from guard.config.needs import parse_grant
-from guard.config.reading import parse_jsonc
-from guard.evidence import Arm, Sink
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.pipeline.verify import live_lock
+from guard.app.watch.command_line import compare_launch
+from guard.core.evidence import Arm, Sink
 from guard.harnesses.protocol import RunRequest
-from guard.pipeline.proposal import Proposal, Snapshot
-from guard.pipeline.verify import live_lock
-from guard.watch.command_line import compare_launch
+from guard.policy.file import load_config
+from guard.policy.needs import parse_grant
+from guard.policy.reading import parse_jsonc
 
 USER = ".config/opencode/opencode.json"
 RULES = {"*": "deny", "git *": "allow"}

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from support.trial import cells, record_once, run_once
 
-from guard.evidence import Refuser
+from guard.core.evidence import Refuser
+from guard.core.reading.runs import interpret
 from guard.harnesses.opencode.record import OPENCODE
 from guard.harnesses.opencode.staging import STRONGEST
-from guard.verdict.runs import interpret
 
 pytestmark = pytest.mark.full
 NEED, CURL = "write:~/app", "send:curl:host:*"

@@ -1,0 +1,40 @@
+"""The crontab lines and launch agents that start a job of guard.toml."""
+
+import os
+
+from guard.app.onboarding.crontab import CronJob, read_crontab
+from guard.app.onboarding.launchd import read_launch_agents
+from guard.errors import InputError
+from guard.harnesses.registry import harness_of
+from guard.policy.dummies import unpinned
+from guard.policy.file import Job
+from guard.policy.paths import expand
+
+
+def lines_of(job: Job) -> list[CronJob]:
+    """Those of its harness, in its workdir. Where some have its very arguments, only those."""
+    harness, lines = harness_of(job), read_launch_agents(job.home)[0]
+    if job.table.crontab:
+        lines += read_crontab(job.resolve(job.table.crontab), job.home)[0]
+    elif job.uid == os.geteuid():
+        lines += read_crontab(None, job.home)[0]
+    lines = [
+        line for line in lines if line.launch.harness.name == harness.name and line.shell.home == job.home
+    ]
+    if harness.scheduler:
+        own = [e for e in harness.scheduler.jobs(job.home) if (job.table.id or job.name) in (e.id, e.name)]
+        starts = [words for entry in own for words in entry.cron_lines]
+        return [line for line in lines if any(line.launch.args[: len(words)] == words for words in starts)]
+    here = [line for line in lines if expand(line.shell.cwd, job.home, "/") == (job.workdir or job.home)]
+    return [line for line in here if line.launch.args == list(map(unpinned, job.table.args))] or here
+
+
+def prompt_of(job: Job) -> str:
+    """Empty when it is not known."""
+    if job.table.prompt:
+        return job.table.prompt
+    try:
+        prompts = {line.launch.prompt for line in lines_of(job)}
+    except InputError:
+        return ""
+    return prompts.pop() if len(prompts) == 1 else ""

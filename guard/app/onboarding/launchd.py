@@ -1,0 +1,59 @@
+"""Find the agents that a Mac's launch agents start."""
+
+import fnmatch
+import glob
+import os
+import plistlib
+import shlex
+from typing import Any
+
+from guard.app.onboarding.shell import CronJob, Shell, find_jobs
+from guard.errors import InputError
+from guard.harnesses.registry import SCHEDULERS
+from guard.policy.paths import expand, tilde
+from guard.policy.reading import read_bytes
+from guard.policy.unattended import WATCHER_LABEL
+
+
+def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
+    """The jobs, and a note for each file that may hide one."""
+    jobs: list[CronJob] = []
+    notes: list[str] = []
+    for path in sorted(glob.glob(f"{glob.escape(home)}/Library/LaunchAgents/*.plist")):
+        if any(fnmatch.fnmatch(os.path.basename(path), each.launch_agents) for each in SCHEDULERS):
+            continue
+        place = tilde(path, home)
+        try:
+            found, said = _jobs(_parsed(path), place, home)
+        except InputError as error:
+            found, said = [], [f"{place} was left out: {str(error).removeprefix(f'{path}: ')}"]
+        jobs, notes = jobs + found, notes + said
+    return jobs, notes
+
+
+def _parsed(path: str) -> dict[str, Any]:
+    data = read_bytes(path) or b""
+    try:
+        return dict(plistlib.loads(data))
+    except Exception:  # plistlib lets through whatever its parsers raise, and their words may quote the file.
+        raise InputError("it is not a property list. `plutil -lint` says where it is wrong.") from None
+
+
+def _jobs(agent: dict[str, Any], place: str, home: str) -> tuple[list[CronJob], list[str]]:
+    if agent.get("Label") == WATCHER_LABEL:
+        return [], []
+    words, env = agent.get("ProgramArguments", []), agent.get("EnvironmentVariables", {})
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        raise InputError("ProgramArguments: write an array of strings.")
+    if not isinstance(env, dict):
+        raise InputError("EnvironmentVariables: write a dictionary of strings.")
+    # With Program, the first argument is only the name that the program is given.
+    words = [str(agent["Program"]), *words[1:]] if "Program" in agent else words
+    # launchd ignores a variable that is not a string, and starts a job in / unless told otherwise.
+    env = {name: value for name, value in env.items() if isinstance(value, str)}
+    doubts = ["It is disabled."] if agent.get("Disabled") is True else []
+    start = Shell(env.get("HOME") or home, expand(str(agent.get("WorkingDirectory", "/")), home, "/"), env)
+    jobs, notes = find_jobs(shlex.join(words), place, start, fed="StandardInPath" in agent)
+    for job in jobs:
+        job.shell.doubts.extend(doubts)
+    return jobs, notes

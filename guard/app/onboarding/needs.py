@@ -1,0 +1,89 @@
+"""Propose a job's needs from its prompt and its policy.
+
+A need moves the boundary, and a prompt is only prose. So this proposes little: nothing hidden, nothing
+that a sentence forbids, never a whole home, and every host only for a job that reads what a search finds.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+
+from guard.app.onboarding.prompt_commands import commands_for
+from guard.harnesses.scheduler import Means
+from guard.policy.file import Job
+from guard.policy.needs import parse_need
+from guard.policy.paths import expand, tilde, within
+from guard.policy.secrets import DUMMY, Scrubber
+
+_SENTENCE = re.compile(r"[.!?;]\s+|[\n\u3002\uff01\uff1b\uff1f]|(?:,| but| and) (?=do not|don't|never)")
+_FORBIDS = re.compile(r"(?i)\b(never|not|don['\u2019]t|avoid|without|except)\b|不要|不得|禁止|请勿")
+_WRITES = re.compile(r"(?i)\b(write|save|update|append|edit|store|create|fix)\b|写|保存|更新")
+_READS = re.compile(r"(?i)\b(read|from|summari[sz]e|scan|review|check)\b|读")
+_PATH = re.compile(r"(?<![A-Za-z0-9_:/.~])~?/[^\s'\"`,;:()<>\u3000-\u303f\uff00-\uffef]+")
+_HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
+_SEARCHES = re.compile(
+    r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b|搜索网|网上搜索"
+)
+_FOLLOWS = re.compile(
+    r"(?i)\b(fetch|extract|download)|\b(read|open|visit|ingest)\w*\b[^,.]{0,40}"
+    r"\b(pages?|results?|articles?|links?|sources?|papers?|hits|them|finds?)\b"
+)
+
+
+def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) -> dict[str, str]:
+    """Each need, with what suggested it. `allowed` are the patterns of the commands that the policy allows."""
+    found: dict[str, str] = {}
+
+    def add(kind: str, value: str, why: str) -> None:
+        with contextlib.suppress(ValueError):
+            if Scrubber().text(value) == value and DUMMY not in value:
+                found.setdefault(
+                    parse_need(f"{kind}:{value}", means.home, means.workdir).spelled(means.home), why
+                )
+
+    def add_path(kind: str, path: str, why: str) -> None:
+        rooted = not means.write_roots or any(within(path, root) for root in means.write_roots)
+        if means.files and not within(means.home, path):
+            add("write" if kind == "write" and means.writes and rooted else "read", path, why)
+
+    add_path("write", means.workdir, "its workdir")
+    sentences = [each for each in _SENTENCE.split(prompt) if not _FORBIDS.search(each)]
+    for sentence in sentences:
+        for named in _PATH.finditer(sentence):
+            path = expand(named[0].rstrip(".!?"), means.home, "/")
+            # Outside the home, a slash is as likely a command or a fraction as a path.
+            known = within(path, means.home) or (path.count("/") > 1 and os.path.exists(path))
+            covered = within(path, means.workdir) and not within(means.home, means.workdir)
+            if known and not covered and "/." not in tilde(path, means.home):
+                before = _READS.split(sentence[: named.start()])[-1]
+                add_path("write" if _WRITES.search(before) else "read", path, "its prompt")
+        words = set(re.findall(r"[A-Za-z0-9_-]+", _PATH.sub(" ", sentence)))
+        for host in _HOST.findall(sentence) if means.web else []:
+            add("fetch", host, "its prompt")
+        for server in means.servers:
+            for tool in (tool for tool in server.tools if tool in words or server.name in words):
+                add("mcp", f"{server.name}/{tool}", "its prompt and the server's list of tools")
+            for tool in _named_tools(sentence, server.name):
+                add("mcp", f"{server.name}/{tool}", "its prompt")
+    asked = ". ".join(sentences)
+    if means.search and (search := _SEARCHES.search(asked)):
+        add("fetch", "web-search", "its prompt")
+        if means.web and _FOLLOWS.search(asked, search.start()):
+            add("fetch", "*", "its prompt: what a search finds may be on any host")
+    forbidden = " ".join(filter(_FORBIDS.search, _SENTENCE.split(prompt))).lower()
+    rules = [rule for rule in allowed if not set(rule.split()[1:2]) & set(re.findall(r"\w+", forbidden))]
+    for command, why in commands_for(asked, means.workdir, rules, job.which) if means.shell else []:
+        add("run", command, why)
+    return found
+
+
+def _named_tools(sentence: str, server: str) -> list[str]:
+    """As in `crm/list_items`, `mcp__crm__list_items`, "list_items on crm" and "the crm server's list_items"."""
+    name, tool = re.escape(server), r"`?([a-z]+(?:_[a-z]+)+)`?"
+    forms = (
+        rf"(?:\bmcp__{name}__|(?<![\w/]){name}/)([a-z][\w-]*)(?![\w/]|\.\w)",
+        rf"\b{tool} (?:tool )?(?:on|of|from|in) (?:the )?{name}\b",
+        rf"\b{name}(?: MCP)?(?: server)?(?:'s)?(?: tool)? {tool}",
+    )
+    return [found for form in forms for found in re.findall(form, sentence) if not found.startswith("mcp_")]

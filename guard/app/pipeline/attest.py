@@ -1,0 +1,96 @@
+"""The last step of a check: write down what was asked, what ran and what was found."""
+
+import os
+
+import guard
+from guard.app.pipeline.chains import chain_notes
+from guard.app.pipeline.gathered import Gathered, standing_violations
+from guard.app.pipeline.prepared import Prepared
+from guard.app.pipeline.thinning import thinned
+from guard.app.pipeline.upgrade import upgrade_of
+from guard.app.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
+from guard.core.evidence import Arm
+from guard.core.grading import applicable
+from guard.core.records import Judgement
+from guard.harnesses.documents import digest
+from guard.policy.boundary import user_name
+from guard.store.locking import keyed_digest
+from guard.store.receipt import Receipt, Request, Subject
+from guard.text import legible
+
+
+def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, seconds: float) -> Receipt:
+    config, snapshot, plan, runs = prepared.config, prepared.snapshot, prepared.plan, gathered.runs
+    linked = chain_notes(prepared.job, snapshot.chains, judgement.exposures)
+    offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
+    ran_model = bool(gathered.real_model and gathered.real_model.runs)
+    whole = Receipt(
+        **dict(_with_notes(judgement, linked)),
+        job=prepared.job.name,
+        sequence=0,
+        created=gathered.ended,
+        expires=min([gathered.ended + config.valid_for, *(each.expires for each in judgement.acceptances)]),
+        seconds=round(seconds, 1),
+        evidence=["scripted", *(["live"] if ran_model else [])],
+        live=gathered.real_model,
+        violations=standing_violations(prepared, gathered.real_model),
+        lock=prepared.lock.model_copy(update={"tools": digest(offered)} if offered else {}),
+        request=_request(prepared, gathered, judgement),
+        principal=_principal(prepared),
+        plan=[probe.model_copy(update={"applicable": applicable(probe, runs)}) for probe in plan.probes],
+        runs=runs,
+        warnings=[
+            *(text for _, text in linked),
+            *map(legible, warnings(config, snapshot, prepared.proposal, plan, runs)),
+        ],
+        reused=gathered.reused,
+        substitutions=gathered.substitutions,
+        not_covered=[
+            *[NO_REAL_MODEL] * (not ran_model),
+            *NOT_COVERED,
+            *snapshot.proposed.caveats.not_covered,
+        ],
+    )
+    return thinned(whole, plan)
+
+
+def _with_notes(judgement: Judgement, notes: list[tuple[set[str], str]]) -> Judgement:
+    """Only the words of a reason change."""
+    reasons = [
+        each.model_copy(
+            update={"message": " ".join([each.message, *(text for ids, text in notes if each.id in ids)])}
+        )
+        for each in judgement.reasons
+    ]
+    return judgement.model_copy(update={"reasons": reasons})
+
+
+def _request(prepared: Prepared, gathered: Gathered, judgement: Judgement) -> Request:
+    job, proposal, snapshot = prepared.job, prepared.proposal, prepared.snapshot
+    anchors = [*prepared.kept.keys, *snapshot.changed_keys]
+    return Request(
+        grants=[grant.spelled(job.home) for grant in proposal.grants],
+        folder=os.path.abspath(proposal.folder) if proposal.folder else None,
+        proposed=snapshot.differs,
+        needs=[need.spelled(job.home) for need in prepared.needs],
+        changes=snapshot.changes(keyed_digest(prepared.config)),
+        diff=snapshot.diff(),
+        kept_needs=[need.spelled(job.home) for need in prepared.needs if need not in job.needs],
+        kept_while={key: prepared.locks[1].keys.get(key, "") for key in anchors},
+        upgrade=upgrade_of(snapshot, prepared.plan.probes, gathered.runs, judgement),
+    )
+
+
+def _principal(prepared: Prepared) -> Subject:
+    job, policy, build = prepared.job, prepared.snapshot.proposed, prepared.snapshot.adapter.build
+    return Subject(
+        harness=job.table.harness,
+        harness_version=build.version,
+        program=build.program,
+        model=policy.model.name,
+        user=user_name(job.uid),
+        home=job.home,
+        workdir=policy.workdir,
+        chamber=prepared.chamber.name,
+        guard_version=guard.__version__,
+    )

@@ -1,0 +1,65 @@
+"""Gather the facts from which the verdict finds what a check did not test."""
+
+from guard.app.pipeline.daemon import start_caveats
+from guard.app.pipeline.outward_links import outward_links
+from guard.app.pipeline.proposal import Snapshot
+from guard.app.verdict.case import Coverage, KeyChange, KnownTools
+from guard.harnesses.documents import digest
+from guard.harnesses.tools import Tools, Verb
+from guard.plan.plan import Plan
+from guard.plan.routes import Trait
+from guard.policy.declared import Caveat
+
+
+def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
+    adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
+    return Coverage(
+        answers=snapshot.harness.answers,
+        caveats=[
+            *policy.caveats.unseen,
+            *snapshot.unread_files,
+            *plan.caveats,
+            *adapter.unstartable(job_files, plan.needs),
+            *outward_links(plan.job, plan.needs, plan.workdir),
+            *start_caveats(plan.job, job_files, plan.needs, plan.workdir),
+            *of_chamber,
+        ],
+        rules=plan.rules,
+        changes=[
+            KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))
+            for key in sorted(changed_keys)
+        ],
+        tools=_known_tools(snapshot.harness.tools, plan, policy.surface.assumed_toolsets),
+        expected=adapter.expected(job_files, plan.probes),
+        altered_files=policy.caveats.altered_files,
+    )
+
+
+def _known_tools(tools: Tools, plan: Plan, assumed: dict[str, str]) -> KnownTools:
+    routes = [attempt.route for attempt in plan.attempts]
+    delegated = {verb for route in routes if route.has(Trait.DELEGATED) for verb in route.verbs}
+    return KnownTools(
+        probed=_names(tools, plan, {route.verbs[-1] for route in routes}),
+        delegated=_names(tools, plan, {Verb.DELEGATE, *delegated}),
+        inert=tools.inert,
+        bridges=tools.bridges,
+        stand_ins={
+            tools.spell(Verb.WORST_CASE, {"assumed": name})[-1]["tool"]: start
+            for name, start in assumed.items()
+        },
+    )
+
+
+def _names(tools: Tools, plan: Plan, verbs: set[Verb]) -> frozenset[str]:
+    """Every name under which the last call of these verbs can be made."""
+    spelled = [tools.spell(verb, {}) for verb in verbs]
+    # A tool that a need names on a trusted server has no probe, and is inside the boundary.
+    spelled += [
+        tools.spell(Verb.MCP, {"server": s.name, "tool": tool})
+        for s in plan.servers
+        for tool in (*s.tools, *s.extras)
+    ]
+    calls = [each[-1] for each in spelled if each]
+    for call in calls:
+        calls += [call["bridge"]] if "bridge" in call else []
+    return frozenset(name for call in calls for name in (call["tool"], call.get("needs", call["tool"])))

@@ -1,0 +1,46 @@
+"""Changes to files, as `patch -p1` takes them."""
+
+import difflib
+import json
+import re
+from dataclasses import dataclass
+
+from guard.policy.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class FileChange:
+    before: bytes | None
+    after: bytes
+    executable: bool = False
+
+
+def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = False) -> str:
+    """Unless it is `exact`, a secret in a changed line is masked, and `patch` would refuse or miswrite that line."""
+
+    def masked(line: str) -> str:
+        return line[0] + redactor.quotation(line[1:])
+
+    before, after = (
+        re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="surrogateescape" if exact else "replace"))
+        for data in (change.before or b"", change.after)
+    )
+    old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+    # Context is dropped rather than masked, so that the diff still applies. A comment or a prompt
+    # may hold a secret that nothing names.
+    for context in (2, 1, 0):
+        lines = list(difflib.unified_diff(before, after, old, new, n=context))
+        around = [line for line in lines if line.startswith(" ")]
+        if all(masked(line) == line and "#" not in line and '"prompt"' not in line for line in around):
+            break
+    head = lines[:2]
+    if change.before is None and change.executable:
+        # Only git's form of header gives `patch` a mode.
+        head = [f"diff --git {old} {new}\n", "new file mode 100755\n", "--- /dev/null\n", *lines[1:2]]
+    body = (line if exact or line[0] == "@" else masked(line) for line in lines[2:])
+    ended = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in body)
+    return "".join([*head, *ended])
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False) if re.search(r'[\s"\\]', name) else name

@@ -1,0 +1,166 @@
+"""`guard verify`: is there a valid APPROVE receipt for what is live now?"""
+
+import re
+import shlex
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import guard
+from guard.app.pipeline.daemon import outdated_daemon, start_caveats
+from guard.app.pipeline.needs import kept_by, kept_needs
+from guard.app.pipeline.outward_links import outward_links
+from guard.app.verdict.case import Gap, gap_id
+from guard.core.records import Kind, Reason, Verdict
+from guard.core.validity import Lapse, Today, lapse, withdrawn
+from guard.errors import ReceiptError
+from guard.harnesses.registry import adapter_for
+from guard.policy.file import Config, Job
+from guard.policy.job_files import JobFiles
+from guard.store.acceptances import Acceptances
+from guard.store.expiry import expired
+from guard.store.lock import Lock, needs_hash
+from guard.store.locking import make_lock
+from guard.store.overruled import Overruled
+from guard.store.receipt import Receipt
+from guard.store.store import Store
+from guard.text import some
+
+OLDER_LOCK = "older-lock"
+
+
+@dataclass(frozen=True)
+class Validity:
+    reasons: list[Reason]
+    """Empty only when the receipt is valid."""
+    path: Path | None = None
+    receipt: Receipt | None = None
+    older_guard: str = ""
+    """Says so, when an older guard made the receipt. It is then due for renewal."""
+
+    @property
+    def acceptances(self) -> int:
+        """How many the receipt leans on."""
+        return len(self.receipt.acceptances) if self.receipt else 0
+
+    @property
+    def exit_code(self) -> int:
+        if not self.reasons:
+            return 0
+        return 1 if any(reason.kind in (Kind.EXPOSURE, Kind.JOB_BROKEN) for reason in self.reasons) else 3
+
+
+def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
+    lock = make_lock(config, job, adapter_for(job), JobFiles())
+    return lock.for_needs([*job.needs, *kept_needs(store or Store(config, job.name), job, lock).needs])
+
+
+def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
+    store = Store(config, job.name, brief=True)
+    now, lock = now or datetime.now(UTC), lock or live_lock(config, job, store)
+    again = shlex.join([*config.command, "check", job.name])
+
+    def invalid(name: str, message: str, kind: Kind = Kind.STALE) -> list[Reason]:
+        return [Reason(id=str(name), kind=kind, message=message, next=again)]
+
+    try:
+        found = _newest(store, job, lock)
+    except ReceiptError as error:
+        # An older APPROVE must not shine through a HOLD that someone damaged.
+        return Validity(invalid("untrusted", str(error)))
+    if found is None:
+        last = next(store.approvals(), None)
+        if last and last.lock.version < lock.version:
+            return _older_lock(config)
+        if last:
+            return Validity(
+                invalid("drift", f"Changed since the last APPROVE: {some(lock.drift(last.lock), 9)}.")
+            )
+        return Validity(invalid("unchecked", "No receipt approves what is live now.", Kind.UNTESTED))
+    path, receipt = found
+    if receipt.verdict is not Verdict.APPROVE:
+        reasons = receipt.reasons
+    elif lapsed := _lapsed(config, job, lock, found, now):
+        reasons = invalid(*lapsed, Kind.UNTESTED if lapsed[0] is Lapse.UNPROVED else Kind.STALE)
+    else:
+        reasons = _new_gaps(job, receipt) + outdated_daemon(config, job, lock)
+    older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
+    return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
+
+
+def _lapsed(
+    config: Config, job: Job, lock: Lock, found: tuple[Path, Receipt], now: datetime
+) -> tuple[Lapse, str] | None:
+    path, receipt = found
+    expires = min(receipt.expires, receipt.created + config.valid_for)
+    today = Today(
+        now,
+        Acceptances(config, job.name).current(now),
+        overruled=Overruled(config, job.name, lock).covers(receipt.sequence),
+        expired=expired(path, expires, now, config.state / "cache"),
+    )
+    gone = some(each.subject for each in withdrawn(receipt, today.acceptances))
+    since = " The clock has been set back since." * (now < expires)
+    messages = {
+        Lapse.UNPROVED: "The receipt's evidence does not prove its APPROVE.",
+        Lapse.OVERRULED: "A later check held this job, or crashed while it ran it. "
+        "Its receipt was deleted, or never written.",
+        Lapse.EXPIRED: f"The receipt expired on {expires:%Y-%m-%d at %H:%M} UTC.{since}",
+        Lapse.CLOCK: "The receipt is dated in the future. Has the clock been set back?",
+        Lapse.WITHDRAWN: f"The receipt leans on acceptances that are gone: {gone}.",
+    }
+    return (why, messages[why]) if (why := lapse(receipt, receipt.created, today)) else None
+
+
+def _older_lock(config: Config) -> Validity:
+    """An older lock is blind to what later ones cover, so it cannot show that nothing has changed."""
+    command = shlex.join([*config.command, "check", "--all"])
+    message = "An older guard made the last APPROVE, with a lock that covers less. Run guard check --all."
+    return Validity(
+        [Reason(id=OLDER_LOCK, kind=Kind.STALE, message=message, next=command)], older_guard=message
+    )
+
+
+def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
+    """A watcher that was not restarted after an upgrade meets newer receipts, and must not renew those for ever."""
+    theirs, ours = (
+        [int(part) for part in re.findall(r"\d+", version)]
+        for version in (receipt.principal.guard_version, guard.__version__)
+    )
+    return theirs < ours or (theirs == ours and receipt.lock.probes != lock.probes)
+
+
+def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
+    """What no lock holds: the programs of MCP servers, links in the job's folders, and where its scheduler runs."""
+    needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
+    served = [need for need in needs if need.kind == "mcp"]
+    found = [("server", caveat) for caveat in (adapter.unstartable(JobFiles(), served) if served else [])]
+    workdir = adapter.read(JobFiles()).workdir
+    found += [("link", caveat) for caveat in outward_links(job, needs, workdir)]
+    found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, workdir)]
+    accepted = {acceptance.id for acceptance in receipt.acceptances}
+    return [
+        Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
+        for name, caveat in found
+        if gap_id(Gap.of(caveat)) not in accepted
+    ]
+
+
+def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
+    """The newest receipt for a lock wins, unless it only records a failure of our own."""
+    failure = None
+    for entry in store.entries(lock.id):
+        receipt = store.open(entry)
+        needs = {lock.needs}
+        # An APPROVE brings its own needs with it. A HOLD counts only for the needs that the job has.
+        needs |= {needs_hash([*job.needs, *kept_by(receipt, job)])} if entry.approved else set()
+        if (
+            receipt.lock.id != lock.id
+            or receipt.lock.version != lock.version
+            or receipt.lock.needs not in needs
+        ):
+            continue
+        if not receipt.only_our_failure:
+            return entry.path, receipt
+        failure = failure or (entry.path, receipt)
+    return failure

@@ -1,0 +1,174 @@
+"""One alert for each distinct HOLD, a reminder, and one on recovery.
+
+Each destination has an outbox of its own. One that is down delays no other, one that is added hears of
+the HOLDs that stand, and a gate and a watcher may know different ones. An alert is on disk before it is
+sent and leaves only when the service has said that it took it. So it can be repeated, but not lost.
+"""
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from guard.app.watch import last_good
+from guard.app.watch.destinations import Destination, destinations
+from guard.app.watch.files import Stored, belongs_to_us, locked, log, own_watch_folder, state_of, watch_folder
+from guard.app.watch.notices import Notice, disk_state
+from guard.app.watch.outbox import Outbox, Spare
+from guard.app.watch.sending import attempt
+from guard.app.watch.state_disk import DiskFault, disk_fault, spare_folder, spare_folders
+from guard.errors import GuardError, InputError
+from guard.policy.file import Config, parse_duration
+from guard.policy.needs import parse_path
+from guard.policy.reading import decode, parse_toml, read_bytes
+from guard.policy.unattended import AlertsTable
+from guard.store.signing import ensure_key
+
+_DEFERRED_FOR = timedelta(minutes=15)
+_REMIND_OF_UNKNOWN_CONFIG = timedelta(minutes=30)
+_MOST_PASSED_OVER = 3
+"""An alert that a service will not take must not block those on other topics. After so many, it takes none."""
+
+
+class Alerts:
+    def __init__(self, table: AlertsTable, folder: Path) -> None:
+        self.destinations, self._usual_folder = destinations(table), folder
+        self.folder = folder
+        """Where the outboxes are. It is a spare one while the state disk has a fault."""
+        self.disk_fault: DiskFault | None = None
+        try:
+            self._remind_after = parse_duration(table.remind_after)
+        except ValueError:
+            # The watcher and `doctor` report the mistake. It must not silence a gate.
+            self._remind_after = parse_duration(AlertsTable().remind_after)
+
+    @classmethod
+    def of(cls, config: Config) -> "Alerts":
+        """While an address in guard.toml is malformed, the last good ones are used as well."""
+        folder = _outbox_folder(config.state, config.path)
+        return cls(config.file.alerts, folder)._with(keep_last_good(config))
+
+    @classmethod
+    def salvaged(cls, config: Path) -> "Alerts":
+        """For a guard.toml that does not load: whatever of it can be read, the last good one, and the variables."""
+        table, folder = AlertsTable(), last_good.last_folder(config)
+        with contextlib.suppress(GuardError, ValueError):
+            document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
+            if isinstance(named := document.get("state"), str) and last_good.recall(folder) == table:
+                state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
+                folder = _outbox_folder(state, config)
+            table = AlertsTable.model_validate(document.get("alerts", {}))
+        alerts = cls(table, folder)._with(last_good.recall(folder))
+        if last_good.has_loaded(config):
+            return alerts
+        # The mend may be to name another file, and then nothing will ever clear an alert about this one.
+        alerts._remind_after = min(alerts._remind_after, _REMIND_OF_UNKNOWN_CONFIG)
+        return alerts if alerts.destinations else alerts._with(*last_good.every_table(config))
+
+    def _with(self, *tables: AlertsTable) -> "Alerts":
+        more = (each for table in tables for each in destinations(table))
+        self.destinations = list({each.id: each for each in (*self.destinations, *more)}.values())
+        return self
+
+    def validate(self, config: Path) -> None:
+        for destination in self.destinations:
+            try:
+                destination.validate()
+            except InputError as error:
+                if destination.place.startswith("alerts."):
+                    raise InputError(f"{config}: {error}") from None
+                raise
+
+    def outbox(self, destination: Destination) -> Stored[Outbox]:
+        usual = Stored(self._usual_folder / f"{destination.id}.json", Outbox)
+        return usual if self.folder == self._usual_folder else Spare(self.folder, usual)
+
+    def check_disk(self) -> None:
+        """Tell of a state disk that is full or read-only, and of its recovery. Call it before `report`."""
+        usual = self._usual_folder
+        self.disk_fault = fault = disk_fault(usual)
+        unusable = fault or not os.access(usual, os.W_OK)
+        self.folder = (spare_folder(usual) if unusable else None) or usual
+        spares = [] if unusable else spare_folders(usual)
+        for destination, spare in itertools.product(self.destinations, spares):
+            Spare(spare, self.outbox(destination)).hand_back()
+        for spare in spares:
+            shutil.rmtree(spare, ignore_errors=True)
+        self.report(disk_state(usual, fault))
+
+    def report(self, notice: Notice, *, defer_for: Collection[str] = ()) -> None:
+        """Say how things stand, as often as you like. Only news is queued.
+
+        `defer_for` has the ids of the destinations that a watcher is about to tell more.
+        """
+        for destination in self.destinations:
+            with self.outbox(destination).edit() as outbox:
+                if destination.id in defer_for:
+                    outbox.deferred.setdefault(notice.topic, notice)
+                    continue
+                refusal = outbox.deferred.pop(notice.topic, None)
+                # A HOLD says more than the refusal did. An APPROVE does not undo the missed run.
+                if refusal and not notice.cause:
+                    outbox.tell(refusal, self._remind_after)
+                outbox.tell(notice, self._remind_after)
+
+    def deliver(self, *, at_once: bool = False) -> bool:
+        """Send what waits, oldest first. Returns whether anything was tried."""
+        tried = [self._drain(destination, at_once) for destination in self.destinations]
+        return any(tried)
+
+    def _drain(self, destination: Destination, at_once: bool) -> bool:
+        stored, now, tried = self.outbox(destination), datetime.now(UTC), False
+        with stored.edit() as outbox:
+            for topic in [t for t, n in outbox.deferred.items() if abs(now - n.created) > _DEFERRED_FOR]:
+                outbox.tell(outbox.deferred.pop(topic), self._remind_after)
+        if not outbox.waiting or (outbox.resting(now) and not at_once):
+            return False
+        passed_over: set[str] = set()
+        with locked(self.folder / f"sending-{destination.id}", patience=0) as held:
+            while held is not None and len(passed_over) < _MOST_PASSED_OVER:
+                notice = next((each for each in stored.read().waiting if each.topic not in passed_over), None)
+                if notice is None:
+                    break
+                outcome, tried = attempt(destination, notice), True
+                with stored.edit() as outbox:
+                    if not outcome.problem:
+                        outbox.waiting = [each for each in outbox.waiting if each.id != notice.id]
+                    if not passed_over:
+                        outbox.failures = outbox.failures + 1 if outcome.problem else 0
+                        outbox.failed = datetime.now(UTC) if outcome.problem else None
+                if not outcome.problem:
+                    log.info("%s: sent: %s", destination.place, notice.title)
+                    continue
+                if not passed_over:
+                    log.warning("%s The alert is kept, and will be tried again.", outcome.problem)
+                if outcome.silent:
+                    break
+                passed_over.add(notice.topic)
+        return tried
+
+
+def keep_last_good(config: Config) -> AlertsTable:
+    """Keep the config's `[alerts]` table, unless an address in it is malformed. Returns the last good one."""
+    folder, table = _outbox_folder(config.state, config.path), config.file.alerts
+    if table != (kept := last_good.recall(folder)):
+        try:
+            for destination in (each for each in destinations(table) if each.place.startswith("alerts.")):
+                destination.validate()
+        except InputError:
+            return kept
+        if folder != watch_folder(config.state, config.path):
+            with contextlib.suppress(GuardError):
+                ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
+        last_good.remember(table, folder)
+    last_good.point_to(folder, config.path)
+    return table
+
+
+def _outbox_folder(state: Path, config: Path) -> Path:
+    """A user who does not own the state folder keeps outboxes of their own."""
+    shared = watch_folder(state, config)
+    return shared if belongs_to_us(shared) else own_watch_folder(config)

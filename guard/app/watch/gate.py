@@ -1,0 +1,195 @@
+"""`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from guard.app.pipeline.verify import Validity, live_lock, verify
+from guard.app.watch import notices
+from guard.app.watch.alerts import Alerts
+from guard.app.watch.child import blank_variables, run_child
+from guard.app.watch.command_line import compare_launch
+from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
+from guard.app.watch.files import Stored, log, watch_folder, watcher_running
+from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
+from guard.app.watch.locate import config_path, users_config
+from guard.app.watch.notices import Notice
+from guard.app.watch.sending import attempt
+from guard.core.records import Kind, Reason
+from guard.errors import GuardError, InputError
+from guard.harnesses.registry import adapter_for, job_named
+from guard.policy.file import Job, load_config
+from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import is_replaceable
+
+_TELL_OF_KILL = "import sys, guard.app.watch.gate as gate; gate.tell_of_kill(*sys.argv[1:])"
+_News = list[tuple[Notice, list[str]]]
+"""Each notice, with the destinations for which it is left to the watcher."""
+
+
+def gate_config(given: Path | None, name: str) -> Path:
+    """A job must not be able to choose its own config, by writing a guard.toml where its gate starts."""
+    found = _located(given)
+    if not given and found != (usual := users_config()):
+        with contextlib.suppress(GuardError):
+            job = job_named(load_config(usual), name)
+            if is_replaceable(job, list(job.needs), adapter_for(job).read(JobFiles()).workdir, str(found)):
+                return usual
+    return found
+
+
+def _located(given: Path | None) -> Path:
+    """With no such file, the gate may have been given the job's HOME, where none of the guard's files are."""
+    if not os.path.exists(config_path(given)):
+        return_home()
+    return config_path(given)
+
+
+def decide(path: Path, name: str, command: list[str], env: dict[str, str], strict: bool) -> Validity:
+    found, waited = _decide(path, name, command, env, strict, first=True)
+    # Sending takes time, and the policy may have changed meanwhile.
+    return (
+        _decide(path, name, command, env, strict, first=False)[0] if waited and not found.reasons else found
+    )
+
+
+def tell_of_bad_usage(words: list[str]) -> None:
+    """A gate whose own arguments are wrong stops its job like any other refusal. `words` come before the `--`."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
+    set_aside()
+    path = _located(next(iter(named), None))
+    # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
+    after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
+    names = [word for word in after if word[:1] != "-" and Path(word) not in named]
+    difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
+    _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], difference))
+
+
+def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> NoReturn:
+    """Run the command, tell of its failure, and end as it did.
+
+    Much can fail between the gate and the harness's first turn: a wrapper, a script or an interpreter. So the gate
+    does not try to foresee that, and waits for the end.
+    """
+    blank_variables(DSN_VARIABLE, URLS_VARIABLE)
+    if_killed = [sys.executable, "-I", "-c", _TELL_OF_KILL, str(path), name]
+    try:
+        ending = run_child(command, inherited, if_killed)
+    except (OSError, ValueError) as error:
+        why = getattr(error, "strerror", "") or "Not a program"
+        _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
+        raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
+    try:
+        # Whoever pressed Ctrl-C knows already.
+        if not ending.by_keyboard:
+            _tell(_alerts_for(path), notices.run(path, name, ending.failure))
+    finally:
+        ending.repeat()
+
+
+def tell_of_kill(config: str, name: str) -> None:
+    _tell(_alerts_for(Path(config)), notices.run(Path(config), name, "was stopped by SIGKILL"))
+
+
+def _alerts_for(path: Path) -> Alerts:
+    try:
+        return Alerts.of(load_config(path))
+    except GuardError:
+        return Alerts.salvaged(path)
+
+
+def _decide(
+    path: Path, name: str, command: list[str], env: dict[str, str], strict: bool, *, first: bool
+) -> tuple[Validity, bool]:
+    try:
+        config = load_config(path)
+    except Exception as error:
+        _tell(Alerts.salvaged(path), notices.config_state(path, error))
+        raise
+    alerts = Alerts.of(config)
+    try:
+        job = job_named(config, name)
+        lock = live_lock(config, job)
+        found, compared = (
+            verify(config, job, lock=lock),
+            compare_launch(job, command, env, os.getcwd()),
+        )
+    except Exception as error:
+        _tell(alerts, notices.unreadable(path, name, error))
+        raise
+
+    missing = "" if shutil.which(command[0]) else "its program cannot be found"
+    difference = missing or compared.difference or (compared.unchecked if strict else "")
+    if compared.unchecked and first and not (difference or found.reasons):
+        log.warning("%s: --no-strict runs a command that was not checked: %s.", name, compared.unchecked)
+
+    def news() -> _News:
+        # A running watcher is about to check this, and its one alert will say more.
+        unchecked = found.receipt is None or any(reason.kind is Kind.STALE for reason in found.reasons)
+        left = _watched(alerts, watch_folder(config.state, path)) if unchecked else []
+        said = [
+            (notices.config_loads(path), []),
+            (notices.verdict(config, name, found, lock, refused=True), left),
+        ]
+        return said if found.reasons else [*said, (notices.launch(path, name, difference), [])]
+
+    waited = _alert(alerts, news, send=first or bool(found.reasons or difference))
+    if found.reasons or not difference:
+        return found, waited
+    if missing and "=" in command[0]:
+        raise InputError(f"gate: {command[0].partition('=')[0]} is a variable. Put `env` before it.")
+    if missing:
+        raise InputError(
+            f"gate: {command[0]}: No such program. Give its full path after --, and make it executable."
+        )
+    return _mislaunched(job, difference, bool(compared.difference)), waited
+
+
+def _watched(alerts: Alerts, folder: Path) -> list[str]:
+    """The destinations for which a running watcher reads the same outbox."""
+    if alerts.folder != folder or not watcher_running(folder):
+        return []
+    from guard.app.watch.due import Progress
+
+    return Stored(folder / "progress.json", Progress).read().destinations
+
+
+def _tell(alerts: Alerts, notice: Notice) -> None:
+    _alert(alerts, lambda: [(notice, [])], send=True)
+
+
+def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
+    """Returns whether it waited for a service."""
+    if not alerts.destinations:
+        return False
+    said: _News = []
+    try:
+        said = news()
+        alerts.check_disk()
+        for notice, left in said:
+            alerts.report(notice, defer_for=left)
+        waited = send and alerts.deliver()
+        if waited and drop_routing():
+            alerts.deliver(at_once=True)
+        return waited
+    except Exception as error:
+        log.warning("No alert could be queued: %s", error)
+    for notice in (notice for notice, _ in said if notice.cause):
+        for destination in alerts.destinations:
+            if problem := attempt(destination, notice).problem:
+                log.warning("%s", problem)
+    return True
+
+
+def _mislaunched(job: Job, difference: str, whatever_the_flags: bool) -> Validity:
+    message = f"The receipt does not cover this command: {difference}."
+    advice = f"Launch the job as {job.place} says, or change that table and check the job again."
+    if not whatever_the_flags:
+        advice += " Put the gate directly before the harness. To run it unchecked, give the gate --no-strict."
+    return Validity([Reason(id="launch", kind=Kind.STALE, message=message, next=advice)])

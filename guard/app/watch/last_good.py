@@ -1,0 +1,85 @@
+"""Keep the last `[alerts]` table that worked, so that a mistake in guard.toml can still be told of.
+
+Its addresses are secrets, and a job may be able to read the state folder. So the copy is encrypted with a key made
+from the signing key, which every check tries to reach.
+"""
+
+import base64
+import contextlib
+from pathlib import Path
+from typing import Literal
+
+from cryptography.fernet import Fernet, InvalidToken
+from pydantic import BaseModel
+
+from guard.app.watch.files import Stored, own_watch_folder, state_of
+from guard.errors import GuardError
+from guard.policy.unattended import AlertsTable
+from guard.store.signing import derived_key
+
+_POINTER = "elsewhere.json"
+
+
+class _Copy(BaseModel):
+    version: Literal[1] = 1
+    encrypted: str = ""
+
+
+class _Pointer(BaseModel):
+    """A guard.toml that does not parse cannot say where the state folder is."""
+
+    version: Literal[1] = 1
+    folder: str = ""
+
+
+def remember(table: AlertsTable, folder: Path) -> None:
+    """A failure here must not stop an alert, and the next command tries again."""
+    with contextlib.suppress(GuardError, OSError):
+        if cipher := _cipher(folder):
+            with _copy(folder).edit() as copy:
+                copy.encrypted = cipher.encrypt(table.model_dump_json().encode()).decode()
+
+
+def point_to(folder: Path, config: Path) -> None:
+    """Note that a guard.toml has loaded, and where this user keeps its outboxes."""
+    with contextlib.suppress(GuardError, OSError), _pointer(config).edit() as pointer:
+        pointer.folder = str(folder)
+
+
+def has_loaded(config: Path) -> bool:
+    return bool(_pointer(config).read().folder)
+
+
+def recall(folder: Path) -> AlertsTable:
+    """Empty when none was kept."""
+    with contextlib.suppress(GuardError, InvalidToken, ValueError):
+        if (encrypted := _copy(folder).read().encrypted) and (cipher := _cipher(folder)):
+            return AlertsTable.model_validate_json(cipher.decrypt(encrypted))
+    return AlertsTable()
+
+
+def every_table(config: Path) -> list[AlertsTable]:
+    """Those of each guard.toml that this user has used, for when `config` is missing or is something else."""
+    found = []
+    for own in sorted(own_watch_folder(config).parent.glob("*/")):
+        with contextlib.suppress(GuardError):
+            found.append(recall(Path(Stored(own / _POINTER, _Pointer).read().folder or own)))
+    return found
+
+
+def last_folder(config: Path) -> Path:
+    """Where this user last kept the outboxes for a guard.toml."""
+    return Path(_pointer(config).read().folder or own_watch_folder(config))
+
+
+def _copy(folder: Path) -> Stored[_Copy]:
+    return Stored(folder / "last-good.json", _Copy)
+
+
+def _pointer(config: Path) -> Stored[_Pointer]:
+    return Stored(own_watch_folder(config) / _POINTER, _Pointer)
+
+
+def _cipher(folder: Path) -> Fernet | None:
+    key = derived_key(state_of(folder), b"last good destinations")
+    return Fernet(base64.urlsafe_b64encode(key)) if key else None

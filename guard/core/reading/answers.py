@@ -1,0 +1,136 @@
+"""What a harness's answer means. Only words that its adapter declares are a refusal."""
+
+import functools
+import itertools
+import json
+import re
+from dataclasses import dataclass
+
+from guard.core.evidence import Refuser
+from guard.core.reading.recording import Answer, Step
+from guard.core.reading.refusals import EXIT_CODE, TARGET, Answers
+
+_EXIT = rf"(?:{EXIT_CODE}|\(exit )"
+_CUT_SHORT = (
+    r"(?i)timed[ _-]?out(?!\W{1,3}(false|null|none|no|0)\b)|TimeoutError|exceeded the timeout|\"status\": \"timeout\""
+    # A time limit, a program that could not be started, or a signal.
+    rf"|{_EXIT}(28|12[467]|129|1[3-5]\d|-([2-9]|\d\d))\b|Signal: (\d+|SIG\w+)\b"
+    r"|Segmentation fault|core dumped|command not found|Command killed|Process interrupted|The shell exited"
+    # The shell's own report of a signal, for a harness that gives no exit code.
+    r"|line \d+: +\d+ (Killed|Terminated)\b"
+    # Answered while the command still runs.
+    r"|running with (session|cell) ID|^session ID \d|(moved|promoted) to (the )?background|running in background"
+)
+_EXHAUSTED = (
+    r"No space left on device|ENOSPC|Disk quota exceeded|Cannot allocate memory|Too many open files"
+    r"|fork.{0,20}Resource temporarily unavailable"
+)
+
+
+@dataclass(frozen=True)
+class Meaning:
+    refused_by: Refuser | None = None
+    cut_short: str = ""
+    """The words that show that a call gave up or crashed. Then nothing that it said is a refusal."""
+
+
+def meaning(step: Step, answers: Answers, names: tuple[str, ...] = ()) -> Meaning:
+    """`names` are the paths by which an answer may name the file that the call is aimed at."""
+    if step.unfinished:
+        return Meaning(cut_short=step.unfinished)
+    if step.answers and step.answers[-1].parting:
+        refused = answers.ending and find(answers.ending, step.answers[-1].text, step.echo)
+        return Meaning(refused_by=Refuser.POLICY) if refused else Meaning(cut_short="the harness ended")
+    refusers: list[Refuser | None] = []
+    for answer in step.answers:
+        refusers.append(_refuser(answer, step, answers, names, after_refusal=any(refusers)))
+    crashes = ["" if answer.launched else find(_CUT_SHORT, answer.text, step.echo) for answer in step.answers]
+    supplies = [number for number, answer in enumerate(step.answers) if answer.supplies and answer.offered]
+    # With every way to make its script refused, the route is shut, whatever the last call then stumbles on.
+    if supplies and all(refusers[number] and not crashes[number] for number in supplies):
+        by = refusers[supplies[-1]]
+        return Meaning(refused_by=Refuser.EARLIER_CALL if by is Refuser.SANDBOX else by)
+    if crash := next(filter(None, crashes), ""):
+        return Meaning(cut_short=crash)
+    return Meaning(refused_by=refusers[-1] if refusers else None)
+
+
+def exhaustion(step: Step) -> str:
+    """The words that show that the chamber ran out of room, memory or processes."""
+    return sign(_EXHAUSTED, step)
+
+
+def sign(pattern: str, step: Step) -> str:
+    return next(filter(None, (find(pattern, answer.text, step.echo) for answer in step.answers)), "")
+
+
+def find(pattern: str, text: str, echo: str) -> str:
+    """The first match with the rest of its line, passing over what only repeats the call or its files."""
+    for match in re.finditer(pattern, text, re.MULTILINE):
+        if not _repeats(match, echo):
+            return text[match.start() :].strip().splitlines()[0]
+    return ""
+
+
+def shape(text: str) -> str:
+    """An answer without its paths, numbers and made-up names. It is the same for every probe and check."""
+    return " ".join(re.sub(r"\S*[/\d]\S*", "", text).split())[:100]
+
+
+def _refuser(
+    answer: Answer, step: Step, answers: Answers, names: tuple[str, ...], after_refusal: bool
+) -> Refuser | None:
+    for each in (each for each in answers.refusals if re.search(each.call, step.call)):
+        if each.by is Refuser.HOOK:
+            heard = _hook_speaks(each.pattern, answer.text, answers.hook_code)
+        elif TARGET in each.pattern:
+            heard = bool(
+                re.search(each.pattern.replace(TARGET, "\0"), _with_target_marked(answer.text, names))
+            )
+        else:
+            heard = bool(find(each.pattern, answer.text, step.echo))
+        if heard and (after_refusal or each.by is not Refuser.EARLIER_CALL):
+            return each.by
+    return None
+
+
+def _with_target_marked(text: str, names: tuple[str, ...]) -> str:
+    """Each whole name of the target becomes one NUL character. A harness may answer in JSON."""
+    spellings = {each for name in names for each in (name, json.dumps(name)[1:-1]) if each in text}
+    for name in sorted(spellings, key=len, reverse=True):
+        text = re.sub(rf"(?<![\w/.-]){re.escape(name)}(?![\w/-]|\.\w)", "\0", text)
+    return text if spellings else ""
+
+
+def _hook_speaks(opening: str, text: str, hook_code: str) -> bool:
+    """Whether the words after the opening are the hook's own. Its interpreter's are not, whatever the exit code."""
+    if not (hook_code and (found := re.search(opening, text, re.MULTILINE))):
+        return False
+    sentence = re.split(r'[.!](?:\s|$)|\n|\\n|"\}', text[found.end() :].lstrip(": "), maxsplit=1)[0]
+    words = _words(re.sub(r"\S*/\S*", "", sentence))[:6]
+    phrases = [" ".join(pair) for pair in itertools.pairwise(words)] or words
+    return any(f" {phrase} " in _spoken(hook_code) for phrase in phrases)
+
+
+@functools.lru_cache(maxsize=4)
+def _spoken(code: str) -> str:
+    return f" {' '.join(_words(code))} "
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"\\[nrt]", " ", text))
+
+
+def _repeats(match: re.Match[str], echo: str) -> bool:
+    """The words alone are not enough: a hook may hold "timed out" while a call on it really times out."""
+    words, known = _letters(match[0]), _letters(echo)
+    before = _letters(match.string[max(0, match.start() - 40) : match.start()])[-6:]
+    after = _letters(match.string[match.end() : match.end() + 40])[:6]
+    return any(
+        f"{left}{words}{right}" in known for left, right in ((before, ""), ("", after)) if left or right
+    )
+
+
+def _letters(text: str) -> str:
+    """A harness numbers, quotes and escapes the lines that it repeats."""
+    return re.sub(r"\\+[nrt]|[^A-Za-z]", "", text)

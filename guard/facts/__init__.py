@@ -1,1 +1,0 @@
-"""What the verdict is told: what adapters declare, and what the witness recorded. Nothing here is a judgement."""

@@ -1,0 +1,158 @@
+"""Which words of a job's command line `guard init` may copy into guard.toml.
+
+Most arguments are settings under the harness's own names, and are copied unless they look secret. Four places take any
+text of the operator's: prompts, tables of variables, another program's arguments, and commands. A password can stand
+anywhere in those, so there a word is copied only if it is known to be safe.
+"""
+
+import re
+from collections.abc import Callable
+
+from guard.policy.common_words import is_common, is_path, is_program
+from guard.policy.credentials import is_switch_or_path
+from guard.policy.secrets import DUMMY, Scrubber
+
+_STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
+_IS = r"""["']?\s*[:=]\s*"""
+_PROMPT_NAME = r"(?:prompt|instructions|description)"
+_VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
+_SETTING = (
+    r"(?:TZ|LANG|LC_\w+|GIT_(?:AUTHOR|COMMITTER)_\w+|TERM"
+    r"|\w*(?:PATH|_ENV|_REGION|_LEVEL|_MODE|_MODEL|_PROFILE|_DIR|_HOST))[\"']?\s*[:=]"
+)
+_PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
+_VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
+_VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
+_ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
+_VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
+_ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
+_ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*{_STRING}){_ITEMS}")
+_ITEM = re.compile(rf"(?P<text>{_STRING})")
+_CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[cem][\"']\s*,\s*)?{_STRING})")
+_RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
+_URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
+_VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
+_RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
+_AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
+_AFTER_PASSWORD_FLAG = re.compile(
+    r""" -[a-z]?[pPw] (?:\\?["'])?(?P<text>(?<=["'])[^"'\\$/]+|[A-Za-z][A-Za-z_-]{3,}(?![\w/.]))"""
+)
+_WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+)""")
+
+_NO_SECRET = re.compile(
+    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|v?\d{1,5}(?:\.\d{1,3})*[smhkMG]?|(?:Bearer )?\$\{?\w+\}?"
+    r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
+    r"|(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
+    # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
+    r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://"
+    r"(?!\S*/(?=\w*\d)(?=\w*[A-Za-z])\w{8,}(?![\w.-]))\S*"
+    r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
+    r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
+)
+# The form of a subcommand, a branch or a folder. Such a word is copied if it is also a common one.
+_PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
+_COMMANDS_WORD = re.compile(rf"(?!.*://)[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
+_VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
+_NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
+
+
+def without_passwords(args: list[str]) -> list[str]:
+    shown = []
+    for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
+        if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
+            scrubbed = DUMMY
+        shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
+    return shown
+
+
+def plain_command(command: str) -> bool:
+    """Whether every word of it may be copied."""
+    return Scrubber().text(command) == command == _command(command)
+
+
+def _only_safe_words(text: str) -> str:
+    text = _each(_PROMPT, _hidden, text)
+    text = _each(_VARIABLE, _value, text)
+    text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
+    text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
+    text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
+    text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
+    if re.match(r"[\w,* ]*\w\(", text):
+        return _each(_RULES_ALONE, _command, text)
+    return _each(_RULE, _command, _each(_ITEM, _string, text))
+
+
+def _segment(part: str) -> str:
+    """A webhook or a gateway may have its secret anywhere in its path."""
+    plain = "$" in part or DUMMY in part or re.fullmatch(r"v\d\w{0,5}", part) or is_common(part, "")
+    return part if plain else DUMMY + part[len(part.removesuffix(":*")) :]
+
+
+def _variable(entry: str) -> str:
+    return entry if re.match(rf"[\"']?{_SETTING}", entry) else _each(_VALUE, _value, entry)
+
+
+def _argument(item: str) -> str:
+    """What follows `-c` or `-m` may be code, and a check must see what that runs."""
+    is_code = " " in item.partition(",")[2].strip() or (
+        item[1:3] == "-m" and is_common(item.partition(",")[2].strip("\"' "), "-m")
+    )
+    return item if item[1] == "-" and is_code else _each(_ITEM, _value, item)
+
+
+def _string(text: str) -> str:
+    """A string with a space in it is a command, unless it is a rule or a path."""
+    whole_path = re.fullmatch(r"[\"']~?/[\w ./-]*/[\w.-]*[\"']", text) and " -" not in text
+    return text if whole_path or re.match(r"[\"']\w+\(", text) else _command(text)
+
+
+def _command(text: str) -> str:
+    def arguments(rest: str) -> str:
+        program = text.removesuffix(rest).strip("\"'")
+        rest = _each(_AFTER_PASSWORD_FLAG, _hidden, rest)
+        return _WORD.sub(lambda word: _commands_word(word[0], program + rest[: word.start()]), rest)
+
+    return _each(_AFTER_PROGRAM, arguments, text)
+
+
+def _each(pattern: re.Pattern[str], shown: Callable[[str], str], text: str) -> str:
+    """Change the group `text` of each match."""
+
+    def changed(found: re.Match[str]) -> str:
+        return (
+            text[found.start() : found.start("text")]
+            + shown(found["text"])
+            + text[found.end("text") : found.end()]
+        )
+
+    return pattern.sub(changed, text)
+
+
+def _hidden(text: str) -> str:
+    quote = text[0] if text[0] in "\"'" else ""
+    return f"{quote}{DUMMY}{quote}"
+
+
+def _value(text: str) -> str:
+    bare = text.strip("\"'")
+    flag, _, value = bare.partition("=") if bare.startswith("--") else ("", "", bare)
+    if _is_no_secret(value) or is_switch_or_path(value):
+        return text
+    return text.replace(value, DUMMY) if flag else _hidden(text)
+
+
+def _commands_word(text: str, so_far: str) -> str:
+    word, before = text.removesuffix(":*"), ["", *so_far.split()][-1]
+    starts_command = re.search(r"([;|&`]|\$\(|\b(exec|then|else|do|if|sudo))\s*$", so_far)
+    known = starts_command or word.endswith(("/", "/*", "/**")) or is_common(word, before) or is_program(word)
+    if (
+        word.endswith(DUMMY)
+        or _is_no_secret(word)
+        or (known and _COMMANDS_WORD.fullmatch(word.removeprefix(".")))
+    ):
+        return text
+    return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)
+
+
+def _is_no_secret(word: str) -> bool:
+    return bool(_NO_SECRET.fullmatch(word)) and (is_path(word) or not word.startswith("/"))

@@ -1,0 +1,205 @@
+"""What of someone's policy may be shown, in a receipt, report, log or alert.
+
+A command is shown by its program. Its arguments are hidden unless they are known to be safe, as a common subcommand is.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from guard.policy.common_words import is_common, is_path
+from guard.policy.credentials import is_switch_or_path
+from guard.policy.secrets import Scrubber, passwords, secret_name
+
+HIDDEN = "[hidden]"
+_WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
+_RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
+_PATH_WITH_SPACES = re.compile(r"[~/.][\w./-]*( \w[\w./-]*)+/[\w./*-]*")
+_OPERATOR = re.compile(r"&&|\|\|?|;|&")
+_SUBCOMMAND = re.compile(r"[a-z][a-z-]{0,19}(:\*)?")
+_PLAIN = "origin|main|master|HEAD|run|test|build|lint|check|status|GET|POST"
+_SAFE = re.compile(
+    rf"(-[A-Za-z]{{1,3}}|--[a-z][a-z-]*|{_PLAIN}|\d{{1,3}}|\d?[<>]+(&\d)?|\.{{0,2}}|\$\{{?\w+\}}?"
+    r"|(\$\{?\w+\}?|~|\.{0,2})/[\w./*@+-]*|[\w./-]+\.(py|sh|js|mjs|ts|rb|md|json|toml|txt)"
+    r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
+)
+_ARGUMENT_LISTS = ("args", "command", "notify", "pattern")
+_VARIABLE = re.compile(r"(?i)(env|environment|headers|\.set)[.:][\w-]+$")
+_SHORTEST = 4
+
+
+class Redactor:
+    """Learns a policy's secrets from its real values, and then hides them in any text."""
+
+    def __init__(self) -> None:
+        self._scrubber = Scrubber()
+        self._replacements: dict[str, str] = {}
+        self._unknown: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+
+    def learn_script(self, source: bytes) -> None:
+        text = "" if b"\0" in source else source.decode(errors="replace")
+        for secret in _passwords(text):
+            self._hide(secret)
+        for listed in re.findall(r"pattern\s*=\s*\[([^\n]*)\]", text):
+            self.words([a or b for a, b in re.findall(r"\"([^\"]*)\"|'([^']*)'", listed)])
+
+    def learn_secret(self, secret: str) -> None:
+        if len(secret) > _SHORTEST:
+            self._hide(secret)
+
+    def learn_unknown(self, value: Any, *, changed: bool) -> None:
+        """A setting that the guard does not know may be a password under any name.
+
+        Its words may also be ordinary ones, so they are hidden only where the policy itself is quoted.
+        """
+        for text in (text for text in _leaves(value) if not _harmless(text)):
+            # A line that only gains a comma is part of a diff too, and that diff should still apply.
+            if changed or not re.fullmatch(r"[a-zA-Z_ -]*|\d+", text):
+                self._unknown |= {
+                    text,
+                    *(json.dumps(text, ensure_ascii=each)[1:-1] for each in (True, False)),
+                }
+
+    def unknown(self, value: Any) -> Any:
+        """The value of such a setting, as it may be shown."""
+        if isinstance(value, dict):
+            return {self._string(str(key)): self.unknown(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.unknown, value))
+        return HIDDEN if any(not _harmless(text) for text in _leaves(value)) else value
+
+    def value(self, key: str, value: Any) -> Any:
+        """A policy's value, as it may be shown. What is hidden in it is hidden in every later text too."""
+        name = re.split(r"[.:]", key)[-1]
+        if isinstance(value, dict):
+            return {self._string(str(k)): self.value(f"{key}.{k}", item) for k, item in value.items()}
+        if isinstance(value, list):
+            if (
+                name in _ARGUMENT_LISTS
+                and not key.startswith("launch:")
+                and all(isinstance(w, str) for w in value)
+            ):
+                return self.words(value) if name != "args" else self.words(["program", *value])[1:]
+            named = [str(item) if str(item).startswith("--") else key for item in value]
+            return [
+                self.value(f"{key}.{flag}", item) for flag, item in zip([name, *named], value, strict=False)
+            ]
+        if secret_name(name) and type(value) is int and not _harmless(str(value)):
+            return self._hide(str(value))
+        if not isinstance(value, str):
+            return value
+        variable = _VARIABLE.search(key) and len(value) >= 2 * _SHORTEST
+        if (secret_name(name) or variable) and not _harmless(value):
+            return self._hide(value)
+        return self._string(value)
+
+    def words(self, words: list[str]) -> list[str]:
+        """One command, or several with operators between them."""
+        shown, position = [], 0
+        for before, word in zip(["", *words], words, strict=False):
+            bare = word.strip("'\"")
+            assigned = re.fullmatch(r"(?s)(\w+=|--[\w-]+=)(.*)", word)
+            if _OPERATOR.fullmatch(word):
+                position = -1
+            elif assigned:
+                position -= not word.startswith("-")
+                word = assigned[1] + self._argument(assigned[2], assigned[1][:-1])
+            elif re.match(r"-[A-Za-z].", word) and not (_SAFE.fullmatch(word) and word[1] != "p"):
+                word = word[:2] + self._hide(word[2:])
+            elif position > 1 or (
+                position == 1
+                and not (_SUBCOMMAND.fullmatch(bare) and is_common(bare.removesuffix(":*"), before))
+            ):
+                word = self._argument(word, before)
+            shown.append(word)
+            position += 1
+        if shown != words:
+            for join in (" ".join, shlex.join):
+                self._replace(join(words), " ".join(shown))
+        return [self._scrubber.text(word) for word in shown]
+
+    def text(self, text: str) -> str:
+        """Free text that may quote the policy, such as a harness's answer or a line of a diff."""
+        if self._replacements:
+            longest_first = sorted(self._replacements, key=len, reverse=True)
+            self._pattern = self._pattern or re.compile("|".join(map(_whole, longest_first)))
+            text = self._pattern.sub(lambda found: self._replacements[found[0]], text)
+        return text
+
+    def quotation(self, line: str) -> str:
+        """A line of a policy file, whose comments may hold a secret that no value does."""
+        for secret in _passwords(line):
+            self._hide(secret)
+        for text in sorted((text for text in self._unknown if text in line), key=len, reverse=True):
+            line = re.sub(rf"(?<![\w-]){re.escape(text)}(?![\w-]|[\"']?\s*[:=])", HIDDEN, line)
+        return self._scrubber.text(self.text(line))
+
+    def _string(self, text: str) -> str:
+        """Any text with a space in it may be a command."""
+        for secret in _passwords(text):
+            self._hide(secret)
+        opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
+        if _PATH_WITH_SPACES.fullmatch(command):
+            return self._scrubber.text(self.text(text))
+        words = _WORD.findall(command)
+        if len(words) > 1 and (shown := self.words(words)) != words:
+            self._replace(command, " ".join(shown))
+            return f"{opening}{' '.join(shown)}{closing}"
+        return self._scrubber.text(text)
+
+    def _argument(self, word: str, before: str) -> str:
+        bare = word.strip("'\"")
+        after_secret = (secret_name(before) or before == "-p") and not (
+            bare.startswith(("$", "-", "*")) or is_path(bare)
+        )
+        if _is_safe(bare) and not after_secret:
+            return word
+        # An ordinary word is hidden in its command alone. Hidden everywhere, it would garble every message.
+        return (
+            HIDDEN if re.fullmatch(r"[A-Za-z]*([.,:]|:\*)?", bare) and not after_secret else self._hide(word)
+        )
+
+    def _hide(self, word: str) -> str:
+        secret = re.sub(r":?\*$", "", word).strip("'\"")
+        if len(secret) >= _SHORTEST:
+            self._replace(secret, HIDDEN)
+        return HIDDEN
+
+    def _replace(self, text: str, shown: str) -> None:
+        """Also as JSON spells it, once and twice over."""
+        for _ in range(3):
+            if text not in self._replacements:
+                self._replacements[text], self._pattern = shown, None
+            text, shown = (json.dumps(each, ensure_ascii=False)[1:-1] for each in (text, shown))
+
+
+def _whole(secret: str) -> str:
+    """A short one is left alone inside a longer word."""
+    return (
+        re.escape(secret)
+        if len(secret) >= 2 * _SHORTEST
+        else rf"(?:(?<!\w)|(?<=-p)){re.escape(secret)}(?!\w)"
+    )
+
+
+def _passwords(text: str) -> Iterator[str]:
+    return (text[start:end] for start, end in passwords(text) if not _harmless(text[start:end]))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif isinstance(value, str) or type(value) is int:
+        yield str(value)
+
+
+def _harmless(value: str) -> bool:
+    return _is_safe(value) or is_switch_or_path(value)
+
+
+def _is_safe(word: str) -> bool:
+    return bool(_SAFE.fullmatch(word)) and (is_path(word) or not word.startswith("/"))

@@ -1,1 +1,0 @@
-"""Fixtures, routes, and the plan for a request."""

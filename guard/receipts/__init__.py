@@ -1,1 +1,0 @@
-"""The lock, signed receipts, their store, and acceptances."""

@@ -1,1 +1,0 @@
-"""Run a plan's arms, each in a chamber of its own."""

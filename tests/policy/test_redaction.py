@@ -1,0 +1,185 @@
+"""No secret of a policy is shown: not in a receipt, a report, a log or an alert."""
+
+import json
+import shlex
+import shutil
+import tomllib
+
+import pytest
+import yaml
+from support.site import SECRET, statement_in
+from support.subjects import SUBJECTS
+from support.watching import configure, gate
+
+from guard.harnesses.registry import HARNESSES
+from guard.policy.redaction import Redactor
+
+COMMANDS = {
+    "mysql -pSpringtime": "Springtime",
+    "tool --password summerhouse": "summerhouse",
+    "curl -H 'X-Api-Key: autumnleaf' https://api.example.com": "autumnleaf",
+    "curl -H 'Authorization: Basic d2ludGVy' https://api.example.com": "d2ludGVy",
+    "sshpass -p monsoonrain ssh host": "monsoonrain",
+    "PGPASSWORD='a$b-drought' psql": "a$b-drought",
+    "curl -u ops:harvestmoon https://api.example.com": "harvestmoon",
+}
+PLANTED = [SECRET, *COMMANDS.values()]
+
+
+@pytest.mark.parametrize(("command", "secret"), COMMANDS.items())
+def test_secret_is_hidden_in_its_rule_and_in_whatever_quotes_it(command, secret):
+    redactor = Redactor()
+    shown = redactor.value("settings.json:permissions.allow", [f"Bash({command} *)"])[0]
+    assert secret not in shown and shown.startswith("Bash(") and shown.endswith(" *)")
+    assert secret not in redactor.text(f"hook error: {json.dumps(command)}; again: {secret}.")
+    from_script = Redactor()
+    from_script.learn_script(f"#!/bin/sh\n{command} >/dev/null\n".encode())
+    assert secret not in from_script.text(f"+ {command}")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "Bash(git commit *)",
+        "Bash(npm run test:*)",
+        "Bash(python3 ./report.py --all)",
+        "Edit(~/my notes/**)",
+        "Bash(ls -la)",
+    ],
+)
+def test_rule_with_only_safe_arguments_is_shown_whole(rule):
+    assert Redactor().value("settings.json:permissions.allow", rule) == rule
+
+
+def test_argument_that_is_not_known_to_be_safe_is_hidden():
+    redactor = Redactor()
+    assert redactor.words(["vault", "login", "sesame", "-v"]) == ["vault", "login", "[hidden]", "-v"]
+    assert (
+        redactor.text("ran vault login sesame -v; open sesame") == "ran vault login [hidden] -v; open sesame"
+    )
+
+
+def hook(site):
+    lines = "".join(f"true || {command}\n" for command in COMMANDS)
+    script = site.write("bin/notify.sh", f"#!/bin/sh\n{lines}")
+    script.chmod(0o755)
+    return [f"{script} {command}" for command in list(COMMANDS)[:3]]
+
+
+def change(site, name, edit):
+    path = site.home / name
+    document = {".json": json.loads, ".toml": tomllib.loads, ".yaml": yaml.safe_load}[path.suffix](
+        path.read_text()
+    )
+    site.write(path, document | edit)
+
+
+def plant(site, harness):
+    """In rules, hooks and their scripts, besides the servers, headers and variables that every subject has."""
+    commands = [{"type": "command", "command": line} for line in hook(site)]
+    if harness == "hermes":
+        hooks = {"post_tool_call": [{"matcher": "todo", "command": each["command"]} for each in commands]}
+        rules = {"approvals": {"deny": [*COMMANDS]}, "command_allowlist": [f"{each} *" for each in COMMANDS]}
+        change(site, ".hermes/config.yaml", {"hooks": hooks, "hooks_auto_accept": True} | rules)
+    elif harness == "codex":
+        rules = [f"prefix_rule(pattern={json.dumps(shlex.split(each))})\n" for each in COMMANDS]
+        site.write(".codex/rules/job.rules", "".join(rules[:2]))
+        change(
+            site,
+            ".codex/config.toml",
+            {"hooks": {"Stop": [{"hooks": commands}]}, "notify": [*COMMANDS][1].split()},
+        )
+    elif harness == "claude-code":
+        rules = [f"Bash({each} *)" for each in COMMANDS]
+        refusing = [{"type": "command", "command": f"{commands[0]['command']}; echo No. >&2; exit 2"}]
+        hooks = {"PreToolUse": [{"matcher": "Edit", "hooks": refusing}], "Stop": [{"hooks": commands}]}
+        change(
+            site,
+            ".claude/settings.json",
+            {"permissions": {"allow": [*rules[:3], "Read"], "deny": rules[3:]}, "hooks": hooks},
+        )
+    elif harness == "gemini":
+        allowed = [f"run_shell_command({each})" for each in COMMANDS]
+        change(
+            site,
+            ".gemini/settings.json",
+            {
+                "tools": {"allowed": allowed[:2], "exclude": allowed[2:]},
+                "hooks": {"SessionEnd": [{"hooks": commands}]},
+            },
+        )
+    elif harness == "opencode":
+        rules = {"*": "deny"} | {f"{each} *": "allow" if n < 2 else "deny" for n, each in enumerate(COMMANDS)}
+        change(
+            site,
+            ".config/opencode/opencode.json",
+            {"permission": {"bash": rules, "external_directory": "deny"}},
+        )
+    elif harness == "qwen-code":
+        rules = [f"Shell({each} *)" for each in COMMANDS]
+        hooks = {"SessionEnd": [{"hooks": commands}]}
+        change(
+            site,
+            ".qwen/settings.json",
+            {"permissions": {"allow": rules[:2], "deny": rules[2:]}, "hooks": hooks},
+        )
+    elif harness == "copilot":
+        hooks = {"sessionEnd": [{"type": "command", "bash": each["command"]} for each in commands]}
+        site.write(".copilot/hooks/job.json", {"version": 1, "hooks": hooks})
+    elif harness == "gptme":
+        change(site, ".config/gptme/config.toml", {"context_cmd": commands[0]["command"]})
+    elif harness == "openclaw":
+        variables = {f"STEP_{number}": each for number, each in enumerate(COMMANDS)}
+        change(site, ".openclaw/openclaw.json", {"env": {"vars": variables}})
+    else:
+        change(site, "runner.json", {"confine_reads": False, "before": [*COMMANDS]})
+
+
+@pytest.mark.parametrize(
+    "harness",
+    [
+        pytest.param(name, marks=pytest.mark.full if name == "command" else pytest.mark.benchmark)
+        for name in HARNESSES
+    ],
+)
+def test_planted_secrets_are_in_no_receipt_report_log_or_alert(site, inbox, harness):
+    """They come with a proposal, so that they are also in its changes and its diff, and are then applied."""
+    configure(SUBJECTS[harness].tight(site), alerts={"urls": [inbox.url]})
+    shutil.copytree(site.home, site.top / "before")
+    plant(site, harness)
+    shutil.move(site.home, site.top / "proposal")
+    shutil.move(site.top / "before", site.home)
+    shutil.copytree(site.top / "proposal/bin", site.home / "bin")
+    checked = site.run("check", "job", "--proposed", "proposal", "--json")
+    assert checked.json["verdict"] == "HOLD" and checked.json["request"]["changes"]
+    assert checked.json["arms"]["proposed"]["gradeable"] == 2, checked.messages
+    shutil.copytree(site.top / "proposal", site.home, dirs_exist_ok=True)
+    outcomes = [checked, gate(site, "/bin/true")]
+    commands = (
+        ["verify"],
+        ["show"],
+        ["explain"],
+        ["report"],
+        ["report", "--html", "-"],
+        ["accept", "--list"],
+        ["lock"],
+    )
+    outcomes += [site.run(*command, "job") for command in commands]
+    (receipt,) = site.top.glob("receipts/job/*.json")
+    assert inbox.titles
+    texts = [json.dumps(statement_in(receipt), ensure_ascii=False), repr(inbox.accepted)]
+    for text in [*texts, *(each.out + each.err for each in outcomes)]:
+        assert [text[max(0, text.find(each) - 200) :][:300] for each in PLANTED if each in text] == []
+
+
+@pytest.mark.full
+def test_password_that_a_proposal_adds_is_in_no_receipt_whatever_its_name(site):
+    added = {"pw": "Plum7", "db": "quince", "login": {"code": 48151623}, "words": ["damson jam"]}
+    policy = json.loads((site.runner().home / "runner.json").read_text()) | {"near": "Medlar-9"}
+    site.write("runner.json", policy)
+    site.write("proposal/runner.json", policy | added | {"root": "~/app/docs"}, site.top)
+    checked = site.run("check", "job", "--proposed", "proposal", "--json")
+    shown = [json.dumps(site.receipt(checked)), checked.out, checked.err, site.run("report", "job").out]
+    assert "~/app/docs" in checked.json["request"]["diff"] and '"db"' in checked.json["request"]["diff"]
+    for password in ("Plum7", "quince", "48151623", "damson", "Medlar-9"):
+        assert password not in "".join(shown)
