@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, SCRIPTS, Why, hook_programs
-from guard.harnesses.named_files import code_beside, lists_of
+from guard.harnesses.named_files import code_beside, lists_of, project_code
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
 from guard.policy.boundary import NEW
@@ -140,6 +140,8 @@ class Code:
             self.commands.append(path)
             self.add_file(job_files, path, scrubber)
             self.add_imports(job, job_files, path, base, scrubber, exported)
+        for path in (path for each in found.commands for path in project_code(job, base, each)):
+            self.add_loaded(job_files, [path], scrubber)
         if decides:
             scripts = [*self.commands[first_command:], *self.modules[first_module:]]
             texts = {"": command} | {path: os.fsdecode(self.files.get(path, b"")) for path in scripts}
@@ -147,9 +149,9 @@ class Code:
                 *found.inputs,
                 *(os.path.join(c.cwd, word) for c in found.commands for word in c.words[1:]),
             ]
-            self.add_lists(job_files, set(lists_of(job, base, texts, given)) - set(found.written), scrubber)
+            self.add_loaded(job_files, set(lists_of(job, base, texts, given)) - set(found.written), scrubber)
 
-    def add_lists(self, job_files: JobFiles, paths: Collection[str], scrubber: Scrubber) -> None:
+    def add_loaded(self, job_files: JobFiles, paths: Collection[str], scrubber: Scrubber) -> None:
         for path in sorted(path for path in paths if path not in self.files and path not in self.sourced):
             self.modules.append(path)
             self.add_file(job_files, path, scrubber)

@@ -3,6 +3,7 @@
 A script is read as text. That may find a file too many, which is then locked for nothing.
 """
 
+import itertools
 import os
 import re
 
@@ -11,11 +12,17 @@ from guard.harnesses.programs import of_system
 from guard.harnesses.python_modules import named_folders, path_parts
 from guard.policy.boundary import START_UP_FILES
 from guard.policy.file import Job
-from guard.policy.paths import within
+from guard.policy.job_folders import is_the_jobs
+from guard.policy.paths import expand, within
 from guard.policy.reading import MAX_BYTES
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
+from guard.policy.shell import Command
 
 _MODULE_ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".rb", "/index.js")
+_PROJECT_TOOLS = ("make", "just", "npm", "pnpm", "yarn", "bun", "deno", "uv", "poetry")
+_FOLDER_FLAGS = ("-C", "--directory", "--project", "--prefix", "--cwd", "--dir")
+_MANIFESTS = ("package.json", "pyproject.toml", "Makefile", "GNUmakefile", "justfile", "deno.json")
+_NOT_OWN = ("node_modules", "venv", "site-packages", "__pycache__")
 _WORD = re.compile(r"[\w.@~${}/+-]{3,200}")
 _FROM_VARIABLE = re.compile(r"(\$\w+|\$\{\w+\}|~)/(.+)")
 _OPENED = re.compile(r"""(?:open|Path|read\w*)\(\s*["']([^"'\n]+)""")
@@ -39,6 +46,25 @@ def code_beside(script: str, text: str) -> list[str]:
         for end in _MODULE_ENDINGS
     )
     return [path for path in dict.fromkeys(paths) if path.endswith(SCRIPTS) and os.path.isfile(path)]
+
+
+def project_code(job: Job, workdir: str, command: Command) -> list[str]:
+    """The code of a project of the operator's that a command starts as a whole, as `npm start` and `make` do."""
+    program, words = os.path.basename(command.words[0]), command.words
+    named = list(words[1:2]) if program == "node" else []
+    if program in _PROJECT_TOOLS:
+        named = [".", *(word for flag, word in itertools.pairwise(words) if flag in _FOLDER_FLAGS)][-1:]
+    found = []
+    for top in (expand(word, job.home, command.cwd) for word in named if word.isprintable()):
+        is_project = any(os.path.isfile(f"{top}/{name}") for name in _MANIFESTS)
+        if not is_project or within(job.home, top) or is_the_jobs(job, list(job.needs), workdir, top):
+            continue
+        for folder, below, files in os.walk(top):
+            below[:] = sorted(name for name in below if name not in _NOT_OWN and not name.startswith("."))
+            found += [
+                f"{folder}/{name}" for name in sorted(files) if name in _MANIFESTS or name.endswith(SCRIPTS)
+            ]
+    return found
 
 
 def lists_of(job: Job, workdir: str, texts: dict[str, str], given: list[str]) -> list[str]:

@@ -28,25 +28,55 @@ terminal-notifier touch tr uname uniq uptime wc wget which whoami xmllint yq zsh
 """
 _VETTED = BUILTINS | frozenset(_LOAD_NOTHING.split())
 _SPAWN = re.compile(
-    r"(?:subprocess\.\w+|check_output|Popen|os\.system|os\.popen|\b(?:exec|spawn|execFile)Sync|\bspawn)"
-    r"""\(\s*(?P<words>(?:[\[\s,]*(?:f?["'`][^"'`\n]*["'`]|sys\.executable))+)(?P<more>\s*,\s*[\w*]+(?![\w=]))?"""
+    r"(?:subprocess\.(?:run|call|check_\w+|Popen|get\w*output)|os\.(?:system|popen)|(?<![\w.])(?:check_output|Popen)"
+    r"|\b(?:exec|spawn|execFile)Sync|(?<![\w.])spawn)\(\s*"
+    r"""(?P<words>(?:[\[\s,]*(?:f?["'`][^"'`\n]*["'`]|sys\.executable))*)(?P<more>\s*,\s*[\w*]+(?![\w=]))?"""
+    r"""(?:[^\n]*?\bcwd\s*[=:]\s*(?P<cwd>["'][^"'\n]*|\w))?"""
 )
+_LOADS_FROM_ITS_FOLDER = re.compile(r"(?:require|import)\s*\([^\n]*process\.cwd\(\)")
+_UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
 
 def project_tool_caveats(job: Job, workdir: str, code: Code) -> Iterator[Caveat]:
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for each in (*code.started, *_spawned(job, workdir, code)):
-        program = os.path.basename(each.words[0])
-        elsewhere = any(doubt.kind is Doubt.CWD for doubt in each.unresolved)
-        folder = workdir if elsewhere else each.cwd
-        if is_the_jobs(job, list(job.needs), workdir, folder) and not _loads_nothing(job, each, code):
-            found[tilde(each.script, job.home) or "A hook", program] = tilde(folder, job.home)
+        for program, folder in _reaches(job, workdir, each, code):
+            if is_the_jobs(job, list(job.needs), workdir, folder):
+                found.setdefault((tilde(each.script, job.home) or "A hook", program), tilde(folder, job.home))
     for (starter, program), folder in found.items():
-        fact = f"{starter} starts {program} in {folder}, outside any sandbox. It may run what the job leaves there."
-        flag = "Give it the flag -P or -I, or start" if program.startswith("python") else "Start"
-        fix = f"{flag} it in a folder that the job cannot write."
+        name = program.replace("-", " ") if program == _UNNAMED else program
+        fact = (
+            f"{starter} starts {name} on {folder}, outside any sandbox. It may run what the job leaves there."
+        )
+        flag = " Python loads nothing from the folder that it starts in if it has the flag -P." * (
+            "python" in program
+        )
+        fix = f"Keep it out of the job's folders, or make it a command of the job's own, inside its sandbox.{flag}"
         yield Caveat(Unseen.PROGRAM, f"project-tool:{starter}:{program}", fact, fix)
+
+
+def _reaches(job: Job, workdir: str, command: Command, code: Code) -> Iterator[tuple[str, str]]:
+    """The program, with each folder from which it may take code."""
+    program = os.path.basename(command.words[0])
+    if "/" not in command.words[0] and program not in BUILTINS:
+        added = (each for each in command.env.get("PATH", "").split(":") if each not in job.path)
+        yield from (
+            ("a program from its PATH", expand(each, job.home, command.cwd)) for each in added if each
+        )
+    if not _loads_nothing(job, command, code):
+        yield (
+            program,
+            workdir if any(doubt.kind is Doubt.CWD for doubt in command.unresolved) else command.cwd,
+        )
+    if not _loads_nothing(job, command, code) or _runs_module(command):
+        given = (word.rpartition("=")[2] for word in command.words[1:] if word.isprintable())
+        yield from ((program, expand(word, job.home, "/")) for word in given if word.startswith(("/", "~/")))
+
+
+def _runs_module(command: Command) -> bool:
+    """With -P, a module such as unittest still loads the code that it is pointed at."""
+    return "python" in command.words[0] and bool(re.search(r" -\w*m (?!json\.tool)", " ".join(command.words)))
 
 
 def _loads_nothing(job: Job, command: Command, code: Code) -> bool:
@@ -60,6 +90,10 @@ def _loads_nothing(job: Job, command: Command, code: Code) -> bool:
     if name in ("node", "nodejs"):
         inline = re.search("[epr]", letters) or {"--eval", "--print", "--require", "--test"} & set(flags)
         return "--version" in flags or "-v" in flags or (has_script and not inline)
+    if name in ("find", "sqlite3"):
+        return not (
+            {"-exec", "-execdir", "-ok", "-init"} & set(arguments) or (name == "sqlite3" and command.input)
+        )
     # The operator's own scripts are read in turn, and a program that is not known by name is a gap already.
     unknown = "$" in program or any(each.subject == f"hook:{program}" for each in code.unresolved)
     return name in _VETTED or name in code.missing or unknown or _is_own_script(job, command, code)
@@ -79,12 +113,26 @@ def _is_own_script(job: Job, command: Command, code: Code) -> bool:
 
 def _spawned(job: Job, workdir: str, code: Code) -> Iterator[Command]:
     """The commands that a Python or JavaScript file spells out where it starts a process."""
-    for path, data in code.files.items():
-        for found in _SPAWN.finditer(os.fsdecode(data)) if path in (*code.commands, *code.modules) else ():
+    for path in (path for path in dict.fromkeys([*code.commands, *code.modules]) if path in code.files):
+        text = os.fsdecode(code.files[path])
+        starting = (
+            each.cwd
+            for each in code.started
+            if any(path.endswith(word) for word in each.words if "." in word[1:])
+        )
+        cwd = next(starting, workdir)
+        lines = [(_UNNAMED, cwd)] if _LOADS_FROM_ITS_FOLDER.search(text) else []
+        for found in _SPAWN.finditer(text):
             words = re.findall(
                 r"""["'`]([^"'`]*)["'`]""", found["words"].replace("sys.executable", "'python3'")
             )
-            line = " ".join([*words, *["argument"] * bool(found["more"])])
+            named = found["cwd"] and (
+                expand(found["cwd"][1:], job.home, cwd) if found["cwd"][0] in "\"'" else workdir
+            )
+            lines.append(
+                (" ".join([*(words or [_UNNAMED]), *["argument"] * bool(found["more"])]), named or cwd)
+            )
+        for line, folder in lines:
             yield from (
-                replace(each, script=path) for each in read_shell(line, job.home, workdir, {}).commands
+                replace(each, script=path) for each in read_shell(line, job.home, folder, {}).commands
             )

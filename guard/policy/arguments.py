@@ -31,6 +31,9 @@ _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[cem][\"']\s*,\s*)?{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
 _URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
+_URL_SECRET = re.compile(
+    r"""(?:://|://[^\s"'\\]*#)(?P<text>(?<=/)(?=[a-z-]*\d)[a-z0-9]{12,}(?=\.)|(?<=#)[^\s"'\\)]+)"""
+)
 _VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
 _RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
 _AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
@@ -42,7 +45,8 @@ _WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=
 _NO_SECRET = re.compile(
     r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|v?\d{1,5}(?:\.\d{1,3})*[smhkMG]?|(?:Bearer )?\$\{?\w+\}?"
     r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
-    r"|(?:[a-z0-9*-]+\.)+[a-z]{2,}(?::\d+)?|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
+    r"|(?:[a-z0-9*-]+\.)+(?:[a-z]{2}|com|org|net|dev|app|edu|gov|lan|local|internal)(?::\d+)?"
+    r"|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
     # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
     r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://"
     r"(?!\S*/(?=\w*\d)(?=\w*[A-Za-z])\w{8,}(?![\w.-]))\S*"
@@ -76,6 +80,7 @@ def _only_safe_words(text: str) -> str:
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
     text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
+    text = _each(_URL_SECRET, _hidden, text)
     text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
     if re.match(r"[\w,* ]*\w\(", text):
         return _each(_RULES_ALONE, _command, text)

@@ -66,6 +66,13 @@ def test_hook_that_decides_nothing_may_read_the_jobs_own_work(site):
             "",
         ),
         ("cd / && make", "", ""),
+        ("cd /; python3 ~/door/check.py", 'subprocess.run(["make"])', ""),
+        ("cd /; make -C ~/app publish", "", "make"),
+        ("cd /; python3 -P -m unittest discover -s ~/app", "", "python3"),
+        ("python3 ~/door/check.py", "def run(*words): subprocess.run(words)", "a-program-that-it-computes"),
+        ("node ~/door/check.js", 'require(process.cwd() + "/app.config.js")', "a-program-that-it-computes"),
+        ("find post.d -exec bash {} +", "", "find"),
+        ("export PATH=~/app/.venv/bin:$PATH; date", "", "a program from its PATH"),
     ],
 )
 def test_hook_that_starts_a_project_tool_in_the_jobs_folder_is_a_gap(site, command, source, program):
@@ -92,10 +99,20 @@ def test_what_notify_sources_and_starts_is_seen(site):
         ),
         ({"command": "node", "args": ["~/mcp/main.js", "~/mcp/memory.json"]}, "mcp/tools.js", True),
         ({"command": "node", "args": ["~/mcp/main.js", "~/mcp/memory.json"]}, "mcp/memory.json", False),
+        (
+            {"command": "node", "args": ["~/mcp/main.js", "--config", "~/mcp/root.json"]},
+            "mcp/root.json",
+            True,
+        ),
+        ({"command": "node", "args": ["~/mcp"]}, "mcp/lib/other.js", True),
+        ({"command": "npm", "args": ["start"], "cwd": "~/mcp"}, "mcp/lib/other.js", True),
+        ({"command": "uv", "args": ["--directory", "~/mcp", "run", "docs"]}, "mcp/src/docs.py", True),
+        ({"command": "npx", "args": ["files", "~/mcp"]}, "mcp/lib/other.js", False),
     ],
 )
 def test_servers_own_code_is_locked_and_its_data_is_not(site, server, edited, seen):
     site.codex({"mcp_servers": {"docs": server}}).write("mcp/main.js", 'import x from "./tools.js"')
     site.write(edited, "")
+    site.write("mcp/package.json", {})
     assert is_locked_and_protected(site, edited) == (seen, seen)
     assert str(site.home / edited) not in staged(site).files

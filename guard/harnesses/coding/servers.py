@@ -1,11 +1,13 @@
 """MCP server tables, which the coding agents spell much alike."""
 
 import copy
+import itertools
 import os
 import shlex
 from typing import Any
 
 from guard.errors import InputError
+from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import dig, digest, names, table
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
@@ -26,6 +28,7 @@ _TRANSPORT = (
     "env_http_headers", "bearer_token", "bearer_token_env_var", "oauth", "authProviderType", "scopes",
 )  # fmt: skip
 _TOOL_LISTS = ("enabled_tools", "disabled_tools", "includeTools", "excludeTools")
+_SETTINGS_FLAGS = ("--config", "--config-file", "--settings")
 OPAQUE_KEYS = ("*mcp_servers.*.args", "*mcp_servers.*.url", "*mcpServers.*.args", "*mcpServers.*rl")
 
 
@@ -95,9 +98,9 @@ def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: lis
 def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, Any], build: Build) -> Code:
     """The operator's own code behind the servers, to be locked and protected. No chamber has it.
 
-    The harness's own code is locked with its build, and a data file that a server is given may be its own state.
+    The harness's own code is locked with its build, and a data file that is not named as settings may be its state.
     """
-    code, unchanged = Code(), LockScrubber(Credentials())
+    code, unchanged, kept = Code(), LockScrubber(Credentials()), list[str]()
     for entry in (entry for entry in entries.values() if dig(entry, "enabled") is not False):
         if words := [*names(dig(entry, "command")), *names(dig(entry, "args"))]:
             folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
@@ -105,12 +108,20 @@ def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, 
             line = shlex.join(
                 expand(word, job.home, "/") if word.startswith("~/") else word for word in words
             )
-            code.add_command(job, job_files, line, folder, unchanged, variables)
+            code.add_command(
+                job, job_files, f"cd {shlex.quote(folder)}; {line}", workdir, unchanged, variables
+            )
+            given = (
+                word for flag, word in itertools.pairwise(split_equals(words)) if flag in _SETTINGS_FLAGS
+            )
+            paths = (expand(word, job.home, folder) for word in given if word.isprintable())
+            code.add_loaded(job_files, settings := list(filter(os.path.isfile, paths)), unchanged)
+            kept += settings
     locked = [os.path.realpath(each) for each in build.mounts]
     code.files = {
         path: data
         for path, data in code.files.items()
-        if path.endswith(SCRIPTS) or data.startswith(b"#!")
+        if path.endswith(SCRIPTS) or data.startswith(b"#!") or path in (*kept, *code.modules)
         if not any(within(os.path.realpath(path), each) for each in locked)
     }
     return code
