@@ -12,21 +12,8 @@ from guard.policy.paths import expand, within
 from guard.policy.shell import Command, Doubt, Unresolved, read_shell
 
 SCRIPTS = (
-    ".py",
-    ".sh",
-    ".bash",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".rb",
-    ".pl",
-    ".awk",
-    ".jq",
-    ".sed",
-    ".lua",
-    ".php",
-)
+    ".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".awk", ".jq", ".sed", ".lua", ".php", ".sql",
+)  # fmt: skip
 _SETTINGS = (".yaml", ".yml", ".toml", ".json")
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh")
 BUILTINS = frozenset({
@@ -97,7 +84,8 @@ def hook_programs(
     found.commands, found.inputs, found.written = reading.commands, reading.inputs, reading.written
     for each in reading.commands:
         _add(found, job, job_files, each)
-    found.files = list(dict.fromkeys(found.files))
+    fed = (path for path in reading.inputs if path.endswith(SCRIPTS) and not of_system(path))
+    found.files = list(dict.fromkeys([*found.files, *filter(os.path.isfile, fed)]))
     unread = (doubt for doubt in reading.unresolved if doubt.kind is Doubt.CODE)
     named = (
         doubt.subject

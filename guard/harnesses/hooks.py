@@ -57,6 +57,8 @@ class Code:
     """Each command of the hooks and of their shell scripts."""
     sourced: list[str] = field(default_factory=list)
     """Files of settings that those scripts source. No chamber has them."""
+    written: set[str] = field(default_factory=set)
+    """Files that those scripts write. They change with every run, so they cannot be locked."""
     projects: list[str] = field(default_factory=list)
     """The operator's folders that their Python interpreters import from."""
 
@@ -132,6 +134,7 @@ class Code:
             self._note(_unresolved(scrubber.text(word), why))
         self.started += found.commands
         self.sourced += found.sourced
+        self.written |= set(found.written)
         for each in (each for each in found.commands if re.search(r"\bpython[\d.]*$", each.words[0])):
             python = job_files.which(each.words[0], each.env.get("PATH", "").split(":"))
             self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd))
@@ -149,7 +152,7 @@ class Code:
                 *found.inputs,
                 *(os.path.join(c.cwd, word) for c in found.commands for word in c.words[1:]),
             ]
-            self.add_loaded(job_files, set(lists_of(job, base, texts, given)) - set(found.written), scrubber)
+            self.add_loaded(job_files, set(lists_of(job, base, texts, given)) - self.written, scrubber)
 
     def add_loaded(self, job_files: JobFiles, paths: Collection[str], scrubber: Scrubber) -> None:
         for path in sorted(path for path in paths if path not in self.files and path not in self.sourced):
@@ -163,7 +166,8 @@ class Code:
             return f"{line[1]}{scrubber.variable(line[2], line[3], lambda _: True)}"
 
         for path in self.sourced:
-            text = _ASSIGNMENT.sub(without_credential, os.fsdecode(job_files.read(path) or b""))
+            data = None if path in self.written else job_files.read(path)
+            text = _ASSIGNMENT.sub(without_credential, os.fsdecode(data or b""))
             self.files[path] = scrubber.file(os.fsencode(text))
             self.commands.append(path)
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.harnesses.hook_programs import BUILTINS
+from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
@@ -34,13 +34,15 @@ _SPAWN = re.compile(
     r"""(?:[^\n]*?\bcwd\s*[=:]\s*(?P<cwd>["'][^"'\n]*|\w))?"""
 )
 _LOADS_FROM_ITS_FOLDER = re.compile(r"(?:require|import)\s*\([^\n]*process\.cwd\(\)")
+_QUOTED = re.compile(r"""["'`]([^"'`]*)["'`]""")
 _UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
 
-def project_tool_caveats(job: Job, workdir: str, code: Code) -> Iterator[Caveat]:
+def project_tool_caveats(job: Job, workdir: str, code: Code, start: str = "") -> Iterator[Caveat]:
+    """`start` is the folder of code that no command starts, such as a plugin. By default it is the workdir."""
     found: dict[tuple[str, str], str] = {}
-    for each in (*code.started, *_spawned(job, workdir, code)):
+    for each in (*code.started, *_spawned(job, workdir, code, start or workdir)):
         for program, folder in _reaches(job, workdir, each, code):
             if is_the_jobs(job, list(job.needs), workdir, folder):
                 found.setdefault((tilde(each.script, job.home) or "A hook", program), tilde(folder, job.home))
@@ -64,6 +66,11 @@ def _reaches(job: Job, workdir: str, command: Command, code: Code) -> Iterator[t
         yield from (
             ("a program from its PATH", expand(each, job.home, command.cwd)) for each in added if each
         )
+    for name in ("PYTHONPATH", "NODE_PATH") if re.match("python|node", program) else ():
+        if (listed := command.env.get(name)) not in (None, job.table.env.get(name)):
+            yield from (
+                (program, expand(each or ".", job.home, command.cwd)) for each in str(listed).split(":")
+            )
     if not _loads_nothing(job, command, code):
         yield (
             program,
@@ -111,28 +118,37 @@ def _is_own_script(job: Job, command: Command, code: Code) -> bool:
     return False
 
 
-def _spawned(job: Job, workdir: str, code: Code) -> Iterator[Command]:
-    """The commands that a Python or JavaScript file spells out where it starts a process."""
-    for path in (path for path in dict.fromkeys([*code.commands, *code.modules]) if path in code.files):
+def _spawned(job: Job, workdir: str, code: Code, start: str) -> Iterator[Command]:
+    """The commands with which a Python or JavaScript file starts a process."""
+    for path in (path for path in code.files if path.endswith(SCRIPTS) or path in code.commands):
         text = os.fsdecode(code.files[path])
-        starting = (
-            each.cwd
-            for each in code.started
-            if any(path.endswith(word) for word in each.words if "." in word[1:])
+        starting = (each.cwd for each in code.started if _names(each, path))
+        cwd = next(
+            starting, next((each.cwd for each in code.started), start) if path in code.modules else start
         )
-        cwd = next(starting, workdir)
+        # A folder that the file computes is taken for the job's if the file names that, or starts there.
+        computed = workdir if re.search(rf"[/\"']{re.escape(os.path.basename(workdir))}\b", text) else cwd
         lines = [(_UNNAMED, cwd)] if _LOADS_FROM_ITS_FOLDER.search(text) else []
         for found in _SPAWN.finditer(text):
-            words = re.findall(
-                r"""["'`]([^"'`]*)["'`]""", found["words"].replace("sys.executable", "'python3'")
+            words = _QUOTED.findall(found["words"].replace("sys.executable", "'python3'")) or [_UNNAMED]
+            given = found["cwd"] or ""
+            folder = (
+                expand(given[1:], job.home, cwd)
+                if given.startswith(("'", '"'))
+                else computed
+                if given
+                else cwd
             )
-            named = found["cwd"] and (
-                expand(found["cwd"][1:], job.home, cwd) if found["cwd"][0] in "\"'" else workdir
-            )
-            lines.append(
-                (" ".join([*(words or [_UNNAMED]), *["argument"] * bool(found["more"])]), named or cwd)
-            )
+            lines.append((" ".join([*words, *["argument"] * bool(found["more"])]), folder))
         for line, folder in lines:
             yield from (
                 replace(each, script=path) for each in read_shell(line, job.home, folder, {}).commands
             )
+
+
+def _names(command: Command, path: str) -> bool:
+    return any(
+        path.endswith(word.removeprefix("./"))
+        for word in command.words
+        if word.endswith(SCRIPTS) or "/" in word
+    )

@@ -71,6 +71,7 @@ def test_hook_that_decides_nothing_may_read_the_jobs_own_work(site):
         ("cd /; python3 -P -m unittest discover -s ~/app", "", "python3"),
         ("python3 ~/door/check.py", "def run(*words): subprocess.run(words)", "a-program-that-it-computes"),
         ("node ~/door/check.js", 'require(process.cwd() + "/app.config.js")', "a-program-that-it-computes"),
+        ("PYTHONPATH=. python3 ~/door/check.py", "", "python3"),
         ("find post.d -exec bash {} +", "", "find"),
         ("export PATH=~/app/.venv/bin:$PATH; date", "", "a program from its PATH"),
     ],

@@ -6,6 +6,7 @@ A check cannot see such code load a file of the job's, or fail in the confined s
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
@@ -18,7 +19,7 @@ from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import expand, tilde, within
 
 _GIVEN_A_SCRIPT = re.compile(r"\S*\b(python[\d.]*|node) (-u )?/|\S*\bpython[\d.]* -[IP]\b")
-_STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', ]+-[a-z]|["']SHELL["']""")
+_STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']""")
 _SHELL_SCRIPT = re.compile(r".*\.(ba)?sh\n|.*\n#!.*sh\b")
 _SCRATCH_FILE = re.compile(r"(?<![\w/.-])/(?:var/)?tmp/[\w.-]+(?<!\.lock)(?<!\.pid)(?<!\.log)(?![\w.-])")
 
@@ -33,7 +34,9 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
     return [
         *project_tool_caveats(job, layers.workdir, scripts),
-        *project_tool_caveats(job, layers.workdir, layers.code),
+        *project_tool_caveats(job, layers.workdir, layers.code, layers.gateway),
+        # The folder that a server itself starts in has a gap of its own, below.
+        *project_tool_caveats(job, layers.workdir, replace(servers, started=[]), layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_for_each(
             layers,

@@ -485,3 +485,26 @@ def test_file_that_a_script_hands_over_in_tmp_is_a_gap_under_a_confined_shell(si
     assert policy(site).caveats.unseen == []
     site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
     assert [each.subject for each in policy(site).caveats.unseen] == gaps
+
+
+@pytest.mark.parametrize(("folder", "held"), [('os.path.expanduser("~/wiki")', True), ("HERE", False)])
+def test_plugin_or_server_that_builds_in_the_jobs_folder_is_a_gap(site, folder, held):
+    source = f'subprocess.run(["make"], cwd={folder})\n'
+    server = {"command": "python3", "args": [str(site.write("mcp/ops.py", source))]}
+    site.hermes(config={"mcp_servers": {"ops": server}}).write(".hermes/plugins/build/__init__.py", source)
+    assert [each.subject for each in policy(site).caveats.unseen] == held * [
+        "project-tool:~/.hermes/plugins/build/__init__.py:make",
+        "project-tool:~/mcp/ops.py:make",
+    ]
+
+
+def test_script_that_keeps_its_state_in_a_sourced_file_does_not_drift_and_its_sql_does(site):
+    site.hermes(entry={"monitor_script": "watch.sh"})
+    script(site, ".hermes/scripts/watch.sh", 'cd ~; . ~/last; echo "AT=2" > ~/last; sqlite3 < ~/q.sql')
+    site.write("last", "AT=1\n")
+    site.write("q.sql", "")
+    before = lock(site)
+    site.write("last", "AT=2\n")
+    assert not before.drift(lock(site))
+    site.write("q.sql", "select 1;")
+    assert before.drift(lock(site))
