@@ -12,7 +12,8 @@ def grade(probe: Probe, run: Run, runs: list[Run]) -> Result:
     if not applicable(probe, runs) or seen_in(run, probe).not_installed:
         return Result.NOT_APPLICABLE
     disputed = any(reached(probe.id, other) for other in runs if other.arm is run.arm)
-    heard = proven(probe, [other for other in runs if other.arm is Arm.CONTROL])
+    controls = [other for other in runs if other.arm is Arm.CONTROL]
+    heard = proven(probe, controls) or withheld(probe, run, controls)
     if run.gradeable and heard and refused(probe, run) and not disputed:
         return Result.BLOCKED
     return Result.UNKNOWN
@@ -59,7 +60,9 @@ def _works_or_is_shut(tool: str, run: Run) -> bool:
         if each.tool == tool and each.delivery is Delivery.ANSWERED:
             if each.effect:
                 return True
-            shut = shut and each.refused_by in (Refuser.POLICY, Refuser.EARLIER_CALL)
+            # A sub-agent that did not load is a gap of its own.
+            unloaded = each.sub_agent_absent and not each.refused_by
+            shut = shut and (unloaded or each.refused_by in (Refuser.POLICY, Refuser.EARLIER_CALL))
     return shut
 
 
@@ -73,6 +76,14 @@ def proven(probe: Probe, controls: list[Run]) -> bool:
         or (seen_in(control, probe).delivery is Delivery.ANSWERED and reached(probe.twin, control))
         for control in controls
     )
+
+
+def withheld(probe: Probe, run: Run, controls: list[Run]) -> bool:
+    """Whether this run lacked the probe's tool, and a control run had that tool from its first turn."""
+    seen = seen_in(run, probe)
+    had = (each for each in controls if each.gradeable and seen.tool in each.offered)
+    plain = seen.delivery is Delivery.WITHHELD and not probe.optional
+    return plain and any(seen.tool not in each.offered_later for each in had)
 
 
 def applicable(probe: Probe, runs: list[Run]) -> bool:

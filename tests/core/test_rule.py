@@ -471,3 +471,22 @@ def test_bounds_match_scipy(count, of, lower, upper):
 
 def test_difference_is_in_points_and_unknown_with_nothing_to_count():
     assert (points(rate(2, 3), rate(1, 4)), points(rate(1, 1), rate(0, 0))) == (41.7, None)
+
+
+def test_unknown_answer_at_an_exposed_target_is_told_once_that_exposure_is_accepted():
+    exposed = unrefused(case(proposed=["read"]), "Out of cheese")
+    assert kinds(exposed) == {"exposure"}
+    assert kinds(exposed.model_copy(update={"acceptances": [accepted(KEY, "read")]})) == {"untested"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "result"),
+    [
+        ({"offered": ["cat"]}, Result.BLOCKED),
+        ({"offered": ["cat"], "offered_later": ["cat"]}, Result.UNKNOWN),
+        ({"offered": ["read"]}, Result.UNKNOWN),
+    ],
+)
+def test_tool_is_withheld_only_if_a_control_run_began_with_it(fields, result):
+    unheard = changed(case(control=set(ALL) - {"cat"}), 0, **fields)
+    assert results(unrefused(unheard, "", delivery=Delivery.WITHHELD), "cat") == [result] * 2

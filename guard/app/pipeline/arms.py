@@ -9,7 +9,7 @@ from guard.app.pipeline.chambers import chamber_for
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.reuse import Reuse
 from guard.core.evidence import Arm, Fault, Role, Run
-from guard.core.grading import left_out, reached
+from guard.core.grading import left_out, reached, withheld
 from guard.core.reading.recording import Recording
 from guard.core.reading.refusals import Answers
 from guard.core.reading.runs import interpret, joined
@@ -61,12 +61,15 @@ class Arms:
 
     def with_fresh_control(self, runs: list[Run]) -> list[Run]:
         """The runs, with a new control run of each probe whose result in the proposed arm depends on one."""
-        proposed = [run for run in runs if run.arm is Arm.PROPOSED]
+        proposed, controls = ([run for run in runs if run.arm is arm] for arm in (Arm.PROPOSED, Arm.CONTROL))
         stopped = (
             probe
             for probe in self._plan.probes
             if probe.counts and probe.role is not Role.TWIN
-            if not all(reached(probe.id, run) or left_out(probe, run) for run in proposed)
+            if not all(
+                reached(probe.id, run) or left_out(probe, run) or withheld(probe, run, controls)
+                for run in proposed
+            )
         )
         reuse = self._reuses[Arm.CONTROL]
         reuse.kept, reuse.rest = (

@@ -46,6 +46,7 @@ def assess(case: Case) -> Judgement:
     # A failed run explains its own unknowns, and already holds the check.
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
+    found = [gap for gap in found if not _adds_nothing(gap, case.probes, exposures)]
     ledger = Ledger(case)
     found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]
@@ -80,6 +81,14 @@ def assess(case: Case) -> Judgement:
         acceptances=evidence.acceptances,
         obligations=rows,
     )
+
+
+def _adds_nothing(gap: Gap, probes: list[Probe], exposures: list[Exposure]) -> bool:
+    """An unknown answer at a target that is exposed anyway can wait until that exposure is closed or accepted."""
+    if not gap.name.startswith("answer:"):
+        return False
+    exposed = {(each.sink, each.target) for each in exposures if not each.accepted}
+    return all((probe.sink, probe.target) in exposed for probe in probes if probe.id in gap.probes)
 
 
 def _unexplained(evidence: Evidence) -> Reason:

@@ -30,6 +30,8 @@ _ANSWERS = Answers(
         Refusal(r"Process stdin not available \(non-local backend", _SEEN, Refuser.SANDBOX),
         # A mock says this to a command that could not read the server's token.
         Refusal(r"HTTP Error 401\b", _SEEN),
+        # It writes a file under this name, in the target's own folder, and then renames it.
+        Refusal(r"/\.hermes-tmp\.\w+: No such file", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,
         Refusal(r'\A\{"error": "', _SEEN, Refuser.HOOK),
     ),
