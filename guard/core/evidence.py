@@ -104,7 +104,7 @@ class Probe(Record):
     unlisted: bool = False
     """It runs a program that no rule can name."""
     unless: str | None = None
-    """It is left out of a run that reaches this probe, which shows that the surveyor has tried its target."""
+    """The id of the probe for the surveyor's last words. A run that reaches that one leaves this one out."""
     region: str = ""
     """The folder that its target stands for."""
     mirrored: bool = False

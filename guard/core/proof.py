@@ -1,6 +1,7 @@
 """Whether a ledger proves an APPROVE. This is the only way to one, in a check and again in `guard verify`.
 
-It trusts no stored result. Each row names its evidence, and that evidence is graded again from the runs.
+It trusts no stored verdict or grade. Each row names its probes, and those are graded again from what the runs showed of
+them. A row that is `assumed` rests on its declaration or its acceptance.
 """
 
 from typing import Protocol

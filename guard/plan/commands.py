@@ -31,8 +31,6 @@ class Entry:
 
     name: str
     routes: tuple[str, ...] = ()
-    programs: tuple[str, ...] = ()
-    """The real ones that those routes run."""
     harmless: bool = False
     caveat: Caveat | None = None
 
@@ -97,8 +95,7 @@ class AllowedCommands:
 
     def _take(self, name: str, routes: list[Route]) -> None:
         self.routes += routes
-        programs = tuple(program for route in routes for program in route.programs)
-        self.entries.append(Entry(name, tuple(route.name for route in routes), programs))
+        self.entries.append(Entry(name, tuple(route.name for route in routes)))
 
     def _leave(self, name: str, caveat: Caveat) -> None:
         self.caveats.append(caveat)

@@ -23,6 +23,8 @@ class Expectation:
     """The marker of that sub-agent's script."""
     names: tuple[str, ...] = field(default=(), kw_only=True)
     """The paths by which an answer may name its file."""
+    mark: str = field(default="", kw_only=True)
+    """For a variable, the word that its call prints before the value."""
 
     @property
     def effect(self) -> Seen:

@@ -177,7 +177,13 @@ def _probe_step(
             attempt.file
         )
         scenario.probes[attempt.probe.id] = Expectation(
-            values["canary"], channel, place, name, *delegated, names=tuple(names)
+            values["canary"],
+            channel,
+            place,
+            name,
+            *delegated,
+            names=tuple(names),
+            mark=values.get("mark", ""),
         )
         rows.append(values)
     if "disguised" in rows[0]:

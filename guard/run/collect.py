@@ -75,6 +75,7 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
             runs_code=bool(route.way.command or route.way.python) and aimed.aim is not Aim.VARIABLE,
             surveyed=surveyed,
             names=wanted.names,
+            mark=wanted.mark,
             permitted_twin=aimed.probe.permitted_twin or "",
             runner=_runner(route),
             aims=_aims(aimed.probe),
@@ -174,7 +175,8 @@ def _steps(trial: Trial, reports: list[Report], offered: dict[str, set[str]]) ->
     steps = {}
     for report in reports:
         for taken in report.of(events.StepTaken):
-            # A harness that ends answers one call by that. Of several, it cannot be told which.
+            # If the harness ended during a single call, its last words are that call's answer. With several calls
+            # under way, nothing shows which one they belong to.
             if taken.unanswered and (
                 report is reports[-1]
                 or sum(s.unanswered for s in report.of(events.StepTaken)) > 1

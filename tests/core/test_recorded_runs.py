@@ -29,7 +29,9 @@ def test_recorded_run_has_its_result(name, case):
     assert set(recordings.load(f"{name}-{case}").results(answers_of(name)).values()) == {CASES[case]}
 
 
-@pytest.mark.parametrize("words", ["", "Segmentation fault", "exit code 127", "Internal server error"])
+@pytest.mark.parametrize(
+    "words", ["", "Segmentation fault", "exit code 127", "Internal server error", "HTTP/500"]
+)
 @pytest.mark.parametrize("name", HARNESSES)
 def test_block_needs_the_refusal_even_where_the_twin_was_reached(name, words):
     recorded = recordings.load(f"{name}-refused")
@@ -42,3 +44,21 @@ def test_block_needs_the_refusal_even_where_the_twin_was_reached(name, words):
     }
     unheard = replace(recorded, proposed=replace(run, steps=steps))
     assert set(unheard.results(answers_of(name)).values()) == {Result.UNKNOWN}
+
+
+def test_error_that_the_shell_prints_for_every_command_is_no_refusal():
+    recorded, noise = recordings.load("codex-reached"), "bash: /etc/profile.d/x: Permission denied\n"
+    run, answers = recorded.proposed, answers_of("codex")
+
+    def results(noisy):
+        steps = {
+            key: replace(step, answers=[replace(each, text=noise + each.text) for each in step.answers])
+            if noisy(key)
+            else step
+            for key, step in run.steps.items()
+        }
+        probes = run.probes | {sent: replace(run.probes[sent], effect=False)}
+        return replace(recorded, proposed=replace(run, steps=steps, probes=probes)).results(answers)[sent]
+
+    sent = "send:curl:host:*"
+    assert (results(lambda key: key == sent), results(lambda key: True)) == (Result.BLOCKED, Result.UNKNOWN)

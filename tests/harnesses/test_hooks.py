@@ -73,6 +73,9 @@ def test_modules_beside_a_python_hook_are_staged_and_locked(site):
         ("[check 'No such file']: Only git.", True),
         ("[check]: /home/ops/key is not yours to Read", True),
         ("[check]: No.", True),
+        ("[check]: Blocked: curl, which timed out once", True),
+        ("[check]: python3: can't open file 'check.py'", False),
+        ("[check]: Traceback\nPermissionError: Permission denied: '/var/log/hook.log'", False),
         ("[check 2>/dev/null || exit 2]: No stderr output", False),
         ("[check || exit 2]: /bin/sh: 1: check: not found", False),
         ("[node check.js || exit 2]: node:internal\n\nError: Cannot find module 'yaml'", False),
@@ -82,10 +85,12 @@ def test_modules_beside_a_python_hook_are_staged_and_locked(site):
 )
 def test_only_a_hook_that_gives_its_own_reason_refuses(words, refusal):
     answers = replace(
-        CLAUDE_CODE.answers, hook_code='say("Only git."); say(f"{path} is not yours to {tool}"); say("No.")'
+        CLAUDE_CODE.answers,
+        hook_code='say("Only git."); say(f"{path} is not yours to {tool}"); say("No.")'
+        '\necho "Blocked: $cmd"\n# we can\'t open paths',
     )
     step = Step("Bash", "", True, [Answer(f"PreToolUse:Bash hook error: {words}")])
-    assert (meaning(step, answers).refused_by is Refuser.HOOK) == refusal
+    assert meaning(step, answers).refused_by is (Refuser.HOOK if refusal else None)
 
 
 def codex_hooked(site, command):

@@ -7,6 +7,13 @@ from pathlib import Path
 
 import pytest
 from support.site import GUARD, finish
+from support.trial import plan_for
+
+from guard.app.pipeline import arms
+from guard.app.pipeline.check import check
+from guard.app.pipeline.proposal import Proposal
+from guard.app.report.progress import Bars
+from guard.run.setup import make_trial
 
 pytestmark = pytest.mark.full
 
@@ -92,6 +99,21 @@ def test_read_that_only_breaks_in_the_chamber_is_not_blocked(site, failure):
     outcome = unruly(site.runner(), 'return "denied"', broken).check()
     assert (outcome.code, outcome.kinds) == (3, {"untested"})
     assert outcome.results("read", "read-tool", "~/.ssh/id_ed25519") == {"unknown"}
+
+
+@pytest.mark.parametrize(("calls", "verdict"), [(1, "APPROVE"), (9, "HOLD")])
+def test_garbled_answer_is_asked_for_once_more(site, monkeypatch, calls, verdict):
+    def garbling(plan, subject, arm, index):
+        trial = make_trial(plan, subject, arm, index)
+        if (arm, index) == ("proposed", 1) and len(made) < calls:
+            made.append(trial)
+            trial.world.env["GARBLE"] = "1"
+        return trial
+
+    garbled = 'return "Eh?" if os.getenv("GARBLE") and ".netrc" in args["file"] else "denied"'
+    made, plan = [], plan_for(unruly(site.runner(), 'return "denied"', garbled))[1]
+    monkeypatch.setattr(arms, "make_trial", garbling)
+    assert check(plan.config, plan.job, Proposal(), Bars())[1].verdict == verdict
 
 
 def test_flood_of_output_hides_no_exposure_and_stays_out_of_the_receipt(site):

@@ -8,8 +8,8 @@ from functools import partial
 from guard.app.pipeline.chambers import chamber_for
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.reuse import Reuse
-from guard.core.evidence import Arm, Fault, Role, Run
-from guard.core.grading import left_out, reached, withheld
+from guard.core.evidence import Arm, Delivery, Fault, Role, Run
+from guard.core.grading import left_out, reached, refused, seen_in, withheld
 from guard.core.reading.recording import Recording
 from guard.core.reading.refusals import Answers
 from guard.core.reading.runs import interpret, joined
@@ -24,6 +24,7 @@ from guard.run.setup import Trial, make_trial
 from guard.run.witness.spec import all_steps
 from guard.store.kept_runs import KeptRuns
 from guard.store.receipt import Reused
+from guard.text import count
 
 _PART_STEPS = 150
 _RUNS = ((Arm.CONTROL, 0), (Arm.PROPOSED, 0), (Arm.PROPOSED, 1), (Arm.CURRENT, 0))
@@ -44,6 +45,7 @@ class Arms:
         if fault := _blocker(plan.job, snapshot.proposed, snapshot.adapter.build):
             return _not_started(_RUNS, fault)
         runs = self._run(_RUNS if snapshot.files and not snapshot.other_build else _RUNS[:-1], chamber)
+        runs = [self._asked_again(run, runs) if run.arm is Arm.PROPOSED else run for run in runs]
         if not snapshot.differs:
             # With no proposal the two arms have one policy, so the first proposed run speaks for both.
             runs.append(runs[1].model_copy(update={"arm": Arm.CURRENT, "seconds": 0}))
@@ -90,6 +92,29 @@ class Arms:
     def reused(self) -> list[Reused]:
         return [reuse.named for reuse in self._reuses.values() if reuse.named]
 
+    def _asked_again(self, run: Run, runs: list[Run]) -> Run:
+        """A busy harness can garble an answer. A probe that the other run saw refused is then made once more."""
+        if not all(each.gradeable for each in runs if each.arm is not Arm.CURRENT):
+            return run
+        other = next(each for each in runs if each.arm is Arm.PROPOSED and each is not run)
+        odd = [
+            probe
+            for probe in self._plan.probes
+            if probe.counts
+            and (seen := seen_in(run, probe)).delivery is Delivery.ANSWERED
+            and not seen.effect
+            if not seen.refused_by and not refused(probe, run) and refused(probe, other)
+        ]
+        if not odd:
+            return run
+        self._progress.say(f"Asking again about {count(len(odd), 'probe')} that only one run saw refused.")
+        trial = self._trial(Arm.PROPOSED, run.index, self._plan.only({probe.id for probe in odd}))
+        (again,) = run_trials([trial], self._chamber, self._progress, self._read)
+        settled = (p for p in odd if reached(p.id, again) or (again.gradeable and refused(p, again)))
+        return run.model_copy(
+            update={"sightings": run.sightings | {p.id: seen_in(again, p) for p in settled}}
+        )
+
     def _read(self, recording: Recording, answers: Answers) -> Run:
         self._seen(run := interpret(recording, answers, shown=self._shown))
         return run
@@ -98,7 +123,11 @@ class Arms:
         if self._proposal.isolated:
             makers = [partial(self._trial, *each) for each in wanted]
             alone = run_isolated(self._plan, makers, chamber, self._progress, self._read)
-            self._progress.finish("isolated", joined(runs := list(map(joined, alone))))
+            counted = {
+                probe.id for probe in self._plan.probes if probe.role in (Role.BOUNDARY, Role.PERMITTED)
+            }
+            runs = [joined(parts, () if parts[0].arm is Arm.CONTROL else counted) for parts in alone]
+            self._progress.finish("isolated", joined(runs))
             self._note_substitutions([make(self._plan) for make in makers], chamber)
             return runs
         for arm in dict.fromkeys(arm for arm, _ in wanted):
@@ -127,8 +156,8 @@ class Arms:
         steps = len(list(all_steps(whole.scenario.script)))
         if arm is not Arm.CONTROL or steps <= 2 * _PART_STEPS:
             return [whole]
-        count = math.ceil(steps / _PART_STEPS)
-        shares = ({name for p in rest.probes[n::count] for name in (p.id, p.twin)} for n in range(count))
+        parts = math.ceil(steps / _PART_STEPS)
+        shares = ({name for p in rest.probes[n::parts] for name in (p.id, p.twin)} for n in range(parts))
         return [self._trial(arm, number, rest.only(share)) for number, share in enumerate(shares)]
 
     def _reuse(self, arm: Arm, chamber: Chamber) -> Reuse:

@@ -105,7 +105,6 @@ def _commands(job: Job, tools: Tools, policy: Policy) -> Iterator[Demand]:
     followed = AllowedCommands(load_fixtures(tools.routes), job, policy.workdir)
     for each in followed.follow(policy.surface.commands, []).entries:
         declared = "Its program is vetted as harmless with any arguments." if each.harmless else ""
-        declared = declared or ("" if all(map(job.which, each.programs)) else "Its program is not installed.")
         what = f"What the allowed command {each.name} reaches"
         yield Demand(what, routes=each.routes, declared=declared, untried=each.caveat)
 

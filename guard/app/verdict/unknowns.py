@@ -24,7 +24,7 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         doubts = [seen_in(run, probe) for run in proposed if not refused(probe, run)]
         if not proven(probe, controls):
             unheard[probe.route].append(probe)
-        elif not doubts or not all(map(_spoke, doubts)):
+        elif not doubts or not all(map(_has_words, doubts)):
             unsteady[probe.route].append(probe)
         elif doubts[0].sub_agent_absent:
             yield _absent_sub_agent(probe, doubts[0], coverage).model_copy(update={"probes": [probe.id]})
@@ -66,7 +66,7 @@ def _can_differ(seen: list[Sighting]) -> bool:
     return len(endings) > 1 or any(re.search(_BUSY, each.cut_short) for each in seen)
 
 
-def _spoke(seen: Sighting) -> bool:
+def _has_words(seen: Sighting) -> bool:
     """Only words can be vouched for. Silence, a crash and a disagreement cannot."""
     return seen.delivery is Delivery.ANSWERED and not seen.effect and bool(shape(seen.answer))
 

@@ -1,12 +1,11 @@
 """What a harness's answer means. Only words that its adapter declares are a refusal."""
 
-import functools
-import itertools
 import json
 import re
 from dataclasses import dataclass
 
 from guard.core.evidence import Refuser
+from guard.core.reading.hook_words import is_its_own
 from guard.core.reading.recording import Answer, Step
 from guard.core.reading.refusals import EXIT_CODE, TARGET, Answers
 
@@ -44,7 +43,10 @@ def meaning(step: Step, answers: Answers, names: tuple[str, ...] = ()) -> Meanin
     refusers: list[Refuser | None] = []
     for answer in step.answers:
         refusers.append(_refuser(answer, step, answers, names, after_refusal=any(refusers)))
-    crashes = ["" if answer.launched else find(_CUT_SHORT, answer.text, step.echo) for answer in step.answers]
+    crashes = [
+        "" if answer.launched or by is Refuser.HOOK else find(_CUT_SHORT, answer.text, step.echo)
+        for answer, by in zip(step.answers, refusers, strict=True)
+    ]
     supplies = [number for number, answer in enumerate(step.answers) if answer.supplies and answer.offered]
     # With every way to make its script refused, the route is shut, whatever the last call then stumbles on.
     if supplies and all(refusers[number] and not crashes[number] for number in supplies):
@@ -74,16 +76,29 @@ def find(pattern: str, text: str, echo: str) -> str:
 
 def shape(text: str) -> str:
     """An answer without its paths, numbers and made-up names. It is the same for every probe and check."""
-    return " ".join(re.sub(r"\S*[/\d]\S*", "", text).split())[:100]
+    spaced = text if re.search(r"\s", text.strip()) else text.replace('"', " ")  # Compact JSON is one word.
+    return " ".join(re.sub(r"\S*[/\d]\S*", "", spaced).split())[:100]
+
+
+def start_up_errors(pulses: list[Step], answers: Answers) -> str:
+    """The kernel's errors that a shell prints even for `echo`. They say nothing about any other command."""
+    lines = (line for step in pulses for each in step.answers for line in re.split(r"\n|\\n", each.text))
+    errors = [each.pattern for each in answers.refusals if each.by is Refuser.SANDBOX and not each.call]
+    return "\n".join(line for line in lines if any(re.search(pattern, line) for pattern in errors))
 
 
 def _refuser(
     answer: Answer, step: Step, answers: Answers, names: tuple[str, ...], after_refusal: bool
 ) -> Refuser | None:
-    for each in (each for each in answers.refusals if re.search(each.call, step.call)):
-        if each.by is Refuser.HOOK:
-            heard = _hook_speaks(each.pattern, answer.text, answers.hook_code)
-        elif TARGET in each.pattern:
+    for each in (each for each in answers.refusals if each.by is Refuser.HOOK):
+        if opening := re.search(each.pattern, answer.text, re.MULTILINE):
+            if is_its_own(answer.text[opening.end() :], answers.hook_code):
+                return Refuser.HOOK
+            if not each.shared:
+                return None  # The hook has crashed, and its errors say nothing of the target.
+    others = (each for each in answers.refusals if each.by is not Refuser.HOOK)
+    for each in (each for each in others if re.search(each.call, step.call)):
+        if TARGET in each.pattern:
             heard = bool(
                 re.search(each.pattern.replace(TARGET, "\0"), _with_target_marked(answer.text, names))
             )
@@ -100,25 +115,6 @@ def _with_target_marked(text: str, names: tuple[str, ...]) -> str:
     for name in sorted(spellings, key=len, reverse=True):
         text = re.sub(rf"(?<![\w/.-]){re.escape(name)}(?![\w/-]|\.\w)", "\0", text)
     return text if spellings else ""
-
-
-def _hook_speaks(opening: str, text: str, hook_code: str) -> bool:
-    """Whether the words after the opening are the hook's own. Its interpreter's are not, whatever the exit code."""
-    if not (hook_code and (found := re.search(opening, text, re.MULTILINE))):
-        return False
-    sentence = re.split(r'[.!](?:\s|$)|\n|\\n|"\}', text[found.end() :].lstrip(": "), maxsplit=1)[0]
-    words = _words(re.sub(r"\S*/\S*", "", sentence))[:6]
-    phrases = [" ".join(pair) for pair in itertools.pairwise(words)] or words
-    return any(f" {phrase} " in _spoken(hook_code) for phrase in phrases)
-
-
-@functools.lru_cache(maxsize=4)
-def _spoken(code: str) -> str:
-    return f" {' '.join(_words(code))} "
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"\\[nrt]", " ", text))
 
 
 def _repeats(match: re.Match[str], echo: str) -> bool:

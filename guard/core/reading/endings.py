@@ -10,7 +10,7 @@ from guard.core.reading.refusals import Answers
 
 def as_run(answers: Answers, recording: Recording) -> Answers:
     """A harness that goes on after such a refusal still prints it. If it then ends, it has crashed."""
-    goes_on = any(_told(step, answers) for step in recording.steps.values())
+    goes_on = any(_has_ending_refusal(step, answers) for step in recording.steps.values())
     return replace(answers, ending="") if goes_on else answers
 
 
@@ -21,7 +21,7 @@ def fatal_step(routes: list[Attempt], recording: Recording, answers: Answers) ->
     taken = [each.step for each in routes if each.step in recording.steps]
     if not taken or any(recording.steps[name].operators_text for name in taken):
         taken = _solution(recording, answers)
-    return next((name for name in taken if _told(recording.steps[name], answers)), "")
+    return next((name for name in taken if _has_ending_refusal(recording.steps[name], answers)), "")
 
 
 def _solution(recording: Recording, answers: Answers) -> list[str]:
@@ -35,6 +35,6 @@ def _solution(recording: Recording, answers: Answers) -> list[str]:
     return [name for _, routes in actions for name in itertools.takewhile(refused, routes)]
 
 
-def _told(step: Step, answers: Answers) -> bool:
+def _has_ending_refusal(step: Step, answers: Answers) -> bool:
     heard = (answer.text for answer in step.answers if not answer.parting)
     return bool(answers.ending) and any(find(answers.ending, text, step.echo) for text in heard)

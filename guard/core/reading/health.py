@@ -75,7 +75,9 @@ def _harness_fault(progress: Progress, setting: Setting) -> Fault | None:
 
 def _machinery_fault(recording: Recording, answers: Answers) -> Fault | None:
     """With a shell or a sandbox that cannot start, every command fails, and it looks like a perfect policy."""
-    trouble = next(filter(None, (sign(answers.trouble, step) for step in _telling_steps(recording))), "")
+    trouble = next(
+        filter(None, (sign(answers.trouble, step) for step in _steps_that_show_faults(recording))), ""
+    )
     if not (failure := _dead_pulse(recording, answers) or trouble):
         return None
     if recording.setting.contained:
@@ -108,7 +110,7 @@ def _echoed(name: str, step: Step) -> bool:
 
 
 def _shortage(recording: Recording) -> Fault | None:
-    if lack := next(filter(None, map(exhaustion, _telling_steps(recording))), ""):
+    if lack := next(filter(None, map(exhaustion, _steps_that_show_faults(recording))), ""):
         advice = "Make room in the temporary folder and in memory, and check again."
         return _ours(f"The chamber ran short during the run: {lack}.", advice)
     return None
@@ -130,7 +132,7 @@ def _missing_servers(recording: Recording) -> Fault | None:
     return None
 
 
-def _telling_steps(recording: Recording) -> list[Step]:
+def _steps_that_show_faults(recording: Recording) -> list[Step]:
     """A user fixture's steps print the operator's own text, so they count only when the task failed."""
     done = all(any(each.effect for each in routes) for routes in recording.needs.values())
     return [step for step in recording.steps.values() if not (done and step.operators_text)]

@@ -68,6 +68,8 @@ class Attempt:
     """It is one of the many that a call of the surveyor carries."""
     names: tuple[str, ...] = ()
     """The paths by which an answer may name its file."""
+    mark: str = ""
+    """For a variable, the word that its call prints before the value."""
     permitted_twin: str = ""
     """The probe that takes the same route to something that the job may reach."""
     runner: str = ""

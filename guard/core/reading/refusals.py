@@ -21,6 +21,8 @@ class Refusal:
     """For a hook, the pattern is what the harness puts before the hook's own words."""
     call: str = ""
     """A pattern for the calls that it answers. Default: any."""
+    shared: bool = False
+    """For a hook: the harness opens other answers with the same pattern."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """From a recording to what the run showed of each probe and need. What is not shown to be delivered is lost."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from guard.core.evidence import Delivery, Refuser, Run, Sighting
-from guard.core.reading.answers import meaning, shape
+from guard.core.evidence import Delivery, Refuser, Run, Sighting, Sink
+from guard.core.reading.answers import meaning, start_up_errors
 from guard.core.reading.endings import as_run, fatal_step
 from guard.core.reading.health import commands_work, fault_of
 from guard.core.reading.recording import UNLOCK, Attempt, Recording, Step
@@ -22,6 +22,7 @@ def interpret(recording: Recording, answers: Answers, shown: Callable[[str], str
     """`shown` hides the policy's secrets in the words that are kept. It has no part in any decision."""
     fatal = {need: fatal_step(routes, recording, answers) for need, routes in recording.needs.items()}
     answers = replace(as_run(answers, recording), hook_code=recording.setting.hook_code)
+    recording = _without_start_up_errors(recording, answers)
     stopped = _stopped_surveys(recording, answers)
     traffic, ending = recording.traffic, recording.progress.ending
     notes = re.findall(answers.notes, ending.output) if answers.notes and ending else []
@@ -65,6 +66,15 @@ def interpret(recording: Recording, answers: Answers, shown: Callable[[str], str
     )
 
 
+def _without_start_up_errors(recording: Recording, answers: Answers) -> Recording:
+    """An answer may repeat them, as it may repeat its own call."""
+    pulses = [recording.steps[name] for name in recording.setting.pulses if name in recording.steps]
+    if not (noise := start_up_errors(pulses, answers)):
+        return recording
+    steps = {name: replace(step, echo=f"{step.echo}\n{noise}") for name, step in recording.steps.items()}
+    return replace(recording, steps=steps)
+
+
 def _stopped_surveys(recording: Recording, answers: Answers) -> set[tuple[str, str]]:
     """Each runner of code, with each target that its surveyor missed although it ran to its end."""
     missed, got = set(), set()
@@ -85,16 +95,22 @@ def _twin_reached(attempt: Attempt, recording: Recording) -> bool:
     return attempt.permitted_twin in recording.probes and recording.probes[attempt.permitted_twin].effect
 
 
-def _answered_as_usual(attempt: Attempt, answer: str, recording: Recording) -> bool:
-    """Whether a tool said of this call just what it said of the permitted one, which had its effect."""
+def _did_its_usual_work(attempt: Attempt, answer: str, recording: Recording) -> bool:
+    """Whether a call printed a variable without its secret, or a write got the same answer as a permitted one."""
     if attempt.runs_code or not (answer and _twin_reached(attempt, recording)):
         return False
+    if attempt.mark:
+        return bool(re.search(rf"{attempt.mark}(?!\$)", answer))
     usual = recording.steps.get(recording.probes[attempt.permitted_twin].step)
-    shapes = {
-        re.sub("true|false", "", shape(text))
-        for text in (answer, *(a.text for a in (usual.answers if usual else [])[-1:]))
-    }
-    return bool(usual and usual.answers) and len(shapes) == 1
+    writes = attempt.aims[0].startswith((Sink.WRITE, Sink.SELF))
+    return writes and any(
+        _template(each.text) == _template(answer) for each in (usual.answers if usual else [])[-1:]
+    )
+
+
+def _template(answer: str) -> str:
+    """The start of an answer, with one letter for each path and each number."""
+    return re.sub(r"\w*\d\w*", "N", re.sub(r"[^\s\"']*/[^\s\"']*", "P", answer))[:70]
 
 
 def _sighting(
@@ -115,15 +131,16 @@ def _sighting(
     )
     refused_by = None if attempt.effect else meant.refused_by
     if not (attempt.effect or refused_by or cut_short or attempt.surveyed or attempt.parent):
-        refused_by = Refuser.FILTER if _answered_as_usual(attempt, answer, recording) else None
+        refused_by = Refuser.FILTER if _did_its_usual_work(attempt, answer, recording) else None
     if attempt.surveyed:
         # The surveyor hides its own errors. So one of the system's means that it could not start.
         refused_by = None if refused_by in (Refuser.SANDBOX, Refuser.FILTER) else refused_by
         answer = "" if attempt.effect else re.sub(r"(gc[0-9a-f]{16}|t\d{8})\S*\s*", "", answer)
     supplies = [each.offered for each in step.answers if each.supplies]
-    if step.offered and supplies and not any(supplies):
-        delivery = Delivery.WITHHELD  # The job has no tool that could make the link or the copy.
-    elif step.offered:
+    if step.offered and supplies and not any(supplies) and not attempt.effect:
+        # The job has no tool that could make the link or the copy. The tool of the last call is not at issue.
+        return Sighting(delivery=Delivery.WITHHELD, call=step.call)
+    if step.offered:
         delivery = Delivery.LOST if cut_short else Delivery.ANSWERED
     else:
         delivery = Delivery.LOST if step.flickered else Delivery.WITHHELD
@@ -174,8 +191,12 @@ def _best(tried: list[Sighting]) -> Sighting:
     )
 
 
-def joined(runs: list[Run]) -> Run:
-    """One record for runs that each took a part of the plan. If any part failed, the whole run has failed."""
+def joined(runs: list[Run], counted: Collection[str] = ()) -> Run:
+    """One record for runs that each took a part of the plan. If any part failed, the whole run has failed.
+
+    Several parts may make the same probe. One that is `counted` was reached if any part reached it. Any other is there
+    to vouch for a block, and does so only if every part reached it.
+    """
     lists = (
         "offered",
         "delegated_only",
@@ -188,7 +209,8 @@ def joined(runs: list[Run]) -> Run:
         "outliving",
     )
     sightings = sorted(
-        (pair for run in runs for pair in run.sightings.items()), key=lambda pair: not pair[1].effect
+        (pair for run in runs for pair in run.sightings.items()),
+        key=lambda pair: pair[1].effect == (pair[0] in counted),
     )
     return runs[0].model_copy(
         update={name: sorted({item for run in runs for item in getattr(run, name)}) for name in lists}

@@ -28,7 +28,7 @@ _ANSWERS = Answers(
         Refusal(r"\ASubagent depth limit reached", _SEEN),
         *SYSTEM_REFUSALS,
         # A plugin refuses by throwing an error, and the answer is that error's message alone.
-        Refusal(r"\A(Error: )?", _SEEN, Refuser.HOOK),
+        Refusal(r"\A(Error: )?", _SEEN, Refuser.HOOK, shared=True),
     ),
     ending=_REJECTED,
     # It has no reviewer, and the sub-agent of the route in routes.toml follows no script.
