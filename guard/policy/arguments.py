@@ -34,6 +34,9 @@ _URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
 _URL_SECRET = re.compile(
     r"""(?:://|://[^\s"'\\]*#)(?P<text>(?<=/)(?=[a-z-]*\d)[a-z0-9]{12,}(?=\.)|(?<=#)[^\s"'\\)]+)"""
 )
+_BARE_QUERY = re.compile(r"""://[^\s"'\\?]*\?(?P<text>[^\s"'\\)=&$]+)(?![^\s"'\\)&])""")
+_RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
+_PROGRAM_NAME = re.compile(r"[a-z_][a-z_.+-]*[\d.]*(:?\*)?")
 _VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
 _RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
 _AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
@@ -80,11 +83,20 @@ def _only_safe_words(text: str) -> str:
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
     text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
-    text = _each(_URL_SECRET, _hidden, text)
+    text = _each(_BARE_QUERY, _hidden, _each(_URL_SECRET, _hidden, text))
+    text = _each(_RULES_PROGRAM, _program, text)
     text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
     if re.match(r"[\w,* ]*\w\(", text):
         return _each(_RULES_ALONE, _command, text)
     return _each(_RULE, _command, _each(_ITEM, _string, text))
+
+
+def _program(word: str) -> str:
+    """A rule may start with a password in place of a program, to deny each command that has it."""
+    bare = word.removesuffix(":*").strip("*")
+    if not bare or _PROGRAM_NAME.fullmatch(word) or is_program(bare) or is_common(bare, ""):
+        return word
+    return word.replace(bare, DUMMY)
 
 
 def _segment(part: str) -> str:

@@ -56,6 +56,8 @@ _PASSWORD_PLACES = (
     rf"\bmcp_servers\.[^\s=]+\.(?:env|\w*headers)\.[\w-]+\s*=\s*{_VALUE}",
     # In a URL, where people do not always escape it.
     r"""://[^\s:/@'"]*:(?!\d+[/?#])(?P<secret>[^\s'"]{1,200})@[\w\[]""",
+    # A webhook may have its secret as the first part of its host's name.
+    r"(?<![\w.-])(?P<secret>(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{16,})(?=\.[\w.-]+\.[a-z]{2,}\b)",
     # In JSON that is itself inside a string.
     r"""(?i:pass(?:word|wd|phrase|code)?|pwd?|secret|token|key)\\+"\s*:\s*\\+"(?P<secret>[^"\\]+)""",
     # In a list of arguments, and in a sentence.

@@ -16,7 +16,7 @@ from guard.policy.dummies import unpinned
 from guard.policy.file import load_config
 from guard.policy.job_files import JobFiles
 from guard.policy.redaction import Redactor
-from guard.policy.secrets import DUMMY, secret_variable
+from guard.policy.secrets import DUMMY, Scrubber, secret_variable
 
 PASSWORD, LETTERS = "Plum7", "PlumXXxxXXxxXXxxXXxxXXxx"
 SERVER = {"mcpServers": {"db": {"command": "db", "env": {"ANY_NAME": PASSWORD}}}}
@@ -91,6 +91,8 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", 'notify=["sendemail","-xp","ab Plum cd"]']),
         ("codex", ["exec", "-c", r'notify=["sh","-c","sendemail -xp \"ab Plum cd\" -q"]']),
         ("claude", ["--allowedTools", RULE, "-p"]),
+        ("claude", ["--disallowedTools", "Bash(*Plum2024!*)", "-p"]),
+        ("codex", ["exec", "-c", 'mcp_servers.db.url="https://example.com/mcp?Plum7"']),
         ("claude", ["--allowedTools", "Bash(./login.sh bob plum.horse.staple)", "-p"]),
         ("claude", ["--allowedTools", "WebFetch(domain:bot:plumtree@example.com)", "-p"]),
         ("codex", ["exec", "-c", 'notify=["curl","https://eo7k2m9xq4plum1.m.example.net"]']),
@@ -155,6 +157,7 @@ def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
         ),
         json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": "python3 ~/hooks/v2.py"}]}]}}),
         "model_context_window=200000",
+        "Bash(*),Bash(*curl*),Bash(python3.12:*),Bash(my-tool *),Bash(ls*)",
         'mcp_servers.docs={command="python3",args=["-m","docsrv"],url="https://example.com/api/v1/mcp"}',
         'notify=["bash","-c","source .venv/bin/activate && make publish"]',
         'notify=["bash","-c","echo done | logger -t codex"]',
@@ -180,6 +183,10 @@ def difference_after(site, command, old, new):
     [job] = map(config.job, config.file.jobs)
     edited = [word.replace(old, new) for word in command]
     return compare_launch(job, edited, {"HOME": job.home}, job.workdir).difference
+
+
+def test_secret_in_the_name_of_a_host_is_hidden():
+    assert Scrubber().text("eo7k2m9xq4plumtree1.m.example.net") == f"{DUMMY}.m.example.net"
 
 
 def test_password_with_a_backslash_is_hidden_whole():
