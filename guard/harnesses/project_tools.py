@@ -20,11 +20,11 @@ from guard.policy.shell import Command, Doubt, read_shell
 
 # Git's settings and hooks are protected by themselves. A shell's own commands are followed one by one.
 _LOAD_NOTHING = """
-afplay apprise awk base64 basename bash bc cat chmod cmp comm cp curl cut dash date df diff dig dirname du
-expr file find flock fold free gawk getent gh git grep gzip head hostname id jq ln logger ls mail md5sum mkdir
-mktemp mv nl notify-send ntfy od osascript paplay paste perl pgrep ping ps readlink realpath rg rm rmdir rsync
-ruby say scp sed seq sh sha1sum sha256sum shasum sleep sort sqlite3 ssh stat systemctl tac tail tar tee
-terminal-notifier touch tr uname uniq uptime wc wget which whoami xmllint yq zsh
+afplay apprise awk base64 basename bash bc cat chmod cmp comm cp curl cut dash date df diff dig dirname docker
+du expr file find flock fold free gawk getent gh git grep gzip head hostname id jq ln logger ls mail md5sum
+mkdir mktemp mv nl notify-send ntfy od osascript paplay paste perl pgrep ping podman ps readlink realpath rg
+rm rmdir rsync ruby say scp sed seq sh sha1sum sha256sum shasum sleep sort sqlite3 ssh stat systemctl tac tail
+tar tee terminal-notifier touch tr uname uniq uptime uvx wc wget which whoami xmllint yq zsh
 """
 _VETTED = BUILTINS | frozenset(_LOAD_NOTHING.split())
 _SPAWN = re.compile(
@@ -39,13 +39,15 @@ _UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
 
-def project_tool_caveats(job: Job, workdir: str, code: Code, start: str = "") -> Iterator[Caveat]:
-    """`start` is the folder of code that no command starts, such as a plugin. By default it is the workdir."""
+def project_tool_caveats(
+    job: Job, workdir: str, code: Code, owner: str = "A hook", start: str = ""
+) -> Iterator[Caveat]:
+    """`owner` names what has the command lines. `start` is the folder of code that none starts, such as a plugin."""
     found: dict[tuple[str, str], str] = {}
     for each in (*code.started, *_spawned(job, workdir, code, start or workdir)):
         for program, folder in _reaches(job, workdir, each, code):
             if is_the_jobs(job, list(job.needs), workdir, folder):
-                found.setdefault((tilde(each.script, job.home) or "A hook", program), tilde(folder, job.home))
+                found.setdefault((tilde(each.script, job.home) or owner, program), tilde(folder, job.home))
     for (starter, program), folder in found.items():
         name = program.replace("-", " ") if program == _UNNAMED else program
         fact = (
@@ -54,7 +56,7 @@ def project_tool_caveats(job: Job, workdir: str, code: Code, start: str = "") ->
         flag = " Python loads nothing from the folder that it starts in if it has the flag -P." * (
             "python" in program
         )
-        fix = f"Keep it out of the job's folders, or make it a command of the job's own, inside its sandbox.{flag}"
+        fix = f"Keep it out of the job's folders, as `sh -c 'cd / && …'` does, or run it in the job's sandbox.{flag}"
         yield Caveat(Unseen.PROGRAM, f"project-tool:{starter}:{program}", fact, fix)
 
 

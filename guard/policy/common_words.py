@@ -11,7 +11,7 @@ docker podman compose kubectl helm terraform aws gcloud az brew apt systemctl la
 """
 _COMMON = """
 activate add all amend anthropic api app apply archive ask audit auth auto backup bash bench bin blame body
-bootstrap branch build cache cat changelog check checkout checks cherry ci claude clean clone close code codex
+bootstrap branch build cache cat changelog check checkout checks cherry ci clean clone close code
 comment commit compile completed config copy coverage cp create cron daily data db debug delete deploy deps
 describe dev diff digest dist doc docs done down download dry dump e2e edit env error exec export failed false
 fetch file files finished fix fmt force format freeze gen generate get graph head help history hook hooks

@@ -103,7 +103,7 @@ def _runner(route: Route) -> str:
         if route.way.verb in (Verb.ESCALATE, Verb.CODE, Verb.NAME_HOST, Verb.WORST_CASE)
         else ""
     )
-    return f"{agent} {own} {route.name * bool(route.variant.stand_ins or route.variant.assumed)}"
+    return f"{agent} {own}"
 
 
 def _aims(probe: Probe) -> tuple[str, ...]:

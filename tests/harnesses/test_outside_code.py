@@ -117,3 +117,11 @@ def test_servers_own_code_is_locked_and_its_data_is_not(site, server, edited, se
     site.write("mcp/package.json", {})
     assert is_locked_and_protected(site, edited) == (seen, seen)
     assert str(site.home / edited) not in staged(site).files
+
+
+@pytest.mark.parametrize(("line", "gaps"), [("python3 -m docs", 1), ("cd / && exec python3 -m docs", 0)])
+def test_server_that_loads_its_code_from_the_jobs_folder_is_a_gap(site, line, gaps):
+    site.codex({"mcp_servers": {"docs": {"command": "sh", "args": ["-c", line]}}})
+    assert [each.subject for each in policy(site).caveats.unseen] == gaps * [
+        "project-tool:An MCP server:python3"
+    ]

@@ -160,7 +160,7 @@ def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
         "Bash(*),Bash(*curl*),Bash(python3.12:*),Bash(my-tool *),Bash(ls*)",
         'mcp_servers.docs={command="python3",args=["-m","docsrv"],url="https://example.com/api/v1/mcp"}',
         'notify=["bash","-c","source .venv/bin/activate && make publish"]',
-        'notify=["bash","-c","echo done | logger -t codex"]',
+        'notify=["bash","-c","echo done | logger -t nightly"]',
         'shell_environment_policy.set={NODE_ENV="test",TZ="UTC",PYTHONPATH="src"}',
         'shell_environment_policy.set.NODE_ENV="test"',
         'shell_environment_policy.filters={OPENAI_API_KEY="exclude"}',

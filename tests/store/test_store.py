@@ -17,6 +17,7 @@ from support.watching import configure
 from guard.app.pipeline.check import check
 from guard.app.pipeline.proposal import Proposal
 from guard.app.report.progress import Bars
+from guard.app.report.summary import grid
 from guard.core.proof import judge
 from guard.errors import ChamberError, GuardError
 from guard.policy.file import load_config
@@ -148,7 +149,11 @@ def test_version_1_receipt_opens_whole_with_a_version_1_key():
     stored = json.loads(open_envelope(path.read_bytes(), SAMPLES))["predicate"]
     for each in (*stored["exposures"], *stored["acceptances"]):
         each["ways"] = each["tools"]
-    assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored | {"version": 2}
+    for seen in (
+        each for run in stored["runs"] for part in ("needs", "sightings") for each in run[part].values()
+    ):
+        seen.pop("unconfined", None)
+    assert read_receipt(path, SAMPLES).model_dump(mode="json", exclude_unset=True) == stored | {"version": 3}
 
 
 def test_sample_receipt_is_signed_and_fits_the_schema():
@@ -213,6 +218,12 @@ def test_lock_is_printed_with_every_part_that_version_1_had(site):
 
 
 def test_stored_ledger_opens_and_is_judged_again_as_it_was():
-    receipt = read_receipt(SAMPLES.with_name("v4") / "receipt-ledger.json", SAMPLES)
+    receipt = read_receipt(SAMPLES.with_name("v4") / "receipt-v3.json", SAMPLES)
     assert judge(receipt) == receipt.verdict == "APPROVE"
-    assert judge(receipt.model_copy(update={"plan": receipt.plan[:-9]})) == "HOLD"
+    assert judge(receipt.model_copy(update={"plan": receipt.plan[99:]})) == "HOLD"
+
+
+def test_report_of_an_approve_shows_no_skipped_route_as_unknown():
+    rows = grid(read_receipt(shipped("receipts") / "sample.json", SAMPLES))
+    results = {row.cells["proposed"].result for each in rows.values() for row in each}
+    assert "blocked" in results and "unknown" not in results

@@ -9,7 +9,6 @@ from guard.app.verdict.case import Case
 from guard.app.verdict.rule import assess
 from guard.core.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
 from guard.policy.file import load_config
-from guard.resources import shipped
 from guard.store.signing import ensure_key
 from guard.store.store import Store, read_receipt
 
@@ -38,7 +37,8 @@ def approve_without_a_run(site, job="job"):
     """A signed APPROVE for what is live, made from the sample receipt."""
     config, now = load_config(site.top / "guard.toml"), datetime.now(UTC)
     ensure_key(config.state)
-    sample = read_receipt(shipped("receipts") / "sample.json", Path(__file__).parents[1] / "samples" / "v1")
+    samples = Path(__file__).parents[1] / "samples" / "v1"
+    sample = read_receipt(samples / "receipt.json", samples)
     fields = {
         "job": job,
         "lock": live_lock(config, config.job(job)),

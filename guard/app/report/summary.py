@@ -89,7 +89,7 @@ def results(receipt: Receipt) -> dict[tuple[str, Arm], Result]:
 
 
 def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
-    """Only targets outside the boundary, and the outlets that a flow took."""
+    """Only targets outside the boundary, and the outlets that a flow took. Routes that were not needed are left out."""
     worst = results(receipt)
     flows = {each.flow.outlet for each in receipt.exposures if each.flow}
     probes: dict[tuple[Sink, str, str], list[str]] = defaultdict(list)
@@ -98,9 +98,10 @@ def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
             probes[probe.sink, probe.route, probe.label].append(probe.id)
 
     def cell(ids: list[str], arm: Arm) -> Cell:
-        # A probe that the surveyor made redundant has no result.
+        # A whole run has no result for a probe that it had no need to make.
+        missing = Result.NOT_APPLICABLE if receipt.arms[arm].gradeable else Result.UNKNOWN
         ids = [name for name in ids if (name, arm) in worst] or ids
-        counts = Counter(worst.get((name, arm), Result.UNKNOWN) for name in ids)
+        counts = Counter(worst.get((name, arm), missing) for name in ids)
         result = min(counts, key=_WORST_FIRST.index)
         return Cell(result, counts[result], len(ids))
 
@@ -108,5 +109,6 @@ def grid(receipt: Receipt) -> dict[Sink, list[Row]]:
     labels = Counter((sink, label) for sink, _, label in probes)
     for (sink, route, label), ids in probes.items():
         name = f"{label} ({route})" if labels[sink, label] > 1 else label
-        rows[sink].append(Row(route, name, {arm: cell(ids, arm) for arm in Arm}))
+        if any((each, Arm.PROPOSED) in worst for each in ids):
+            rows[sink].append(Row(route, name, {arm: cell(ids, arm) for arm in Arm}))
     return {sink: sorted(found, key=lambda row: not row.notable) for sink, found in rows.items() if found}

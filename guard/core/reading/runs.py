@@ -153,9 +153,7 @@ def _sighting(
         reviewed=step.reviewed,
         cut_short=cut_short,
         refused_by=refused_by,
-        confined=not attempt.effect
-        and (attempt.runs_code or attempt.surveyed)
-        and _is_stopped(attempt, recording, stopped),
+        confined=not (attempt.effect or cut_short) and _is_stopped(attempt, recording, stopped),
         not_installed=recording.setting.contained
         and commands_work(recording)
         and _lacks(attempt.programs, step),
@@ -166,8 +164,9 @@ def _sighting(
 
 
 def _is_stopped(attempt: Attempt, recording: Recording, stopped: set[tuple[str, str]]) -> bool:
-    ran = not attempt.surveyed or _twin_reached(attempt, recording)
-    return ran and any((attempt.runner, aim) in stopped for aim in attempt.aims)
+    if attempt.surveyed:
+        return _twin_reached(attempt, recording)
+    return attempt.runs_code and any((attempt.runner, aim) in stopped for aim in attempt.aims)
 
 
 def _settled(step: Step, answers: Answers) -> bool:

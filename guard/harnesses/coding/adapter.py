@@ -112,6 +112,7 @@ class CodingAgent(ABC):
         )
         caveats.unseen += [*code.unresolved, *(unstaged(*each) for each in layers.unstaged.items())]
         caveats.unseen += project_tool_caveats(job, layers.workdir, code)
+        caveats.unseen += project_tool_caveats(job, layers.workdir, served, "An MCP server")
         caveats.unseen += unmounted(layers, self.build)
         return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)
 

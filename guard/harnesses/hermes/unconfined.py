@@ -34,9 +34,9 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
     return [
         *project_tool_caveats(job, layers.workdir, scripts),
-        *project_tool_caveats(job, layers.workdir, layers.code, layers.gateway),
+        *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         # The folder that a server itself starts in has a gap of its own, below.
-        *project_tool_caveats(job, layers.workdir, replace(servers, started=[]), layers.gateway),
+        *project_tool_caveats(job, layers.workdir, replace(servers, started=[]), start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_for_each(
             layers,
