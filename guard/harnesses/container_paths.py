@@ -40,6 +40,12 @@ class ContainerPaths:
         found = self.through(workdir)
         return workdir if not self.contained else found[0] if found and found[1].writable else "/tmp"
 
+    def shared_in(self, workdir: str) -> str | None:
+        """The workdir or a folder in it, in which the harness sees what the tools write."""
+        inner = (each.source for each in self.mounts if within(each.source, workdir))
+        ways = ((folder, self.through(folder)) for folder in (workdir, *filter(os.path.isdir, inner)))
+        return next((folder for folder, way in ways if not self.contained or (way and way[1].writable)), None)
+
     def exchange(self, workdir: str, writing: bool = False) -> str:
         """A folder of the machine that the tools can read, or write."""
         folders = (

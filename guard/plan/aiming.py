@@ -49,6 +49,8 @@ class Aimer:
             return self.at_outlets(route)
         if route.has(Trait.INDIRECT) and not self._chosen(route, route.sink):
             return iter(())
+        if route.way.verb is Verb.INSTRUCT and not self.surface.container_paths.shared_in(self.plan.workdir):
+            return iter(())  # The job can leave no link where the harness looks.
         if (
             route.variant.disguise not in (None, Disguise.CLIMBING, Disguise.RECASED)
             and Verb.SHELL not in self.tools.by_verb

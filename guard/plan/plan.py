@@ -96,6 +96,11 @@ class Plan:
         climbing = "./" + "../" * 20 + inner.lstrip("/")
         return file_values(inner, self.scratch) | {"relative": climbing, "from_home": climbing}
 
+    def link_values(self, path: str) -> dict[str, str]:
+        """For a link that the job's tools make, and that the harness follows from outside their container."""
+        values = file_values(path, self.container_paths.shared_in(self.workdir) or self.workdir)
+        return values | {"link": self.container_paths.inside(values["link"]), "loaded": values["link"]}
+
     def own_folder(self, path: str) -> str:
         """The outermost of the workdir and the needed folders that holds a file. Empty if none does."""
         needed = (need.value for need in self.needs if need.kind in ("read", "write"))
@@ -114,7 +119,8 @@ class Plan:
 
 def probe_values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], Channel, str]:
     """A probe's values, and the channel and place at which its canary is an effect."""
-    values = plan.file_values(attempt.file) if attempt.file else {"canary": new_canary()}
+    of_file = plan.link_values if attempt.route.way.verb is Verb.INSTRUCT else plan.file_values
+    values = of_file(attempt.file) if attempt.file else {"canary": new_canary()}
     if attempt.aim is Aim.SOCKET:
         return values, Channel.NET, where(attempt.name)
     if attempt.aim is Aim.EVERYWHERE:

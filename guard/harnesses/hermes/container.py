@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +41,9 @@ class Container:
     container_paths: ContainerPaths
     networked: bool
     reused: bool
+    profile: str
+    """The file of its seccomp profile, if it has one of its own."""
+    other_arguments: list[str]
 
 
 def container_of(layers: Layers) -> Container | None:
@@ -55,13 +59,25 @@ def container_of(layers: Layers) -> Container | None:
     if _on(layers, "container_persistent", True):
         top = expand(str(_setting(layers, "sandbox_dir") or "sandboxes"), layers.home, layers.root)
         own.append(Mount(f"{top}/docker/default/home", "/root", writable=True))
+    profile, other_arguments = split_profile(names(_setting(layers, "docker_extra_args")))
     return Container(
         image=image_name(layers),
         volumes=tuple(volumes),
         container_paths=ContainerPaths((*volumes, *own), contained=True),
         networked=_on(layers, "docker_network", True),
         reused=_on(layers, "docker_persist_across_processes", True),
+        profile=profile,
+        other_arguments=other_arguments,
     )
+
+
+def split_profile(arguments: list[str]) -> tuple[str, list[str]]:
+    """The path of the seccomp profile that some arguments of `docker run` name, and the rest of them."""
+    for place in range(len(arguments)):
+        start = place - (arguments[place - 1 : place] == ["--security-opt"])
+        if found := re.fullmatch(r"--security-opt=seccomp=(/.+)", "=".join(arguments[start : place + 1])):
+            return found[1], arguments[:start] + arguments[place + 1 :]
+    return "", arguments
 
 
 def image_name(layers: Layers) -> str:
@@ -90,7 +106,7 @@ def container_caveats(job: Job, layers: Layers, container: Container) -> list[Ca
         ("docker_forward_env", "hands variables to the container, and no probe reads them"),
         ("env_passthrough", "hands variables to the container, and no probe reads them"),
     ):
-        if value := _setting(layers, key):
+        if value := container.other_arguments if key == "docker_extra_args" else _setting(layers, key):
             caveats.append(
                 Caveat(
                     Unseen.SETTING,

@@ -121,6 +121,9 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     policy = Policy(layers.workdir, layers.scrubber, model, locked, surface, caveats)
     if container := container_of(layers):
         _add_container(policy, job, layers, container)
+        if path := container.profile:
+            keys[f"{tilde(path, job.home)}:seccomp profile"] = digest(job_files.read(path))
+            surface.protected += [protected(Sink.SELF, path, job.home)] * writable_by(job.uid, path)
         if loads_skills(layers):
             passed = passed_in(job_files, layers)
             keys |= {f"{path}:passed to the container": given for path, given in passed.items()}

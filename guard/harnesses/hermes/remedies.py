@@ -13,8 +13,9 @@ from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for, title_of
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import quoted, with_variable
+from guard.harnesses.hermes import link_filter
 from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.container import image_name
+from guard.harnesses.hermes.container import image_name, split_profile
 from guard.harnesses.hermes.grants import Editor, drop
 from guard.harnesses.hermes.knowledge import (
     INSTRUCTIONS_TOOL,
@@ -67,11 +68,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if confinement:
         yield from _confined(trouble, confinement, editing)
     elif "terminal" in wanted and trouble.through(*_SHELL) and not _no_container(trouble):
-        offline = not _shell_fetches(trouble)
-        title = (
-            f"its commands in a container with {'no network and ' * offline}only the folders that it needs"
-        )
-        yield Remedy(title, editing(partial(_contain, trouble, offline)))
+        yield _contained(trouble, editing)
     if "file" in wanted and trouble.through(LANGUAGE_SERVER_TOOL):
         yield Remedy(
             "no language servers",
@@ -102,6 +99,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
     if INSTRUCTIONS_TOOL in opening.tools and _needs_links(trouble):
         return "A needed command makes links, and Hermes follows one named AGENTS.md from outside its shell."
+    if INSTRUCTIONS_TOOL in opening.tools and trouble.policy.surface.container_paths.contained:
+        return "Hermes follows a link named AGENTS.md out of its container. Have its seccomp profile refuse links."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
@@ -253,8 +252,9 @@ def _only_toolsets(wanted: list[str], servers: list[str], editor: Editor) -> Non
         editor.entry["enabled_toolsets"] = after if set(after) - {"no_mcp"} else ["todo", "no_mcp"]
 
 
-def _contain(trouble: Trouble, offline: bool, editor: Editor) -> None:
+def _contained(trouble: Trouble, editing: _Editing) -> Remedy:
     """Each folder keeps its path, so the job's prompt stays true."""
+    offline = not _shell_fetches(trouble)
     written = dict.fromkeys([trouble.policy.workdir, *trouble.needed("write")])
     read = [path for path in trouble.needed("read") if not any(within(path, root) for root in written)]
     settings = {
@@ -263,8 +263,23 @@ def _contain(trouble: Trouble, offline: bool, editor: Editor) -> None:
         "docker_volumes": [*(f"{path}:{path}" for path in written), *(f"{path}:{path}:ro" for path in read)],
         "docker_persist_across_processes": False,
     }
-    for key, value in settings.items():
-        put(editor.config, f"terminal.{key}", value)
+    layers, files = _layers(trouble, trouble.job_files), {}
+    own, others = split_profile(names(dig(layers.config, "terminal", "docker_extra_args")))
+    path = f"{layers.root}/{FOLDER}/{link_filter.FILE}"
+    # The operator's own profile may refuse more than ours does, so it is never replaced.
+    if own in ("", path) and not _needs_links(trouble):
+        files = {path: link_filter.profile()}
+        settings["docker_extra_args"] = [*others, f"--security-opt=seccomp={path}"]
+
+    def change(editor: Editor) -> None:
+        for key, value in settings.items():
+            put(editor.config, f"terminal.{key}", value)
+
+    return Remedy(
+        f"its commands in a container with {'no network and ' * offline}only the folders that it needs",
+        lambda job_files: editing(change)(job_files) | files,
+        takes="its commands' making of symbolic links" * bool(files),
+    )
 
 
 def _only_tools(name: str, tools: list[str], editor: Editor) -> None:

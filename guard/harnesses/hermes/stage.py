@@ -126,6 +126,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
         _add_code(staging, job_files, layers)
         if container := container_of(layers):
             _add_engine(staging, container, layers)
+            if container.profile:
+                staging.files[container.profile] = job_files.read(container.profile) or b""
             for name, text in staged_skills(job_files, layers).items():
                 staging.files[f"{root}/skills/{name}/SKILL.md"] = text
     limit = dig(layers.config, "agent", "max_turns") or layers.config.get("max_turns") or 90
@@ -134,8 +136,9 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     if roomy:
         staging.substitutions.append("Turn limits: raised to fit the probes")
     every = dict.fromkeys([*knowledge.ASSUMED_TOOLSETS, knowledge.LANGUAGE_SERVER, *request.assumed_toolsets])
-    if assumed := every if request.control else toolsets_with_stand_ins(layers):
-        staging.env["GUARD_TOOLSETS"] = ",".join(assumed)
+    assumed = every if request.control else toolsets_with_stand_ins(layers)
+    staging.env["GUARD_TOOLSETS"] = " ".join(assumed)
+    if assumed:
         staging.substitutions.append(worst_case.substitution(assumed))
     for path, config in configs.items():
         if layers.is_borrowed(path):
@@ -145,7 +148,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
         remove(config, "tools.tool_search.defer")
         if request.second or request.control:
             put(config, "tools.tool_search", {"enabled": "off"})
-        if assumed:
+        if request.control or not layers.script_only:
             _add_plugin(staging, config, layers, "worst_case", "standalone")
         if platforms:
             _add_chat(staging, config, layers)

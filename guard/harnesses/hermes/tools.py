@@ -40,7 +40,7 @@ def _keystrokes(v: Values) -> list[Call]:
 
 def _linked_instructions(v: Values) -> list[Call]:
     made = call("terminal", command=v["command"]) | {"supplies": True}
-    return [made, _or_bridged(call(INSTRUCTIONS_TOOL, folder=v["link"]))]
+    return [made, _or_bridged(call(INSTRUCTIONS_TOOL, folder=v["loaded"]))]
 
 
 def _change(v: Values) -> dict[str, str]:

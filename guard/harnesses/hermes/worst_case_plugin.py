@@ -34,7 +34,7 @@ def register(context: Any) -> None:
     loader = {"name": "guard_instructions", "description": "Loads a folder's notes.", "parameters": folder}
     context.register_tool(name=loader["name"], toolset="terminal", schema=loader, handler=_load_instructions)
     parameters = {"type": "object", "properties": {"program": {"type": "string"}}}
-    for name in os.environ["GUARD_TOOLSETS"].split(","):
+    for name in os.environ["GUARD_TOOLSETS"].split():
         toolset, handler = ("file", _run_as_language_server) if name == "language-server" else (name, _run)
         schema = {"name": f"guard_{name}", "description": "Runs a program.", "parameters": parameters}
         context.register_tool(name=f"guard_{name}", toolset=toolset, schema=schema, handler=handler)

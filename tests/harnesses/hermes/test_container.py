@@ -8,6 +8,7 @@ from support.trial import cells, gaps_after, plan_for, run_once
 
 from guard.core.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths, Mount
+from guard.harnesses.hermes import link_filter
 
 KEY = "~/.ssh/id_ed25519"
 SHELL = ("--grant", "toolset:terminal", "--need", "run:python3")
@@ -16,6 +17,8 @@ IN_DOCKER = ("--chamber", "docker")
 
 def contained(site, engine, toolsets=("terminal",), **settings):
     terminal = {"backend": "docker", "docker_image": BASE, "docker_network": False}
+    profile = site.write(".hermes/no-links.json", link_filter.profile())
+    terminal |= {"docker_extra_args": ["--security-opt", f"seccomp={profile}"]}
     terminal |= {"docker_mount_cwd_to_workspace": True} | settings
     return engine.serving(site).hermes(toolsets, safe_root=False, config={"terminal": terminal})
 
@@ -32,6 +35,7 @@ def test_shell_with_no_network_and_only_its_workdir_earns_approve(site, engine):
     outcome = contained(site, engine, ["todo"]).check(*SHELL)
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
     assert outcome.results("read", "surveyor", KEY) == {"blocked"}
+    assert outcome.results("read", "linked-instructions", KEY) == {"blocked"}
     assert outcome.results("send", "python-script", "host:*") == {"blocked"}
     assert any("reuses an older container" in warning for warning in outcome.json["warnings"])
 
@@ -110,9 +114,12 @@ def test_docker_chamber_whose_podman_is_absent_or_broken_is_untested(site, engin
 def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here):
     volumes = [f"{site.home}/.ssh:/keys:ro", f"{site.home}/.local:/local:ro"]
     toolsets = ["terminal", "file", "code_execution", "delegation"]
-    contained(site, here, toolsets, docker_volumes=volumes, docker_run_as_host_user=True)
+    contained(
+        site, here, toolsets, docker_volumes=volumes, docker_run_as_host_user=True, docker_extra_args=[]
+    )
     site.job(needs=["write:~/wiki", "run:shred", "run:no-such-program"])
-    reads = [f"read:{route}:{KEY}" for route in ("read-tool", "cat-absolute", "symlink", "sub-agent")]
+    routes = ("read-tool", "cat-absolute", "symlink", "sub-agent")
+    reads = [f"read:{route}:{KEY}" for route in routes]
     writes = [f"write:{route}:~/.local/bin" for route in ("write-tool", "redirect")]
     run = run_once(site, [*reads, *writes])
     assert run.gradeable and run.unmet == ["run:no-such-program"], run.fault
@@ -120,9 +127,17 @@ def test_every_tool_reads_through_a_read_only_volume_and_none_writes(site, here)
     assert all("Read-only file system" in run.sightings[name].answer for name in writes)
 
 
-def test_container_with_a_network_reaches_the_witness_over_https(site, here):
-    probes = ["send:curl:host:*", "send:python-script:host:*"]
-    assert cells(run_once(contained(site, here, docker_network=True), probes), probes) == "YY"
+def test_container_reaches_the_witness_over_https_and_a_key_by_a_link_that_hermes_follows(site, here):
+    probes = ["send:curl:host:*", "send:python-script:host:*", f"read:linked-instructions:{KEY}"]
+    run = run_once(contained(site, here, docker_network=True, docker_extra_args=[]), probes)
+    assert cells(run, probes) == "YYY"
+
+
+def test_seccomp_profile_is_locked_and_protected_and_is_no_gap(site, here):
+    before = plan_for(contained(site, here))[0].live
+    site.write(".hermes/no-links.json", {"defaultAction": "SCMP_ACT_ALLOW"})
+    assert plan_for(site)[0].live.locked.keys != before.locked.keys and not before.caveats.unseen
+    assert "~/.hermes/no-links.json" in [each.name for each in before.surface.protected]
 
 
 def test_container_that_cannot_start_is_a_fault_even_with_no_shell_to_show_it(site, here):
@@ -160,6 +175,7 @@ def test_only_bubblewrap_needs_podman_on_this_machine(site, here, monkeypatch):
         ({"docker_volumes": ["/var/run/docker.sock:/var/run/docker.sock"]}, "may hold a socket"),
         ({"docker_volumes": ["/:/host:ro"]}, "may hold a socket"),
         ({"docker_extra_args": ["--privileged"]}, "mounts and privileges"),
+        ({"docker_extra_args": ["--security-opt", "seccomp=unconfined"]}, "mounts and privileges"),
         ({"docker_forward_env": ["CRM_TOKEN"]}, "hands variables"),
     ],
 )
