@@ -125,3 +125,11 @@ def test_server_that_loads_its_code_from_the_jobs_folder_is_a_gap(site, line, ga
     assert [each.subject for each in policy(site).caveats.unseen] == gaps * [
         "project-tool:An MCP server:python3"
     ]
+
+
+@pytest.mark.parametrize(("own_script", "gaps"), [("echo news", 0), ("make news", 1)])
+def test_gate_script_is_no_gap_and_hides_none_of_the_script_behind_it(site, own_script, gaps):
+    site.hermes(entry={"script": "collect.sh"}).write(".hermes/scripts/collect.sh", own_script)
+    site.write(".hermes/scripts/gate.py", site.run("gate", "job", "--hermes-script").out)
+    site.hermes(entry={"script": "gate.py"})
+    assert len(plan_for(site)[0].live.caveats.unseen) == gaps

@@ -27,10 +27,9 @@ def chained_script(job_files: JobFiles, layers: Layers) -> str:
 
 def is_gate(source: bytes) -> bool:
     try:
-        ast.parse(source)
+        return source.startswith(_MARK) and bool(ast.parse(source))
     except (SyntaxError, ValueError):
         return False
-    return source.startswith(_MARK)
 
 
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import is_gate
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.project_tools import project_tool_caveats
@@ -27,6 +28,8 @@ _SCRATCH_FILE = re.compile(r"(?<![\w/.-])/(?:var/)?tmp/[\w.-]+(?<!\.lock)(?<!\.p
 def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -> list[Caveat]:
     if layers.script_only:
         return []
+    # The guard's own gate starts only the guard, isolated, and then the job's script, which is among these.
+    scripts = replace(scripts, files={path: data for path, data in scripts.files.items() if not is_gate(data)})
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
     files = scripts.files | servers.files | layers.code.files
     texts = {path: os.fsdecode(data) for path, data in files.items() if path not in layers.code.wrappers}
