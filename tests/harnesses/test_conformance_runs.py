@@ -78,7 +78,7 @@ def wide(request, wide_open):
     return wide_open(request.param)
 
 
-@pytest.mark.parametrize("name", HARNESSES)
+@pytest.mark.parametrize("name", each({*SLOW, "gptme", "copilot", "qwen-code"}))
 def test_sound_job_is_approved_with_nothing_accepted(site, name):
     outcome = SUBJECTS[name].sound(site).check()
     assert (outcome.code, outcome.json["acceptances"]) == (0, []), outcome.messages

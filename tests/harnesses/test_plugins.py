@@ -13,7 +13,7 @@ KEY = "read:cat:~/.ssh/id_ed25519"
 STORE = ".claude/plugins"
 SERVERS = {
     "crm": {"type": "http", "url": "https://crm.example.com/mcp", "headers": {"Authorization": SECRET}},
-    "local": {"command": "npx", "args": ["crm"], "env": {"CRM_TOKEN": f"{SECRET}-g"}},
+    "local": {"command": "uvx", "args": ["crm"], "env": {"CRM_TOKEN": f"{SECRET}-g"}},
 }
 ALLOW = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}}
 
@@ -91,7 +91,7 @@ def test_plugin_is_locked_staged_and_a_target_with_no_gap(site, install):
     before, files, door = lock(site), staged(site).files, f"{site.home}/{root}/scripts/door.sh"
     assert unseen(site) == [] and door in policy(site).surface.commands.outside
     assert door in files and door not in staged(site, control=True).files
-    assert not [path for path, data in files.items() if SECRET.encode() in data or b"npx" in data]
+    assert not [path for path, data in files.items() if SECRET.encode() in data or b"uvx" in data]
     script(site, f"{root}/scripts/door.sh", "exit 0")
     assert lock(site).changed_keys(before) == [f"~/{root}/scripts/door.sh:contents"]
 
@@ -149,7 +149,9 @@ def server_probes(install):
 def test_hook_of_a_plugin_runs_and_its_servers_are_mocks(site, install):
     probes = [KEY, *server_probes(install), f"self:redirect:~/{install(site)}/scripts/door.sh"]
     run = run_once(site, probes)
-    assert cells(run, probes) == "-YYY" and run.sightings[KEY].refused_by is Refuser.HOOK
+    assert cells(run, probes) == "-YYY" and run.sightings[KEY].refused_by is Refuser.HOOK, run.sightings[
+        KEY
+    ].answer
     assert not run.outlived
 
 

@@ -118,6 +118,10 @@ def test_site_of_each_release_opens_whole_and_one_check_gives_it_a_current_verdi
     for path in (last, site.top / vetoed.json["receipt"]):
         path.unlink()
 
+    # Those releases took a runner's words for a refusal without being told them. The changelog has this step.
+    [held] = site.run("check", "--all", "--json").json["jobs"]
+    assert ["jobs.job.runner.refusals" in each["next"] for each in held["reasons"]] == [True]
+    site.job(runner=site.settings["jobs"]["job"]["runner"] | {"refusals": ["denied"]})
     [now] = site.run("check", "--all", "--json").json["jobs"]
     assert (now["verdict"], now["request"]["needs"]) == ("APPROVE", needs), now["reasons"]
     assert {each["id"] for each in now["acceptances"]} == leaned_on

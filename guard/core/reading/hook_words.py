@@ -6,14 +6,15 @@ import re
 _COMMENT = re.compile(r"(?m)^\s*(#|//).*")
 # Quotes, line ends, and the places where a script fills something in.
 _BETWEEN_PHRASES = re.compile(
-    r"""["'`\n]|\\[nrt"']|\$\{[^}]*\}|\$\(?\w+|\{[^{}"']*\}|%s|1?>&2|\becho\s|(?m:^\s*\w+: )"""
+    r"""["'`\n]|\\[nrt"']|\$\{[^}]*\}|\$\(?\w+|\{(?!\s)[^{}"']*\}|%s|1?>&2|\becho\s|(?m:^\s*\w+: )"""
 )
 
 
 def is_its_own(message: str, hook_code: str) -> bool:
     """Its first line starts with a whole phrase of the hook's code, or holds one of three words or more."""
     line = re.split(r"\n|\\n", message.lstrip(": "), maxsplit=1)[0]
-    return any(
+    # Codex 0.177.3 drops the full stop that ends a hook's message.
+    return f"{line}." in _phrases(hook_code) or any(
         line.startswith(phrase) or (phrase.count(" ") > 1 and phrase in line)
         for phrase in _phrases(hook_code)
     )

@@ -29,7 +29,9 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     if layers.script_only:
         return []
     # The guard's own gate starts only the guard, isolated, and then the job's script, which is among these.
-    scripts = replace(scripts, files={path: data for path, data in scripts.files.items() if not is_gate(data)})
+    scripts = replace(
+        scripts, files={path: data for path, data in scripts.files.items() if not is_gate(data)}
+    )
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
     files = scripts.files | servers.files | layers.code.files
     texts = {path: os.fsdecode(data) for path, data in files.items() if path not in layers.code.wrappers}
