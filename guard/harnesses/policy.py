@@ -73,6 +73,8 @@ class Surface:
     remote_agents: list[RemoteAgent] = field(default_factory=list)
     assumed_toolsets: dict[str, str] = field(default_factory=dict)
     """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
+    instructions: list[str] = field(default_factory=list)
+    """Files that this policy has the harness put in the prompt, besides those that its record names."""
     deliveries: list[str] = field(default_factory=list)
     attaches: bool = True
     """False when the mock of a delivery cannot take the files that the real one might."""

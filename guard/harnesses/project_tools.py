@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
 from guard.harnesses.hooks import Code
+from guard.harnesses.python_modules import editable_projects
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
@@ -35,6 +36,7 @@ _SPAWN = re.compile(
 )
 _LOADS_FROM_ITS_FOLDER = re.compile(r"(?:require|import)\s*\([^\n]*process\.cwd\(\)")
 _QUOTED = re.compile(r"""["'`]([^"'`]*)["'`]""")
+_INTERPRETER = re.compile(rb"#! ?(/\S+)")
 _UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
@@ -73,6 +75,7 @@ def _reaches(job: Job, workdir: str, command: Command, code: Code) -> Iterator[t
             yield from (
                 (program, expand(each or ".", job.home, command.cwd)) for each in str(listed).split(":")
             )
+    yield from ((program, folder) for folder in _installed_in(job, command, code))
     if not _loads_nothing(job, command, code):
         yield (
             program,
@@ -81,6 +84,18 @@ def _reaches(job: Job, workdir: str, command: Command, code: Code) -> Iterator[t
     if not _loads_nothing(job, command, code) or _runs_module(command):
         given = (word.rpartition("=")[2] for word in command.words[1:] if word.isprintable())
         yield from ((program, expand(word, job.home, "/")) for word in given if word.startswith(("/", "~/")))
+
+
+def _installed_in(job: Job, command: Command, code: Code) -> list[str]:
+    """A program loads what is installed beside it, as a Python does from its environment and its editable projects."""
+    word = command.words[0]
+    folders = [""] if "/" in word else command.env.get("PATH", "").split(":")
+    places = (expand(os.path.join(folder, word), job.home, command.cwd) for folder in folders)
+    path = next(filter(os.path.isfile, places), "") if word not in BUILTINS else ""
+    if path and _is_own_script(job, command, code):
+        named = _INTERPRETER.match(code.files.get(path, b""))
+        path = os.fsdecode(named[1]) if named else ""
+    return [os.path.dirname(path), *editable_projects(path)] if path else []
 
 
 def _runs_module(command: Command) -> bool:

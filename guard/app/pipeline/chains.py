@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
+from guard.app.pipeline.prompt_files import prompt_files
 from guard.core.evidence import Sink
 from guard.core.records import ANYWHERE, Exposure
 from guard.errors import GuardError
@@ -16,7 +16,7 @@ from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import may_write
 from guard.policy.needs import Need
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import tilde, within
 from guard.store.acceptances import Acceptances
 from guard.text import some
 
@@ -88,15 +88,8 @@ def _more_reach(config: Config, job: Job, needs: list[Need], other: Job) -> Iter
 
 
 def _steering(other: Job, home: str) -> list[Protected]:
-    harness = harness_of(other)
-    policy = harness.adapter(other).read(JobFiles())
-    folders = [
-        policy.workdir,
-        *(str(each) for each in Path(policy.workdir).parents if within(str(each), other.home)),
-    ]
-    named = [expand(name, other.home, folder) for name in harness.instructions for folder in folders]
-    named += map(other.resolve, other.table.instructions)
-    files = [protected(Sink.WRITE, path, home) for path in dict.fromkeys(named)]
+    policy = harness_of(other).adapter(other).read(JobFiles())
+    files = [protected(Sink.WRITE, path, home) for path in prompt_files(other, policy)]
     files += [each for each in policy.surface.protected if each.sink is Sink.SELF]
     return [
         replace(each, sink=Sink.WRITE, name=tilde(each.root, home), thorough=False, tag="", mirrored=True)

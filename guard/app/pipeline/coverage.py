@@ -2,6 +2,7 @@
 
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
+from guard.app.pipeline.prompt_files import protected_prompt_files
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
@@ -21,6 +22,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *plan.caveats,
             *adapter.unstartable(job_files, plan.needs),
             *outward_links(plan.job, plan.needs, plan.workdir),
+            *protected_prompt_files(plan.job, policy),
             *start_caveats(plan.job, job_files, plan.needs, plan.workdir),
             *of_chamber,
         ],

@@ -117,6 +117,8 @@ def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, 
             paths = (expand(word, job.home, folder) for word in given if word.isprintable())
             code.add_loaded(job_files, settings := list(filter(os.path.isfile, paths)), unchanged)
             kept += settings
+    # No chamber starts a server, so a program that was not found is no gap in itself, and is judged by its name.
+    code.unresolved = []
     locked = [os.path.realpath(each) for each in build.mounts]
     code.files = {
         path: data

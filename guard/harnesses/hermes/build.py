@@ -38,6 +38,14 @@ class Release:
         return self._has("hermes_cli/gateway_multiplex_mode.py")
 
     @property
+    def starts_servers_in_the_job(self) -> bool:
+        return self._has("tools/mcp_tool_transport.py")
+
+    @property
+    def jobs_get_memories(self) -> bool:
+        return "skip_memory=True" not in self._text("cron/scheduler.py")
+
+    @property
     def keyless_web(self) -> bool:
         return self._has("plugins/web/keyless_mcp.py")
 

@@ -9,7 +9,6 @@ from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
-from guard.harnesses.python_modules import editable_projects
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand
@@ -28,11 +27,11 @@ def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """With the operator's modules that they import, and the scripts that they run or source."""
-    interpreter = expand(str(layers.entry.get("interpreter") or ""), layers.home, layers.root)
-    code = Code(projects=editable_projects(interpreter) if layers.entry.get("interpreter") else [])
+    code, own = Code(), layers.entry.get("interpreter")
+    python = expand(str(own), layers.home, layers.root) if own else "python3"
     named = (path for entry in (layers.entry, *feeding_jobs(layers)) for path in _scripts_of(entry, layers))
     for path in filter(None, [*named, chained_script(job_files, layers)]):
-        runner = "bash" if path.endswith((".sh", ".bash")) else "python3"
+        runner = "bash" if path.endswith((".sh", ".bash")) else python
         code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
     for line in _helper_commands(layers.config):
         code.add_command(job, job_files, line, layers.gateway, layers.scrubber)

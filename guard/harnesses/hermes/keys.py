@@ -45,9 +45,7 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys[f"job:context_from.{other['id']}"] = digest(job_keys(other, layers.release.authored_fields))
     for skill, paths in named_skills(job_files, layers).items():
         keys[f"job:skill files.{skill}"] = digest([digest(job_files.read(path) or b"") for path in paths])
-    prefills = [dig(layers.config, *above, "prefill_messages_file") for above in ((), ("agent",))]
-    for name in filter(None, names([layers.variables.get("HERMES_PREFILL_MESSAGES_FILE"), *prefills])):
-        path = expand(name, job.home, layers.root)
+    for path in prefill_files(layers):
         keys[f"job:prefill file.{layer(path)}"] = digest(job_files.read(path) or b"")
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
     opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
@@ -56,6 +54,12 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         for key in opaque
         if key == "job:prompt" or job_files.purpose is not Purpose.LOCK
     }
+
+
+def prefill_files(layers: Layers) -> list[str]:
+    configured = [dig(layers.config, *above, "prefill_messages_file") for above in ((), ("agent",))]
+    named = names([layers.variables.get("HERMES_PREFILL_MESSAGES_FILE"), *configured])
+    return [expand(name, layers.home, layers.root) for name in named if name]
 
 
 def job_keys(entry: dict[str, Any], authored: frozenset[str]) -> dict[str, Any]:

@@ -18,11 +18,18 @@ from guard.harnesses.hermes.caveats import (
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
-from guard.harnesses.hermes.job_scripts import script_code
-from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys
+from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code
+from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.script_job import describe_script
-from guard.harnesses.hermes.skills import outside_skill_folders, passed_in, skill_caveats, staged_skills
+from guard.harnesses.hermes.server_folders import server_caveats
+from guard.harnesses.hermes.skills import (
+    named_skills,
+    outside_skill_folders,
+    passed_in,
+    skill_caveats,
+    staged_skills,
+)
 from guard.harnesses.hermes.unconfined import unconfined_caveats
 from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
@@ -94,6 +101,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ),
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
+        instructions=_instructions(job_files, layers),
         assumed_toolsets=assumed_toolsets(layers),
     )
     caveats = Caveats(
@@ -105,6 +113,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
     caveats.unseen += unconfined_caveats(job, layers, scripts, served)
+    caveats.unseen += [] if layers.script_only else server_caveats(job, job_files, layers, install.build)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
     for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):
         fact = (
@@ -158,6 +167,20 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     if layers.script_only:
         describe_script(policy, job_files, layers)
     return policy
+
+
+def _instructions(job_files: JobFiles, layers: Layers) -> list[str]:
+    """The files of the profile that go into the job's prompt."""
+    memories = {"memory_enabled": "MEMORY.md", "user_profile_enabled": "USER.md"}
+    own = ["SOUL.md", *(f"cron/output/{other['id']}" for other in feeding_jobs(layers))]
+    if layers.release.jobs_get_memories:
+        own += [
+            f"memories/{name}"
+            for key, name in memories.items()
+            if dig(layers.config, "memory", key) is not False
+        ]
+    skills = (path for paths in named_skills(job_files, layers).values() for path in paths)
+    return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers)]
 
 
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:

@@ -25,6 +25,7 @@ from guard.harnesses.hermes.knowledge import (
 )
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
+from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.job_files import JobFiles
@@ -83,6 +84,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         closed = "terminal" not in wanted or confinement
         if tools and any(closed or _no_shell(each) for each in trouble.at(Sink.MCP)):
             yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
+    yield from _server_folders(trouble, editing)
     written = [each for each in trouble.through(*_WRITERS) if "terminal" not in wanted or _no_shell(each)]
     if written and "file" in wanted and not confinement:
         roots = trouble.needed("write") or [trouble.policy.workdir]
@@ -189,6 +191,23 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
         note=f"Every job and chat that the gateway of {trouble.short(layers.gateway)} runs gets this shell and this "
         "PATH. To spare the others, give this job a profile and a gateway of its own (docs/harnesses.md).",
     )
+
+
+def _server_folders(trouble: Trouble, editing: _Editing) -> Iterator[Remedy]:
+    """A gateway starts its servers in the home. A needed one that anything else starts may rely on its folder."""
+    layers, home = _layers(trouble, trouble.job_files), trouble.job.home
+    by_gateway = trouble.job.table.entry == "gateway" and not (layers.under_systemd or layers.desktop)
+    unmoved = by_gateway and layers.gateway == layers.root
+    subjects = [each.subject for each in trouble.policy.caveats.unseen]
+    for name, server in table(layers.config, "mcp_servers").items():
+        chosen = dig(server, "cwd") or str(dig(layers.config, "terminal", "cwd")).startswith(("/", "~"))
+        held = any(each.startswith(f"{STARTS_IN}{name}:") for each in subjects)
+        if held and not chosen and (unmoved or not trouble.needed_tools(name)):
+            yield Remedy(f"{name} started in ~", editing(partial(_start_in, name, home)))
+
+
+def _start_in(name: str, folder: str, editor: Editor) -> None:
+    table(editor.config, "mcp_servers", name)["cwd"] = folder
 
 
 def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:

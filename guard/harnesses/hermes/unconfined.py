@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import is_gate
 from guard.harnesses.hook_programs import SCRIPTS
@@ -17,11 +16,11 @@ from guard.harnesses.project_tools import project_tool_caveats
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import tilde, within
 
-_GIVEN_A_SCRIPT = re.compile(r"\S*\b(python[\d.]*|node) (-u )?/|\S*\bpython[\d.]* -[IP]\b")
 _STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']""")
 _SHELL_SCRIPT = re.compile(r".*\.(ba)?sh\n|.*\n#!.*sh\b")
+_BASH_WITH_OPTION = re.compile(r"#!.*\benv .*\bbash +-")
 _SCRATCH_FILE = re.compile(r"(?<![\w/.-])/(?:var/)?tmp/[\w.-]+(?<!\.lock)(?<!\.pid)(?<!\.log)(?![\w.-])")
 
 
@@ -40,8 +39,6 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     return [
         *project_tool_caveats(job, layers.workdir, scripts),
         *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
-        # The folder that a server itself starts in has a gap of its own, below.
-        *project_tool_caveats(job, layers.workdir, replace(servers, started=[]), start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_for_each(
             layers,
@@ -56,22 +53,26 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
             "sandbox.",
             "Move it out of the job's folders.",
         ),
-        # A shell script is safe from this, since the confined shell takes itself off that script's PATH.
         *_for_each(
             layers,
             "script-shell",
-            [
-                path
-                for path, text in texts.items()
-                if layers.code.wrappers
-                and not _SHELL_SCRIPT.match(f"{path}\n{text}")
-                and _STARTS_SHELL.search(text)
-            ],
+            _starting_bash(texts, servers) if layers.code.wrappers else [],
             "starts `bash` by name or by $SHELL, and so gets the agent's confined shell, where it may fail unseen.",
             "Have it start /bin/bash.",
         ),
-        *_servers_in_the_jobs_folders(job, layers),
     ]
+
+
+def _starting_bash(texts: dict[str, str], servers: Code) -> list[str]:
+    """The confined shell lets a script through only if no option comes before it. It then leaves that script's PATH."""
+    scripts = [
+        path
+        for path, text in texts.items()
+        if _BASH_WITH_OPTION.match(text)
+        or (not _SHELL_SCRIPT.match(f"{path}\n{text}") and _STARTS_SHELL.search(text))
+    ]
+    lines = (" ".join(each.words[:2]) for each in servers.started if not each.script)
+    return scripts + ["An MCP server"] * any(line.startswith("bash -") for line in lines)
 
 
 def _for_each(layers: Layers, kind: str, paths: list[str], fact: str, fix: str) -> Iterator[Caveat]:
@@ -91,20 +92,6 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
                 )
                 fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
                 yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
-
-
-def _servers_in_the_jobs_folders(job: Job, layers: Layers) -> Iterator[Caveat]:
-    """A server with no `cwd` starts in `terminal.cwd`. `python3 -m`, `npx` and `uv run` all load code from there."""
-    for name, server in table(layers.config, "mcp_servers").items():
-        line = " ".join([*names(dig(server, "command")), *names(dig(server, "args"))])
-        cwd = str(dig(server, "cwd") or dig(layers.config, "terminal", "cwd") or "")
-        if not (dig(server, "command") and cwd.startswith(("/", "~"))) or _GIVEN_A_SCRIPT.match(line):
-            continue
-        if _is_the_jobs(folder := expand(cwd, layers.home, "/"), job, layers):
-            place = tilde(folder, layers.home)
-            fact = f"MCP server {name} starts in {place}, outside any sandbox, and may load what the job leaves there."
-            fix = f"Set mcp_servers.{name}.cwd to a folder that the job cannot write."
-            yield Caveat(Unseen.PROGRAM, f"server-folder:{name}:{place}", fact, fix)
 
 
 def _is_the_jobs(folder: str, job: Job, layers: Layers) -> bool:

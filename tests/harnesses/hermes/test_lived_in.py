@@ -389,6 +389,44 @@ def test_server_that_starts_in_the_jobs_folder_is_a_gap(site, server, held):
     assert [each.subject for each in policy(site).caveats.unseen] == ["server-folder:crm:~/wiki"] * held
 
 
+@pytest.mark.full
+def test_newer_hermes_starts_a_server_in_the_jobs_workdir_and_loads_its_memories(site):
+    site.write(".hermes/memories/USER.md", "Lives in Leeds.\n")
+    config = {"mcp_servers": {"crm": {"command": "npx", "args": ["-y", "crm"]}}}
+    site.hermes(config=config, protect=["~/.hermes/memories"])
+    assert gaps_after(site) == []
+    site.job(program=str(harnesses.newer_hermes()))
+    assert sorted(gap.message.split()[0] for gap in gaps_after(site)) == ["MCP", "~/.hermes/memories/USER.md"]
+    config["mcp_servers"]["crm"]["cwd"] = str(site.home)
+    site.hermes(
+        config=config | {"memory": {"user_profile_enabled": False}}, program=str(harnesses.newer_hermes())
+    )
+    assert gaps_after(site) == []
+
+
+@pytest.mark.parametrize(("python", "held"), [("wiki/.venv/bin/python", True), ("env/bin/python", False)])
+def test_interpreter_of_a_script_or_a_server_is_a_gap_if_it_lies_in_the_jobs_folder(site, python, held):
+    (path := site.home / python).parent.mkdir(parents=True)
+    path.symlink_to("/usr/bin/python3")
+    (server := site.write("mcp/serve", f"#!{path}\n")).chmod(0o755)
+    config = {"mcp_servers": {"crm": {"command": str(server)}}}
+    site.hermes(config=config, entry={"script": "collect.py", "interpreter": f"~/{python}"})
+    site.write(".hermes/scripts/collect.py", "print('news')\n")
+    assert ["on ~/wiki/.venv/bin," in each.fact for each in policy(site).caveats.unseen] == [True] * 2 * held
+
+
+@pytest.mark.parametrize(
+    ("first_line", "command", "held"),
+    [("#!/usr/bin/env -S bash -e", [], True), ("#!/usr/bin/env bash", [], False), ("", ["bash", "-e"], True)],
+)
+def test_server_that_would_get_the_confined_shell_is_a_gap(site, first_line, command, held):
+    (server := site.write("mcp/serve.sh", f"{first_line}\ncat\n")).chmod(0o755)
+    program, *arguments = *command, str(server)
+    site.hermes(config={"mcp_servers": {"crm": {"command": program, "args": arguments}}})
+    site.write(".local/bin/bash", Confinement("/shell", [], [], [], [], False).script()).chmod(0o755)
+    assert ["script-shell:" in each.subject for each in policy(site).caveats.unseen] == [True] * held
+
+
 @pytest.mark.parametrize("loaded", ["plugins/notes/__init__.py", "hooks/boot/handler.py"])
 def test_library_that_a_plugin_or_a_gateway_hook_imports_from_elsewhere_is_locked(site, loaded):
     site.hermes().write(f".hermes/{loaded}", 'sys.path.insert(0, expanduser("~/src/lib"))\nimport helper\n')

@@ -1,0 +1,31 @@
+"""Protected files that a harness puts in the job's prompt by itself. No tool reads them, so no probe is refused."""
+
+import os
+from pathlib import Path
+
+from guard.harnesses.policy import Policy
+from guard.harnesses.registry import harness_of
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
+from guard.policy.paths import expand, tilde, within
+
+
+def prompt_files(job: Job, policy: Policy) -> list[str]:
+    """Each file that the job may take instructions from, whether or not it is there."""
+    above = (str(each) for each in Path(policy.workdir).parents if within(str(each), job.home))
+    folders = [policy.workdir, *above]
+    named = [expand(name, job.home, folder) for name in harness_of(job).instructions for folder in folders]
+    return list(
+        dict.fromkeys([*named, *policy.surface.instructions, *map(job.resolve, job.table.instructions)])
+    )
+
+
+def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
+    protected = [os.path.realpath(each) for each in job.protect]
+    loaded = filter(os.path.exists, prompt_files(job, policy))
+    names = (
+        tilde(path, job.home) for path in loaded if any(within(os.path.realpath(path), p) for p in protected)
+    )
+    fact = "is protected, and the harness may put it in the job's prompt."
+    fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
+    return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
