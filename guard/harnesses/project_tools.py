@@ -131,7 +131,8 @@ def _is_own_script(job: Job, command: Command, code: Code) -> bool:
         installed = "/node_modules/" in os.path.realpath(path) or _ENTRY_POINT.search(
             code.files.get(path, b"")
         )
-        return path in code.commands and not installed
+        compiled = path in code.mounts or b"\0" in code.files.get(path, b"")
+        return path in code.commands and not (installed or compiled)
     return False
 
 

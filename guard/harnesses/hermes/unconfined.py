@@ -37,7 +37,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     texts = {path: text for path, text in texts.items() if path.endswith(SCRIPTS) or text.startswith("#!")}
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
     return [
-        *project_tool_caveats(job, layers.workdir, scripts),
+        *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
         *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_for_each(
@@ -83,7 +83,11 @@ def _for_each(layers: Layers, kind: str, paths: list[str], fact: str, fix: str) 
 def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:
     """A script may hand its data to the agent in /tmp, and a confined shell has a /tmp of its own."""
     needed = [layers.workdir, job.home, *(need.value for need in job.needs if need.kind in ("read", "write"))]
-    own = {path: data for path, data in scripts.files.items() if path not in layers.code.wrappers}
+    own = {
+        path: data
+        for path, data in scripts.files.items()
+        if path not in layers.code.wrappers and b"\0" not in data
+    }
     for script, data in own.items() if layers.code.wrappers or layers.backend != "local" else ():
         for path in dict.fromkeys(_SCRATCH_FILE.findall(os.fsdecode(data))):
             if not any(within(path, each) or within(each, path) for each in needed):

@@ -407,7 +407,7 @@ def test_newer_hermes_starts_a_server_in_the_jobs_workdir_and_loads_its_memories
 @pytest.mark.parametrize(("python", "held"), [("wiki/.venv/bin/python", True), ("env/bin/python", False)])
 def test_interpreter_of_a_script_or_a_server_is_a_gap_if_it_lies_in_the_jobs_folder(site, python, held):
     (path := site.home / python).parent.mkdir(parents=True)
-    path.symlink_to("/usr/bin/python3")
+    shutil.copy("/usr/bin/true", path)
     (server := site.write("mcp/serve", f"#!{path}\n")).chmod(0o755)
     config = {"mcp_servers": {"crm": {"command": str(server)}}}
     site.hermes(config=config, entry={"script": "collect.py", "interpreter": f"~/{python}"})
