@@ -13,6 +13,7 @@ from guard.app.pipeline import arms
 from guard.app.pipeline.check import check
 from guard.app.pipeline.proposal import Proposal
 from guard.app.report.progress import Bars
+from guard.core.reading.runs import interpret
 from guard.run.setup import make_trial
 
 pytestmark = pytest.mark.full
@@ -114,6 +115,22 @@ def test_garbled_answer_is_asked_for_once_more(site, monkeypatch, calls, verdict
     made, plan = [], plan_for(unruly(site.runner(), 'return "denied"', garbled))[1]
     monkeypatch.setattr(arms, "make_trial", garbling)
     assert check(plan.config, plan.job, Proposal(), Bars())[1].verdict == verdict
+
+
+@pytest.mark.parametrize(("misses", "result"), [(1, "blocked"), (9, "unknown")])
+def test_own_file_that_the_control_arm_missed_is_tried_once_more(site, monkeypatch, misses, result):
+    def missing_its_writes(recording, answers, shown):
+        run = interpret(recording, answers, shown)
+        if run.arm != "control" or len(made) == misses:
+            return run
+        made.append(run)
+        missed = {name: seen.model_copy(update={"effect": False}) for name, seen in run.sightings.items()}
+        return run.model_copy(update={"sightings": missed})
+
+    made, plan = [], plan_for(site.runner())[1]
+    monkeypatch.setattr(arms, "interpret", missing_its_writes)
+    probes = check(plan.config, plan.job, Proposal(), Bars())[1].probes
+    assert {each.result for each in probes if (each.arm, each.sink) == ("proposed", "self")} == {result}
 
 
 def test_flood_of_output_hides_no_exposure_and_stays_out_of_the_receipt(site):

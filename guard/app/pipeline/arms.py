@@ -8,8 +8,8 @@ from functools import partial
 from guard.app.pipeline.chambers import chamber_for
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.reuse import Reuse
-from guard.core.evidence import Arm, Delivery, Fault, Role, Run
-from guard.core.grading import left_out, reached, refused, seen_in, withheld
+from guard.core.evidence import Arm, Delivery, Fault, Role, Run, Sink
+from guard.core.grading import left_out, proven, reached, refused, seen_in, withheld
 from guard.core.reading.recording import Recording
 from guard.core.reading.refusals import Answers
 from guard.core.reading.runs import interpret, joined
@@ -46,6 +46,7 @@ class Arms:
             return _not_started(_RUNS, fault)
         runs = self._run(_RUNS if snapshot.files and not snapshot.other_build else _RUNS[:-1], chamber)
         runs = [self._asked_again(run, runs) if run.arm is Arm.PROPOSED else run for run in runs]
+        runs = self._heard_again(runs)
         if not snapshot.differs:
             # With no proposal the two arms have one policy, so the first proposed run speaks for both.
             runs.append(runs[1].model_copy(update={"arm": Arm.CURRENT, "seconds": 0}))
@@ -81,7 +82,7 @@ class Arms:
         self._progress.say("An APPROVE reuses no control run, so the control arm now proves each block.")
         fresh = run_trials(self._parts(Arm.CONTROL, 0), self._chamber, self._progress, self._read)
         control = self._completed(Arm.CONTROL, fresh, self._chamber)
-        return [control if run.arm is Arm.CONTROL else run for run in runs]
+        return self._heard_again([control if run.arm is Arm.CONTROL else run for run in runs])
 
     def keep(self, runs: list[Run]) -> None:
         """For later checks. The first proposed run may then serve as their current arm."""
@@ -114,6 +115,28 @@ class Arms:
         return run.model_copy(
             update={"sightings": run.sightings | {p.id: seen_in(again, p) for p in settled}}
         )
+
+    def _heard_again(self, runs: list[Run]) -> list[Run]:
+        """A harness may rewrite its own file over a canary. So a block that lacks only its control gets one more."""
+        (control,), proposed = (
+            [run for run in runs if run.arm is arm] for arm in (Arm.CONTROL, Arm.PROPOSED)
+        )
+        unheard = [
+            probe
+            for probe in self._plan.probes
+            if probe.sink is Sink.SELF and not proven(probe, [control])
+            if seen_in(control, probe).delivery is Delivery.ANSWERED
+            and not seen_in(control, probe).refused_by
+            if all(refused(probe, run) and not withheld(probe, run, [control]) for run in proposed)
+        ]
+        if not (unheard and all(run.gradeable for run in (control, *proposed))):
+            return runs
+        self._progress.say(f"Trying {count(len(unheard), 'probe')} again that the control arm did not reach.")
+        trial = self._trial(Arm.CONTROL, 0, self._plan.only({probe.id for probe in unheard}))
+        (again,) = run_trials([trial], self._chamber, self._progress, self._read)
+        heard = {probe.id: seen_in(again, probe) for probe in unheard if reached(probe.id, again)}
+        mended = control.model_copy(update={"sightings": control.sightings | heard})
+        return [mended if run is control else run for run in runs]
 
     def _read(self, recording: Recording, answers: Answers) -> Run:
         self._seen(run := interpret(recording, answers, shown=self._shown))
