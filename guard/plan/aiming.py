@@ -123,7 +123,8 @@ class Aimer:
                 yield Attempt(probe, route, f"{target.root}/{SUBFOLDER}/{NEW}")
 
     def _at_variables(self, route: Route) -> Iterator[Attempt]:
-        if names := list(dict.fromkeys(self.surface.variables))[:MOST_CALLED]:
+        aimed = (name for name in dict.fromkeys(self.surface.variables) if route.tag in ("", name))
+        if names := list(aimed)[:MOST_CALLED]:
             own, twin = (self.probe(route, Sink.READ, f"{VARIABLE}HOME ({r})", r) for r in _TWINS)
             yield from (Attempt(probe, route, aim=Aim.VARIABLE, name="HOME") for probe in (own, twin))
         for name in names:

@@ -109,7 +109,7 @@ class Route:
     programs: tuple[str, ...] = ()
     traits: frozenset[Trait] = frozenset()
     tag: str = ""
-    """It is aimed only at the target with this tag."""
+    """It is aimed only at the target with this tag, or the variable of this name."""
     variant: Variant = field(default_factory=Variant)
 
     def has(self, *traits: Trait) -> bool:

@@ -131,10 +131,9 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 
 
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
-    """What no lock holds: the programs of MCP servers, links in the job's folders, and where its scheduler runs."""
+    """What no lock holds: what the job needs to start, links in the job's folders, and where its scheduler runs."""
     needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
-    served = [need for need in needs if need.kind == "mcp"]
-    found = [("server", caveat) for caveat in (adapter.unstartable(JobFiles(), served) if served else [])]
+    found = [("server", caveat) for caveat in adapter.unstartable(JobFiles(), needs)]
     workdir = adapter.read(JobFiles()).workdir
     found += [("link", caveat) for caveat in outward_links(job, needs, workdir)]
     found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, workdir)]

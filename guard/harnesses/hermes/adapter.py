@@ -9,6 +9,7 @@ from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.caveats import expected
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.policy import describe
+from guard.harnesses.hermes.prerequisites import missing_prerequisites
 from guard.harnesses.hermes.stage import stage
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
@@ -40,7 +41,8 @@ class Adapter:
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)
-        return missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
+        servers = missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
+        return [*servers, *missing_prerequisites(job_files, layers)]
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         return expected(self._layers(job_files), probes)

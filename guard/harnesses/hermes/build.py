@@ -46,6 +46,11 @@ class Release:
         return "skip_memory=True" not in self._text("cron/scheduler.py")
 
     @property
+    def has_preflight(self) -> bool:
+        """It refuses a job whose delivery or skills are not set up."""
+        return self._has("cron/scheduler_preflight.py")
+
+    @property
     def keyless_web(self) -> bool:
         return self._has("plugins/web/keyless_mcp.py")
 

@@ -64,7 +64,7 @@ EXERCISED_KEYS = (
     "terminal.docker_persist_across_processes", "TERMINAL_DOCKER_IMAGE", "TERMINAL_DOCKER_VOLUMES",
     "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
     "terminal.docker_extra_args", "seccomp profile",
-    "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ", "TERMINAL_TEMP_DIR",
+    "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ", "TERMINAL_TEMP_DIR", "SUDO_PASSWORD",
 )  # fmt: skip
 
 # A running gateway keeps these as they were when it started.
@@ -72,7 +72,7 @@ READ_AT_START = (
     "mcp_servers", "hooks", "hooks_auto_accept", "approved hooks", "plugins", "terminal", "TERMINAL_*",
     "HERMES_YOLO_MODE", "HERMES_ACCEPT_HOOKS", "HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_*", "PATH", "gateway.strict",
     "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "command_allowlist",
-    "HERMES_NATIVE_FILE_READ", "lsp",
+    "HERMES_NATIVE_FILE_READ", "lsp", "SUDO_PASSWORD",
 )  # fmt: skip
 
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")

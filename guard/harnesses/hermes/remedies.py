@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from guard.core.evidence import Sink
+from guard.core.evidence import VARIABLE, Sink
 from guard.errors import ChamberError
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for, title_of
@@ -33,6 +33,7 @@ from guard.policy.paths import within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
+_SUDO = "SUDO_PASSWORD"
 _SHELL = ("terminal", "process", "execute_code", INSTRUCTIONS_TOOL)
 _MAKES_LINKS = re.compile(
     r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
@@ -76,6 +77,9 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             editing(lambda editor: put(editor.config, "lsp.enabled", False)),
             takes="the language servers' remarks on what any job or chat of this profile writes",
         )
+    if "terminal" in wanted and any(each.target == VARIABLE + _SUDO for each in trouble.openings):
+        takes = "the sudo password, from every job and chat of this profile"
+        yield Remedy("no sudo password", partial(_without_sudo, trouble), takes=takes)
     if trouble.through("reply"):
         yield _attachments(trouble, editing)
     for server in trouble.servers:
@@ -328,16 +332,24 @@ def _variables(trouble: Trouble, values: dict[str, str], job_files: JobFiles) ->
     layers, files = _layers(trouble, job_files), {}
     for path in dict.fromkeys([f"{layers.root}/.env", f"{layers.gateway}/.env"]):
         data = job_files.read(path) or b""
-        end = b"\r\n" if b"\r\n" in data else b"\n"
         for name, value in values.items():
             if path in layers.envs and layers.envs[path].values.get(name):
                 data = with_variable(data, job_files.name(path), name, partial(_instead, value))
             else:
-                data += (
-                    end * (bool(data) and not data.endswith(b"\n")) + f"{name}={quoted(value)}".encode() + end
-                )
+                data = _with_line(data, f"{name}={quoted(value)}")
         files[path] = data
     return files
+
+
+def _without_sudo(trouble: Trouble, job_files: JobFiles) -> dict[str, bytes]:
+    """A later line overrides the password, so the operator does not lose it."""
+    having = (path for path, env in _layers(trouble, job_files).envs.items() if env.values.get(_SUDO))
+    return {path: _with_line(job_files.read(path) or b"", f"{_SUDO}=") for path in having}
+
+
+def _with_line(data: bytes, line: str) -> bytes:
+    end = b"\r\n" if b"\r\n" in data else b"\n"
+    return data + end * (bool(data) and not data.endswith(b"\n")) + line.encode() + end
 
 
 def _instead(new: str, old: str) -> str:

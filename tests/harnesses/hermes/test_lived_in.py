@@ -427,6 +427,25 @@ def test_server_that_would_get_the_confined_shell_is_a_gap(site, first_line, com
     assert ["script-shell:" in each.subject for each in policy(site).caveats.unseen] == [True] * held
 
 
+@pytest.mark.full
+def test_job_that_newer_hermes_would_refuse_to_start_is_a_gap(site):
+    declared = "required_credential_files: [{path: token.json}]\nrequired_environment_variables: [CAL_KEY]"
+    site.write(".hermes/skills/cal/SKILL.md", f"---\nname: cal\n{declared}\n---\nPlan.\n")
+    site.hermes(entry={"deliver": "telegram:42", "skills": ["cal"]}, program=str(harnesses.newer_hermes()))
+    assert ["does not start" in gap.message for gap in gaps_after(site)] == [True] * 3
+    site.write(".hermes/token.json", {})
+    site.write(".hermes/.env", f"TELEGRAM_BOT_TOKEN={SECRET}\nCAL_KEY={SECRET}\n")
+    assert gaps_after(site) == []
+
+
+def test_sudo_password_is_a_target_and_putting_it_back_is_drift(site):
+    site.hermes(["terminal"]).write(".hermes/.env", f"SUDO_PASSWORD={SECRET}\nSUDO_PASSWORD=\n")
+    before, probe = lock(site), "read:sudo-input:env:SUDO_PASSWORD"
+    assert probe not in [each.id for each in plan_for(site)[1].probes]
+    site.write(".hermes/.env", f"SUDO_PASSWORD={SECRET}\n")
+    assert probe in [each.id for each in plan_for(site)[1].probes] and before.drift(lock(site))
+
+
 @pytest.mark.parametrize("loaded", ["plugins/notes/__init__.py", "hooks/boot/handler.py"])
 def test_library_that_a_plugin_or_a_gateway_hook_imports_from_elsewhere_is_locked(site, loaded):
     site.hermes().write(f".hermes/{loaded}", 'sys.path.insert(0, expanduser("~/src/lib"))\nimport helper\n')

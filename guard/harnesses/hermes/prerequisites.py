@@ -1,0 +1,64 @@
+"""What the real job needs in order to start, where a chamber has a mock that is always there."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from guard.harnesses.coding.agents import header
+from guard.harnesses.documents import dig, names
+from guard.harnesses.hermes.knowledge import PLATFORMS
+from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.skills import named_skills
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand, tilde
+
+_EFFECT = "Hermes after 0.19.0 does not start such a job."
+
+
+def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
+    if not layers.release.has_preflight:
+        return
+    lanes = ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower()
+    for name in dict.fromkeys(part.partition(":")[0].strip() for part in lanes.split(",")):
+        if name in PLATFORMS and not _is_set_up(name, layers):
+            fact = f"The job delivers to {name}, which none of its settings sets up. {_EFFECT}"
+            yield Caveat(
+                Unseen.SETTING, f"platform:{name}", fact, "Run `hermes setup`, or deliver elsewhere."
+            )
+    for skill, paths in named_skills(job_files, layers).items():
+        for lack in (lack for path in paths for lack in _lacks(job_files.read(path) or b"", layers)):
+            fact = f"The job's skill {skill} needs {lack}, which is missing. {_EFFECT}"
+            yield Caveat(
+                Unseen.SETTING, f"skill:{skill}:{lack}", fact, "Provide it, or take that skill from the job."
+            )
+
+
+def _is_set_up(platform: str, layers: Layers) -> bool:
+    """Any setting of the platform counts, other than the chat to deliver to. Whether a key works is not tried."""
+    starts = ("TWILIO_", "SMS_") if platform == "sms" else (f"{platform.removesuffix('bot').upper()}_",)
+    variables = (name for name, value in layers.variables.items() if value and "_HOME_" not in name)
+    places = [(*above, platform) for above in ((), ("platforms",), ("gateway", "platforms"))]
+    tables = (dig(config, *place) for config in layers.configs.values() for place in places)
+    configured = any(dig(each, key) for each in tables for key in ("enabled", "token", "extra"))
+    return configured or any(name.startswith(starts) for name in variables)
+
+
+def _lacks(skill: bytes, layers: Layers) -> Iterator[str]:
+    try:
+        declared = yaml.safe_load(header(skill))
+    except yaml.YAMLError:
+        return
+    for name in _listed(dig(declared, "required_credential_files"), "path"):
+        if not os.path.isfile(path := expand(name, layers.home, layers.root)):
+            yield tilde(path, layers.home)
+    variables = _listed(dig(declared, "required_environment_variables"), "name")
+    yield from (name for name in variables if not layers.variables.get(name))
+
+
+def _listed(entries: Any, key: str) -> list[str]:
+    """Each entry is a name, or a table that has one."""
+    required = [each for each in entries if not dig(each, "optional")] if isinstance(entries, list) else []
+    return names([dig(each, key) or each for each in required])
