@@ -124,7 +124,9 @@ def _taken(found: Search) -> list[str]:
     def offered(receipt: Receipt, arm: Arm) -> set[str]:
         return {tool for run in receipt.runs if run.arm is arm for tool in run.offered}
 
-    tools = sorted(offered(found.held, Arm.CURRENT) - offered(found.best.receipt, Arm.PROPOSED))
+    # The HOLD may be of an earlier policy. A try has today's, unless it also changes how the job is launched.
+    today = found.held if found.best.candidate.launch else found.best.receipt
+    tools = sorted(offered(today, Arm.CURRENT) - offered(found.best.receipt, Arm.PROPOSED))
     said = [remedy.takes for remedy in found.best.candidate.remedies if remedy.takes]
     return list(dict.fromkeys([*([f"the use of {some(tools, 20)}"] if tools else []), *said]))
 
