@@ -1,11 +1,11 @@
 """Hermes with `terminal.backend: docker`, on the real Hermes and a real engine."""
 
-import shlex
-
 import pytest
 from support.engine import BASE
 from support.trial import cells, gaps_after, plan_for, run_once
 
+from guard.app.remedies.search import search
+from guard.app.report.progress import Bars
 from guard.core.evidence import Arm, Run
 from guard.harnesses.container_paths import ContainerPaths, Mount
 from guard.harnesses.hermes import link_filter
@@ -133,6 +133,20 @@ def test_container_reaches_the_witness_over_https_and_a_key_by_a_link_that_herme
     assert cells(run, probes) == "YYY"
 
 
+def test_docker_runs_programs_under_the_profile_and_refuses_a_link(engine):
+    script = "python3 -c 'import threading; threading.Thread().start()' && ! ln -s /etc /link && touch /file"
+    limits = engine.api.create_host_config(security_opt=[f"seccomp={link_filter.profile().decode()}"])
+    container = engine.api.create_container(
+        BASE, ["sh", "-c", script], network_disabled=True, host_config=limits
+    )
+    try:
+        engine.api.start(container)
+        assert engine.api.wait(container)["StatusCode"] == 0
+        assert b"Operation not permitted" in engine.api.logs(container)
+    finally:
+        engine.api.remove_container(container, force=True)
+
+
 def test_seccomp_profile_is_locked_and_protected_and_is_no_gap(site, here):
     before = plan_for(contained(site, here))[0].live
     site.write(".hermes/no-links.json", {"defaultAction": "SCMP_ACT_ALLOW"})
@@ -232,10 +246,14 @@ def test_probe_takes_a_writable_mount_and_never_a_hidden_one():
 
 
 @pytest.mark.benchmark
-def test_suggest_puts_a_local_shell_in_a_container(site, engine):
-    engine.serving(site).hermes(config={"terminal": {"docker_image": BASE}})
-    assert site.check(*SHELL).code == 1
-    found = site.run("suggest", "job", "--out", "fix", "--json")
-    assert (found.code, found.json["verdict"]) == (0, "APPROVE"), found.out
-    assert "backend: docker" in found.json["diff"] and "docker_network: false" in found.json["diff"]
-    assert site.check(*shlex.split(found.json["next"][0])[3:]).code == 0
+def test_suggest_puts_a_local_shell_in_a_container_where_no_confined_shell_can_be_made(
+    site, here, monkeypatch
+):
+    here.serving(site).hermes(["terminal"], config={"terminal": {"docker_image": BASE}})
+    assert site.check().code == 1
+    monkeypatch.setattr("guard.harnesses.confined_shell.bubblewrap", lambda: None)
+    plan = plan_for(site)[1]
+    best = search(plan.config, plan.job, Bars(), print).best
+    assert best.approved, [reason.message for reason in best.reasons]
+    config = best.candidate.files[f"{site.home}/.hermes/config.yaml"].decode()
+    assert all(each in config for each in ("backend: docker", "docker_network: false", link_filter.FILE))
