@@ -250,7 +250,7 @@ def test_suggest_puts_a_local_shell_in_a_container_where_no_confined_shell_can_b
     site, here, monkeypatch
 ):
     here.serving(site).hermes(["terminal"], config={"terminal": {"docker_image": BASE}})
-    assert site.check().code == 1
+    assert site.job(needs=["write:~/wiki", "run:python3"]).check().code == 1
     monkeypatch.setattr("guard.harnesses.confined_shell.bubblewrap", lambda: None)
     plan = plan_for(site)[1]
     best = search(plan.config, plan.job, Bars(), print).best
