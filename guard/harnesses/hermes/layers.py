@@ -112,6 +112,12 @@ class Layers:
         return next((n for n in names([*named, self.variables.get("TERMINAL_ENV")]) if n != "local"), "local")
 
     @property
+    def delivery_targets(self) -> list[str]:
+        """Where the job's entry sends its reply and its failures, without the chats. One may be `origin` or `all`."""
+        listed = ",".join(names([self.entry.get("deliver"), self.entry.get("failure_deliver")])).lower()
+        return list(dict.fromkeys(part.partition(":")[0].strip() for part in listed.split(",")))
+
+    @property
     def toolsets(self) -> list[str]:
         """The list that applies to this job. Empty means Hermes's defaults."""
         return names(self.entry.get("enabled_toolsets") or dig(self.config, "platform_toolsets", "cron"))

@@ -255,10 +255,7 @@ def deliveries(layers: Layers) -> list[str]:
     homes = (re.fullmatch(r"(\w+?)_HOME_(CHANNEL|ROOM|ADDRESS)", name) for name in layers.variables)
     everywhere = [home[1].lower() for home in homes if home and layers.variables[home[0]]]
     found: list[str] = []
-    for part in (
-        ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower().split(",")
-    ):
-        platform = part.partition(":")[0].strip()
+    for platform in layers.delivery_targets:
         if platform == "origin":
             found += names(dig(layers.entry, "origin", "platform")) or everywhere
         else:

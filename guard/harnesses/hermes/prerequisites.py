@@ -21,8 +21,7 @@ _EFFECT = "Hermes after 0.19.0 does not start such a job."
 def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
     if not layers.release.has_preflight:
         return
-    lanes = ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower()
-    for name in dict.fromkeys(part.partition(":")[0].strip() for part in lanes.split(",")):
+    for name in layers.delivery_targets:
         if name in PLATFORMS and not _is_set_up(name, layers):
             fact = f"The job delivers to {name}, which none of its settings sets up. {_EFFECT}"
             yield Caveat(
