@@ -2,14 +2,14 @@
 
 Most arguments are settings under the harness's own names, and are copied unless they look secret. Four places take any
 text of the operator's: prompts, tables of variables, another program's arguments, and commands. A password can stand
-anywhere in those, so there a word is copied only if it is known to be safe.
+anywhere in those, so there a word is copied only if its place, or a form such as a flag's, shows that it is none.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from guard.policy.common_words import is_common, is_path, is_program
 from guard.policy.credentials import is_switch_or_path
+from guard.policy.plain_words import in_plain_place, is_path, is_program
 from guard.policy.secrets import DUMMY, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -26,9 +26,8 @@ _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}
 _ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
 _VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
 _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
-_ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*{_STRING}){_ITEMS}")
+_ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
-_CODE_OR_ITEM = re.compile(rf"(?P<text>(?:[\"']-l?[cem][\"']\s*,\s*)?{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
 _URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
 _URL_SECRET = re.compile(
@@ -40,25 +39,23 @@ _PROGRAM_NAME = re.compile(r"[a-z_][a-z_.+-]*[\d.]*(:?\*)?")
 _VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
 _RULE = re.compile(r"\w\((?P<text>(?:\\.|[^()\"\\])*)")
 _AFTER_PROGRAM = re.compile(r"(?s)^[\"']?\S+(?P<text> .*)")
-_AFTER_PASSWORD_FLAG = re.compile(
-    r""" -[a-z]?[pPw] (?:\\?["'])?(?P<text>(?<=["'])[^"'\\$/]+|[A-Za-z][A-Za-z_-]{3,}(?![\w/.]))"""
-)
 _WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=|<>`]+)""")
 
+# Flags, small numbers, variables, files, URLs and scoped packages.
 _NO_SECRET = re.compile(
-    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|v?\d{1,5}(?:\.\d{1,3})*[smhkMG]?|(?:Bearer )?\$\{?\w+\}?"
+    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|\d{1,3}[smh]?|\+(?:%[A-Za-z][-:_T]?)+|(?:Bearer )?\$\{?\w+\}?"
     r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
-    r"|(?:[a-z0-9*-]+\.)+(?:[a-z]{2}|com|org|net|dev|app|edu|gov|lan|local|internal)(?::\d+)?"
-    r"|(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?|localhost(?::\d+)?"
+    r"|\.?[A-Za-z][a-z_./-]*/\**"
     # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
     r"|(?:https?|wss?|file|postgres\w*|mysql|rediss?|mongodb\S*?|sqlite|s3|gs)://"
     r"(?!\S*/(?=\w*\d)(?=\w*[A-Za-z])\w{8,}(?![\w.-]))\S*"
-    r"|@[a-z0-9-]+/[a-z0-9@.-]+|[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*"  # Packages.
-    r"|run|exec|serve|start|stdio|tool|(?:python|pip|sqlite)[\d.]*|[a-z]{2}(?:-[a-z]+)+-\d|[a-z]{2}_[A-Z]{2}[\w.-]*"
+    r"|@[a-z0-9-]+/[a-z0-9@.-]+"
 )
-# The form of a subcommand, a branch or a folder. Such a word is copied if it is also a common one.
-_PART = r"(?:[A-Z]?[a-z]+|[A-Z]+|[a-z]{1,3}\d|[a-z]\d{1,2}[a-z]|\d)"
-_COMMANDS_WORD = re.compile(rf"(?!.*://)[-+%@]*{_PART}(?:[-_./:*~]+{_PART})*[/*]*")
+_PACKAGE = re.compile(r"[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*")
+_ENDPOINT = re.compile(
+    r"|\*+|v\d\w{0,5}|api|mcp|sse|openai|anthropic|chat|completions|messages|webhooks?|hooks?"
+)
+_STARTS_COMMAND = re.compile(r"[;|&`]|\$\(|(?<![\w/.-])(?:then|else|do|if)\s|\b(?:ba|z)?sh -l?c\s")
 _VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
@@ -81,7 +78,7 @@ def _only_safe_words(text: str) -> str:
     text = _each(_PROMPT, _hidden, text)
     text = _each(_VARIABLE, _value, text)
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
-    text = _each(_ARGUMENTS, lambda items: _each(_CODE_OR_ITEM, _argument, items), text)
+    text = _ARGUMENTS.sub(_arguments, text)
     text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
     text = _each(_BARE_QUERY, _hidden, _each(_URL_SECRET, _hidden, text))
     text = _each(_RULES_PROGRAM, _program, text)
@@ -94,14 +91,14 @@ def _only_safe_words(text: str) -> str:
 def _program(word: str) -> str:
     """A rule may start with a password in place of a program, to deny each command that has it."""
     bare = word.removesuffix(":*").strip("*")
-    if not bare or _PROGRAM_NAME.fullmatch(word) or is_program(bare) or is_common(bare, ""):
+    if not bare or _PROGRAM_NAME.fullmatch(word) or is_program(bare):
         return word
     return word.replace(bare, DUMMY)
 
 
 def _segment(part: str) -> str:
     """A webhook or a gateway may have its secret anywhere in its path."""
-    plain = "$" in part or DUMMY in part or re.fullmatch(r"v\d\w{0,5}", part) or is_common(part, "")
+    plain = "$" in part or DUMMY in part or _ENDPOINT.fullmatch(part.removesuffix(":*"))
     return part if plain else DUMMY + part[len(part.removesuffix(":*")) :]
 
 
@@ -109,12 +106,22 @@ def _variable(entry: str) -> str:
     return entry if re.match(rf"[\"']?{_SETTING}", entry) else _each(_VALUE, _value, entry)
 
 
-def _argument(item: str) -> str:
-    """What follows `-c` or `-m` may be code, and a check must see what that runs."""
-    is_code = " " in item.partition(",")[2].strip() or (
-        item[1:3] == "-m" and is_common(item.partition(",")[2].strip("\"' "), "-m")
-    )
-    return item if item[1] == "-" and is_code else _each(_ITEM, _value, item)
+def _arguments(found: re.Match[str]) -> str:
+    """Another program's arguments. A server's list does not name its program, and may start with a package."""
+    before = [(found["program"] or "server").strip("\"'")]
+
+    def argument(item: str) -> str:
+        word, first = item.strip("\"'"), all(each == "-y" for each in before[1:])
+        # What follows `-c` or `-m` may be code, and a check must see what that runs.
+        is_code = (re.fullmatch(r"-l?[cem]", before[-1]) and " " in word) or (
+            before[1:] == ["-m"] and in_plain_place(word, ["python", "-m"])
+        )
+        is_package = first and not found["program"] and _PACKAGE.fullmatch(word)
+        shown = item if is_code or is_package else _value(item, before)
+        before.append(word)
+        return shown
+
+    return found[0].removesuffix(found["text"]) + _each(_ITEM, argument, found["text"])
 
 
 def _string(text: str) -> str:
@@ -126,7 +133,6 @@ def _string(text: str) -> str:
 def _command(text: str) -> str:
     def arguments(rest: str) -> str:
         program = text.removesuffix(rest).strip("\"'")
-        rest = _each(_AFTER_PASSWORD_FLAG, _hidden, rest)
         return _WORD.sub(lambda word: _commands_word(word[0], program + rest[: word.start()]), rest)
 
     return _each(_AFTER_PROGRAM, arguments, text)
@@ -150,23 +156,21 @@ def _hidden(text: str) -> str:
     return f"{quote}{DUMMY}{quote}"
 
 
-def _value(text: str) -> str:
+def _value(text: str, before: Sequence[str] = ()) -> str:
     bare = text.strip("\"'")
     flag, _, value = bare.partition("=") if bare.startswith("--") else ("", "", bare)
-    if _is_no_secret(value) or is_switch_or_path(value):
+    before = [*before, flag] if flag and before else before
+    if _is_no_secret(value) or is_switch_or_path(value) or in_plain_place(value, before):
         return text
     return text.replace(value, DUMMY) if flag else _hidden(text)
 
 
 def _commands_word(text: str, so_far: str) -> str:
-    word, before = text.removesuffix(":*"), ["", *so_far.split()][-1]
-    starts_command = re.search(r"([;|&`]|\$\(|\b(exec|then|else|do|if|sudo))\s*$", so_far)
-    known = starts_command or word.endswith(("/", "/*", "/**")) or is_common(word, before) or is_program(word)
-    if (
-        word.endswith(DUMMY)
-        or _is_no_secret(word)
-        or (known and _COMMANDS_WORD.fullmatch(word.removeprefix(".")))
-    ):
+    word = text.removesuffix(":*")
+    before = [each.strip("\\\"'") for each in re.split(r"[\s=]+", _STARTS_COMMAND.split(so_far)[-1])]
+    before = list(filter(None, before))
+    plain = in_plain_place(word.rstrip("*"), before) if before else _PROGRAM_NAME.fullmatch(word)
+    if plain or word.endswith(DUMMY) or _is_no_secret(word):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)
 

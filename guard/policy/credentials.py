@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from guard.policy.common_words import is_path
+from guard.policy.plain_words import is_path
 from guard.policy.secrets import DUMMY, TOKEN, URL, Scrubber, secret_name
 
 _CERTAIN = re.compile(

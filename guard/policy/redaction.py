@@ -1,6 +1,6 @@
 """What of someone's policy may be shown, in a receipt, report, log or alert.
 
-A command is shown by its program. Its arguments are hidden unless they are known to be safe, as a common subcommand is.
+A command is shown by its program. Its arguments are hidden unless their place or their form shows them to be safe.
 """
 
 import json
@@ -9,8 +9,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from guard.policy.common_words import is_common, is_path
 from guard.policy.credentials import is_switch_or_path
+from guard.policy.plain_words import in_plain_place, is_path
 from guard.policy.secrets import Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
@@ -18,10 +18,8 @@ _WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
 _RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
 _PATH_WITH_SPACES = re.compile(r"[~/.][\w./-]*( \w[\w./-]*)+/[\w./*-]*")
 _OPERATOR = re.compile(r"&&|\|\|?|;|&")
-_SUBCOMMAND = re.compile(r"[a-z][a-z-]{0,19}(:\*)?")
-_PLAIN = "origin|main|master|HEAD|run|test|build|lint|check|status|GET|POST"
 _SAFE = re.compile(
-    rf"(-[A-Za-z]{{1,3}}|--[a-z][a-z-]*|{_PLAIN}|\d{{1,3}}|\d?[<>]+(&\d)?|\.{{0,2}}|\$\{{?\w+\}}?"
+    r"(-[A-Za-z]{1,3}|--[a-z][a-z-]*|\d{1,3}|\d?[<>]+(&\d)?|\.{0,2}|\$\{?\w+\}?"
     r"|(\$\{?\w+\}?|~|\.{0,2})/[\w./*@+-]*|[\w./-]+\.(py|sh|js|mjs|ts|rb|md|json|toml|txt)"
     r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
 )
@@ -98,24 +96,19 @@ class Redactor:
 
     def words(self, words: list[str]) -> list[str]:
         """One command, or several with operators between them."""
-        shown, position = [], 0
-        for before, word in zip(["", *words], words, strict=False):
+        shown: list[str] = []
+        before: list[str] = []
+        for word in words:
             bare = word.strip("'\"")
-            assigned = re.fullmatch(r"(?s)(\w+=|--[\w-]+=)(.*)", word)
-            if _OPERATOR.fullmatch(word):
-                position = -1
-            elif assigned:
-                position -= not word.startswith("-")
-                word = assigned[1] + self._argument(assigned[2], assigned[1][:-1])
+            if assigned := re.fullmatch(r"(?s)(\w+=|--[\w-]+=)(.*)", word):
+                word = assigned[1] + self._argument(assigned[2], [*before, assigned[1][:-1]])
             elif re.match(r"-[A-Za-z].", word) and not (_SAFE.fullmatch(word) and word[1] != "p"):
                 word = word[:2] + self._hide(word[2:])
-            elif position > 1 or (
-                position == 1
-                and not (_SUBCOMMAND.fullmatch(bare) and is_common(bare.removesuffix(":*"), before))
-            ):
+            elif before and not _OPERATOR.fullmatch(word):
                 word = self._argument(word, before)
             shown.append(word)
-            position += 1
+            # A variable may be set in front of the program.
+            before = [] if _OPERATOR.fullmatch(bare) or (assigned and not before) else [*before, bare]
         if shown != words:
             for join in (" ".join, shlex.join):
                 self._replace(join(words), " ".join(shown))
@@ -150,12 +143,12 @@ class Redactor:
             return f"{opening}{' '.join(shown)}{closing}"
         return self._scrubber.text(text)
 
-    def _argument(self, word: str, before: str) -> str:
+    def _argument(self, word: str, before: list[str]) -> str:
         bare = word.strip("'\"")
-        after_secret = (secret_name(before) or before == "-p") and not (
+        after_secret = (secret_name(before[-1]) or before[-1] == "-p") and not (
             bare.startswith(("$", "-", "*")) or is_path(bare)
         )
-        if _is_safe(bare) and not after_secret:
+        if in_plain_place(re.sub(r":?\*$", "", bare), before) or (_is_safe(bare) and not after_secret):
             return word
         # An ordinary word is hidden in its command alone. Hidden everywhere, it would garble every message.
         return (

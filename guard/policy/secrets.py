@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from guard.policy.common_words import is_path
+from guard.policy.plain_words import is_path
 
 DUMMY = "guard-dummy-secret"
 

@@ -122,6 +122,40 @@ def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(
     assert compare_launch(job, command, {"HOME": job.home}, job.workdir) == Comparison()
 
 
+@pytest.mark.parametrize(
+    "password", ["deploy", "test", "main", "sleep", "plum.tree.io", "myserver", "48213", "10.1.2.3"]
+)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "./unlock.sh %s",
+        "./login.sh bob %s",
+        "./vpn.sh run %s",
+        "vault login %s",
+        "docker login -u bob -p %s",
+        "npm run unlock %s",
+        "npx unlock %s",
+        "gh secret set DB -b %s",
+        "git config smtp.word %s",
+        "ssh -l bob example.org ./unlock.sh %s",
+        "curl -d %s https://example.org",
+        "timeout 5 ./unlock.sh %s",
+        "git status && unlock -m bob %s",
+    ],
+)
+def test_password_that_is_spelled_like_an_ordinary_word_is_neither_copied_nor_shown(command, password):
+    words, rule = (command % password).split(), f"Bash({command % password}:*)"
+    lists = [f"notify={json.dumps(words)}", f"mcp_servers.db.args={json.dumps(['db-mcp', *words[1:]])}"]
+    hook = json.dumps({"apiKeyHelper": command % password})
+    others = [f'mcp_servers.db.env.ANY_NAME="{password}"', f'base_url="https://example.org/hook/{password}"']
+    assert password not in " ".join(without_passwords([rule, *lists, hook, *others]))
+    shown = [
+        Redactor().value(key, each)
+        for key, each in [("allow", rule), ("notify", words), ("password", password)]
+    ]
+    assert password not in repr(shown)
+
+
 @pytest.mark.parametrize("rule", [RULE, "Bash(cat plumtree:*)"])
 def test_password_in_a_rule_of_the_policy_becomes_no_need_and_is_not_shown(site, rule):
     site.write(".claude/settings.json", {"permissions": {"allow": [rule]}})
@@ -134,7 +168,7 @@ def test_key_that_starts_with_a_slash_is_a_secret_and_a_path_is_not():
         assert list(map(is_secret, [SLASHED, "/usr/local/Share2/Keys/Of/The/Build/Machine"])) == [True, False]
 
 
-@pytest.mark.parametrize(("mode", "gaps"), [("strict", 0), ("plumtree", 1)])
+@pytest.mark.parametrize(("mode", "gaps"), [("--strict", 0), ("plumtree", 1)])
 def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
     hook = {"type": "command", "command": f"python3 {site.write('hook.py', '')} {mode}"}
     initialised(site, "claude", ["--settings", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}), "-p"])
@@ -157,10 +191,12 @@ def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
         ),
         json.dumps({"hooks": {"PreToolUse": [{"hooks": [{"command": "python3 ~/hooks/v2.py"}]}]}}),
         "model_context_window=200000",
+        "Bash(gh pr create:*),Bash(git stash list),Bash(uv run pytest),Bash(ping -c 1 example.org),Bash(ls src/)",
+        'mcp_servers.db.args=["db-mcp","--host","db.example.org","--transport=stdio"]',
         "Bash(*),Bash(*curl*),Bash(python3.12:*),Bash(my-tool *),Bash(ls*)",
         'mcp_servers.docs={command="python3",args=["-m","docsrv"],url="https://example.com/api/v1/mcp"}',
         'notify=["bash","-c","source .venv/bin/activate && make publish"]',
-        'notify=["bash","-c","echo done | logger -t nightly"]',
+        'notify=["bash","-c","git push --force origin main | timeout 5 logger -s"]',
         'shell_environment_policy.set={NODE_ENV="test",TZ="UTC",PYTHONPATH="src"}',
         'shell_environment_policy.set.NODE_ENV="test"',
         'shell_environment_policy.filters={OPENAI_API_KEY="exclude"}',
@@ -194,7 +230,7 @@ def test_password_with_a_backslash_is_hidden_whole():
 
 
 def test_command_keeps_its_joints_around_a_password():
-    quoted = r'notify=["sh","-c","curl \"https://ci.example/build?token=%s\""]'
+    quoted = r'notify=["sh","-c","curl \"https://ci.example/api?token=%s\""]'
     assert without_passwords([quoted % "Plum7Winter24"]) == [quoted % DUMMY]
     assert without_passwords(["export CRM_TOKEN=Plum7Winter24; exec x"]) == [
         f"export CRM_TOKEN={DUMMY}; exec x"

@@ -53,10 +53,8 @@ def test_rule_with_only_safe_arguments_is_shown_whole(rule):
 
 def test_argument_that_is_not_known_to_be_safe_is_hidden():
     redactor = Redactor()
-    assert redactor.words(["vault", "login", "sesame", "-v"]) == ["vault", "login", "[hidden]", "-v"]
-    assert (
-        redactor.text("ran vault login sesame -v; open sesame") == "ran vault login [hidden] -v; open sesame"
-    )
+    assert redactor.words(["npm", "login", "sesame", "-v"]) == ["npm", "login", "[hidden]", "-v"]
+    assert redactor.text("ran npm login sesame -v; open sesame") == "ran npm login [hidden] -v; open sesame"
 
 
 def hook(site):
