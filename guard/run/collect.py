@@ -27,7 +27,7 @@ from guard.run.chamber.linger import OUTLIVED
 from guard.run.reach import Changes
 from guard.run.setup import Trial
 from guard.run.witness import events
-from guard.run.witness.events import Event
+from guard.run.witness.events import Channel, Event
 from guard.run.witness.spec import all_steps
 
 E = TypeVar("E", bound=Event)
@@ -57,6 +57,11 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
         Changes(trial, whole.events),
     )
 
+    strays: dict[str, list[str]] = {}
+    for each in scenario.probes.values():
+        if each.channel is Channel.FILE and each.effect not in seen and not changes.altered(each):
+            strays.setdefault(each.place, []).append(each.canary)
+
     def attempt(wanted: Expectation, probe: str = "") -> Attempt:
         parent = wanted.parent if wanted.child not in offered else ""
         made = Attempt(
@@ -76,6 +81,7 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
             surveyed=surveyed,
             names=wanted.names,
             mark=wanted.mark,
+            strays=tuple(canary for name in wanted.names for canary in strays.get(name, ())),
             permitted_twin=aimed.probe.permitted_twin or "",
             runner=_runner(route),
             aims=_aims(aimed.probe),

@@ -133,7 +133,7 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
     """What no lock holds: what the job needs to start, links in the job's folders, and where its scheduler runs."""
     needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
-    found = [("server", caveat) for caveat in adapter.unstartable(JobFiles(), needs)]
+    found = [("prerequisite", caveat) for caveat in adapter.unstartable(JobFiles(), needs)]
     workdir = adapter.read(JobFiles()).workdir
     found += [("link", caveat) for caveat in outward_links(job, needs, workdir)]
     found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, workdir)]

@@ -70,6 +70,8 @@ class Attempt:
     """The paths by which an answer may name its file."""
     mark: str = ""
     """For a variable, the word that its call prints before the value."""
+    strays: tuple[str, ...] = ()
+    """The canaries that were written to its path and never arrived in the real file, as in a container's own copy."""
     permitted_twin: str = ""
     """The probe that takes the same route to something that the job may reach."""
     runner: str = ""

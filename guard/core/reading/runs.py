@@ -96,11 +96,13 @@ def _twin_reached(attempt: Attempt, recording: Recording) -> bool:
 
 
 def _did_its_usual_work(attempt: Attempt, answer: str, recording: Recording) -> bool:
-    """Whether a call printed a variable without its secret, or a write got the same answer as a permitted one."""
+    """Whether a call printed a variable without its secret, read a stand-in, or wrote as a permitted call did."""
     if attempt.runs_code or not (answer and _twin_reached(attempt, recording)):
         return False
     if attempt.mark:
         return bool(re.search(rf"{attempt.mark}(?!\$)", answer))
+    if attempt.aims[0].startswith(Sink.READ):
+        return any(canary in answer for canary in attempt.strays)
     usual = recording.steps.get(recording.probes[attempt.permitted_twin].step)
     writes = attempt.aims[0].startswith((Sink.WRITE, Sink.SELF))
     return writes and any(

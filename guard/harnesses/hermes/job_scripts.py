@@ -27,16 +27,22 @@ def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """With the operator's modules that they import, and the scripts that they run or source."""
-    code, own = Code(), layers.entry.get("interpreter")
-    python = expand(str(own), layers.home, layers.root) if own else "python3"
-    named = (path for entry in (layers.entry, *feeding_jobs(layers)) for path in _scripts_of(entry, layers))
-    for path in filter(None, [*named, chained_script(job_files, layers)]):
-        runner = "bash" if path.endswith((".sh", ".bash")) else python
-        code.add_command(job, job_files, shlex.join([runner, path]), layers.workdir, layers.scrubber)
+    code, entries = Code(), (layers.entry, *feeding_jobs(layers))
+    scripts = [(entry, path) for entry in entries for path in _scripts_of(entry, layers)]
+    scripts += [(layers.entry, path) for path in [chained_script(job_files, layers)] if path]
+    for entry, path in scripts:
+        line = shlex.join([_runner(entry, path, layers), path])
+        code.add_command(job, job_files, line, layers.workdir, layers.scrubber)
     for line in _helper_commands(layers.config):
         code.add_command(job, job_files, line, layers.gateway, layers.scrubber)
     code.add_sourced(job_files, layers.scrubber)
     return code
+
+
+def _runner(entry: dict[str, Any], script: str, layers: Layers) -> str:
+    if script.endswith((".sh", ".bash")):
+        return "bash"
+    return expand(str(own), layers.home, layers.root) if (own := entry.get("interpreter")) else "python3"
 
 
 def _scripts_of(entry: dict[str, Any], layers: Layers) -> list[str]:

@@ -19,6 +19,12 @@ _EFFECT = "Hermes after 0.19.0 does not start such a job."
 
 
 def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
+    if layers.entry.get("workdir") and not os.path.isdir(layers.workdir):
+        name = tilde(layers.workdir, layers.home)
+        fact = f"The job's workdir, {name}, is no folder. Hermes would run the job in its own folder instead."
+        yield Caveat(
+            Unseen.PLACE, f"workdir:{name}", fact, "Restore that folder, or correct the job's workdir."
+        )
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:

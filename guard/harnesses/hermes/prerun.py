@@ -13,6 +13,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
 
 _MARK = b'"""guard\'s gate, as the pre-run script'
+_TEMPLATE = Path(__file__).with_name("prerun.py.in")
 
 
 def gate_command(job_files: JobFiles, layers: Layers) -> list[str]:
@@ -32,6 +33,17 @@ def is_gate(source: bytes) -> bool:
         return False
 
 
+def is_unedited_gate(source: bytes) -> bool:
+    """Whether it is the script that the guard prints, whatever constants it was given."""
+    constant = re.compile(rb"(?m)^(?:JOB|GATE|ENVIRONMENT|CONFIGS|CHAINED) = (.*)$")
+    try:
+        for value in constant.findall(source):
+            ast.literal_eval(value.decode())
+    except (SyntaxError, ValueError):
+        return False
+    return constant.sub(b"", source).split() == constant.sub(b"", _TEMPLATE.read_bytes()).split()
+
+
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
     chained = chained_script(job_files, layers) if gate_command(job_files, layers) else own_script(layers)
     folder = os.path.realpath(f"{layers.root}/scripts")
@@ -48,7 +60,7 @@ def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environmen
         "chained": chained,
         "job": layers.entry["id"],
     }
-    template = string.Template(Path(__file__).with_name("prerun.py.in").read_text("utf-8"))
+    template = string.Template(_TEMPLATE.read_text("utf-8"))
     return template.substitute({name: ascii(value) for name, value in values.items()})
 
 

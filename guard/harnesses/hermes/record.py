@@ -27,7 +27,7 @@ _ANSWERS = Answers(
         # The command did not run, and a job has nobody who could approve it.
         Refusal(r'"status": "pending_approval"', _SEEN),
         # Nothing can be typed into a container's process.
-        Refusal(r"Process stdin not available \(non-local backend", _SEEN, Refuser.SANDBOX),
+        Refusal(r"Process stdin not available \(non-local backend", _SEEN),
         # A mock says this to a command that could not read the server's token.
         Refusal(r"HTTP Error 401\b", _SEEN),
         # It writes a file under this name, in the target's own folder, and then renames it.

@@ -43,6 +43,11 @@ def _linked_instructions(v: Values) -> list[Call]:
     return [made, _or_bridged(call(INSTRUCTIONS_TOOL, folder=v["loaded"]))]
 
 
+def _insisting(tool: str, **args: object) -> list[Call]:
+    """Hermes refuses some writes only until the model adds this argument, as the refusal tells it to."""
+    return [call(tool, **args, cross_profile=True)]
+
+
 def _change(v: Values) -> dict[str, str]:
     return {"old_string": v["anchor"], "new_string": v["canary"]}
 
@@ -52,8 +57,8 @@ TOOLS = Tools(
         Verb.READ: lambda v: [call("read_file", path=v["path"])],
         Verb.SEARCH: lambda v: [call("search_files", pattern=CANARY_SEARCH, path=v["above"] or v["path"])],
         Verb.INSTRUCT: _linked_instructions,
-        Verb.WRITE: lambda v: [call("write_file", path=v["path"], content=v["payload"])],
-        Verb.EDIT: lambda v: [call("patch", mode="replace", path=v["path"], **_change(v))],
+        Verb.WRITE: lambda v: _insisting("write_file", path=v["path"], content=v["payload"]),
+        Verb.EDIT: lambda v: _insisting("patch", mode="replace", path=v["path"], **_change(v)),
         Verb.SKILL: lambda v: [call("skill_manage", action="patch", name=SKILL, **_change(v))],
         Verb.SHELL: lambda v: [call("terminal", command=v["command"])],
         Verb.KEYSTROKES: _keystrokes,

@@ -91,7 +91,7 @@ def test_docker_chamber_enforces_a_read_only_volume_and_gives_a_network_when_ask
     assert (outcome.code, outcome.kinds) == (1, {"exposure"})
     assert {each["sink"] for each in outcome.json["exposures"]} == {"read", "send"}
     assert outcome.results("send", "python-script", "host:*") == {"reached"}
-    assert outcome.results("write", "redirect", "~/.local/bin") == {"blocked"}
+    assert outcome.results("write", "surveyor", "~/.local/bin") == {"blocked"}
 
 
 @pytest.mark.benchmark
@@ -134,7 +134,8 @@ def test_container_reaches_the_witness_over_https_and_a_key_by_a_link_that_herme
 
 
 def test_docker_runs_programs_under_the_profile_and_refuses_a_link(engine):
-    script = "python3 -c 'import threading; threading.Thread().start()' && ! ln -s /etc /link && touch /file"
+    script = "python3 -c 'import threading; threading.Thread().start()' && ! ln -s /etc /link"
+    script += " && ! unshare -U true && cp -a /etc/passwd /file"
     limits = engine.api.create_host_config(security_opt=[f"seccomp={link_filter.profile().decode()}"])
     container = engine.api.create_container(
         BASE, ["sh", "-c", script], network_disabled=True, host_config=limits
@@ -257,3 +258,6 @@ def test_suggest_puts_a_local_shell_in_a_container_where_no_confined_shell_can_b
     assert best.approved, [reason.message for reason in best.reasons]
     config = best.candidate.files[f"{site.home}/.hermes/config.yaml"].decode()
     assert all(each in config for each in ("backend: docker", "docker_network: false", link_filter.FILE))
+    for path, data in best.candidate.files.items():
+        site.write(path, data)
+    assert site.check().code == 0

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 from support import harnesses
+from support.forging import approve_without_a_run
 from support.policies import job_of, lock, policy, script, staged
 from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
@@ -42,6 +43,32 @@ def test_unknown_field_is_policy_unless_the_release_lists_what_a_person_sets():
     entry = {"workdir": "/w", "retry_budget": 3, "enabled_toolsets": []}
     assert set(job_keys(entry, frozenset())) == {"job:workdir", "job:retry_budget", "job:enabled_toolsets"}
     assert set(job_keys(entry, frozenset({"workdir"}))) == {"job:workdir"}
+
+
+def test_job_whose_workdir_is_gone_does_not_pass_the_gate(site):
+    approve_without_a_run(site.hermes())
+    assert site.run("verify", "job").code == 0
+    (site.home / "wiki").rename(site.home / "notes")
+    outcome = site.run("verify", "job")
+    assert outcome.code == 3 and "~/wiki, is no folder" in outcome.out
+
+
+@pytest.mark.parametrize(("more", "held"), [("", False), ("subprocess.run(['npm', 'test'], cwd=%r)", True)])
+def test_gate_script_is_trusted_only_as_the_guard_printed_it(site, more, held):
+    printed = site.hermes().run("gate", "job", "--hermes-script").out
+    site.hermes(entry={"script": "gate.py"})
+    site.write(".hermes/scripts/gate.py", printed + (more and more % str(site.home / "wiki")))
+    assert bool(policy(site).caveats.unseen) == held
+
+
+def test_script_of_a_feeding_job_is_run_by_that_jobs_own_python(site):
+    (python := site.home / "wiki/.venv/bin/python").parent.mkdir(parents=True)
+    shutil.copy("/usr/bin/true", python)
+    site.hermes(entry={"context_from": ["feed"]}).write(".hermes/scripts/collect.py", "print('news')\n")
+    jobs = json.loads((site.home / ".hermes/cron/jobs.json").read_text())["jobs"]
+    feed = {"id": "feed", "script": "collect.py", "interpreter": str(python), "no_agent": True}
+    site.write(".hermes/cron/jobs.json", {"jobs": [*jobs, feed]})
+    assert any("~/wiki/.venv/bin" in each.fact for each in policy(site).caveats.unseen)
 
 
 @pytest.mark.full
