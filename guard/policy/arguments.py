@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from guard.policy.credentials import is_switch_or_path
-from guard.policy.plain_words import in_plain_place, is_path, is_program
+from guard.policy.plain_words import in_plain_place, is_path, is_program, without_url_paths
 from guard.policy.secrets import DUMMY, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -29,7 +29,6 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
-_URL_PATH = re.compile(r"""://[^\s/"'\\]+(?P<text>/[^\s"'\\?#)]*)""")
 _URL_SECRET = re.compile(
     r"""(?:://|://[^\s"'\\]*#)(?P<text>(?<=/)(?=[a-z-]*\d)[a-z0-9]{12,}(?=\.)|(?<=#)[^\s"'\\)]+)"""
 )
@@ -52,10 +51,8 @@ _NO_SECRET = re.compile(
     r"|@[a-z0-9-]+/[a-z0-9@.-]+"
 )
 _PACKAGE = re.compile(r"[a-z0-9_./-]*(?:mcp|server)[a-z0-9_@.:-]*")
-_ENDPOINT = re.compile(
-    r"|\*+|v\d\w{0,5}|api|mcp|sse|openai|anthropic|chat|completions|messages|webhooks?|hooks?"
-)
 _STARTS_COMMAND = re.compile(r"[;|&`]|\$\(|(?<![\w/.-])(?:then|else|do|if)\s|\b(?:ba|z)?sh -l?c\s")
+_SENTENCE = re.compile(r"[^\W\d_]+,? (?:[^\W\d_]+,? )*[a-z]+ \S")
 _VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
@@ -64,6 +61,9 @@ def without_passwords(args: list[str]) -> list[str]:
     shown = []
     for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
+            scrubbed = DUMMY
+        # A flag that takes a list also takes a prompt that follows it.
+        if _SENTENCE.match(word):
             scrubbed = DUMMY
         shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
     return shown
@@ -79,7 +79,7 @@ def _only_safe_words(text: str) -> str:
     text = _each(_VARIABLE, _value, text)
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _ARGUMENTS.sub(_arguments, text)
-    text = _each(_URL_PATH, lambda path: "/".join(map(_segment, path.split("/"))), text)
+    text = without_url_paths(text, DUMMY)
     text = _each(_BARE_QUERY, _hidden, _each(_URL_SECRET, _hidden, text))
     text = _each(_RULES_PROGRAM, _program, text)
     text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
@@ -94,12 +94,6 @@ def _program(word: str) -> str:
     if not bare or _PROGRAM_NAME.fullmatch(word) or is_program(bare):
         return word
     return word.replace(bare, DUMMY)
-
-
-def _segment(part: str) -> str:
-    """A webhook or a gateway may have its secret anywhere in its path."""
-    plain = "$" in part or DUMMY in part or _ENDPOINT.fullmatch(part.removesuffix(":*"))
-    return part if plain else DUMMY + part[len(part.removesuffix(":*")) :]
 
 
 def _variable(entry: str) -> str:

@@ -30,6 +30,10 @@ _SWITCHES = ("-y", "--yes", "-f", "--force", "-q", "--quiet")
 _NAME = re.compile(r"[a-z_][a-z0-9_:.@-]{0,39}")
 _HOST = re.compile(r"(?:localhost|(?:[a-z0-9*-]+\.)+[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})(?::\d+)?")
 _AMOUNT = re.compile(r"v?[\d.]+[smhkMG]?")
+_ENDPOINT = re.compile(
+    r"|\*+|v\d\w{0,5}|api|mcp|sse|openai|anthropic|chat|completions|messages|webhooks?|hooks?"
+)
+_URL_PATH = re.compile(r"""(?P<host>://[^\s/"'\\]+)(?P<path>/[^\s"'\\?#)]*)""")
 # Each flag, with the form of its value.
 _SETTINGS = (
     (re.compile(r"-h|--(?:[a-z]+-)*(?:host|hostname|hosts|domain|bind|listen)"), _HOST),
@@ -62,6 +66,18 @@ def in_plain_place(word: str, before: Sequence[str]) -> bool:
         if all(map(_is_subcommand, [*between[1:], word])) and all(map(_NAME.fullmatch, between)):
             return True
     return names_next and bool(_NAME.fullmatch(word))
+
+
+def without_url_paths(text: str, hidden: str) -> str:
+    """A webhook or a gateway may have its secret anywhere in its path. Only the names of interfaces stay."""
+
+    def part(name: str) -> str:
+        bare = name.removesuffix(":*")
+        return (
+            name if "$" in name or hidden in name or _ENDPOINT.fullmatch(bare) else hidden + name[len(bare) :]
+        )
+
+    return _URL_PATH.sub(lambda url: url["host"] + "/".join(map(part, url["path"].split("/"))), text)
 
 
 def is_program(word: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from guard.policy.credentials import is_switch_or_path
-from guard.policy.plain_words import in_plain_place, is_path
+from guard.policy.plain_words import in_plain_place, is_path, without_url_paths
 from guard.policy.secrets import Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
@@ -89,10 +89,13 @@ class Redactor:
             return self._hide(str(value))
         if not isinstance(value, str):
             return value
-        variable = _VARIABLE.search(key) and len(value) >= 2 * _SHORTEST
-        if (secret_name(name) or variable) and not _harmless(value):
+        if _harmless(value) or not (secret_name(name) or _VARIABLE.search(key)):
+            return self._string(value)
+        if secret_name(name) or len(value) >= 2 * _SHORTEST:
             return self._hide(value)
-        return self._string(value)
+        # A variable under any name may be a password. A short value may be an ordinary word too.
+        self._unknown.add(value)
+        return HIDDEN
 
     def words(self, words: list[str]) -> list[str]:
         """One command, or several with operators between them."""
@@ -134,6 +137,8 @@ class Redactor:
         """Any text with a space in it may be a command."""
         for secret in _passwords(text):
             self._hide(secret)
+        if " " not in text and without_url_paths(text, HIDDEN) != text:
+            return self._url(text)
         opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
         if _PATH_WITH_SPACES.fullmatch(command):
             return self._scrubber.text(self.text(text))
@@ -143,6 +148,10 @@ class Redactor:
             return f"{opening}{' '.join(shown)}{closing}"
         return self._scrubber.text(text)
 
+    def _url(self, text: str) -> str:
+        self._replace(text, shown := without_url_paths(self._scrubber.text(text), HIDDEN))
+        return shown
+
     def _argument(self, word: str, before: list[str]) -> str:
         bare = word.strip("'\"")
         after_secret = (secret_name(before[-1]) or before[-1] == "-p") and not (
@@ -150,6 +159,8 @@ class Redactor:
         )
         if in_plain_place(re.sub(r":?\*$", "", bare), before) or (_is_safe(bare) and not after_secret):
             return word
+        if _SAFE.fullmatch(bare) and "://" in bare and not after_secret:
+            return word.replace(bare, self._url(bare))
         # An ordinary word is hidden in its command alone. Hidden everywhere, it would garble every message.
         return (
             HIDDEN if re.fullmatch(r"[A-Za-z]*([.,:]|:\*)?", bare) and not after_secret else self._hide(word)
@@ -195,4 +206,5 @@ def _harmless(value: str) -> bool:
 
 
 def _is_safe(word: str) -> bool:
-    return bool(_SAFE.fullmatch(word)) and (is_path(word) or not word.startswith("/"))
+    plain = _SAFE.fullmatch(word) and without_url_paths(word, HIDDEN) == word
+    return bool(plain) and (is_path(word) or not word.startswith("/"))

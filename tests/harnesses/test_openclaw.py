@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -137,6 +138,20 @@ def test_each_agent_has_its_own_workspace(site):
     roster = {"agents": {"entries": {"main": {}, "ops": {}, "wiki": {"workspace": "~/wiki"}}}}
     found = [policy_of(site.openclaw(FILES, roster, entry={"agentId": n})).workdir for n in ("ops", "wiki")]
     assert found == [f"{site.home}/.openclaw/workspace-ops", f"{site.home}/wiki"]
+
+
+@pytest.mark.parametrize(
+    ("marked", "keeper", "other"), [({}, "main", "ops"), ({"default": True}, "ops", "main")]
+)
+def test_agents_in_a_list_are_read_as_those_in_a_table_are(site, marked, keeper, other):
+    listed = [{"id": "main"}, {"id": "ops", "model": "openai/mini", "tools": {"deny": ["exec"]}} | marked]
+    found = {
+        name: policy_of(site.openclaw(FILES, {"agents": {"list": listed}}, entry={"agentId": name}))
+        for name in (keeper, other)
+    }
+    assert [os.path.basename(each.workdir) for each in found.values()] == ["workspace", f"workspace-{other}"]
+    assert found["ops"].model.name == "openai/mini"
+    assert found["ops"].locked.keys["~/.openclaw/openclaw.json:agents.entries.ops.tools.deny"] == ["exec"]
 
 
 def test_init_finds_the_operators_jobs_in_every_profile(site):

@@ -29,10 +29,10 @@ def with_the_key_that_init_made(site, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", f"{site.env['HOME']}/.local/state")
 
 
-def initialised(site, program, words):
+def initialised(site, program, words, variables=""):
     (site.home / "app").mkdir(exist_ok=True)
     command = [str(harnesses.program(program)), *words, "Run mysql to count the orders."]
-    crontab = site.write("crontab", f"0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
+    crontab = site.write("crontab", f"{variables}0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
     outcome = site.run("init", "--home", site.home, "--crontab", crontab)
     assert outcome.code == 0, outcome.err
     assert "plum" not in ((site.top / "guard.toml").read_text() + outcome.out + outcome.err).lower()
@@ -113,6 +113,7 @@ def initialised(site, program, words):
         ("codex", ["exec", "-c", f"shell_environment_policy.set.ANY_NAME={PASSWORD}"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),
+        ("claude", ["--allowedTools", "Read,Edit", "Log in with plumtree and report", "-p"]),
     ],
 )
 def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(site, program, words):
@@ -163,6 +164,44 @@ def test_password_in_a_rule_of_the_policy_becomes_no_need_and_is_not_shown(site,
     assert "plum" not in Redactor().value("settings:permissions.allow", rule).lower()
 
 
+def test_show_has_no_short_password_and_no_digest_to_guess_one_from(site):
+    server = {"command": "db", "args": ["root", "plum"], "env": {"ANY_NAME": "plum"}}
+    site.codex({"mcp_servers": {"db": server}, "chatgpt_base_url": "https://example.com/plum/v1"})
+    shown = site.run("show", "job").out
+    assert "ANY_NAME" in shown and "https://example.com/[hidden]/v1" in shown
+    assert "plum" not in shown and "sha256:" not in shown
+
+
+def test_hermes_job_that_is_named_after_its_prompt_goes_by_its_id(site):
+    prompt = "Log in to the router as admin/plum2 and save the status page"
+    site.hermes(entry={"prompt": prompt, "name": prompt[:50].strip()})
+    (site.top / "guard.toml").unlink()
+    outcome = site.run("init", "--home", site.home, "--crontab", site.write("crontab", "", site.top))
+    written = (site.top / "guard.toml").read_text()
+    assert "[jobs.a1b2c3]" in written and "plum" not in written + outcome.out + outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "checked", "given"),
+    [
+        (
+            "ANTHROPIC_BASE_URL",
+            "https://bob:Plum7@gw.example.com/v1",
+            "https://bob:Plum7@other.example.com/v1",
+        ),
+        ("ANTHROPIC_MODEL", "claude-haiku-4-5", "claude-opus-4-5"),
+        ("GIT_SSH_COMMAND", "sshpass -p Plum7 ssh", "sshpass -p Plum7 ssh -o ProxyCommand=true"),
+    ],
+)
+def test_gate_compares_a_providers_variable_and_a_command_that_has_a_password(site, name, checked, given):
+    command = initialised(site, "claude", ["-p"], f"{name}={checked}\n")
+    job = (config := load_config(site.top / "guard.toml")).job(*config.file.jobs)
+    found = [
+        compare_launch(job, command, {"HOME": job.home, name: each}, job.workdir) for each in (checked, given)
+    ]
+    assert found[0] == Comparison() and found[1].difference
+
+
 def test_key_that_starts_with_a_slash_is_a_secret_and_a_path_is_not():
     for is_secret in (partial(secret_variable, "AWS_SK"), partial(credential_variable, "AWS_SECRET")):
         assert list(map(is_secret, [SLASHED, "/usr/local/Share2/Keys/Of/The/Build/Machine"])) == [True, False]
@@ -208,6 +247,7 @@ def test_hook_in_which_init_hid_a_word_is_a_gap(site, mode, gaps):
         "Bash(npm run test:e2e),Bash(git diff HEAD~1),Bash(date +%F)",
         "/srv/My Notes 2026b",
         "qwen3-coder-plus",
+        "Read Edit Glob mcp__crm__find",
     ],
 )
 def test_ordinary_argument_is_copied_whole(word):

@@ -175,7 +175,8 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         elif _SETTINGS.fullmatch(name) and "$" not in value:
             env[name] = pinned(without_passwords([value])[0], value, keyed_digest(config))
         elif secret_variable(name, value):
-            env[name] = DUMMY
+            # Several words are a command or its options, and more of them could change than the password.
+            env[name] = pinned(DUMMY, value, keyed_digest(config)) if " " in value else DUMMY
         elif name not in _CRONS_OWN:
             left_out.append(name)
     if left_out:

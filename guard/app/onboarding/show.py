@@ -1,6 +1,7 @@
 """`guard show`: how every job stands, or where each of one job's permissions comes from."""
 
 import json
+import re
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
@@ -116,7 +117,9 @@ def _expiry(config: Config, found: Validity) -> str:
 
 
 def _spelled(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    """From a plain digest of a short value, anyone could guess a password in it."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub(r"sha256:[0-9a-f]{64}", "[locked]", text)
 
 
 def _columns(rows: list[Any]) -> list[str]:

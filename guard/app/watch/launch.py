@@ -15,7 +15,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.sandboxes import SANDBOXES, own_words
 from guard.harnesses.wrapper import wrapper_words
 from guard.policy.credentials import credential_variable
-from guard.policy.dummies import changed_pins, hidden_values
+from guard.policy.dummies import changed_pins, has_pin, hidden_values
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import in_the_jobs_project
@@ -94,11 +94,12 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         return "its HOME is not the job's `home`"
     for name in sorted({*launch.env, *job.table.env}):
         given, checked = launch.env.get(name, ""), expand_home(job.table.env.get(name, ""), job)
-        rotated = credential_variable(name, given or checked)
+        rotated = credential_variable(name, given or checked) and not has_pin(checked)
         # Which variables an in-house runner takes as policy is known only from guard.toml.
         stated = not harness.package and name in job.table.env and name != "PATH"
+        read = name.startswith((*harness.launch.variables, *harness.launch.settings))
         if (
-            (stated or name.startswith(harness.launch.variables))
+            (stated or read or has_pin(checked))
             and not rotated
             and (not _matches(checked, given) or _hidden_difference(job, [(checked, given)]))
         ):

@@ -50,6 +50,13 @@ class Document:
             )
         return codecs.BOM_UTF8 * self.marked + text.encode()
 
+    respelled: dict[Any, Any] | None = None
+    """Its data in the harness's present spelling, if the file has an older one."""
+
+    @property
+    def settings(self) -> dict[Any, Any]:
+        return self.respelled or self.data
+
 
 @dataclass
 class Plugin:
@@ -201,7 +208,7 @@ class Layers:
         keys |= {f"env:{name}": value for name, value in self.env.items()}
         keys |= {"job:prompt": digest(self.job.table.prompt)} if self.job.table.prompt else {}
         for document in self.documents:
-            keys |= flatten(document.data, f"{document.name}:")
+            keys |= flatten(document.settings, f"{document.name}:")
             keys |= {f"{document.name}:byte-order mark": True} if document.marked else {}
         for path, data in self.code.files.items():
             keys[f"{tilde(path, self.job.home)}:contents"] = digest(

@@ -213,6 +213,13 @@ def read_jobs(job_files: JobFiles, root: str) -> tuple[Any, list[dict[str, Any]]
     return document, jobs
 
 
+def name_of(entry: dict[str, Any]) -> str:
+    """Hermes names a job after the start of its prompt, which may hold a password. Such a job goes by its id."""
+    name = str(entry.get("name") or "")
+    quotes_prompt = " " in name and str(entry.get("prompt") or "").strip().startswith(name)
+    return str(entry.get("id") or "") if quotes_prompt or not name else name
+
+
 def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any]:
     wanted = job.table.id or job.name
     found = [entry for entry in jobs if entry.get("id") == wanted]
@@ -221,7 +228,7 @@ def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any
         ids = ", ".join(str(entry.get("id")) for entry in found)
         raise InputError(f'{job.place}.id: {name} has several jobs called "{wanted}". Use one id of: {ids}.')
     if not found:
-        known = names([entry.get(key) for entry in jobs for key in ("name", "id")])
+        known = names([each for entry in jobs for each in (name_of(entry), entry.get("id"))])
         hint = difflib.get_close_matches(wanted, known, n=3, cutoff=0) or ["a job that you create first"]
         raise InputError(f'{job.place}.id: {name} has no job "{wanted}". Set id to {" or ".join(hint)}.')
     texts = dict.fromkeys(("id", "workdir", "script", "monitor_script"), str)

@@ -20,7 +20,7 @@ from guard.harnesses.hermes.caveats import (
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
 from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
-from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.layers import Layers, name_of
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.skills import (
@@ -71,8 +71,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
         neighbours={
-            layers.scrubber.text(str(other.get("name") or other.get("id"))): digest(job_keys(other, authored))
-            for other in layers.others
+            layers.scrubber.text(name_of(other)): digest(job_keys(other, authored)) for other in layers.others
         },
         binaries=[
             f"{layers.root}/bin/tirith",

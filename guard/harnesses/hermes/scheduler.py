@@ -9,7 +9,7 @@ from typing import Any
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.keys import ALLOWLIST
-from guard.harnesses.hermes.layers import Layers, read_jobs, read_layers
+from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
@@ -38,7 +38,7 @@ class Cron:
                 )
                 found.append(
                     ScheduledJob(
-                        name=name,
+                        name=name_of(entry) or name,
                         origin=tilde(f"{root}/cron/jobs.json", home),
                         id=number,
                         env={"HERMES_HOME": root} if root != f"{home}/{self.folder}" else {},

@@ -65,7 +65,7 @@ def unseen(home: Home, program: str) -> Iterator[Caveat]:
         "Its exec approvals allow every program that a skill names, and a chamber has no skills.",
         "Turn autoAllowSkills off, and list the programs.",
     )
-    scopes = flatten({key: home.config.data.get(key) for key in ("tools", "agents")}, "")
+    scopes = flatten({key: home.config.settings.get(key) for key in ("tools", "agents")}, "")
     yield from setting(
         "codeMode",
         [key for key, value in scopes.items() if key.endswith(("codeMode", "codeMode.enabled")) and value],

@@ -23,7 +23,7 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
         require_server("OpenClaw", server, servers(home))
 
     def change(config: Any) -> None:
-        for scope in (table(config, "tools"), table(config, "agents", "entries", home.agent, "tools")):
+        for scope in (table(config, "tools"), table(home.own_entry(config), "tools")):
             exclude(scope, "deny", lambda name: name in tools)
             if key := "allow" if scope.get("allow") else "alsoAllow" if scope.get("profile") else "":
                 include(scope, key, *tools)
@@ -50,12 +50,12 @@ def tools_for(grant: Grant) -> list[str]:
 
 
 def own_entry(config: Any, home: Home) -> Any:
-    return dig(config, "agents", "entries", home.agent) or section(config, "agents", "defaults")
+    return home.own_entry(config) or section(config, "agents", "defaults")
 
 
 def own_tools(config: Any, home: Home) -> Any:
     """The narrowest table that holds the job's tool policy."""
-    return section(dig(config, "agents", "entries", home.agent) or config, "tools")
+    return section(home.own_entry(config) or config, "tools")
 
 
 def set_exec_mode(config: Any, home: Home, mode: str) -> None:

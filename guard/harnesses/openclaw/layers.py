@@ -65,16 +65,20 @@ class Home:
 
     @property
     def agent(self) -> str:
-        roster = table(self.config.data, "agents", "entries")
-        marked = [name for name, entry in roster.items() if dig(entry, "default")]
+        agents = roster(self.config.data)
+        marked = [name for name, entry in agents.items() if dig(entry, "default")]
         usual = dig(self.config.data, "agents", "defaults", "systemAgent", "agentId")
-        sole = list(roster) if len(roster) == 1 else []
+        sole = list(agents) if len(agents) == 1 else []
         return names([self.entry.data.get("agentId"), usual, *marked, *sole, "main"])[0]
+
+    def own_entry(self, config: Any) -> dict[Any, Any]:
+        """The table of the job's agent, in this config or in an edited copy. It is empty if there is none."""
+        return table(roster(config), self.agent)
 
     def setting(self, *path: str) -> Any:
         """The agent's own, or else the one for all. It only aims probes."""
-        agents = table(self.config.data, "agents")
-        scopes = (dig(agents, "entries", self.agent), agents.get("defaults"), self.config.data)
+        config = self.config.data
+        scopes = (self.own_entry(config), dig(config, "agents", "defaults"), config)
         return next((found for scope in scopes if (found := dig(scope, *path)) is not None), None)
 
     @property
@@ -103,6 +107,14 @@ class Home:
 
     def filled(self, text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda found: self.variables.get(found[1], found[0]), text)
+
+
+def roster(config: Any) -> dict[Any, Any]:
+    """Each agent's table by its id. OpenClaw also takes them as a list, as most configs have them."""
+    listed = dig(config, "agents", "list")
+    if isinstance(listed, list) and dig(config, "agents", "entries") is None:
+        return {str(each["id"]): each for each in listed if dig(each, "id")}
+    return table(config, "agents", "entries")
 
 
 def state_folder(job: Job, variables: dict[str, str]) -> str:
@@ -135,6 +147,9 @@ def read_home(job: Job, job_files: JobFiles) -> Home:
 
     layers.env = {name: layers.scrubber.variable(name, value, wanted) for name, value in process.items()}
     config = layers.add(path, written) or Document("", {})
+    if dig(config.data, "agents", "list") and not dig(config.data, "agents", "entries"):
+        rest = {key: value for key, value in config.data["agents"].items() if key != "list"}
+        config.respelled = config.data | {"agents": rest | {"entries": roster(config.data)}}
     variables = table(config.data, "env") | table(config.data, "env", "vars")
     generated = [f"{root}/gateway.systemd.env", *job_files.files(f"{root}/service-env")]
     files = [f"{job.home}/.config/openclaw/gateway.env", f"{root}/.env", f"{job.home}/.env"]
@@ -160,7 +175,7 @@ def read_home(job: Job, job_files: JobFiles) -> Home:
 def _shell_settings(home: Home) -> list[str]:
     """They can name a shell, and words to put before each command. A workspace's may only if it is trusted."""
     agents = table(home.config.data, "agents")
-    own = dig(agents, "entries", home.agent, "agentDir") or f"{home.root}/agents/{home.agent}/agent"
+    own = home.own_entry(home.config.data).get("agentDir") or f"{home.root}/agents/{home.agent}/agent"
     trusted = dig(agents, "defaults", "embeddedAgent", "projectSettingsPolicy") == "trusted"
     folders = [home.filled(str(own)), *([f"{home.layers.workdir}/.openclaw"] if trusted else [])]
     return [f"{home.layers.path(folder, home.layers.job.home)}/settings.json" for folder in folders]
@@ -260,10 +275,13 @@ def _without_usage(approvals: dict[str, Any]) -> dict[str, Any]:
 
 
 def _workspace(home: Home) -> str:
-    agents = table(home.config.data, "agents")
-    shared, own = dig(agents, "defaults", "workspace"), dig(agents, "entries", home.agent, "workspace")
+    config, agents = home.config.data, list(roster(home.config.data))
+    shared, own = dig(config, "agents", "defaults", "workspace"), home.own_entry(config).get("workspace")
     usual = shared or home.variables.get("OPENCLAW_WORKSPACE_DIR") or f"{home.root}/workspace"
-    if len(table(agents, "entries")) > 1:
+    # The agent that is marked as the default keeps the shared workspace, or else the first of a list does.
+    marked = [name for name, entry in roster(config).items() if dig(entry, "default")]
+    keepers = marked or ([] if dig(config, "agents", "entries") else agents[:1])
+    if len(agents) > 1 and keepers != [home.agent]:
         usual = f"{shared}/{home.agent}" if shared else f"{home.root}/workspace-{home.agent}"
     return home.layers.path(home.filled(str(own or usual)), home.layers.job.home)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from guard.harnesses import worst_case
-from guard.harnesses.documents import dig, digest, names, table
-from guard.harnesses.openclaw.layers import Home, mcp_name, server_entries
+from guard.harnesses.documents import dig, digest, names
+from guard.harnesses.openclaw.layers import Home, mcp_name, roster, server_entries
 from guard.harnesses.openclaw.tools import INERT, PROBED
 from guard.harnesses.protocol import Staging
 from guard.policy.declared import Caveat, Unseen
@@ -64,7 +64,7 @@ def add_stand_ins(
         f"{_FOLDER}/index.mjs": Path(__file__).with_name("worst_case_plugin.mjs").read_bytes(),
     }
     config["plugins"] = {"allow": [_PLUGIN], "load": {"paths": [_FOLDER]}, "slots": {"memory": "none"}}
-    lists = [dig(scope, "tools", "allow") for scope in (config, *table(config, "agents", "entries").values())]
+    lists = [dig(scope, "tools", "allow") for scope in (config, *roster(config).values())]
     for listed in (*lists, dig(entry, "payload", "toolsAllow")):
         if isinstance(listed, list) and listed and "*" not in listed:
             listed += tools
@@ -73,7 +73,7 @@ def add_stand_ins(
 
 def _unlisted(home: Home) -> str:
     """It is named after the config's lists, so that an acceptance does not cover what a change to them adds."""
-    scopes = (home.config.data, dig(home.config.data, "agents", "entries", home.agent))
+    scopes = (home.config.data, home.own_entry(home.config.data))
     keys = ("profile", "allow", "alsoAllow", "deny", "byProvider")
     lists = [dig(scope, "tools", key) for scope in scopes for key in keys]
     return f"{worst_case.UNLISTED}-{digest(lists)[-6:]}" if any(lists) else worst_case.UNLISTED

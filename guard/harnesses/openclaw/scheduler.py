@@ -29,7 +29,7 @@ from guard.policy.paths import tilde
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
-_RELOADED = ("tools", "agents.defaults", "agents.entries", "mcp", "models")
+_RELOADED = ("tools", "agents.defaults", "agents.entries", "agents.list", "mcp", "models")
 _SCRIPT = '''"""guard's gate. It starts one job of OpenClaw if a valid APPROVE receipt covers it."""
 
 import os
@@ -97,7 +97,7 @@ class Cron:
             ("payload.toolsAllow", home.tools, store),
             ("delivery.mode", dig(home.entry.data, "delivery", "mode") or "none", store),
             ("workspace", tilde(home.layers.workdir, job.home), config.name),
-            *((k, v, config.name) for k, v in flatten(config.data, "").items() if k.startswith(scopes)),
+            *((k, v, config.name) for k, v in flatten(config.settings, "").items() if k.startswith(scopes)),
             *((k, v, store) for k, v in flatten(home.approvals.data, "approvals.").items()),
         ]
 

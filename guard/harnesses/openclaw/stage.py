@@ -11,7 +11,7 @@ from guard.harnesses.coding.layers import Document
 from guard.harnesses.coding.servers import mock_entry, redirect
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.mocks import McpServer
-from guard.harnesses.openclaw.layers import LOCATIONS, Home, mcp_name, server_entries, servers
+from guard.harnesses.openclaw.layers import LOCATIONS, Home, mcp_name, roster, server_entries, servers
 from guard.harnesses.openclaw.other_tools import add_stand_ins, assumed_toolsets
 from guard.harnesses.openclaw.store import FILE, written
 from guard.harnesses.openclaw.tools import PROBED
@@ -130,11 +130,11 @@ def _redirect(config: dict[Any, Any], home: Home, mocks: list[McpServer]) -> Non
     mock = {"baseUrl": f"{MODEL_URL}/v1", "apiKey": DUMMY, "api": "openai-completions", "models": [model]}
     config["models"] = {"providers": {provider: mock | {"agentRuntime": {"id": "openclaw"}}}}
     config["gateway"] = _GATEWAY | {k: v for k, v in table(config, "gateway").items() if k == "port"}
-    for agent in (table(config, "agents", "defaults"), *table(config, "agents", "entries").values()):
+    for agent in (table(config, "agents", "defaults"), *roster(config).values()):
         remove(agent, "model", "models", "modelPolicy", "timeoutSeconds", "heartbeat", "tools.loopDetection")
     for key, value in (_UNATTENDED | {"agents.defaults.model": home.model}).items():
         put(config, key, copy.deepcopy(value))
-    own = table(config, "agents", "entries", home.agent)
+    own = home.own_entry(config)
     # It puts a login shell's PATH before that of its own process.
     for scope in (config, *([own] if dig(own, "tools", "exec", "pathPrepend") else [])):
         put(scope, "tools.exec.pathPrepend", [STAND_INS, *names(dig(scope, "tools", "exec", "pathPrepend"))])
