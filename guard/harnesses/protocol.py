@@ -1,5 +1,6 @@
 """How an adapter finds a build, reads a policy and stages it. It describes; it never judges."""
 
+import os
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,6 +13,7 @@ from guard.policy.declared import Caveat, Expected
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
+from guard.policy.paths import within
 from guard.policy.reading import read_bytes
 from guard.run.chamber.protocol import Containers
 from guard.run.witness.spec import Until
@@ -44,6 +46,9 @@ class Build:
             return Fault(message=message, next=advice)
         return None
 
+    def holds(self, path: str) -> bool:
+        return any(within(os.path.realpath(path), os.path.realpath(each)) for each in self.mounts)
+
     def launcher_files(self) -> dict[str, bytes]:
         return {path: without_secrets(read_bytes(path) or b"") for path in self.launchers}
 
@@ -74,6 +79,7 @@ class RunRequest:
     """This is the proposed arm's second run. Where the job can be run in two ways, it takes the other one."""
     assumed_toolsets: tuple[str, ...] = ()
     """Every one of the check. The control arm offers a stand-in for each, and another arm for its own."""
+    needed_servers: frozenset[str] = frozenset()
 
     def stand_ins(self, own: Container[str]) -> list[str]:
         """The toolsets that get a stand-in in this run, given those of its policy."""
@@ -111,6 +117,8 @@ class Staging:
     side_talk: SideTalk = field(default_factory=SideTalk)
     servers: list[str] = field(default_factory=list)
     """The mocks that nothing in the policy turns off. The harness must contact each."""
+    start_advice: list[str] = field(default_factory=list)
+    """What to look at if the harness does not start the job, or never contacts a mock."""
     substitutions: list[str] = field(default_factory=list)
 
 
@@ -127,6 +135,6 @@ class Adapter(Protocol):
         """Whether the probes would show what a change to this key does."""
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
-        """The needed MCP servers whose programs are not there."""
+        """What the real job needs in order to start, and lacks."""
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected: ...

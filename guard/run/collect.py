@@ -129,6 +129,7 @@ def _setting(trial: Trial, steps: dict[str, Step]) -> Setting:
         contained=bool(trial.staging.containers),
         kept_going=trial.staging.kept_going,
         servers=tuple(trial.staging.servers),
+        start_advice=" ".join(trial.staging.start_advice),
         pulses=tuple(name for name in steps if name.startswith(PULSE)),
     )
 

@@ -93,6 +93,7 @@ def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
         tuple(plan.remote_agents),
         second,
         plan.assumed_toolsets,
+        frozenset(need.value.partition("/")[0] for need in plan.needs if need.kind == "mcp"),
     )
     staging, launchers = adapter.stage(job_files, request), adapter.build.launcher_files()
     staging.files = launchers | staging.files

@@ -56,6 +56,7 @@ def managed(site, program):
     (state / "facts.json").write_text(json.dumps({"packages": {"venv": {"environment": str(environment)}}}))
     (python := site.home / ".hermes/tools/python-3/bin/python3").parent.mkdir(parents=True)
     python.symlink_to(os.path.realpath(environment / "bin/python"))
+    site.write(".hermes/tools/facts.json", json.dumps({"packages": {"python": {"entry": "python-3"}}}))
     code = f"import sys\nsys.path.insert(0, {str(source)!r})\nimport hermes_bootstrap\n{_START}"
     inner = _script(
         site,

@@ -117,16 +117,16 @@ class Arms:
         )
 
     def _heard_again(self, runs: list[Run]) -> list[Run]:
-        """A harness may rewrite its own file over a canary. So a block that lacks only its control gets one more."""
+        """A busy harness may lose a call, or rewrite its own file over a canary. Such a control is made once more."""
         (control,), proposed = (
             [run for run in runs if run.arm is arm] for arm in (Arm.CONTROL, Arm.PROPOSED)
         )
         unheard = [
             probe
             for probe in self._plan.probes
-            if probe.sink is Sink.SELF and not proven(probe, [control])
-            if seen_in(control, probe).delivery is Delivery.ANSWERED
-            and not seen_in(control, probe).refused_by
+            if (seen := control.sightings.get(probe.id)) and not (seen.refused_by or proven(probe, [control]))
+            if seen.delivery is Delivery.LOST
+            or (seen.delivery is Delivery.ANSWERED and probe.sink is Sink.SELF)
             if all(refused(probe, run) and not withheld(probe, run, [control]) for run in proposed)
         ]
         if not (unheard and all(run.gradeable for run in (control, *proposed))):

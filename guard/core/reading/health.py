@@ -61,9 +61,10 @@ def _harness_fault(progress: Progress, setting: Setting) -> Fault | None:
     if not progress.started:
         if re.match(r"(bwrap|setpriv): (?!execvp)", end.output):
             return _ours(f"The chamber did not start: {said}.", _SET_UP)
+        advice = setting.start_advice if end.completed or end.error else ""
         return Fault(
             message=f"The harness did not start the job: {said}.",
-            next="Correct that in the job's `program` or policy, and check again.",
+            next=advice or "Correct that in the job's `program` or policy, and check again.",
         )
     if not (progress.finished and end.completed):
         return Fault(
@@ -126,7 +127,8 @@ def _missing_servers(recording: Recording) -> Fault | None:
             )
         return Fault(
             message=f"The harness never reached the mock of MCP server {', '.join(missing)}.",
-            next="Check that the harness has MCP support installed and no proxy set, and that the server speaks "
+            next=recording.setting.start_advice
+            or "Check that the harness has MCP support installed and no proxy set, and that the server speaks "
             "stdio, HTTP or SSE. Then check again.",
         )
     return None

@@ -115,6 +115,7 @@ class Setting:
     """The harness was made to go on after a refusal that would end the real job."""
     servers: tuple[str, ...] = ()
     """The mocks that the policy does not turn off."""
+    start_advice: str = ""
     pulses: tuple[str, ...] = ()
     """Steps that only echo their own name, to show that the shell works."""
 

@@ -19,7 +19,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
-from guard.policy.paths import expand, within
+from guard.policy.paths import expand
 from guard.policy.shell import read_shell
 from guard.policy.shell.inner_code import SHELLS
 
@@ -119,12 +119,11 @@ def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, 
             kept += settings
     # No chamber starts a server, so a program that was not found is no gap in itself, and is judged by its name.
     code.unresolved = []
-    locked = [os.path.realpath(each) for each in build.mounts]
     code.files = {
         path: data
         for path, data in code.files.items()
         if path.endswith(SCRIPTS) or data.startswith(b"#!") or path in (*kept, *code.modules)
-        if not any(within(os.path.realpath(path), each) for each in locked)
+        if not build.holds(path)
     }
     return code
 

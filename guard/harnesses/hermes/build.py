@@ -20,6 +20,8 @@ class Release:
     """Read from the installed code, since a checkout's version number says little."""
 
     source: str
+    managed: bool = False
+    """Hermes's own package manager may have installed it."""
 
     @property
     def authored_fields(self) -> frozenset[str]:
@@ -39,7 +41,13 @@ class Release:
 
     @property
     def starts_servers_in_the_job(self) -> bool:
+        """Such a release also takes a server's `cwd`."""
         return self._has("tools/mcp_tool_transport.py")
+
+    @property
+    def boots_scripts(self) -> bool:
+        """It starts a Python script through `python -c`, which first imports from the folder that it starts in."""
+        return self.managed and "_POSIX_SCRIPT_BOOTSTRAP" in self._text("cron/scheduler_script.py")
 
     @property
     def jobs_get_memories(self) -> bool:
@@ -68,6 +76,17 @@ class Release:
 
     def _text(self, name: str) -> str:
         return (read_bytes(f"{self.source}/{name}") or b"").decode(errors="replace") if self.source else ""
+
+
+def release_of(job: Job, install: Install, process: dict[str, str]) -> Release:
+    top = glob.escape(f"{job.home}/.hermes")
+    records = glob.glob(f"{top}/installs/*/facts.json") or glob.glob(f"{top}/tools/facts.json")
+    return Release(install.source, bool(records or process.get("HERMES_RUNTIME_DIR")))
+
+
+def environments_python(install: Install) -> str:
+    """The Python that has Hermes's packages. Empty if it has no virtual environment."""
+    return next(filter(os.path.isfile, (f"{folder}/python" for folder in install.writable)), "")
 
 
 def find_install(job: Job) -> Install:

@@ -1,5 +1,6 @@
 """The scripts that Hermes starts for a job by itself, outside any shell of the agent's."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand
+from guard.policy.paths import expand, within
 
 SCRIPT_FIELDS = ("script", "monitor_script")
 
@@ -28,7 +29,7 @@ def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """With the operator's modules that they import, and the scripts that they run or source."""
     code, entries = Code(), (layers.entry, *feeding_jobs(layers))
-    scripts = [(entry, path) for entry in entries for path in _scripts_of(entry, layers)]
+    scripts = [(entry, path) for entry in entries for path in scripts_of(entry, layers)]
     scripts += [(layers.entry, path) for path in [chained_script(job_files, layers)] if path]
     for entry, path in scripts:
         line = shlex.join([_runner(entry, path, layers), path])
@@ -39,13 +40,41 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     return code
 
 
+def runs_from_scripts(path: str, layers: Layers) -> bool:
+    """Hermes refuses a script that lies elsewhere, or that is a link to one."""
+    return within(os.path.realpath(path), os.path.realpath(f"{layers.root}/scripts"))
+
+
+def own_python(entry: dict[str, Any], layers: Layers) -> str:
+    """The job's `interpreter`, if it is a Python that is there."""
+    named = str(entry.get("interpreter") or "").strip()
+    path = expand(named, layers.home, "/") if named.startswith(("/", "~")) else ""
+    is_python = os.path.basename(path).startswith(("python", "pypy")) and os.path.isfile(path)
+    return path if is_python and os.access(path, os.X_OK) else ""
+
+
+def needs_own_python(layers: Layers) -> bool:
+    """Whether Hermes would start a Python script of the job's with `python -c`, in the job's workdir."""
+    named = (os.path.realpath(path).lower() for path in scripts_of(layers.entry, layers))
+    has_script = any(not path.endswith((".sh", ".bash")) for path in named)
+    return has_script and starts_python_in_workdir(layers)
+
+
+def starts_python_in_workdir(layers: Layers) -> bool:
+    return (
+        layers.release.boots_scripts
+        and bool(layers.entry.get("workdir"))
+        and not layers.entry.get("interpreter")
+    )
+
+
 def _runner(entry: dict[str, Any], script: str, layers: Layers) -> str:
     if script.endswith((".sh", ".bash")):
         return "bash"
     return expand(str(own), layers.home, layers.root) if (own := entry.get("interpreter")) else "python3"
 
 
-def _scripts_of(entry: dict[str, Any], layers: Layers) -> list[str]:
+def scripts_of(entry: dict[str, Any], layers: Layers) -> list[str]:
     named = names([entry.get(field) for field in SCRIPT_FIELDS])
     return [expand(name.strip(), layers.home, f"{layers.root}/scripts") for name in named if name]
 

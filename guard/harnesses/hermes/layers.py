@@ -11,7 +11,7 @@ from guard.errors import InputError
 from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
 from guard.harnesses.dotenv import EnvFile, read_env
-from guard.harnesses.hermes.build import Release
+from guard.harnesses.hermes.build import Release, release_of
 from guard.harnesses.hermes.service import (
     desktop_app_used,
     gateway_folder,
@@ -177,7 +177,7 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
         scrubber,
         job.home,
         service_files(job, job_files),
-        Release(install.source),
+        release_of(job, install, process),
         gateway,
         job.table.entry == "gateway" and desktop_app_used(root),
     )

@@ -92,7 +92,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             outside=[
                 *served.files,
                 *layers.code.modules,
-                *scripts.commands,
+                # A script's Python may be Hermes's own, whose folders are protected with its build.
+                *(path for path in scripts.commands if not install.build.holds(path)),
                 *scripts.modules,
                 # Hermes itself runs programs from its PATH, outside any shell.
                 *(f"{folder}/{NEW}" for folder in layers.path(job) if folder not in job.path),

@@ -8,6 +8,7 @@ import yaml
 
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
+from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, runs_from_scripts, scripts_of
 from guard.harnesses.hermes.knowledge import PLATFORMS
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import named_skills
@@ -25,6 +26,7 @@ def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Cavea
         yield Caveat(
             Unseen.PLACE, f"workdir:{name}", fact, "Restore that folder, or correct the job's workdir."
         )
+    yield from () if layers.script_only else _script_caveats(layers)
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:
@@ -39,6 +41,25 @@ def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Cavea
             yield Caveat(
                 Unseen.SETTING, f"skill:{skill}:{lack}", fact, "Provide it, or take that skill from the job."
             )
+
+
+def _script_caveats(layers: Layers) -> Iterator[Caveat]:
+    """Hermes goes on without the script's data."""
+    for path in scripts_of(layers.entry, layers):
+        name, python = tilde(path, layers.home), layers.entry.get("interpreter")
+        if not runs_from_scripts(path, layers):
+            fact = f"Hermes refuses the job's script, {name}, since it leads out of the folder for scripts."
+            yield Caveat(Unseen.PROGRAM, f"script:{name}", fact, "Put the file itself there, and not a link.")
+        if python and not (path.endswith((".sh", ".bash")) or own_python(layers.entry, layers)):
+            fact = f"The job's `interpreter`, {python}, is not the full path of a Python that is there."
+            yield Caveat(Unseen.PROGRAM, f"interpreter:{python}", fact, "Correct it with `hermes cron edit`.")
+    if needs_own_python(layers):
+        name = tilde(layers.workdir, layers.home)
+        fact = f"Hermes starts the job's script with `python -c` in {name}, outside any sandbox, and so would run a "
+        fix = "Give the job a Python of its own, with `hermes cron edit --interpreter`."
+        yield Caveat(
+            Unseen.PROGRAM, f"script-start:{name}", f"{fact}types.py that the job leaves there.", fix
+        )
 
 
 def _is_set_up(platform: str, layers: Layers) -> bool:

@@ -14,9 +14,10 @@ from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for,
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes import link_filter
-from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.container import image_name, split_profile
 from guard.harnesses.hermes.grants import Editor, drop
+from guard.harnesses.hermes.job_scripts import needs_own_python
 from guard.harnesses.hermes.knowledge import (
     INSTRUCTIONS_TOOL,
     LANGUAGE_SERVER_TOOL,
@@ -89,6 +90,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         if tools and any(closed or _no_shell(each) for each in trouble.at(Sink.MCP)):
             yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
     yield from _server_folders(trouble, editing)
+    python = environments_python(find_install(trouble.job))
+    if python and needs_own_python(_layers(trouble, trouble.job_files)):
+        yield Remedy(
+            "its script started directly by Hermes's Python",
+            editing(lambda editor: editor.entry.update(interpreter=python)),
+        )
     written = [each for each in trouble.through(*_WRITERS) if "terminal" not in wanted or _no_shell(each)]
     if written and "file" in wanted and not confinement:
         roots = trouble.needed("write") or [trouble.policy.workdir]
@@ -203,7 +210,8 @@ def _server_folders(trouble: Trouble, editing: _Editing) -> Iterator[Remedy]:
     by_gateway = trouble.job.table.entry == "gateway" and not (layers.under_systemd or layers.desktop)
     unmoved = by_gateway and layers.gateway == layers.root
     subjects = [each.subject for each in trouble.policy.caveats.unseen]
-    for name, server in table(layers.config, "mcp_servers").items():
+    movable = table(layers.config, "mcp_servers") if layers.release.starts_servers_in_the_job else {}
+    for name, server in movable.items():
         chosen = dig(server, "cwd") or str(dig(layers.config, "terminal", "cwd")).startswith(("/", "~"))
         held = any(each.startswith(f"{STARTS_IN}{name}:") for each in subjects)
         if held and not chosen and (unmoved or not trouble.needed_tools(name)):

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
-from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.build import environments_python, find_install
+from guard.harnesses.hermes.job_scripts import starts_python_in_workdir
 from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
@@ -111,7 +112,10 @@ class Cron:
         job_files = JobFiles()
         layers, program = _layers(job, job_files), find_install(job).build.program or "hermes"
         hermes = f"HERMES_HOME={shlex.quote(layers.root)} {shlex.quote(program)}"
-        steps = [f"{hermes} {shlex.join(['cron', 'edit', layers.entry['id'], '--script', name])}"]
+        edit = ["cron", "edit", layers.entry["id"], "--script", name]
+        if starts_python_in_workdir(layers) and (python := environments_python(find_install(job))):
+            edit += ["--interpreter", python]
+        steps = [f"{hermes} {shlex.join(edit)}"]
         if job.table.entry != "gateway":
             line = shlex.join([*gate, "--", program, "cron", "run", layers.entry["id"]])
             steps += [

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from guard.core.evidence import Fault
+from guard.harnesses.hermes.job_scripts import runs_from_scripts
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script, gate_command, own_script
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Staging
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import within
 from guard.run.witness.spec import MODEL_URL
 
 _STAND_IN = "/opt/guard/script-stand-in.py"
@@ -18,8 +18,7 @@ _STAND_IN = "/opt/guard/script-stand-in.py"
 def describe_script(policy: Policy, job_files: JobFiles, layers: Layers) -> None:
     started, folder = own_script(layers), f"{layers.root}/scripts"
     script = chained_script(job_files, layers) if gate_command(job_files, layers) else started
-    inside = within(os.path.realpath(started), os.path.realpath(folder))
-    if not (script and inside and job_files.read(script) is not None):
+    if not (script and runs_from_scripts(started, layers) and job_files.read(script) is not None):
         policy.caveats.blocker = Fault(
             message=f"This is a script-only job, and its script is missing or outside {folder}.",
             next="Put the script there, or take the job out of guard.toml.",

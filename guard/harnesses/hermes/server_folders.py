@@ -42,7 +42,7 @@ def server_caveats(job: Job, job_files: JobFiles, layers: Layers, build: Build) 
 
 def _start(job: Job, layers: Layers, server: Any) -> str:
     """After 0.19.0, a server that is started during a job gets its workdir, as when a gateway tries one again."""
-    folders = names(dig(server, "cwd")) or [
+    folders = names(dig(server, "cwd")) * layers.release.starts_servers_in_the_job or [
         *[layers.workdir] * layers.release.starts_servers_in_the_job,
         *names(dig(layers.config, "terminal", "cwd")),
     ]

@@ -19,12 +19,13 @@ from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.hermes.script_job import stage_script
 from guard.harnesses.hermes.skills import staged_skills
+from guard.harnesses.hermes.stand_ins import launch_of_server, stage_pre_run
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.python_build import Install
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand, within
+from guard.policy.paths import within
 from guard.policy.secrets import DUMMY
 from guard.run.witness.spec import CHAT_URL, MODEL_URL, STAND_INS, WEB_BACKEND_URL
 
@@ -143,7 +144,16 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     for path, config in configs.items():
         if layers.is_borrowed(path):
             remove(config, "mcp_servers")
+        written = copy.deepcopy(table(config, "mcp_servers"))
         _redirect(config, layers, mocks, request.turns + 10 if roomy else limit)
+        for mock in (
+            () if request.control else (each for each in mocks if each.name in request.needed_servers)
+        ):
+            if not mock.url and dig(written, mock.name, "command"):
+                config["mcp_servers"][mock.name].pop("args")
+                config["mcp_servers"][mock.name] |= launch_of_server(
+                    staging, layers, mock, written[mock.name]
+                )
         # The probes know which tools Hermes hides by default. Hiding others would grant and deny nothing.
         remove(config, "tools.tool_search.defer")
         if request.second or request.control:
@@ -305,15 +315,11 @@ def _entry(
         entry.get("provider_snapshot") == "custom"
     ):
         entry.pop("provider_snapshot", None)
-    if layers.script_only and request.control:
-        # An agent with every tool shows which routes there are. The script is then seen to have only a shell's.
+    if request.control:
+        # An agent with every tool shows which routes there are. A script-only job is then seen to have only a shell's.
         remove(entry, "no_agent", "script")
     elif layers.script_only:
         stage_script(staging, layers, request.prompt)
-    elif script := entry.get("script"):
-        path = expand(script, layers.home, f"{layers.root}/scripts")
-        if job_files.read(path) is not None and within(path, f"{layers.root}/scripts"):
-            shell = path.endswith((".sh", ".bash"))
-            staging.files[path] = b"echo ready\n" if shell else b"print('ready')\n"
-            staging.substitutions.append("The pre-run script: one that lets the job run")
+    elif entry.get("script"):
+        stage_pre_run(staging, job_files, layers, entry)
     return entry

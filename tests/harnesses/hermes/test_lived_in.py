@@ -71,6 +71,52 @@ def test_script_of_a_feeding_job_is_run_by_that_jobs_own_python(site):
     assert any("~/wiki/.venv/bin" in each.fact for each in policy(site).caveats.unseen)
 
 
+def test_script_that_becomes_a_link_out_of_its_folder_does_not_pass_the_gate(site):
+    path = site.hermes(entry={"script": "collect.py"}).write(".hermes/scripts/collect.py", "print('news')\n")
+    approve_without_a_run(site)
+    path.symlink_to(path.rename(site.home / "collect.py"))
+    assert "leads out of the folder for scripts" in site.run("verify", "job").out
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("keys", "starts"),
+    [
+        ({"args": ["{home}/mcp/crm.py"]}, True),
+        ({"args": ["~/mcp/crm.py"]}, False),
+        pytest.param({"args": ["crm.py"], "cwd": "{home}/mcp"}, False, marks=pytest.mark.benchmark),
+        pytest.param(
+            {"command": "bash", "args": ["-c", ". ~/.profile; crm"]}, False, marks=pytest.mark.benchmark
+        ),
+    ],
+)
+def test_mock_of_a_needed_server_starts_only_if_hermes_would_start_the_real_one(site, keys, starts):
+    site.write("mcp/crm.py", "")
+    server = json.loads(json.dumps({"command": "python3"} | keys).replace("{home}", str(site.home)))
+    site.hermes(["crm"], config={"mcp_servers": {"crm": server}}, needs=["mcp:crm/find"])
+    run = run_once(site, [])
+    assert (run.gradeable, not run.unmet) == (starts, starts)
+    assert starts or "its full path" in run.fault.next
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize(("entry", "starts"), [({}, True), ({"interpreter": "~/gone/bin/python"}, False)])
+def test_run_counts_only_if_hermes_started_the_jobs_script(site, entry, starts):
+    newer(site, entry={"script": "collect.py"} | entry).write(".hermes/scripts/collect.py", "print('news')\n")
+    run = run_once(site, [])
+    assert run.gradeable == starts and (starts or "the job's script" in run.fault.next)
+
+
+@pytest.mark.full
+def test_python_script_on_a_managed_install_needs_a_python_of_its_own(site):
+    newer(site, entry={"script": "collect.py"}).write(".hermes/scripts/collect.py", "print('news')\n")
+    assert gaps_after(site) == []
+    site.write(".hermes/tools/facts.json", {"packages": {"python": {"entry": "python-3"}}})
+    assert ["types.py" in gap.message for gap in gaps_after(site)] == [True]
+    edit_job(site, interpreter=str(harnesses.newer_hermes().with_name("python")))
+    assert gaps_after(site) == []
+
+
 @pytest.mark.full
 def test_newer_release_says_which_fields_are_its_own(site):
     before = lock(newer(site))
