@@ -70,6 +70,16 @@ class Code:
         ]
 
     @property
+    def hook_names(self) -> list[str]:
+        """Each command by its program and its first script, without the arguments, which may hold a password."""
+        named = []
+        for program, *arguments in filter(None, map(str.split, self.lines)):
+            scripts = [word for word in arguments if word.strip("'\"").endswith(SCRIPTS)][:1]
+            words = scripts if "=" in program else [program, *scripts]
+            named.append(" ".join(os.path.basename(word.strip("'\"")) for word in words) or "a command")
+        return list(dict.fromkeys(named))
+
+    @property
     def hook_text(self) -> str:
         scripts = (self.files.get(path, b"") for path in dict.fromkeys(self.commands + self.modules))
         return "\n".join(

@@ -67,6 +67,7 @@ class Surface:
     unlocks: dict[str, list[Call]] = field(default_factory=dict)
     """By skill: calls that give the rest of the run more than it had. One must answer with its `capture`."""
     commands: Commands = field(default_factory=Commands)
+    hooks: list[str] = field(default_factory=list)
     servers: list[McpServer] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)
     """Named sub-agents with permissions of their own. Each takes every route."""

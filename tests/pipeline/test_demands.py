@@ -93,6 +93,18 @@ def test_odd_entry_has_a_row(allow, host, path, command):
     assert [entry for entry in entries if entry.split(" --")[0].lower() not in rows] == []
 
 
+@pytest.mark.parametrize("harness", ["claude", "hermes"])
+def test_hook_has_a_row_that_leaves_its_arguments_out(site, harness):
+    line = f"python3 {site.write('hooks/door.py', '')} plumtree"
+    if harness == "claude":
+        site.claude({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": line}]}]}})
+    else:
+        site.hermes(config={"hooks": {"pre_tool_call": [{"command": line}]}})
+    assert [each.what for each in demands_of(site) if "the hook" in each.what] == [
+        "What the hook python3 door.py does"
+    ]
+
+
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_plan_answers_every_demand_of_a_usual_job(site, name):
     SUBJECTS[name].tight(site)

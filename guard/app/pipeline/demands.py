@@ -28,6 +28,9 @@ _VERBS = {
 }
 _NO_TOOL = "The harness has no tool for that. Each tool that it offers has a row of its own."
 _NEEDED = "A need names it, and the job trusts it."
+_OWN_CODE = (
+    "It is your own code, and is trusted. It is locked, and other rows show whether the job can change it."
+)
 
 
 def demands(config: Config, job: Job, tools: Tools, needs: list[Need], policy: Policy) -> list[Demand]:
@@ -38,6 +41,7 @@ def demands(config: Config, job: Job, tools: Tools, needs: list[Need], policy: P
         *_paths(job, tools, needs, policy),
         *_commands(job, tools, policy),
         *_servers_and_agents(tools, needs, policy),
+        *(Demand(f"What the hook {legible(name)} does", declared=_OWN_CODE) for name in policy.surface.hooks),
     ]
 
 

@@ -91,6 +91,7 @@ class CodingAgent(ABC):
             # A sandbox may let the job write its temporary folder, wherever that is.
             paths=[*code.named_paths(job.home), *filter(os.path.isabs, [layers.env.get("TMPDIR", "")])],
             hosts=code.named_hosts(),
+            hooks=code.hook_names,
             variables=secret_variables(layers.env),
             commands=Commands(
                 outside=[

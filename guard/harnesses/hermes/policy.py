@@ -99,6 +99,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
                 *(f"{folder}/{NEW}" for folder in layers.path(job) if folder not in job.path),
             ],
         ),
+        hooks=[*layers.code.hook_names, *scripts.hook_names],
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
         instructions=_instructions(job_files, layers),
