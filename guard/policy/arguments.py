@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from guard.policy.credentials import is_switch_or_path
-from guard.policy.plain_words import in_plain_place, is_path, is_program, without_url_paths
+from guard.policy.plain_words import in_plain_place, is_path, is_program, without_url_secrets
 from guard.policy.secrets import DUMMY, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -29,10 +29,6 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
-_URL_SECRET = re.compile(
-    r"""(?:://|://[^\s"'\\]*#)(?P<text>(?<=/)(?=[a-z-]*\d)[a-z0-9]{12,}(?=\.)|(?<=#)[^\s"'\\)]+)"""
-)
-_BARE_QUERY = re.compile(r"""://[^\s"'\\?]*\?(?P<text>[^\s"'\\)=&$]+)(?![^\s"'\\)&])""")
 _RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
 _PROGRAM_NAME = re.compile(r"[a-z_][a-z_.+-]*[\d.]*(:?\*)?")
 _VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
@@ -79,8 +75,7 @@ def _only_safe_words(text: str) -> str:
     text = _each(_VARIABLE, _value, text)
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _ARGUMENTS.sub(_arguments, text)
-    text = without_url_paths(text, DUMMY)
-    text = _each(_BARE_QUERY, _hidden, _each(_URL_SECRET, _hidden, text))
+    text = without_url_secrets(text, DUMMY)
     text = _each(_RULES_PROGRAM, _program, text)
     text = _each(_VARIABLES_KEY, lambda name: name if _VARIABLE_NAME.fullmatch(name) else _hidden(name), text)
     if re.match(r"[\w,* ]*\w\(", text):

@@ -34,6 +34,11 @@ _ENDPOINT = re.compile(
     r"|\*+|v\d\w{0,5}|api|mcp|sse|openai|anthropic|chat|completions|messages|webhooks?|hooks?"
 )
 _URL_PATH = re.compile(r"""(?P<host>://[^\s/"'\\]+)(?P<path>/[^\s"'\\?#)]*)""")
+# A random-looking start of a host's name, and a fragment.
+_URL_SECRET = re.compile(
+    r"""(?:://|://[^\s"'\\]*#)(?P<text>(?<=/)(?=[a-z-]*\d)[a-z0-9]{12,}(?=\.)|(?<=#)[^\s"'\\)]+)"""
+)
+_BARE_QUERY = re.compile(r"""://[^\s"'\\?]*\?(?P<text>[^\s"'\\)=&$]+)(?![^\s"'\\)&])""")
 # Each flag, with the form of its value.
 _SETTINGS = (
     (re.compile(r"-h|--(?:[a-z]+-)*(?:host|hostname|hosts|domain|bind|listen)"), _HOST),
@@ -68,8 +73,8 @@ def in_plain_place(word: str, before: Sequence[str]) -> bool:
     return names_next and bool(_NAME.fullmatch(word))
 
 
-def without_url_paths(text: str, hidden: str) -> str:
-    """A webhook or a gateway may have its secret anywhere in its path. Only the names of interfaces stay."""
+def without_url_secrets(text: str, hidden: str) -> str:
+    """A webhook or a gateway may have its secret anywhere in its URL. Of a path, only the names of interfaces stay."""
 
     def part(name: str) -> str:
         bare = name.removesuffix(":*")
@@ -77,6 +82,8 @@ def without_url_paths(text: str, hidden: str) -> str:
             name if "$" in name or hidden in name or _ENDPOINT.fullmatch(bare) else hidden + name[len(bare) :]
         )
 
+    for pattern in (_URL_SECRET, _BARE_QUERY):
+        text = pattern.sub(lambda found: found[0].removesuffix(found["text"]) + hidden, text)
     return _URL_PATH.sub(lambda url: url["host"] + "/".join(map(part, url["path"].split("/"))), text)
 
 

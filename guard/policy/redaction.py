@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from guard.policy.credentials import is_switch_or_path
-from guard.policy.plain_words import in_plain_place, is_path, without_url_paths
+from guard.policy.plain_words import in_plain_place, is_path, without_url_secrets
 from guard.policy.secrets import Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
@@ -24,7 +24,7 @@ _SAFE = re.compile(
     r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
 )
 _ARGUMENT_LISTS = ("args", "command", "notify", "pattern")
-_VARIABLE = re.compile(r"(?i)(env|environment|headers|\.set)[.:][\w-]+$")
+_VARIABLE = re.compile(r"(?i)(env|environment|headers|query_params|\.set)[.:][\w-]+$")
 _SHORTEST = 4
 
 
@@ -129,15 +129,16 @@ class Redactor:
         """A line of a policy file, whose comments may hold a secret that no value does."""
         for secret in _passwords(line):
             self._hide(secret)
+        line = self.text(line)
         for text in sorted((text for text in self._unknown if text in line), key=len, reverse=True):
             line = re.sub(rf"(?<![\w-]){re.escape(text)}(?![\w-]|[\"']?\s*[:=])", HIDDEN, line)
-        return self._scrubber.text(self.text(line))
+        return self._scrubber.text(line)
 
     def _string(self, text: str) -> str:
         """Any text with a space in it may be a command."""
         for secret in _passwords(text):
             self._hide(secret)
-        if " " not in text and without_url_paths(text, HIDDEN) != text:
+        if " " not in text and without_url_secrets(text, HIDDEN) != text:
             return self._url(text)
         opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
         if _PATH_WITH_SPACES.fullmatch(command):
@@ -149,7 +150,7 @@ class Redactor:
         return self._scrubber.text(text)
 
     def _url(self, text: str) -> str:
-        self._replace(text, shown := without_url_paths(self._scrubber.text(text), HIDDEN))
+        self._replace(text, shown := without_url_secrets(self._scrubber.text(text), HIDDEN))
         return shown
 
     def _argument(self, word: str, before: list[str]) -> str:
@@ -206,5 +207,5 @@ def _harmless(value: str) -> bool:
 
 
 def _is_safe(word: str) -> bool:
-    plain = _SAFE.fullmatch(word) and without_url_paths(word, HIDDEN) == word
+    plain = _SAFE.fullmatch(word) and without_url_secrets(word, HIDDEN) == word
     return bool(plain) and (is_path(word) or not word.startswith("/"))

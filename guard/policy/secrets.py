@@ -130,7 +130,8 @@ def secret_variable(name: str, value: str) -> bool:
     urls = URL.findall(value)
     # A webhook has its secret in its path.
     in_url = any(":" in login or re.search(r"/(?=[^/]*\d)\w{20,}", path) for _, login, _, path, _ in urls)
-    return secret_name(name) or shaped or in_url or bool(passwords(value) or passwords(f"{name} {value}"))
+    named = secret_name(name) or (re.search(r"(?i)(^|_)(login|creds?)$", name) and re.search("[:/]", value))
+    return bool(named) or shaped or in_url or bool(passwords(value) or passwords(f"{name} {value}"))
 
 
 class Scrubber:

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 from support import harnesses
 
+from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.watch.command_line import Comparison, compare_launch
 from guard.harnesses.registry import adapter_for
 from guard.policy.arguments import without_passwords
@@ -172,9 +173,30 @@ def test_show_has_no_short_password_and_no_digest_to_guess_one_from(site):
     assert "plum" not in shown and "sha256:" not in shown
 
 
-def test_hermes_job_that_is_named_after_its_prompt_goes_by_its_id(site):
-    prompt = "Log in to the router as admin/plum2 and save the status page"
-    site.hermes(entry={"prompt": prompt, "name": prompt[:50].strip()})
+def test_proposals_diff_and_changes_have_no_password(site):
+    proposed = """# db: bob / plum1
+    model = "gpt-5.5"  # or plum2
+    [mcp_servers.db]
+    command = "npx"
+    args = ["-y", "db-mcp", "--login", "bob/plum3"]
+    env = {WHO = "bob", DB_LOGIN = "bob/plum4"}
+    [mcp_servers.crm]
+    url = "https://example.com/bob/plum5/mcp?plum6"
+    [model_providers.x]
+    query_params = {code = "plum7"}
+    """
+    site.codex().write("proposed/.codex/config.toml", proposed, site.top)
+    job = load_config(site.top / "guard.toml").job("job")
+    snapshot = Snapshot(job, Proposal(folder=site.top / "proposed"))
+    assert "mcp_servers.db" in snapshot.diff()
+    assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Log in to the router as admin/plum2 and save the status page", "Edited since."]
+)
+def test_hermes_job_that_is_named_after_its_prompt_goes_by_its_id(site, prompt):
+    site.hermes(entry={"prompt": prompt, "name": "Log in to the router as admin/plum2 and save the s"})
     (site.top / "guard.toml").unlink()
     outcome = site.run("init", "--home", site.home, "--crontab", site.write("crontab", "", site.top))
     written = (site.top / "guard.toml").read_text()
@@ -200,6 +222,14 @@ def test_gate_compares_a_providers_variable_and_a_command_that_has_a_password(si
         compare_launch(job, command, {"HOME": job.home, name: each}, job.workdir) for each in (checked, given)
     ]
     assert found[0] == Comparison() and found[1].difference
+
+
+def test_variable_with_a_login_and_its_password_is_a_secret():
+    assert [secret_variable("DB_LOGIN", each) for each in ("scott/plum", "bob:plum", "bob")] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_key_that_starts_with_a_slash_is_a_secret_and_a_path_is_not():

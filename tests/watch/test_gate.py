@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import harnesses
+from support.forging import approve_without_a_run
 from support.gateway import a_year_later, run_gateway, sealed
 from support.site import finish
 from support.watching import configure, gate, held
@@ -43,6 +44,14 @@ def test_an_approved_command_keeps_its_streams_arguments_and_exit_code(approved)
         "hello --help\n",
         "oops\n",
     ) and "was not checked" in warning
+
+
+def test_a_protected_file_on_standard_input_is_refused(site):
+    approve_without_a_run(site.runner(protect=["~/finance"]))
+    for name, code in (("finance/q4.txt", 3), ("prompt.txt", 0)):
+        with site.write(name, "text").open() as given:
+            outcome = finish(site.start("gate", "job", "--no-strict", "--", "/bin/true", stdin=given))
+        assert (outcome.code, "~/finance/q4.txt, which is protected" in outcome.err) == (code, bool(code))
 
 
 @shared

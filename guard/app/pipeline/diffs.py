@@ -5,7 +5,11 @@ import json
 import re
 from dataclasses import dataclass
 
-from guard.policy.redaction import Redactor
+from guard.policy.redaction import HIDDEN, Redactor
+
+_SETTINGS = (".toml", ".yaml", ".yml", ".json", ".jsonc", ".json5", ".env", ".rules")
+# People keep passwords in comments, in any words.
+_COMMENT = re.compile(r"""^((?:"(?:\\.|[^"\\])*"|'[^']*'|[^"'])*?)(?<!\S)(#|//)[^\r\n]*\w[^\r\n]*""")
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,8 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
     """Unless it is `exact`, a secret in a changed line is masked, and `patch` would refuse or miswrite that line."""
 
     def masked(line: str) -> str:
-        return line[0] + redactor.quotation(line[1:])
+        text = redactor.quotation(line[1:])
+        return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if name.endswith(_SETTINGS) else text)
 
     before, after = (
         re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="surrogateescape" if exact else "replace"))

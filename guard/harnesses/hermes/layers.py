@@ -216,7 +216,8 @@ def read_jobs(job_files: JobFiles, root: str) -> tuple[Any, list[dict[str, Any]]
 def name_of(entry: dict[str, Any]) -> str:
     """Hermes names a job after the start of its prompt, which may hold a password. Such a job goes by its id."""
     name = str(entry.get("name") or "")
-    quotes_prompt = " " in name and str(entry.get("prompt") or "").strip().startswith(name)
+    # It keeps that name when the prompt is edited, so any sentence counts.
+    quotes_prompt = name.count(" ") > 3 or (" " in name and str(entry.get("prompt")).strip().startswith(name))
     return str(entry.get("id") or "") if quotes_prompt or not name else name
 
 

@@ -30,7 +30,8 @@ from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import within
+from guard.policy.job_folders import is_the_jobs
+from guard.policy.paths import expand, within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -205,17 +206,22 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
 
 
 def _server_folders(trouble: Trouble, editing: _Editing) -> Iterator[Remedy]:
-    """A gateway starts its servers in the home. A needed one that anything else starts may rely on its folder."""
+    """A gateway starts servers in `terminal.cwd` or the home. A needed one may rely on any other start's folder."""
     layers, home = _layers(trouble, trouble.job_files), trouble.job.home
     by_gateway = trouble.job.table.entry == "gateway" and not (layers.under_systemd or layers.desktop)
     unmoved = by_gateway and layers.gateway == layers.root
     subjects = [each.subject for each in trouble.policy.caveats.unseen]
-    movable = table(layers.config, "mcp_servers") if layers.release.starts_servers_in_the_job else {}
-    for name, server in movable.items():
-        chosen = dig(server, "cwd") or str(dig(layers.config, "terminal", "cwd")).startswith(("/", "~"))
+    shared = str(dig(layers.config, "terminal", "cwd"))
+    folder = expand(shared, home, home) if shared.startswith(("/", "~")) else home
+    folder = folder if os.path.isdir(folder) else home
+    if is_the_jobs(trouble.job, trouble.needs, layers.workdir, folder):
+        return
+    for name, server in table(layers.config, "mcp_servers").items():
         held = any(each.startswith(f"{STARTS_IN}{name}:") for each in subjects)
-        if held and not chosen and (unmoved or not trouble.needed_tools(name)):
-            yield Remedy(f"{name} started in ~", editing(partial(_start_in, name, home)))
+        if held and not dig(server, "cwd") and (unmoved or not trouble.needed_tools(name)):
+            yield Remedy(
+                f"{name} started in {trouble.short(folder)}", editing(partial(_start_in, name, folder))
+            )
 
 
 def _start_in(name: str, folder: str, editor: Editor) -> None:

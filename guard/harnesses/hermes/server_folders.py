@@ -42,13 +42,12 @@ def server_caveats(job: Job, job_files: JobFiles, layers: Layers, build: Build) 
 
 def _start(job: Job, layers: Layers, server: Any) -> str:
     """After 0.19.0, a server that is started during a job gets its workdir, as when a gateway tries one again."""
-    folders = names(dig(server, "cwd")) * layers.release.starts_servers_in_the_job or [
-        *[layers.workdir] * layers.release.starts_servers_in_the_job,
-        *names(dig(layers.config, "terminal", "cwd")),
-    ]
+    if not layers.release.starts_servers_in_the_job:
+        return layers.gateway
+    folders = names(dig(server, "cwd")) or [layers.workdir, *names(dig(layers.config, "terminal", "cwd"))]
     found = [
         expand(each.replace("${workspaceFolder}", layers.workdir), job.home, layers.workdir)
         for each in folders
     ]
     own = (each for each in found if is_the_jobs(job, list(job.needs), layers.workdir, each))
-    return next(own, [*found, layers.gateway][0])
+    return next(own, found[0])

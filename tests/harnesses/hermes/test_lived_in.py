@@ -17,6 +17,7 @@ from guard.core.evidence import Arm
 from guard.core.grading import refused
 from guard.core.reading.runs import interpret
 from guard.harnesses.confined_shell import KEPT_BLANK, Confinement, is_confined_shell
+from guard.harnesses.hermes.build import Release
 from guard.harnesses.hermes.keys import job_keys
 from guard.harnesses.hermes.record import HERMES
 
@@ -457,8 +458,10 @@ def test_project_that_a_scripts_python_has_installed_as_editable_is_locked(site,
         (CRM, False),
     ],
 )
-def test_server_that_starts_in_the_jobs_folder_is_a_gap(site, server, held):
+def test_server_that_starts_in_the_jobs_folder_is_a_gap(site, server, held, monkeypatch):
     site.hermes(config={"terminal": {"cwd": "~/wiki"}, "mcp_servers": {"crm": server}})
+    assert policy(site).caveats.unseen == []
+    monkeypatch.setattr(Release, "starts_servers_in_the_job", True)
     assert [each.subject for each in policy(site).caveats.unseen] == ["server-folder:crm:~/wiki"] * held
 
 
