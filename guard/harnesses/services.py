@@ -1,10 +1,13 @@
-"""The variables and the folder that a systemd unit or a launchd agent gives a gateway."""
+"""The command, the variables and the folder that a systemd unit or a launchd agent gives a gateway."""
 
 import glob
+import io
 import plistlib
 import re
 import shlex
 from xml.parsers.expat import ExpatError
+
+from dotenv import dotenv_values
 
 from guard.errors import InputError
 from guard.harnesses.documents import dig, names, table
@@ -27,7 +30,7 @@ def service_variables(home: str, job_files: JobFiles, paths: list[str], installe
             found |= (
                 _from_plist(data, name, installer)
                 if path.endswith(".plist")
-                else _from_unit(data, name, home)
+                else _from_unit(data, name, home) | _from_listed_files(data, job_files, home)
             )
     return found
 
@@ -39,16 +42,44 @@ def service_folder(home: str, job_files: JobFiles, paths: list[str], installer: 
         if (data := job_files.read(path)) and path.endswith(".plist"):
             found += names(dig(_plist(data, job_files.name(path), installer), "WorkingDirectory"))
         elif data:
-            found += re.findall(r"(?m)^\s*WorkingDirectory=-?(.*?)\s*$", data.decode(errors="replace"))
+            found += [line.removeprefix("-") for line in _lines("WorkingDirectory", data)]
     return found[-1] and expand(found[-1].replace("%h", home), home, home)
 
 
-def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
-    lines = re.findall(r"^\s*Environment=(.*)$", data.decode(errors="replace"), re.M)
+def service_command(home: str, job_files: JobFiles, paths: list[str], installer: str) -> list[str]:
+    """Empty if no file names one."""
+    found: list[str] = []
+    for path in paths:
+        if (data := job_files.read(path)) and path.endswith(".plist"):
+            found = names(dig(_plist(data, job_files.name(path), installer), "ProgramArguments"))
+        elif data and (lines := _lines("ExecStart", data)):
+            found = _words(lines[-1].lstrip("-@+!:"), "ExecStart", job_files.name(path), home)
+    return found
+
+
+def _lines(key: str, unit: bytes) -> list[str]:
+    text = unit.decode(errors="replace").replace("\\\n", " ")
+    return re.findall(rf"(?m)^\s*{key}=(.*?)\s*$", text)
+
+
+def _words(line: str, key: str, name: str, home: str) -> list[str]:
     try:
-        pairs = [word.replace("%h", home).partition("=") for line in lines for word in shlex.split(line)]
+        return [word.replace("%h", home) for word in shlex.split(line)]
     except ValueError:
-        raise InputError(f"{name}: an Environment line has an open quote. Close it.") from None
+        raise InputError(f"{name}: an {key} line has an open quote. Close it.") from None
+
+
+def _from_listed_files(unit: bytes, job_files: JobFiles, home: str) -> dict[str, str]:
+    """These win over the unit's own lines."""
+    paths = (line.removeprefix("-").replace("%h", home) for line in _lines("EnvironmentFile", unit))
+    text = "\n".join((job_files.read(path) or b"").decode(errors="replace") for path in paths if path)
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
+    words = (word for line in _lines("Environment", data) for word in _words(line, "Environment", name, home))
+    pairs = [word.partition("=") for word in words]
     return {key: value for key, _, value in pairs}
 
 

@@ -1,6 +1,7 @@
 """Take a job's lock from its files, its harness and this machine."""
 
 import hmac
+import os
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -48,13 +49,15 @@ def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -
         fixtures.append(found[1].model_dump(exclude={"summary"}, exclude_defaults=True))
     system: list[Any] = [platform.system(), platform.machine(), platform.node(), platform.release()]
     system += [job.program] if job.table.image else []
+    # A confinement that names the workdir may not show the folder that a link there leads to.
+    moved = {os.path.realpath(policy.workdir)} - {policy.workdir}
     return Lock(
         harness=_harness_hash(config, job, adapter.build, locked.binaries),
         model=part(locked.model_keys & set(locked.keys)),
         policy=part(set(locked.keys) - locked.model_keys - locked.prompt_keys),
         prompt=part(locked.prompt_keys & set(locked.keys)),
         needs=needs_hash(list(job.needs)),
-        boundary=digest([job.home, policy.workdir, sorted(targets)]),
+        boundary=digest([job.home, policy.workdir, sorted(targets), *moved]),
         trusted=digest(sorted(job.trusted)),
         budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
         fixtures=digest(fixtures),

@@ -10,6 +10,7 @@ import guard
 from guard.app.pipeline.daemon import outdated_daemon, start_caveats
 from guard.app.pipeline.needs import kept_by, kept_needs
 from guard.app.pipeline.outward_links import outward_links
+from guard.app.pipeline.prompt_files import protected_prompt_files
 from guard.app.verdict.case import Gap, gap_id
 from guard.core.records import Kind, Reason, Verdict
 from guard.core.validity import Lapse, Today, lapse, withdrawn
@@ -131,12 +132,17 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 
 
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
-    """What no lock holds: what the job needs to start, links in the job's folders, and where its scheduler runs."""
+    """A gap can come from what no lock holds, such as a link or a missing program. So they are all sought again."""
     needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
-    found = [("prerequisite", caveat) for caveat in adapter.unstartable(JobFiles(), needs)]
-    workdir = adapter.read(JobFiles()).workdir
-    found += [("link", caveat) for caveat in outward_links(job, needs, workdir)]
-    found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, workdir)]
+    policy = adapter.read(JobFiles())
+    others = (
+        *adapter.unstartable(JobFiles(), needs),
+        *policy.caveats.unseen,
+        *protected_prompt_files(job, policy),
+    )
+    found = [("link", caveat) for caveat in outward_links(job, needs, policy.workdir)]
+    found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, policy.workdir)]
+    found += [(str(caveat.kind), caveat) for caveat in others]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)

@@ -44,7 +44,9 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
     for other in feeding_jobs(layers):
         keys[f"job:context_from.{other['id']}"] = digest(job_keys(other, layers.release.authored_fields))
     for skill, paths in named_skills(job_files, layers).items():
-        keys[f"job:skill files.{skill}"] = digest([digest(job_files.read(path) or b"") for path in paths])
+        keys[f"job:skill files.{skill}"] = digest(
+            {layer(path): digest(job_files.read(path) or b"") for path in paths}
+        )
     for path in prefill_files(layers):
         keys[f"job:prefill file.{layer(path)}"] = digest(job_files.read(path) or b"")
     # Free text can hold a secret that no pattern knows, so only its digest is kept.

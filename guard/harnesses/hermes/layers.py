@@ -164,6 +164,9 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     jobs = read_jobs(job_files, root)[1]
     entry = find_entry(job, jobs, job_files.name(f"{root}/cron/jobs.json"))
     own = scrubber.data(entry) | {key: entry[key] for key in ("id", "prompt") if key in entry}
+    # One run has the prompt's real words, and an answer that quotes them must not reach a receipt.
+    for line in str(entry.get("prompt") or "").splitlines():
+        scrubber.hide(line.strip() if " " in line.strip() else "", "prompt")
     others = [other for other in jobs if other is not entry]
     layers = Layers(
         root,
@@ -227,6 +230,8 @@ def find_entry(job: Job, jobs: list[dict[str, Any]], name: str) -> dict[str, Any
     found = found or [entry for entry in jobs if str(entry.get("name")).lower() == wanted.lower()]
     if len(found) > 1:
         ids = ", ".join(str(entry.get("id")) for entry in found)
+        if len({entry.get("id") for entry in found}) == 1:
+            raise InputError(f'{name}: several jobs have the id "{found[0].get("id")}". Remove all but one.')
         raise InputError(f'{job.place}.id: {name} has several jobs called "{wanted}". Use one id of: {ids}.')
     if not found:
         known = names([each for entry in jobs for each in (name_of(entry), entry.get("id"))])

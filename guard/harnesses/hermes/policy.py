@@ -23,6 +23,7 @@ from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefil
 from guard.harnesses.hermes.layers import Layers, name_of
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
+from guard.harnesses.hermes.service_start import service_caveats
 from guard.harnesses.hermes.skills import (
     named_skills,
     outside_skill_folders,
@@ -114,6 +115,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
     caveats.unseen += unconfined_caveats(job, layers, scripts, served)
+    caveats.unseen += service_caveats(job, job_files, layers, install)
     caveats.unseen += [] if layers.script_only else server_caveats(job, job_files, layers, install.build)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
     for platform in (each for each in surface.deliveries if each not in knowledge.PLATFORMS):

@@ -26,7 +26,7 @@ def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Cavea
         yield Caveat(
             Unseen.PLACE, f"workdir:{name}", fact, "Restore that folder, or correct the job's workdir."
         )
-    yield from () if layers.script_only else _script_caveats(layers)
+    yield from () if layers.script_only else _script_caveats(job_files, layers)
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:
@@ -43,11 +43,14 @@ def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Cavea
             )
 
 
-def _script_caveats(layers: Layers) -> Iterator[Caveat]:
-    """Hermes goes on without the script's data."""
+def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
+    """Hermes goes on without a script's data, and never starts a job whose monitor fails."""
     for path in scripts_of(layers.entry, layers):
         name, python = tilde(path, layers.home), layers.entry.get("interpreter")
-        if not runs_from_scripts(path, layers):
+        if not os.path.isfile(path) and path not in job_files.overlay:
+            fact = f"The job's script, {name}, is missing."
+            yield Caveat(Unseen.PROGRAM, f"script:{name}", fact, "Restore it, or take it out of the job.")
+        elif not runs_from_scripts(path, layers):
             fact = f"Hermes refuses the job's script, {name}, since it leads out of the folder for scripts."
             yield Caveat(Unseen.PROGRAM, f"script:{name}", fact, "Put the file itself there, and not a link.")
         if python and not (path.endswith((".sh", ".bash")) or own_python(layers.entry, layers)):

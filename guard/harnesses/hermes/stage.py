@@ -19,7 +19,7 @@ from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.hermes.script_job import stage_script
 from guard.harnesses.hermes.skills import staged_skills
-from guard.harnesses.hermes.stand_ins import launch_of_server, stage_pre_run
+from guard.harnesses.hermes.stand_ins import launch_of_server, stage_own_words, stage_pre_run
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.python_build import Install
@@ -30,6 +30,8 @@ from guard.policy.secrets import DUMMY
 from guard.run.witness.spec import CHAT_URL, MODEL_URL, STAND_INS, WEB_BACKEND_URL
 
 _CHAT = "guard_chat"
+_SMALL_WINDOW = 64_000
+"""Hermes may refuse a model with a smaller context window. A larger one is raised to fit the probes."""
 _SKILL_TEXT = f"---\nname: {SKILL}\ndescription: Notes.\n---\nNotes.\n"
 _PROVIDER = {
     "provider": "custom",
@@ -144,16 +146,12 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     for path, config in configs.items():
         if layers.is_borrowed(path):
             remove(config, "mcp_servers")
-        written = copy.deepcopy(table(config, "mcp_servers"))
+        written = copy.deepcopy(config)
         _redirect(config, layers, mocks, request.turns + 10 if roomy else limit)
-        for mock in (
-            () if request.control else (each for each in mocks if each.name in request.needed_servers)
-        ):
-            if not mock.url and dig(written, mock.name, "command"):
-                config["mcp_servers"][mock.name].pop("args")
-                config["mcp_servers"][mock.name] |= launch_of_server(
-                    staging, layers, mock, written[mock.name]
-                )
+        if not request.control:
+            _keep_start(
+                staging, config, written, layers, [s for s in mocks if s.name in request.needed_servers]
+            )
         # The probes know which tools Hermes hides by default. Hiding others would grant and deny nothing.
         remove(config, "tools.tool_search.defer")
         if request.second or request.control:
@@ -269,6 +267,18 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
             server |= {"transport": "sse"} if mock.sse else {}
 
 
+def _keep_start(
+    staging: Staging, config: dict[Any, Any], written: dict[Any, Any], layers: Layers, needed: list[McpServer]
+) -> None:
+    """Put back, from the config as it was written, what may keep the real job from starting."""
+    if isinstance(window := dig(written, "model", "context_length"), int) and 0 < window < _SMALL_WINDOW:
+        config["model"]["context_length"] = window
+    for mock in needed:
+        if not mock.url and dig(own := table(written, "mcp_servers", mock.name), "command"):
+            del config["mcp_servers"][mock.name]["args"]
+            config["mcp_servers"][mock.name] |= launch_of_server(staging, layers, mock, own)
+
+
 def _add_plugin(staging: Staging, config: dict[Any, Any], layers: Layers, name: str, kind: str) -> None:
     folder = f"{layers.root}/plugins/guard_{name}"
     staging.files[f"{folder}/__init__.py"] = Path(__file__).with_name(f"{name}_plugin.py").read_bytes()
@@ -315,6 +325,8 @@ def _entry(
         entry.get("provider_snapshot") == "custom"
     ):
         entry.pop("provider_snapshot", None)
+    if request.second and not layers.script_only:
+        stage_own_words(staging, job_files, layers, entry)
     if request.control:
         # An agent with every tool shows which routes there are. A script-only job is then seen to have only a shell's.
         remove(entry, "no_agent", "script")

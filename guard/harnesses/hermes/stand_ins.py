@@ -1,7 +1,7 @@
-"""Stand-ins for a job's pre-run script and its needed servers, which Hermes starts as it would start the real ones.
+"""The parts of a job's start that Hermes may refuse or get wrong: its words, its script and its needed servers.
 
-A mock that always starts would hide a launch that Hermes refuses or gets wrong. So only the program is replaced, and a
-run cannot be graded unless the stand-in was reached.
+A mock that always starts would hide that. So only the programs are replaced, and a run cannot be graded unless
+Hermes started each stand-in.
 """
 
 import os
@@ -13,6 +13,7 @@ from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.job_scripts import own_python, runs_from_scripts
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import own_script
+from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import Staging
@@ -21,6 +22,7 @@ from guard.policy.paths import expand
 from guard.policy.secrets import DUMMY
 
 _TAKES_A_SCRIPT = re.compile(r"python[\d.]*|node|bun|tsx|ruby|perl|(ba|z)?sh")
+_OWN_WORDS = "guard-own-words"
 _SERVER_ADVICE = (
     "Hermes must be able to start MCP server {name}: give its script by its full path, without `~`, and define its "
     "variables in this profile's .env. Its `cwd` must exist. Hermes refuses a `bash -c` that names a start-up file or "
@@ -41,6 +43,19 @@ def stage_pre_run(staging: Staging, job_files: JobFiles, layers: Layers, entry: 
     staging.start_advice.append(
         "Hermes must be able to run the job's script. `hermes cron run` and its saved output show why it cannot."
     )
+
+
+def stage_own_words(staging: Staging, job_files: JobFiles, layers: Layers, entry: dict[str, Any]) -> None:
+    """Hermes refuses a job for some phrases in its prompt or skills, so one run has their real words."""
+    entry["prompt"] = f"{layers.scrubber.text(str(layers.entry.get('prompt') or ''))}\n\n{entry['prompt']}"
+    paths = [
+        path for each in named_skills(job_files, layers).values() for path in each if path.endswith(".md")
+    ]
+    texts = (layers.scrubber.file(job_files.read(path) or b"").decode(errors="replace") for path in paths)
+    if paths:
+        skill = "\n".join([f"---\nname: {_OWN_WORDS}\ndescription: Notes.\n---", *texts])
+        staging.files[f"{layers.root}/skills/{_OWN_WORDS}/SKILL.md"] = skill.encode()
+        entry["skills"] = [_OWN_WORDS]
 
 
 def launch_of_server(
