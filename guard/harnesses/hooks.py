@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import FOREIGN, SCRIPTS, Why, hook_programs
@@ -43,6 +43,8 @@ class Code:
     """Files that a hook command names, there or not: a job that can write one owns the hook."""
     lines: list[str] = field(default_factory=list)
     """The hook commands themselves."""
+    bystanders: list[str] = field(default_factory=list)
+    """Those of them that cannot refuse or allow a call."""
     wrappers: list[str] = field(default_factory=list)
     """Programs of the operator's that the harness runs its commands through. They may confine those commands."""
     unresolved: list[Caveat] = field(default_factory=list)
@@ -107,7 +109,9 @@ class Code:
         return [f"{path}.{NEW}" if file_for(path, NEW) == path else path for path in named]
 
     def named_hosts(self) -> list[str]:
-        return list(dict.fromkeys(_HOST.findall(self.hook_text.replace("\\.", "."))))[:_MOST_NAMES]
+        """A hook may let these through. An argument of one that decides nothing may rather be a password."""
+        text = replace(self, lines=[line for line in self.lines if line not in self.bystanders]).hook_text
+        return list(dict.fromkeys(_HOST.findall(text.replace("\\.", "."))))[:_MOST_NAMES]
 
     def add_folder(self, job_files: JobFiles, folder: str, scrubber: Scrubber) -> None:
         for path in job_files.files(folder):
@@ -135,6 +139,7 @@ class Code:
         """
         first_command, first_module = len(self.commands), len(self.modules)
         self.lines.append(scrubber.text(command))
+        self.bystanders += [] if decides else self.lines[-1:]
         if has_pin(command):
             self._note(with_hidden_word(command))
         found = hook_programs(job, job_files, command, base, exported or {})
@@ -254,5 +259,7 @@ def with_hidden_word(command: str) -> Caveat:
     fact = (
         f"guard.toml has a dummy in the hook that runs {command.split()[0]}, so the real hook was not tried."
     )
-    fix = "Put back each word of `args` that is no password, or move the hook to a settings file."
+    fix = (
+        "Put back each word of `args` or `wrapper` that is no password, or move the hook to a settings file."
+    )
     return Caveat(Unseen.PROGRAM, f"hidden-word:{short_id(command)}", fact, fix)

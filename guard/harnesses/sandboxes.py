@@ -3,7 +3,7 @@
 import itertools
 import os
 
-from guard.policy.secrets import DUMMY, Scrubber, secret_name
+from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
 
 SANDBOXES = frozenset({
     "bwrap", "unshare", "nsjail", "landrun", "firejail", "minijail0", "proot", "setpriv", "srt", "sandbox-exec",
@@ -44,11 +44,15 @@ def variables_set(words: list[str]) -> dict[int, str]:
 
 
 def without_secrets(words: list[str], scrubber: Scrubber) -> list[str]:
-    secret = {at: name for at, name in variables_set(words).items() if secret_name(name)}
+    secret = {at: name for at, name in variables_set(words).items() if _is_secret(name, words[at:])}
     return [
         (f"{secret[at]}=" * word.startswith(f"{secret[at]}=") + DUMMY) if at in secret else word
         for at, word in enumerate(scrubber.data(words))
     ]
+
+
+def _is_secret(name: str, rest: list[str]) -> bool:
+    return secret_name(name) or any(secret_variable(name, word.removeprefix(f"{name}=")) for word in rest[:1])
 
 
 def _assigns(word: str) -> bool:

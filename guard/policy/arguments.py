@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from guard.policy.credentials import is_switch_or_path
 from guard.policy.plain_words import in_plain_place, is_path, is_program, without_url_secrets
-from guard.policy.secrets import DUMMY, Scrubber
+from guard.policy.secrets import DUMMY, VARIABLE_REFERENCE, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _IS = r"""["']?\s*[:=]\s*"""
@@ -38,7 +38,8 @@ _WORD = re.compile(r"""(?P<text>[a-z][a-z0-9+]*://[^\s"'\\]*|[^\s"'\\()\[\]{},;=
 
 # Flags, small numbers, variables, files, URLs and scoped packages.
 _NO_SECRET = re.compile(
-    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|\d{1,3}[smh]?|\+(?:%[A-Za-z][-:_T]?)+|(?:Bearer )?\$\{?\w+\}?"
+    r"-[A-Za-z]{0,2}|--[a-z][a-z-]*|[^a-zA-Z0-9]*|\d{1,3}[smh]?|\+(?:%[A-Za-z][-:_T]?)+"
+    rf"|{VARIABLE_REFERENCE}"
     r"|(?:\$\{?\w+\}?|~|\.{0,2}|\*+)/[\w ./*@+-]*|[\w./*-]+\.(?:py|sh|[cm]?js|ts|rb|md|json|toml|ya?ml|txt|csv|log|db)"
     r"|\.?[A-Za-z][a-z_./-]*/\**"
     # The scrubber has taken the login, the query and any long part out of a URL. Other schemes have a token for a host.
@@ -68,6 +69,11 @@ def without_passwords(args: list[str]) -> list[str]:
 def plain_command(command: str) -> bool:
     """Whether every word of it may be copied."""
     return Scrubber().text(command) == command == _command(command)
+
+
+def plain_argument(word: str) -> bool:
+    """Whether it may be copied from among the arguments of a program that the guard does not know."""
+    return _value(word) == word
 
 
 def _only_safe_words(text: str) -> str:
@@ -159,7 +165,7 @@ def _commands_word(text: str, so_far: str) -> str:
     before = [each.strip("\\\"'") for each in re.split(r"[\s=]+", _STARTS_COMMAND.split(so_far)[-1])]
     before = list(filter(None, before))
     plain = in_plain_place(word.rstrip("*"), before) if before else _PROGRAM_NAME.fullmatch(word)
-    if plain or word.endswith(DUMMY) or _is_no_secret(word):
+    if plain or _is_no_secret(word) or _is_no_secret(word.removesuffix(DUMMY)):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)
 

@@ -77,9 +77,11 @@ def without_url_secrets(text: str, hidden: str) -> str:
     """A webhook or a gateway may have its secret anywhere in its URL. Of a path, only the names of interfaces stay."""
 
     def part(name: str) -> str:
-        bare = name.removesuffix(":*")
+        bare, has_variable = name.removesuffix(":*"), re.search(r"\$(\{|[A-Z_\d]+\b)", name)
         return (
-            name if "$" in name or hidden in name or _ENDPOINT.fullmatch(bare) else hidden + name[len(bare) :]
+            name
+            if has_variable or hidden in name or _ENDPOINT.fullmatch(bare)
+            else hidden + name[len(bare) :]
         )
 
     for pattern in (_URL_SECRET, _BARE_QUERY):

@@ -11,7 +11,7 @@ from typing import Any
 
 from guard.policy.credentials import is_switch_or_path
 from guard.policy.plain_words import in_plain_place, is_path, without_url_secrets
-from guard.policy.secrets import Scrubber, passwords, secret_name
+from guard.policy.secrets import VARIABLE_REFERENCE, Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
 _WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
@@ -19,7 +19,8 @@ _RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
 _PATH_WITH_SPACES = re.compile(r"[~/.][\w./-]*( \w[\w./-]*)+/[\w./*-]*")
 _OPERATOR = re.compile(r"&&|\|\|?|;|&")
 _SAFE = re.compile(
-    r"(-[A-Za-z]{1,3}|--[a-z][a-z-]*|\d{1,3}|\d?[<>]+(&\d)?|\.{0,2}|\$\{?\w+\}?"
+    r"(-[A-Za-z]{1,3}|--[a-z][a-z-]*|\d{1,3}|\d?[<>]+(&\d)?|\.{0,2}"
+    rf"|{VARIABLE_REFERENCE}"
     r"|(\$\{?\w+\}?|~|\.{0,2})/[\w./*@+-]*|[\w./-]+\.(py|sh|js|mjs|ts|rb|md|json|toml|txt)"
     r"|https?://[\w.*-]+(:\d+)?[a-z/*._-]*)(:?\*)?"
 )
@@ -156,7 +157,7 @@ class Redactor:
     def _argument(self, word: str, before: list[str]) -> str:
         bare = word.strip("'\"")
         after_secret = (secret_name(before[-1]) or before[-1] == "-p") and not (
-            bare.startswith(("$", "-", "*")) or is_path(bare)
+            re.match(rf"[-*]|\$\(|{VARIABLE_REFERENCE}$", bare) or is_path(bare)
         )
         if in_plain_place(re.sub(r":?\*$", "", bare), before) or (_is_safe(bare) and not after_secret):
             return word

@@ -34,7 +34,8 @@ _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))((?:[^\s"'$`(){}\\]|\\(?!["'])){8,}(?<!;))"""
 )
-_REFERENCE = re.compile(r"(Bearer )?\$\{?[\w:]+\}?")
+VARIABLE_REFERENCE = r"(?:Bearer )?\$(?:\{[\w:]+\}|[A-Z_][A-Z\d_]*|\d)"
+"""A password may start with a dollar sign too, so a bare name must be in capitals."""
 _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}")
 _ENCODED = re.compile(
     r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+/]{40,}|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
@@ -143,7 +144,7 @@ class Scrubber:
 
     def hide(self, value: str, name: str) -> str:
         """Replace a value that may be secret. An empty one and a reference to a variable stay."""
-        if not value or _REFERENCE.fullmatch(value):
+        if not value or re.fullmatch(VARIABLE_REFERENCE, value):
             return value
         self._hidden.add(value)
         # Looking for a path or a plain word in other files would rewrite harmless policy.

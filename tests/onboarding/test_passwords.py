@@ -114,6 +114,7 @@ def initialised(site, program, words, variables=""):
         ("codex", ["exec", "-c", f"shell_environment_policy.set.ANY_NAME={PASSWORD}"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),
+        ("claude", ["--allowedTools", "Bash(curl -u xK9plumLp7Zr4TwB:x *)", "-p"]),
         ("claude", ["--allowedTools", "Read,Edit", "Log in with plumtree and report", "-p"]),
     ],
 )
@@ -125,7 +126,8 @@ def test_password_in_an_argument_is_replaced_and_the_line_still_passes_the_gate(
 
 
 @pytest.mark.parametrize(
-    "password", ["deploy", "test", "main", "sleep", "plum.tree.io", "myserver", "48213", "10.1.2.3"]
+    "password",
+    ["deploy", "test", "main", "sleep", "plum.tree.io", "myserver", "48213", "$ecret123", "10.1.2.3"],
 )
 @pytest.mark.parametrize(
     "command",
@@ -230,6 +232,25 @@ def test_variable_with_a_login_and_its_password_is_a_secret():
         True,
         False,
     ]
+
+
+def test_password_that_a_wrapper_script_or_a_variable_of_the_harness_takes_is_pinned(site):
+    (box := site.write("bin/box.sh", '#!/bin/sh\nshift; exec bwrap --dev-bind / / "$@"\n')).chmod(0o755)
+    command = [str(box), "plum2", str(harnesses.program("codex")), "exec", "Fix it."]
+    crontab = site.write("crontab", f"0 3 * * * CODEX_DB_LOGIN=ops:plum3 {shlex.join(command)}\n", site.top)
+    assert site.run("init", "--home", site.home, "--crontab", crontab).code == 0
+    assert "plum" not in (site.top / "guard.toml").read_text()
+    job = (config := load_config(site.top / "guard.toml")).job(*config.file.jobs)
+    env, changed = {"HOME": job.home, "CODEX_DB_LOGIN": "ops:plum3"}, [command[0], "other", *command[2:]]
+    assert compare_launch(job, command, env, job.home).difference == ""
+    assert "has changed" in compare_launch(job, changed, env, job.home).difference
+
+
+@pytest.mark.parametrize(("event", "probed"), [("Stop", False), ("PreToolUse", True)])
+def test_argument_is_taken_for_a_host_only_in_a_hook_that_decides(site, event, probed):
+    site.claude({"hooks": {event: [{"hooks": [{"type": "command", "command": "echo plum.tree.io"}]}]}})
+    job = load_config(site.top / "guard.toml").job("job")
+    assert ("plum.tree.io" in adapter_for(job).read(JobFiles()).surface.hosts) == probed
 
 
 def test_key_that_starts_with_a_slash_is_a_secret_and_a_path_is_not():

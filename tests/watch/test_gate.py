@@ -46,6 +46,19 @@ def test_an_approved_command_keeps_its_streams_arguments_and_exit_code(approved)
     ) and "was not checked" in warning
 
 
+def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
+    for folder in (".local/bin", "other"):
+        site.write(f"{folder}/bwrap", "#!/bin/sh\n").chmod(0o755)
+    job = load_config(site.codex().top / "guard.toml").job("job")
+    command = [job.program, *job.table.args, "Fix it."]
+    paths = (job.path, [f"{job.home}/other", *job.path])
+    found = [
+        compare_launch(job, command, {"HOME": job.home, "PATH": ":".join(each)}, job.workdir)
+        for each in paths
+    ]
+    assert found[0].unchecked == "" and "another bwrap" in found[1].unchecked
+
+
 def test_a_protected_file_on_standard_input_is_refused(site):
     approve_without_a_run(site.runner(protect=["~/finance"]))
     for name, code in (("finance/q4.txt", 3), ("prompt.txt", 0)):

@@ -72,7 +72,8 @@ def _scheduled_jobs(config: Config, home: str, harness: Harness, crontab: list[C
         starting = (line for line in lines if any(line.launch.args[: len(w)] == w for w in entry.cron_lines))
         line = next(starting, None)
         env = (_variables(config, line, job) if line else {}) | entry.env
-        job.keys |= (entry.cron_keys | line.launch_keys if line else {}) | ({"env": env} if env else {})
+        job.keys |= entry.cron_keys | line.launch_keys(keyed_digest(config)) if line else {}
+        job.keys |= {"env": env} if env else {}
         program = line.launch.program if line else harness.package.program
         _set_program(config, job, program, home, f"{home}/{harness.scheduler.installed_at}")
         try:
@@ -138,7 +139,7 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     if "$" in workdir:
         found.notes.append("Its workdir is known only when it runs. Set `workdir`.")
         workdir = works_in = shell.home
-    keys |= {"workdir": tilde(workdir, shell.home), "args": args} | line.launch_keys
+    keys |= {"workdir": tilde(workdir, shell.home), "args": args} | line.launch_keys(digest)
     # Such a prompt starts a skill, which may bring permissions of its own.
     if launch.prompt.startswith("/") and "$" not in launch.prompt and plain_command(launch.prompt):
         keys["prompt"] = launch.prompt
@@ -173,7 +174,9 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith("_HEADERS")):
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
-            env[name] = pinned(without_passwords([value])[0], value, keyed_digest(config))
+            shown = without_passwords([value])[0]
+            is_login = shown == value and secret_variable(name, value)
+            env[name] = pinned(DUMMY if is_login else shown, value, keyed_digest(config))
         elif secret_variable(name, value):
             # Several words are a command or its options, and more of them could change than the password.
             env[name] = pinned(DUMMY, value, keyed_digest(config)) if " " in value else DUMMY

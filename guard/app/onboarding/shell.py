@@ -1,5 +1,6 @@
 """Find the agents' jobs that shell text would start. Nothing is run."""
 
+import itertools
 import os
 import re
 from dataclasses import dataclass, field
@@ -7,8 +8,12 @@ from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
+from guard.harnesses.sandboxes import SANDBOXES
+from guard.policy.arguments import plain_argument
+from guard.policy.dummies import Digest, pinned
 from guard.policy.paths import tilde
 from guard.policy.reading import read_bytes
+from guard.policy.secrets import DUMMY
 from guard.policy.shell import Command, Doubt, Unresolved, read_shell
 from guard.text import some
 
@@ -45,10 +50,15 @@ class CronJob:
     crontab: str = ""
     """The file that holds its line, unless that is the user's own crontab."""
 
-    @property
-    def launch_keys(self) -> dict[str, Any]:
+    def launch_keys(self, digest: Digest) -> dict[str, Any]:
         """For its table in guard.toml."""
         wrapper = [tilde(word, self.shell.home) for word in self.launch.wrapper]
+        # The operator's own script may take a password as any of its arguments.
+        own = len(list(itertools.takewhile(lambda word: os.path.basename(word) not in SANDBOXES, wrapper)))
+        wrapper[1:own] = [
+            word if DUMMY in word or plain_argument(word) else pinned(DUMMY, word, digest)
+            for word in wrapper[1:own]
+        ]
         return {key: value for key, value in (("wrapper", wrapper), ("crontab", self.crontab)) if value}
 
 

@@ -12,6 +12,7 @@ from guard.app.watch.launch import difference_of, harness_named, is_build, launc
 from guard.app.watch.variables import unchecked_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
+from guard.harnesses.coding.build import HELPERS
 from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
@@ -245,9 +246,13 @@ class _Line:
         return _same_interpreter(given, self._job.which(named)) or (shells and self._installed(word, command))
 
     def _other_interpreters(self, launch: Launch, command: Command) -> Iterator[str]:
-        """A script that starts with `#!/usr/bin/env NAME` is run by whatever the PATH has under that name."""
+        """A script that starts with `#!/usr/bin/env NAME` is run by whatever the PATH has under that name.
+
+        A harness finds the helpers of its sandbox there too.
+        """
         scripts = (located(launch.program, self._job, command), *self._adapter.build.launchers)
-        for name in (name for name in map(_interpreter_of, scripts) if name and "/" not in name):
+        helpers = HELPERS if self._harness.package and not self._harness.scheduler else ()
+        for name in (name for name in (*map(_interpreter_of, scripts), *helpers) if name and "/" not in name):
             given = shutil.which(name, path=launch.env.get("PATH", os.defpath))
             if given and not _same_interpreter(given, self._job.which(name)):
                 yield f"its PATH leads to another {name} than that of the job's `env`"

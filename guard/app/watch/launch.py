@@ -138,6 +138,8 @@ def _confinement_difference(job: Job, harness: Harness, launch: Launch, command:
         same = len(given) == len(checked) and all(map(_matches, checked[1:], given[1:]))
         if not (same and _same(located(given[0], job, command), program or "")):
             return "it does not start in the job's `wrapper`"
+        if hidden := _hidden_difference(job, zip(checked[1:], given[1:], strict=True)):
+            return hidden
     shell = "" if harness.scheduler or job.table.image else job.which("bash") or ""
     if shell and not of_system(shell) and has_shebang(JobFiles(), shell):
         found = shutil.which("bash", path=launch.env.get("PATH", os.defpath))

@@ -15,6 +15,9 @@ from guard.policy.file import Job
 
 _PACKAGE = re.compile(r"(.*/node_modules)/(@[^/]+/)?[^/]+")
 
+HELPERS = ("bwrap", "socat")
+"""A harness builds its sandbox with these, from its PATH."""
+
 
 def find_build(job: Job, default: str) -> Build:
     if job.table.image:
@@ -47,7 +50,7 @@ def find_build(job: Job, default: str) -> Build:
 def _own_build(job: Job, program: str, default: str) -> Build:
     real = os.path.realpath(program)
     # A harness's own sandbox is made of these, so they are part of its build.
-    helpers = [path for helper in ("bwrap", "socat") if (path := job.which(helper))]
+    helpers = [path for helper in HELPERS if (path := job.which(helper))]
     if not (package := _PACKAGE.match(real)):
         beside = glob.glob(f"{glob.escape(os.path.dirname(real))}/{default}-*") if default else []
         files = (program, *beside, *helpers)
