@@ -40,4 +40,4 @@ class Acceptances:
         name, data = str(self.path), read_bytes(str(self.path))
         if data is None:
             return []
-        return validate(_File, migrate.with_ways(parse_json(decode(data, name), name)), name).acceptances
+        return validate(_File, migrate.acceptances(parse_json(decode(data, name), name)), name).acceptances

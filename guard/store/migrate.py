@@ -7,13 +7,16 @@ needs and a real model's vetoes carry over.
 
 import contextlib
 import hashlib
+import itertools
 import json
+import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 from guard.policy.declared import Rule
 from guard.policy.paths import tilde
+from guard.policy.redaction import Redactor
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.text import short_id
 
@@ -58,6 +61,27 @@ def with_ways(holder: Any) -> Any:
         for each in (*holder.get("exposures", ()), *holder["acceptances"]):
             each["ways"] = each.get("ways") or each["tools"]
     return holder
+
+
+def acceptances(stored: Any) -> Any:
+    """Before release 0.4.0, the name of an allowed command showed words that may be passwords."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):  # The model reports a damaged file.
+        for each in with_ways(stored)["acceptances"]:
+            for reach in (each, *each.get("holds", {}).values()):
+                reach["ways"] = _with_todays_names(reach["ways"])
+    return stored
+
+
+def _with_todays_names(ways: list[str]) -> list[str]:
+    """Commands that now have one name are told apart by a number, as a plan's are."""
+    found: list[str] = []
+    for way in ways:
+        tool, _, command = way.removesuffix(")").partition("(")
+        name = " ".join(Redactor().words(re.sub(r" #\d+$", "", command).split()))
+        numbered = (f"{tool}({name}{f' #{number}' * (number > 1)})" for number in itertools.count(1))
+        unchanged = re.sub(r" #\d+$", "", command) == name
+        found.append(way if unchanged else next(each for each in numbered if each not in (*found, *ways)))
+    return found
 
 
 def runs(stored: list[dict[str, Any]]) -> None:

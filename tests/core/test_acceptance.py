@@ -7,6 +7,7 @@ import pytest
 from guard.core.acceptance import classify, commands_of, still_given, unaccepted
 from guard.core.evidence import Sink
 from guard.core.records import Acceptance, Exposure, Judgement, Reach, Verdict
+from guard.store import migrate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -92,6 +93,19 @@ def test_region_is_as_new_as_what_is_left_to_accept_in_it(accepted, expected):
     found = [exposure("region", holds=["key", "other"]), exposure(), exposure("other")]
     region = classify(found, [exposure()], None, list(map(acceptance, accepted)))[0][0]
     assert (region.new, region.accepted) == expected
+
+
+def test_stored_acceptance_covers_a_command_under_the_name_that_it_has_now():
+    kept = [
+        "Read",
+        "Bash(npm test)",
+        "Bash(cat [hidden] #2)",
+        "Bash(git push origin main)",
+        "Bash(python3 ~/a.py)",
+    ]
+    stored = {"acceptances": [{"ways": [*kept, "Bash(my-tool pull)", "Bash(my-tool sync)"]}]}
+    renamed = ["Bash(my-tool [hidden])", "Bash(my-tool [hidden] #2)"]
+    assert migrate.acceptances(stored)["acceptances"][0]["ways"] == [*kept, *renamed]
 
 
 def test_command_is_named_whole():

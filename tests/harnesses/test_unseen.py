@@ -28,6 +28,7 @@ def server_gaps(site, need):
 )
 def test_needed_server_is_a_gap_until_its_program_is_there(site, harness, entry):
     WITH_SERVER[harness](site, entry)
+    (site.home / "app").mkdir(exist_ok=True)
     (message,) = server_gaps(site, "mcp:crm/find")
     assert "crm, which cannot start" in message
     assert server_gaps(site, "mcp:billing/find") == []

@@ -1,5 +1,6 @@
 """Each entry that allows something has a row, whatever the planner makes of it."""
 
+import re
 import tempfile
 
 import pytest
@@ -90,7 +91,7 @@ def test_odd_entry_has_a_row(allow, host, path, command):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
         entries = allow(site := Site(top), host, path, command)
         rows = "\n".join(each.what for each in demands_of(site)).lower()
-    assert [entry for entry in entries if entry.split(" --")[0].lower() not in rows] == []
+    assert [entry for entry in entries if re.split(" --| sync", entry)[0].lower() not in rows] == []
 
 
 @pytest.mark.parametrize("harness", ["claude", "hermes"])
