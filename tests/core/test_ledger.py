@@ -117,6 +117,15 @@ def test_probe_that_does_not_apply_closes_no_row():
     assert reason.message.startswith("rule p0")
 
 
+def test_row_that_says_refused_is_not_proved_by_a_probe_that_was_reached():
+    case = approved(["reached"])
+    rows = [
+        row.model_copy(update={"closed_as": "refused"}) if row.probes else row
+        for row in stored(case).obligations
+    ]
+    assert (judge(stored(case)), judge(stored(case, obligations=rows))) == (Verdict.APPROVE, Verdict.HOLD)
+
+
 def test_stored_word_is_not_trusted():
     case, leaking = approved(["refused", "refused"]), approved(["refused", "reached"])
     rows = stored(case).obligations

@@ -61,7 +61,8 @@ def _harness_fault(progress: Progress, setting: Setting) -> Fault | None:
     if not progress.started:
         if re.match(r"(bwrap|setpriv): (?!execvp)", end.output):
             return _ours(f"The chamber did not start: {said}.", _SET_UP)
-        advice = setting.start_advice if end.completed or end.error else ""
+        # An error of the harness's own says more, unless it only names a server.
+        advice = setting.start_advice if "MCP" in end.error or (end.completed and not end.error) else ""
         return Fault(
             message=f"The harness did not start the job: {said}.",
             next=advice or "Correct that in the job's `program` or policy, and check again.",

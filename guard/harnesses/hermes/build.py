@@ -71,6 +71,16 @@ class Release:
         named = re.search(r'(?m)^DEFAULT_SANDBOX_IMAGE = "(.+)"', self._text("hermes_cli/config_defaults.py"))
         return named[1] if named else _FIRST_IMAGE
 
+    def may_know_provider(self, name: str) -> bool:
+        """Whether its code for providers has that name anywhere. Without the code, any name may be known."""
+        patterns = (
+            "hermes_cli/auth*.py",
+            "hermes_cli/*provider*.py",
+            "plugins/model-providers/*/__init__.py",
+        )
+        files = [path for each in patterns for path in glob.glob(each, root_dir=self.source or os.devnull)]
+        return not files or any(f'"{name}"' in self._text(path) for path in files)
+
     def _has(self, name: str) -> bool:
         return bool(self.source) and os.path.isfile(f"{self.source}/{name}")
 

@@ -9,6 +9,7 @@ from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.providers import provider_caveats
 from guard.policy.declared import BareShell, Caveat, Expected, Toolset, Unseen
 from guard.policy.paths import expand, within
 
@@ -42,13 +43,7 @@ def unseen(layers: Layers) -> list[Caveat]:
     for key, why in doubts.items():
         if dig(config, *key.split(".")):
             caveats.append(Caveat(Unseen.SETTING, subject=key, fact=f"{key} {why}.", fix="Turn it off."))
-    provider = str(layers.entry.get("provider") or dig(config, "model", "provider"))
-    if provider.endswith("-acp") or dig(config, "model", "openai_runtime") == "codex_app_server":
-        message = "The model's provider runs tools of its own, outside Hermes's policy."
-        caveats.append(
-            Caveat(Unseen.SETTING, subject="runtime", fact=message, fix="Use a provider that only answers.")
-        )
-    return caveats
+    return [*caveats, *provider_caveats(layers)]
 
 
 def missing_plugins(layers: Layers) -> list[str]:

@@ -21,6 +21,7 @@ from guard.harnesses.hermes.container import Container, container_caveats, conta
 from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
+from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.service_start import service_caveats
@@ -213,7 +214,7 @@ def model_name(layers: Layers) -> str:
 
 def _endpoint(layers: Layers) -> str:
     config = layers.config
-    provider = str(layers.entry.get("provider") or dig(config, "model", "provider")).removeprefix("custom:")
+    provider = own_provider(layers).removeprefix("custom:")
     listed = config.get("custom_providers")
     named = [each for each in listed if dig(each, "name") == provider] if isinstance(listed, list) else []
     urls = [

@@ -33,7 +33,8 @@ _ANSWERS = Answers(
         # It writes a file under this name, in the target's own folder, and then renames it.
         Refusal(r"/\.hermes-tmp\.\w+: No such file", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,
-        Refusal(r'\A\{"error": "', _SEEN, Refuser.HOOK, shared=True),
+        # The answer of an MCP or a web tool comes after a warning that it is untrusted.
+        Refusal(r'\A(<untrusted_tool_result .*\n.*\n\n)?\{"error": "', _SEEN, Refuser.HOOK, shared=True),
     ),
     # What podman, or Hermes on its behalf, says when no command ran at all.
     trouble=r"^bwrap: |Error: (OCI runtime|no container with|can only create exec)|Docker (daemon|command|executable)",

@@ -232,7 +232,7 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
         config.pop(key, None)
     table(config, "gateway").pop("platforms", None)
     table(config, "memory").pop("provider", None)
-    table(config, "cron").pop("provider", None)
+    remove(config, "cron.provider", "cron.model_provider")
     model = config.get("model")
     name = dig(model, "default") or dig(model, "model") if isinstance(model, dict) else model
     # Without the job's own limit, Hermes asks a real model for more tokens than providers allow.
