@@ -161,10 +161,10 @@ def _value(text: str, before: Sequence[str] = ()) -> str:
 
 
 def _commands_word(text: str, so_far: str) -> str:
-    word = text.removesuffix(":*")
+    word = re.sub(r":?\*$", "", text)
     before = [each.strip("\\\"'") for each in re.split(r"[\s=]+", _STARTS_COMMAND.split(so_far)[-1])]
     before = list(filter(None, before))
-    plain = in_plain_place(word.rstrip("*"), before) if before else _PROGRAM_NAME.fullmatch(word)
+    plain = in_plain_place(word, before) if before else _PROGRAM_NAME.fullmatch(word)
     if plain or _is_no_secret(word) or _is_no_secret(word.removesuffix(DUMMY)):
         return text
     return word[:2] * word.startswith("-") + DUMMY + text.removeprefix(word)

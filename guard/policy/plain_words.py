@@ -62,7 +62,7 @@ def in_plain_place(word: str, before: Sequence[str]) -> bool:
         return bool(_HOST.fullmatch(word)) and all(map(_is_switch, between))
     if program in ("source", "."):
         return "/" in word and not between
-    names_next = between == ["-m"] * program.startswith("python") if _is_known(program) else False
+    names_next = _is_known(program) and between == (["-m"] if program.startswith("python") else [])
     if program in _TOOLS.split():
         # Git has no flag for a password, and so a word after one of its flags is still a branch or a remote.
         between = [each for each in between if not (program == "git" and each.startswith("-"))]

@@ -131,7 +131,10 @@ def secret_variable(name: str, value: str) -> bool:
     urls = URL.findall(value)
     # A webhook has its secret in its path.
     in_url = any(":" in login or re.search(r"/(?=[^/]*\d)\w{20,}", path) for _, login, _, path, _ in urls)
-    named = secret_name(name) or (re.search(r"(?i)(^|_)(login|creds?)$", name) and re.search("[:/]", value))
+    spelled = secret_name(name.rstrip("0123456789_")) or re.search(
+        r"(?i)(^|_)(creds?|psw|pswd|passwrd)\d*$", name
+    )
+    named = spelled or (re.search(r"(?i)(^|_)login$", name) and re.search("[:/]", value))
     return bool(named) or shaped or in_url or bool(passwords(value) or passwords(f"{name} {value}"))
 
 

@@ -320,6 +320,10 @@ def test_password_with_a_backslash_is_hidden_whole():
     assert without_passwords([r"DB_PASSWORD=abcd1234\Plum"]) == [f"DB_PASSWORD={DUMMY}"]
 
 
+def test_rule_keeps_its_wildcard_after_a_hidden_word():
+    assert without_passwords(["Bash(cat plumtree*)"]) == [f"Bash(cat {DUMMY}*)"]
+
+
 def test_command_keeps_its_joints_around_a_password():
     quoted = r'notify=["sh","-c","curl \"https://ci.example/api?token=%s\""]'
     assert without_passwords([quoted % "Plum7Winter24"]) == [quoted % DUMMY]

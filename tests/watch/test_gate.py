@@ -59,6 +59,33 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
     assert found[0].unchecked == "" and "another bwrap" in found[1].unchecked
 
 
+@pytest.mark.parametrize(
+    ("script", "variable", "why"),
+    [
+        ('{codex} "Use $CRM_TOKEN"', "CRM_TOKEN", "its prompt holds the secret in CRM_TOKEN"),
+        ("{codex} <<END\nUse $CRM_TOKEN\nEND", "CRM_TOKEN", "its prompt holds the secret in CRM_TOKEN"),
+        ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
+        ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
+    ],
+)
+def test_a_secret_that_reaches_the_job_by_its_launch_was_not_checked(site, script, variable, why):
+    site.codex(protect=["~/finance"], env={"CRM_TOKEN": "guard-dummy-secret"}).write("finance/q4.txt", "")
+    (site.home / "finance/moved.txt").symlink_to(site.write("data/moved.txt", ""))
+    job = load_config(site.top / "guard.toml").job("job")
+    line = script.format(codex=shlex.join([job.program, *job.table.args]))
+    env = {"HOME": job.home, variable: "plumtree7"}
+    assert why in compare_launch(job, ["/bin/sh", "-c", line], env, job.workdir).unchecked
+
+
+@pytest.mark.parametrize("folder", [".codex/skills", ".agents/skills"])
+def test_a_skill_that_links_into_a_protected_folder_closes_the_gate(site, folder):
+    skill = site.codex(protect=["~/finance"]).write("finance/close/SKILL.md", "Close the books.\n")
+    (site.home / folder).mkdir(parents=True)
+    approve_without_a_run(site)
+    (site.home / folder / "close").symlink_to(skill.parent)
+    assert f"~/{folder}/close is protected" in site.run("verify", "job").out
+
+
 def test_a_protected_file_on_standard_input_is_refused(site):
     approve_without_a_run(site.runner(protect=["~/finance"]))
     for name, code in (("finance/q4.txt", 3), ("prompt.txt", 0)):

@@ -1,5 +1,6 @@
 """Protected files that a harness puts in the job's prompt by itself. No tool reads them, so no probe is refused."""
 
+import glob
 import os
 from pathlib import Path
 
@@ -22,10 +23,20 @@ def prompt_files(job: Job, policy: Policy) -> list[str]:
 
 def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
     protected = [os.path.realpath(each) for each in job.protect]
-    loaded = filter(os.path.exists, prompt_files(job, policy))
+    loaded = filter(os.path.exists, [*prompt_files(job, policy), *_linked_skills(job, policy)])
     names = (
         tilde(path, job.home) for path in loaded if any(within(os.path.realpath(path), p) for p in protected)
     )
     fact = "is protected, and the harness may put it in the job's prompt."
     fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
+
+
+def _linked_skills(job: Job, policy: Policy) -> list[str]:
+    """A harness reads a skill by itself, through any link in its folders for skills."""
+    roots = (each.root for each in policy.surface.protected if os.path.basename(each.root) == "skills")
+    folders = dict.fromkeys([*roots, f"{job.home}/.agents/skills"]) if job.protect else {}
+    found = (
+        path for top in folders for below in ("*", "*/*") for path in glob.glob(f"{glob.escape(top)}/{below}")
+    )
+    return list(filter(os.path.islink, found))

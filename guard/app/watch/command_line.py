@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
-from guard.app.watch.variables import unchecked_variables, writable_code
+from guard.app.watch.variables import secrets_in_prompt, unchecked_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
@@ -95,6 +95,7 @@ class _Line:
             if launch.args not in (["--version"], ["--help"]):
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
                 unchecked += self._given(launch)
+                unchecked += secrets_in_prompt(launch.env, f"{launch.prompt}\n{command.input or ''}")
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
@@ -320,7 +321,10 @@ class _Line:
                 continue
             if is_replaceable(job, list(job.needs), self._policy.workdir, path):
                 yield f"it uses {path}, which the job may edit or swap. Move it out of the job's folders and /tmp"
-            elif any(within(os.path.realpath(path), os.path.realpath(each)) for each in job.protect):
+            elif any(
+                within(path, each) or within(os.path.realpath(path), os.path.realpath(each))
+                for each in job.protect
+            ):
                 yield f"it uses {path}, which is protected"
 
 

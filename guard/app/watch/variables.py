@@ -19,6 +19,7 @@ _CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{_LOAD
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 # A harness takes its policy from these folders, or lets the job write to them.
 _FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
+_SHORTEST_SECRET = 5
 _TEMPORARY = ("/tmp", "/var/folders")
 
 
@@ -34,6 +35,13 @@ def unchecked_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Ite
     for name, usual in _FOLDERS.items():
         if _moved_folder(env.get(name, ""), usual, job) != _moved_folder(_stated(job, name), usual, job):
             yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
+
+
+def secrets_in_prompt(env: Mapping[str, str], prompt: str) -> Iterator[str]:
+    """A policy may keep a variable from the job's commands, but cannot keep it out of the prompt."""
+    for name, value in sorted(env.items()):
+        if len(value) > _SHORTEST_SECRET and value in prompt and secret_variable(name, value):
+            yield f"its prompt holds the secret in {name}"
 
 
 def writable_code(job: Job, workdir: str, env: Mapping[str, str], cwd: str) -> Iterator[str]:
