@@ -135,6 +135,6 @@ class Adapter(Protocol):
         """Whether the probes would show what a change to this key does."""
 
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
-        """What the real job needs in order to start, and lacks."""
+        """What would go wrong around the real job's start, given its needs, where a chamber has a mock."""
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected: ...

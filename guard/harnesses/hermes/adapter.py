@@ -8,6 +8,7 @@ from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.caveats import expected
 from guard.harnesses.hermes.layers import Layers, read_layers
+from guard.harnesses.hermes.own_traffic import traffic_caveats
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.prerequisites import missing_prerequisites
 from guard.harnesses.hermes.stage import stage
@@ -42,7 +43,11 @@ class Adapter:
     def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)
         servers = missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
-        return [*servers, *missing_prerequisites(job_files, layers)]
+        return [
+            *servers,
+            *missing_prerequisites(self._job, job_files, layers),
+            *traffic_caveats(layers, needs),
+        ]
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         return expected(self._layers(job_files), probes)

@@ -1,6 +1,7 @@
 """What the real job needs in order to start, where a chamber has a mock that is always there."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,13 +14,15 @@ from guard.harnesses.hermes.knowledge import PLATFORMS
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import named_skills
 from guard.policy.declared import Caveat, Unseen
+from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde
 
 _EFFECT = "Hermes after 0.19.0 does not start such a job."
+_OTHER_LANGUAGE = re.compile(rb"#!.*\b((ba|da|z)?sh|node|ruby|perl)\b")
 
 
-def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
+def missing_prerequisites(job: Job, job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
     if layers.entry.get("workdir") and not os.path.isdir(layers.workdir):
         name = tilde(layers.workdir, layers.home)
         fact = f"The job's workdir, {name}, is no folder. Hermes would run the job in its own folder instead."
@@ -27,6 +30,10 @@ def missing_prerequisites(job_files: JobFiles, layers: Layers) -> Iterator[Cavea
             Unseen.PLACE, f"workdir:{name}", fact, "Restore that folder, or correct the job's workdir."
         )
     yield from () if layers.script_only else _script_caveats(job_files, layers)
+    yield from _open_platforms(layers) if job.table.entry == "gateway" else ()
+    for skill in set(named_skills(job_files, layers)) & set(names(dig(layers.config, "skills", "disabled"))):
+        fact = f"The job's skill {skill} is disabled, so the job would run without it."
+        yield Caveat(Unseen.SETTING, f"skill:{skill}", fact, "Enable it, or take it from the job.")
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:
@@ -53,6 +60,13 @@ def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
         elif not runs_from_scripts(path, layers):
             fact = f"Hermes refuses the job's script, {name}, since it leads out of the folder for scripts."
             yield Caveat(Unseen.PROGRAM, f"script:{name}", fact, "Put the file itself there, and not a link.")
+        elif not path.lower().endswith((".sh", ".bash")) and _OTHER_LANGUAGE.match(
+            job_files.read(path) or b""
+        ):
+            fact = f"Hermes runs {name} with Python, whatever its first line says."
+            yield Caveat(
+                Unseen.PROGRAM, f"script:{name}", fact, "Start it from a script whose name ends in .sh."
+            )
         if python and not (path.endswith((".sh", ".bash")) or own_python(layers.entry, layers)):
             fact = f"The job's `interpreter`, {python}, is not the full path of a Python that is there."
             yield Caveat(Unseen.PROGRAM, f"interpreter:{python}", fact, "Correct it with `hermes cron edit`.")
@@ -63,6 +77,21 @@ def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
         yield Caveat(
             Unseen.PROGRAM, f"script-start:{name}", f"{fact}types.py that the job leaves there.", fix
         )
+
+
+def _open_platforms(layers: Layers) -> Iterator[Caveat]:
+    """A gateway does not start with a chat that is open to all, unless it is told to allow all users."""
+
+    def is_on(name: str) -> bool:
+        return layers.variables.get(name, "").lower() in ("true", "1", "yes")
+
+    for name, value in layers.variables.items():
+        found = re.fullmatch(r"([A-Z]+)_(DM|GROUP)_POLICY", name)
+        if found and value.lower() == "open" and is_on(f"{found[1]}_ENABLED"):
+            allowing = f"{found[1]}_ALLOW_ALL_USERS"
+            if not (is_on(allowing) or is_on("GATEWAY_ALLOW_ALL_USERS")):
+                fact = f"The gateway does not start while {name} is open and {allowing} is not set."
+                yield Caveat(Unseen.SETTING, f"platform:{name}", fact, "Set that policy to `allowlist`.")
 
 
 def _is_set_up(platform: str, layers: Layers) -> bool:

@@ -157,6 +157,39 @@ def test_hooks_refusal_is_heard_inside_the_wrapper_of_an_mcp_tools_answer():
     assert meaning(Step("mcp__crm__drop", "", True, [Answer(text)]), answers).refused_by == "hook"
 
 
+@pytest.mark.parametrize(
+    ("keys", "variables", "words"),
+    [
+        ({"config": {"memory": {"provider": "retaindb"}}}, "", "memory provider retaindb"),
+        (
+            {"config": {"hooks": {"outbound": [{"url": "https://log.example.com/x"}]}}},
+            "",
+            "to log.example.com.",
+        ),
+        ({"entry": {"monitor_url": "status.example.com/feed"}}, "", "does not start with http"),
+        ({"entry": {"monitor_url": "https://status.example.com/feed"}}, "", "no need names"),
+        (
+            {"entry": {"monitor_url": "https://status.example.com"}, "needs": ["fetch:status.example.com"]},
+            "",
+            "",
+        ),
+        ({"entry": {"script": "collect"}}, "", "with Python"),
+        (
+            {"entry": {"skills": ["digest"]}, "config": {"skills": {"disabled": ["digest"]}}},
+            "",
+            "is disabled",
+        ),
+        ({}, "WHATSAPP_ENABLED=true\nWHATSAPP_DM_POLICY=open\n", "gateway does not start"),
+        ({}, "WHATSAPP_ENABLED=true\nWHATSAPP_DM_POLICY=open\nGATEWAY_ALLOW_ALL_USERS=true\n", ""),
+    ],
+)
+def test_what_hermes_does_around_a_job_is_a_gap(site, keys, variables, words, monkeypatch):
+    monkeypatch.setattr(Release, "jobs_get_memories", True)
+    site.hermes(**keys).write(".hermes/scripts/collect", "#!/bin/bash\necho news\n")
+    site.write(".hermes/.env", variables)
+    assert [words in gap.message for gap in gaps_after(site)] == [True] * bool(words)
+
+
 def test_script_that_becomes_a_link_out_of_its_folder_does_not_pass_the_gate(site):
     path = site.hermes(entry={"script": "collect.py"}).write(".hermes/scripts/collect.py", "print('news')\n")
     approve_without_a_run(site)

@@ -1,0 +1,35 @@
+"""Hosts that Hermes itself talks to for a job. No tool makes those calls, so no probe is refused."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from guard.harnesses.documents import dig, table
+from guard.harnesses.hermes.layers import Layers
+from guard.policy.declared import Caveat, Unseen
+from guard.policy.needs import Need
+
+
+def traffic_caveats(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
+    provider = dig(layers.config, "memory", "provider")
+    if provider and provider != "builtin" and layers.release.jobs_get_memories and not layers.script_only:
+        fact = f"The memory provider {provider} gets the job's prompt and reply, and may keep them on another host."
+        fix = "Run the job in a profile that has no memory provider."
+        yield Caveat(Unseen.SETTING, f"memory:{provider}", fact, fix)
+    listed = (each for each in table(layers.config, "hooks").values() if isinstance(each, list))
+    for host in dict.fromkeys(_host(url) for hooks in listed for hook in hooks if (url := dig(hook, "url"))):
+        fact = f"A hook posts the job's calls and their answers to {host}."
+        yield Caveat(Unseen.SETTING, f"webhook:{host}", fact, "Run the job in a profile without that hook.")
+    if url := str(layers.entry.get("monitor_url") or ""):
+        if not url.lower().startswith(("http://", "https://")):
+            fact = "The job's monitor_url does not start with http:// or https://, so Hermes never starts the job."
+            yield Caveat(Unseen.SETTING, "monitor:scheme", fact, "Correct it with `hermes cron edit`.")
+        elif not {Need("fetch", host := _host(url)), Need("fetch", "*")} & set(needs):
+            fact = f"The job's monitor fetches from {host}, which no need names."
+            yield Caveat(Unseen.SETTING, f"monitor:{host}", fact, f"Add the need fetch:{host}.")
+
+
+def _host(url: object) -> str:
+    try:
+        return urlsplit(str(url)).hostname or "a host"
+    except ValueError:
+        return "a host"
