@@ -95,7 +95,8 @@ def launch_of(
     harness: Harness, program: str, words: list[str], env: dict[str, str], hide: bool = True
 ) -> Launch:
     args, prompt = harness.launch.split(words)
-    return Launch(harness, program, without_passwords(args) if hide else args, prompt, env, real_args=args)
+    shown = without_passwords(args, harness.launch.password_flags) if hide else args
+    return Launch(harness, program, shown, prompt, env, real_args=args)
 
 
 def program_named(word: str) -> str:

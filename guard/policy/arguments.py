@@ -54,13 +54,13 @@ _VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
 
-def without_passwords(args: list[str]) -> list[str]:
+def without_passwords(args: list[str], password_flags: Sequence[str] = ()) -> list[str]:
     shown = []
     for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
             scrubbed = DUMMY
         # A flag that takes a list also takes a prompt that follows it.
-        if _SENTENCE.match(word):
+        if _SENTENCE.match(word) or before in password_flags:
             scrubbed = DUMMY
         shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
     return shown

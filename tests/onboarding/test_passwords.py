@@ -114,6 +114,7 @@ def initialised(site, program, words, variables=""):
         ("codex", ["exec", "-c", f"shell_environment_policy.set.ANY_NAME={PASSWORD}"]),
         ("claude", ["--allowedTools", f"Read,Bash(PGPASSWORD={PASSWORD} psql *)", "-p"]),
         ("claude", ["--mcp-config", json.dumps(SERVER), "-p"]),
+        ("opencode", ["run", "-p", "plumtree42"]),
         ("claude", ["--allowedTools", "Bash(curl -u xK9plumLp7Zr4TwB:x *)", "-p"]),
         ("claude", ["--allowedTools", "Read,Edit", "Log in with plumtree and report", "-p"]),
     ],

@@ -64,6 +64,9 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
     [
         ('{codex} "Use $CRM_TOKEN"', "CRM_TOKEN", "its prompt holds the secret in CRM_TOKEN"),
         ("{codex} <<END\nUse $CRM_TOKEN\nEND", "CRM_TOKEN", "its prompt holds the secret in CRM_TOKEN"),
+        ('env -u DB_PASS {codex} "Use $DB_PASS"', "DB_PASS", "its prompt holds the secret in DB_PASS"),
+        ('DB_PASS=peartree8; {codex} "Use $DB_PASS"', "CRM_TOKEN", "its prompt holds the secret in DB_PASS"),
+        ("env db.password=peartree8 {codex} Fix", "CRM_TOKEN", "does not name: db.password"),
         ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
         ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
     ],

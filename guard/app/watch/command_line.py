@@ -44,6 +44,7 @@ _BASH_SYNTAX = re.compile(
     r"""&>|\|&|\+=|=\(|\$['"]|\[\[|<<<|[<>]\(|BASH_SOURCE|\$\{!|(?<=\$\{)\w+(\[|/|\^|,|:[\d ])"""
     r"|\bset [-\w ]*pipefail"
 )
+_ASSIGNED = re.compile(r"""(?<![\w-])(\w+)=('[^']*'|"[^"]*"|[^\s;&|]+)""")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -80,7 +81,7 @@ class _Line:
         job, home = self._job, self._env.get("HOME", self._job.home)
         reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
         unchecked: list[str] = []
-        launches = 0
+        launches, known = 0, self._every_variable(words, reading)
         for command in reading.commands:
             unchecked += self._foreign_wrappers(command)
             if command.opened:
@@ -95,7 +96,7 @@ class _Line:
             if launch.args not in (["--version"], ["--help"]):
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
                 unchecked += self._given(launch)
-                unchecked += secrets_in_prompt(launch.env, f"{launch.prompt}\n{command.input or ''}")
+                unchecked += secrets_in_prompt(known, f"{launch.prompt}\n{command.input or ''}")
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
@@ -113,6 +114,12 @@ class _Line:
             )
         unchecked += [] if launches else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
+
+    def _every_variable(self, words: list[str], reading: Reading) -> set[tuple[str, str]]:
+        """Each name and value that the line has at any moment, whether or not the harness inherits it."""
+        assigned = (each for text in (*words, *self._texts.values()) for each in _ASSIGNED.findall(text))
+        exported = (pair for command in reading.commands for pair in command.env.items())
+        return {*self._env.items(), *exported, *((name, value.strip("'\"")) for name, value in assigned)}
 
     def _only_looks_up(self, command: Command) -> bool:
         program = command.words[0]
@@ -259,7 +266,9 @@ class _Line:
                 yield f"its PATH leads to another {name} than that of the job's `env`"
 
     def _given(self, launch: Launch) -> Iterator[str]:
-        yield from unchecked_variables(self._job, self._policy, launch.env)
+        # `env` also sets names that no shell could, such as db.password.
+        odd = dict(word.split("=", 1) for word in launch.wrapper if re.match(r"\w+[.-][\w.-]+=", word))
+        yield from unchecked_variables(self._job, self._policy, launch.env | odd)
         scheduler = self._harness.scheduler
         if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
             yield more

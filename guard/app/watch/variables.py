@@ -37,9 +37,9 @@ def unchecked_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Ite
             yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
 
 
-def secrets_in_prompt(env: Mapping[str, str], prompt: str) -> Iterator[str]:
+def secrets_in_prompt(variables: set[tuple[str, str]], prompt: str) -> Iterator[str]:
     """A policy may keep a variable from the job's commands, but cannot keep it out of the prompt."""
-    for name, value in sorted(env.items()):
+    for name, value in sorted(variables):
         if len(value) > _SHORTEST_SECRET and value in prompt and secret_variable(name, value):
             yield f"its prompt holds the secret in {name}"
 

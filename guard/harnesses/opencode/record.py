@@ -53,6 +53,7 @@ OPENCODE = Harness(
     launch=LaunchGrammar(
         variables=POLICY_VARIABLES,
         settings=("XDG_CACHE_HOME",),
+        password_flags=("-p",),
         headless=("run",),
         upkeep=_UPKEEP,
         subcommands=("run",),
