@@ -189,9 +189,15 @@ def test_proposals_diff_and_changes_have_no_password(site):
     query_params = {code = "plum7"}
     """
     site.codex().write("proposed/.codex/config.toml", proposed, site.top)
+    lines = [
+        """python3 -c "import ftplib; ftplib.FTP('nas','bob','plum8')\"""",
+        r'printf "bob\nplum9\n" | nc nas 23',
+    ]
+    hooks = [{"type": "command", "command": line} for line in lines]
+    site.write("proposed/.codex/hooks.json", {"hooks": {"Stop": [{"hooks": hooks}]}}, site.top)
     job = load_config(site.top / "guard.toml").job("job")
     snapshot = Snapshot(job, Proposal(folder=site.top / "proposed"))
-    assert "mcp_servers.db" in snapshot.diff()
+    assert "mcp_servers.db" in snapshot.diff() and "python3 -c" in snapshot.diff()
     assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
 
 
