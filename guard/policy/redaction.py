@@ -130,9 +130,11 @@ class Redactor:
         """A line of a policy file, whose comments may hold a secret that no value does."""
         for secret in _passwords(line):
             self._hide(secret)
-        line = self.text(line)
-        for text in sorted((text for text in self._unknown if text in line), key=len, reverse=True):
-            line = re.sub(rf"(?<![\w-]){re.escape(text)}(?![\w-]|[\"']?\s*[:=])", HIDDEN, line)
+        # The longest goes first, since hiding a part of a value would leave the rest of it unknown.
+        known = [(text, _whole(text), shown) for text, shown in self._replacements.items() if text in line]
+        unknown = [(text, _as_value(text), HIDDEN) for text in self._unknown if text in line]
+        for _, pattern, shown in sorted([*unknown, *known], key=lambda each: -len(each[0])):
+            line = re.sub(pattern, shown.replace("\\", r"\\"), line)
         return self._scrubber.text(line)
 
     def _string(self, text: str) -> str:
@@ -189,6 +191,10 @@ def _whole(secret: str) -> str:
         if len(secret) >= 2 * _SHORTEST
         else rf"(?:(?<!\w)|(?<=-p)){re.escape(secret)}(?!\w)"
     )
+
+
+def _as_value(text: str) -> str:
+    return rf"(?<![\w-]){re.escape(text)}(?![\w-]|[\"']?\s*[:=])"
 
 
 def _passwords(text: str) -> Iterator[str]:

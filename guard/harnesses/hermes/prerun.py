@@ -13,6 +13,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
 
 _MARK = b'"""guard\'s gate, as the pre-run script'
+_STARTS_PROGRAM = re.compile(rb"(subprocess\.\w+|os\.(system|popen|exec\w+)|Popen|check_output)\(")
 _TEMPLATE = Path(__file__).with_name("prerun.py.in")
 
 
@@ -33,15 +34,13 @@ def is_gate(source: bytes) -> bool:
         return False
 
 
-def is_unedited_gate(source: bytes) -> bool:
-    """Whether it is the script that the guard prints, whatever constants it was given."""
-    constant = re.compile(rb"(?m)^(?:JOB|GATE|ENVIRONMENT|CONFIGS|CHAINED) = (.*)$")
-    try:
-        for value in constant.findall(source):
-            ast.literal_eval(value.decode())
-    except (SyntaxError, ValueError):
-        return False
-    return constant.sub(b"", source).split() == constant.sub(b"", _TEMPLATE.read_bytes()).split()
+def starts_only_the_guard(source: bytes) -> bool:
+    """Whether it is a gate in which no line was added that starts a program."""
+    given, printed = (
+        {line.strip() for line in text.splitlines() if _STARTS_PROGRAM.search(line)}
+        for text in (source, _TEMPLATE.read_bytes())
+    )
+    return is_gate(source) and given <= printed
 
 
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import is_unedited_gate
+from guard.harnesses.hermes.prerun import starts_only_the_guard
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.project_tools import project_tool_caveats
@@ -29,7 +29,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         return []
     # The guard's own gate starts only the guard, isolated, and then the job's script, which is among these.
     scripts = replace(
-        scripts, files={path: data for path, data in scripts.files.items() if not is_unedited_gate(data)}
+        scripts, files={path: data for path, data in scripts.files.items() if not starts_only_the_guard(data)}
     )
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
     files = scripts.files | servers.files | layers.code.files

@@ -58,7 +58,7 @@ def test_job_whose_workdir_is_gone_does_not_pass_the_gate(site):
 
 
 @pytest.mark.parametrize(("more", "held"), [("", False), ("subprocess.run(['npm', 'test'], cwd=%r)", True)])
-def test_gate_script_is_trusted_only_as_the_guard_printed_it(site, more, held):
+def test_gate_script_that_starts_another_program_is_a_gap(site, more, held):
     printed = site.hermes().run("gate", "job", "--hermes-script").out
     site.hermes(entry={"script": "gate.py"})
     site.write(".hermes/scripts/gate.py", printed + (more and more % str(site.home / "wiki")))
