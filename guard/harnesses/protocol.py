@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from guard.core.evidence import Fault, Probe
@@ -47,7 +48,12 @@ class Build:
         return None
 
     def holds(self, path: str) -> bool:
-        return any(within(os.path.realpath(path), os.path.realpath(each)) for each in self.mounts)
+        real = os.path.realpath(path)
+        return any(within(real, each) for each in self._real_mounts)
+
+    @cached_property
+    def _real_mounts(self) -> list[str]:
+        return [os.path.realpath(each) for each in self.mounts]
 
     def launcher_files(self) -> dict[str, bytes]:
         return {path: without_secrets(read_bytes(path) or b"") for path in self.launchers}

@@ -36,11 +36,13 @@ def is_gate(source: bytes) -> bool:
 
 def starts_only_the_guard(source: bytes) -> bool:
     """Whether it is a gate in which no line was added that starts a program."""
+    if not is_gate(source):
+        return False
     given, printed = (
         {line.strip() for line in text.splitlines() if _STARTS_PROGRAM.search(line)}
         for text in (source, _TEMPLATE.read_bytes())
     )
-    return is_gate(source) and given <= printed
+    return given <= printed
 
 
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:

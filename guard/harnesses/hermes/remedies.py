@@ -91,8 +91,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         if tools and any(closed or _no_shell(each) for each in trouble.at(Sink.MCP)):
             yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
     yield from _server_folders(trouble, editing)
-    python = environments_python(find_install(trouble.job))
-    if python and needs_own_python(_layers(trouble, trouble.job_files)):
+    layers = _layers(trouble, trouble.job_files)
+    if needs_own_python(layers) and (python := environments_python(find_install(trouble.job))):
         yield Remedy(
             "its script started directly by Hermes's Python",
             editing(lambda editor: editor.entry.update(interpreter=python)),
