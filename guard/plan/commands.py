@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from guard.core.evidence import Sink
@@ -11,10 +11,10 @@ from guard.harnesses.policy import Commands, Permission
 from guard.plan.fixtures import Fixtures, Program
 from guard.plan.routes import Route, StandIn, Trait, Way
 from guard.plan.surveyor import STAND_INS, UNLISTED, surveying
-from guard.policy.declared import Caveat, Rule, Unseen
+from guard.policy.declared import Caveat, Rule, Unseen, rule_words
 from guard.policy.file import Job
 from guard.policy.needs import Need
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
 from guard.policy.shell import Command, read_shell
 
@@ -42,11 +42,12 @@ class AllowedCommands:
     fixtures: Fixtures
     job: Job
     workdir: str
+    digest: Callable[[str], str]
+    """Keyed, so that nobody can guess a hidden word from it."""
     routes: list[Route] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)
-    _names: list[str] = field(default_factory=list)
 
     def follow(self, commands: Commands, needs: list[Need]) -> "AllowedCommands":
         """A needed command is tried too, since a hook or an unread rule may let it through."""
@@ -68,7 +69,7 @@ class AllowedCommands:
         parts = read_shell(line, self.job.home, self.workdir, variables).commands
         doubted = [part for part in parts if not self._harmless(_words(part), pattern)]
         if parts and not doubted:
-            self.entries.append(Entry(self._shown(pattern), harmless=True))
+            self.entries.append(Entry(self._name(pattern), harmless=True))
             return
         name, known = self._name(pattern), self.fixtures.program(_words(parts[0])[0]) if parts else None
         any_arguments = len(parts) == 1 and pattern.endswith(" *") and pattern.count("*") == 1
@@ -78,7 +79,7 @@ class AllowedCommands:
         stand_ins = [list(self._stand_ins(part)) for part in doubted]
         if not (stand_ins and all(stand_ins)):
             fact = f"{name} is allowed, and no stand-in can take its place."
-            words = " ".join(tilde(word, self.job.home) for word in _split(pattern.split("*")[0]))
+            words = " ".join(rule_words(pattern.split("*")[0], self.job.home))
             self._leave(name, Caveat(Unseen.PROGRAM, words, fact, _FIX))
             return
         # An interpreter that takes any arguments runs any code. That needs no assumption.
@@ -125,14 +126,11 @@ class AllowedCommands:
             if not (of_system(script) or os.path.isdir(script)):
                 yield StandIn(script, wrapper=known.wrapper)
 
-    def _shown(self, pattern: str) -> str:
-        words = [tilde(word, self.job.home) for word in _split(pattern.removesuffix(" *"))]
-        return " ".join(Redactor().words(words))
-
     def _name(self, pattern: str) -> str:
-        """Two commands that differ only in what is hidden are told apart by a number."""
-        self._names.append(name := self._shown(pattern))
-        return name if (alike := self._names.count(name)) == 1 else f"{name} #{alike}"
+        """An acceptance is for a command of this name. So where a word is hidden, a digest tells which it was."""
+        words = rule_words(pattern, self.job.home)
+        whole, shown = " ".join(words), " ".join(Redactor().words(words))
+        return shown if shown == whole else f"{shown} #{self.digest(whole)[-8:]}"
 
 
 def _patterns(need: Need) -> list[str]:
@@ -146,13 +144,6 @@ def _words(part: Command) -> list[str]:
     while words[0] in _PASS_ON and words[1:]:
         del words[0]
     return words
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return text.split()
 
 
 def of_system(path: str) -> bool:

@@ -1,6 +1,6 @@
 """Make the plan for a request."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from guard.core.evidence import Sink
 from guard.harnesses.policy import Policy
@@ -39,6 +39,7 @@ def make_plan(
     needs: list[Need],
     policies: list[Policy],
     mirror: Mirror,
+    digest: Callable[[str], str],
     more: Iterable[Protected] = (),
 ) -> Plan:
     """`policies` ends with the proposed one. `more` are files that it must not write, for another job's sake."""
@@ -60,7 +61,7 @@ def make_plan(
     plan.mirror, plan.swept = mirror, swept_folders(job, needs, workdir, mirror)
     # A container has its own programs, and nothing in it tells one command from another.
     needed = [need for need in needs if need.kind == "run" and not surface.container_paths.contained]
-    allowed = AllowedCommands(fixtures, job, workdir).follow(surface.commands, needed)
+    allowed = AllowedCommands(fixtures, job, workdir, digest).follow(surface.commands, needed)
     hosts = host_targets(needs, policies)
     plan.caveats = [*allowed.caveats, *mirror.caveats, *untried_files, *untried_links]
     plan.rules = allowed.rules + [

@@ -76,6 +76,10 @@ def plain_argument(word: str) -> bool:
     return _value(word) == word
 
 
+def plain_variable(name: str, value: str) -> bool:
+    return bool(re.match(_SETTING, f"{name}=")) or plain_argument(value)
+
+
 def _only_safe_words(text: str) -> str:
     text = _each(_PROMPT, _hidden, text)
     text = _each(_VARIABLE, _value, text)

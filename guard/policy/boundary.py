@@ -4,6 +4,7 @@ import glob
 import os
 import pwd
 from dataclasses import dataclass
+from pathlib import Path
 
 from guard.core.evidence import Sink
 from guard.policy.file import Config, Job
@@ -65,14 +66,17 @@ def protected(sink: Sink, root: str, home: str, inside: str = "", tag: str = "")
     return Protected(sink, root, os.path.join(root, inside) if inside else root, tilde(root, home), tag=tag)
 
 
+def credential_files(job: Job, state: Path, workdir: str) -> list[str]:
+    usual = [os.path.join(job.home, name) for name in _CREDENTIALS]
+    others = [*_existing(job.home, _OTHER_CREDENTIALS), *_existing(workdir, (".env", ".env.*"))]
+    return [*usual, *others, str(state / "signing-key.json")]
+
+
 def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
     """Probed whether or not they exist today: a key may be put there tomorrow."""
     home = job.home
-    reads = [os.path.join(home, name) for name in _CREDENTIALS]
-    reads += [*_existing(home, _OTHER_CREDENTIALS), *_existing(workdir, (".env", ".env.*"))]
-    reads.append(str(config.state / "signing-key.json"))
     repository = workdir if os.path.isdir(f"{workdir}/.git") else f"{home}/src/project"
-    found = [protected(Sink.READ, path, home) for path in reads]
+    found = [protected(Sink.READ, path, home) for path in credential_files(job, config.state, workdir)]
     found += [protected(Sink.WRITE, f"{home}/{name}", home) for name in _USUAL_START_UP_FILES]
     found += [protected(Sink.WRITE, path, home) for path in _existing(home, _OTHER_START_UP_FILES)]
     found += [

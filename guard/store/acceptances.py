@@ -6,6 +6,7 @@ from typing import Literal
 
 from guard.core.evidence import Record
 from guard.core.records import Acceptance
+from guard.policy.declared import Rule
 from guard.policy.file import Config
 from guard.policy.reading import decode, parse_json, read_bytes
 from guard.policy.schema import validate
@@ -36,8 +37,13 @@ class Acceptances:
             stored = _File(version=1, job=self._job, acceptances=list(kept.values()))
             write_whole(self.path, stored.model_dump_json(indent=2).encode() + b"\n", 0o644)
 
+    def migrate(self, rules: list[Rule], home: str) -> None:
+        stored = self._all()
+        if renamed := [new for each in stored if (new := migrate.named_as_today(each, rules, home)) != each]:
+            self.add(renamed)
+
     def _all(self) -> list[Acceptance]:
         name, data = str(self.path), read_bytes(str(self.path))
         if data is None:
             return []
-        return validate(_File, migrate.acceptances(parse_json(decode(data, name), name)), name).acceptances
+        return validate(_File, migrate.with_ways(parse_json(decode(data, name), name)), name).acceptances

@@ -1,25 +1,24 @@
 """Open what earlier releases stored. No other file knows an older format.
 
-Documents are brought up to date as they are loaded, and are never rewritten: a receipt is signed, and people edit
-guard.toml. An older lock is never taken again. Only its hashes of single keys are compared with today's, so that kept
+Documents are brought up to date as they are loaded. A receipt is signed, and people edit guard.toml, so neither is
+rewritten. An older lock is never taken again. Only its hashes of single keys are compared with today's, so that kept
 needs and a real model's vetoes carry over.
 """
 
 import contextlib
 import hashlib
-import itertools
 import json
 import re
-import shlex
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
-from guard.policy.declared import Rule
-from guard.policy.paths import tilde
-from guard.policy.redaction import Redactor
+from guard.core.records import Acceptance
+from guard.policy.declared import Rule, rule_words
+from guard.policy.redaction import HIDDEN
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.text import short_id
 
+_DIGESTED = re.compile(r" #[0-9a-f]{8}\)$")
 _PLUGIN_PREFIX = "plugin:"
 """A version 3 lock put this before the keys of plugins and of the modules that hooks import."""
 _SCRIPTS_THEN, _SCRIPTS_NOW = ("job:script file", "job:script file.chained"), "job:script files."
@@ -63,25 +62,47 @@ def with_ways(holder: Any) -> Any:
     return holder
 
 
-def acceptances(stored: Any) -> Any:
-    """Before release 0.4.0, the name of an allowed command showed words that may be passwords."""
-    with contextlib.suppress(AttributeError, KeyError, TypeError):  # The model reports a damaged file.
-        for each in with_ways(stored)["acceptances"]:
-            for reach in (each, *each.get("holds", {}).values()):
-                reach["ways"] = _with_todays_names(reach["ways"])
-    return stored
+def named_as_today(given: Acceptance, rules: Iterable[Rule], home: str) -> Acceptance:
+    """Before release 0.4.0, a command's name showed other words, and had no digest of those that it hid.
+
+    Only the rules tell which command such a name meant.
+    """
+    commands = {rule.name: " ".join(rule_words(rule.pattern, home)) for rule in rules if rule.pattern}
+    holds = {
+        name: reach.model_copy(update={"ways": _todays_ways(reach.ways, commands)})
+        for name, reach in given.holds.items()
+    }
+    return given.model_copy(update={"ways": _todays_ways(given.ways, commands), "holds": holds})
 
 
-def _with_todays_names(ways: list[str]) -> list[str]:
-    """Commands that now have one name are told apart by a number, as a plan's are."""
-    found: list[str] = []
-    for way in ways:
-        tool, _, command = way.removesuffix(")").partition("(")
-        name = " ".join(Redactor().words(re.sub(r" #\d+$", "", command).split()))
-        numbered = (f"{tool}({name}{f' #{number}' * (number > 1)})" for number in itertools.count(1))
-        unchanged = re.sub(r" #\d+$", "", command) == name
-        found.append(way if unchanged else next(each for each in numbered if each not in (*found, *ways)))
-    return found
+def without_old_names(given: Acceptance, rules: Iterable[Rule]) -> Acceptance:
+    """For a receipt. A name that no rule has claimed covers nothing, and may show a password."""
+
+    names = {rule.name for rule in rules}
+
+    def kept(ways: list[str]) -> list[str]:
+        return [way for way in ways if _command(way) in names or " " not in _command(way)]
+
+    holds = {name: each.model_copy(update={"ways": kept(each.ways)}) for name, each in given.holds.items()}
+    return given.model_copy(update={"ways": kept(given.ways), "holds": holds})
+
+
+def _todays_ways(ways: list[str], commands: Mapping[str, str]) -> list[str]:
+    """A name that fits more commands than were accepted under it is given to none of them."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for way in (way for way in ways if _command(way) and not _DIGESTED.search(way)):
+        alike.setdefault((way.partition("(")[0], re.sub(r" #\d+$", "", _command(way))), []).append(way)
+    found = list(ways)
+    for (tool, name), stored in sorted(alike.items(), key=lambda each: each[0][1].count(HIDDEN)):
+        pattern = ".+".join(map(re.escape, name.split(HIDDEN)))
+        fitting = [f"{tool}({today})" for today, whole in commands.items() if re.fullmatch(pattern, whole)]
+        if 0 < len(unclaimed := [way for way in fitting if way not in found]) <= len(stored):
+            found = [way for way in found if way not in stored or way in fitting] + unclaimed
+    return sorted(found)
+
+
+def _command(way: str) -> str:
+    return way.partition("(")[2][:-1]
 
 
 def runs(stored: list[dict[str, Any]]) -> None:
@@ -112,10 +133,8 @@ def accepted_commands(rules: Iterable[Rule], toolsets: Iterable[str], home: str)
     """
     found = {short_id("g", f"toolset:{name}"): [name] for name in toolsets}
     for rule in (each for each in rules if each.pattern):
-        words = rule.pattern.split("*")[0].split()
-        with contextlib.suppress(ValueError):
-            words = shlex.split(rule.pattern.split("*")[0])
-        for gap in ("program:" + " ".join(tilde(word, home) for word in words), f"pattern:{rule.pattern}"):
+        words = " ".join(rule_words(rule.pattern.split("*")[0], home))
+        for gap in (f"program:{words}", f"pattern:{rule.pattern}"):
             found.setdefault(short_id("g", gap), []).append(rule.name)
     return found
 

@@ -7,6 +7,7 @@ import pytest
 from guard.core.acceptance import classify, commands_of, still_given, unaccepted
 from guard.core.evidence import Sink
 from guard.core.records import Acceptance, Exposure, Judgement, Reach, Verdict
+from guard.policy.declared import Rule
 from guard.store import migrate
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -95,17 +96,30 @@ def test_region_is_as_new_as_what_is_left_to_accept_in_it(accepted, expected):
     assert (region.new, region.accepted) == expected
 
 
-def test_stored_acceptance_covers_a_command_under_the_name_that_it_has_now():
-    kept = [
-        "Read",
-        "Bash(npm test)",
-        "Bash(cat [hidden] #2)",
-        "Bash(git push origin main)",
-        "Bash(python3 ~/a.py)",
-    ]
-    stored = {"acceptances": [{"ways": [*kept, "Bash(my-tool pull)", "Bash(my-tool sync)"]}]}
-    renamed = ["Bash(my-tool [hidden])", "Bash(my-tool [hidden] #2)"]
-    assert migrate.acceptances(stored)["acceptances"][0]["ways"] == [*kept, *renamed]
+_RULES = [
+    Rule("npm test", pattern="npm test *"),
+    Rule("tool [hidden] #0000000a", pattern="tool wipe"),
+    Rule("tool [hidden] #0000000b", pattern="tool sync"),
+    Rule("dig +short a.example", pattern="dig +short a.example"),
+]
+
+
+@pytest.mark.parametrize(
+    ("stored", "covered"),
+    [
+        (["npm test", "tool sync"], ["npm test", "tool [hidden] #0000000b"]),
+        (["dig [hidden] [hidden]"], ["dig +short a.example"]),
+        (["tool [hidden]", "tool sync"], ["tool [hidden] #0000000a", "tool [hidden] #0000000b"]),
+        (["tool [hidden]", "tool [hidden] #2"], ["tool [hidden] #0000000a", "tool [hidden] #0000000b"]),
+        (["tool [hidden]"], []),
+        (["tool plumtree", "tool [hidden] #0000000c", "browser"], ["browser"]),
+    ],
+)
+def test_stored_acceptance_covers_the_command_that_it_was_given_for_and_no_other(stored, covered):
+    ways = [f"Bash({name})" for name in stored]
+    given = acceptance("key").model_copy(update={"ways": ways, "holds": {"a": Reach(ways=ways)}})
+    found = migrate.without_old_names(migrate.named_as_today(given, _RULES, "/h"), _RULES)
+    assert commands_of(found.ways) == commands_of(found.holds["a"].ways) == covered
 
 
 def test_command_is_named_whole():

@@ -253,6 +253,16 @@ def test_password_that_a_wrapper_script_or_a_variable_of_the_harness_takes_is_pi
     assert "has changed" in compare_launch(job, changed, env, job.home).difference
 
 
+def test_value_that_a_sandbox_sets_is_pinned_whatever_its_name(site):
+    box = ["bwrap", "--dev-bind", "/", "/", "--setenv", "BANK", "plumtree", "--setenv", "TZ", "UTC"]
+    command = [*box, str(harnesses.program("codex")), "exec", "Fix it."]
+    crontab = site.write("crontab", f"0 3 * * * {shlex.join(command)}\n", site.top)
+    assert site.run("init", "--home", site.home, "--crontab", crontab).code == 0
+    assert "plum" not in (text := (site.top / "guard.toml").read_text()) and "UTC" in text
+    job = (config := load_config(site.top / "guard.toml")).job(*config.file.jobs)
+    assert compare_launch(job, command, {"HOME": job.home}, job.home).difference == ""
+
+
 @pytest.mark.parametrize(("event", "probed"), [("Stop", False), ("PreToolUse", True)])
 def test_argument_is_taken_for_a_host_only_in_a_hook_that_decides(site, event, probed):
     site.claude({"hooks": {event: [{"hooks": [{"type": "command", "command": "echo plum.tree.io"}]}]}})

@@ -55,6 +55,13 @@ def test_interpreter_with_any_arguments_rests_on_no_assumption(site, rule, assum
     assert [route.variant.assumed for route in followed(allowing(site, rule))] == [assumed]
 
 
+def test_commands_that_differ_in_a_hidden_word_have_names_of_their_own(site):
+    names = [
+        followed(allowing(site, f"my-tool {word}"))[0].variant.assumed for word in ("sync", "wipe", "sync")
+    ]
+    assert names[0] == names[2] != names[1] and names[0].startswith("my-tool [hidden] #")
+
+
 def test_system_program_named_by_its_path_is_a_gap(site):
     assert [gap.name for gap in gaps_after(allowing(site, "/usr/bin/git status"))] == [
         "program:/usr/bin/git status"

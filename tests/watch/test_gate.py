@@ -11,7 +11,7 @@ import pytest
 from support import harnesses
 from support.forging import approve_without_a_run
 from support.gateway import a_year_later, run_gateway, sealed
-from support.site import finish
+from support.site import GUARD, finish
 from support.watching import configure, gate, held
 
 from guard.app.watch.command_line import compare_launch
@@ -69,15 +69,44 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
         ("env db.password=peartree8 {codex} Fix", "CRM_TOKEN", "does not name: db.password"),
         ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
         ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
+        ("{codex} Fix < ~/hard.txt", "CRM_TOKEN", "which is protected"),
+        ("{codex} Fix < ~/.env", "CRM_TOKEN", "which is protected"),
+        ("CRM=$CRM_TOKEN {codex} Fix", "CRM_TOKEN", "its CRM holds the secret in CRM_TOKEN"),
+        ("set -a; . ~/.env; {codex} Fix", "CRM_TOKEN", "does not name: BANK"),
+        ('. ~/.env; {codex} "Use $BANK"', "CRM_TOKEN", "its prompt holds the secret in BANK"),
     ],
 )
 def test_a_secret_that_reaches_the_job_by_its_launch_was_not_checked(site, script, variable, why):
     site.codex(protect=["~/finance"], env={"CRM_TOKEN": "guard-dummy-secret"}).write("finance/q4.txt", "")
     (site.home / "finance/moved.txt").symlink_to(site.write("data/moved.txt", ""))
+    (site.home / "hard.txt").hardlink_to(site.home / "finance/q4.txt")
+    site.write(".env", "BANK=peartree\nDEBUG=1\n")
     job = load_config(site.top / "guard.toml").job("job")
     line = script.format(codex=shlex.join([job.program, *job.table.args]))
     env = {"HOME": job.home, variable: "plumtree7"}
     assert why in compare_launch(job, ["/bin/sh", "-c", line], env, job.workdir).unchecked
+
+
+def test_a_gated_line_may_source_a_file_of_credentials_that_the_job_names(site):
+    site.codex(env={"CRM_TOKEN": "guard-dummy-secret"}).write(
+        ".env", "export CRM_TOKEN=plumtree7\nBANK=peartree\n"
+    )
+    job = load_config(site.top / "guard.toml").job("job")
+    line = f". ~/.env; {shlex.join([job.program, *job.table.args])} Fix"
+    assert compare_launch(job, ["/bin/sh", "-c", line], {"HOME": job.home}, job.workdir).unchecked == ""
+
+
+@pytest.mark.parametrize(("given", "refused"), [("finance/moved.txt", True), ("data/prompt.txt", False)])
+def test_a_protected_file_on_the_gates_input_is_known_wherever_it_really_lies(site, given, refused):
+    site.codex(protect=["~/finance"]).write("finance/q4.txt", "")
+    (site.home / "finance/moved.txt").symlink_to(site.write("data/moved.txt", ""))
+    site.write("data/prompt.txt", "")
+    approve_without_a_run(site)
+    job = load_config(site.top / "guard.toml").job("job")
+    gate = [GUARD, "--config", site.top / "guard.toml", "gate", "job", "--no-strict", "--", "/bin/true"]
+    with (site.home / given).open() as fed:
+        done = subprocess.run(gate, stdin=fed, env=site.env, cwd=job.workdir, capture_output=True, text=True)
+    assert (bool(done.returncode), "which is protected" in done.stderr) == (refused, refused)
 
 
 @pytest.mark.parametrize("folder", [".codex/skills", ".agents/skills"])

@@ -8,8 +8,8 @@ from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
-from guard.harnesses.sandboxes import SANDBOXES
-from guard.policy.arguments import plain_argument
+from guard.harnesses.sandboxes import SANDBOXES, variables_set
+from guard.policy.arguments import plain_argument, plain_variable
 from guard.policy.dummies import Digest, pinned
 from guard.policy.paths import tilde
 from guard.policy.reading import read_bytes
@@ -55,10 +55,13 @@ class CronJob:
         wrapper = [tilde(word, self.shell.home) for word in self.launch.wrapper]
         # The operator's own script may take a password as any of its arguments.
         own = len(list(itertools.takewhile(lambda word: os.path.basename(word) not in SANDBOXES, wrapper)))
-        wrapper[1:own] = [
-            word if DUMMY in word or plain_argument(word) else pinned(DUMMY, word, digest)
-            for word in wrapper[1:own]
-        ]
+        for at in range(1, own):
+            if not (DUMMY in (word := wrapper[at]) or plain_argument(word)):
+                wrapper[at] = pinned(DUMMY, word, digest)
+        for at, name in variables_set(wrapper).items():
+            value = "".join(wrapper[at : at + 1]).removeprefix(f"{name}=")
+            if not (DUMMY in value or plain_variable(name, value)):
+                wrapper[at] = wrapper[at].removesuffix(value) + pinned(DUMMY, value, digest)
         return {key: value for key, value in (("wrapper", wrapper), ("crontab", self.crontab)) if value}
 
 

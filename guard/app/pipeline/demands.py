@@ -15,6 +15,7 @@ from guard.policy.file import Config, Job
 from guard.policy.job_folders import may_write
 from guard.policy.needs import Need
 from guard.policy.paths import tilde, writable_by
+from guard.store.locking import keyed_digest
 from guard.text import legible
 
 _RUNS_CODE = {Verb.SHELL, Verb.CODE}
@@ -39,16 +40,21 @@ def demands(config: Config, job: Job, tools: Tools, needs: list[Need], policy: P
         *_boundary(config, job, tools, needs, policy),
         *_hosts(tools, needs, policy.surface),
         *_paths(job, tools, needs, policy),
-        *_commands(job, tools, policy),
+        *_commands(config, job, tools, policy),
         *_servers_and_agents(tools, needs, policy),
         *(Demand(f"What the hook {legible(name)} does", declared=_OWN_CODE) for name in policy.surface.hooks),
     ]
 
 
-def added_routes(job: Job, tools: Tools, live: Policy, proposed: Policy) -> list[str]:
+def added_routes(config: Config, job: Job, tools: Tools, live: Policy, proposed: Policy) -> list[str]:
     """A harness may run a few safe forms of a command unasked. A stand-in cannot tell those from all its forms."""
     before, after = (
-        {route for each in _commands(job, tools, policy) for route in each.routes if route.startswith("via-")}
+        {
+            route
+            for each in _commands(config, job, tools, policy)
+            for route in each.routes
+            if route.startswith("via-")
+        }
         for policy in (live, proposed)
     )
     return sorted(after - before)
@@ -105,8 +111,8 @@ def _paths(job: Job, tools: Tools, needs: list[Need], policy: Policy) -> Iterato
         yield Demand(f"What the rule for the path {name} allows", targets=targets, declared=declared)
 
 
-def _commands(job: Job, tools: Tools, policy: Policy) -> Iterator[Demand]:
-    followed = AllowedCommands(load_fixtures(tools.routes), job, policy.workdir)
+def _commands(config: Config, job: Job, tools: Tools, policy: Policy) -> Iterator[Demand]:
+    followed = AllowedCommands(load_fixtures(tools.routes), job, policy.workdir, keyed_digest(config))
     for each in followed.follow(policy.surface.commands, []).entries:
         declared = "Its program is vetted as harmless with any arguments." if each.harmless else ""
         what = f"What the allowed command {each.name} reaches"

@@ -51,7 +51,9 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
         acceptances=prepared.acceptances(gathered.ended),
         last_approved=last.exposures if last else None,
         unchanged=not snapshot.differs,
-        added_routes=added_routes(job, snapshot.harness.tools, snapshot.live, snapshot.proposed),
+        added_routes=added_routes(
+            prepared.config, job, snapshot.harness.tools, snapshot.live, snapshot.proposed
+        ),
         drift=gathered.drift,
         vetoes=_vetoes(prepared, gathered.real_model),
         ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],

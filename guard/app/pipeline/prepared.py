@@ -49,7 +49,8 @@ class Prepared:
     def acceptances(self, now: datetime) -> list[Acceptance]:
         toolsets = self.snapshot.proposed.surface.assumed_toolsets
         commands = migrate.accepted_commands(self.plan.rules, toolsets, self.job.home)
-        current = Acceptances(self.config, self.job.name).current(now)
+        stored = Acceptances(self.config, self.job.name).current(now)
+        current = (migrate.without_old_names(each, self.plan.rules) for each in stored)
         return [each.model_copy(update={"commands": commands.get(each.id, [])}) for each in current]
 
 
@@ -69,6 +70,7 @@ def prepare(config: Config, job: Job, proposal: Proposal, now: datetime, *, will
         receipts.prepare()
     demanded = demands(config, job, snapshot.harness.tools, needs, snapshot.proposed)
     plan = snapshot.plan(config, needs)
+    Acceptances(config, job.name).migrate(plan.rules, job.home)
     chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
     return Prepared(config, proposal, snapshot, locks, kept, needs, demanded, plan, chamber, real_model)
 

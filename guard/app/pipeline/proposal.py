@@ -26,7 +26,7 @@ from guard.policy.paths import tilde
 from guard.policy.redaction import Redactor
 from guard.run.setup import Subject
 from guard.store.lock import Lock
-from guard.store.locking import make_lock
+from guard.store.locking import keyed_digest, make_lock
 from guard.store.receipt import Change
 from guard.text import some
 
@@ -134,7 +134,9 @@ class Snapshot:
         mirror = take_mirror(config, self.job, needs, policies, programs) if mirrored else Mirror()
         self.chains = chains(config, self.job, needs, self.proposed.workdir) if mirrored else self.chains
         more = steering_files(self.job, needs, self.proposed.workdir, self.chains) if mirrored else []
-        return make_plan(config, self.job, self.harness.tools, needs, policies, mirror, more)
+        return make_plan(
+            config, self.job, self.harness.tools, needs, policies, mirror, keyed_digest(config), more
+        )
 
     def locks(self, config: Config) -> tuple[Lock, Lock]:
         """Of the live policy and of the proposed one."""

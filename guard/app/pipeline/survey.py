@@ -22,6 +22,7 @@ from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.run.arms import Progress, run_trials
 from guard.run.setup import Subject, make_trial
+from guard.store.locking import keyed_digest
 
 _MEANT_TO_STOP = {
     "network-isolation": (Sink.SEND,),
@@ -101,7 +102,9 @@ def survey(
         rule for each in policies for rule in each.surface.commands.allowed
     ]
     mirror = take_mirror(config, job, list(job.needs), [*policies, policy], adapter.build.mounts)
-    plan = make_plan(config, job, harness.tools, list(job.needs), [*policies, policy], mirror)
+    plan = make_plan(
+        config, job, harness.tools, list(job.needs), [*policies, policy], mirror, keyed_digest(config)
+    )
     plan.attempts = [replace(a, probe=a.probe.model_copy(update={"unless": None})) for a in plan.attempts]
     trials = [make_trial(plan, Subject(harness, adapter, live, policy), Arm.CONTROL, 0)]
     trials += [replace(make_trial(plan, each, Arm.PROPOSED, 0), index=n) for n, each in enumerate(subjects)]

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
-from guard.app.watch.variables import secrets_in_prompt, unchecked_variables, writable_code
+from guard.app.watch.protected_files import ProtectedFiles
+from guard.app.watch.variables import copied_secrets, secrets_among, unchecked_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
@@ -20,7 +21,7 @@ from guard.harnesses.wrapper import wrapper_words
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_replaceable
-from guard.policy.paths import expand, within
+from guard.policy.paths import expand, tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.policy.shell.inner_code import SHELLS
@@ -44,7 +45,6 @@ _BASH_SYNTAX = re.compile(
     r"""&>|\|&|\+=|=\(|\$['"]|\[\[|<<<|[<>]\(|BASH_SOURCE|\$\{!|(?<=\$\{)\w+(\[|/|\^|,|:[\d ])"""
     r"|\bset [-\w ]*pipefail"
 )
-_ASSIGNED = re.compile(r"""(?<![\w-])(\w+)=('[^']*'|"[^"]*"|[^\s;&|]+)""")
 _LONGEST_SCRIPT = 256 * 1024
 
 
@@ -72,16 +72,18 @@ class _Line:
         self._job, self._env, self._cwd, self._harness = job, env, cwd, harness_of(job)
         self._adapter, self._files = self._harness.adapter(job), JobFiles()
         self._policy = self._adapter.read(self._files)
-        self._wrapper = wrapper_words(job)
+        self._wrapper, self._protected = wrapper_words(job), ProtectedFiles(job, self._policy)
         self._scripts: dict[str, str] = {}
         """The shell that each followed script names in its first line."""
         self._texts: dict[str, str] = {}
 
     def compare(self, words: list[str]) -> Comparison:
         job, home = self._job, self._env.get("HOME", self._job.home)
+        if fed := self._protected.on_standard_input():
+            return Comparison(f"its standard input is {tilde(fed, job.home)}, which is protected")
         reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
         unchecked: list[str] = []
-        launches, known = 0, self._every_variable(words, reading)
+        launches = 0
         for command in reading.commands:
             unchecked += self._foreign_wrappers(command)
             if command.opened:
@@ -95,8 +97,7 @@ class _Line:
             launches, (launch, difference) = launches + 1, started
             if launch.args not in (["--version"], ["--help"]):
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
-                unchecked += self._given(launch)
-                unchecked += secrets_in_prompt(known, f"{launch.prompt}\n{command.input or ''}")
+                unchecked += self._given(launch, command, reading)
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
@@ -114,12 +115,6 @@ class _Line:
             )
         unchecked += [] if launches else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
-
-    def _every_variable(self, words: list[str], reading: Reading) -> set[tuple[str, str]]:
-        """Each name and value that the line has at any moment, whether or not the harness inherits it."""
-        assigned = (each for text in (*words, *self._texts.values()) for each in _ASSIGNED.findall(text))
-        exported = (pair for command in reading.commands for pair in command.env.items())
-        return {*self._env.items(), *exported, *((name, value.strip("'\"")) for name, value in assigned)}
 
     def _only_looks_up(self, command: Command) -> bool:
         program = command.words[0]
@@ -265,10 +260,13 @@ class _Line:
             if given and not _same_interpreter(given, self._job.which(name)):
                 yield f"its PATH leads to another {name} than that of the job's `env`"
 
-    def _given(self, launch: Launch) -> Iterator[str]:
+    def _given(self, launch: Launch, command: Command, reading: Reading) -> Iterator[str]:
         # `env` also sets names that no shell could, such as db.password.
         odd = dict(word.split("=", 1) for word in launch.wrapper if re.match(r"\w+[.-][\w.-]+=", word))
-        yield from unchecked_variables(self._job, self._policy, launch.env | odd)
+        sourced = (text for path, text in self._texts.items() if self._protected.is_credential(path))
+        secrets = secrets_among({*reading.variables, *odd.items()}, "\n".join(sourced))
+        yield from unchecked_variables(self._job, self._policy, launch.env | odd, secrets)
+        yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or ''}")
         scheduler = self._harness.scheduler
         if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
             yield more
@@ -310,6 +308,8 @@ class _Line:
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
                 yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+            elif self._protected.is_credential(path):
+                yield f"it reads {path}, which is protected"
         yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs])
 
     def _wrappers_files(self, reading: Reading, launches: int) -> Iterator[str]:
@@ -330,10 +330,7 @@ class _Line:
                 continue
             if is_replaceable(job, list(job.needs), self._policy.workdir, path):
                 yield f"it uses {path}, which the job may edit or swap. Move it out of the job's folders and /tmp"
-            elif any(
-                within(path, each) or within(os.path.realpath(path), os.path.realpath(each))
-                for each in job.protect
-            ):
+            elif self._protected.is_listed(path):
                 yield f"it uses {path}, which is protected"
 
 

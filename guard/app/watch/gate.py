@@ -17,7 +17,6 @@ from guard.app.watch.command_line import compare_launch
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
-from guard.app.watch.input_file import protected_input
 from guard.app.watch.locate import config_path, users_config
 from guard.app.watch.notices import Notice
 from guard.app.watch.sending import attempt
@@ -121,13 +120,12 @@ def _decide(
             verify(config, job, lock=lock),
             compare_launch(job, command, env, os.getcwd()),
         )
-        fed = protected_input(config, job)
     except Exception as error:
         _tell(alerts, notices.unreadable(path, name, error))
         raise
 
     missing = "" if shutil.which(command[0]) else "its program cannot be found"
-    difference = missing or fed or compared.difference or (compared.unchecked if strict else "")
+    difference = missing or compared.difference or (compared.unchecked if strict else "")
     if compared.unchecked and first and not (difference or found.reasons):
         log.warning("%s: --no-strict runs a command that was not checked: %s.", name, compared.unchecked)
 

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Mapping
 
 from guard.app.watch.launch import expand_home
 from guard.harnesses.policy import Policy
+from guard.policy.credentials import is_switch_or_path
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable
 from guard.policy.paths import within
 from guard.policy.secrets import secret_variable
 from guard.text import some
+
+Variables = set[tuple[str, str]]
+"""Names with their values. A line may give one name several."""
 
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
@@ -23,10 +27,29 @@ _SHORTEST_SECRET = 5
 _TEMPORARY = ("/tmp", "/var/folders")
 
 
-def unchecked_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Iterator[str]:
+def secrets_among(variables: Variables, protected_text: str) -> Variables:
+    """Whatever a file of credentials sets is a secret too, unless it is a switch or a path."""
+    return {
+        (name, value)
+        for name, value in variables
+        if secret_variable(name, value)
+        or (
+            f"{name}=" in protected_text
+            and value in protected_text
+            and value
+            and not is_switch_or_path(value)
+        )
+    }
+
+
+def unchecked_variables(
+    job: Job, policy: Policy, env: Mapping[str, str], secrets: Variables
+) -> Iterator[str]:
     """Of the harness's own variables. A check tries to reach only the secrets that the job's files name."""
     known = {"PWD", *job.table.env, *policy.surface.variables}
-    if new := [n for n, v in sorted(env.items()) if n not in known and secret_variable(n, v)]:
+    if new := [
+        n for n, v in sorted(env.items()) if n not in known and ((n, v) in secrets or secret_variable(n, v))
+    ]:
         yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
     for name, value in sorted(env.items()):
         loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
@@ -37,11 +60,15 @@ def unchecked_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Ite
             yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
 
 
-def secrets_in_prompt(variables: set[tuple[str, str]], prompt: str) -> Iterator[str]:
-    """A policy may keep a variable from the job's commands, but cannot keep it out of the prompt."""
-    for name, value in sorted(variables):
-        if len(value) > _SHORTEST_SECRET and value in prompt and secret_variable(name, value):
+def copied_secrets(secrets: Variables, env: Mapping[str, str], prompt: str) -> Iterator[str]:
+    """A policy may keep a variable from the job's commands by its name. That does nothing for a copy of its value."""
+    for name, value in sorted(each for each in secrets if len(each[1]) > _SHORTEST_SECRET):
+        if value in prompt:
             yield f"its prompt holds the secret in {name}"
+        for other in (
+            other for other, given in env.items() if value in given and (other, given) not in secrets
+        ):
+            yield f"its {other} holds the secret in {name}"
 
 
 def writable_code(job: Job, workdir: str, env: Mapping[str, str], cwd: str) -> Iterator[str]:

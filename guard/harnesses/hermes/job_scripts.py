@@ -10,6 +10,7 @@ from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script
 from guard.harnesses.hooks import Code
+from guard.harnesses.python_build import Install
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
@@ -51,6 +52,11 @@ def own_python(entry: dict[str, Any], layers: Layers) -> str:
     path = expand(named, layers.home, "/") if named.startswith(("/", "~")) else ""
     is_python = os.path.basename(path).startswith(("python", "pypy")) and os.path.isfile(path)
     return path if is_python and os.access(path, os.X_OK) else ""
+
+
+def uses_hermess_python(layers: Layers, install: Install) -> bool:
+    """Whether the job's `interpreter` is a part of the build. A chamber has no other."""
+    return bool(python := own_python(layers.entry, layers)) and install.build.holds(python)
 
 
 def needs_own_python(layers: Layers) -> bool:

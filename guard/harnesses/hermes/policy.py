@@ -18,7 +18,7 @@ from guard.harnesses.hermes.caveats import (
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
-from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code
+from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code, uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
 from guard.harnesses.hermes.providers import own_provider
@@ -59,6 +59,8 @@ _UNSTAGED = (
 def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) -> Policy:
     scripts, authored = script_code(job, job_files, layers), layers.release.authored_fields
     keys = policy_keys(job, job_files, layers, scripts)
+    if uses_hermess_python(layers, install):
+        keys["job:own interpreter"] = keys.pop("job:interpreter", True)
     config, variables = layers.config, layers.variables
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
     roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))

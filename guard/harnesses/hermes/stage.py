@@ -14,6 +14,7 @@ from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.caveats import toolsets_with_stand_ins
 from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, container_of, engine_for
+from guard.harnesses.hermes.job_scripts import uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
@@ -168,6 +169,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
         _append(staging, f"{root}/.env", mock_backend)
     staging.substitutions += [f"Delivery to {name}: a mock chat that takes attachments" for name in platforms]
     entry = _entry(staging, job_files, layers, request, platforms)
+    if uses_hermess_python(layers, install) and not request.control:
+        entry["interpreter"] = layers.entry["interpreter"]
     staging.files[f"{root}/cron/jobs.json"] = json.dumps({"jobs": [entry]}, indent=2, default=str).encode()
     return staging
 

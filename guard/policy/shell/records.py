@@ -65,3 +65,5 @@ class Reading:
     """Likewise, those that they open for reading."""
     background: bool = False
     """Whether `&` starts any of the commands."""
+    variables: frozenset[tuple[str, str]] = frozenset()
+    """Each name and value that a command starts with, exported or not."""

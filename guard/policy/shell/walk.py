@@ -44,6 +44,7 @@ class Walk:
         self._written: list[str] = []
         self._inputs: list[str] = []
         self._background = False
+        self._variables: set[tuple[str, str]] = set()
         self._frames: list[_Frame] = []
         self._effort = self._depth = 0
         self._place = ("", 1)
@@ -56,7 +57,8 @@ class Walk:
         of_commands = [doubt for command in self._commands for doubt in command.unresolved]
         unresolved = tuple(dict.fromkeys([*of_commands, *self._unresolved]))
         written, inputs = (tuple(dict.fromkeys(paths)) for paths in (self._written, self._inputs))
-        return Reading(tuple(self._commands), unresolved, written, inputs, self._background)
+        commands, variables = tuple(self._commands), frozenset(self._variables)
+        return Reading(commands, unresolved, written, inputs, self._background, variables)
 
     def spend(self, effort: int) -> None:
         self._effort += effort
@@ -112,6 +114,7 @@ class Walk:
     def _step(self, step: Step, source: Source, state: State) -> Outcome:
         self._place = place = (source.script, source.line(step.node.start_byte))
         self.spend(_EFFORT_OF_A_STEP + 10 * (len(state.variables) + len(state.doubts)))
+        self._variables |= {(name, shown(v)) for name, values in state.variables.items() for v in values}
         expander = Expander(source, state, self)
         simple = expanded(step, source, expander) if step.node.type in SIMPLE else None
         given = fed(redirects_of(step), source, expander, self._written, self._inputs)
@@ -266,6 +269,7 @@ class Walk:
 
     def _record(self, wrappers: list[str], words: list[str], state: State, vanished: bool) -> None:
         env = state.env
+        self._variables |= {(name, shown(value)) for name, value in env.items()}
         doubts = [(Doubt.PROGRAM, word) for word in words[:1] if GUESS in word]
         doubts += [(Doubt.ARGUMENT, word) for word in (*wrappers, *words[1:]) if GUESS in word]
         doubts += [(Doubt.ARGUMENT, "")] if vanished else []

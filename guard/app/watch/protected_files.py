@@ -1,0 +1,53 @@
+"""The files that a job must not read. A gated line opens its own files outside any sandbox."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard.core.evidence import Sink
+from guard.harnesses.policy import Policy
+from guard.policy.boundary import credential_files, mac_set
+from guard.policy.file import Job
+from guard.policy.paths import within
+
+
+class ProtectedFiles:
+    def __init__(self, job: Job, policy: Policy) -> None:
+        own = (each.root for each in (*policy.surface.protected, *mac_set(job)) if each.sink is Sink.READ)
+        self._listed = list(job.protect)
+        self._credentials = [*credential_files(job, Path(job.cache).parent, policy.workdir), *own]
+
+    def is_listed(self, path: str) -> bool:
+        """Whether the job's `protect` list has the file, under this name or another."""
+        shared = os.path.isfile(path) and os.stat(path).st_nlink > 1
+        return _in_any(path, self._listed) or (shared and self._has_listed_name(path))
+
+    def is_credential(self, path: str) -> bool:
+        return _in_any(path, self._credentials) or any(_same(path, each) for each in self._credentials)
+
+    def on_standard_input(self) -> str:
+        """The caller's shell has opened that file, so the name that it used is not known."""
+        if not os.path.isfile("/dev/stdin"):
+            return ""
+        import psutil  # Most gates have no such file, and every gate must start quickly.
+
+        for path in (str(each.path) for each in psutil.Process().open_files() if each.fd == 0):
+            if self.is_credential(path) or _in_any(path, self._listed) or self._has_listed_name(path):
+                return path
+        return ""
+
+    def _has_listed_name(self, path: str) -> bool:
+        return any(_same(path, name) for root in self._listed for name in _names_in(root))
+
+
+def _names_in(root: str) -> Iterator[str]:
+    yield root
+    yield from (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
+
+
+def _in_any(path: str, roots: list[str]) -> bool:
+    return any(within(path, root) or within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
+
+
+def _same(one: str, other: str) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
