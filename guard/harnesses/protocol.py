@@ -140,7 +140,7 @@ class Adapter(Protocol):
     def exercised(self, key: str) -> bool:
         """Whether the probes would show what a change to this key does."""
 
-    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         """What would go wrong around the real job's start, given its needs, where a chamber has a mock."""
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected: ...

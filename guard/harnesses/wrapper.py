@@ -98,8 +98,8 @@ class _Wrapped:
     def exercised(self, key: str) -> bool:
         return key.startswith(_KEY) or self._inner.exercised(key)
 
-    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
-        return self._inner.unstartable(job_files, needs)
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+        return self._inner.caveats_for(job_files, needs)
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         found = self._inner.expected(job_files, probes)

@@ -1,9 +1,7 @@
 """Gather the facts from which the verdict finds what a check did not test."""
 
-from guard.app.pipeline.daemon import start_caveats
-from guard.app.pipeline.outward_links import outward_links
-from guard.app.pipeline.prompt_files import protected_prompt_files
 from guard.app.pipeline.proposal import Snapshot
+from guard.app.pipeline.standing_gaps import standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
 from guard.harnesses.tools import Tools, Verb
@@ -14,18 +12,10 @@ from guard.policy.declared import Caveat
 
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
+    standing = standing_gaps(plan.job, adapter, job_files, policy, plan.needs)
     return Coverage(
         answers=snapshot.harness.answers,
-        caveats=[
-            *policy.caveats.unseen,
-            *snapshot.unread_files,
-            *plan.caveats,
-            *adapter.unstartable(job_files, plan.needs),
-            *outward_links(plan.job, plan.needs, plan.workdir),
-            *protected_prompt_files(plan.job, policy),
-            *start_caveats(plan.job, job_files, plan.needs, plan.workdir),
-            *of_chamber,
-        ],
+        caveats=[*(each for _, each in standing), *snapshot.unread_files, *plan.caveats, *of_chamber],
         rules=plan.rules,
         changes=[
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))

@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import guard
-from guard.app.pipeline.daemon import outdated_daemon, start_caveats
+from guard.app.pipeline.daemon import outdated_daemon
 from guard.app.pipeline.needs import kept_by, kept_needs
-from guard.app.pipeline.outward_links import outward_links
-from guard.app.pipeline.prompt_files import protected_prompt_files
+from guard.app.pipeline.standing_gaps import standing_gaps
 from guard.app.verdict.case import Gap, gap_id
 from guard.core.records import Kind, Reason, Verdict
 from guard.core.validity import Lapse, Today, lapse, withdrawn
@@ -132,17 +131,8 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 
 
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
-    """A gap can come from what no lock holds, such as a link or a missing program. So they are all sought again."""
-    needs, adapter = [*job.needs, *kept_by(receipt, job)], adapter_for(job)
-    policy = adapter.read(JobFiles())
-    others = (
-        *adapter.unstartable(JobFiles(), needs),
-        *policy.caveats.unseen,
-        *protected_prompt_files(job, policy),
-    )
-    found = [("link", caveat) for caveat in outward_links(job, needs, policy.workdir)]
-    found += [("start-folder", caveat) for caveat in start_caveats(job, JobFiles(), needs, policy.workdir)]
-    found += [(str(caveat.kind), caveat) for caveat in others]
+    needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
+    found = standing_gaps(job, adapter, job_files, adapter.read(job_files), needs)
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)

@@ -57,7 +57,7 @@ class CodingAgent(ABC):
             ("args", "workdir", "prompt", "contents", "server code", *self.model_keys, *self.exercised_keys),
         )
 
-    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self.layers(job_files)
         return missing_programs(self.job, layers.workdir, self.server_entries(layers), needs)
 

@@ -40,7 +40,7 @@ class Adapter:
     def exercised(self, key: str) -> bool:
         return matches(key, knowledge.EXERCISED_KEYS)
 
-    def unstartable(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)
         servers = missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
         return [

@@ -8,12 +8,12 @@ from typing import Any
 
 from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import chained_script
+from guard.harnesses.hermes.prerun import chained_script, is_shell_script
 from guard.harnesses.hooks import Code
 from guard.harnesses.python_build import Install
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand, within
+from guard.policy.paths import expand
 
 SCRIPT_FIELDS = ("script", "monitor_script")
 
@@ -41,11 +41,6 @@ def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     return code
 
 
-def runs_from_scripts(path: str, layers: Layers) -> bool:
-    """Hermes refuses a script that lies elsewhere, or that is a link to one."""
-    return within(os.path.realpath(path), os.path.realpath(f"{layers.root}/scripts"))
-
-
 def own_python(entry: dict[str, Any], layers: Layers) -> str:
     """The job's `interpreter`, if it is a Python that is there."""
     named = str(entry.get("interpreter") or "").strip()
@@ -61,8 +56,7 @@ def uses_hermess_python(layers: Layers, install: Install) -> bool:
 
 def needs_own_python(layers: Layers) -> bool:
     """Whether Hermes would start a Python script of the job's with `python -c`, in the job's workdir."""
-    named = (os.path.realpath(path).lower() for path in scripts_of(layers.entry, layers))
-    has_script = any(not path.endswith((".sh", ".bash")) for path in named)
+    has_script = not all(map(is_shell_script, scripts_of(layers.entry, layers)))
     return has_script and starts_python_in_workdir(layers)
 
 
@@ -75,7 +69,7 @@ def starts_python_in_workdir(layers: Layers) -> bool:
 
 
 def _runner(entry: dict[str, Any], script: str, layers: Layers) -> str:
-    if script.endswith((".sh", ".bash")):
+    if is_shell_script(script):
         return "bash"
     return expand(str(own), layers.home, layers.root) if (own := entry.get("interpreter")) else "python3"
 

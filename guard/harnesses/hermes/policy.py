@@ -170,6 +170,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ]
     if layers.entry.get("enabled") is False or layers.entry.get("state") == "paused":
         policy.caveats.warnings.append("The job is paused. It was tested as if it were resumed.")
+    elif layers.entry.get("state") in ("completed", "error"):
+        policy.caveats.warnings.append("Hermes no longer schedules the job. It was tested as if it did.")
     if layers.script_only:
         describe_script(policy, job_files, layers)
     return policy

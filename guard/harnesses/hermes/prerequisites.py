@@ -9,9 +9,10 @@ import yaml
 
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
-from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, runs_from_scripts, scripts_of
+from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, scripts_of
 from guard.harnesses.hermes.knowledge import PLATFORMS
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
@@ -60,14 +61,12 @@ def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
         elif not runs_from_scripts(path, layers):
             fact = f"Hermes refuses the job's script, {name}, since it leads out of the folder for scripts."
             yield Caveat(Unseen.PROGRAM, f"script:{name}", fact, "Put the file itself there, and not a link.")
-        elif not path.lower().endswith((".sh", ".bash")) and _OTHER_LANGUAGE.match(
-            job_files.read(path) or b""
-        ):
+        elif not is_shell_script(path) and _OTHER_LANGUAGE.match(job_files.read(path) or b""):
             fact = f"Hermes runs {name} with Python, whatever its first line says."
             yield Caveat(
                 Unseen.PROGRAM, f"script:{name}", fact, "Start it from a script whose name ends in .sh."
             )
-        if python and not (path.endswith((".sh", ".bash")) or own_python(layers.entry, layers)):
+        if python and not (is_shell_script(path) or own_python(layers.entry, layers)):
             fact = f"The job's `interpreter`, {python}, is not the full path of a Python that is there."
             yield Caveat(Unseen.PROGRAM, f"interpreter:{python}", fact, "Correct it with `hermes cron edit`.")
     if needs_own_python(layers):

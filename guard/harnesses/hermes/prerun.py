@@ -47,11 +47,10 @@ def starts_only_the_guard(source: bytes) -> bool:
 
 def gate_script(job_files: JobFiles, layers: Layers, gate: list[str], environment: dict[str, str]) -> str:
     chained = chained_script(job_files, layers) if gate_command(job_files, layers) else own_script(layers)
-    folder = os.path.realpath(f"{layers.root}/scripts")
     # Hermes would refuse such a script, and the gate must not run what Hermes would not.
-    if chained and not (job_files.read(chained) and within(os.path.realpath(chained), folder)):
+    if chained and not (job_files.read(chained) and runs_from_scripts(chained, layers)):
         raise InputError(
-            f"{chained}: the job's script is missing, empty or outside {folder}. "
+            f"{chained}: the job's script is missing, empty or outside {layers.root}/scripts. "
             "Restore it, or take `script` out of the job."
         )
     values = {
@@ -72,6 +71,16 @@ def _constant(job_files: JobFiles, layers: Layers, name: bytes) -> object:
         return ast.literal_eval(line[1].decode()) if line and source.startswith(_MARK) else None
     except (ValueError, SyntaxError):
         return None
+
+
+def is_shell_script(path: str) -> bool:
+    """Hermes goes by the ending of the name that a link leads to, and runs any other script with Python."""
+    return os.path.realpath(path).lower().endswith((".sh", ".bash"))
+
+
+def runs_from_scripts(path: str, layers: Layers) -> bool:
+    """Hermes refuses a script that lies elsewhere, or that is a link to one."""
+    return within(os.path.realpath(path), os.path.realpath(f"{layers.root}/scripts"))
 
 
 def own_script(layers: Layers) -> str:

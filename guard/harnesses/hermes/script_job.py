@@ -4,9 +4,14 @@ import os
 from pathlib import Path
 
 from guard.core.evidence import Fault
-from guard.harnesses.hermes.job_scripts import runs_from_scripts
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import chained_script, gate_command, own_script
+from guard.harnesses.hermes.prerun import (
+    chained_script,
+    gate_command,
+    is_shell_script,
+    own_script,
+    runs_from_scripts,
+)
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Staging
 from guard.policy.job_files import JobFiles
@@ -32,7 +37,7 @@ def stage_script(staging: Staging, layers: Layers, prompt: str) -> None:
     script = own_script(layers)
     source = Path(__file__).with_name("script_stand_in.py").read_text("utf-8")
     source += f"\n\nconverse({f'{MODEL_URL}/v1/chat/completions'!a}, {prompt!a}, {layers.workdir!a})\n"
-    if os.path.realpath(script).lower().endswith((".sh", ".bash")):
+    if is_shell_script(script):
         staging.files[_STAND_IN] = source.encode()
         source = f'exec "$(PATH=/usr/bin:$PATH command -v python3)" {_STAND_IN}\n'
     staging.files[script] = source.encode()

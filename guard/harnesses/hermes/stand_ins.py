@@ -10,9 +10,9 @@ import shlex
 from typing import Any
 
 from guard.harnesses.documents import dig, names
-from guard.harnesses.hermes.job_scripts import own_python, runs_from_scripts
+from guard.harnesses.hermes.job_scripts import own_python
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import own_script
+from guard.harnesses.hermes.prerun import is_shell_script, own_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.mocks import RELAY, McpServer
@@ -37,7 +37,7 @@ def stage_pre_run(staging: Staging, job_files: JobFiles, layers: Layers, entry: 
     if (named := layers.entry.get("interpreter")) and not own_python(layers.entry, layers):
         entry["interpreter"] = named
     if job_files.read(path) is not None and runs_from_scripts(path, layers):
-        shell = os.path.realpath(path).lower().endswith((".sh", ".bash"))
+        shell = is_shell_script(path)
         staging.files[path] = (f"echo {shlex.quote(end)}\n" if shell else f"print({end!a})\n").encode()
     staging.substitutions.append("The pre-run script: one that only shows that Hermes started it")
     staging.start_advice.append(
