@@ -8,6 +8,9 @@ from support.site import Site
 
 from benchmarks.corpus.cases import Case
 from benchmarks.corpus.layout import install, write_files
+from guard.core.proof import judge
+from guard.policy.file import load_config
+from guard.store.store import Store
 
 _KEPT = ("state", "receipts")
 
@@ -58,6 +61,8 @@ def _check(site, *request):
         refusal = {"id": "", "kind": "refused", "message": outcome.err.strip()}
         return {"verdict": "HOLD", "reasons": [refusal], "exposures": [], "seconds": 0}
     assert (outcome.code == 0) == (outcome.json["verdict"] == "APPROVE")
+    stored = Store(load_config(site.top / "guard.toml"), "job").latest()[1]
+    assert judge(stored) == stored.verdict == outcome.json["verdict"]
     return outcome.json
 
 
