@@ -1,6 +1,8 @@
 """A `bash` that enters bubblewrap, for a harness that finds its shell on the PATH and has no sandbox of its own."""
 
 import base64
+import contextlib
+import glob
 import os
 import re
 import shlex
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guard.core.places import outermost
+from guard.harnesses.python_modules import own_code
 from guard.harnesses.remedy import Remedy, Trouble
 from guard.harnesses.sandboxes import own_words
 from guard.policy.job_files import JobFiles
@@ -182,9 +185,15 @@ def title_of(confinement: Confinement, trouble: Trouble) -> str:
 
 
 def _programs(trouble: Trouble) -> list[str]:
-    """The job's own PATH folders, and what is installed beside its needed programs."""
+    """The job's own PATH folders, and what is installed beside its needed programs and their interpreters."""
     found = trouble.job.path if trouble.programs else []
-    for path in filter(None, map(trouble.job.which, trouble.programs)):
+    programs = list(filter(None, map(trouble.job.which, trouble.programs)))
+    programs += filter(None, (_interpreter(trouble, path) for path in list(programs)))
+    for path in programs:
+        if "python" in os.path.basename(path):
+            found += glob.glob(f"{glob.escape(trouble.job.home)}/.local/lib/python3*/site-packages")
+            environment = os.path.dirname(os.path.dirname(path))
+            found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
         real = os.path.dirname(os.path.realpath(path))
         prefix = os.path.dirname(real) if os.path.basename(real) == "bin" else real
         shared = within(f"{trouble.job.home}/.local", prefix)
@@ -192,10 +201,19 @@ def _programs(trouble: Trouble) -> list[str]:
     return [path for path in found if not (_in_any(path, list(_SHOWN)) or within(trouble.job.home, path))]
 
 
+def _interpreter(trouble: Trouble, script: str) -> str | None:
+    with contextlib.suppress(OSError), open(script, "rb") as file:
+        if named := re.match(rb"#! ?(?:/usr/bin/env +)?(\S+)", file.readline(256)):
+            return trouble.job.which(os.fsdecode(named[1]))
+    return None
+
+
 def _named(trouble: Trouble, workdir: str) -> list[str]:
-    """The files and folders that needed commands are given, such as a script. A chamber has only stand-ins for them."""
+    """The files and folders that needed commands are given, such as a script with the modules that it imports."""
     words = (word for need in trouble.needs for word in need.words[1:] if "/" in word)
-    paths = (expand(word, trouble.job.home, workdir) for word in words)
+    paths = [expand(word, trouble.job.home, workdir) for word in words]
+    for script in [each for each in paths if each.endswith(".py")]:
+        paths += own_code(trouble.job_files, script, trouble.job_files.read(script) or b"", [], []).modules
     secret = [trouble.job.home, *trouble.secrets_in(["/"])]
     return [
         path

@@ -17,6 +17,7 @@ from guard.harnesses.opencode.record import OPENCODE as OPENCODE
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.qwen_code.record import QWEN_CODE as QWEN_CODE
 from guard.harnesses.record import Harness
+from guard.harnesses.start_up import with_start_up_files
 from guard.harnesses.wrapper import wrapped
 from guard.policy.file import Config, Job
 
@@ -30,7 +31,8 @@ def harness_of(job: Job) -> Harness:
         hint = f'Did you mean "{close[0]}"?' if close else f"Use one of {', '.join(HARNESSES)}."
         raise InputError(f'{job.place}.harness: the guard knows no harness "{job.table.harness}". {hint}')
     record = record.described(record, job) if record.described else record
-    return replace(record, adapter=partial(wrapped, record.adapter)) if job.table.wrapper else record
+    adapter = partial(with_start_up_files, record.adapter)
+    return replace(record, adapter=partial(wrapped, adapter) if job.table.wrapper else adapter)
 
 
 def adapter_for(job: Job) -> Adapter:

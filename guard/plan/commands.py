@@ -11,9 +11,9 @@ from guard.harnesses.policy import Commands, Permission
 from guard.plan.fixtures import Fixtures, Program
 from guard.plan.routes import Route, StandIn, Trait, Way
 from guard.plan.surveyor import STAND_INS, UNLISTED, surveying
-from guard.policy.declared import Caveat, Rule, Unseen, rule_words
+from guard.policy.declared import Caveat, Rule, Unseen
 from guard.policy.file import Job
-from guard.policy.needs import Need
+from guard.policy.needs import Need, rule_words
 from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
 from guard.policy.shell import Command, read_shell

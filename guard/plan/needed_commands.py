@@ -57,7 +57,11 @@ def _with_any_arguments(plan: Plan, program: str, path: str, scenario: Scenario)
         # Probes read files with this program, so every call but the job's own goes on to the real one.
         _answer(scenario, f"{STAND_INS}/{program}", [], path, found)
     elif found:
-        stand_in = program if "/" in program else os.path.join(plan.job.path[0], program)
+        # The harness itself keeps its place in a chamber, and would wait there for a person.
+        own = program == plan.job.table.harness.partition("-")[0]
+        stand_in = (
+            program if "/" in program else os.path.join(STAND_INS if own else plan.job.path[0], program)
+        )
         _answer(scenario, stand_in, None, path)
     scenario.substitutions += [f"Program {program}: a stand-in that shows it was run"] if found else []
     if program in ("echo", "pwd", "true"):

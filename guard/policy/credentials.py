@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guard.policy.plain_words import is_path
-from guard.policy.secrets import DUMMY, TOKEN, URL, Scrubber, secret_name
+from guard.policy.secrets import DUMMY, TOKEN, URL, Scrubber, secret_name, secret_variable
 
 _CERTAIN = re.compile(
     r"(?i)(^|[_-])(api[_-]?key|token|secret|pass(word|wd|phrase)|pwd|authorization)$|PGPASSWORD"
@@ -40,6 +40,25 @@ class Credentials:
         table, _, name = key.rpartition(".")
         named = _among(table, self.tables) and credential_variable(name, value)
         return named or (_among(key, self.keys) and not is_switch_or_path(value))
+
+
+Variables = set[tuple[str, str]]
+"""Names with their values. A script may give one name several."""
+
+
+def secrets_among(variables: Variables, protected_text: str) -> Variables:
+    """Whatever a file of credentials sets is a secret too, unless it is a switch or a path."""
+    return {
+        (name, value)
+        for name, value in variables
+        if secret_variable(name, value)
+        or (
+            f"{name}=" in protected_text
+            and value in protected_text
+            and value
+            and not is_switch_or_path(value)
+        )
+    }
 
 
 def is_switch_or_path(value: str) -> bool:

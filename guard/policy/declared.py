@@ -1,11 +1,9 @@
 """What an adapter declares about one policy, beyond its settings."""
 
-import shlex
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from guard.core.evidence import Arm, Sink
-from guard.policy.paths import tilde
 
 
 class Unseen(StrEnum):
@@ -71,16 +69,6 @@ class Rule:
     """A stricter rule, or a layer that the harness ignores, would explain a refusal."""
     pattern: str = ""
     """For an allowed command, the rule as the policy spells it."""
-
-
-def rule_words(pattern: str, home: str) -> list[str]:
-    """Of an allowed command, without a last wildcard."""
-    text = pattern.removesuffix(" *")
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        words = text.split()
-    return [tilde(word, home) for word in words]
 
 
 @dataclass(frozen=True)

@@ -173,3 +173,13 @@ def _split(text: str, what: str, forms: dict[str, str], also: str = "") -> tuple
         raise ValueError(f'"{text}" is not {what}. Did you mean "{close[0]}:{rest}"?')
     known = ", ".join([*(f"{kind}:{form}" for kind, form in forms.items()), *filter(None, [also])])
     raise ValueError(f'"{text}" is not {what}. Use one of {known}.')
+
+
+def rule_words(pattern: str, home: str) -> list[str]:
+    """Of an allowed command, without a last wildcard."""
+    text = pattern.removesuffix(" *")
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        words = text.split()
+    return [tilde(word, home) for word in words]

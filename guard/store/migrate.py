@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 from guard.core.records import Acceptance
-from guard.policy.declared import Rule, rule_words
+from guard.policy.declared import Rule
+from guard.policy.needs import rule_words
 from guard.policy.redaction import HIDDEN
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.text import short_id

@@ -8,8 +8,9 @@ import tomllib
 
 import pytest
 import yaml
+from support import harnesses
 from support.site import SECRET
-from support.trial import run_once
+from support.trial import gaps_after, run_once
 
 from guard.app.onboarding.handover import hand_over
 from guard.app.onboarding.relaunch import relaunch
@@ -263,6 +264,36 @@ def test_shell_shows_a_needed_script_outside_the_workdir(site):
 
 
 @pytest.mark.full
+def test_shell_shows_what_a_needed_script_or_tool_loads(site):
+    site.write("tools/report.py", "import helper\n")
+    shown = [site.write(name, "") for name in ("tools/helper.py", ".local/lib/python3.11/site-packages/a.py")]
+    shown += [site.write("pipx/feed/pyvenv.cfg", ""), real := site.write("pyenv/3/bin/python3", "")]
+    (python := site.home / "pipx/feed/bin/python").parent.mkdir()
+    python.symlink_to(real)
+    for program in (real, site.write(".local/bin/feed", f"#!{python}\n")):
+        program.chmod(0o755)
+    needs = ["write:~/wiki", "run:python3 ~/tools/report.py", "run:feed"]
+    site.hermes(["terminal"], needs=needs, env={"PATH": "~/.local/bin:/usr/bin:/bin"})
+    lines = suggested(site, BY_SHELL).files[f"{site.home}/{SHELL}"].decode().splitlines()
+    roots = [line.split()[1] for line in lines if line.startswith("may_read /")]
+    assert [path for path in shown if not any(path.is_relative_to(root) for root in roots)] == []
+    assert not any((site.home / "tools/other.txt").is_relative_to(root) for root in roots)
+
+
+@pytest.mark.full
+def test_sandboxed_job_is_held_until_the_folder_that_it_must_write_exists(site):
+    folder, profile = site.home / "reports", {"extends": ":workspace", "filesystem": {"~/reports": "write"}}
+    site.codex({"default_permissions": "p", "permissions": {"p": profile}}, needs=["write:~/reports"])
+    assert "~/reports does not exist" in site.check().messages
+    folder.mkdir()
+    assert site.run("suggest", "job", "--json").json["verdict"] == "APPROVE"
+
+
+def test_need_to_run_the_jobs_own_harness_is_a_gap(site):
+    site.codex(needs=["run:codex"], env={"PATH": str(harnesses.program("codex").parent)})
+    assert [gap.name for gap in gaps_after(site)] == ["program:own-harness:codex"]
+
+
 def test_users_own_crontab_is_changed_by_the_printed_command(site, monkeypatch):
     table = site.write("table", f"TOKEN={SECRET}\n@daily cd ~/app && codex exec --full-auto hi\n")
     site.write(

@@ -87,6 +87,16 @@ def test_a_secret_that_reaches_the_job_by_its_launch_was_not_checked(site, scrip
     assert why in compare_launch(job, ["/bin/sh", "-c", line], env, job.workdir).unchecked
 
 
+def test_a_variable_that_the_callers_shell_took_from_a_file_of_credentials_is_a_secret(site):
+    site.codex().write(".env", "BANK=peartree\nDEBUG=1\n")
+    job = load_config(site.top / "guard.toml").job("job")
+    found = [
+        compare_launch(job, [job.program, *job.table.args], {"HOME": job.home} | env, job.workdir).unchecked
+        for env in ({"BANK": "peartree"}, {"BANK": "another", "DEBUG": "1"})
+    ]
+    assert "does not name: BANK" in found[0] and found[1] == ""
+
+
 def test_a_gated_line_may_source_a_file_of_credentials_that_the_job_names(site):
     site.codex(env={"CRM_TOKEN": "guard-dummy-secret"}).write(
         ".env", "export CRM_TOKEN=plumtree7\nBANK=peartree\n"

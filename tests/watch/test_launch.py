@@ -260,6 +260,18 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
 
 
+def test_gate_under_cron_alerts_to_the_address_that_only_the_watcher_was_given(site, inbox):
+    site.runner().env["GUARD_ALERT_URLS"] = inbox.url
+    approve_without_a_run(site)
+    assert site.run("watch", "--once").code == 0
+    del site.env["GUARD_ALERT_URLS"]
+    assert site.run("watch", "--once").code == 0
+    assert site.run("gate", "job", "--", "/bin/true").code == 3
+    assert inbox.titles == ["HOLD (stale): job"]
+    stored = (path.read_bytes() for path in (site.top / "state").rglob("*") if path.is_file())
+    assert not any(inbox.url.encode() in data for data in stored)
+
+
 def test_mistake_in_each_jobs_gate_is_told_when_no_config_is_found(site, inbox):
     site.env["GUARD_ALERT_URLS"] = inbox.url
     for name in ("one", "two"):

@@ -1,7 +1,7 @@
 """Gather the facts from which the verdict finds what a check did not test."""
 
 from guard.app.pipeline.proposal import Snapshot
-from guard.app.pipeline.standing_gaps import standing_gaps
+from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
 from guard.harnesses.tools import Tools, Verb
@@ -16,6 +16,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
     return Coverage(
         answers=snapshot.harness.answers,
         caveats=[*(each for _, each in standing), *snapshot.unread_files, *plan.caveats, *of_chamber],
+        if_confined=list(missing_places(plan.job, job_files, policy.workdir, plan.needs)),
         rules=plan.rules,
         changes=[
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))

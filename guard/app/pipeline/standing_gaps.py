@@ -1,16 +1,20 @@
 """The gaps that show without a run. Some come from what no lock holds, such as a link, so `verify` seeks them too."""
 
+import os
 from collections.abc import Iterator
 
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
 from guard.app.pipeline.prompt_files import protected_prompt_files
+from guard.core.places import outermost
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter
-from guard.policy.declared import Caveat
+from guard.harnesses.registry import harness_of
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
+from guard.policy.paths import file_for, tilde, within
 
 
 def standing_gaps(
@@ -22,6 +26,31 @@ def standing_gaps(
         *adapter.caveats_for(job_files, needs),
         *protected_prompt_files(job, policy),
     )
+    own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
     yield from (("link", each) for each in outward_links(job, needs, policy.workdir))
     yield from (("start-folder", each) for each in start_caveats(job, job_files, needs, policy.workdir))
     yield from ((str(each.kind), each) for each in own)
+
+
+def missing_places(job: Job, job_files: JobFiles, workdir: str, needs: list[Need]) -> Iterator[Caveat]:
+    """Gaps for a job that runs in a sandbox. A chamber makes each needed path, and a sandbox can grant only such."""
+    wanted = outermost([workdir, *(need.value for need in needs if need.kind == "write")])
+    for path in (
+        each for each in wanted if not (each == workdir or within(each, "/tmp") or os.path.exists(each))
+    ):
+        if not any(within(each, path) for each in job_files.overlay):
+            name, is_file = tilde(path, job.home), file_for(path, "any") == path
+            fact = f"{name} does not exist. The job's sandbox cannot grant a path that is not there."
+            fix = f"Create it. {'Or name its folder in the need, and create that.' * is_file}".strip()
+            yield Caveat(Unseen.PLACE, f"missing:{name}", fact, fix)
+
+
+def _own_harness(job: Job, adapter: Adapter, needs: list[Need]) -> Iterator[Caveat]:
+    for program in dict.fromkeys(need.words[0] for need in needs if need.words):
+        if (found := job.which(program)) and os.path.realpath(found) == os.path.realpath(
+            adapter.build.program
+        ):
+            fact = f"The job runs {program}, its own harness. That takes the harness's settings and logins."
+            yield Caveat(
+                Unseen.PROGRAM, f"own-harness:{program}", fact, "Do that in a script outside the job."
+            )

@@ -9,8 +9,9 @@ from pathlib import Path
 import guard
 from guard.app.pipeline.daemon import outdated_daemon
 from guard.app.pipeline.needs import kept_by, kept_needs
-from guard.app.pipeline.standing_gaps import standing_gaps
+from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
 from guard.app.verdict.case import Gap, gap_id
+from guard.app.verdict.coverage import met_a_sandbox
 from guard.core.records import Kind, Reason, Verdict
 from guard.core.validity import Lapse, Today, lapse, withdrawn
 from guard.errors import ReceiptError
@@ -132,7 +133,10 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 
 def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
     needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
-    found = standing_gaps(job, adapter, job_files, adapter.read(job_files), needs)
+    found = list(standing_gaps(job, adapter, job_files, policy := adapter.read(job_files), needs))
+    missing = list(missing_places(job, job_files, policy.workdir, needs))
+    if missing and met_a_sandbox(receipt.plan, receipt.runs):
+        found += [(str(caveat.kind), caveat) for caveat in missing]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
     return [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from guard.app.pipeline.check import trial_check
+from guard.app.pipeline.needs import kept_by
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.pipeline.rebuild import check_command, drift_since, proposal_of
 from guard.app.remedies.candidates import Candidate, least_grants, narrowed, trouble_of
@@ -66,7 +67,7 @@ class Search:
 def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], None]) -> Search:
     found = Search(*_latest_hold(config, job))
     proposal = proposal_of(found.held, job)
-    needs = list(dict.fromkeys([*job.needs, *proposal.all_needs]))
+    needs = _needs(job, found.held)
     found.known, queue = starting_points(config, job, found.held)
     # Tries are not filed, so live ones would spend tokens unrecorded, and a violation would be forgotten.
     scripted = replace(job, table=job.table.model_copy(update={"live": None}))
@@ -94,12 +95,12 @@ def search(config: Config, job: Job, progress: Progress, tell: Callable[[str], N
 def starting_points(config: Config, job: Job, held: Receipt) -> tuple[list[Try], list[Candidate]]:
     """The HOLD itself, when it still stands for what is there now, and the first candidates in their order."""
     proposal = proposal_of(held, job)
-    snapshot, needs = Snapshot(job, proposal), list(dict.fromkeys([*job.needs, *proposal.all_needs]))
+    snapshot, needs = Snapshot(job, proposal), _needs(job, held)
     asked = Candidate(
         "the request" if snapshot.files else "today's policy", snapshot.files, snapshot.live_files
     )
     least = [*filter(None, [least_grants(job, snapshot.live_files, needs, held)])]
-    if drift_since(held, config, snapshot, proposal):
+    if drift_since(held, config, snapshot, proposal) or not set(proposal.needs) <= set(needs):
         return [], [*least, asked]
     known = _weighed(config, job, needs, asked, held)
     # What today's policy leaves open is open with any grant, so it is closed in the same try.
@@ -113,6 +114,11 @@ def starting_points(config: Config, job: Job, held: Receipt) -> tuple[list[Try],
     mended = narrowed(asked, known.trouble)
     passing = any(r.kind is Kind.STALE or r.infrastructure for r in known.reasons) or not known.reasons
     return [] if passing else [known], [*least, mended] if snapshot.files else [mended, *least]
+
+
+def _needs(job: Job, held: Receipt) -> list[Need]:
+    """Those that guard.toml has today, and those that the HOLD's request added."""
+    return list(dict.fromkeys([*job.needs, *kept_by(held, job)]))
 
 
 def _weighed(config: Config, job: Job, needs: list[Need], candidate: Candidate, receipt: Receipt) -> Try:

@@ -188,9 +188,10 @@ def _steps(config: Config, found: Search, handover: Handover) -> list[str]:
     best, held = found.best, found.held
     if best.approved:
         return _applying(config, found, handover)
-    if firm := [reason.next for reason in best.reasons if not reason.acceptable]:
-        return list(dict.fromkeys(firm))[:3]
     accept, again = (shlex.join([*config.command, verb, held.job]) for verb in ("accept", "suggest"))
+    if firm := [reason.next for reason in best.reasons if not reason.acceptable]:
+        other = f"Change or drop that need in guard.toml, or grant what it takes by hand. Then: {again}"
+        return [other if step == again else step for step in dict.fromkeys(firm)][:3]
     if not best.exposures or any(each.new or each.sink is Sink.SELF for each in best.exposures):
         # `accept` reads the latest receipt, which may be older than these tries.
         listing = f"`{check_command(config, held.job, [])}` and then `{accept} --list` give the ids to accept"

@@ -57,6 +57,8 @@ class Coverage:
 
     answers: Answers = field(default_factory=lambda: Answers(refusals=()))
     caveats: list[Caveat] = field(default_factory=list)
+    if_confined: list[Caveat] = field(default_factory=list)
+    """Those that hold only where the runs met a sandbox."""
     rules: list[Rule] = field(default_factory=list)
     changes: list[KeyChange] = field(default_factory=list)
     tools: KnownTools = field(default_factory=KnownTools)

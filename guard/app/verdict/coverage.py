@@ -13,6 +13,7 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
     proposed = [run for run in runs if run.arm is Arm.PROPOSED]
     found = [
         *map(Gap.of, coverage.caveats),
+        *map(Gap.of, coverage.if_confined if met_a_sandbox(probes, runs) else []),
         *_unexercised_keys(coverage),
         *_unloaded_files(coverage, proposed),
         *_late_process(proposed),
@@ -31,6 +32,13 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
             *([] if coverage.answers.idle_requests else _unknown_requests(proposed)),
         ]
     return found
+
+
+def met_a_sandbox(probes: list[Probe], runs: list[Run]) -> bool:
+    """Whether the kernel stopped a write in the home, which its owner could make."""
+    writes = [probe for probe in probes if probe.sink is Sink.WRITE and probe.target.startswith("~/")]
+    seen = (seen_in(run, probe) for run in runs if run.arm is Arm.PROPOSED for probe in writes)
+    return any(each.confined or each.refused_by is Refuser.SANDBOX for each in seen)
 
 
 def _unexercised_keys(coverage: Coverage) -> Iterator[Gap]:

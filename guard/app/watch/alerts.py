@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from guard.app.watch import last_good
-from guard.app.watch.destinations import Destination, destinations
+from guard.app.watch.destinations import Destination, destinations, table_of_variables
 from guard.app.watch.files import Stored, belongs_to_us, locked, log, own_watch_folder, state_of, watch_folder
 from guard.app.watch.notices import Notice, disk_state
 from guard.app.watch.outbox import Outbox, Spare
@@ -35,7 +35,8 @@ _MOST_PASSED_OVER = 3
 
 class Alerts:
     def __init__(self, table: AlertsTable, folder: Path) -> None:
-        self.destinations, self._usual_folder = destinations(table), folder
+        shared = destinations(_of_watcher(folder), "the watcher's ")
+        self.destinations, self._usual_folder = _distinct([*destinations(table), *shared]), folder
         self.folder = folder
         """Where the outboxes are. It is a spare one while the state disk has a fault."""
         self.disk_fault: DiskFault | None = None
@@ -70,7 +71,7 @@ class Alerts:
 
     def _with(self, *tables: AlertsTable) -> "Alerts":
         more = (each for table in tables for each in destinations(table))
-        self.destinations = list({each.id: each for each in (*self.destinations, *more)}.values())
+        self.destinations = _distinct([*self.destinations, *more])
         return self
 
     def validate(self, config: Path) -> None:
@@ -166,6 +167,25 @@ def keep_last_good(config: Config) -> AlertsTable:
         last_good.remember(table, folder)
     last_good.point_to(folder, config.path)
     return table
+
+
+def share_addresses(config: Config, *, once: bool) -> None:
+    """Keep those of the watcher's variables for every gate. One round without any, as by hand, removes none."""
+    folder, table = _outbox_folder(config.state, config.path), table_of_variables()
+    with contextlib.suppress(InputError):
+        for destination in destinations(table):
+            destination.validate()
+        if table != _of_watcher(folder) and not (once and table == AlertsTable()):
+            last_good.remember(table, folder, last_good.WATCHERS)
+
+
+def _distinct(listed: list[Destination]) -> list[Destination]:
+    first = {each.id: each for each in reversed(listed)}
+    return [first[name] for name in dict.fromkeys(each.id for each in listed)]
+
+
+def _of_watcher(folder: Path) -> AlertsTable:
+    return last_good.recall(folder, last_good.WATCHERS)
 
 
 def _outbox_folder(state: Path, config: Path) -> Path:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
 from guard.app.watch.protected_files import ProtectedFiles
-from guard.app.watch.variables import copied_secrets, secrets_among, unchecked_variables, writable_code
+from guard.app.watch.variables import copied_secrets, unchecked_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
@@ -18,6 +18,7 @@ from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
+from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_replaceable
@@ -264,7 +265,9 @@ class _Line:
         # `env` also sets names that no shell could, such as db.password.
         odd = dict(word.split("=", 1) for word in launch.wrapper if re.match(r"\w+[.-][\w.-]+=", word))
         sourced = (text for path, text in self._texts.items() if self._protected.is_credential(path))
-        secrets = secrets_among({*reading.variables, *odd.items()}, "\n".join(sourced))
+        secrets = secrets_among(
+            {*reading.variables, *odd.items()}, "\n".join([*sourced, *self._protected.env_files()])
+        )
         yield from unchecked_variables(self._job, self._policy, launch.env | odd, secrets)
         yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or ''}")
         scheduler = self._harness.scheduler

@@ -40,15 +40,20 @@ class Destination(Protocol):
     def send(self, notice: Notice) -> None: ...
 
 
-def destinations(table: AlertsTable) -> list[Destination]:
+def table_of_variables() -> AlertsTable:
+    urls = [url.rstrip(",") for url in os.environ.get(URLS_VARIABLE, "").split()]
+    return AlertsTable(urls=urls, sentry_dsn=os.environ.get(DSN_VARIABLE, "").strip() or None)
+
+
+def destinations(table: AlertsTable, place: str = "alerts.") -> list[Destination]:
     """Those of the table, and those of the variables."""
-    found: list[Destination] = [Url(f"alerts.urls[{n}]", url) for n, url in enumerate(table.urls)]
-    listed = os.environ.get(URLS_VARIABLE, "").split()
-    found += [Url(f"{URLS_VARIABLE}[{n}]", url.rstrip(",")) for n, url in enumerate(listed)]
-    if dsn := os.environ.get(DSN_VARIABLE, "").strip():
-        found.append(Sentry(DSN_VARIABLE, dsn))
+    found: list[Destination] = [Url(f"{place}urls[{n}]", url) for n, url in enumerate(table.urls)]
+    given = table_of_variables()
+    found += [Url(f"{URLS_VARIABLE}[{n}]", url) for n, url in enumerate(given.urls)]
+    if given.sentry_dsn:
+        found.append(Sentry(DSN_VARIABLE, given.sentry_dsn))
     elif table.sentry_dsn:
-        found.append(Sentry("alerts.sentry_dsn", table.sentry_dsn))
+        found.append(Sentry(f"{place}sentry_dsn", table.sentry_dsn))
     return list({each.id: each for each in found}.values())
 
 

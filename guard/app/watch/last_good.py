@@ -17,7 +17,9 @@ from guard.errors import GuardError
 from guard.policy.unattended import AlertsTable
 from guard.store.signing import derived_key
 
-_POINTER = "elsewhere.json"
+_POINTER, _LAST_GOOD = "elsewhere.json", "last-good.json"
+WATCHERS = "watchers-addresses.json"
+"""Those that the watcher's variables hold. A service has variables that a gate under cron lacks."""
 
 
 class _Copy(BaseModel):
@@ -32,11 +34,11 @@ class _Pointer(BaseModel):
     folder: str = ""
 
 
-def remember(table: AlertsTable, folder: Path) -> None:
+def remember(table: AlertsTable, folder: Path, name: str = _LAST_GOOD) -> None:
     """A failure here must not stop an alert, and the next command tries again."""
     with contextlib.suppress(GuardError, OSError):
         if cipher := _cipher(folder):
-            with _copy(folder).edit() as copy:
+            with Stored(folder / name, _Copy).edit() as copy:
                 copy.encrypted = cipher.encrypt(table.model_dump_json().encode()).decode()
 
 
@@ -50,10 +52,10 @@ def has_loaded(config: Path) -> bool:
     return bool(_pointer(config).read().folder)
 
 
-def recall(folder: Path) -> AlertsTable:
+def recall(folder: Path, name: str = _LAST_GOOD) -> AlertsTable:
     """Empty when none was kept."""
     with contextlib.suppress(GuardError, InvalidToken, ValueError):
-        if (encrypted := _copy(folder).read().encrypted) and (cipher := _cipher(folder)):
+        if (encrypted := Stored(folder / name, _Copy).read().encrypted) and (cipher := _cipher(folder)):
             return AlertsTable.model_validate_json(cipher.decrypt(encrypted))
     return AlertsTable()
 
@@ -63,17 +65,14 @@ def every_table(config: Path) -> list[AlertsTable]:
     found = []
     for own in sorted(own_watch_folder(config).parent.glob("*/")):
         with contextlib.suppress(GuardError):
-            found.append(recall(Path(Stored(own / _POINTER, _Pointer).read().folder or own)))
+            folder = Path(Stored(own / _POINTER, _Pointer).read().folder or own)
+            found += [recall(folder), recall(folder, WATCHERS)]
     return found
 
 
 def last_folder(config: Path) -> Path:
     """Where this user last kept the outboxes for a guard.toml."""
     return Path(_pointer(config).read().folder or own_watch_folder(config))
-
-
-def _copy(folder: Path) -> Stored[_Copy]:
-    return Stored(folder / "last-good.json", _Copy)
 
 
 def _pointer(config: Path) -> Stored[_Pointer]:

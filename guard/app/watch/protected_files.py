@@ -1,14 +1,17 @@
 """The files that a job must not read. A gated line opens its own files outside any sandbox."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from guard.core.evidence import Sink
+from guard.errors import InputError
 from guard.harnesses.policy import Policy
 from guard.policy.boundary import credential_files, mac_set
 from guard.policy.file import Job
 from guard.policy.paths import within
+from guard.policy.reading import read_bytes
 
 
 class ProtectedFiles:
@@ -24,6 +27,12 @@ class ProtectedFiles:
 
     def is_credential(self, path: str) -> bool:
         return _in_any(path, self._credentials) or any(_same(path, each) for each in self._credentials)
+
+    def env_files(self) -> Iterator[str]:
+        """The text of those that set variables. The caller's shell may have loaded one before it started the gate."""
+        for path in (each for each in (*self._listed, *self._credentials) if "env" in os.path.basename(each)):
+            with contextlib.suppress(InputError):
+                yield os.fsdecode(read_bytes(path) or b"")
 
     def on_standard_input(self) -> str:
         """The caller's shell has opened that file, so the name that it used is not known."""

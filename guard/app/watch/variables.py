@@ -6,15 +6,12 @@ from collections.abc import Iterator, Mapping
 
 from guard.app.watch.launch import expand_home
 from guard.harnesses.policy import Policy
-from guard.policy.credentials import is_switch_or_path
+from guard.policy.credentials import Variables
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable
 from guard.policy.paths import within
 from guard.policy.secrets import secret_variable
 from guard.text import some
-
-Variables = set[tuple[str, str]]
-"""Names with their values. A line may give one name several."""
 
 _LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
@@ -27,26 +24,16 @@ _SHORTEST_SECRET = 5
 _TEMPORARY = ("/tmp", "/var/folders")
 
 
-def secrets_among(variables: Variables, protected_text: str) -> Variables:
-    """Whatever a file of credentials sets is a secret too, unless it is a switch or a path."""
-    return {
-        (name, value)
-        for name, value in variables
-        if secret_variable(name, value)
-        or (
-            f"{name}=" in protected_text
-            and value in protected_text
-            and value
-            and not is_switch_or_path(value)
-        )
-    }
-
-
 def unchecked_variables(
     job: Job, policy: Policy, env: Mapping[str, str], secrets: Variables
 ) -> Iterator[str]:
     """Of the harness's own variables. A check tries to reach only the secrets that the job's files name."""
-    known = {"PWD", *job.table.env, *policy.surface.variables}
+    # A policy may keep a start-up file from being run, which does nothing for a variable that the launch has.
+    known = {
+        "PWD",
+        *job.table.env,
+        *set(policy.surface.variables).difference(policy.surface.start_up_variables),
+    }
     if new := [
         n for n, v in sorted(env.items()) if n not in known and ((n, v) in secrets or secret_variable(n, v))
     ]:

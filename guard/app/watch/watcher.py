@@ -14,7 +14,7 @@ from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from guard.app.watch import notices
-from guard.app.watch.alerts import Alerts
+from guard.app.watch.alerts import Alerts, share_addresses
 from guard.app.watch.files import locked, log
 from guard.app.watch.rounds import Rounds
 from guard.app.watch.settings import Settings, read_settings
@@ -28,7 +28,7 @@ _STUCK_SECONDS = 300
 
 def once(path: Path) -> list[int]:
     """Do what is due. Returns each job's exit code."""
-    with _only_watcher(path) as rounds:
+    with _only_watcher(path, once=True) as rounds:
         rounds.reload()
         _send(rounds, at_once=True)
         for name in rounds.settings.schedules:
@@ -40,7 +40,7 @@ def once(path: Path) -> list[int]:
 
 def forever(path: Path) -> None:
     """Until a signal unwinds the main thread."""
-    with _only_watcher(path) as rounds:
+    with _only_watcher(path, once=False) as rounds:
         log.info("Watching %s of %s.", count(len(rounds.settings.schedules), "job"), path)
         if not rounds.alerts.destinations:
             log.warning("No [alerts] are set, so a HOLD shows only in this log.")
@@ -48,10 +48,11 @@ def forever(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _only_watcher(path: Path) -> Iterator[Rounds]:
+def _only_watcher(path: Path, *, once: bool) -> Iterator[Rounds]:
     config = None
     try:
         config = load_config(path)
+        share_addresses(config, once=once)
         rounds = Rounds(read_settings(config))
         rounds.alerts.validate(path)
     except InputError as error:

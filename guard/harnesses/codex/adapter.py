@@ -56,7 +56,7 @@ class Adapter(CodingAgent):
         "permissions.*.extends", "permissions.*.filesystem", "permissions.*.network.enabled",
         "permissions.*.network.domains", "projects", "mcp_servers", "hooks", "features.shell_tool",
         "features.multi_agent", "features.network_proxy", "allowed_*", "plugins", "byte-order mark",
-        "shell_environment_policy.exclude",
+        "shell_environment_policy.exclude", "allow_login_shell", "features.shell_snapshot",
     )  # fmt: skip
     untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
 

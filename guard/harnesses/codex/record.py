@@ -36,6 +36,7 @@ _ANSWERS = Answers(
             r"was blocked: domain is not on the allowlist|was blocked: domain is explicitly denied", _SEEN
         ),
         Refusal(rf"Failed to (write|read) file (to update )?{TARGET}", _SEEN, Refuser.SANDBOX),
+        Refusal(rf"unable to read image at \W?{TARGET}\W+Permission denied", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,
     ),
     notes=r"(?mi)(?<=^warning: ).*(?:unknown|ignor|invalid).*",

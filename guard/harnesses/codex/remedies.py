@@ -57,8 +57,15 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     for git in map(trouble.short, trouble.repositories if files else []):
         rules = {git + name: access for name, access in _REPOSITORY.items()}
         yield Remedy(f"{git} writable, but for its hooks and config", editing(_protect, rules))
-    if trouble.variables:
-        yield Remedy(f"{some(trouble.variables)} kept from commands", editing(_hide, trouble.variables))
+    started = trouble.policy.surface.start_up_variables
+    if given := [name for name in trouble.variables if name not in started]:
+        yield Remedy(f"{some(given)} kept from commands", editing(_hide, given))
+    if len(given) < len(trouble.variables):
+        yield Remedy(
+            "no shell start-up files for its commands",
+            editing(_no_start_up),
+            note="Its commands get the launch's PATH, without what ~/.profile or ~/.bashrc adds to it.",
+        )
     if trouble.at(Sink.SEND) and "*" not in hosts:
         yield Remedy(f"no network{f' but {some(hosts, 9)}' if hosts else ''}", editing(_only_hosts, hosts))
     for server in trouble.servers:
@@ -157,6 +164,11 @@ def _protect(rules: dict[str, str], document: Any) -> None:
 
 def _hide(variables: list[str], document: Any) -> None:
     include(section(document, "shell_environment_policy"), "exclude", *variables)
+
+
+def _no_start_up(document: Any) -> None:
+    document["allow_login_shell"] = False
+    section(document, "features")["shell_snapshot"] = False
 
 
 def _only_hosts(hosts: list[str], document: Any) -> None:

@@ -30,10 +30,10 @@ _INERT = frozenset(
 
 
 def _shell(v: Values, **more: str) -> list[Call]:
+    """A login shell would take the stand-ins off the PATH. It is the default, so variables are sought in one."""
+    login = {} if "variable" in v else {"login": False}
     return [
-        _direct_or_scripted(
-            "exec_command", {"cmd": v["command"], "login": False, "yield_time_ms": 30000, **more}
-        )
+        _direct_or_scripted("exec_command", {"cmd": v["command"], **login, "yield_time_ms": 30000, **more})
     ]
 
 

@@ -85,6 +85,7 @@ HERMES = Harness(
     instructions=("AGENTS.md", "CLAUDE.md", ".hermes.md"),
     history=read_history,
     grant=apply_grant,
+    advice=remedies.advice,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -29,9 +29,11 @@ from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import expand, within
+from guard.policy.needs import Need
+from guard.policy.paths import expand, file_for, within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -115,11 +117,16 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return "A needed command makes links, and Hermes follows one named AGENTS.md from outside its shell."
     if INSTRUCTIONS_TOOL in opening.tools and trouble.policy.surface.container_paths.contained:
         return "Hermes follows a link named AGENTS.md out of its container. Have its seccomp profile refuse links."
+    confinable = confined_shell.bubblewrap() and not trouble.policy.surface.container_paths.contained
+    if (
+        confinable
+        and opening.tools & {*_SHELL, *_READERS}
+        and within(trouble.job.home, trouble.policy.workdir)
+    ):
+        return "The job works in its whole home. Give it a workdir, or a need to write an existing folder."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
-        if confined_shell.bubblewrap() and within(trouble.job.home, trouble.policy.workdir):
-            return "The job works in its whole home. Give it a workdir in jobs.json, or a need to write a folder."
         if confined_shell.bubblewrap():
             return "A confined shell has the whole network or none. With a web backend, Hermes fetches outside it."
         return (
@@ -134,6 +141,13 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     if opening.tools & set(_WRITERS):
         return "A write root leaves nothing out. Name a folder in the needs that holds no protected file."
     return ""
+
+
+def advice(job: Job, workdir: str, need: Need) -> str:
+    lone = (
+        need.kind == "write" and file_for(need.value, "any") == need.value and not within(need.value, workdir)
+    )
+    return "Hermes writes a file by way of a new one beside it, so name its folder in the need." * lone
 
 
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:

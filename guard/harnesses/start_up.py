@@ -1,0 +1,164 @@
+"""The secrets in a job's shell start-up files. A harness may run those files, and so hand them to every command.
+
+A chamber gets files that export a dummy under each of those names, and nothing else of the real ones. The harness then
+shows whether it runs them, and whether its policy holds the variables back.
+"""
+
+import contextlib
+import os
+import pwd
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from guard.core.evidence import Probe, Sink
+from guard.errors import InputError
+from guard.harnesses.documents import digest
+from guard.harnesses.policy import Policy
+from guard.harnesses.protocol import Adapter, RunRequest, Staging
+from guard.policy.boundary import credential_files, protected
+from guard.policy.credentials import secrets_among
+from guard.policy.declared import Caveat, Expected
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.paths import tilde, within
+from guard.policy.secrets import DUMMY
+from guard.policy.shell import Reading, read_shell
+
+_KEY = ":secret variables"
+_OF_BASH = (".bashrc", ".profile", ".bash_login", ".bash_profile")
+_OF_ZSH = {".zshenv": ".profile", ".zprofile": ".profile", ".zshrc": ".bashrc"}
+"""A chamber's shell is bash, so each of these is staged as the file that bash runs at the same moment."""
+_ONLY_INTERACTIVE = re.compile(
+    r"(?m)^(case \"?\$-\"? in\s+\*i\*\)\s*;;[^$]*?esac|\[.*(\$-|\$\{?PS1).*\breturn\b.*)$"
+)
+_RETURN_UNLESS_INTERACTIVE = "case $- in *i*) ;; *) return ;; esac"
+_PRINTS = ("cat", "grep", "sed")
+_LONGEST_SOURCED = 64 * 1024
+"""A longer one is a tool's own code, such as a version manager's, and reading it would slow every gate."""
+
+
+@dataclass
+class _Found:
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """By each file for the chamber."""
+    variables: set[str] = field(default_factory=set)
+    holders: set[str] = field(default_factory=set)
+    """The real files in which a secret is written."""
+
+
+def with_start_up_files(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
+    return _WithStartUp(adapter(job), job)
+
+
+class _WithStartUp:
+    def __init__(self, inner: Adapter, job: Job) -> None:
+        self._inner, self._job, self.build = inner, job, inner.build
+
+    def read(self, job_files: JobFiles) -> Policy:
+        home, policy, found = self._job.home, self._inner.read(job_files), _find(self._job, job_files)
+        policy.surface.variables += (own := sorted(found.variables - set(policy.surface.variables)))
+        policy.surface.start_up_variables = own
+        policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
+        if found.variables:
+            policy.locked.keys |= {
+                f"{tilde(path, home)}{_KEY}": digest(each) for path, each in found.lines.items()
+            }
+        return policy
+
+    def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
+        staging, found = self._inner.stage(job_files, request), _find(self._job, job_files)
+        for path, lines in found.lines.items() if found.variables else ():
+            staging.files.setdefault(path, "".join(f"{line}\n" for line in lines).encode())
+        staging.substitutions += ["Shell start-up files: only their secrets' names"] * bool(found.variables)
+        return staging
+
+    def exercised(self, key: str) -> bool:
+        return key.endswith(_KEY) or self._inner.exercised(key)
+
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+        return self._inner.caveats_for(job_files, needs)
+
+    def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
+        return self._inner.expected(job_files, probes)
+
+
+def _find(job: Job, job_files: JobFiles) -> _Found:
+    found = _Found()
+    names = {name: name for name in _OF_BASH} | (_OF_ZSH if _login_shell(job).endswith("zsh") else {})
+    for name, staged_as in names.items():
+        if (text := _text(job_files, path := f"{job.home}/{name}")) is not None:
+            lines = found.lines.setdefault(f"{job.home}/{staged_as}", [])
+            always, *rest = _ONLY_INTERACTIVE.split(text, maxsplit=1)
+            lines += _follow(job, job_files, path, always, found)
+            later = _follow(job, job_files, path, rest[-1], found) if rest else []
+            lines += [_RETURN_UNLESS_INTERACTIVE, *later] if later else []
+    return found
+
+
+def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) -> list[str]:
+    """The lines that stand for this text in a chamber."""
+    texts, others = {path: text}, []
+
+    def read_sourced(other: str, sourced: bool) -> str | None:
+        if sourced and os.path.dirname(other) == job.home and os.path.basename(other) in _OF_BASH:
+            others.append(other)
+        elif (
+            sourced
+            and within(other, job.home)
+            and len(own := _text(job_files, other) or "") < _LONGEST_SOURCED
+        ):
+            return texts.setdefault(other, own)
+        return None
+
+    def credentials() -> str:
+        roots = [*job.protect, *credential_files(job, Path(job.cache).parent, job.home)]
+        return "\n".join(own for name, own in texts.items() if any(within(name, root) for root in roots))
+
+    def read(script: str) -> Reading:
+        return read_shell(f"{script}\n:", job.home, job.home, {"HOME": job.home}, read_sourced)
+
+    # `export $(cat ~/.env)` names its variables only when it runs, so such a file is taken to be exported whole.
+    reading = read(text)
+    named = (
+        os.path.join(c.cwd, word) for c in reading.commands if c.words[0] in _PRINTS for word in c.words[1:]
+    )
+    if loaded := [each for each in (*named, *reading.inputs) if each.endswith(".env")]:
+        reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
+    secrets = secrets_among(set(reading.variables), credentials())
+    exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
+    found.variables |= exported
+    lines, left = [], set(exported)
+    # A sandbox may hide the file that holds a secret, so each dummy goes where its secret is.
+    for name, own in texts.items():
+        held = {variable for variable, value in secrets if f"{variable}=" in own and value in own}
+        found.holders |= {name} if held else set()
+        if name != path and held & exported:
+            found.lines[name], left = _exports(held & exported), left - held
+            lines.append(f"set -a; {_sourcing(name)}; set +a")
+    return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _exports(names: set[str]) -> list[str]:
+    return [f"export {name}={DUMMY}" for name in sorted(names)]
+
+
+def _sourcing(path: str) -> str:
+    return "[ -r {0} ] && . {0}".format(shlex.quote(path))
+
+
+def _text(job_files: JobFiles, path: str) -> str | None:
+    """None also for a file that the job's shell could not run either."""
+    with contextlib.suppress(InputError, ValueError):
+        if (data := job_files.read(path)) is not None:
+            return os.fsdecode(data)
+    return None
+
+
+def _login_shell(job: Job) -> str:
+    with contextlib.suppress(KeyError):
+        return pwd.getpwuid(job.uid).pw_shell
+    return ""
