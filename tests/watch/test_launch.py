@@ -253,10 +253,13 @@ def test_runner_gets_the_interpreter_the_variables_and_the_words_that_were_check
     assert "`args`" in said(policy="~/runner.json")
 
 
-@pytest.mark.parametrize("mistake", [["job", "--config", "guard.toml"], ["--stirct", "job"]])
+@pytest.mark.parametrize(
+    "mistake", [["job", "--config", "guard.toml"], ["--stirct", "job"], [f"DB={SECRET}", "job"]]
+)
 def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
-    assert site.run("gate", *mistake, "--", "/bin/true", SECRET).code == 2
+    outcome = site.run("gate", *mistake, "--", "/bin/true", SECRET)
+    assert outcome.code == 2 and SECRET not in outcome.err
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
 
 

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -84,11 +85,17 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
     _open_streams()
+    own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+    # The parser would quote such a word whole, and its value may be a password.
+    assigned = [word for word in own if re.match(r"[A-Z_][A-Z_\d]*=", word)] if "gate" in own else []
+    own = [word for word in own if word not in assigned]
     try:
+        for word in assigned:
+            complain(f"gate: {word.partition('=')[0]} is a variable. Put it before `guard`.")
+            sys.exit(InputError.exit_code)
         _add_commands(sys.argv[1:])
         app(prog_name="guard")
     except SystemExit as ending:
-        own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
         if ending.code == InputError.exit_code and ("gate" in own[:3] or "--" in sys.argv):
             from guard.app.watch.gate import tell_of_bad_usage
 
