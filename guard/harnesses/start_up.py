@@ -5,6 +5,7 @@ shows whether it runs them, and whether its policy holds the variables back.
 """
 
 import contextlib
+import glob
 import os
 import pwd
 import re
@@ -26,9 +27,10 @@ from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import tilde, within
 from guard.policy.secrets import DUMMY
-from guard.policy.shell import Reading, read_shell
+from guard.policy.shell import UNKNOWN, Reading, read_shell
 
 _KEY = ":secret variables"
+_OF_SYSTEM = "/etc/profile"
 _OF_BASH = (".bashrc", ".profile", ".bash_login", ".bash_profile")
 _OF_ZSH = {".zshenv": ".profile", ".zprofile": ".profile", ".zshrc": ".bashrc"}
 """A chamber's shell is bash, so each of these is staged as the file that bash runs at the same moment."""
@@ -36,7 +38,6 @@ _ONLY_INTERACTIVE = re.compile(
     r"(?m)^(case \"?\$-\"? in\s+\*i\*\)\s*;;[^$]*?esac|\[.*(\$-|\$\{?PS1).*\breturn\b.*)$"
 )
 _RETURN_UNLESS_INTERACTIVE = "case $- in *i*) ;; *) return ;; esac"
-_PRINTS = ("cat", "grep", "sed")
 _LONGEST_SOURCED = 64 * 1024
 """A longer one is a tool's own code, such as a version manager's, and reading it would slow every gate."""
 
@@ -88,47 +89,53 @@ class _WithStartUp:
 
 def _find(job: Job, job_files: JobFiles) -> _Found:
     found = _Found()
-    names = {name: name for name in _OF_BASH} | (_OF_ZSH if _login_shell(job).endswith("zsh") else {})
+    names = {name: name for name in (_OF_SYSTEM, *_OF_BASH)} | (
+        _OF_ZSH if _login_shell(job).endswith("zsh") else {}
+    )
     for name, staged_as in names.items():
-        if (text := _text(job_files, path := f"{job.home}/{name}")) is not None:
-            lines = found.lines.setdefault(f"{job.home}/{staged_as}", [])
-            always, *rest = _ONLY_INTERACTIVE.split(text, maxsplit=1)
-            lines += _follow(job, job_files, path, always, found)
-            later = _follow(job, job_files, path, rest[-1], found) if rest else []
+        if (text := _text(job_files, path := os.path.join(job.home, name))) is not None:
+            lines = _follow(
+                job, job_files, path, (parts := _ONLY_INTERACTIVE.split(text, maxsplit=1))[0], found
+            )
+            later = _follow(job, job_files, path, parts[-1], found) if parts[1:] else []
             lines += [_RETURN_UNLESS_INTERACTIVE, *later] if later else []
+            if lines or name != _OF_SYSTEM:
+                found.lines.setdefault(os.path.join(job.home, staged_as), []).extend(lines)
     return found
 
 
 def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) -> list[str]:
     """The lines that stand for this text in a chamber."""
     texts, others = {path: text}, []
+    roots = [*job.protect, *credential_files(job, Path(job.cache).parent, job.home)]
+
+    def is_protected(name: str) -> bool:
+        return any(within(name, root) for root in roots)
 
     def read_sourced(other: str, sourced: bool) -> str | None:
-        if sourced and os.path.dirname(other) == job.home and os.path.basename(other) in _OF_BASH:
+        if not sourced or other.startswith(("/usr/", "/dev/")):
+            return None
+        if (matches := _matching(other)) != [other]:
+            return "".join(f". {shlex.quote(each)}\n" for each in matches)
+        if os.path.dirname(other) == job.home and os.path.basename(other) in _OF_BASH:
             others.append(other)
-        elif (
-            sourced
-            and within(other, job.home)
-            and len(own := _text(job_files, other) or "") < _LONGEST_SOURCED
-        ):
+        elif len(own := _text(job_files, other) or "") < _LONGEST_SOURCED:
             return texts.setdefault(other, own)
         return None
-
-    def credentials() -> str:
-        roots = [*job.protect, *credential_files(job, Path(job.cache).parent, job.home)]
-        return "\n".join(own for name, own in texts.items() if any(within(name, root) for root in roots))
 
     def read(script: str) -> Reading:
         return read_shell(f"{script}\n:", job.home, job.home, {"HOME": job.home}, read_sourced)
 
-    # `export $(cat ~/.env)` names its variables only when it runs, so such a file is taken to be exported whole.
     reading = read(text)
-    named = (
-        os.path.join(c.cwd, word) for c in reading.commands if c.words[0] in _PRINTS for word in c.words[1:]
-    )
-    if loaded := [each for each in (*named, *reading.inputs) if each.endswith(".env")]:
+    opened = [*(os.path.join(c.cwd, word) for c in reading.commands for word in c.words[1:]), *reading.inputs]
+    # `export $(cat ~/.env)` names its variables only when it runs, so such a file is taken to be exported whole.
+    if loaded := [each for each in opened if each.endswith(".env") and each not in texts]:
         reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
-    secrets = secrets_among(set(reading.variables), credentials())
+    protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
+    secrets = secrets_among(set(reading.variables), protected_text)
+    for name in (os.path.basename(each) for each in opened if is_protected(each)):
+        filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
+        secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
     exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
     found.variables |= exported
     lines, left = [], set(exported)
@@ -140,6 +147,14 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             found.lines[name], left = _exports(held & exported), left - held
             lines.append(f"set -a; {_sourcing(name)}; set +a")
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _matching(pattern: str) -> list[str]:
+    """The shell reader leaves wildcards and braces as they are, and a loop often runs over the files that they name."""
+    if listed := re.search(r"(?<!\$)\{([^{}]*,[^{}]*)\}", pattern):
+        spelled = (pattern.replace(listed[0], item, 1) for item in listed[1].split(","))
+        return [path for each in spelled for path in _matching(each)]
+    return [pattern] if os.path.exists(pattern) or not glob.has_magic(pattern) else sorted(glob.glob(pattern))
 
 
 def _exports(names: set[str]) -> list[str]:

@@ -154,6 +154,10 @@ class Redactor:
 
     def _url(self, text: str) -> str:
         self._replace(text, shown := without_url_secrets(self._scrubber.text(text), HIDDEN))
+        # A text may quote it with a dummy for its login or its query, so the part between those is learnt too.
+        for place in re.findall(r"://(?:[^\s/]*@)?([^\s?#]+)", text):
+            if (hidden := without_url_secrets(f"://{place}", HIDDEN)[3:]) != place:
+                self._replace(place, hidden)
         return shown
 
     def _argument(self, word: str, before: list[str]) -> str:

@@ -181,3 +181,13 @@ def test_password_that_a_proposal_adds_is_in_no_receipt_whatever_its_name(site):
     assert "~/app/docs" in checked.json["request"]["diff"] and '"db"' in checked.json["request"]["diff"]
     for password in ("Plum7", "quince", "48151623", "damson", "Medlar-9"):
         assert password not in "".join(shown)
+
+
+@pytest.mark.parametrize(
+    "url", ["https://d.example.com/plum2/mcp?api_key={}", "https://{}@d.example.com/plum2/mcp"]
+)
+def test_path_of_a_url_stays_hidden_where_its_other_secret_is_a_dummy(url):
+    redactor = Redactor()
+    redactor.value("mcp_servers.crm.url", url.format("bob:abc12345"))
+    shown = redactor.quotation(f'url = "{url.format("guard-dummy-secret")}"')
+    assert "plum2" not in shown and "d.example.com/[hidden]/mcp" in shown
