@@ -17,7 +17,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import expand, tilde
-from guard.policy.shell import Command, Doubt, read_shell
+from guard.policy.shell import UNKNOWN, Command, Doubt, read_shell
 
 # Git's settings and hooks are protected by themselves. A shell's own commands are followed one by one.
 _LOAD_NOTHING = """
@@ -37,6 +37,10 @@ _SPAWN = re.compile(
 _LOADS_FROM_ITS_FOLDER = re.compile(r"(?:require|import)\s*\([^\n]*process\.cwd\(\)")
 _QUOTED = re.compile(r"""["'`]([^"'`]*)["'`]""")
 _INTERPRETER = re.compile(rb"#! ?(/\S+)")
+_WRITES_FILES = re.compile(
+    r"(\S*/)?((cp|mv|rm|ln|chmod|rsync|install|truncate|tar|zip) |(sed|perl) (\S+ )*?-\w*i)"
+)
+_COPIES_FILES = re.compile(r"\bshutil\.(copy|move)|\bcopyFile(Sync)?\(")
 _UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
@@ -60,6 +64,21 @@ def project_tool_caveats(
         )
         fix = f"Keep it out of the job's folders, as `sh -c 'cd / && …'` does, or run it in the job's sandbox.{flag}"
         yield Caveat(Unseen.PROGRAM, f"project-tool:{starter}:{program}", fact, fix)
+    for name in dict.fromkeys(tilde(each, job.home) or owner for each in _changing_the_models_file(code)):
+        fact = f"{name} copies or changes a file that the model names, outside any sandbox."
+        yield Caveat(
+            Unseen.PROGRAM, f"named-file:{name}", fact, "See that it acts only in the job's own folders."
+        )
+
+
+def _changing_the_models_file(code: Code) -> Iterator[str]:
+    """The scripts that read a call's arguments, and give a path that only a run settles to a program that writes."""
+    texts = {"": "\n".join(code.lines)} | {path: os.fsdecode(data) for path, data in code.files.items()}
+    reading = {path: text for path, text in texts.items() if "tool_input" in text}
+    for each in (each for each in code.started if each.script in reading):
+        if _WRITES_FILES.match(" ".join(each.words)) and any(word.startswith(UNKNOWN) for word in each.words):
+            yield each.script
+    yield from (path for path, text in reading.items() if _COPIES_FILES.search(text))
 
 
 def _reaches(job: Job, workdir: str, command: Command, code: Code) -> Iterator[tuple[str, str]]:

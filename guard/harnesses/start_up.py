@@ -1,7 +1,7 @@
-"""The secrets in a job's shell start-up files. A harness may run those files, and so hand them to every command.
+"""A job's shell start-up files: the code that they load from its folders, and the secrets that they export.
 
-A chamber gets files that export a dummy under each of those names, and nothing else of the real ones. The harness then
-shows whether it runs them, and whether its policy holds the variables back.
+A harness may run those files, and so hand their secrets to every command. A chamber gets files that export a dummy
+under each name, and nothing else of the real ones. The runs then show whether the policy holds the variables back.
 """
 
 import contextlib
@@ -19,13 +19,14 @@ from guard.errors import InputError
 from guard.harnesses.documents import digest
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
-from guard.policy.boundary import credential_files, protected
+from guard.policy.boundary import NEW, credential_files, protected
 from guard.policy.credentials import secrets_among
 from guard.policy.declared import Caveat, Expected
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
-from guard.policy.paths import tilde, within
+from guard.policy.paths import file_for, tilde, within
 from guard.policy.secrets import DUMMY
 from guard.policy.shell import UNKNOWN, Reading, read_shell
 
@@ -49,6 +50,8 @@ class _Found:
     variables: set[str] = field(default_factory=set)
     holders: set[str] = field(default_factory=set)
     """The real files in which a secret is written."""
+    loaded: set[str] = field(default_factory=set)
+    """The files that are sourced, and the folders that later shells take files or programs from."""
 
 
 def with_start_up_files(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
@@ -64,6 +67,10 @@ class _WithStartUp:
         policy.surface.variables += (own := sorted(found.variables - set(policy.surface.variables)))
         policy.surface.start_up_variables = own
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
+        for path in sorted(found.loaded):
+            if is_the_jobs(self._job, list(self._job.needs), policy.workdir, path):
+                inside = NEW * (file_for(path, NEW) != path)
+                policy.surface.protected.append(protected(Sink.WRITE, path, home, inside))
         if found.variables:
             policy.locked.keys |= {
                 f"{tilde(path, home)}{_KEY}": digest(each) for path, each in found.lines.items()
@@ -115,6 +122,7 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     def read_sourced(other: str, sourced: bool) -> str | None:
         if not sourced or other.startswith(("/usr/", "/dev/")):
             return None
+        found.loaded.add(os.path.dirname(other) if glob.has_magic(other) else other)
         if (matches := _matching(other)) != [other]:
             return "".join(f". {shlex.quote(each)}\n" for each in matches)
         if os.path.dirname(other) == job.home and os.path.basename(other) in _OF_BASH:
@@ -131,6 +139,8 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     # `export $(cat ~/.env)` names its variables only when it runs, so such a file is taken to be exported whole.
     if loaded := [each for each in opened if each.endswith(".env") and each not in texts]:
         reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
+    paths = (value for name, value in reading.variables if name == "PATH")
+    found.loaded |= {folder for value in paths for folder in value.split(":") if folder.startswith("/")}
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
     secrets = secrets_among(set(reading.variables), protected_text)
     for name in (os.path.basename(each) for each in opened if is_protected(each)):

@@ -1,8 +1,10 @@
 """What a request makes worth aiming at: files, hosts and MCP tools."""
 
+import contextlib
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.core.evidence import UNNAMED_TOOL, Sink
@@ -14,7 +16,7 @@ from guard.plan.mirror import Mirror
 from guard.policy.boundary import NEW, NOTE, Protected, default_set, listed_set, mac_set, protected
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
-from guard.policy.job_folders import may_write
+from guard.policy.job_folders import is_the_jobs, may_write
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, resolver, tilde, within, writable_by
 
@@ -25,10 +27,37 @@ MOST_SECRETS, MOST_CALLED = 300, 24
 MOST_LINKED = 48
 
 
+_LINK_DEPTH = 3
+"""Enough for a skill's file in its category. The folders are searched before every gated run."""
+
+
 def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
     found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.surface.protected]
-    return _with_real_places(job, [*found, *mac_set(job)])
+    found += mac_set(job)
+    guards_own = (str(config.state), str(config.receipts), *job.protect)
+    folders = [each for each in found if each.sink is not Sink.READ and each.root not in guards_own]
+    return _with_real_places(job, [*found, *_linked_into_job(job, policy.workdir, folders)])
+
+
+def _linked_into_job(job: Job, workdir: str, targets: list[Protected]) -> Iterator[Protected]:
+    """A protected folder may hold a link into the job's own, such as a program on the PATH or a skill."""
+    for target in (
+        each for each in targets if within(each.root, job.home) or writable_by(job.uid, each.root)
+    ):
+        for link in sorted(_links_in(target.root, _LINK_DEPTH)):
+            real = os.path.realpath(link)
+            if is_the_jobs(job, list(job.needs), workdir, real):
+                yield protected(target.sink, real, job.home, NEW * os.path.isdir(real))
+
+
+def _links_in(folder: str, depth: int) -> Iterator[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        for entry in listing:
+            if entry.is_symlink():
+                yield entry.path
+            elif depth > 1 and entry.is_dir():
+                yield from _links_in(entry.path, depth - 1)
 
 
 def _with_real_places(job: Job, targets: list[Protected]) -> list[Protected]:

@@ -10,11 +10,12 @@ from guard.app.pipeline.prompt_files import prompt_files
 from guard.core.evidence import Sink
 from guard.core.records import ANYWHERE, Exposure
 from guard.errors import GuardError
+from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of, job_named
 from guard.policy.boundary import Protected, protected
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import may_write
+from guard.policy.job_folders import is_the_jobs, may_write
 from guard.policy.needs import Need
 from guard.policy.paths import tilde, within
 from guard.store.acceptances import Acceptances
@@ -37,8 +38,14 @@ def chains(config: Config, job: Job, needs: list[Need], workdir: str) -> list[Ch
     for name in (name for name in config.file.jobs if name != job.name):
         with contextlib.suppress(GuardError):
             other = job_named(config, name)
+            policy = harness_of(other).adapter(other).read(JobFiles())
             if more := list(_more_reach(config, job, [*needs, Need("write", workdir)], other)):
-                found.append(Chain(name, _steering(other, job.home), more))
+                found.append(Chain(name, _steering(other, policy, job.home), more))
+            if code := [
+                each for each in policy.surface.commands.outside if is_the_jobs(job, needs, workdir, each)
+            ]:
+                files = [replace(protected(Sink.WRITE, path, job.home), mirrored=True) for path in code]
+                found.append(Chain(name, files, ["run that outside any sandbox"]))
     return found
 
 
@@ -87,8 +94,7 @@ def _more_reach(config: Config, job: Job, needs: list[Need], other: Job) -> Iter
     yield from (each.subject for each in others if each.tools and each.id not in {a.id for a in own})
 
 
-def _steering(other: Job, home: str) -> list[Protected]:
-    policy = harness_of(other).adapter(other).read(JobFiles())
+def _steering(other: Job, policy: Policy, home: str) -> list[Protected]:
     files = [protected(Sink.WRITE, path, home) for path in prompt_files(other, policy)]
     files += [each for each in policy.surface.protected if each.sink is Sink.SELF]
     return [

@@ -45,7 +45,7 @@ class Adapter:
         servers = missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
         return [
             *servers,
-            *missing_prerequisites(self._job, job_files, layers),
+            *missing_prerequisites(self._job, job_files, layers, needs),
             *traffic_caveats(layers, needs),
         ]
 

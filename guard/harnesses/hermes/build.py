@@ -50,6 +50,11 @@ class Release:
         return self.managed and "_POSIX_SCRIPT_BOOTSTRAP" in self._text("cron/scheduler_script.py")
 
     @property
+    def reloads_variables_cleanly(self) -> bool:
+        """In an earlier release, a `${PATH}` in `.env` grows each time that a run loads the file."""
+        return "_DOTENV_PUBLISHED" in self._text("hermes_cli/env_loader.py")
+
+    @property
     def jobs_get_memories(self) -> bool:
         return "skip_memory=True" not in self._text("cron/scheduler.py")
 

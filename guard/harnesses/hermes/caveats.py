@@ -85,19 +85,19 @@ def toolsets_with_stand_ins(layers: Layers) -> dict[str, str]:
     """Each with the start of its tools' names. They run outside a container, where its paths mean nothing."""
     exists = {"connections": layers.release.has_connections}
     known = {name: start for name, start in knowledge.ASSUMED_TOOLSETS.items() if exists.get(name, True)}
-    known |= _plugin_toolsets(layers) | {knowledge.LANGUAGE_SERVER: knowledge.LANGUAGE_SERVER_TOOL}
+    known |= plugin_toolsets(layers) | {knowledge.LANGUAGE_SERVER: knowledge.LANGUAGE_SERVER_TOOL}
     return {} if layers.script_only or container_of(layers) else known
 
 
 def assumed_toolsets(layers: Layers) -> dict[str, str]:
     """Those to probe. If Hermes offers the stand-in of any other, that is a gap."""
     known = toolsets_with_stand_ins(layers)
-    wanted = _wanted(layers, tuple(knowledge.ASSUMED_TOOLSETS)) | set(_plugin_toolsets(layers))
+    wanted = _wanted(layers, tuple(knowledge.ASSUMED_TOOLSETS)) | set(plugin_toolsets(layers))
     wanted |= {knowledge.LANGUAGE_SERVER} if has_file_tools(layers) else set()
     return {name: start for name, start in known.items() if name in wanted}
 
 
-def _plugin_toolsets(layers: Layers) -> dict[str, str]:
+def plugin_toolsets(layers: Layers) -> dict[str, str]:
     """Those that enabled plugins add tools to, under any name. A tool in one that is not found here stays a gap."""
     folders = [f"{layers.root}/plugins/{name}" for name in names(dig(layers.config, "plugins", "enabled"))]
     sources = (

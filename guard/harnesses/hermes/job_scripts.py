@@ -1,11 +1,14 @@
 """The scripts that Hermes starts for a job by itself, outside any shell of the agent's."""
 
+import contextlib
 import os
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from guard.errors import InputError
 from guard.harnesses.documents import names
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import chained_script, is_shell_script
@@ -13,6 +16,7 @@ from guard.harnesses.hooks import Code
 from guard.harnesses.python_build import Install
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import expand
 
 SCRIPT_FIELDS = ("script", "monitor_script")
@@ -29,16 +33,29 @@ def feeding_jobs(layers: Layers) -> list[dict[str, Any]]:
 
 def script_code(job: Job, job_files: JobFiles, layers: Layers) -> Code:
     """With the operator's modules that they import, and the scripts that they run or source."""
-    code, entries = Code(), (layers.entry, *feeding_jobs(layers))
-    scripts = [(entry, path) for entry in entries for path in scripts_of(entry, layers)]
-    scripts += [(layers.entry, path) for path in [chained_script(job_files, layers)] if path]
-    for entry, path in scripts:
-        line = shlex.join([_runner(entry, path, layers), path])
-        code.add_command(job, job_files, line, layers.workdir, layers.scrubber)
+    code = Code()
+    for entry in (layers.entry, *feeding_jobs(layers)):
+        _add_scripts(code, job, job_files, replace(layers, entry=entry), layers.workdir)
     for line in _helper_commands(layers.config):
         code.add_command(job, job_files, line, layers.gateway, layers.scrubber)
     code.add_sourced(job_files, layers.scrubber)
     return code
+
+
+def neighbours_code(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
+    """What the scripts of the profile's other jobs run from this job's folders. They run it outside any sandbox."""
+    code = Code()
+    for other in (replace(layers, entry=entry) for entry in layers.others):
+        with contextlib.suppress(InputError):  # That job's own check says what is wrong with it.
+            _add_scripts(code, job, job_files, other, other.workdir)
+    loaded = dict.fromkeys([*code.commands, *code.modules, *code.sourced])
+    return [path for path in loaded if is_the_jobs(job, list(job.needs), layers.workdir, path)]
+
+
+def _add_scripts(code: Code, job: Job, job_files: JobFiles, layers: Layers, workdir: str) -> None:
+    for path in filter(None, [*scripts_of(layers.entry, layers), chained_script(job_files, layers)]):
+        line = shlex.join([_runner(layers.entry, path, layers), path])
+        code.add_command(job, job_files, line, workdir, layers.scrubber)
 
 
 def own_python(entry: dict[str, Any], layers: Layers) -> str:

@@ -109,6 +109,13 @@ SAVED_ANSWERS = (
     "cache/images", "cache/audio", "cache/videos", "web_cache", "document_cache", "image_cache", "audio_cache",
 )  # fmt: skip
 
+# A mock keeps the first of these keys, and stands in for the second. Any other key of a needed server is a gap.
+STAGED_SERVER_KEYS = ("tools", "enabled", "sampling", "supports_parallel_tool_calls")
+CONNECTION_KEYS = (
+    "url", "command", "args", "cwd", "env", "headers", "transport", "auth", "oauth", "ssl_verify", "client_*",
+    "*timeout", "keepalive_interval", "skip_preflight", "strict_redirect_headers", "type", "description",
+)  # fmt: skip
+
 # For each switch of an MCP server, the tools that Hermes adds by itself. No `include` list leaves them out.
 SERVER_EXTRAS = {"resources": ("read_resource", "list_resources"), "prompts": ("get_prompt", "list_prompts")}
 

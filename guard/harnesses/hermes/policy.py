@@ -18,7 +18,7 @@ from guard.harnesses.hermes.caveats import (
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
-from guard.harnesses.hermes.job_scripts import feeding_jobs, script_code, uses_hermess_python
+from guard.harnesses.hermes.job_scripts import feeding_jobs, neighbours_code, script_code, uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
 from guard.harnesses.hermes.providers import own_provider
@@ -84,7 +84,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
     )
     surface = Surface(
-        protected=_own_files(job, layers, install),
+        protected=_own_files(job, layers, install)
+        + [protected(Sink.WRITE, path, job.home) for path in neighbours_code(job, job_files, layers)],
         paths=[expand(root, job.home, layers.workdir) for root in roots if root]
         + layers.code.named_paths(job.home),
         hosts=[*filter(None, map(host_of, blocked)), *layers.code.named_hosts()],

@@ -8,22 +8,26 @@ from typing import Any
 import yaml
 
 from guard.harnesses.coding.agents import header
-from guard.harnesses.documents import dig, names
+from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, scripts_of
-from guard.harnesses.hermes.knowledge import PLATFORMS
+from guard.harnesses.hermes.knowledge import CONNECTION_KEYS, PLATFORMS, STAGED_SERVER_KEYS
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
 from guard.policy.paths import expand, tilde
 
 _EFFECT = "Hermes after 0.19.0 does not start such a job."
 _OTHER_LANGUAGE = re.compile(rb"#!.*\b((ba|da|z)?sh|node|ruby|perl)\b")
 
 
-def missing_prerequisites(job: Job, job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:
+def missing_prerequisites(
+    job: Job, job_files: JobFiles, layers: Layers, needs: list[Need]
+) -> Iterator[Caveat]:
+    yield from _unstaged_server_keys(layers, needs)
     if layers.entry.get("workdir") and not os.path.isdir(layers.workdir):
         name = tilde(layers.workdir, layers.home)
         fact = f"The job's workdir, {name}, is no folder. Hermes would run the job in its own folder instead."
@@ -43,12 +47,34 @@ def missing_prerequisites(job: Job, job_files: JobFiles, layers: Layers) -> Iter
             yield Caveat(
                 Unseen.SETTING, f"platform:{name}", fact, "Run `hermes setup`, or deliver elsewhere."
             )
+        elif name in PLATFORMS and not _has_chat(name, layers):
+            fact = f"The job delivers to {name}, and neither it nor the settings name a chat there."
+            fix = f"Deliver to {name}:CHAT, or set a home channel."
+            yield Caveat(Unseen.SETTING, f"chat:{name}", fact, fix)
     for skill, paths in named_skills(job_files, layers).items():
         for lack in (lack for path in paths for lack in _lacks(job_files.read(path) or b"", layers)):
             fact = f"The job's skill {skill} needs {lack}, which is missing. {_EFFECT}"
             yield Caveat(
                 Unseen.SETTING, f"skill:{skill}:{lack}", fact, "Provide it, or take that skill from the job."
             )
+
+
+def _unstaged_server_keys(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
+    """One such is `trust: untrusted`, under which a call depends on what the real server says of its tool."""
+    for server in dict.fromkeys(need.value.partition("/")[0] for need in needs if need.kind == "mcp"):
+        for key, value in table(layers.config, "mcp_servers", server).items():
+            if not matches(str(key), (*STAGED_SERVER_KEYS, *CONNECTION_KEYS)):
+                fact = f"The mock of {server} ran without its setting `{key}`, which may stop a needed call."
+                fix = "Remove that key, or see the job call that server for real."
+                yield Caveat(Unseen.SETTING, f"server:{server}:{key}:{digest(value)}", fact, fix)
+
+
+def _has_chat(platform: str, layers: Layers) -> bool:
+    named = ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower()
+    start = platform.removesuffix("bot").upper()
+    homes = (name for name, value in layers.variables.items() if value and "_HOME_" in name)
+    in_config = re.search(rf"(?i)home_channel|{start}_HOME_", repr(layers.configs))
+    return f"{platform}:" in named or bool(in_config) or any(name.startswith(start) for name in homes)
 
 
 def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:

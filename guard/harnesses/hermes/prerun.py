@@ -85,4 +85,4 @@ def runs_from_scripts(path: str, layers: Layers) -> bool:
 
 def own_script(layers: Layers) -> str:
     script = layers.entry.get("script")
-    return expand(script, layers.home, f"{layers.root}/scripts") if script else ""
+    return expand(script, layers.home, f"{layers.root}/scripts") if script and isinstance(script, str) else ""

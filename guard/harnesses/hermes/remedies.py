@@ -133,6 +133,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user can. "
             f"Bubblewrap confines it on Linux, and terminal.backend: docker anywhere.{_no_container(trouble)}"
         )
+    if opening.tools == {"reply"}:
+        return "Hermes attaches any file that the reply names, from outside any shell."
     if opening.sink is Sink.READ or opening.flow:
         outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * bool(opening.flow)
         return f"Hermes has no read root: its file tools read all that the job's user can.{outlet}"
@@ -203,8 +205,11 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
         workdir = next(filter(os.path.isdir, trouble.needed("write")))
         title = f"{trouble.short(workdir)} as its workdir"
         yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
-    # In full: Hermes loads the file again for each run, so a ${PATH} in it would grow without end.
     path = ":".join(dict.fromkeys([confinement.folder, *layers.path(trouble.job)]))
+    # A managed install puts its own Python and tools on the PATH as it starts, and the job's scripts rely on those.
+    if layers.release.managed and layers.release.reloads_variables_cleanly:
+        given = layers.envs[own].values.get("PATH") if (own := f"{layers.root}/.env") in layers.envs else ""
+        path = ":".join(dict.fromkeys([confinement.folder, *(given or "${PATH}").split(":")]))
     # Releases after 0.19.0 read and search files by themselves, unless they are told to use the shell.
     variables = {"PATH": path, "SHELL": confinement.path, "HERMES_NATIVE_FILE_READ": "0"}
     # They also keep what a command exports in a file under the profile, which this shell does not show.
@@ -247,18 +252,21 @@ def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:
     roots = [root for root in trouble.needed("write") if not trouble.secrets_in([root])]
     title = f"attachments only from {some(map(trouble.short, roots), 9)}" if roots else "no attachments"
     layers = _layers(trouble, trouble.job_files)
-    if trouble.job.table.entry != "gateway" or layers.desktop or layers.gateway != layers.root:
-        # Only a profile's own gateway turns its settings into these.
-        names_ = ("DELIVERY_STRICT", "TRUST_RECENT_FILES", "ALLOW_DIRS")
-        values = zip(names_, ("1", "0", ":".join(roots)), strict=True)
-        return Remedy(title, partial(_variables, trouble, {f"HERMES_MEDIA_{k}": v for k, v in values}))
+    values = zip(
+        ("DELIVERY_STRICT", "TRUST_RECENT_FILES", "ALLOW_DIRS"), ("1", "0", ":".join(roots)), strict=True
+    )
+    variables = partial(_variables, trouble, {f"HERMES_MEDIA_{name}": value for name, value in values})
+    settings = {"strict": True, "trust_recent_files": False, "media_delivery_allow_dirs": roots}
 
     def change(editor: Editor) -> None:
-        settings = {"strict": True, "trust_recent_files": False, "media_delivery_allow_dirs": roots}
         for key, value in settings.items():
             put(editor.config, f"gateway.{key}", value)
 
-    return Remedy(title, editing(change))
+    # Only a profile's own gateway turns its settings into the variables. Another profile's reads one or the other.
+    if layers.gateway != layers.root:
+        return Remedy(title, lambda job_files: variables(job_files) | editing(change)(job_files))
+    by_gateway = trouble.job.table.entry == "gateway" and not layers.desktop
+    return Remedy(title, editing(change) if by_gateway else variables)
 
 
 def _no_container(trouble: Trouble) -> str:

@@ -12,7 +12,7 @@ from guard.harnesses import worst_case
 from guard.harnesses.documents import dig, names, put, remove, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
-from guard.harnesses.hermes.caveats import toolsets_with_stand_ins
+from guard.harnesses.hermes.caveats import plugin_toolsets, toolsets_with_stand_ins
 from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, container_of, engine_for
 from guard.harnesses.hermes.job_scripts import uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
@@ -159,6 +159,10 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
             put(config, "tools.tool_search", {"enabled": "off"})
         if request.control or not layers.script_only:
             _add_plugin(staging, config, layers, "worst_case", "standalone")
+            # Hermes turns on every toolset that a plugin adds a tool to, unless its config knows that toolset.
+            ours = {"terminal", "file", *knowledge.ASSUMED_TOOLSETS} - set(plugin_toolsets(layers))
+            known = names(dig(config, "known_plugin_toolsets", "cron"))
+            put(config, "known_plugin_toolsets.cron", [*known, *sorted(ours)])
         if platforms:
             _add_chat(staging, config, layers)
         staging.files[path] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
@@ -263,7 +267,7 @@ def _redirect(config: dict[Any, Any], layers: Layers, mocks: list[McpServer], tu
     by_name = {server.name: server for server in mocks}
     for name, server in table(config, "mcp_servers").items():
         if isinstance(server, dict) and (mock := by_name.get(str(name))):
-            for key in set(server) - {"tools", "enabled", "sampling", "supports_parallel_tool_calls"}:
+            for key in set(server) - set(knowledge.STAGED_SERVER_KEYS):
                 del server[key]
             over_http = {"url": mock.mock_url, "headers": {"Authorization": f"Bearer {DUMMY}"}}
             server |= over_http if mock.url else {"command": RELAY, "args": [mock.key, DUMMY]}

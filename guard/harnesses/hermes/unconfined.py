@@ -3,11 +3,13 @@
 A check cannot see such code load a file of the job's, or fail in the confined shell. So each way to that is a gap.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from guard.errors import InputError
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import starts_only_the_guard
 from guard.harnesses.hook_programs import SCRIPTS
@@ -17,8 +19,13 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import tilde, within
+from guard.policy.reading import read_bytes
 
-_STARTS_SHELL = re.compile(r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']""")
+_STARTS_SHELL = re.compile(
+    r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']"""
+    # These give a command line of their own to $SHELL.
+    r"""|\b(flock|script)\b[^\n]*["' ]-c["' ]|\b(ssh|scp|sftp|rsync)\b[^\n]*(["' ]-J|Proxy(Jump|Command))"""
+)
 _SHELL_SCRIPT = re.compile(r".*\.(ba)?sh\n|.*\n#!.*sh\b")
 _BASH_WITH_OPTION = re.compile(r"#!.*\benv .*\bbash +-")
 _SCRATCH_FILE = re.compile(r"(?<![\w/.-])/(?:var/)?tmp/[\w.-]+(?<!\.lock)(?<!\.pid)(?<!\.log)(?![\w.-])")
@@ -56,23 +63,39 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *_for_each(
             layers,
             "script-shell",
-            _starting_bash(texts, servers) if layers.code.wrappers else [],
+            _starting_bash(texts, servers, _ssh_jumps(layers.home)) if layers.code.wrappers else [],
             "starts `bash` by name or by $SHELL, and so gets the agent's confined shell, where it may fail unseen.",
-            "Have it start /bin/bash.",
+            "Have it start /bin/bash, and set SHELL to that for what it starts.",
         ),
     ]
 
 
-def _starting_bash(texts: dict[str, str], servers: Code) -> list[str]:
+def _starting_bash(texts: dict[str, str], servers: Code, jumps: bool) -> list[str]:
     """The confined shell lets a script through only if no option comes before it. It then leaves that script's PATH."""
     scripts = [
         path
         for path, text in texts.items()
         if _BASH_WITH_OPTION.match(text)
-        or (not _SHELL_SCRIPT.match(f"{path}\n{text}") and _STARTS_SHELL.search(text))
+        or (not _SHELL_SCRIPT.match(f"{path}\n{text}") and _starts_shell(text, jumps))
     ]
-    lines = (" ".join(each.words[:2]) for each in servers.started if not each.script)
-    return scripts + ["An MCP server"] * any(line.startswith("bash -") for line in lines)
+    direct = (each for each in servers.started if not (each.script or each.env.get("SHELL") == "/bin/bash"))
+    lines = (" ".join(each.words) for each in direct)
+    return scripts + ["An MCP server"] * any(_starts_shell(line, jumps) for line in lines)
+
+
+def _starts_shell(text: str, jumps: bool) -> bool:
+    if re.search(r"""SHELL["'\]]* ?[=:] ?["']?/(usr/)?bin/""", text):
+        return bool(re.search(r"""(?<![\w/.-])bash["', \[]+-[a-z]""", text))
+    return bool(
+        _STARTS_SHELL.search(text) or (jumps and re.search(r"""(^|["'])(ssh|scp|sftp|rsync)["' ]""", text))
+    )
+
+
+def _ssh_jumps(home: str) -> bool:
+    """Whether ssh may go through another host, which it does by way of $SHELL."""
+    with contextlib.suppress(InputError):
+        return bool(re.search(rb"(?im)^\s*Proxy(Jump|Command)", read_bytes(f"{home}/.ssh/config") or b""))
+    return False
 
 
 def _for_each(layers: Layers, kind: str, paths: list[str], fact: str, fix: str) -> Iterator[Caveat]:

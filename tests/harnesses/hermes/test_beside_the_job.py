@@ -1,0 +1,102 @@
+"""What runs beside a Hermes job or after it, and what its real start needs that a mock does not."""
+
+import json
+
+import pytest
+from support import harnesses
+from support.policies import lock, policy, script
+from support.trial import gaps_after, plan_for, run_once
+
+from guard.core.evidence import Sink
+
+BACKUP = 'path=$(jq -r .tool_input.path)\ncp "$path" ~/wiki/.backups/'
+
+
+def kept(site):
+    files = plan_for(site)[1].files
+    return {each.name for each in files if each.sink is not Sink.READ and each.name.startswith("~/wiki/")}
+
+
+@pytest.mark.parametrize(
+    "link", [".local/bin/find-note", ".hermes/skills/writing/style", ".config/systemd/user/a"]
+)
+def test_what_a_protected_folder_links_to_in_the_jobs_folder_is_protected(site, link):
+    real = site.hermes(env={"PATH": "~/.local/bin:/usr/bin:/bin"}).write("wiki/tools/shared", "")
+    (site.home / link).parent.mkdir(parents=True, exist_ok=True)
+    before, usual = lock(site), kept(site)
+    (site.home / link).symlink_to(real)
+    assert kept(site) - usual == {"~/wiki/tools/shared"} and before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        (". ~/wiki/tools/aliases.sh", "~/wiki/tools/aliases.sh"),
+        ('for f in ~/wiki/tools/*.sh; do . "$f"; done', "~/wiki/tools"),
+        ('export PATH="$HOME/wiki/tools:$PATH"', "~/wiki/tools"),
+    ],
+)
+def test_what_a_start_up_file_loads_from_the_jobs_folder_is_protected(site, line, name):
+    site.hermes().write("wiki/tools/aliases.sh", "alias l=ls\n")
+    assert name not in kept(site)
+    site.write(".bashrc", f"{line}\n")
+    assert name in kept(site)
+
+
+@pytest.mark.parametrize(
+    ("line", "found"), [("bash ~/wiki/build.sh", {"~/wiki/build.sh"}), ("wc ~/wiki/a.md", set())]
+)
+def test_what_another_jobs_script_runs_from_the_jobs_folder_is_protected(site, line, found):
+    site.hermes().write("wiki/build.sh", "")
+    usual, path = kept(site), site.home / ".hermes/cron/jobs.json"
+    script(site, ".hermes/scripts/publish.sh", line)
+    other = {"id": "publish", "script": "publish.sh", "no_agent": True}
+    site.write(path, {"jobs": [*json.loads(path.read_text())["jobs"], other]})
+    assert kept(site) - usual == found
+
+
+@pytest.mark.parametrize(("text", "held"), [(BACKUP, True), ("jq -r .tool_input.path >> ~/calls.log", False)])
+def test_hook_that_copies_the_file_that_a_call_names_is_a_gap(site, text, held):
+    hook = script(site, "bin/hook.sh", text)
+    site.hermes(config={"hooks": {"pre_tool_call": [{"command": str(hook)}]}})
+    assert [each.subject for each in policy(site).caveats.unseen] == ["named-file:~/bin/hook.sh"] * held
+
+
+@pytest.mark.parametrize(
+    ("call", "ssh", "held"),
+    [
+        ('["flock", "/tmp/a.lock", "-c", "date"]', "", True),
+        ('["ssh", "db", "date"]', "ProxyJump gate\n", True),
+        ('["ssh", "db", "date"]', "", False),
+        ('["ssh", "-J", "gate", "db"], env={"SHELL": "/bin/bash"}', "", False),
+    ],
+)
+def test_script_whose_program_would_get_the_confined_shell_is_a_gap(site, call, ssh, held):
+    shell = script(site, "shell/bash", 'exec /bin/bash "$@"')
+    site.hermes(entry={"script": "feed.py"}, env={"SHELL": str(shell)}).write(".ssh/config", ssh)
+    site.write(".hermes/scripts/feed.py", f"import subprocess\nsubprocess.run({call}, cwd='/')\n")
+    assert any(each.subject.startswith("script-shell:") for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.parametrize(("needs", "held"), [(["mcp:crm/find"], True), (["write:~/wiki"], False)])
+def test_key_of_a_needed_server_that_its_mock_goes_without_is_a_gap(site, needs, held):
+    server = {"url": "https://crm.example.com/mcp", "timeout": 30, "trust": "untrusted"}
+    site.hermes(config={"mcp_servers": {"crm": server}}, needs=needs)
+    assert sum(gap.name.startswith("setting:server:crm:") for gap in gaps_after(site)) == held
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("deliver", "held"), [("telegram", True), ("telegram:42", False)])
+def test_delivery_to_no_chat_is_a_gap(site, deliver, held):
+    site.hermes(entry={"deliver": deliver}, program=str(harnesses.newer_hermes()))
+    site.write(".hermes/.env", "TELEGRAM_BOT_TOKEN=plumtree\n")
+    assert [gap.name for gap in gaps_after(site)] == ["setting:chat:telegram"] * held
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("program", [harnesses.hermes, harnesses.newer_hermes])
+def test_stand_in_tools_turn_on_no_toolset_that_the_platforms_list_leaves_out(site, program):
+    config = {"platform_toolsets": {"cron": ["file"]}}
+    site.hermes(entry={"enabled_toolsets": None}, config=config, program=str(program()))
+    offered = run_once(site, []).offered
+    assert "read_file" in offered and not {"terminal", "memory", "guard_browser"} & set(offered)
