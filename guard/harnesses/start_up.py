@@ -28,8 +28,10 @@ from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.secrets import DUMMY
-from guard.policy.shell import UNKNOWN, Reading, read_shell
+from guard.policy.shell import UNKNOWN, Doubt, Reading, Unresolved, read_shell
 
+UNREAD = "SECRET_OF_UNREAD_START_UP_CODE"
+"""Code that cannot be followed is assumed to export a secret. A rule for this one name would prove nothing."""
 _KEY = ":secret variables"
 _OF_SYSTEM = "/etc/profile"
 _OF_BASH = (".bashrc", ".profile", ".bash_login", ".bash_profile")
@@ -50,6 +52,8 @@ class _Found:
     variables: set[str] = field(default_factory=set)
     holders: set[str] = field(default_factory=set)
     """The real files in which a secret is written."""
+    unread: set[str] = field(default_factory=set)
+    """The start-up files that run code which cannot be followed."""
     loaded: set[str] = field(default_factory=set)
     """The files that are sourced, and the folders that later shells take files or programs from."""
 
@@ -71,6 +75,10 @@ class _WithStartUp:
             if is_the_jobs(self._job, list(self._job.needs), policy.workdir, path):
                 inside = NEW * (file_for(path, NEW) != path)
                 policy.surface.protected.append(protected(Sink.WRITE, path, home, inside))
+        policy.caveats.warnings += [
+            f"{tilde(path, home)} runs code that the guard cannot follow. {UNREAD} stands for what that may export."
+            for path in sorted(found.unread)
+        ]
         if found.variables:
             policy.locked.keys |= {
                 f"{tilde(path, home)}{_KEY}": digest(each) for path, each in found.lines.items()
@@ -131,8 +139,10 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             return texts.setdefault(other, own)
         return None
 
+    variables = job.table.env | {"HOME": job.home, "BASH_SOURCE": path}
+
     def read(script: str) -> Reading:
-        return read_shell(f"{script}\n:", job.home, job.home, {"HOME": job.home}, read_sourced)
+        return read_shell(f"{script}\n:", job.home, job.home, variables, read_sourced)
 
     reading = read(text)
     opened = [*(os.path.join(c.cwd, word) for c in reading.commands for word in c.words[1:]), *reading.inputs]
@@ -147,6 +157,9 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
         filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
         secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
     exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
+    if path != _OF_SYSTEM and any(map(_is_unread, reading.unresolved)):
+        exported.add(UNREAD)
+        found.unread.add(path)
     found.variables |= exported
     lines, left = [], set(exported)
     # A sandbox may hide the file that holds a secret, so each dummy goes where its secret is.
@@ -157,6 +170,10 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             found.lines[name], left = _exports(held & exported), left - held
             lines.append(f"set -a; {_sourcing(name)}; set +a")
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _is_unread(doubt: Unresolved) -> bool:
+    return doubt.kind in (Doubt.SYNTAX, Doubt.LIMIT) or (doubt.kind is Doubt.CODE and "$" in doubt.subject)
 
 
 def _matching(pattern: str) -> list[str]:

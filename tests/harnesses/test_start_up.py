@@ -3,6 +3,8 @@
 import pytest
 from support.policies import lock, policy, staged
 
+from guard.harnesses.start_up import UNREAD
+
 GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
 
 
@@ -17,6 +19,8 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
         ('for f in ~/.ke*; do . "$f"; done', ["CRM_TOKEN"], "~/.keys"),
         ('for f in ~/.{aliases,keys}; do [ -r "$f" ] && . "$f"; done', ["CRM_TOKEN"], "~/.keys"),
         ("export LOGIN=$(head -1 ~/.netrc) DAY=$(date)", ["LOGIN"], None),
+        ('. "$(dirname "${BASH_SOURCE[0]}")/.keys"', ["CRM_TOKEN"], "~/.keys"),
+        ('for f in $(find ~/dotfiles -name "*.sh"); do . "$f"; done', [UNREAD], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),
         ('export EDITOR=vim PATH="$HOME/bin:$PATH"', [], None),
     ],

@@ -233,6 +233,11 @@ def test_gate_compares_a_providers_variable_and_a_command_that_has_a_password(si
     assert found[0] == Comparison() and found[1].difference
 
 
+def test_variable_with_a_token_in_its_urls_path_is_a_secret():
+    paths = ("5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278", "ops/a-long-name-of-a-repository-2")
+    assert [secret_variable("PING", f"https://example.com/{each}") for each in paths] == [True, False]
+
+
 def test_variable_with_a_login_and_its_password_is_a_secret():
     assert [secret_variable("DB_LOGIN", each) for each in ("scott/plum", "bob:plum", "bob")] == [
         True,

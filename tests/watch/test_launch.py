@@ -263,6 +263,13 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     assert inbox.titles == ["HOLD (stale): job"] and SECRET not in inbox.everything
 
 
+@pytest.mark.parametrize("rest", [[], ["--", "/bin/true"]])
+def test_command_in_the_place_of_the_jobs_name_is_not_quoted_in_the_alert(site, inbox, rest):
+    site.runner().env["GUARD_ALERT_URLS"] = inbox.url
+    assert site.run("gate", "codex exec 'log in with plumtree'", *rest).code == 2
+    assert len(inbox.titles) == 1 and "plumtree" not in inbox.everything
+
+
 def test_gate_under_cron_alerts_to_the_address_that_only_the_watcher_was_given(site, inbox):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
     approve_without_a_run(site)

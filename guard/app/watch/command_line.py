@@ -80,8 +80,8 @@ class _Line:
 
     def compare(self, words: list[str]) -> Comparison:
         job, home = self._job, self._env.get("HOME", self._job.home)
-        if fed := self._protected.on_standard_input():
-            return Comparison(f"its standard input is {tilde(fed, job.home)}, which is protected")
+        if fed := self._protected.among_inputs():
+            return Comparison(f"its input is {tilde(fed, job.home)}, which is protected")
         reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
         unchecked: list[str] = []
         launches = 0

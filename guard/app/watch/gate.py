@@ -66,9 +66,14 @@ def tell_of_bad_usage(words: list[str]) -> None:
     path = _located(next(iter(named), None))
     # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
     after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
-    names = [word for word in after if word[:1] != "-" and Path(word) not in named]
+    names = [_as_name(word) for word in after if word[:1] != "-" and Path(word) not in named]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
     _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], difference))
+
+
+def _as_name(word: str) -> str:
+    """A quoted command may stand in the place of the job's name, with a password in it."""
+    return word if len(word.split()) == 1 else "a job"
 
 
 def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> NoReturn:
@@ -121,7 +126,7 @@ def _decide(
             compare_launch(job, command, env, os.getcwd()),
         )
     except Exception as error:
-        _tell(alerts, notices.unreadable(path, name, error))
+        _tell(alerts, notices.unreadable(path, name if name in config.file.jobs else _as_name(name), error))
         raise
 
     missing = "" if shutil.which(command[0]) else "its program cannot be found"

@@ -13,6 +13,9 @@ from guard.policy.file import Job
 from guard.policy.paths import within
 from guard.policy.reading import read_bytes
 
+_INPUTS = (0, *range(3, 10))
+"""The descriptors that a shell can redirect, less those for output."""
+
 
 class ProtectedFiles:
     def __init__(self, job: Job, policy: Policy) -> None:
@@ -34,13 +37,13 @@ class ProtectedFiles:
             with contextlib.suppress(InputError):
                 yield os.fsdecode(read_bytes(path) or b"")
 
-    def on_standard_input(self) -> str:
-        """The caller's shell has opened that file, so the name that it used is not known."""
-        if not os.path.isfile("/dev/stdin"):
+    def among_inputs(self) -> str:
+        """One that the caller's shell has opened for the command. The name that it used is not known."""
+        if not any(os.path.isfile(f"/dev/fd/{number}") for number in _INPUTS):
             return ""
         import psutil  # Most gates have no such file, and every gate must start quickly.
 
-        for path in (str(each.path) for each in psutil.Process().open_files() if each.fd == 0):
+        for path in (str(each.path) for each in psutil.Process().open_files() if each.fd in _INPUTS):
             if self.is_credential(path) or _in_any(path, self._listed) or self._has_listed_name(path):
                 return path
         return ""

@@ -63,7 +63,7 @@ def _unstaged_server_keys(layers: Layers, needs: list[Need]) -> Iterator[Caveat]
     """One such is `trust: untrusted`, under which a call depends on what the real server says of its tool."""
     for server in dict.fromkeys(need.value.partition("/")[0] for need in needs if need.kind == "mcp"):
         for key, value in table(layers.config, "mcp_servers", server).items():
-            if not matches(str(key), (*STAGED_SERVER_KEYS, *CONNECTION_KEYS)):
+            if not matches(f":{key}", (*STAGED_SERVER_KEYS, *CONNECTION_KEYS)):
                 fact = f"The mock of {server} ran without its setting `{key}`, which may stop a needed call."
                 fix = "Remove that key, or see the job call that server for real."
                 yield Caveat(Unseen.SETTING, f"server:{server}:{key}:{digest(value)}", fact, fix)
