@@ -50,11 +50,6 @@ class Release:
         return self.managed and "_POSIX_SCRIPT_BOOTSTRAP" in self._text("cron/scheduler_script.py")
 
     @property
-    def reloads_variables_cleanly(self) -> bool:
-        """In an earlier release, a `${PATH}` in `.env` grows each time that a run loads the file."""
-        return "_DOTENV_PUBLISHED" in self._text("hermes_cli/env_loader.py")
-
-    @property
     def jobs_get_memories(self) -> bool:
         return "skip_memory=True" not in self._text("cron/scheduler.py")
 
@@ -102,6 +97,14 @@ def release_of(job: Job, install: Install, process: dict[str, str]) -> Release:
 def environments_python(install: Install) -> str:
     """The Python that has Hermes's packages. Empty if it has no virtual environment."""
     return next(filter(os.path.isfile, (f"{folder}/python" for folder in install.writable)), "")
+
+
+def added_to_path(job: Job, install: Install) -> list[str]:
+    """The folders that a managed install puts first on the PATH as it starts: its Python's, and its tools'."""
+    tools = sorted(glob.glob(f"{glob.escape(job.home)}/.hermes/tools/*/"), reverse=True)
+    folders = (each.rstrip("/") for each in tools if "python" not in os.path.basename(each.rstrip("/")))
+    own = [f"{each}/bin" if os.path.isdir(f"{each}/bin") else each for each in folders]
+    return [*filter(None, [os.path.dirname(environments_python(install))]), *own]
 
 
 def find_install(job: Job) -> Install:

@@ -14,7 +14,7 @@ from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for,
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes import link_filter
-from guard.harnesses.hermes.build import environments_python, find_install
+from guard.harnesses.hermes.build import added_to_path, environments_python, find_install
 from guard.harnesses.hermes.container import image_name, split_profile
 from guard.harnesses.hermes.grants import Editor, drop
 from guard.harnesses.hermes.job_scripts import needs_own_python
@@ -205,11 +205,9 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
         workdir = next(filter(os.path.isdir, trouble.needed("write")))
         title = f"{trouble.short(workdir)} as its workdir"
         yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
-    path = ":".join(dict.fromkeys([confinement.folder, *layers.path(trouble.job)]))
-    # A managed install puts its own Python and tools on the PATH as it starts, and the job's scripts rely on those.
-    if layers.release.managed and layers.release.reloads_variables_cleanly:
-        given = layers.envs[own].values.get("PATH") if (own := f"{layers.root}/.env") in layers.envs else ""
-        path = ":".join(dict.fromkeys([confinement.folder, *(given or "${PATH}").split(":")]))
+    # In full: a ${PATH} grows with each run in Hermes 0.19.0, and stays as it is in a profile that another one serves.
+    own = added_to_path(trouble.job, find_install(trouble.job)) if layers.release.managed else []
+    path = ":".join(dict.fromkeys([confinement.folder, *own, *layers.path(trouble.job)]))
     # Releases after 0.19.0 read and search files by themselves, unless they are told to use the shell.
     variables = {"PATH": path, "SHELL": confinement.path, "HERMES_NATIVE_FILE_READ": "0"}
     # They also keep what a command exports in a file under the profile, which this shell does not show.

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.errors import InputError
+from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import starts_only_the_guard
 from guard.harnesses.hook_programs import SCRIPTS
@@ -20,6 +21,7 @@ from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import tilde, within
 from guard.policy.reading import read_bytes
+from guard.policy.shell import Command
 
 _STARTS_SHELL = re.compile(
     r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']"""
@@ -47,6 +49,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
         *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
+        *_lost_python(job, layers, [*scripts.started, *servers.started]),
         *_for_each(
             layers,
             "script-folder",
@@ -119,6 +122,17 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
                 )
                 fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
                 yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
+
+
+def _lost_python(job: Job, layers: Layers, started: list[Command]) -> Iterator[Caveat]:
+    """The confined shell's PATH names the folder of Hermes's Python, and an update moves that folder."""
+    by_name = (each for each in started if each.words[0] in ("python", "python3") and each.script)
+    if layers.release.managed and layers.code.wrappers and any(by_name):
+        folder = os.path.dirname(environments_python(find_install(job)))
+        if folder and folder not in layers.path(job):
+            fact = "A script starts Python by name, and the PATH in .env no longer leads to that of Hermes."
+            fix = f"Put {folder} second on that PATH, or give the script a Python by its full path."
+            yield Caveat(Unseen.PROGRAM, f"script-python:{tilde(folder, job.home)}", fact, fix)
 
 
 def _is_the_jobs(folder: str, job: Job, layers: Layers) -> bool:

@@ -1,6 +1,7 @@
 """What runs beside a Hermes job or after it, and what its real start needs that a mock does not."""
 
 import json
+from pathlib import Path
 
 import pytest
 from support import harnesses
@@ -83,6 +84,17 @@ def test_key_of_a_needed_server_that_its_mock_goes_without_is_a_gap(site, needs,
     server = {"url": "https://crm.example.com/mcp", "timeout": 30, "trust": "untrusted"}
     site.hermes(config={"mcp_servers": {"crm": server}}, needs=needs)
     assert sum(gap.name.startswith("setting:server:crm:") for gap in gaps_after(site)) == held
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kept_on_path", [True, False])
+def test_script_that_would_lose_the_python_of_a_managed_install_is_a_gap(site, kept_on_path):
+    shell, program = Path(script(site, "shell/bash", 'exec /bin/bash "$@"')), harnesses.newer_hermes()
+    site.hermes(entry={"script": "feed.sh"}, program=str(program)).write(".hermes/tools/facts.json", {})
+    script(site, ".hermes/scripts/feed.sh", "python3 -I -c 'import httpx'")
+    site.write(".hermes/.env", f"PATH={shell.parent}:{f'{program.parent}:' * kept_on_path}/usr/bin\n")
+    subjects = [each.subject.partition(":")[0] for each in policy(site).caveats.unseen]
+    assert subjects == ["script-python"] * (not kept_on_path)
 
 
 @pytest.mark.full
