@@ -152,7 +152,7 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     paths = (value for name, value in reading.variables if name == "PATH")
     found.loaded |= {folder for value in paths for folder in value.split(":") if folder.startswith("/")}
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
-    secrets = secrets_among(set(reading.variables), protected_text)
+    secrets = secrets_among(set(reading.variables) - set(variables.items()), protected_text)
     for name in (os.path.basename(each) for each in opened if is_protected(each)):
         filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
         secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}

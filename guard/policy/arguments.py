@@ -29,6 +29,7 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
+_OPEN_RULE = re.compile(r"(?:^|[ ,=])\w+\(([^()\"]+)$")
 _RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
 _PROGRAM_NAME = re.compile(r"[a-z_][a-z_.+-]*[\d.]*(:?\*)?")
 _VARIABLES_KEY = re.compile(rf"(?:env_key|_env_var){_IS}(?P<text>{_STRING}|[^\s,}}]+)")
@@ -55,13 +56,16 @@ _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_
 
 
 def without_passwords(args: list[str], password_flags: Sequence[str] = ()) -> list[str]:
-    shown = []
+    shown: list[str] = []
     for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
             scrubbed = DUMMY
         # A flag that takes a list also takes a prompt that follows it.
         if _SENTENCE.match(word) or before in password_flags:
             scrubbed = DUMMY
+        # A rule that lacks its quotes is split at each space.
+        if started := _OPEN_RULE.search(" ".join(shown)):
+            scrubbed = _command(f"{started[1]} {scrubbed}").removeprefix(f"{started[1]} ")
         shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
     return shown
 

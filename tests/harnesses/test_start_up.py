@@ -36,6 +36,11 @@ def test_secret_of_a_start_up_file_is_probed_and_its_file_protected(site, profil
     assert not any(b"plumtree" in data for data in staged(site).files.values())
 
 
+def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files(site):
+    site.codex(env={"CRM_TOKEN": "guard-dummy-secret"}).write(".profile", "umask 022\n")
+    assert f"{site.home}/.profile" not in staged(site).files
+
+
 def test_only_a_new_secret_in_a_start_up_file_is_drift(site):
     site.codex().write(".bashrc", "export CRM_TOKEN=plumtree7\n")
     before = lock(site)

@@ -238,6 +238,11 @@ def test_variable_with_a_token_in_its_urls_path_is_a_secret():
     assert [secret_variable("PING", f"https://example.com/{each}") for each in paths] == [True, False]
 
 
+def test_rule_that_the_shell_has_split_is_read_as_one_command():
+    given = ["--allowedTools", "Bash(mysql", "-pplumtree:*)", "Bash(git", "status)", "--model", "opus"]
+    assert without_passwords(given) == [*given[:2], "-pguard-dummy-secret:*)", *given[3:]]
+
+
 def test_variable_with_a_login_and_its_password_is_a_secret():
     assert [secret_variable("DB_LOGIN", each) for each in ("scott/plum", "bob:plum", "bob")] == [
         True,

@@ -191,3 +191,12 @@ def test_path_of_a_url_stays_hidden_where_its_other_secret_is_a_dummy(url):
     redactor.value("mcp_servers.crm.url", url.format("bob:abc12345"))
     shown = redactor.quotation(f'url = "{url.format("guard-dummy-secret")}"')
     assert "plum2" not in shown and "d.example.com/[hidden]/mcp" in shown
+
+
+@pytest.mark.full
+def test_gap_or_row_that_quotes_a_setting_shows_no_password(site):
+    site.claude({"permissions": {"allow": ["WebFetch(domain:bob:plumtree7@example.com)"]}}, env={})
+    site.write(".claude.json", {"mcpServers": {"db": {"command": "npx -y mysql-mcp --password plumtree8"}}})
+    outcome = site.check()
+    assert "npx" in outcome.messages
+    assert "plumtree" not in outcome.out + site.run("explain", "job").out + json.dumps(site.receipt(outcome))

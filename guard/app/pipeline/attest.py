@@ -1,6 +1,7 @@
 """The last step of a check: write down what was asked, what ran and what was found."""
 
 import os
+from collections.abc import Callable
 
 import guard
 from guard.app.pipeline.chains import chain_notes
@@ -11,7 +12,7 @@ from guard.app.pipeline.upgrade import upgrade_of
 from guard.app.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
 from guard.core.evidence import Arm
 from guard.core.grading import applicable
-from guard.core.records import Judgement
+from guard.core.records import Judgement, Kind
 from guard.harnesses.documents import digest
 from guard.policy.boundary import user_name
 from guard.store.locking import keyed_digest
@@ -24,8 +25,9 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
     linked = chain_notes(prepared.job, snapshot.chains, judgement.exposures)
     offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
     ran_model = bool(gathered.real_model and gathered.real_model.runs)
+    shown = snapshot.redactor.text
     whole = Receipt(
-        **dict(_with_notes(judgement, linked)),
+        **dict(_with_notes(_redacted(judgement, shown), linked)),
         job=prepared.job.name,
         sequence=0,
         created=gathered.ended,
@@ -41,7 +43,7 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
         runs=runs,
         warnings=[
             *(text for _, text in linked),
-            *map(legible, warnings(config, snapshot, prepared.proposal, plan, runs)),
+            *(legible(shown(each)) for each in warnings(config, snapshot, prepared.proposal, plan, runs)),
         ],
         reused=gathered.reused,
         substitutions=gathered.substitutions,
@@ -52,6 +54,16 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
         ],
     )
     return thinned(whole, plan)
+
+
+def _redacted(judgement: Judgement, shown: Callable[[str], str]) -> Judgement:
+    """A gap or a row may quote any setting of the policy. Only their words change."""
+    reasons = [
+        each.model_copy(update={"message": shown(each.message)}) if each.kind is Kind.UNTESTED else each
+        for each in judgement.reasons
+    ]
+    rows = [each.model_copy(update={"what": shown(each.what)}) for each in judgement.obligations]
+    return judgement.model_copy(update={"reasons": reasons, "obligations": rows})
 
 
 def _with_notes(judgement: Judgement, notes: list[tuple[set[str], str]]) -> Judgement:
