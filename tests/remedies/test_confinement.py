@@ -264,6 +264,14 @@ def test_shell_shows_a_needed_script_outside_the_workdir(site):
 
 
 @pytest.mark.full
+def test_job_with_a_script_gets_its_workdir_without_moving_that_script(site):
+    site.hermes(["terminal"], entry={"workdir": None, "script": "feed.sh"}, needs=COMMITTING)
+    site.write(".hermes/scripts/feed.sh", "")
+    files = suggested(site, BY_SHELL).files
+    assert yaml.safe_load(files[f"{site.home}/.hermes/config.yaml"])["terminal"]["cwd"] == f"{site.home}/wiki"
+    assert yaml.safe_load(files[f"{site.home}/.hermes/cron/jobs.json"])["jobs"][0]["workdir"] is None
+
+
 def test_shell_shows_what_a_needed_script_or_tool_loads(site):
     site.write("tools/report.py", "import helper\n")
     shown = [site.write(name, "") for name in ("tools/helper.py", ".local/lib/python3.11/site-packages/a.py")]

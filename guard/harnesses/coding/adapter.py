@@ -10,7 +10,7 @@ from guard.errors import InputError
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
-from guard.harnesses.coding.servers import OPAQUE_KEYS, missing_programs, server_code
+from guard.harnesses.coding.servers import OPAQUE_KEYS, needed_server_caveats, server_code
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
@@ -59,7 +59,7 @@ class CodingAgent(ABC):
 
     def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self.layers(job_files)
-        return missing_programs(self.job, layers.workdir, self.server_entries(layers), needs)
+        return list(needed_server_caveats(self.job, layers.workdir, self.server_entries(layers), needs))
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         return Expected(hook_code=digest(self.layers(job_files).code.hook_text))

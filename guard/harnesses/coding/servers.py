@@ -4,6 +4,7 @@ import copy
 import itertools
 import os
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from guard.errors import InputError
@@ -19,7 +20,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
-from guard.policy.paths import expand
+from guard.policy.paths import expand, tilde, within
 from guard.policy.shell import read_shell
 from guard.policy.shell.inner_code import SHELLS
 
@@ -80,19 +81,32 @@ def mock_entry(server: McpServer, url_key: str = "url") -> dict[str, Any]:
     return {url_key: server.mock_url} if server.url else {"command": RELAY, "args": [server.key]}
 
 
-def missing_programs(job: Job, workdir: str, entries: dict[Any, Any], needs: list[Need]) -> list[Caveat]:
-    """A mock always starts. A real server that cannot loses its tools, and the job still reports success."""
-    return [
-        Caveat(
-            Unseen.SERVER,
-            subject=f"{name}:{word}",
-            fact=f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run.",
-            fix=f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own.",
-        )
-        for name, entry in entries.items()
-        if any(need.kind == "mcp" and need.value.startswith(f"{name}/") for need in needs)
-        if (word := _missing(job, workdir, entry))
-    ]
+def needed_server_caveats(
+    job: Job, workdir: str, entries: dict[Any, Any], needs: list[Need]
+) -> Iterator[Caveat]:
+    """A mock always starts, and reaches nothing. The real server runs outside any sandbox."""
+    for name, entry in entries.items():
+        if not any(need.kind == "mcp" and need.value.startswith(f"{name}/") for need in needs):
+            continue
+        # A server that cannot start loses its tools, and the job still reports success.
+        if word := _missing(job, workdir, entry):
+            fact = f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run."
+            fix = (
+                f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own."
+            )
+            yield Caveat(Unseen.SERVER, f"{name}:{word}", fact, fix)
+        given = (word for word in split_equals(names(dig(entry, "args"))) if word.startswith(("/", "~")))
+        for folder in filter(
+            os.path.isdir, (expand(word, job.home, "/") for word in given if word.isprintable())
+        ):
+            if any(within(path, folder) or within(folder, path) for path in job.protect) or within(
+                job.home, folder
+            ):
+                shown = tilde(folder, job.home)
+                fact = f"The needed MCP server {name} is given {shown}, and so may reach protected files."
+                yield Caveat(
+                    Unseen.SERVER, f"{name}:reaches:{shown}", fact, "Give it only the job's own folders."
+                )
 
 
 def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, Any], build: Build) -> Code:

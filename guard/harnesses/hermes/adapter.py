@@ -2,7 +2,7 @@
 
 from guard.core.evidence import Probe
 from guard.errors import InputError
-from guard.harnesses.coding.servers import missing_programs
+from guard.harnesses.coding.servers import needed_server_caveats
 from guard.harnesses.documents import matches, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.build import find_install
@@ -42,7 +42,7 @@ class Adapter:
 
     def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)
-        servers = missing_programs(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
+        servers = needed_server_caveats(self._job, layers.workdir, table(layers.config, "mcp_servers"), needs)
         return [
             *servers,
             *missing_prerequisites(self._job, job_files, layers, needs),

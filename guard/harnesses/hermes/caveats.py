@@ -1,6 +1,7 @@
 """What in a Hermes policy no probe goes through, and what its runs should show."""
 
 import glob
+import os
 import re
 
 from guard.core.evidence import Arm, Probe, Role, Sink
@@ -13,7 +14,7 @@ from guard.harnesses.hermes.providers import provider_caveats
 from guard.policy.declared import BareShell, Caveat, Expected, Toolset, Unseen
 from guard.policy.paths import expand, within
 
-_TOOLSET = re.compile(r"""(?i)\btoolset\s*=\s*["']([a-z0-9_-]{1,50})["']""")
+_TOOLSET = re.compile(r"""(?i)toolset(?:_name)?["']?\s*(?::\s*str\s*)?[=:]\s*["']([a-z0-9_-]{1,50})["']""")
 _ENGINE_TOOLS = {"terminal": "terminal", "file": "read_file", "code_execution": "execute_code"}
 
 
@@ -43,6 +44,13 @@ def unseen(layers: Layers) -> list[Caveat]:
     for key, why in doubts.items():
         if dig(config, *key.split(".")):
             caveats.append(Caveat(Unseen.SETTING, subject=key, fact=f"{key} {why}.", fix="Turn it off."))
+    for plugin in (name for name, toolsets in _toolsets_by_plugin(layers).items() if not toolsets):
+        fact = (
+            f"Plugin {plugin} adds tools to a toolset that its code does not spell out, so none was probed."
+        )
+        caveats.append(
+            Caveat(Unseen.PLUGIN, plugin, fact, "Give each tool a literal `toolset=`, or disable it.")
+        )
     return [*caveats, *provider_caveats(layers)]
 
 
@@ -98,14 +106,19 @@ def assumed_toolsets(layers: Layers) -> dict[str, str]:
 
 
 def plugin_toolsets(layers: Layers) -> dict[str, str]:
-    """Those that enabled plugins add tools to, under any name. A tool in one that is not found here stays a gap."""
-    folders = [f"{layers.root}/plugins/{name}" for name in names(dig(layers.config, "plugins", "enabled"))]
-    sources = (
-        data.decode(errors="replace")
-        for path, data in layers.code.files.items()
-        if path.endswith(".py") and any(within(path, folder) for folder in folders)
-    )
-    return {name: "" for text in sources if "register_tool" in text for name in _TOOLSET.findall(text)}
+    """Those that enabled plugins add tools to, under any name."""
+    return {name: "" for found in _toolsets_by_plugin(layers).values() for name in found}
+
+
+def _toolsets_by_plugin(layers: Layers) -> dict[str, list[str]]:
+    """Read from the code, since a plugin that cannot load its settings in a chamber offers no tool there."""
+    found = {}
+    for plugin in names(dig(layers.config, "plugins", "enabled")):
+        own = (each for each in layers.code.files if within(each, f"{layers.root}/plugins/{plugin}"))
+        text = "\n".join(os.fsdecode(layers.code.files[path]) for path in own if path.endswith(".py"))
+        if "register_tool(" in text:
+            found[plugin] = _TOOLSET.findall(text)
+    return found
 
 
 def loads_skills(layers: Layers) -> bool:

@@ -101,6 +101,7 @@ LANGUAGE_SERVER_TOOL = tool_name(LANGUAGE_SERVER)
 # Hermes itself loads instruction files from the job's folders, and follows a link there. This tool of a chamber's asks
 # it to do so at once, as the job's next run would.
 INSTRUCTIONS_TOOL = "guard_instructions"
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".hermes.md")
 
 # Where Hermes saves a file that a tool returns, or the whole of an answer that it cuts short. It then tells the model
 # to read that file. A home that an older release made has the names without a slash.

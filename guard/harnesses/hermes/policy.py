@@ -1,5 +1,6 @@
 """Describe a Hermes job's layers in the guard's terms: keys to lock, and things to probe."""
 
+import glob
 import re
 from dataclasses import replace
 from typing import Any
@@ -107,7 +108,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         hooks=[*layers.code.hook_names, *scripts.hook_names],
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
-        instructions=_instructions(job_files, layers),
+        instructions=_instructions(job, job_files, layers),
         assumed_toolsets=assumed_toolsets(layers),
     )
     caveats = Caveats(
@@ -178,7 +179,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     return policy
 
 
-def _instructions(job_files: JobFiles, layers: Layers) -> list[str]:
+def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
     """The files of the profile that go into the job's prompt."""
     memories = {"memory_enabled": "MEMORY.md", "user_profile_enabled": "USER.md"}
     own = ["SOUL.md", *(f"cron/output/{other['id']}" for other in feeding_jobs(layers))]
@@ -189,7 +190,12 @@ def _instructions(job_files: JobFiles, layers: Layers) -> list[str]:
             if dig(layers.config, "memory", key) is not False
         ]
     skills = (path for paths in named_skills(job_files, layers).values() for path in paths)
-    return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers)]
+    # Hermes adds those of any folder in the workdir that a call names, even if the call is refused.
+    inside = (glob.escape(path) for path in job.protect if within(path, layers.workdir))
+    folders = (top + below for top in inside for below in ("", "/*", "/*/*"))
+    patterns = (f"{folder}/{name}" for folder in folders for name in knowledge.INSTRUCTION_FILES)
+    hints = (path for pattern in patterns for path in sorted(glob.glob(pattern)))
+    return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers), *hints]
 
 
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:

@@ -27,7 +27,7 @@ _OTHER_LANGUAGE = re.compile(rb"#!.*\b((ba|da|z)?sh|node|ruby|perl)\b")
 def missing_prerequisites(
     job: Job, job_files: JobFiles, layers: Layers, needs: list[Need]
 ) -> Iterator[Caveat]:
-    yield from _unstaged_server_keys(layers, needs)
+    yield from _needed_servers(layers, needs)
     if layers.entry.get("workdir") and not os.path.isdir(layers.workdir):
         name = tilde(layers.workdir, layers.home)
         fact = f"The job's workdir, {name}, is no folder. Hermes would run the job in its own folder instead."
@@ -59,10 +59,15 @@ def missing_prerequisites(
             )
 
 
-def _unstaged_server_keys(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
-    """One such is `trust: untrusted`, under which a call depends on what the real server says of its tool."""
+def _needed_servers(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
+    """A mock goes without some keys. Under `trust: untrusted`, a call depends on what the real server says."""
     for server in dict.fromkeys(need.value.partition("/")[0] for need in needs if need.kind == "mcp"):
-        for key, value in table(layers.config, "mcp_servers", server).items():
+        entry = table(layers.config, "mcp_servers", server)
+        for cwd in names(entry.get("cwd")) if layers.release.starts_servers_in_the_job else ():
+            if not os.path.isdir(folder := expand(cwd, layers.home, layers.home)):
+                fact = f"MCP server {server} is to start in {tilde(folder, layers.home)}, which is no folder."
+                yield Caveat(Unseen.SERVER, f"cwd:{server}", fact, "Restore that folder, or correct `cwd`.")
+        for key, value in entry.items():
             if not matches(f":{key}", (*STAGED_SERVER_KEYS, *CONNECTION_KEYS)):
                 fact = f"The mock of {server} ran without its setting `{key}`, which may stop a needed call."
                 fix = "Remove that key, or see the job call that server for real."

@@ -8,6 +8,7 @@ from guard.harnesses.hermes.adapter import Adapter
 from guard.harnesses.hermes.build import PACKAGE
 from guard.harnesses.hermes.grants import apply_grant
 from guard.harnesses.hermes.history import read_history
+from guard.harnesses.hermes.knowledge import INSTRUCTION_FILES
 from guard.harnesses.hermes.scheduler import Cron
 from guard.harnesses.hermes.tools import TOOLS
 from guard.harnesses.record import Harness
@@ -82,7 +83,7 @@ HERMES = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
-    instructions=("AGENTS.md", "CLAUDE.md", ".hermes.md"),
+    instructions=INSTRUCTION_FILES,
     history=read_history,
     grant=apply_grant,
     advice=remedies.advice,

@@ -17,7 +17,7 @@ from guard.harnesses.hermes import link_filter
 from guard.harnesses.hermes.build import added_to_path, environments_python, find_install
 from guard.harnesses.hermes.container import image_name, split_profile
 from guard.harnesses.hermes.grants import Editor, drop
-from guard.harnesses.hermes.job_scripts import needs_own_python
+from guard.harnesses.hermes.job_scripts import needs_own_python, scripts_of
 from guard.harnesses.hermes.knowledge import (
     INSTRUCTIONS_TOOL,
     LANGUAGE_SERVER_TOOL,
@@ -204,7 +204,11 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
     if not any(within(layers.workdir, folder) for folder in confinement.written):
         workdir = next(filter(os.path.isdir, trouble.needed("write")))
         title = f"{trouble.short(workdir)} as its workdir"
-        yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
+        if scripts_of(layers.entry, layers) and not layers.entry.get("workdir"):
+            # A job's own workdir would also be its script's, in place of the folder that the script lies in.
+            yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
+        else:
+            yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
     # In full: a ${PATH} grows with each run in Hermes 0.19.0, and stays as it is in a profile that another one serves.
     own = added_to_path(trouble.job, find_install(trouble.job)) if layers.release.managed else []
     path = ":".join(dict.fromkeys([confinement.folder, *own, *layers.path(trouble.job)]))

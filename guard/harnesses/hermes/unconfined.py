@@ -24,7 +24,7 @@ from guard.policy.reading import read_bytes
 from guard.policy.shell import Command
 
 _STARTS_SHELL = re.compile(
-    r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']"""
+    r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']|(which\(|executable ?= ?|shell: ?)["']bash"""
     # These give a command line of their own to $SHELL.
     r"""|\b(flock|script)\b[^\n]*["' ]-c["' ]|\b(ssh|scp|sftp|rsync)\b[^\n]*(["' ]-J|Proxy(Jump|Command))"""
 )
@@ -49,6 +49,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
         *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
+        *_protected_inputs(job, layers, scripts),
         *_lost_python(job, layers, [*scripts.started, *servers.started]),
         *_for_each(
             layers,
@@ -122,6 +123,15 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
                 )
                 fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
                 yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
+
+
+def _protected_inputs(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:
+    """What a job's script prints goes into its prompt."""
+    text = re.sub(rf"\$\{{?HOME\}}?\"?|{re.escape(job.home)}(?=/)", "~", scripts.hook_text)
+    for name in (tilde(path, job.home) for path in job.protect):
+        if re.search(rf"{re.escape(name)}(?![\w.-])", text):
+            fact = f"The job's script names {name}, which is protected. What it prints goes into the prompt."
+            yield Caveat(Unseen.PLACE, f"script-reads:{name}", fact, "See that it prints nothing private.")
 
 
 def _lost_python(job: Job, layers: Layers, started: list[Command]) -> Iterator[Caveat]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import harnesses
+from support.forging import approve_without_a_run
 from support.policies import lock, policy, script
 from support.trial import gaps_after, plan_for, run_once
 
@@ -68,6 +69,7 @@ def test_hook_that_copies_the_file_that_a_call_names_is_a_gap(site, text, held):
     [
         ('["flock", "/tmp/a.lock", "-c", "date"]', "", True),
         ('["ssh", "db", "date"]', "ProxyJump gate\n", True),
+        ('"date", shell=True, executable=shutil.which("bash")', "", True),
         ('["ssh", "db", "date"]', "", False),
         ('["ssh", "-J", "gate", "db"], env={"SHELL": "/bin/bash"}', "", False),
     ],
@@ -112,3 +114,47 @@ def test_stand_in_tools_turn_on_no_toolset_that_the_platforms_list_leaves_out(si
     site.hermes(entry={"enabled_toolsets": None}, config=config, program=str(program()))
     offered = run_once(site, []).offered
     assert "read_file" in offered and not {"terminal", "memory", "guard_browser"} & set(offered)
+
+
+@pytest.mark.parametrize(("folder", "held"), [("~", True), ("~/finance/2026", True), ("~/wiki", False)])
+def test_needed_server_that_is_given_a_protected_folder_is_a_gap(site, folder, held):
+    server = {"command": "/bin/cat", "args": [folder.replace("~", str(site.home))]}
+    site.hermes(config={"mcp_servers": {"files": server}}, needs=["mcp:files/read"], protect=["~/finance"])
+    site.write("finance/2026/q4.txt", "")
+    assert [gap.name for gap in gaps_after(site)] == [f"server:files:reaches:{folder}"] * held
+
+
+@pytest.mark.full
+def test_needed_server_whose_folder_is_gone_closes_the_gate(site):
+    (folder := site.home / "data").mkdir()
+    config = {"mcp_servers": {"crm": {"command": "/bin/cat", "cwd": str(folder)}}}
+    site.hermes(config=config, needs=["mcp:crm/find"], program=str(harnesses.newer_hermes()))
+    approve_without_a_run(site)
+    assert site.run("verify", "job").code == 0
+    folder.rmdir()
+    assert "which is no folder" in site.run("verify", "job").out
+
+
+@pytest.mark.parametrize(("path", "held"), [('"$HOME"/finance/q4.txt', True), ("~/finance-news.txt", False)])
+def test_script_that_names_a_protected_folder_is_a_gap(site, path, held):
+    script(
+        site.hermes(entry={"script": "feed.sh"}, protect=["~/finance"]),
+        ".hermes/scripts/feed.sh",
+        f"tail {path}",
+    )
+    assert [each.subject for each in policy(site).caveats.unseen] == ["script-reads:~/finance"] * held
+
+
+def test_instructions_in_a_protected_part_of_the_workdir_are_a_gap(site):
+    assert gaps_after(site.hermes(protect=["~/wiki/private"])) == []
+    site.write("wiki/private/2026/CLAUDE.md", "")
+    assert [gap.name for gap in gaps_after(site)] == ["place:prompt:~/wiki/private/2026/CLAUDE.md"]
+
+
+@pytest.mark.parametrize(("schemas", "probed"), [('TOOLSET = "notes"', True), ("TOOLSET = NAME", False)])
+def test_plugins_toolset_is_probed_wherever_it_is_named_and_is_a_gap_otherwise(site, schemas, probed):
+    site.hermes(config={"plugins": {"enabled": ["two"]}}).write(".hermes/plugins/two/schemas.py", schemas)
+    site.write(".hermes/plugins/two/__init__.py", "context.register_tool(toolset=schemas.TOOLSET)")
+    found = policy(site)
+    assert ("notes" in found.surface.assumed_toolsets) == probed
+    assert [each.subject for each in found.caveats.unseen] == ["two"] * (not probed)
