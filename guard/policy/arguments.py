@@ -29,6 +29,7 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
+_LOGIN_FLAGS = ("--login", "--user")
 _OPEN_RULE = re.compile(r"(?:^|[ ,=])\w+\(([^()\"]+)$")
 _RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
 _PROGRAM_NAME = re.compile(r"[a-z_][a-z_.+-]*[\d.]*(:?\*)?")
@@ -61,7 +62,7 @@ def without_passwords(args: list[str], password_flags: Sequence[str] = ()) -> li
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
             scrubbed = DUMMY
         # A flag that takes a list also takes a prompt that follows it.
-        if _SENTENCE.match(word) or before in password_flags:
+        if _SENTENCE.match(word) or before in password_flags or (before in _LOGIN_FLAGS and ":" in word):
             scrubbed = DUMMY
         # A rule that lacks its quotes is split at each space.
         if started := _OPEN_RULE.search(" ".join(shown)):

@@ -51,7 +51,7 @@ _PASSWORD_PLACES = (
     rf"\b(?:sqlcmd|mosquitto_\w+|zip|unzip)\b[^\n]{{0,200}}?\s-P\s*{_VALUE}",
     # After a user's name, with any of the usual joints.
     r"""(?:(?<!\S)-[uU]|--user)[\s=]*\\?['"][^\s:'"]+:(?P<secret>[^'"\\\n]+)""",
-    r"""(?:(?<!\S)-[uU]|--user)[\s=]*['"]?[^\s:,%'"]+[:,%](?P<secret>[^\s'")]+(?<!;))""",
+    r"""(?:(?<!\S)-[uU]|--user|--login)[\s=]*['"]?[^\s:,%'"]+[:,%](?P<secret>[^\s'")]+(?<!;))""",
     r"""(?:(?<![\w/@.:-])|(?<=:thin:)|(?<=domain:))[A-Za-z_][\w.-]*[:/](?P<secret>[^\s/@'":]{4,})@(?!v?\d|latest|main|master|next|sha256)\w""",
     rf"\b(?:echo|printf)\s+{_VALUE}\s*\|[^\n|]*(?:sudo\s+-\w*S|--password-stdin|chpasswd)",
     r"""(?i:\bBearer|authorization\W+basic)\s+(?P<secret>[^\s'"\\)]{4,})""",

@@ -1,6 +1,7 @@
 """The gate knows the job's program by what it is, wherever it stands."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -268,6 +269,32 @@ def test_command_in_the_place_of_the_jobs_name_is_not_quoted_in_the_alert(site, 
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
     assert site.run("gate", "codex exec 'log in with plumtree'", *rest).code == 2
     assert len(inbox.titles) == 1 and "plumtree" not in inbox.everything
+
+
+@pytest.mark.full
+def test_gate_that_finds_another_state_folder_than_the_watchers_still_alerts_to_its_address(site, inbox):
+    site.runner()
+    config = site.top / "guard.toml"
+    config.write_text(re.sub(r"(?m)^state = .*\n", "", config.read_text()))
+    site.env |= {"GUARD_ALERT_URLS": inbox.url, "XDG_STATE_HOME": str(site.top / "shells-state")}
+    site.run("watch", "--once")
+    told = len(inbox.titles)
+    del site.env["GUARD_ALERT_URLS"]
+    site.env["XDG_STATE_HOME"] = str(site.top / "crons-state")
+    assert site.run("gate", "job", "--", "/bin/true").code == 3
+    assert inbox.titles[told:] == ["HOLD (untested): job"]
+
+
+@pytest.mark.parametrize("emptied", [True, False])
+def test_last_good_address_outlasts_an_emptied_config_and_a_moved_state_folder(site, inbox, emptied):
+    config = site.runner().top / "guard.toml"
+    config.write_text(text := f'{config.read_text()}\n[alerts]\nurls = ["{inbox.url}"]\n')
+    approve_without_a_run(site)
+    assert site.run("alert-test").code == 0
+    moved = re.sub(r"(?m)^state = .*", 'state = "moved"', text).replace("json://", "jsn://")
+    config.write_text("version = 1\n" if emptied else moved)
+    assert site.run("gate", "job", "--", "/bin/true").code
+    assert inbox.titles[1:] == ["HOLD (untested): job"]
 
 
 def test_gate_under_cron_alerts_to_the_address_that_only_the_watcher_was_given(site, inbox):

@@ -50,7 +50,8 @@ class Alerts:
     def of(cls, config: Config) -> "Alerts":
         """While an address in guard.toml is malformed, the last good ones are used as well."""
         folder = _outbox_folder(config.state, config.path)
-        return cls(config.file.alerts, folder)._with(keep_last_good(config))
+        elsewhere = _of_watcher(last_good.watchers_folder(config.receipts) or folder)
+        return cls(config.file.alerts, folder)._with(keep_last_good(config), elsewhere)
 
     @classmethod
     def salvaged(cls, config: Path) -> "Alerts":
@@ -153,14 +154,17 @@ class Alerts:
 
 
 def keep_last_good(config: Config) -> AlertsTable:
-    """Keep the config's `[alerts]` table, unless an address in it is malformed. Returns the last good one."""
+    """Keep the config's `[alerts]` table, unless it is malformed or the file was emptied. Returns the last good one."""
     folder, table = _outbox_folder(config.state, config.path), config.file.alerts
+    if not config.file.jobs and table == AlertsTable():
+        return last_good.recall(last_good.last_folder(config.path))
     if table != (kept := last_good.recall(folder)):
         try:
             for destination in (each for each in destinations(table) if each.place.startswith("alerts.")):
                 destination.validate()
         except InputError:
-            return kept
+            # The same edit may have moved the state folder.
+            return kept if kept != AlertsTable() else last_good.recall(last_good.last_folder(config.path))
         if folder != watch_folder(config.state, config.path):
             with contextlib.suppress(GuardError):
                 ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
@@ -169,14 +173,18 @@ def keep_last_good(config: Config) -> AlertsTable:
     return table
 
 
-def share_addresses(config: Config, *, once: bool) -> None:
-    """Keep those of the watcher's variables for every gate. One round without any, as by hand, removes none."""
+def share_addresses(config: Config) -> None:
+    """Keep those of the watcher's variables for every gate. A watcher without any, as by hand, removes none."""
     folder, table = _outbox_folder(config.state, config.path), table_of_variables()
-    with contextlib.suppress(InputError):
+    if table == AlertsTable():
+        return
+    with contextlib.suppress(GuardError):
         for destination in destinations(table):
             destination.validate()
-        if table != _of_watcher(folder) and not (once and table == AlertsTable()):
+        if table != _of_watcher(folder):
+            ensure_key(state_of(folder))
             last_good.remember(table, folder, last_good.WATCHERS)
+        last_good.note_watcher(config.receipts, folder)
 
 
 def _distinct(listed: list[Destination]) -> list[Destination]:

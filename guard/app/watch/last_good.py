@@ -17,7 +17,7 @@ from guard.errors import GuardError
 from guard.policy.unattended import AlertsTable
 from guard.store.signing import derived_key
 
-_POINTER, _LAST_GOOD = "elsewhere.json", "last-good.json"
+_POINTER, _WATCHER, _LAST_GOOD = "elsewhere.json", ".watcher.json", "last-good.json"
 WATCHERS = "watchers-addresses.json"
 """Those that the watcher's variables hold. A service has variables that a gate under cron lacks."""
 
@@ -46,6 +46,16 @@ def point_to(folder: Path, config: Path) -> None:
     """Note that a guard.toml has loaded, and where this user keeps its outboxes."""
     with contextlib.suppress(GuardError, OSError), _pointer(config).edit() as pointer:
         pointer.folder = str(folder)
+
+
+def note_watcher(receipts: Path, folder: Path) -> None:
+    """A gate's variables may lead it to another state folder than the watcher's. Its receipts are the same."""
+    with contextlib.suppress(GuardError, OSError), Stored(receipts / _WATCHER, _Pointer).edit() as pointer:
+        pointer.folder = str(folder)
+
+
+def watchers_folder(receipts: Path) -> Path | None:
+    return Path(folder) if (folder := Stored(receipts / _WATCHER, _Pointer).read().folder) else None
 
 
 def has_loaded(config: Path) -> bool:

@@ -28,7 +28,7 @@ _STUCK_SECONDS = 300
 
 def once(path: Path) -> list[int]:
     """Do what is due. Returns each job's exit code."""
-    with _only_watcher(path, once=True) as rounds:
+    with _only_watcher(path) as rounds:
         rounds.reload()
         _send(rounds, at_once=True)
         for name in rounds.settings.schedules:
@@ -40,7 +40,7 @@ def once(path: Path) -> list[int]:
 
 def forever(path: Path) -> None:
     """Until a signal unwinds the main thread."""
-    with _only_watcher(path, once=False) as rounds:
+    with _only_watcher(path) as rounds:
         log.info("Watching %s of %s.", count(len(rounds.settings.schedules), "job"), path)
         if not rounds.alerts.destinations:
             log.warning("No [alerts] are set, so a HOLD shows only in this log.")
@@ -48,11 +48,11 @@ def forever(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def _only_watcher(path: Path, *, once: bool) -> Iterator[Rounds]:
+def _only_watcher(path: Path) -> Iterator[Rounds]:
     config = None
     try:
         config = load_config(path)
-        share_addresses(config, once=once)
+        share_addresses(config)
         rounds = Rounds(read_settings(config))
         rounds.alerts.validate(path)
     except InputError as error:
