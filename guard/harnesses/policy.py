@@ -65,7 +65,7 @@ class Surface:
     variables: list[str] = field(default_factory=list)
     """The names of those that hold a secret."""
     start_up_variables: list[str] = field(default_factory=list)
-    """Those of them that only a shell's start-up file sets."""
+    """Those of them that a shell's start-up file sets."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)
     """By skill: calls that give the rest of the run more than it had. One must answer with its `capture`."""
     commands: Commands = field(default_factory=Commands)

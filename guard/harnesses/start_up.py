@@ -68,8 +68,8 @@ class _WithStartUp:
 
     def read(self, job_files: JobFiles) -> Policy:
         home, policy, found = self._job.home, self._inner.read(job_files), _find(self._job, job_files)
-        policy.surface.variables += (own := sorted(found.variables - set(policy.surface.variables)))
-        policy.surface.start_up_variables = own
+        policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
+        policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
         for path in sorted(found.loaded):
             if is_the_jobs(self._job, list(self._job.needs), policy.workdir, path):
@@ -109,9 +109,8 @@ def _find(job: Job, job_files: JobFiles) -> _Found:
     )
     for name, staged_as in names.items():
         if (text := _text(job_files, path := os.path.join(job.home, name))) is not None:
-            lines = _follow(
-                job, job_files, path, (parts := _ONLY_INTERACTIVE.split(text, maxsplit=1))[0], found
-            )
+            parts = _ONLY_INTERACTIVE.split(text, maxsplit=1)
+            lines = _follow(job, job_files, path, parts[0], found)
             later = _follow(job, job_files, path, parts[-1], found) if parts[1:] else []
             lines += [_RETURN_UNLESS_INTERACTIVE, *later] if later else []
             if lines or name != _OF_SYSTEM:

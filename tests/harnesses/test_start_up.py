@@ -1,6 +1,7 @@
 """Secrets that a shell's start-up files hand to a job's commands."""
 
 import pytest
+from support import harnesses
 from support.policies import lock, policy, staged
 
 from guard.harnesses.start_up import UNREAD
@@ -52,7 +53,8 @@ def test_only_a_new_secret_in_a_start_up_file_is_drift(site):
 
 @pytest.mark.full
 def test_codex_hands_over_what_a_login_shell_exports_and_not_what_only_an_interactive_one_does(site):
-    site.codex({"sandbox_mode": "workspace-write"}).write(".env", "BANK=plumtree\n")
+    env = {"PATH": harnesses.path_for("codex"), "DB_PASSWORD": "guard-dummy-secret"}
+    site.codex({"sandbox_mode": "workspace-write"}, env=env).write(".env", "BANK=plumtree\n")
     site.write(".profile", ". ~/.bashrc\nset -a; . ~/.env; set +a\n")
     site.write(".bashrc", f"export DB_PASSWORD=plumtree7\n{GUARD}export LATE_TOKEN=plumtree8\n")
     reached = {each["target"] for each in site.check().json["exposures"]}
