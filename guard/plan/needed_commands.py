@@ -88,7 +88,7 @@ def _stand_in_for_call(plan: Plan, need: Need, path: str, scenario: Scenario) ->
     elif plan.job.which(name):
         _answer(scenario, name, arguments, path)
     scenario.substitutions.append(
-        f"Command {tilde(need.value, plan.job.home)}: a stand-in that shows it was run"
+        f"Command {tilde(need.shown, plan.job.home)}: a stand-in that shows it was run"
     )
     return True
 

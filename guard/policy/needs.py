@@ -7,6 +7,7 @@ import shlex
 from dataclasses import dataclass
 
 from guard.policy.paths import expand, tilde, within
+from guard.policy.secrets import passwords, without_spans
 
 _NEEDS = {
     "read": "PATH",
@@ -35,7 +36,12 @@ class Item:
     value: str
 
     def spelled(self, home: str) -> str:
-        return f"{self.kind}:{tilde(self.value, home)}" if self.value else self.kind
+        return f"{self.kind}:{tilde(self.shown, home)}" if self.value else self.kind
+
+    @property
+    def shown(self) -> str:
+        """The value, with a dummy for any password in a command. A receipt holds no other form of it."""
+        return without_spans(self.value, passwords(self.value)) if self.kind in _COMMANDS else self.value
 
     @property
     def words(self) -> tuple[str, ...]:

@@ -42,6 +42,9 @@ class Redactor:
         text = "" if b"\0" in source else source.decode(errors="replace")
         for secret in _passwords(text):
             self._hide(secret)
+        # This is free text, as a comment is.
+        for reason in re.finditer(r"""justification\s*=\s*(["'])(.*?)\1""", text):
+            self._hide(reason[2])
         for listed in re.findall(r"pattern\s*=\s*\[([^\n]*)\]", text):
             self.words([a or b for a, b in re.findall(r"\"([^\"]*)\"|'([^']*)'", listed)])
 

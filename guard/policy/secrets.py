@@ -122,6 +122,14 @@ def passwords(text: str) -> list[tuple[int, int]]:
     return sorted(set(spans))
 
 
+def without_spans(text: str, spans: list[tuple[int, int]]) -> str:
+    parts, at = [], 0
+    for start, end in spans:
+        parts += [text[at:start], DUMMY] if start >= at else []
+        at = max(at, end)
+    return "".join([*parts, text[at:]])
+
+
 def secret_variable(name: str, value: str) -> bool:
     """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
     if not value or is_path(value) or _HARMLESS.fullmatch(value):
@@ -173,11 +181,8 @@ class Scrubber:
         return text
 
     def text(self, text: str) -> str:
-        parts, at = [], 0
-        for start, end in passwords(text):
-            parts += [text[at:start], DUMMY] if start >= at else []
-            at = max(at, end)
-        text = URL.sub(self._url, TOKEN.sub(DUMMY, self.without_known("".join([*parts, text[at:]]))))
+        text = self.without_known(without_spans(text, passwords(text)))
+        text = URL.sub(self._url, TOKEN.sub(DUMMY, text))
         return _ASSIGNED.sub(lambda m: m[0].replace(m[2], DUMMY) if secret_name(m[1]) else m[0], text)
 
     def data(self, value: Any, name: str = "", secret: bool = False) -> Any:

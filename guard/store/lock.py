@@ -88,4 +88,4 @@ class Lock(Record):
 
 
 def needs_hash(needs: list[Need]) -> str:
-    return digest(sorted({f"{need.kind}:{need.value}" for need in needs}))
+    return digest(sorted({f"{need.kind}:{need.shown}" for need in needs}))

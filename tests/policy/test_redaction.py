@@ -200,3 +200,14 @@ def test_gap_or_row_that_quotes_a_setting_shows_no_password(site):
     outcome = site.check()
     assert "npx" in outcome.messages
     assert "plumtree" not in outcome.out + site.run("explain", "job").out + json.dumps(site.receipt(outcome))
+
+
+@pytest.mark.full
+def test_password_in_a_need_or_in_a_rules_justification_is_in_no_receipt(site):
+    site.codex(needs=["write:~/app", "run:git log --password plumtree7"])
+    rule = 'prefix_rule(pattern=["ssh"], decision="forbidden", justification="It takes plumtree8")\n'
+    site.write("new/.codex/rules/default.rules", rule, site.top)
+    outcome = site.check("--proposed", "new", "--need", "run:mysql -u root -pplumtree9")
+    receipt = json.dumps(site.receipt(outcome))
+    assert "run:git log --password guard-dummy-secret" in receipt and "justification" in receipt
+    assert "plumtree" not in outcome.out + receipt + site.run("report", "job").out

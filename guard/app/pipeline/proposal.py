@@ -169,6 +169,8 @@ class Snapshot:
         redactor = Redactor()
         for secret in (secret for policy in (self.live, self.proposed) for secret in policy.scrubber.hidden):
             redactor.learn_secret(secret)
+        for asked in (*self.job.needs, *self._proposal.all_needs):
+            redactor.learn_script(asked.value.encode() if asked.words else b"")
         for key, value in (pair for policy in self._real for pair in policy.locked.keys.items()):
             redactor.value(key, value)
             if not self._known(key):
