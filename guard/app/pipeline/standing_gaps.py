@@ -34,10 +34,10 @@ def standing_gaps(
 
 def missing_places(job: Job, job_files: JobFiles, workdir: str, needs: list[Need]) -> Iterator[Caveat]:
     """Gaps for a job that runs in a sandbox. A chamber makes each needed path, and a sandbox can grant only such."""
-    wanted = outermost([workdir, *(need.value for need in needs if need.kind == "write")])
-    for path in (
-        each for each in wanted if not (each == workdir or within(each, "/tmp") or os.path.exists(each))
-    ):
+    # A sandbox grants the workdir whole, unless that is the home.
+    granted = ["/tmp", *([] if within(job.home, workdir) else [workdir])]
+    wanted = outermost([*granted, *(need.value for need in needs if need.kind == "write")])
+    for path in (each for each in wanted if each not in granted and not os.path.exists(each)):
         if not any(within(each, path) for each in job_files.overlay):
             name, is_file = tilde(path, job.home), file_for(path, "any") == path
             fact = f"{name} does not exist. The job's sandbox cannot grant a path that is not there."
