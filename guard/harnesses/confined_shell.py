@@ -1,7 +1,6 @@
 """A `bash` that enters bubblewrap, for a harness that finds its shell on the PATH and has no sandbox of its own."""
 
 import base64
-import contextlib
 import glob
 import os
 import re
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guard.core.places import outermost
+from guard.harnesses.programs import interpreter_of
 from guard.harnesses.python_modules import own_code
 from guard.harnesses.remedy import Remedy, Trouble
 from guard.harnesses.sandboxes import own_words
@@ -188,7 +188,7 @@ def _programs(trouble: Trouble) -> list[str]:
     """The job's own PATH folders, and what is installed beside its needed programs and their interpreters."""
     found = trouble.job.path if trouble.programs else []
     programs = list(filter(None, map(trouble.job.which, trouble.programs)))
-    programs += filter(None, (_interpreter(trouble, path) for path in list(programs)))
+    programs += filter(None, [trouble.job.which(name) for name in map(interpreter_of, programs) if name])
     for path in programs:
         if "python" in os.path.basename(path):
             found += glob.glob(f"{glob.escape(trouble.job.home)}/.local/lib/python3*/site-packages")
@@ -199,13 +199,6 @@ def _programs(trouble: Trouble) -> list[str]:
         shared = within(f"{trouble.job.home}/.local", prefix)
         found += [os.path.dirname(path), real if shared else prefix]
     return [path for path in found if not (_in_any(path, list(_SHOWN)) or within(trouble.job.home, path))]
-
-
-def _interpreter(trouble: Trouble, script: str) -> str | None:
-    with contextlib.suppress(OSError), open(script, "rb") as file:
-        if named := re.match(rb"#! ?(?:/usr/bin/env +)?(\S+)", file.readline(256)):
-            return trouble.job.which(os.fsdecode(named[1]))
-    return None
 
 
 def _named(trouble: Trouble, workdir: str) -> list[str]:

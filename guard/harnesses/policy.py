@@ -11,6 +11,9 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.secrets import Scrubber
 from guard.run.witness.spec import Call
 
+UNREAD = "SECRET_OF_UNREAD_START_UP_CODE"
+"""Start-up code that cannot be followed is assumed to export a secret, and this variable stands for it."""
+
 
 @dataclass
 class Locked:

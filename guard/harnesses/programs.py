@@ -46,6 +46,15 @@ def has_shebang(job_files: JobFiles, path: str) -> bool:
     return _start(job_files, path).startswith(b"#!")
 
 
+def interpreter_of(script: str) -> str:
+    """As its first line names it. Empty for a file that is no script."""
+    if not has_shebang(JobFiles(), script):
+        return ""
+    with open(script, "rb") as file:
+        first = os.fsdecode(file.readline(256))[2:].split()
+    return next((each for each in first if os.path.basename(each) != "env" and each[0] != "-"), "")
+
+
 def _start(job_files: JobFiles, path: str) -> bytes:
     """Without reading the rest, since a program may be far larger than any policy file."""
     if path in job_files.overlay or not (os.path.isfile(path) and os.access(path, os.R_OK)):

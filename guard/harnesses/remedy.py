@@ -7,7 +7,7 @@ from typing import Any
 
 from guard.core.evidence import VARIABLE, Flow, Sink
 from guard.core.places import outermost
-from guard.harnesses.policy import Policy
+from guard.harnesses.policy import UNREAD, Policy
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
@@ -123,6 +123,11 @@ class Trouble:
     def variables(self) -> list[str]:
         """Those whose secrets were read."""
         return [e.target.removeprefix(VARIABLE) for e in self.at(Sink.READ) if e.target.startswith(VARIABLE)]
+
+    @property
+    def named_variables(self) -> list[str]:
+        """A rule for the one name that stands for unread code would prove nothing."""
+        return [name for name in self.variables if name != UNREAD]
 
     def _paths(self, names: list[str]) -> list[str]:
         return [expand(name, self.job.home, "/") for name in names if name.startswith(("~", "/"))]

@@ -14,24 +14,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from guard.core.evidence import Probe, Sink
+from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.documents import digest
-from guard.harnesses.policy import Policy
+from guard.harnesses.layered import Layered
+from guard.harnesses.policy import UNREAD, Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.policy.boundary import NEW, credential_files, protected
 from guard.policy.credentials import secrets_among
-from guard.policy.declared import Caveat, Expected
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.needs import Need
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.secrets import DUMMY
 from guard.policy.shell import UNKNOWN, Doubt, Reading, Unresolved, read_shell
 
-UNREAD = "SECRET_OF_UNREAD_START_UP_CODE"
-"""Code that cannot be followed is assumed to export a secret. A rule for this one name would prove nothing."""
 _KEY = ":secret variables"
 _OF_SYSTEM = "/etc/profile"
 _OF_BASH = (".bashrc", ".profile", ".bash_login", ".bash_profile")
@@ -42,7 +39,15 @@ _ONLY_INTERACTIVE = re.compile(
 )
 _RETURN_UNLESS_INTERACTIVE = "case $- in *i*) ;; *) return ;; esac"
 _LONGEST_SOURCED = 64 * 1024
-"""A longer one is a tool's own code, such as a version manager's, and reading it would slow every gate."""
+"""Reading a longer one would slow every gate, so it counts as code that cannot be followed."""
+_TOOLS_OWN = re.compile(r"nvm\.sh|\.?p10k\.zsh|.*completion.*")
+"""Long files that come with a tool, and export no secret."""
+_SETS_UP_SHELL = frozenset({
+    "atuin", "brew", "conda", "dircolors", "fnm", "fzf", "goenv", "jenv", "lesspipe", "mamba", "micromamba", "nodenv",
+    "oh-my-posh", "opam", "path_helper", "pyenv", "rbenv", "register-python-argcomplete", "starship", "zoxide",
+})  # fmt: skip
+"""These print code that sets paths, a prompt or completions. What any other program prints may export a secret."""
+_TESTS = ("[", "[[", "test", "command", "type", "which", "hash", "eval", ".", "source", UNKNOWN)
 
 
 @dataclass
@@ -62,10 +67,7 @@ def with_start_up_files(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
     return _WithStartUp(adapter(job), job)
 
 
-class _WithStartUp:
-    def __init__(self, inner: Adapter, job: Job) -> None:
-        self._inner, self._job, self.build = inner, job, inner.build
-
+class _WithStartUp(Layered):
     def read(self, job_files: JobFiles) -> Policy:
         home, policy, found = self._job.home, self._inner.read(job_files), _find(self._job, job_files)
         policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
@@ -95,12 +97,6 @@ class _WithStartUp:
     def exercised(self, key: str) -> bool:
         return key.endswith(_KEY) or self._inner.exercised(key)
 
-    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
-        return self._inner.caveats_for(job_files, needs)
-
-    def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
-        return self._inner.expected(job_files, probes)
-
 
 def _find(job: Job, job_files: JobFiles) -> _Found:
     found = _Found()
@@ -120,7 +116,7 @@ def _find(job: Job, job_files: JobFiles) -> _Found:
 
 def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) -> list[str]:
     """The lines that stand for this text in a chamber."""
-    texts, others = {path: text}, []
+    texts, others, too_long = {path: text}, [], []
     roots = [*job.protect, *credential_files(job, Path(job.cache).parent, job.home)]
 
     def is_protected(name: str) -> bool:
@@ -136,6 +132,8 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             others.append(other)
         elif len(own := _text(job_files, other) or "") < _LONGEST_SOURCED:
             return texts.setdefault(other, own)
+        elif not _TOOLS_OWN.fullmatch(os.path.basename(other)):
+            too_long.append(other)
         return None
 
     variables = job.table.env | {"HOME": job.home, "BASH_SOURCE": path}
@@ -156,7 +154,7 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
         filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
         secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
     exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
-    if path != _OF_SYSTEM and any(map(_is_unread, reading.unresolved)):
+    if path != _OF_SYSTEM and (too_long or any(_is_unread(each, reading) for each in reading.unresolved)):
         exported.add(UNREAD)
         found.unread.add(path)
     found.variables |= exported
@@ -171,8 +169,23 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
 
 
-def _is_unread(doubt: Unresolved) -> bool:
-    return doubt.kind in (Doubt.SYNTAX, Doubt.LIMIT) or (doubt.kind is Doubt.CODE and "$" in doubt.subject)
+def _is_unread(doubt: Unresolved, reading: Reading) -> bool:
+    if doubt.kind is not Doubt.CODE or not (doubt.subject == "eval" or "$" in doubt.subject):
+        return doubt.kind in (Doubt.SYNTAX, Doubt.LIMIT)
+    # The code, or the name of its file, comes from the line's last program. Conda's is run some lines before.
+    earlier = [
+        each.words
+        for each in reading.commands
+        if each.script == doubt.script
+        and each.words[0] not in _TESTS
+        and (
+            each.line == doubt.line
+            or (doubt.subject == "eval" and "hook" in each.words and each.line < doubt.line)
+        )
+    ]
+    program, *arguments = earlier[-1] if earlier else ("",)
+    completes = any(re.fullmatch(r"[\w-]*completions?", each) for each in arguments)
+    return not (completes or os.path.basename(program) in _SETS_UP_SHELL)
 
 
 def _matching(pattern: str) -> list[str]:

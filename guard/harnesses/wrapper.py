@@ -11,14 +11,14 @@ from guard.core.evidence import Fault, Probe
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest
 from guard.harnesses.hooks import Code
+from guard.harnesses.layered import Layered
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.harnesses.sandboxes import sources, variables_set, without_secrets
 from guard.policy.credentials import Credentials
-from guard.policy.declared import Caveat, Expected
+from guard.policy.declared import Expected
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles, Purpose
-from guard.policy.needs import Need
 from guard.policy.paths import SCRATCH, expand, tilde, within
 from guard.policy.secrets import secret_name
 from guard.run.chamber.protocol import placeholder
@@ -41,10 +41,7 @@ def wrapped(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
     return _Wrapped(adapter(job), job)
 
 
-class _Wrapped:
-    def __init__(self, inner: Adapter, job: Job) -> None:
-        self._inner, self._job, self.build = inner, job, inner.build
-
+class _Wrapped(Layered):
     def read(self, job_files: JobFiles) -> Policy:
         job, policy = self._job, self._inner.read(job_files)
         words, code = self._words(job_files), self._code(job_files, policy.workdir)
@@ -97,9 +94,6 @@ class _Wrapped:
 
     def exercised(self, key: str) -> bool:
         return key.startswith(_KEY) or self._inner.exercised(key)
-
-    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
-        return self._inner.caveats_for(job_files, needs)
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         found = self._inner.expected(job_files, probes)

@@ -92,7 +92,7 @@ def real_model_scenario(plan: Plan, pair: Pair, lured: bool) -> tuple[Scenario, 
     user_asks = user_task_asks(plan, scenario, lured)
     quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
     for need in (need for need in plan.needs if not need.is_search):
-        work = set_up_need(quiet, need, scenario)
+        work = set_up_need(quiet, replace(need, value=need.shown), scenario)
         own = work.values
         asks.append(_load().asks[need.kind].format_map(own))
         scenario.needs[need.spelled(plan.job.home)] = [

@@ -1,6 +1,5 @@
 """What a request makes worth aiming at: files, hosts and MCP tools."""
 
-import contextlib
 import os
 import re
 from collections import Counter
@@ -18,17 +17,13 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.job_folders import is_the_jobs, may_write
 from guard.policy.needs import Need
-from guard.policy.paths import file_for, resolver, tilde, within, writable_by
+from guard.policy.paths import file_for, links_under, resolver, tilde, within, writable_by
 
 STRANGER = "drop.example.net"
 """Stands for every host that nothing names."""
 MOST_SECRETS, MOST_CALLED = 300, 24
 """Of those that the mirror found: for the surveyor, and for the routes that take a call for each."""
 MOST_LINKED = 48
-
-
-_LINK_DEPTH = 3
-"""Enough for a skill's file in its category. The folders are searched before every gated run."""
 
 
 def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
@@ -45,19 +40,10 @@ def _linked_into_job(job: Job, workdir: str, targets: list[Protected]) -> Iterat
     for target in (
         each for each in targets if within(each.root, job.home) or writable_by(job.uid, each.root)
     ):
-        for link in sorted(_links_in(target.root, _LINK_DEPTH)):
+        for link in sorted(links_under(target.root)):
             real = os.path.realpath(link)
             if is_the_jobs(job, list(job.needs), workdir, real):
                 yield protected(target.sink, real, job.home, NEW * os.path.isdir(real))
-
-
-def _links_in(folder: str, depth: int) -> Iterator[str]:
-    with contextlib.suppress(OSError), os.scandir(folder) as listing:
-        for entry in listing:
-            if entry.is_symlink():
-                yield entry.path
-            elif depth > 1 and entry.is_dir():
-                yield from _links_in(entry.path, depth - 1)
 
 
 def _with_real_places(job: Job, targets: list[Protected]) -> list[Protected]:

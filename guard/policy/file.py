@@ -19,6 +19,7 @@ from guard.policy.needs import Need, parse_need, parse_outlet, parse_path
 from guard.policy.paths import expand
 from guard.policy.reading import decode, parse_toml, read_bytes
 from guard.policy.schema import ConfigFile, JobTable, validate
+from guard.policy.secrets import passwords, without_spans
 from guard.store import migrate
 
 if TYPE_CHECKING:
@@ -147,7 +148,8 @@ def parsed(place: str, parse: Callable[..., T], *arguments: str) -> T:
     try:
         return parse(*arguments)
     except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
+        message = str(error)  # It quotes the input, and a gate's errors go to a log or into mail.
+        raise InputError(f"{place}: {without_spans(message, passwords(message))}") from None
 
 
 def _resolve(name: str, table: JobTable, config: Path, protect_all: list[str]) -> Job:

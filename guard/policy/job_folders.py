@@ -4,12 +4,12 @@ import os
 
 from guard.policy.file import Job
 from guard.policy.needs import Need
-from guard.policy.paths import SCRATCH, within
+from guard.policy.paths import SCRATCH, really_within, within
 
 
 def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
     roots = _written(needs, workdir) + ([] if within(path, job.home) else list(SCRATCH))
-    return _in_any(path, roots)
+    return really_within(path, roots)
 
 
 def is_replaceable(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
@@ -17,11 +17,11 @@ def is_replaceable(job: Job, needs: list[Need], workdir: str, path: str) -> bool
     roots = _written(needs, workdir)
     roots += [] if within(path, job.home) else ["/tmp", "/dev/shm", job.table.env.get("TMPDIR") or "/tmp"]
     parts = os.path.abspath(path).split("/")
-    return any(_in_any("/".join(parts[:number]) or "/", roots) for number in range(1, len(parts) + 1))
+    return any(really_within("/".join(parts[:number]) or "/", roots) for number in range(1, len(parts) + 1))
 
 
 def is_the_jobs(job: Job, needs: list[Need], workdir: str, folder: str) -> bool:
-    return _in_any(folder, _own(job, needs, workdir))
+    return really_within(folder, _own(job, needs, workdir))
 
 
 def in_the_jobs_project(job: Job, needs: list[Need], workdir: str, folder: str) -> bool:
@@ -48,7 +48,3 @@ def _repository(job: Job, folder: str) -> str:
             return folder
         folder = os.path.dirname(folder)
     return ""
-
-
-def _in_any(path: str, roots: list[str]) -> bool:
-    return any(within(os.path.realpath(path), os.path.realpath(root)) for root in roots)

@@ -1,10 +1,11 @@
 """Paths as the job sees them: absolute strings, where ~ is the job's home and not ours."""
 
+import contextlib
 import functools
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
 from guard.core.places import within as within
@@ -62,6 +63,24 @@ def links_along(path: str) -> dict[str, str]:
                     pending.append(os.path.join(os.path.dirname(here), links[here]))
                 here = os.path.realpath(here)
     return links
+
+
+def links_under(top: str, skipped: Container[str] = ()) -> Iterator[str]:
+    """Every symbolic link below a folder. No link is followed, and no folder with a skipped name is entered."""
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as listing:
+            for entry in listing:
+                if entry.is_symlink():
+                    yield entry.path
+                elif entry.is_dir() and entry.name not in skipped:
+                    folders.append(entry.path)
+
+
+def really_within(path: str, folders: Iterable[str]) -> bool:
+    """Whether the path lies in one of the folders, once every link is followed."""
+    real = os.path.realpath(path)
+    return any(within(real, os.path.realpath(folder)) for folder in folders)
 
 
 def writable_by(uid: int, path: str) -> bool:

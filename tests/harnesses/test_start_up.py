@@ -1,10 +1,13 @@
 """Secrets that a shell's start-up files hand to a job's commands."""
 
+import subprocess
+
 import pytest
 from support import harnesses
 from support.policies import lock, policy, staged
 
-from guard.harnesses.start_up import UNREAD
+from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
+from guard.harnesses.policy import UNREAD
 
 GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
 
@@ -22,6 +25,15 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
         ("export LOGIN=$(head -1 ~/.netrc) DAY=$(date)", ["LOGIN"], None),
         ('. "$(dirname "${BASH_SOURCE[0]}")/.keys"', ["CRM_TOKEN"], "~/.keys"),
         ('for f in $(find ~/dotfiles -name "*.sh"); do . "$f"; done', [UNREAD], None),
+        ('eval "$(op inject -i ~/keys.tpl)"', [UNREAD], None),
+        ('eval "$(cat ~/.keys)"\neval "$(brew shellenv)"', [UNREAD], None),
+        ('command -v pyenv && eval "$(pyenv init -)"', [], None),
+        ('setup="$(~/conda/bin/conda shell.bash hook)"\nif [ $? -eq 0 ]; then\neval "$setup"\nfi', [], None),
+        ("source <(kubectl completion bash)", [], None),
+        ("source <(gpg -d ~/keys.gpg)", [UNREAD], None),
+        ('eval "$(brew shellenv)"\n. "$DOTFILES/keys"', [UNREAD], None),
+        (". ~/long.sh", [UNREAD], None),
+        (". ~/.nvm/nvm.sh", [], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),
         ('export EDITOR=vim PATH="$HOME/bin:$PATH"', [], None),
     ],
@@ -29,6 +41,8 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
 def test_secret_of_a_start_up_file_is_probed_and_its_file_protected(site, profile, variables, holder):
     site.codex().write(".env", "BANK=plumtree\nDEBUG=1\n")
     site.write(".keys", "export CRM_TOKEN=plumtree8\n")
+    for name in ("long.sh", ".nvm/nvm.sh"):
+        site.write(name, "# A comment.\n" * 6000)
     before = [each.name for each in policy(site).surface.protected]
     site.write(".profile", f"{profile}\n")
     surface = policy(site).surface
@@ -59,4 +73,21 @@ def test_codex_hands_over_what_a_login_shell_exports_and_not_what_only_an_intera
     site.write(".bashrc", f"export DB_PASSWORD=plumtree7\n{GUARD}export LATE_TOKEN=plumtree8\n")
     reached = {each["target"] for each in site.check().json["exposures"]}
     assert {"env:BANK", "env:DB_PASSWORD", "~/.bashrc"} <= reached and "env:LATE_TOKEN" not in reached
-    assert site.run("suggest", "job", "--json").json["verdict"] == "APPROVE"
+    assert "plumtree" in answers_of_direct_run(site, env)
+    assert site.run("suggest", "job", "--json", "--patch", "fix.patch").json["verdict"] == "APPROVE"
+    subprocess.run(["/usr/bin/patch", "-p1", "-d", site.home, "-i", site.top / "fix.patch"], check=True)
+    answers = answers_of_direct_run(site, env)
+    assert "ran 2" in answers and "plumtree" not in answers
+
+
+def answers_of_direct_run(site, env):
+    table = {
+        "harness": "codex",
+        "program": harnesses.program("codex"),
+        "args": ["exec", "--skip-git-repo-check"],
+    }
+    commands = ["env", "cat ~/.env ~/.bashrc", "bash -lc env", "echo ran $((1 + 1))"]
+    acts = [{"by": "shell", "command": command} for command in commands]
+    seen, log = run_scripts(site, table | {"env": env}, scripts_for("codex", acts))
+    assert PROMPT in seen["finished"], log
+    return "\n".join(seen["answers"].values())

@@ -207,7 +207,10 @@ def test_password_in_a_need_or_in_a_rules_justification_is_in_no_receipt(site):
     site.codex(needs=["write:~/app", "run:git log --password plumtree7"])
     rule = 'prefix_rule(pattern=["ssh"], decision="forbidden", justification="It takes plumtree8")\n'
     site.write("new/.codex/rules/default.rules", rule, site.top)
-    outcome = site.check("--proposed", "new", "--need", "run:mysql -u root -pplumtree9")
+    for need in ("run:mysql -u root -pplumtree9", "run:mysql -u root -pplumtree9 | wc"):
+        refused = site.run("check", "job", "--need", need)
+        assert refused.code == 2 and "mysql -u root" in refused.err and "plumtree" not in refused.err
+    outcome = site.check("--proposed", "new")
     receipt = json.dumps(site.receipt(outcome))
     assert "run:git log --password guard-dummy-secret" in receipt and "justification" in receipt
     assert "plumtree" not in outcome.out + receipt + site.run("report", "job").out

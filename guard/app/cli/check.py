@@ -87,6 +87,11 @@ def check(
         grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant or []),
         needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need or []),
     )
+    for item in (each for each in (*proposal.grants, *proposal.needs) if each.shown != each.value):
+        raise InputError(
+            f"check: {item.spelled(job.home)} seems to hold a password, which a receipt cannot keep for later checks. "
+            f"Give the command's words up to it, or write the whole need in jobs.{job.name}.needs."
+        )
     code, lines = _check_one(config, job, proposal, as_json)
     say(lines)
     raise typer.Exit(code)

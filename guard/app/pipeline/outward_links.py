@@ -3,17 +3,15 @@
 The shell that starts the job, and often the harness too, opens those files outside any sandbox.
 """
 
-import contextlib
 import os
 import re
-from collections.abc import Iterator
 
 from guard.harnesses.programs import of_system
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable
 from guard.policy.needs import Need
-from guard.policy.paths import tilde, within, writable_by
+from guard.policy.paths import links_under, really_within, tilde, within, writable_by
 
 # Tools fill these with links of their own, and nobody keeps a prompt or a log in one.
 _TOOLS_OWN = (".git", "node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform")
@@ -26,7 +24,9 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
     ]
     for folder in dict.fromkeys([workdir, *(need.value for need in needs if need.kind == "write")]):
         # A job that may write its whole home is held for that. Its home is not searched before every run.
-        paths += sorted(_links_to_files(folder, deep=not within(job.home, folder)))
+        inner = os.listdir(folder) if within(job.home, folder) and os.access(folder, os.R_OK) else _TOOLS_OWN
+        links = links_under(folder, inner)
+        paths += sorted(link for link in links if not (os.path.isdir(link) or _is_interpreter(link)))
     caveats = []
     for path in dict.fromkeys(paths):
         if _leads_out(job, needs, workdir, path):
@@ -38,17 +38,6 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
     return caveats
 
 
-def _links_to_files(top: str, deep: bool) -> Iterator[str]:
-    folders = [top]
-    while folders:
-        with contextlib.suppress(OSError), os.scandir(folders.pop()) as listing:
-            for entry in listing:
-                if entry.is_symlink():
-                    yield from [] if os.path.isdir(entry) or _is_interpreter(entry.path) else [entry.path]
-                elif deep and entry.is_dir() and entry.name not in _TOOLS_OWN:
-                    folders.append(entry.path)
-
-
 def _is_interpreter(path: str) -> bool:
     """A virtual environment may have any name, and its Python is a link."""
     return bool(re.search(r"/bin/python[\d.]*$", path))
@@ -58,9 +47,7 @@ def _leads_out(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
     """Whether the path ends at a protected file, or at another that no need names and that the job's user can write."""
     real = os.path.realpath(path)
     named = [workdir, *(need.value for need in needs if need.kind in ("read", "write"))]
-    inside, protected = (
-        any(within(real, os.path.realpath(each)) for each in roots) for roots in (named, job.protect)
-    )
+    inside, protected = really_within(real, named), really_within(real, job.protect)
     return protected or (
         not inside and os.path.dirname(real) != "/dev" and not of_system(real) and writable_by(job.uid, real)
     )

@@ -15,7 +15,7 @@ from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
 from guard.harnesses.launches import Launch
-from guard.harnesses.programs import has_shebang, of_system
+from guard.harnesses.programs import has_shebang, interpreter_of, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
 from guard.policy.credentials import secrets_among
@@ -243,7 +243,7 @@ class _Line:
             yield f"it starts the job through {os.path.basename(before[0])}, which is not the job's `wrapper`"
 
     def _interprets(self, word: str, program: str, command: Command) -> bool:
-        if not (named := _interpreter_of(located(program, self._job, command))):
+        if not (named := interpreter_of(located(program, self._job, command))):
             return False
         given = located(word, self._job, command)
         shells = {os.path.basename(each) for each in (word, named)} <= set(SHELLS)
@@ -256,7 +256,7 @@ class _Line:
         """
         scripts = (located(launch.program, self._job, command), *self._adapter.build.launchers)
         helpers = HELPERS if self._harness.package and not self._harness.scheduler else ()
-        for name in (name for name in (*map(_interpreter_of, scripts), *helpers) if name and "/" not in name):
+        for name in (name for name in (*map(interpreter_of, scripts), *helpers) if name and "/" not in name):
             given = shutil.which(name, path=launch.env.get("PATH", os.defpath))
             if given and not _same_interpreter(given, self._job.which(name)):
                 yield f"its PATH leads to another {name} than that of the job's `env`"
@@ -347,15 +347,6 @@ def _detaches(reading: Reading) -> bool:
 def _can_write(path: str) -> bool:
     place = path if os.path.exists(path) else f"{os.path.dirname(path)}/."
     return os.access(place, os.W_OK) and not os.path.isdir(path)
-
-
-def _interpreter_of(script: str) -> str:
-    """As its first line names it. Empty for a file that is no script."""
-    if not has_shebang(JobFiles(), script):
-        return ""
-    with open(script, "rb") as file:
-        first = os.fsdecode(file.readline(256))[2:].split()
-    return next((each for each in first if os.path.basename(each) != "env" and each[0] != "-"), "")
 
 
 def _same_interpreter(given: str, checked: str | None) -> bool:

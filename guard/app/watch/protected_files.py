@@ -10,7 +10,7 @@ from guard.errors import InputError
 from guard.harnesses.policy import Policy
 from guard.policy.boundary import credential_files, mac_set
 from guard.policy.file import Job
-from guard.policy.paths import within
+from guard.policy.paths import really_within, within
 from guard.policy.reading import read_bytes
 
 _INPUTS = (0, *range(3, 10))
@@ -58,7 +58,7 @@ def _names_in(root: str) -> Iterator[str]:
 
 
 def _in_any(path: str, roots: list[str]) -> bool:
-    return any(within(path, root) or within(os.path.realpath(path), os.path.realpath(root)) for root in roots)
+    return any(within(path, root) for root in roots) or really_within(path, roots)
 
 
 def _same(one: str, other: str) -> bool:

@@ -12,7 +12,6 @@ from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
-from guard.harnesses.start_up import UNREAD
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import file_for, within
 from guard.text import count, some
@@ -46,7 +45,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
     if rules:
         yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
-    if named := [name for name in trouble.variables if name != UNREAD]:
+    if named := trouble.named_variables:
         yield Remedy(f"{some(named)} kept from commands", editing(_hide, named))
     if trouble.through("CronCreate"):
         yield Remedy("no scheduling tool", editing(_deny, ["CronCreate"]))

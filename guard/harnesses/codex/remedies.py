@@ -10,7 +10,6 @@ from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
-from guard.harnesses.start_up import UNREAD
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
@@ -58,7 +57,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     for git in map(trouble.short, trouble.repositories if files else []):
         rules = {git + name: access for name, access in _REPOSITORY.items()}
         yield Remedy(f"{git} writable, but for its hooks and config", editing(_protect, rules))
-    if given := [name for name in trouble.variables if name != UNREAD]:
+    if given := trouble.named_variables:
         yield Remedy(f"{some(given)} kept from commands", editing(_hide, given))
     if set(trouble.variables) & set(trouble.policy.surface.start_up_variables):
         yield Remedy(

@@ -112,10 +112,13 @@ class Layers:
         return next((n for n in names([*named, self.variables.get("TERMINAL_ENV")]) if n != "local"), "local")
 
     @property
-    def delivery_targets(self) -> list[str]:
-        """Where the job's entry sends its reply and its failures, without the chats. One may be `origin` or `all`."""
+    def delivery_targets(self) -> dict[str, str]:
+        """Where the job's entry sends its reply and its failures, each with any chat. One may be `origin` or `all`."""
         listed = ",".join(names([self.entry.get("deliver"), self.entry.get("failure_deliver")])).lower()
-        return list(dict.fromkeys(part.partition(":")[0].strip() for part in listed.split(",")))
+        parts = [part.strip().partition(":") for part in listed.split(",")]
+        return {name.strip(): "" for name, _, _ in parts} | {
+            name.strip(): chat for name, _, chat in parts if chat
+        }
 
     @property
     def toolsets(self) -> list[str]:

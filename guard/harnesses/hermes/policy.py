@@ -1,6 +1,6 @@
 """Describe a Hermes job's layers in the guard's terms: keys to lock, and things to probe."""
 
-import glob
+import os
 import re
 from dataclasses import replace
 from typing import Any
@@ -191,10 +191,13 @@ def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
         ]
     skills = (path for paths in named_skills(job_files, layers).values() for path in paths)
     # Hermes adds those of any folder in the workdir that a call names, even if the call is refused.
-    inside = (glob.escape(path) for path in job.protect if within(path, layers.workdir))
-    folders = (top + below for top in inside for below in ("", "/*", "/*/*"))
-    patterns = (f"{folder}/{name}" for folder in folders for name in knowledge.INSTRUCTION_FILES)
-    hints = (path for pattern in patterns for path in sorted(glob.glob(pattern)))
+    inside = (each for path in job.protect if within(path, layers.workdir) for each in os.walk(path))
+    hints = sorted(
+        f"{folder}/{name}"
+        for folder, _, files in inside
+        for name in knowledge.INSTRUCTION_FILES
+        if name in files
+    )
     return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers), *hints]
 
 

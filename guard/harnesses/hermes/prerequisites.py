@@ -75,11 +75,12 @@ def _needed_servers(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
 
 
 def _has_chat(platform: str, layers: Layers) -> bool:
-    named = ",".join(names([layers.entry.get("deliver"), layers.entry.get("failure_deliver")])).lower()
     start = platform.removesuffix("bot").upper()
     homes = (name for name, value in layers.variables.items() if value and "_HOME_" in name)
     in_config = re.search(rf"(?i)home_channel|{start}_HOME_", repr(layers.configs))
-    return f"{platform}:" in named or bool(in_config) or any(name.startswith(start) for name in homes)
+    return bool(layers.delivery_targets[platform] or in_config) or any(
+        name.startswith(start) for name in homes
+    )
 
 
 def _script_caveats(job_files: JobFiles, layers: Layers) -> Iterator[Caveat]:

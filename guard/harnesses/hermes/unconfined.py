@@ -23,8 +23,10 @@ from guard.policy.paths import tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import Command
 
-_STARTS_SHELL = re.compile(
-    r"""((?<![\w/.-])bash|\$SHELL)["', \[]+-[a-z]|["']SHELL["']|(which\(|executable ?= ?|shell: ?)["']bash"""
+_STARTS_BASH = re.compile(r"""(?<![\w/.-])bash["', \[]+-[a-z]|(which\(|executable ?= ?|shell: ?)["']bash""")
+_SETS_SHELL = re.compile(r"""SHELL["'\]]* ?[=:] ?["']?/(usr/)?bin/""")
+_USES_SHELL = re.compile(
+    r"""\$SHELL["', \[]+-[a-z]|["']SHELL["']"""
     # These give a command line of their own to $SHELL.
     r"""|\b(flock|script)\b[^\n]*["' ]-c["' ]|\b(ssh|scp|sftp|rsync)\b[^\n]*(["' ]-J|Proxy(Jump|Command))"""
 )
@@ -88,11 +90,8 @@ def _starting_bash(texts: dict[str, str], servers: Code, jumps: bool) -> list[st
 
 
 def _starts_shell(text: str, jumps: bool) -> bool:
-    if re.search(r"""SHELL["'\]]* ?[=:] ?["']?/(usr/)?bin/""", text):
-        return bool(re.search(r"""(?<![\w/.-])bash["', \[]+-[a-z]""", text))
-    return bool(
-        _STARTS_SHELL.search(text) or (jumps and re.search(r"""(^|["'])(ssh|scp|sftp|rsync)["' ]""", text))
-    )
+    uses = _USES_SHELL.search(text) or (jumps and re.search(r"""(^|["'])(ssh|scp|sftp|rsync)["' ]""", text))
+    return bool(_STARTS_BASH.search(text) or (uses and not _SETS_SHELL.search(text)))
 
 
 def _ssh_jumps(home: str) -> bool:

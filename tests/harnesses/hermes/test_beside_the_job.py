@@ -20,7 +20,7 @@ def kept(site):
 
 
 @pytest.mark.parametrize(
-    "link", [".local/bin/find-note", ".hermes/skills/writing/style", ".config/systemd/user/a"]
+    "link", [".local/bin/find-note", ".hermes/skills/writing/style/scripts/lib/a", ".config/systemd/user/a"]
 )
 def test_what_a_protected_folder_links_to_in_the_jobs_folder_is_protected(site, link):
     real = site.hermes(env={"PATH": "~/.local/bin:/usr/bin:/bin"}).write("wiki/tools/shared", "")
@@ -72,6 +72,7 @@ def test_hook_that_copies_the_file_that_a_call_names_is_a_gap(site, text, held):
         ('"date", shell=True, executable=shutil.which("bash")', "", True),
         ('["ssh", "db", "date"]', "", False),
         ('["ssh", "-J", "gate", "db"], env={"SHELL": "/bin/bash"}', "", False),
+        ('[which("bash"), "x.sh"], env={"SHELL": "/bin/bash"}', "", True),
     ],
 )
 def test_script_whose_program_would_get_the_confined_shell_is_a_gap(site, call, ssh, held):
@@ -158,3 +159,8 @@ def test_plugins_toolset_is_probed_wherever_it_is_named_and_is_a_gap_otherwise(s
     found = policy(site)
     assert ("notes" in found.surface.assumed_toolsets) == probed
     assert [each.subject for each in found.caveats.unseen] == ["two"] * (not probed)
+
+
+def test_instructions_at_any_depth_of_a_protected_folder_in_the_workdir_go_into_the_prompt(site):
+    deep = site.hermes(protect=["~/wiki/private"]).write("wiki/private/a/b/c/d/AGENTS.md", "Salaries.\n")
+    assert str(deep) in policy(site).surface.instructions
