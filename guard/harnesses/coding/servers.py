@@ -3,6 +3,7 @@
 import copy
 import itertools
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +21,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import expand, really_within, tilde
 from guard.policy.shell import read_shell
 from guard.policy.shell.inner_code import SHELLS
 
@@ -95,18 +96,29 @@ def needed_server_caveats(
                 f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own."
             )
             yield Caveat(Unseen.SERVER, f"{name}:{word}", fact, fix)
-        given = (word for word in split_equals(names(dig(entry, "args"))) if word.startswith(("/", "~")))
-        for folder in filter(
-            os.path.isdir, (expand(word, job.home, "/") for word in given if word.isprintable())
-        ):
-            if any(within(path, folder) or within(folder, path) for path in job.protect) or within(
-                job.home, folder
-            ):
-                shown = tilde(folder, job.home)
+        for path in _given_paths(job, workdir, entry):
+            holds = any(really_within(each, [path]) for each in (job.home, *job.protect))
+            if holds or really_within(path, job.protect):
+                shown = tilde(path, job.home)
                 fact = f"The needed MCP server {name} is given {shown}, and so may reach protected files."
                 yield Caveat(
                     Unseen.SERVER, f"{name}:reaches:{shown}", fact, "Give it only the job's own folders."
                 )
+
+
+def _given_paths(job: Job, workdir: str, entry: Any) -> list[str]:
+    """The files and folders that a server's arguments and variables name, also in a list or a URL."""
+    variables = (
+        str(value) for name, value in table(entry, "env").items() if name not in ("HOME", "PWD", "PATH")
+    )
+    parts = (
+        re.sub(r"^\$\{?(HOME|userHome)\}?", "~", part)
+        for word in (*names(dig(entry, "args")), *variables)
+        for part in re.split(r"[=:,]", re.sub(r"\w+:///+", "/", word))
+    )
+    folder = expand(str(dig(entry, "cwd") or "."), job.home, workdir)
+    named = (part for part in parts if part.isprintable() and re.match(r"/(?!/)|~|\.\.?(/|$)", part))
+    return list(dict.fromkeys(filter(os.path.exists, (expand(each, job.home, folder) for each in named))))
 
 
 def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, Any], build: Build) -> Code:

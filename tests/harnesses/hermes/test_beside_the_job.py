@@ -117,12 +117,22 @@ def test_stand_in_tools_turn_on_no_toolset_that_the_platforms_list_leaves_out(si
     assert "read_file" in offered and not {"terminal", "memory", "guard_browser"} & set(offered)
 
 
-@pytest.mark.parametrize(("folder", "held"), [("~", True), ("~/finance/2026", True), ("~/wiki", False)])
-def test_needed_server_that_is_given_a_protected_folder_is_a_gap(site, folder, held):
-    server = {"command": "/bin/cat", "args": [folder.replace("~", str(site.home))]}
+@pytest.mark.parametrize(
+    ("given", "path"),
+    [
+        ({"args": ["${HOME}"]}, "~"),
+        ({"args": ["."], "cwd": "~"}, "~"),
+        ({"args": ["~/wiki,~/finance/2026"]}, "~/finance/2026"),
+        ({"args": ["--db=sqlite:///${HOME}/finance/2026/q4.txt"]}, "~/finance/2026/q4.txt"),
+        ({"env": {"NOTES_DIR": "${HOME}/finance"}}, "~/finance"),
+        ({"args": ["~/wiki", "https://example.com/"], "env": {"HOME": "${HOME}"}}, ""),
+    ],
+)
+def test_needed_server_that_is_given_a_protected_path_is_a_gap(site, given, path):
+    server = {"command": "/bin/cat"} | given
     site.hermes(config={"mcp_servers": {"files": server}}, needs=["mcp:files/read"], protect=["~/finance"])
     site.write("finance/2026/q4.txt", "")
-    assert [gap.name for gap in gaps_after(site)] == [f"server:files:reaches:{folder}"] * held
+    assert [gap.name for gap in gaps_after(site)] == [f"server:files:reaches:{path}"] * bool(path)
 
 
 @pytest.mark.full
