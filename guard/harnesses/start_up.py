@@ -27,7 +27,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.secrets import DUMMY
-from guard.policy.shell import UNKNOWN, Doubt, Reading, Unresolved, read_shell
+from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, Unresolved, read_shell
 
 _KEY = ":secret variables"
 _OF_SYSTEM = "/etc/profile"
@@ -144,7 +144,11 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     reading = read(text)
     opened = [*(os.path.join(c.cwd, word) for c in reading.commands for word in c.words[1:]), *reading.inputs]
     # `export $(cat ~/.env)` names its variables only when it runs, so such a file is taken to be exported whole.
-    if loaded := [each for each in opened if each.endswith(".env") and each not in texts]:
+    loaded = [each for each in opened if each.endswith(".env") and each not in texts]
+    computed = not loaded and any(map(_exports_unknown_name, reading.commands))
+    # Every later bash runs this file.
+    loaded += sorted(value for name, value in reading.variables if name == "BASH_ENV" and value)
+    if loaded:
         reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
     paths = (value for name, value in reading.variables if name == "PATH")
     found.loaded |= {folder for value in paths for folder in value.split(":") if folder.startswith("/")}
@@ -154,7 +158,8 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
         filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
         secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
     exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
-    if path != _OF_SYSTEM and (too_long or any(_is_unread(each, reading) for each in reading.unresolved)):
+    unread = too_long or computed or any(_is_unread(each, reading) for each in reading.unresolved)
+    if unread and path != _OF_SYSTEM:
         exported.add(UNREAD)
         found.unread.add(path)
     found.variables |= exported
@@ -167,6 +172,10 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             found.lines[name], left = _exports(held & exported), left - held
             lines.append(f"set -a; {_sourcing(name)}; set +a")
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _exports_unknown_name(command: Command) -> bool:
+    return command.words[0] == "export" and any("$" in word.partition("=")[0] for word in command.words[1:])
 
 
 def _is_unread(doubt: Unresolved, reading: Reading) -> bool:

@@ -19,7 +19,7 @@ from guard.policy.needs import Need, parse_need, parse_outlet, parse_path
 from guard.policy.paths import expand
 from guard.policy.reading import decode, parse_toml, read_bytes
 from guard.policy.schema import ConfigFile, JobTable, validate
-from guard.policy.secrets import passwords, without_spans
+from guard.policy.secrets import with_dummies
 from guard.store import migrate
 
 if TYPE_CHECKING:
@@ -104,7 +104,8 @@ class Config:
             close = difflib.get_close_matches(name, self.file.jobs, n=1)
             known = f"Jobs: {', '.join(self.file.jobs)}." if self.file.jobs else "Add a [jobs.NAME] table."
             hint = f'Did you mean "{close[0]}"?' if close else known
-            raise InputError(f'{self.path}: there is no job "{name}". {hint}')
+            # A gate that lacks the job's name takes its command's first word for it, which may set a variable.
+            raise InputError(f'{self.path}: there is no job "{with_dummies(name)}". {hint}')
         job = _resolve(name, self.file.jobs[name], self.path, self.file.protect)
         return replace(job, cache=str(self.state / "cache"))
 
@@ -148,8 +149,8 @@ def parsed(place: str, parse: Callable[..., T], *arguments: str) -> T:
     try:
         return parse(*arguments)
     except ValueError as error:
-        message = str(error)  # It quotes the input, and a gate's errors go to a log or into mail.
-        raise InputError(f"{place}: {without_spans(message, passwords(message))}") from None
+        # It quotes the input, and a gate's errors go to a log or into mail.
+        raise InputError(f"{place}: {with_dummies(str(error))}") from None
 
 
 def _resolve(name: str, table: JobTable, config: Path, protect_all: list[str]) -> Job:

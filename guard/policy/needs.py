@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass
 
 from guard.policy.paths import expand, tilde, within
-from guard.policy.secrets import passwords, without_spans
+from guard.policy.secrets import with_dummies
 
 _NEEDS = {
     "read": "PATH",
@@ -41,7 +41,7 @@ class Item:
     @property
     def shown(self) -> str:
         """The value, with a dummy for any password in a command. A receipt holds no other form of it."""
-        return without_spans(self.value, passwords(self.value)) if self.kind in _COMMANDS else self.value
+        return with_dummies(self.value) if self.kind in _COMMANDS else self.value
 
     @property
     def words(self) -> tuple[str, ...]:

@@ -122,6 +122,10 @@ def passwords(text: str) -> list[tuple[int, int]]:
     return sorted(set(spans))
 
 
+def with_dummies(text: str) -> str:
+    return without_spans(text, passwords(text))
+
+
 def without_spans(text: str, spans: list[tuple[int, int]]) -> str:
     parts, at = [], 0
     for start, end in spans:

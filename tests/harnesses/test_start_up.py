@@ -32,6 +32,8 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
         ("source <(kubectl completion bash)", [], None),
         ("source <(gpg -d ~/keys.gpg)", [UNREAD], None),
         ('eval "$(brew shellenv)"\n. "$DOTFILES/keys"', [UNREAD], None),
+        ("export BASH_ENV=~/.keys", ["CRM_TOKEN"], "~/.keys"),
+        ('while IFS== read -r k v; do export "$k=$v"; done < ~/vault', [UNREAD], None),
         (". ~/long.sh", [UNREAD], None),
         (". ~/.nvm/nvm.sh", [], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
+from guard.policy.boundary import credential_files
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import expand, really_within, tilde, within
 
 
 def prompt_files(job: Job, policy: Policy) -> list[str]:
@@ -22,11 +23,9 @@ def prompt_files(job: Job, policy: Policy) -> list[str]:
 
 
 def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
-    protected = [os.path.realpath(each) for each in job.protect]
+    protected = [*job.protect, *credential_files(job, Path(job.cache).parent, policy.workdir)]
     loaded = filter(os.path.exists, [*prompt_files(job, policy), *_linked_skills(job, policy)])
-    names = (
-        tilde(path, job.home) for path in loaded if any(within(os.path.realpath(path), p) for p in protected)
-    )
+    names = (tilde(path, job.home) for path in loaded if really_within(path, protected))
     fact = "is protected, and the harness may put it in the job's prompt."
     fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]

@@ -22,6 +22,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import expand, really_within, tilde
+from guard.policy.secrets import with_dummies
 from guard.policy.shell import read_shell
 from guard.policy.shell.inner_code import SHELLS
 
@@ -90,7 +91,7 @@ def needed_server_caveats(
         if not any(need.kind == "mcp" and need.value.startswith(f"{name}/") for need in needs):
             continue
         # A server that cannot start loses its tools, and the job still reports success.
-        if word := _missing(job, workdir, entry):
+        if word := with_dummies(_missing(job, workdir, entry)):
             fact = f"The job needs MCP server {name}, which cannot start: {word} is missing or cannot be run."
             fix = (
                 f"Install it, correct the server's command, or set jobs.{job.name}.env.PATH to the job's own."
