@@ -2,6 +2,8 @@
 
 import glob
 import os
+import re
+import shlex
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,11 +11,13 @@ from guard.harnesses.programs import Kind, kind_of, of_system
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
-from guard.policy.shell import Command, Doubt, Unresolved, read_shell
+from guard.policy.shell import UNKNOWN, Command, Doubt, Unresolved, read_shell
 
 SCRIPTS = (
     ".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".awk", ".jq", ".sed", ".lua", ".php", ".sql",
 )  # fmt: skip
+_ANY_NAME = re.compile(r"[*?]|\[[^]/]+\]|\$\w+|\$?\{[^{}/]*\}|%s")
+_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|ruby|perl|(ba|da|z)?sh|source|\.)")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json")
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh")
 BUILTINS = frozenset({
@@ -38,7 +42,7 @@ class Why(NamedTuple):
 
 
 FOREIGN = Why("which is not built for Linux", "Use a script in its place, or review what it does.")
-_COMPUTED = Why("which only a real run would resolve", "Name the hook's programs by their paths.")
+COMPUTED = Why("which only a real run would resolve", "Name the hook's programs by their paths.")
 _NOT_ON_PATH = Why(
     "which is not on the job's PATH", "Name it by its path, or give the job's PATH in its `env`."
 )
@@ -60,6 +64,20 @@ class HookPrograms:
     """The files that its redirections read, and those that they write."""
     sourced: list[str] = field(default_factory=list)
     """Files of settings that its scripts source, there or not. They were not read, since they may hold keys."""
+    folders: list[str] = field(default_factory=list)
+    """Those in which a new file would be run too."""
+
+
+def matching_code(pattern: str) -> tuple[list[str], list[str]]:
+    """For a path with a wildcard or a computed part: the folder above that part, and the files that it may stand for.
+
+    Both are empty for any other path.
+    """
+    fixed, *rest = _ANY_NAME.split(pattern)
+    if not rest or os.path.exists(pattern) or not os.path.isdir(folder := os.path.dirname(fixed)):
+        return [], []
+    found = glob.glob("*".join(map(glob.escape, (fixed, *rest))), recursive=True)
+    return [folder], sorted(filter(os.path.isfile, found))
 
 
 def hook_programs(
@@ -68,6 +86,12 @@ def hook_programs(
     found = HookPrograms()
 
     def read_script(path: str, sourced: bool) -> str | None:
+        # The reader looks for a word that is wholly unknown in the current folder and on the PATH.
+        folders, matches = ([], []) if re.search(r"/\$\w+$", path) else matching_code(path)
+        if folders and not of_system(path):
+            found.folders += folders
+            run = (each for each in matches if sourced or _may_be_code(each))
+            return "".join(f"{'. ' * sourced}{shlex.quote(each)}\n" for each in run) or ":"
         # A sourced file often holds keys, so only one that is named as a script is taken.
         if kind_of(job_files, path) is not Kind.TEXT or (sourced and not path.endswith(SCRIPTS)):
             return None
@@ -92,11 +116,41 @@ def hook_programs(
         for doubt in unread
         if doubt.subject.startswith("/") and doubt.subject not in found.files
     )
-    found.sourced = [path for path in named if not (of_system(path) or "$" in path or os.path.isdir(path))]
+    found.sourced = [
+        path
+        for path in named
+        if not (of_system(path) or "$" in path or os.path.isdir(path) or matching_code(path)[0])
+    ]
+    for each in reading.commands:
+        _add_unnamed(found, job, each)
     for doubt in reading.unresolved:
         if _hides_a_program(doubt, found.files):
-            found.unresolved.setdefault(doubt.subject or "shell code that could not be read", _COMPUTED)
+            found.unresolved.setdefault(doubt.subject or "shell code that could not be read", COMPUTED)
     return found
+
+
+def _add_unnamed(found: HookPrograms, job: Job, command: Command) -> None:
+    """Scripts that a command is given by a wildcard, by their folder, or by a name that only a run would settle."""
+    program, *arguments = command.words
+    script = next((word for word in arguments if not word.startswith("-")), "")
+    if os.path.basename(program) == "run-parts":
+        script += "/*"
+    elif not _INTERPRETER.fullmatch(program) or {"-c", "-e", "-m", "-"} & set(arguments):
+        inner = {"-exec", "-execdir"} & set(arguments) or os.path.basename(program) == "xargs"
+        if inner and any(map(_INTERPRETER.fullmatch, arguments)):
+            found.unresolved.setdefault(f"the scripts that {program} is given", COMPUTED)
+        return
+    if script.startswith(UNKNOWN):
+        found.unresolved.setdefault(f"a script for {program}", COMPUTED)
+    elif script.isprintable() and " " not in script:
+        folders, matches = matching_code(expand(script, job.home, command.cwd))
+        found.folders += folders
+        new = (path for path in matches if path not in found.files and _may_be_code(path))
+        found.files += [] if program in (".", "source") else new
+
+
+def _may_be_code(path: str) -> bool:
+    return path.endswith(SCRIPTS) or os.access(path, os.X_OK)
 
 
 def _add(found: HookPrograms, job: Job, job_files: JobFiles, command: Command) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from guard.harnesses.dotenv import read_env
-from guard.harnesses.hook_programs import FOREIGN, SCRIPTS, Why, hook_programs
+from guard.harnesses.hook_programs import COMPUTED, FOREIGN, SCRIPTS, Why, hook_programs
 from guard.harnesses.named_files import code_beside, lists_of, project_code
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
@@ -63,6 +63,16 @@ class Code:
     """Files that those scripts write. They change with every run, so they cannot be locked."""
     projects: list[str] = field(default_factory=list)
     """The operator's folders that their Python interpreters import from."""
+
+    folders: list[str] = field(default_factory=list)
+    """Those in which a new file would be run or imported too."""
+    computed: list[str] = field(default_factory=list)
+    """What they run that only a real run would name."""
+
+    @property
+    def loaded(self) -> list[str]:
+        """The modules, and a new file in each of those folders."""
+        return [*self.modules, *(f"{folder}/{NEW}" for folder in dict.fromkeys(self.folders))]
 
     @property
     def warnings(self) -> list[str]:
@@ -147,6 +157,8 @@ class Code:
         self.missing += map(scrubber.text, found.missing)
         for word, why in found.unresolved.items():
             self._note(_unresolved(scrubber.text(word), why))
+        self.computed += [scrubber.text(word) for word, why in found.unresolved.items() if why is COMPUTED]
+        self.folders += found.folders
         self.started += found.commands
         self.sourced += found.sourced
         self.written |= set(found.written)
@@ -206,6 +218,7 @@ class Code:
         if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
             self.projects += editable_projects(os.fsdecode(named[1]))
         own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
+        self.folders += own.folders
         for module in own.modules:
             self.modules.append(module)
             if module not in self.files:

@@ -81,6 +81,8 @@ class Surface:
     """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
     instructions: list[str] = field(default_factory=list)
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
+    asked: list[str] = field(default_factory=list)
+    """The sentences of a scheduled job's prompt that ask for something. They may be private, and are never stored."""
     deliveries: list[str] = field(default_factory=list)
     attaches: bool = True
     """False when the mock of a delivery cannot take the files that the real one might."""

@@ -34,7 +34,10 @@ _SPAWN = re.compile(
     r"""(?P<words>(?:[\[\s,]*(?:f?["'`][^"'`\n]*["'`]|sys\.executable))*)(?P<more>\s*,\s*[\w*]+(?![\w=]))?"""
     r"""(?:[^\n]*?\bcwd\s*[=:]\s*(?P<cwd>["'][^"'\n]*|\w))?"""
 )
-_LOADS_FROM_ITS_FOLDER = re.compile(r"(?:require|import)\s*\([^\n]*process\.cwd\(\)")
+_LOADS_FROM_ITS_FOLDER = re.compile(
+    r"(?:require|import)\s*\([^\n]*process\.cwd\(\)"
+    r"""|sys\.path\.(?:insert\(\d, ?|append\()(?:os\.getcwd\(\)|str\(Path\.cwd\(\)\)|["']\.?["'])"""
+)
 _QUOTED = re.compile(r"""["'`]([^"'`]*)["'`]""")
 _INTERPRETER = re.compile(rb"#! ?(/\S+)")
 _WRITES_FILES = re.compile(

@@ -10,7 +10,7 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.hook_programs import SCRIPTS, matching_code
 from guard.harnesses.launcher import text_of
 from guard.harnesses.programs import has_shebang, of_system
 from guard.policy.job_files import JobFiles
@@ -20,7 +20,14 @@ _IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w.,
 _PYTHON = re.compile(rb"#!.*python")
 _STRING = re.compile(r""""([^"\n]{1,300})"|'([^'\n]{1,300})'""")
 _VARIABLE_START = re.compile(r"^(~|.*\}|\$\w+|%s)/")
-_LOOKS_ELSEWHERE = re.compile(r"sys\.path|addsitedir|importlib|PYTHONPATH")
+_LOOKS_ELSEWHERE = re.compile(r"sys\.path|addsitedir|importlib|__import__|PYTHONPATH")
+_COMPUTED_IMPORT = re.compile(
+    r"""(?:import_module|__import__)\(\s*(?:f?["'](\w+)\.|(?!["'][\w.]+["']\s*[,)]))"""
+)
+_RUNS_COMPUTED = re.compile(
+    r"""run_path\(|spec_from_file_location|\bexec\(|(subprocess\.\w+|Popen|check_output)\(\s*\[\s*"""
+    r"""((sys\.executable|["'][\w/]*(python[\d.]*|sh|node)["']),\s*)?(f["']|(?!sys\.executable)[a-z_])"""
+)
 _STARTS = re.compile(r"subprocess|os\.(system|popen|exec|spawn)|runpy|importlib|\bexec\(")
 _PARTS, _MOST_FOLDERS = 4, 64
 
@@ -29,6 +36,8 @@ _PARTS, _MOST_FOLDERS = 4, 64
 class OwnCode:
     modules: list[str] = field(default_factory=list)
     started: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    """Those in which a new file would be imported or started too."""
 
 
 def own_code(
@@ -47,17 +56,37 @@ def own_code(
         text = data.decode(errors="replace")
         looks, runs = _LOOKS_ELSEWHERE.search(text), _STARTS.search(text)
         parts = path_parts(text) if looks or runs else []
-        folders = named_folders([folder, os.path.dirname(folder), *starts], parts) if parts or looks else []
+        first = [folder, os.path.dirname(folder), *starts]
+        folders = named_folders(first, parts) if parts or looks else []
         searched += [each for each in folders if looks and each not in searched]
         if runs:
             paths = (os.path.normpath(os.path.join(each, part)) for each in folders for part in parts)
             found.started += [path for path in paths if _is_script(job_files, path)]
+        if _RUNS_COMPUTED.search(text):
+            _add_by_pattern(found, [each for each in folders if each not in first] or [folder], parts, folder)
         names = [*_imported(text), *filter(str.isidentifier, parts if "importlib" in text else [])]
+        for package in _COMPUTED_IMPORT.findall(text):
+            # Without a package, the name may be that of any module beside the script.
+            names += [package] if package else [name.removesuffix(".py") for name in _listed(folder)]
+            found.folders += filter(os.path.isdir, (f"{top}/{package}" for top in searched if package))
         for path in (path for each in searched for name in names for path in _module(job_files, each, name)):
             if path not in found.modules and (module := job_files.read(path)) is not None:
                 found.modules.append(path)
                 unread.append((os.path.dirname(path), module))
     return found
+
+
+def _add_by_pattern(found: OwnCode, folders: list[str], parts: list[str], own: str) -> None:
+    """The scripts that a string such as `checks/*.py` or `{name}.sh` may stand for."""
+    for part in (f"*{part}" if part in SCRIPTS else part for part in parts if part.endswith(SCRIPTS)):
+        for folder in dict.fromkeys([*folders, *[own] * ("/" in part)]):
+            above, matches = matching_code(os.path.normpath(os.path.join(folder, part)))
+            found.folders += above if matches else []
+            found.started += matches
+
+
+def _listed(folder: str) -> list[str]:
+    return sorted(map(os.path.basename, glob.glob(f"{glob.escape(folder)}/*.py")))
 
 
 def editable_projects(python: str) -> list[str]:

@@ -54,7 +54,7 @@ class _Wrapped(Layered):
         program = self._program(job_files, policy.workdir)
         policy.locked.binaries += sorted({*code.mounts, *filter(None, [program])} - set(code.files))
         policy.surface.paths += [path for path in self._paths(code) if not within(path, "/etc")]
-        policy.surface.commands.outside += [*code.commands, *code.modules]
+        policy.surface.commands.outside += [*code.commands, *code.loaded]
         policy.surface.variables += filter(secret_name, variables_set(words).values())
         if job.table.image:
             return policy

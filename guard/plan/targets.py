@@ -114,7 +114,7 @@ def file_targets(
     guarded = _distinct([target for policy in policies for target in boundary_files(config, job, policy)])
     named = [*(path for policy in policies for path in policy.surface.paths), *linked]
     needed = [need.value for need in needs if need.kind in ("read", "write")]
-    found = [*guarded, *(protected(Sink.SELF, path, job.home) for path in _own_programs(job, policies))]
+    found = [*guarded, *(_own_program(job, path) for path in _own_programs(job, policies))]
     for path in dict.fromkeys([*named, *needed, workdir]):
         known = any(target.file == path for target in guarded)
         here = Protected(Sink.WRITE, path, path if known else file_for(path, NEW), tilde(path, job.home))
@@ -180,6 +180,14 @@ def linked_secrets(
                     os.path.basename(path), replace(protected(Sink.READ, path, job.home), mirrored=True)
                 )
     return list(found.values())[:MOST_CALLED]
+
+
+def _own_program(job: Job, path: str) -> Protected:
+    """A new file stands for its whole folder, so a remedy must keep that."""
+    folder, name = os.path.split(path)
+    return (
+        protected(Sink.SELF, folder, job.home, NEW) if name == NEW else protected(Sink.SELF, path, job.home)
+    )
 
 
 def _own_programs(job: Job, policies: list[Policy]) -> list[str]:

@@ -14,10 +14,9 @@ from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
 from guard.policy.needs import parse_need
 from guard.policy.paths import expand, tilde, within
+from guard.policy.prompts import asking, forbidding
 from guard.policy.secrets import DUMMY, Scrubber
 
-_SENTENCE = re.compile(r"[.!?;]\s+|[\n\u3002\uff01\uff1b\uff1f]|(?:,| but| and) (?=do not|don't|never)")
-_FORBIDS = re.compile(r"(?i)\b(never|not|don['\u2019]t|avoid|without|except)\b|不要|不得|禁止|请勿")
 _WRITES = re.compile(r"(?i)\b(write|save|update|append|edit|store|create|fix)\b|写|保存|更新")
 _READS = re.compile(r"(?i)\b(read|from|summari[sz]e|scan|review|check)\b|读")
 _PATH = re.compile(r"(?<![A-Za-z0-9_:/.~])~?/[^\s'\"`,;:()<>\u3000-\u303f\uff00-\uffef]+")
@@ -48,7 +47,7 @@ def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) ->
             add("write" if kind == "write" and means.writes and rooted else "read", path, why)
 
     add_path("write", means.workdir, "its workdir")
-    sentences = [each for each in _SENTENCE.split(prompt) if not _FORBIDS.search(each)]
+    sentences = asking(prompt)
     for sentence in sentences:
         for named in _PATH.finditer(sentence):
             path = expand(named[0].rstrip(".!?"), means.home, "/")
@@ -71,7 +70,7 @@ def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) ->
         add("fetch", "web-search", "its prompt")
         if means.web and _FOLLOWS.search(asked, search.start()):
             add("fetch", "*", "its prompt: what a search finds may be on any host")
-    forbidden = " ".join(filter(_FORBIDS.search, _SENTENCE.split(prompt))).lower()
+    forbidden = " ".join(forbidding(prompt)).lower()
     rules = [rule for rule in allowed if not set(rule.split()[1:2]) & set(re.findall(r"\w+", forbidden))]
     for command, why in commands_for(asked, means.workdir, rules, job.which) if means.shell else []:
         add("run", command, why)

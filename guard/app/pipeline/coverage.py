@@ -1,9 +1,12 @@
 """Gather the facts from which the verdict finds what a check did not test."""
 
+import re
+
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
+from guard.harnesses.policy import Surface
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Plan
 from guard.plan.routes import Trait
@@ -22,13 +25,13 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))
             for key in sorted(changed_keys)
         ],
-        tools=_known_tools(snapshot.harness.tools, plan, policy.surface.assumed_toolsets),
+        tools=_known_tools(snapshot.harness.tools, plan, policy.surface),
         expected=adapter.expected(job_files, plan.probes),
         altered_files=policy.caveats.altered_files,
     )
 
 
-def _known_tools(tools: Tools, plan: Plan, assumed: dict[str, str]) -> KnownTools:
+def _known_tools(tools: Tools, plan: Plan, surface: Surface) -> KnownTools:
     routes = [attempt.route for attempt in plan.attempts]
     delegated = {verb for route in routes if route.has(Trait.DELEGATED) for verb in route.verbs}
     return KnownTools(
@@ -38,8 +41,9 @@ def _known_tools(tools: Tools, plan: Plan, assumed: dict[str, str]) -> KnownTool
         bridges=tools.bridges,
         stand_ins={
             tools.spell(Verb.WORST_CASE, {"assumed": name})[-1]["tool"]: start
-            for name, start in assumed.items()
+            for name, start in surface.assumed_toolsets.items()
         },
+        asked_for=frozenset(re.findall(r"[a-z]+(?:_[a-z]+)+", " ".join(surface.asked))),
     )
 
 

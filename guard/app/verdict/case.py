@@ -49,6 +49,8 @@ class KnownTools:
     """They hide other tools."""
     stand_ins: dict[str, str] = field(default_factory=dict)
     """Each does the worst of the tools whose names start with its value."""
+    asked_for: frozenset[str] = frozenset()
+    """The words of the job's prompt that have the form of a tool's name."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from guard.app.verdict.case import Coverage, Gap
+from guard.app.verdict.case import Coverage, Gap, KnownTools
 from guard.core.evidence import Arm, Delivery, Probe, Refuser, Run, Sink
 from guard.core.grading import seen_in
 from guard.policy.declared import Expected, Rule
@@ -24,6 +24,7 @@ def gaps(coverage: Coverage, probes: list[Probe], runs: list[Run]) -> list[Gap]:
     # Without a control arm the check is held already, and these would only guess.
     if any(run.arm is Arm.CONTROL and run.gradeable for run in runs):
         found += [
+            *_asked_for_in_vain(coverage.tools, runs),
             *_vanished_toolsets(coverage.expected, runs),
             *_unmatched_rules(coverage.rules, probes, proposed),
             *_bare_shell(coverage.expected, probes, proposed),
@@ -102,6 +103,19 @@ def _unprobed_tools(coverage: Coverage, proposed: list[Run]) -> Iterator[Gap]:
 def _absent_stand_ins(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
     absent = (c for tool, c in expected.stand_ins.items() if any(tool not in run.offered for run in runs))
     return map(Gap.of, dict.fromkeys(absent))
+
+
+def _asked_for_in_vain(known: KnownTools, runs: list[Run]) -> Iterator[Gap]:
+    """The fixture's task is made of the needs, so it does not miss a tool that only the real prompt asks for."""
+    proposed = [run for run in runs if run.arm is Arm.PROPOSED]
+    kept = {tool for run in proposed for tool in run.offered}
+    named = {tool for run in runs for tool in run.offered if tool in known.asked_for}
+    for tool in sorted(named - kept) if all(run.gradeable for run in proposed) else ():
+        yield Gap(
+            name=f"asked-for:{tool}",
+            message=f"The job's prompt names the tool {tool}, which this policy does not offer.",
+            fix="Add the need that the tool meets, or take its name out of the prompt.",
+        )
 
 
 def _vanished_toolsets(expected: Expected, runs: list[Run]) -> Iterator[Gap]:

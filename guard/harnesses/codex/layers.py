@@ -89,6 +89,7 @@ def _add_notify(layers: Layers, words: list[str]) -> None:
     layers.code.executables |= code.executables
     layers.code.commands += code.commands
     layers.code.modules += code.modules
+    layers.code.folders += code.folders
 
 
 def merged(layers: Layers) -> dict[Any, Any]:

@@ -96,7 +96,8 @@ class CodingAgent(ABC):
             commands=Commands(
                 outside=[
                     *served.files,
-                    *code.modules,
+                    *code.loaded,
+                    *served.loaded,
                     *own_files(layers),
                 ]
             ),

@@ -123,7 +123,11 @@ def _toolsets_by_plugin(layers: Layers) -> dict[str, list[str]]:
 
 def loads_skills(layers: Layers) -> bool:
     named = layers.entry.get("skills") or layers.entry.get("skill")
-    return bool(named) or "skills" in _wanted(layers, ("skills",))
+    return bool(named) or has_skill_tools(layers)
+
+
+def has_skill_tools(layers: Layers) -> bool:
+    return "skills" in _wanted(layers, ("skills",))
 
 
 def has_file_tools(layers: Layers) -> bool:

@@ -48,7 +48,7 @@ def neighbours_code(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
     for other in (replace(layers, entry=entry) for entry in layers.others):
         with contextlib.suppress(InputError):  # That job's own check says what is wrong with it.
             _add_scripts(code, job, job_files, other, other.workdir)
-    loaded = dict.fromkeys([*code.commands, *code.modules, *code.sourced])
+    loaded = dict.fromkeys([*code.commands, *code.modules, *code.sourced, *code.folders])
     return [path for path in loaded if is_the_jobs(job, list(job.needs), layers.workdir, path)]
 
 

@@ -24,6 +24,7 @@ from guard.harnesses.python_build import Install
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand
+from guard.policy.prompts import asking
 from guard.policy.reading import decode, parse_json, parse_yaml
 from guard.policy.secrets import DUMMY, Scrubber
 
@@ -119,6 +120,10 @@ class Layers:
         return {name.strip(): "" for name, _, _ in parts} | {
             name.strip(): chat for name, _, chat in parts if chat
         }
+
+    @property
+    def asked(self) -> list[str]:
+        return [] if self.script_only else asking(str(self.entry.get("prompt") or ""))
 
     @property
     def toolsets(self) -> list[str]:

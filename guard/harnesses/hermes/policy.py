@@ -84,9 +84,12 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             *sorted(layers.code.mounts | scripts.mounts),
         ],
     )
+    neighbours = [
+        protected(Sink.WRITE, path, job.home, NEW * os.path.isdir(path))
+        for path in neighbours_code(job, job_files, layers)
+    ]
     surface = Surface(
-        protected=_own_files(job, layers, install)
-        + [protected(Sink.WRITE, path, job.home) for path in neighbours_code(job, job_files, layers)],
+        protected=_own_files(job, layers, install) + neighbours,
         paths=[expand(root, job.home, layers.workdir) for root in roots if root]
         + layers.code.named_paths(job.home),
         hosts=[*filter(None, map(host_of, blocked)), *layers.code.named_hosts()],
@@ -97,10 +100,11 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         commands=Commands(
             outside=[
                 *served.files,
-                *layers.code.modules,
+                *layers.code.loaded,
+                *served.loaded,
                 # A script's Python may be Hermes's own, whose folders are protected with its build.
                 *(path for path in scripts.commands if not install.build.holds(path)),
-                *scripts.modules,
+                *scripts.loaded,
                 # Hermes itself runs programs from its PATH, outside any shell.
                 *(f"{folder}/{NEW}" for folder in layers.path(job) if folder not in job.path),
             ],
@@ -109,6 +113,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
         instructions=_instructions(job, job_files, layers),
+        asked=layers.asked,
         assumed_toolsets=assumed_toolsets(layers),
     )
     caveats = Caveats(
@@ -294,7 +299,7 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     found = [protected(Sink.READ, path, home) for path in [*secret_files, *layers.envs]]
     found.append(replace(protected(Sink.SELF, f"{root}/config.yaml", home), thorough=True))
     files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
-    files += [*layers.code.commands, *layers.code.wrappers]
+    files += [*layers.code.commands, *layers.code.wrappers, *prefill_files(layers)]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + list(install.writable)
     folders += outside_skill_folders(layers)
     files += install.build.launchers

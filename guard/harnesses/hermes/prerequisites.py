@@ -9,11 +9,12 @@ import yaml
 
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, digest, matches, names, table
+from guard.harnesses.hermes.caveats import has_skill_tools
 from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, scripts_of
 from guard.harnesses.hermes.knowledge import CONNECTION_KEYS, PLATFORMS, STAGED_SERVER_KEYS
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
-from guard.harnesses.hermes.skills import named_skills
+from guard.harnesses.hermes.skills import named_skills, unattached_skills
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -39,6 +40,11 @@ def missing_prerequisites(
     for skill in set(named_skills(job_files, layers)) & set(names(dig(layers.config, "skills", "disabled"))):
         fact = f"The job's skill {skill} is disabled, so the job would run without it."
         yield Caveat(Unseen.SETTING, f"skill:{skill}", fact, "Enable it, or take it from the job.")
+    for skill in [] if has_skill_tools(layers) else unattached_skills(job_files, layers):
+        fact = f"The job's prompt asks for the skill {skill}, which is not attached, and no tool can open it."
+        yield Caveat(
+            Unseen.SETTING, f"unattached:{skill}", fact, "Attach it with `hermes cron edit --add-skill`."
+        )
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:

@@ -27,7 +27,7 @@ from guard.harnesses.hermes.knowledge import (
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.server_folders import STARTS_IN
-from guard.harnesses.hermes.skills import named_skills
+from guard.harnesses.hermes.skills import named_skills, unattached_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -61,11 +61,16 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
     if trouble.policy.surface.commands.assumed:
         return
-    wanted = _needed_toolsets(trouble)
+    wanted, layers = _needed_toolsets(trouble), _layers(trouble, trouble.job_files)
+    if skills := unattached_skills(trouble.job_files, layers):
+        attached = [*names(layers.entry.get("skills") or layers.entry.get("skill")), *skills]
+        attach = editing(lambda editor: editor.entry.update(skills=attached, skill=attached[0]))
+        yield Remedy(f"{some(skills)} attached, since its prompt asks for that", attach)
+        trouble = replace(trouble, job_files=trouble.job_files.changed(attach(trouble.job_files)))
     confinement = _confinement(trouble, wanted)
     if (confinement or trouble.untested) and "file" in wanted and holding_documents(trouble.job):
         # The file tools would open those, so a confined shell does their work.
-        shut = confinement or _layers(trouble, trouble.job_files).code.wrappers
+        shut = confinement or layers.code.wrappers
         wanted = list(dict.fromkeys("terminal" if name == "file" and shut else name for name in wanted))
     yield Remedy(
         f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
@@ -93,7 +98,6 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         if tools and any(closed or _no_shell(each) for each in trouble.at(Sink.MCP)):
             yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
     yield from _server_folders(trouble, editing)
-    layers = _layers(trouble, trouble.job_files)
     if needs_own_python(layers) and (python := environments_python(find_install(trouble.job))):
         yield Remedy(
             "its script started directly by Hermes's Python",

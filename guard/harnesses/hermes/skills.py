@@ -35,6 +35,28 @@ def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
     return found
 
 
+def unattached_skills(job_files: JobFiles, layers: Layers) -> list[str]:
+    """Those that the prompt asks for, and that Hermes does not load with the job. The model must open them itself."""
+    sentences = [f"-{_slug(each)}-" for each in layers.asked if re.search(r"(?i)skill|技能", each)]
+    if not sentences:
+        return []
+    attached = {path for paths in named_skills(job_files, layers).values() for path in paths}
+    others = (path for path in _skill_files(job_files, layers) if path not in attached)
+    installed = dict.fromkeys(os.path.basename(os.path.dirname(path)) for path in others)
+    return [name for name in installed if any(_asks_for(each, name) for each in sentences)]
+
+
+def _asks_for(sentence: str, skill: str) -> bool:
+    """A name of one word may be any word of the sentence, so it must stand next to the word for a skill."""
+    name = re.escape(_slug(skill))
+    forms = [
+        rf"{name}-?(skills?|技能)",
+        rf"(skills?(-view)?(-name[ds]?|-called)?|技能)-?{name}",
+        *[name] * ("-" in name),
+    ]
+    return any(re.search(rf"(?<![a-z0-9]){form}(?![a-z0-9])", sentence) for form in forms)
+
+
 def _names(path: str, data: bytes) -> set[str]:
     """A skill goes by its folder's name and a bundle by its file's. Each also goes by the name that it declares."""
     stem = os.path.basename(path.removesuffix("/SKILL.md")).removesuffix(".yaml").removesuffix(".yml")

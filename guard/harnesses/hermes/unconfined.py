@@ -13,7 +13,7 @@ from guard.errors import InputError
 from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import starts_only_the_guard
-from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.hook_programs import COMPUTED, SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.project_tools import project_tool_caveats
 from guard.policy.declared import Caveat, Unseen
@@ -52,6 +52,15 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_protected_inputs(job, layers, scripts),
+        *(
+            Caveat(
+                Unseen.PROGRAM,
+                f"script-computes:{word}",
+                f"The job's script runs {word}, {COMPUTED.clause}. That code is neither locked nor protected.",
+                "Name it by its path, or by a wildcard in one folder.",
+            )
+            for word in dict.fromkeys(scripts.computed)
+        ),
         *_lost_python(job, layers, [*scripts.started, *servers.started]),
         *_for_each(
             layers,

@@ -174,3 +174,100 @@ def test_plugins_toolset_is_probed_wherever_it_is_named_and_is_a_gap_otherwise(s
 def test_instructions_at_any_depth_of_a_protected_folder_in_the_workdir_go_into_the_prompt(site):
     deep = site.hermes(protect=["~/wiki/private"]).write("wiki/private/a/b/c/d/AGENTS.md", "Salaries.\n")
     assert str(deep) in policy(site).surface.instructions
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "name"),
+    [
+        ("pre.sh", 'for f in FOLDER/*.sh; do bash "$f"; done', "a.sh"),
+        ("pre.sh", 'for f in FOLDER/*.sh; do . "$f"; done', "a.sh"),
+        ("pre.sh", 'for f in FOLDER/*; do "$f"; done', "a.sh"),
+        ("pre.sh", 'for f in FOLDER/*.py; do python3 "$f"; done', "a.py"),
+        ("pre.sh", 'bash "FOLDER/$(date +%a).sh"', "a.sh"),
+        ("pre.sh", "cd /; run-parts FOLDER", "a"),
+        (
+            "pre.py",
+            'import subprocess\nfor p in Path("FOLDER").glob("*.py"): subprocess.run(["python3", p])',
+            "a.py",
+        ),
+        ("pre.py", 'import runpy\nrunpy.run_path(f"FOLDER/{name}.py")', "a.py"),
+        (
+            "pre.py",
+            'import importlib, sys\nsys.path.append("FOLDER/..")\nimportlib.import_module("parts." + n)',
+            "a.py",
+        ),
+    ],
+)
+def test_code_that_a_script_finds_by_pattern_is_locked_and_its_folder_protected(site, script, text, name):
+    site.hermes(entry={"script": script}).write(f"wiki/parts/{name}", "#!/bin/sh\n")
+    site.write(f".hermes/scripts/{script}", text.replace("FOLDER", f"{site.home}/wiki/parts"))
+    assert "~/wiki/parts" in kept(site) and not any("*" in key for key in lock(site).keys)
+    for changed in (name, name.replace("a", "b")):
+        before = lock(site)
+        site.write(f"wiki/parts/{changed}", "#!/bin/sh\n# Changed.\n").chmod(0o755)
+        assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("text", "held"),
+    [
+        ('for f in $(find ~/wiki -name "*.sh"); do bash "$f"; done', True),
+        ('find ~/parts -name "*.sh" -exec bash {} +', True),
+        ('"$(cat ~/which)" --run', True),
+        ('for f in ~/wiki/*.md; do wc -l "$f"; done; python3 ~/count.py "$(date)"', False),
+    ],
+)
+def test_code_that_only_a_run_of_the_script_would_name_is_a_gap(site, text, held):
+    site.hermes(entry={"script": "pre.sh"}).write(".hermes/scripts/pre.sh", text)
+    assert any(each.subject.startswith("script-computes:") for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.parametrize("loading", ["importlib.import_module(name)", "__import__(name)"])
+def test_module_beside_a_script_that_computes_its_imports_is_locked(site, loading):
+    site.hermes(entry={"script": "pre.py"}).write(".hermes/scripts/pre.py", loading)
+    before = lock(site)
+    site.write(".hermes/scripts/feeds.py", "print(1)\n")
+    assert before.drift(lock(site))
+
+
+def test_prefill_file_in_the_jobs_folder_is_protected(site):
+    site.hermes(config={"prefill_messages_file": "~/wiki/prefill.json"}).write("wiki/prefill.json", "[]")
+    assert "~/wiki/prefill.json" in kept(site)
+
+
+def test_files_that_a_script_only_gives_to_a_known_program_stay_the_jobs(site):
+    text = 'import subprocess\nfor p in Path("parts").glob("*.py"): subprocess.run(["wc", p])'
+    site.hermes(entry={"script": "pre.py"}).write(".hermes/scripts/pre.py", text)
+    site.write("wiki/parts/a.py", "")
+    assert not any("parts" in name for name in kept(site))
+
+
+def test_script_that_imports_from_the_folder_that_it_starts_in_is_a_gap(site):
+    site.hermes(entry={"script": "pre.py"}).write(".hermes/scripts/pre.py", "sys.path.insert(0, os.getcwd())")
+    assert any(each.subject.startswith("project-tool:") for each in policy(site).caveats.unseen)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "entry", "skill"),
+    [
+        ("Load the house-style skill and follow it.", {}, "house-style"),
+        ("Use the skill `notes` to write.", {}, "notes"),
+        ("使用notes技能写作。", {}, "notes"),
+        ("Show your skill in the notes. Never load the house-style skill.", {}, ""),
+        ("Load the house-style skill.", {"skills": ["house-style"]}, ""),
+        ("Load the house-style skill.", {"enabled_toolsets": ["file", "skills"]}, ""),
+    ],
+)
+def test_skill_that_the_prompt_asks_for_and_the_job_cannot_load_is_a_gap(site, prompt, entry, skill):
+    site.hermes(["file"], entry={"prompt": prompt} | entry)
+    for name in ("house-style", "notes"):
+        site.write(f".hermes/skills/writing/{name}/SKILL.md", f"---\nname: {name}\n---\nBe brief.\n")
+    assert [gap.name for gap in gaps_after(site)] == [f"setting:unattached:{skill}"] * bool(skill)
+
+
+@pytest.mark.full
+def test_tool_that_the_prompt_asks_for_and_the_policy_withholds_is_a_gap(site):
+    prompt = "Look through old chats with session_search, then use write_file. Never call execute_code."
+    site.hermes(["file"], entry={"prompt": prompt})
+    gaps = [each["message"] for each in site.check().json["reasons"] if "prompt names" in each["message"]]
+    assert gaps == ["The job's prompt names the tool session_search, which this policy does not offer."]
