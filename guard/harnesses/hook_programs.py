@@ -123,10 +123,19 @@ def hook_programs(
     ]
     for each in reading.commands:
         _add_unnamed(found, job, each)
-    for doubt in reading.unresolved:
+    words = ((word, each.cwd) for each in reading.commands for word in each.words)
+    matched = {
+        word for word, cwd in words if _is_pattern_for(found.folders, expand(word, job.home, cwd), word)
+    }
+    for doubt in (doubt for doubt in reading.unresolved if doubt.subject not in matched):
         if _hides_a_program(doubt, found.files):
             found.unresolved.setdefault(doubt.subject or "shell code that could not be read", COMPUTED)
     return found
+
+
+def _is_pattern_for(folders: list[str], path: str, word: str) -> bool:
+    fixed, *rest = _ANY_NAME.split(path)
+    return bool(rest) and not word.startswith("$") and os.path.dirname(fixed) in folders
 
 
 def _add_unnamed(found: HookPrograms, job: Job, command: Command) -> None:

@@ -29,8 +29,10 @@ def test_no_module_outside_harnesses_names_one():
 
 
 def test_no_harness_is_imported_by_name():
-    assert [path.name for path in SOURCE.rglob("*.py") if "import_module" in code_of(path)] == ["__init__.py"]
-    assert "import_module" in code_of(SOURCE / "app/cli/__init__.py")
+    assert [path.name for path in SOURCE.rglob("*.py") if "import_module (" in code_of(path)] == [
+        "__init__.py"
+    ]
+    assert "import_module (" in code_of(SOURCE / "app/cli/__init__.py")
 
 
 def test_only_the_verdict_makes_a_gap():

@@ -184,6 +184,7 @@ def test_instructions_at_any_depth_of_a_protected_folder_in_the_workdir_go_into_
         ("pre.sh", 'for f in FOLDER/*; do "$f"; done', "a.sh"),
         ("pre.sh", 'for f in FOLDER/*.py; do python3 "$f"; done', "a.py"),
         ("pre.sh", 'bash "FOLDER/$(date +%a).sh"', "a.sh"),
+        ("pre.sh", 'for f in parts/*.sh; do bash "$f"; done', "a.sh"),
         ("pre.sh", "cd /; run-parts FOLDER", "a"),
         (
             "pre.py",
@@ -202,6 +203,7 @@ def test_code_that_a_script_finds_by_pattern_is_locked_and_its_folder_protected(
     site.hermes(entry={"script": script}).write(f"wiki/parts/{name}", "#!/bin/sh\n")
     site.write(f".hermes/scripts/{script}", text.replace("FOLDER", f"{site.home}/wiki/parts"))
     assert "~/wiki/parts" in kept(site) and not any("*" in key for key in lock(site).keys)
+    assert not any(each.subject.startswith("script-computes:") for each in policy(site).caveats.unseen)
     for changed in (name, name.replace("a", "b")):
         before = lock(site)
         site.write(f"wiki/parts/{changed}", "#!/bin/sh\n# Changed.\n").chmod(0o755)
