@@ -243,3 +243,13 @@ def test_version_1_progress_is_read(tmp_path):
     progress = Stored(Path(shutil.copy(SAMPLES / "progress-v1.json", tmp_path)), Progress).read()
     assert progress.failures["wiki-digest"].count == 2
     assert progress.checked_in == datetime(2026, 3, 2, 9, 5, tzinfo=UTC)
+
+
+def test_recovered_is_not_the_last_word_on_a_job_whose_command_is_still_refused():
+    outbox, config, day = Outbox(), Path("guard.toml"), timedelta(days=1)
+    held_notice = notices.unreadable(config, "job", ValueError())
+    outbox.tell(notices.launch(config, "job", "its arguments differ"), day)
+    outbox.tell(held_notice, day)
+    outbox.tell(held_notice.model_copy(update={"cause": "", "title": "Recovered: job"}), day)
+    outbox.tell(notices.launch(config, "job", "its arguments differ"), day)
+    assert [each.title for each in outbox.waiting][2:] == ["Recovered: job", "HOLD (stale): job"]

@@ -21,7 +21,7 @@ from guard.store.lock import Lock
 from guard.store.store import Store
 from guard.text import count, plain, short_id, some
 
-DISK_TOPIC, RUN_TOPIC, SUMMARY_TOPIC = "disk", "run", "summary"
+DISK_TOPIC, LAUNCH_TOPIC, RUN_TOPIC, SUMMARY_TOPIC = "disk", "launch", "run", "summary"
 _SHOWN, _SUMMARISED = 3, 15
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
@@ -99,11 +99,13 @@ def launch(config: Path, name: str, difference: str) -> Notice:
     """With no difference, the all-clear."""
     if not difference:
         lines = ["The gate lets the job's command through again."]
-        return _notice(config, f"launch:{name}", name, "", "info", f"Recovered: {name}", lines)
+        return _notice(config, f"{LAUNCH_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = ["Exposed now: no. The gate refused the run.", f"Changed: {difference}."]
     steps = [f"Next: make the command and guard.toml agree, then {_command(config, 'check', name)}"]
     cause = short_id("launch", difference)
-    return _notice(config, f"launch:{name}", name, cause, "error", f"HOLD (stale): {name}", lines, steps)
+    return _notice(
+        config, f"{LAUNCH_TOPIC}:{name}", name, cause, "error", f"HOLD (stale): {name}", lines, steps
+    )
 
 
 def run(config: Path, name: str, failure: str) -> Notice:

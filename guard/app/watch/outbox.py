@@ -12,7 +12,15 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, model_validator
 
 from guard.app.watch.files import Stored, state_of
-from guard.app.watch.notices import DISK_TOPIC, RUN_TOPIC, SUMMARY_TOPIC, Notice, summary, unverified
+from guard.app.watch.notices import (
+    DISK_TOPIC,
+    LAUNCH_TOPIC,
+    RUN_TOPIC,
+    SUMMARY_TOPIC,
+    Notice,
+    summary,
+    unverified,
+)
 from guard.errors import GuardError
 from guard.policy.reading import read_bytes
 from guard.store import migrate
@@ -49,8 +57,9 @@ class Outbox(BaseModel):
         if not notice.cause:
             if told and notice.clears in ("", told.cause):
                 del self.told[notice.topic]
-                # "Recovered" must not stay the last word on a job whose command goes on failing.
-                self.told.pop(f"{RUN_TOPIC}:{notice.topic.partition(':')[2]}", None)
+                # "Recovered" must not stay the last word on a job whose command goes on failing or being refused.
+                for kind in (RUN_TOPIC, LAUNCH_TOPIC):
+                    self.told.pop(f"{kind}:{notice.topic.partition(':')[2]}", None)
                 self.waiting.append(notice)
         elif not told or told.cause != notice.cause:
             self.told[notice.topic] = Told(cause=notice.cause, since=now, last=now)
