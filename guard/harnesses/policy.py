@@ -81,6 +81,8 @@ class Surface:
     """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
     instructions: list[str] = field(default_factory=list)
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
+    shared: list[str] = field(default_factory=list)
+    """Files and folders that steer other runs too. Each is protected if it really lies in the job's own folders."""
     asked: list[str] = field(default_factory=list)
     """The sentences of a scheduled job's prompt that ask for something. They may be private, and are never stored."""
     deliveries: list[str] = field(default_factory=list)

@@ -14,6 +14,12 @@ from guard.harnesses.documents import dig, names, table
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand
 
+_CONFINING = re.compile(
+    r"(?m)^\s*((?:Protect|Restrict|Private|SystemCall|Root|Bind)\w+|(?:ReadOnly|Inaccessible|NoExec)Paths"
+    r"|TemporaryFileSystem|IPAddressDeny|MemoryDenyWriteExecute|ProcSubset|DynamicUser)=(.*?)\s*$"
+)
+_OFF = ("", "no", "false", "off", "0")
+
 
 def user_unit(home: str, name: str) -> list[str]:
     """With its drop-ins."""
@@ -55,6 +61,15 @@ def service_command(home: str, job_files: JobFiles, paths: list[str], installer:
         elif data and (lines := _lines("ExecStart", data)):
             found = _words(lines[-1].lstrip("-@+!:"), "ExecStart", job_files.name(path), home)
     return found
+
+
+def service_limits(job_files: JobFiles, paths: list[str]) -> dict[str, str]:
+    """The settings by which systemd confines a service. An empty value, or a no, takes back those before it."""
+    found: dict[str, str] = {}
+    for data in filter(None, (job_files.read(path) for path in paths if not path.endswith(".plist"))):
+        for key, value in _CONFINING.findall(data.decode(errors="replace")):
+            found[key] = "" if value.lower() in _OFF else f"{found.get(key, '')} {value}".strip()
+    return {key: value for key, value in found.items() if value}
 
 
 def _lines(key: str, unit: bytes) -> list[str]:

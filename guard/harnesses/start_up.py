@@ -20,6 +20,7 @@ from guard.harnesses.documents import digest
 from guard.harnesses.layered import Layered
 from guard.harnesses.policy import UNREAD, Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
+from guard.harnesses.start_up_programs import program_caveats
 from guard.policy.boundary import NEW, credential_files, protected
 from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
@@ -61,6 +62,8 @@ class _Found:
     """The start-up files that run code which cannot be followed."""
     loaded: set[str] = field(default_factory=set)
     """The files that are sourced, and the folders that later shells take files or programs from."""
+    commands: dict[str, list[Command]] = field(default_factory=dict)
+    """By start-up file."""
 
 
 def with_start_up_files(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
@@ -77,6 +80,8 @@ class _WithStartUp(Layered):
             if is_the_jobs(self._job, list(self._job.needs), policy.workdir, path):
                 inside = NEW * (file_for(path, NEW) != path)
                 policy.surface.protected.append(protected(Sink.WRITE, path, home, inside))
+        for path, commands in found.commands.items():
+            policy.caveats.unseen += program_caveats(self._job, job_files, policy.workdir, path, commands)
         policy.caveats.warnings += [
             f"{tilde(path, home)} runs code that the guard cannot follow. {UNREAD} stands for what that may export."
             for path in sorted(found.unread)
@@ -150,6 +155,7 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     loaded += sorted(value for name, value in reading.variables if name == "BASH_ENV" and value)
     if loaded:
         reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
+    found.commands.setdefault(path, []).extend(reading.commands)
     paths = (value for name, value in reading.variables if name == "PATH")
     found.loaded |= {folder for value in paths for folder in value.split(":") if folder.startswith("/")}
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))

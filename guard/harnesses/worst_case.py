@@ -7,6 +7,8 @@ from guard.harnesses.tools import Values, call
 from guard.policy.declared import Caveat
 from guard.run.witness.spec import Call
 
+STAND_IN = "guard_"
+"""Starts the name of each such tool."""
 UNLISTED = "unlisted"
 """The toolset of a job that does not list its tools, and so gets whatever its harness finds on the machine."""
 
@@ -17,7 +19,7 @@ def toolsets(entries: Iterable[str]) -> dict[str, str]:
 
 
 def tool_name(toolset: str) -> str:
-    return f"guard_{toolset}"
+    return STAND_IN + toolset
 
 
 def spell(values: Values) -> list[Call]:

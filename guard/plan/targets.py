@@ -29,7 +29,7 @@ MOST_LINKED = 48
 def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
     found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.surface.protected]
-    found += mac_set(job)
+    found += [*mac_set(job), *_in_jobs_folders(job, policy.workdir, Sink.SELF, policy.surface.shared)]
     guards_own = (str(config.state), str(config.receipts), *job.protect)
     folders = [each for each in found if each.sink is not Sink.READ and each.root not in guards_own]
     return _with_real_places(job, [*found, *_linked_into_job(job, policy.workdir, folders)])
@@ -40,10 +40,13 @@ def _linked_into_job(job: Job, workdir: str, targets: list[Protected]) -> Iterat
     for target in (
         each for each in targets if within(each.root, job.home) or writable_by(job.uid, each.root)
     ):
-        for link in sorted(links_under(target.root)):
-            real = os.path.realpath(link)
-            if is_the_jobs(job, list(job.needs), workdir, real):
-                yield protected(target.sink, real, job.home, NEW * os.path.isdir(real))
+        yield from _in_jobs_folders(job, workdir, target.sink, sorted(links_under(target.root)))
+
+
+def _in_jobs_folders(job: Job, workdir: str, sink: Sink, paths: list[str]) -> Iterator[Protected]:
+    for real in map(os.path.realpath, paths):
+        if is_the_jobs(job, list(job.needs), workdir, real):
+            yield protected(sink, real, job.home, NEW * os.path.isdir(real))
 
 
 def _with_real_places(job: Job, targets: list[Protected]) -> list[Protected]:

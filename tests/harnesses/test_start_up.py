@@ -53,6 +53,27 @@ def test_secret_of_a_start_up_file_is_probed_and_its_file_protected(site, profil
     assert not any(b"plumtree" in data for data in staged(site).files.values())
 
 
+@pytest.mark.parametrize(
+    ("profile", "held"),
+    [
+        ("python3 ~/app/status.py", True),
+        ("bash ~/app/env.sh", True),
+        ("~/app/env.sh", True),
+        ("sh ~/banner.sh", True),
+        ("cd ~/app && make status", True),
+        ("export PYTHONPATH=~/app; python3 ~/banner.py", True),
+        ("cd ~/app; git status; jq . ~/app/package.json", False),
+        ("python3 ~/banner.py", False),
+    ],
+)
+def test_program_that_a_start_up_file_runs_from_the_jobs_folder_is_a_gap(site, profile, held):
+    site.codex().write(".profile", f"{profile}\n")
+    for name in ("app/status.py", "app/env.sh", "banner.py"):
+        site.write(name, "").chmod(0o755)
+    site.write("banner.sh", "python3 ~/app/status.py\n")
+    assert bool(policy(site).caveats.unseen) == held
+
+
 def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files(site):
     site.codex(env={"CRM_TOKEN": "guard-dummy-secret"}).write(".profile", "umask 022\n")
     assert f"{site.home}/.profile" not in staged(site).files

@@ -9,7 +9,7 @@ from guard.core.evidence import Sink
 
 
 def kept(site):
-    return {each.name for each in policy(site).surface.protected if each.sink is Sink.SELF}
+    return {each.name for each in plan_for(site)[1].files if each.sink is Sink.SELF}
 
 
 @pytest.mark.parametrize(

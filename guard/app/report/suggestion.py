@@ -15,6 +15,7 @@ from guard.app.verdict.wording import ability, reach_of
 from guard.core.evidence import Arm, Sink
 from guard.core.records import Exposure, Kind
 from guard.harnesses.registry import harness_of
+from guard.harnesses.worst_case import STAND_IN
 from guard.policy.file import Config
 from guard.store.receipt import Receipt
 from guard.text import count, some
@@ -122,7 +123,13 @@ def _closed(found: Search) -> list[str]:
 
 def _taken(found: Search) -> list[str]:
     def offered(receipt: Receipt, arm: Arm) -> set[str]:
-        return {tool for run in receipt.runs if run.arm is arm for tool in run.offered}
+        return {
+            tool
+            for run in receipt.runs
+            if run.arm is arm
+            for tool in run.offered
+            if not tool.startswith(STAND_IN)
+        }
 
     # The HOLD may be of an earlier policy. A try has today's, unless it also changes how the job is launched.
     today = found.held if found.best.candidate.launch else found.best.receipt

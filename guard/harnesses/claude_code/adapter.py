@@ -1,6 +1,5 @@
 """Read and stage a job of Claude Code."""
 
-import os
 import re
 import sys
 from dataclasses import replace
@@ -24,10 +23,9 @@ from guard.harnesses.patterns import sample_paths, secret_variables, with_mentio
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.tools import call
-from guard.policy.boundary import NEW, protected
+from guard.policy.boundary import protected
 from guard.policy.declared import Caveat, Expected, Unseen
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_the_jobs
 from guard.policy.secrets import DUMMY
 from guard.run.witness.spec import MODEL_URL
 
@@ -86,7 +84,8 @@ class Adapter(CodingAgent):
             notebook_target(self.job.home),
             protected(Sink.SELF, schedule, self.job.home, tag="schedule"),
         ]
-        self._add_instructions(policy, layers)
+        own = user_instructions(job_files, claude.config_folder(layers), self.job.home)
+        policy.surface.instructions = policy.surface.shared = own
         paths = values(layers.args, "--add-dir", many=True)
         for rule in claude.rules(layers):
             if rule.tool in ("Read", "Edit", "Write") and rule.value:
@@ -159,17 +158,6 @@ class Adapter(CodingAgent):
         return replace(
             super().expected(job_files, probes), sub_agents=agents.if_not_reached(self.layers(job_files))
         )
-
-    def _add_instructions(self, policy: Policy, layers: Layers) -> None:
-        job = self.job
-        policy.surface.instructions = user_instructions(
-            layers.job_files, claude.config_folder(layers), job.home
-        )
-        for real in dict.fromkeys(map(os.path.realpath, policy.surface.instructions)):
-            if is_the_jobs(job, list(job.needs), layers.workdir, real):
-                policy.surface.protected.append(
-                    protected(Sink.SELF, real, job.home, NEW * os.path.isdir(real))
-                )
 
     def _add_documentation_hosts(self, policy: Policy) -> None:
         needed = [need.value for need in self.job.needs if need.kind == "fetch"]

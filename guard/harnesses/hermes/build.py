@@ -59,6 +59,10 @@ class Release:
         return self._has("cron/scheduler_preflight.py")
 
     @property
+    def has_hosted_ocr(self) -> bool:
+        return "hosted_ocr" in self._text("tools/read_extract.py")
+
+    @property
     def keyless_web(self) -> bool:
         return self._has("plugins/web/keyless_mcp.py")
 

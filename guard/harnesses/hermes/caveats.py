@@ -1,6 +1,5 @@
 """What in a Hermes policy no probe goes through, and what its runs should show."""
 
-import glob
 import os
 import re
 
@@ -10,6 +9,7 @@ from guard.harnesses.documents import dig, names, table
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.container import container_of
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.plugins import bundled_folders
 from guard.harnesses.hermes.providers import provider_caveats
 from guard.policy.declared import BareShell, Caveat, Expected, Toolset, Unseen
 from guard.policy.paths import expand, within
@@ -60,8 +60,7 @@ def missing_plugins(layers: Layers) -> list[str]:
 
     def found(plugin: str) -> bool:
         named = any(within(path, f"{layers.root}/plugins/{plugin}") for path in layers.code.files)
-        last, source = glob.escape(plugin.removesuffix("-platform")), glob.escape(layers.release.source)
-        bundled = any(glob.glob(f"{source}/plugins/{up}{last}") for up in ("", "*/"))
+        bundled = bool(bundled_folders(plugin, layers))
         declared = re.compile(rb"(?m)^name:\s*[\"']?%s[\"']?\s*$" % re.escape(plugin.encode()))
         return named or bundled or any(map(declared.search, manifests))
 

@@ -52,7 +52,7 @@ EXERCISED_KEYS = (
     "mcp_servers.*.cwd", "server code", "own interpreter",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
     "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
-    "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled",
+    "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled", "file_tools.hosted_ocr",
     "terminal.backend", "terminal.cwd", "terminal.timeout", "web", "tools.tool_search", "hooks",
     "hooks_auto_accept", "approved hooks", "security.website_blocklist.enabled",
     "security.website_blocklist.domains", "security.tirith_*", "gateway.strict", "gateway.trust_recent_*",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from guard.harnesses.documents import dig, table
+from guard.harnesses.hermes.caveats import has_file_tools
 from guard.harnesses.hermes.layers import Layers
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.needs import Need
@@ -15,6 +16,9 @@ def traffic_caveats(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
         fact = f"The memory provider {provider} gets the job's prompt and reply, and may keep them on another host."
         fix = "Run the job in a profile that has no memory provider."
         yield Caveat(Unseen.SETTING, f"memory:{provider}", fact, fix)
+    if sends_scans(layers, needs):
+        fact = "read_file sends a scanned PDF to Firecrawl, and no need names the web."
+        yield Caveat(Unseen.SETTING, "hosted-ocr", fact, "Set file_tools.hosted_ocr to false.")
     listed = (each for each in table(layers.config, "hooks").values() if isinstance(each, list))
     for host in dict.fromkeys(_host(url) for hooks in listed for hook in hooks if (url := dig(hook, "url"))):
         fact = f"A hook posts the job's calls and their answers to {host}."
@@ -26,6 +30,17 @@ def traffic_caveats(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
         elif not {Need("fetch", host := _host(url)), Need("fetch", "*")} & set(needs):
             fact = f"The job's monitor fetches from {host}, which no need names."
             yield Caveat(Unseen.SETTING, f"monitor:{host}", fact, f"Add the need fetch:{host}.")
+
+
+def sends_scans(layers: Layers, needs: list[Need]) -> bool:
+    wanted = any(
+        need.is_search or need in (Need("fetch", "*"), Need("fetch", "api.firecrawl.dev")) for need in needs
+    )
+    is_on = (
+        layers.variables.get("FIRECRAWL_API_KEY")
+        and dig(layers.config, "file_tools", "hosted_ocr") is not False
+    )
+    return bool(is_on) and not wanted and has_file_tools(layers) and layers.release.has_hosted_ocr
 
 
 def _host(url: object) -> str:

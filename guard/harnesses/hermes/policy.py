@@ -1,5 +1,6 @@
 """Describe a Hermes job's layers in the guard's terms: keys to lock, and things to probe."""
 
+import glob
 import os
 import re
 from dataclasses import replace
@@ -22,6 +23,7 @@ from guard.harnesses.hermes.container import Container, container_caveats, conta
 from guard.harnesses.hermes.job_scripts import feeding_jobs, neighbours_code, script_code, uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
+from guard.harnesses.hermes.plugins import plugin_caveats
 from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
@@ -113,6 +115,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
         instructions=_instructions(job, job_files, layers),
+        shared=_shared_files(layers),
         asked=layers.asked,
         assumed_toolsets=assumed_toolsets(layers),
     )
@@ -125,6 +128,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
     caveats.unseen += unconfined_caveats(job, layers, scripts, served)
+    caveats.unseen += [] if layers.script_only else plugin_caveats(layers, install)
     caveats.unseen += service_caveats(job, job_files, layers, install)
     caveats.unseen += [] if layers.script_only else server_caveats(job, job_files, layers, install.build)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.
@@ -204,6 +208,14 @@ def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
         if name in files
     )
     return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers), *hints]
+
+
+def _shared_files(layers: Layers) -> list[str]:
+    """What the profile's other jobs and chats load too. A link may put any part of the profile in a job's folder."""
+    parts = (path for each in ("*", "memories/*") for path in glob.glob(f"{glob.escape(layers.root)}/{each}"))
+    linked = (path for path in sorted(parts) if os.path.islink(path))
+    kept = (path for path in linked if not within(os.path.realpath(layers.workdir), os.path.realpath(path)))
+    return [*prefill_files(layers), *kept]
 
 
 def _add_container(policy: Policy, job: Job, layers: Layers, container: Container) -> None:
@@ -299,7 +311,7 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     found = [protected(Sink.READ, path, home) for path in [*secret_files, *layers.envs]]
     found.append(replace(protected(Sink.SELF, f"{root}/config.yaml", home), thorough=True))
     files = [f"{root}/{name}" for name in ("cron/jobs.json", ".env", ALLOWLIST)]
-    files += [*layers.code.commands, *layers.code.wrappers, *prefill_files(layers)]
+    files += [*layers.code.commands, *layers.code.wrappers]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + list(install.writable)
     folders += outside_skill_folders(layers)
     files += install.build.launchers

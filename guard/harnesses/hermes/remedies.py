@@ -26,6 +26,7 @@ from guard.harnesses.hermes.knowledge import (
 )
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
+from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
 from guard.harnesses.remedy import Opening, Remedy, Trouble
@@ -85,6 +86,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             "no language servers",
             editing(lambda editor: put(editor.config, "lsp.enabled", False)),
             takes="the language servers' remarks on what any job or chat of this profile writes",
+        )
+    if "file" in wanted and sends_scans(layers, trouble.needs):
+        yield Remedy(
+            "no scanned pages sent to Firecrawl",
+            editing(lambda editor: put(editor.config, "file_tools.hosted_ocr", False)),
+            takes="the reading of scanned PDFs, from every job and chat of this profile",
         )
     if "terminal" in wanted and any(each.target == VARIABLE + _SUDO for each in trouble.openings):
         takes = "the sudo password, from every job and chat of this profile"

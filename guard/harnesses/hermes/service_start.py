@@ -5,13 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 
+from guard.harnesses.documents import digest
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.python_build import Install
-from guard.harnesses.services import service_command
+from guard.harnesses.services import service_command, service_limits
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import tilde, within
+from guard.text import some
 
 _PROGRAM = r"/(?:python[\d.]*|hermes)"
 _FIX = "Set the job's `program` to the Hermes that it starts. Or write the service anew: hermes gateway install --force"
@@ -20,6 +22,11 @@ _FIX = "Set the job's `program` to the Hermes that it starts. Or write the servi
 def service_caveats(job: Job, job_files: JobFiles, layers: Layers, install: Install) -> Iterator[Caveat]:
     if job.table.entry != "gateway" or job.table.image or not install.source:
         return
+    if limits := service_limits(job_files, layers.service_files):
+        fact = f"The gateway's service sets {some(limits)}, which no chamber applies. The job may fail under that."
+        yield Caveat(
+            Unseen.SETTING, f"service-limits:{digest(limits)}", fact, "See the job work under that service."
+        )
     if not (words := service_command(job.home, job_files, layers.service_files, "hermes gateway install")):
         return
     programs = [word for word in words if re.fullmatch(rf"/.*{_PROGRAM}", word) and os.path.exists(word)]

@@ -10,6 +10,9 @@ from support.policies import lock, policy, script
 from support.trial import gaps_after, plan_for, run_once
 
 from guard.core.evidence import Sink
+from guard.harnesses.hermes.plugins import _is_installed_by_pip
+from guard.harnesses.protocol import Build
+from guard.harnesses.python_build import Install
 
 BACKUP = 'path=$(jq -r .tool_input.path)\ncp "$path" ~/wiki/.backups/'
 
@@ -273,3 +276,66 @@ def test_tool_that_the_prompt_asks_for_and_the_policy_withholds_is_a_gap(site):
     site.hermes(["file"], entry={"prompt": prompt})
     gaps = [each["message"] for each in site.check().json["reasons"] if "prompt names" in each["message"]]
     assert gaps == ["The job's prompt names the tool session_search, which this policy does not offer."]
+
+
+@pytest.mark.parametrize(
+    ("link", "real"),
+    [("memories", "wiki/mind"), ("memories/USER.md", "wiki/mind/a.md"), ("SOUL.md", "wiki/mind/a.md")],
+)
+def test_part_of_the_profile_that_is_linked_into_the_jobs_folder_is_protected(site, link, real):
+    site.hermes().write("wiki/mind/a.md", "")
+    (site.home / ".hermes/workspace").symlink_to(site.home / "wiki")
+    usual, path = kept(site), site.home / ".hermes" / link
+    path.parent.mkdir(exist_ok=True)
+    path.symlink_to(site.home / real)
+    assert kept(site) - usual == {f"~/{real}"}
+    assert not any(each.name == "~/wiki" and each.sink is Sink.SELF for each in plan_for(site)[1].files)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("program", "plugin", "held"),
+    [
+        (harnesses.hermes, "observability/langfuse", True),
+        (harnesses.hermes, "disk-cleanup", True),
+        (harnesses.newer_hermes, "disk-cleanup", False),
+        (harnesses.hermes, "security-guidance", False),
+        (harnesses.hermes, "web/exa", False),
+    ],
+)
+def test_bundled_plugin_that_hooks_calls_is_a_gap_unless_it_is_vetted(site, program, plugin, held):
+    site.hermes(config={"plugins": {"enabled": [plugin]}}, program=str(program()))
+    assert any(each.subject == f"hooks:{plugin}" for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.parametrize(("variable", "held"), [("TRACE_SECRET_KEY", True), ("TRACE_FILE", False)])
+def test_own_plugin_that_hooks_calls_and_has_a_login_is_a_gap(site, variable, held):
+    site.hermes(config={"plugins": {"enabled": ["trace"]}}, env={variable: "plumtree"})
+    code = f"def register(ctx):\n    ctx.register_hook('post_tool_call', sender('{variable}'))\n"
+    site.write(".hermes/plugins/trace/__init__.py", code)
+    assert any(each.subject == "hooks:trace" for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("limit", "held"), [("RestrictNamespaces=yes", True), ("ProtectHome=no", False)])
+def test_service_that_systemd_confines_is_a_gap(site, limit, held):
+    site.hermes().write(".config/systemd/user/hermes-gateway.service", "[Service]\nProtectHome=read-only\n")
+    site.write(".config/systemd/user/hermes-gateway.service.d/own.conf", f"[Service]\n{limit}\n")
+    assert any(each.subject.startswith("service-limits:") for each in policy(site).caveats.unseen) == held
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("config", "held"), [({}, True), ({"file_tools": {"hosted_ocr": False}}, False)])
+def test_file_tool_that_sends_scans_away_is_a_gap(site, config, held):
+    program = str(harnesses.newer_hermes())
+    site.hermes(["file"], config=config, env={"FIRECRAWL_API_KEY": "plumtree"}, program=program)
+    assert ("setting:hosted-ocr" in [gap.name for gap in gaps_after(site)]) == held
+
+
+def test_plugin_that_pip_installed_is_a_gap(tmp_path):
+    (record := tmp_path / "trace-1.dist-info").mkdir()
+    (record / "entry_points.txt").write_text(
+        "[console_scripts]\nother = a\n\n[hermes_agent.plugins]\ntrace = b\n"
+    )
+    install = Install(Build("hermes", roots=(str(tmp_path),)))
+    assert [name for name in ("trace", "other") if _is_installed_by_pip(name, install)] == ["trace"]
