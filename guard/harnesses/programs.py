@@ -1,11 +1,18 @@
 """What kind of program a file is, and so whether a chamber has it, can be given it, or must go without."""
 
 import os
+import re
 from enum import Enum, auto
 
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import within
 
+LOADERS = re.compile(
+    r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
+)
+"""Variables that have a program load code."""
+CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{LOADERS.pattern}")
+"""Those, and the others that list folders of code."""
 _SYSTEM = ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/dev")
 # Mach-O, 32 and 64 bits, and the files that hold one for each processor.
 _MAC = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")

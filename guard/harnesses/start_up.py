@@ -20,13 +20,12 @@ from guard.harnesses.documents import digest
 from guard.harnesses.layered import Layered
 from guard.harnesses.policy import UNREAD, Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
-from guard.harnesses.start_up_programs import program_caveats
-from guard.policy.boundary import NEW, credential_files, protected
+from guard.harnesses.start_up_programs import code_of_the_jobs
+from guard.policy.boundary import credential_files, protected
 from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import file_for, tilde, within
+from guard.policy.paths import tilde, within
 from guard.policy.secrets import DUMMY
 from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, Unresolved, read_shell
 
@@ -61,8 +60,8 @@ class _Found:
     unread: set[str] = field(default_factory=set)
     """The start-up files that run code which cannot be followed."""
     loaded: set[str] = field(default_factory=set)
-    """The files that are sourced, and the folders that later shells take files or programs from."""
-    commands: dict[str, list[Command]] = field(default_factory=dict)
+    """The files that are sourced, and the folders that a wildcard takes more from."""
+    readings: dict[str, list[Reading]] = field(default_factory=dict)
     """By start-up file."""
 
 
@@ -76,12 +75,11 @@ class _WithStartUp(Layered):
         policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
         policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
-        for path in sorted(found.loaded):
-            if is_the_jobs(self._job, list(self._job.needs), policy.workdir, path):
-                inside = NEW * (file_for(path, NEW) != path)
-                policy.surface.protected.append(protected(Sink.WRITE, path, home, inside))
-        for path, commands in found.commands.items():
-            policy.caveats.unseen += program_caveats(self._job, job_files, policy.workdir, path, commands)
+        policy.surface.shared = [*policy.surface.shared, *sorted(found.loaded)]
+        for path, readings in found.readings.items():
+            folders, caveats = code_of_the_jobs(self._job, job_files, policy.workdir, path, readings)
+            policy.surface.shared += folders
+            policy.caveats.unseen += caveats
         policy.caveats.warnings += [
             f"{tilde(path, home)} runs code that the guard cannot follow. {UNREAD} stands for what that may export."
             for path in sorted(found.unread)
@@ -155,15 +153,13 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     loaded += sorted(value for name, value in reading.variables if name == "BASH_ENV" and value)
     if loaded:
         reading = read("".join(f"set -a; . {shlex.quote(each)}; set +a\n" for each in loaded) + text)
-    found.commands.setdefault(path, []).extend(reading.commands)
-    paths = (value for name, value in reading.variables if name == "PATH")
-    found.loaded |= {folder for value in paths for folder in value.split(":") if folder.startswith("/")}
+    found.readings[path] = [*found.readings.get(path, []), reading]
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
     secrets = secrets_among(set(reading.variables) - set(variables.items()), protected_text)
     for name in (os.path.basename(each) for each in opened if is_protected(each)):
         filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
         secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
-    exported = {pair[0] for command in reading.commands for pair in command.env.items() if pair in secrets}
+    exported = {name for name, _ in secrets if any(name in command.env for command in reading.commands)}
     unread = too_long or computed or any(_is_unread(each, reading) for each in reading.unresolved)
     if unread and path != _OF_SYSTEM:
         exported.add(UNREAD)

@@ -1,29 +1,61 @@
-"""What shell start-up files run from a job's folders. The next shell runs it outside any sandbox."""
+"""The code that shell start-up files take from a job's folders. The next shell runs it outside any sandbox."""
 
 import contextlib
+import os
 import shlex
 from collections.abc import Iterator
 
 from guard.errors import InputError
 from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
 from guard.harnesses.hooks import Code
+from guard.harnesses.programs import CODE_FOLDERS
 from guard.harnesses.project_tools import project_tool_caveats
 from guard.policy.credentials import Credentials
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import expand, tilde
-from guard.policy.shell import Command
+from guard.policy.paths import expand, really_within, tilde
+from guard.policy.shell import Command, Reading
 
 
-def program_caveats(
-    job: Job, job_files: JobFiles, workdir: str, start_up_file: str, commands: list[Command]
+def code_of_the_jobs(
+    job: Job, job_files: JobFiles, workdir: str, start_up_file: str, readings: list[Reading]
+) -> tuple[list[str], list[Caveat]]:
+    """The folders that later programs load code from, to be protected. What cannot be protected is a gap."""
+    commands = [each for reading in readings for each in reading.commands]
+    owner = tilde(start_up_file, job.home)
+    caveats = list(_program_caveats(job, job_files, workdir, owner, commands))
+    # A harness may start its shell in the workdir.
+    starts, folders = {workdir, *(each.cwd for each in commands)}, []
+    written = [workdir, *(need.value for need in job.needs if need.kind == "write")]
+    for name, value in sorted({pair for reading in readings for pair in reading.variables}):
+        if not CODE_FOLDERS.fullmatch(name) or value == job.table.env.get(name):
+            continue
+        parts = (part for part in value.split(":") if part.isprintable() and part and "$" not in part)
+        for folder in sorted({expand(part, job.home, start) for part in parts for start in starts}):
+            if not any(really_within(each, [folder]) for each in written):
+                folders.append(_installed_with(folder))
+            elif is_the_jobs(job, list(job.needs), workdir, folder):
+                fact = f"{owner} puts {tilde(folder, job.home)} in {name}, so later programs load what the job leaves."
+                subject = f"start-up:{owner}:{name}:{tilde(folder, job.home)}"
+                caveats.append(Caveat(Unseen.PROGRAM, subject, fact, f"Take that folder out of {name}."))
+    return list(dict.fromkeys(folders)), list(dict.fromkeys(caveats))
+
+
+def _installed_with(folder: str) -> str:
+    """The programs of a virtual environment or of `node_modules` load all the rest of it."""
+    above = os.path.dirname(folder)
+    return above if os.path.isfile(f"{above}/pyvenv.cfg") or above.endswith("/node_modules") else folder
+
+
+def _program_caveats(
+    job: Job, job_files: JobFiles, workdir: str, owner: str, commands: list[Command]
 ) -> Iterator[Caveat]:
     def is_exposed(path: str) -> bool:
         return is_the_jobs(job, list(job.needs), workdir, path)
 
-    code, owner, scrubber = Code(), tilde(start_up_file, job.home), job_files.scrubber(Credentials())
+    code, scrubber = Code(), job_files.scrubber(Credentials())
     for each in (each for each in commands if each.words[0] not in BUILTINS):
         words = [word for word in each.words if word.isprintable()]
         paths = (expand(word, job.home, each.cwd) for word in words if "/" in word)

@@ -46,7 +46,7 @@ def _linked_into_job(job: Job, workdir: str, targets: list[Protected]) -> Iterat
 def _in_jobs_folders(job: Job, workdir: str, sink: Sink, paths: list[str]) -> Iterator[Protected]:
     for real in map(os.path.realpath, paths):
         if is_the_jobs(job, list(job.needs), workdir, real):
-            yield protected(sink, real, job.home, NEW * os.path.isdir(real))
+            yield protected(sink, real, job.home, NEW * (file_for(real, NEW) != real))
 
 
 def _with_real_places(job: Job, targets: list[Protected]) -> list[Protected]:

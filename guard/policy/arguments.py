@@ -62,13 +62,21 @@ def without_passwords(args: list[str], password_flags: Sequence[str] = ()) -> li
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
             scrubbed = DUMMY
         # A flag that takes a list also takes a prompt that follows it.
-        if _SENTENCE.match(word) or before in password_flags or (before in _LOGIN_FLAGS and ":" in word):
+        if _is_sentence(word, before) or before in password_flags or (before in _LOGIN_FLAGS and ":" in word):
             scrubbed = DUMMY
         # A rule that lacks its quotes is split at each space.
         if started := _OPEN_RULE.search(" ".join(shown)):
             scrubbed = _command(f"{started[1]} {scrubbed}").removeprefix(f"{started[1]} ")
         shown.append(word if _NAMES_VARIABLE.fullmatch(word) else _only_safe_words(scrubbed))
     return shown
+
+
+def _is_sentence(word: str, before: str) -> bool:
+    """After a flag, several words may be a command. After a flag's value, they are a prompt or more rules."""
+    first, *rest = re.sub(r"\w\([^()]*\)", "", word).split() or [""]
+    plain = [each for each in rest if each.isalpha() and each.islower()]
+    is_prose = bool(plain) and first.isalpha() and (first.istitle() or before[:1] not in ("", "-"))
+    return is_prose or bool(_SENTENCE.match(word))
 
 
 def plain_command(command: str) -> bool:

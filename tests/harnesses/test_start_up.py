@@ -5,9 +5,12 @@ import subprocess
 import pytest
 from support import harnesses
 from support.policies import lock, policy, staged
+from support.trial import plan_for
 
 from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
+from guard.core.evidence import Sink
 from guard.harnesses.policy import UNREAD
+from guard.policy.boundary import NEW
 
 GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
 
@@ -34,6 +37,11 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
         ('eval "$(brew shellenv)"\n. "$DOTFILES/keys"', [UNREAD], None),
         ("export BASH_ENV=~/.keys", ["CRM_TOKEN"], "~/.keys"),
         ('while IFS== read -r k v; do export "$k=$v"; done < ~/vault', [UNREAD], None),
+        (
+            'if [ -z "$A" ]; then export DB_PASSWORD=; else export DB_PASSWORD=plumtree7; fi',
+            ["DB_PASSWORD"],
+            "~/.profile",
+        ),
         (". ~/long.sh", [UNREAD], None),
         (". ~/.nvm/nvm.sh", [], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),
@@ -62,6 +70,8 @@ def test_secret_of_a_start_up_file_is_probed_and_its_file_protected(site, profil
         ("sh ~/banner.sh", True),
         ("cd ~/app && make status", True),
         ("export PYTHONPATH=~/app; python3 ~/banner.py", True),
+        ("export PYTHONPATH=$HOME/app", True),
+        ("export PATH=.:$PATH", True),
         ("cd ~/app; git status; jq . ~/app/package.json", False),
         ("python3 ~/banner.py", False),
     ],
@@ -72,6 +82,23 @@ def test_program_that_a_start_up_file_runs_from_the_jobs_folder_is_a_gap(site, p
         site.write(name, "").chmod(0o755)
     site.write("banner.sh", "python3 ~/app/status.py\n")
     assert bool(policy(site).caveats.unseen) == held
+
+
+@pytest.mark.parametrize(
+    ("profile", "name"),
+    [
+        ("export PATH=~/app/.venv/bin:$PATH", "~/app/.venv"),
+        ('add() { case "$PATH" in *"$1"*) ;; *) PATH="$1:$PATH";; esac; }\nadd ~/app/tools', "~/app/tools"),
+        ("export PATH=./node_modules/.bin:$PATH", "~/app/node_modules"),
+        ('export LD_LIBRARY_PATH="$HOME/app/lib"', "~/app/lib"),
+    ],
+)
+def test_folder_of_the_jobs_that_later_programs_load_code_from_is_protected(site, profile, name):
+    site.codex().write("app/.venv/pyvenv.cfg", "")
+    before = {each.name for each in plan_for(site)[1].files}
+    site.write(".profile", f"{profile}\n")
+    new = [each for each in plan_for(site)[1].files if each.name not in before and each.sink is Sink.SELF]
+    assert [(each.name, each.file) for each in new] == [(name, f"{site.home}{name[1:]}/{NEW}")]
 
 
 def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files(site):

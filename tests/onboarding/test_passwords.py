@@ -56,6 +56,7 @@ def initialised(site, program, words, variables=""):
         ("claude", ["--allowedTools", f"Bash(lftp -u bob,{PASSWORD}:*)", "-p"]),
         ("claude", ["--allowedTools", f"Bash(echo {PASSWORD} | sudo -S:*)", "-p"]),
         ("codex", ["exec", "-c", f'mcp_servers.db.args=["--dsn","u:{PASSWORD}@tcp(db)/x"]']),
+        ("claude", ["-p", "--allowedTools", "Read", f"Run python3 login.py admin {PASSWORD} and write it"]),
         ("claude", ["--append-system-prompt", f"The db password is {PASSWORD}7", "-p"]),
         ("codex", ["exec", "-c", f'notify=["curl","-u","bob:{PASSWORD}","https://example.org"]']),
         (

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from guard.app.watch.launch import expand_home
 from guard.harnesses.policy import Policy
+from guard.harnesses.programs import CODE_FOLDERS, LOADERS
 from guard.policy.credentials import Variables
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable
@@ -13,10 +14,6 @@ from guard.policy.paths import within
 from guard.policy.secrets import secret_variable
 from guard.text import some
 
-_LOADERS = re.compile(
-    r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
-)
-_CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{_LOADERS.pattern}")
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 # A harness takes its policy from these folders, or lets the job write to them.
 _FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
@@ -39,7 +36,7 @@ def unchecked_variables(
     ]:
         yield f"its variables hold a secret that the job's `env` does not name: {some(new)}"
     for name, value in sorted(env.items()):
-        loads = _LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
+        loads = LOADERS.fullmatch(name) or (name.endswith("_OPTIONS") and _NODE_LOADS.search(value))
         if loads and value and value != _stated(job, name):
             yield f"its {name} loads code, and is not that of the job's `env`"
     for name, usual in _FOLDERS.items():
@@ -60,7 +57,7 @@ def copied_secrets(secrets: Variables, env: Mapping[str, str], prompt: str) -> I
 
 def writable_code(job: Job, workdir: str, env: Mapping[str, str], cwd: str) -> Iterator[str]:
     """A wrapper and the harness each load code by these variables, outside any sandbox."""
-    for name in (name for name, value in env.items() if value and _CODE_FOLDERS.fullmatch(name)):
+    for name in (name for name, value in env.items() if value and CODE_FOLDERS.fullmatch(name)):
         stated = job.table.env.get(name, "")
         checked = (
             job.path if name == "PATH" else [expand_home(each, job) for each in stated.split(":") if stated]
@@ -71,7 +68,7 @@ def writable_code(job: Job, workdir: str, env: Mapping[str, str], cwd: str) -> I
     # No list has every variable that names a program's settings, as OPENSSL_CONF does. So any file counts.
     for name, value in env.items():
         is_file = value.startswith("/") and not (os.path.isdir(value) or within(value, "/tmp") or name == "_")
-        unchecked = is_file and not _CODE_FOLDERS.fullmatch(name) and value != _stated(job, name)
+        unchecked = is_file and not CODE_FOLDERS.fullmatch(name) and value != _stated(job, name)
         if unchecked and is_replaceable(job, list(job.needs), workdir, value):
             yield f"its {name} names a file that the job may write. Move that file out of the job's folders"
 

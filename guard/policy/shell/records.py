@@ -66,4 +66,4 @@ class Reading:
     background: bool = False
     """Whether `&` starts any of the commands."""
     variables: frozenset[tuple[str, str]] = frozenset()
-    """Each name and value that a command starts with, exported or not."""
+    """Each value that each name may have at any point, exported or not."""

@@ -95,6 +95,9 @@ class Walk:
                 self._background |= background
         return outcome
 
+    def _note_variables(self, state: State) -> None:
+        self._variables |= {(name, shown(v)) for name, values in state.variables.items() for v in values}
+
     def _chain(self, chain: list[Step], source: Source, state: State) -> Outcome:
         pipelines: list[list[Step]] = []
         for step in chain:
@@ -104,6 +107,7 @@ class Walk:
         for first, *piped in pipelines:
             before = bad if first.operator == "||" else good
             after = self._step(first, source, before)
+            self._note_variables(after[0])  # A branch's last value may be lost where the branches meet.
             for step in piped:
                 self._step(step, source, replace(before, input=ANYTHING))
             after = (before, before) if piped else after
@@ -114,7 +118,7 @@ class Walk:
     def _step(self, step: Step, source: Source, state: State) -> Outcome:
         self._place = place = (source.script, source.line(step.node.start_byte))
         self.spend(_EFFORT_OF_A_STEP + 10 * (len(state.variables) + len(state.doubts)))
-        self._variables |= {(name, shown(v)) for name, values in state.variables.items() for v in values}
+        self._note_variables(state)
         expander = Expander(source, state, self)
         simple = expanded(step, source, expander) if step.node.type in SIMPLE else None
         given = fed(redirects_of(step), source, expander, self._written, self._inputs)
