@@ -12,6 +12,7 @@ from guard.policy.file import Job
 from guard.policy.reading import read_bytes
 
 PACKAGE = PyPI("hermes-agent", "hermes", extras="[mcp]", module="hermes_cli.main")
+_PROVIDER_CODE = ("hermes_cli/auth*.py", "hermes_cli/*provider*.py", "plugins/model-providers/*/__init__.py")
 _FIRST_IMAGE = "nikolaik/python-nodejs:python3.11-nodejs20"
 
 
@@ -77,13 +78,19 @@ class Release:
 
     def may_know_provider(self, name: str) -> bool:
         """Whether its code for providers has that name anywhere. Without the code, any name may be known."""
-        patterns = (
-            "hermes_cli/auth*.py",
-            "hermes_cli/*provider*.py",
-            "plugins/model-providers/*/__init__.py",
+        return not self._files(_PROVIDER_CODE) or self._names(name, _PROVIDER_CODE)
+
+    def keeps_to_itself(self, variable: str) -> bool:
+        """Whether the secret is one of those that Hermes knows, and so takes out of a script's variables."""
+        return self._names(
+            variable, (*_PROVIDER_CODE, "hermes_cli/config*.py", "tools/environments/local*.py")
         )
-        files = [path for each in patterns for path in glob.glob(each, root_dir=self.source or os.devnull)]
-        return not files or any(f'"{name}"' in self._text(path) for path in files)
+
+    def _names(self, name: str, patterns: tuple[str, ...]) -> bool:
+        return any(f'"{name}"' in self._text(path) for path in self._files(patterns))
+
+    def _files(self, patterns: tuple[str, ...]) -> list[str]:
+        return [path for each in patterns for path in glob.glob(each, root_dir=self.source or os.devnull)]
 
     def _has(self, name: str) -> bool:
         return bool(self.source) and os.path.isfile(f"{self.source}/{name}")

@@ -35,6 +35,7 @@ from guard.harnesses.hermes.skills import (
     skill_caveats,
     staged_skills,
 )
+from guard.harnesses.hermes.surroundings import surroundings_caveats
 from guard.harnesses.hermes.unconfined import unconfined_caveats
 from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
@@ -129,6 +130,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     )
     caveats.unseen += unconfined_caveats(job, layers, scripts, served)
     caveats.unseen += [] if layers.script_only else plugin_caveats(layers, install)
+    caveats.unseen += surroundings_caveats(job, layers, scripts)
     caveats.unseen += service_caveats(job, job_files, layers, install)
     caveats.unseen += [] if layers.script_only else server_caveats(job, job_files, layers, install.build)
     # A mock stands for a chat. Another kind of delivery, such as bot-chat, may start an agent with tools of its own.

@@ -15,6 +15,7 @@ from guard.harnesses.hermes.knowledge import CONNECTION_KEYS, PLATFORMS, STAGED_
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
+from guard.harnesses.hermes.surroundings import unset_variables
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -29,6 +30,9 @@ def missing_prerequisites(
     job: Job, job_files: JobFiles, layers: Layers, needs: list[Need]
 ) -> Iterator[Caveat]:
     yield from _needed_servers(layers, needs)
+    if layers.gateway != layers.root and os.path.exists(f"{layers.root}/gateway.parked"):
+        fact = "The job's profile is parked, so no gateway runs its jobs."
+        yield Caveat(Unseen.SETTING, "parked", fact, "Start it again with `hermes -p PROFILE gateway start`.")
     if layers.entry.get("workdir") and not os.path.isdir(layers.workdir):
         name = tilde(layers.workdir, layers.home)
         fact = f"The job's workdir, {name}, is no folder. Hermes would run the job in its own folder instead."
@@ -69,6 +73,14 @@ def _needed_servers(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
     """A mock goes without some keys. Under `trust: untrusted`, a call depends on what the real server says."""
     for server in dict.fromkeys(need.value.partition("/")[0] for need in needs if need.kind == "mcp"):
         entry = table(layers.config, "mcp_servers", server)
+        yield from unset_variables(layers, server)
+        for key in ("client_cert", "client_key", "ssl_verify"):
+            named = (each for each in names(entry.get(key)) if each.startswith(("/", "~")))
+            for path in (each for each in named if not os.path.exists(expand(each, layers.home, "/"))):
+                fact = f"The {key} of MCP server {server}, {tilde(path, layers.home)}, is missing."
+                yield Caveat(
+                    Unseen.SERVER, f"{key}:{server}", fact, "Restore that file, or correct the setting."
+                )
         for cwd in names(entry.get("cwd")) if layers.release.starts_servers_in_the_job else ():
             if not os.path.isdir(folder := expand(cwd, layers.home, layers.home)):
                 fact = f"MCP server {server} is to start in {tilde(folder, layers.home)}, which is no folder."

@@ -29,6 +29,7 @@ from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
+from guard.harnesses.hermes.surroundings import other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -86,6 +87,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             "no language servers",
             editing(lambda editor: put(editor.config, "lsp.enabled", False)),
             takes="the language servers' remarks on what any job or chat of this profile writes",
+        )
+    # Whatever lies in that other home may be what the job's commands rely on.
+    if (home := other_home(trouble.job, layers)) and set(os.listdir(home)) <= {".cache"}:
+        yield Remedy(
+            "the real HOME for its commands",
+            editing(lambda editor: put(editor.config, "terminal.home_mode", "real")),
         )
     if "file" in wanted and sends_scans(layers, trouble.needs):
         yield Remedy(
