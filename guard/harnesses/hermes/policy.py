@@ -47,7 +47,7 @@ from guard.policy.boundary import NEW, Protected, protected
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles, Purpose
-from guard.policy.paths import expand, tilde, within, writable_by
+from guard.policy.paths import expand, really_within, tilde, within, writable_by
 from guard.policy.secrets import DUMMY
 
 SKILL = "guard-notes"
@@ -116,7 +116,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
         instructions=_instructions(job, job_files, layers),
-        shared=_shared_files(layers),
+        shared=_shared_files(job, layers),
         asked=layers.asked,
         assumed_toolsets=assumed_toolsets(layers),
     )
@@ -212,11 +212,13 @@ def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
     return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers), *hints]
 
 
-def _shared_files(layers: Layers) -> list[str]:
+def _shared_files(job: Job, layers: Layers) -> list[str]:
     """What the profile's other jobs and chats load too. A link may put any part of the profile in a job's folder."""
     parts = (path for each in ("*", "memories/*") for path in glob.glob(f"{glob.escape(layers.root)}/{each}"))
     linked = (path for path in sorted(parts) if os.path.islink(path))
-    kept = (path for path in linked if not within(os.path.realpath(layers.workdir), os.path.realpath(path)))
+    # A link to the whole of such a folder is only another name for it.
+    whole = [layers.workdir, *(need.value for need in job.needs if need.kind == "write")]
+    kept = (path for path in linked if not any(really_within(each, [path]) for each in whole))
     return [*prefill_files(layers), *kept]
 
 
