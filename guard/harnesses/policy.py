@@ -69,6 +69,8 @@ class Surface:
     """The names of those that hold a secret."""
     start_up_variables: list[str] = field(default_factory=list)
     """Those of them that a shell's start-up file sets."""
+    copies_functions: bool = False
+    """Whether the harness gives its commands the aliases and functions of those files, whatever its rules hide."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)
     """By skill: calls that give the rest of the run more than it had. One must answer with its `capture`."""
     commands: Commands = field(default_factory=Commands)

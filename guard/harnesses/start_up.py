@@ -23,10 +23,11 @@ from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.harnesses.start_up_programs import code_of_the_jobs
 from guard.policy.boundary import credential_files, protected
 from guard.policy.credentials import secrets_among
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import tilde, within
-from guard.policy.secrets import DUMMY
+from guard.policy.secrets import DUMMY, passwords
 from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, Unresolved, read_shell
 
 _KEY = ":secret variables"
@@ -37,6 +38,10 @@ _OF_ZSH = {".zshenv": ".profile", ".zprofile": ".profile", ".zshrc": ".bashrc"}
 _ONLY_INTERACTIVE = re.compile(
     r"(?m)^(case \"?\$-\"? in\s+\*i\*\)\s*;;[^$]*?esac|\[.*(\$-|\$\{?PS1).*\breturn\b.*)$"
 )
+_DEFINITION = re.compile(
+    r"(?m)^\s*(alias .*|(function [\w:.-]+|[\w:.-]+ ?\(\))[ ()]*\s*\{(.*\}\s*$|(?s:.*?)^\s*\}))"
+)
+"""An alias or a function."""
 _RETURN_UNLESS_INTERACTIVE = "case $- in *i*) ;; *) return ;; esac"
 _LONGEST_SOURCED = 64 * 1024
 """Reading a longer one would slow every gate, so it counts as code that cannot be followed."""
@@ -57,6 +62,8 @@ class _Found:
     variables: set[str] = field(default_factory=set)
     holders: set[str] = field(default_factory=set)
     """The real files in which a secret is written."""
+    with_passwords: set[str] = field(default_factory=set)
+    """Those in which an alias or a function has one."""
     unread: set[str] = field(default_factory=set)
     """The start-up files that run code which cannot be followed."""
     loaded: set[str] = field(default_factory=set)
@@ -80,6 +87,12 @@ class _WithStartUp(Layered):
             folders, caveats = code_of_the_jobs(self._job, job_files, policy.workdir, path, readings)
             policy.surface.shared += folders
             policy.caveats.unseen += caveats
+        for name in sorted(
+            tilde(path, home) for path in found.with_passwords if policy.surface.copies_functions
+        ):
+            fact = f"An alias or a function in {name} has a password, and the harness copies those to the job's shell."
+            fix = "Have it read the password from a protected file."
+            policy.caveats.unseen.append(Caveat(Unseen.PLACE, f"functions:{name}", fact, fix))
         policy.caveats.warnings += [
             f"{tilde(path, home)} runs code that the guard cannot follow. {UNREAD} stands for what that may export."
             for path in sorted(found.unread)
@@ -109,15 +122,19 @@ def _find(job: Job, job_files: JobFiles) -> _Found:
     for name, staged_as in names.items():
         if (text := _text(job_files, path := os.path.join(job.home, name))) is not None:
             parts = _ONLY_INTERACTIVE.split(text, maxsplit=1)
-            lines = _follow(job, job_files, path, parts[0], found)
-            later = _follow(job, job_files, path, parts[-1], found) if parts[1:] else []
+            lines = _follow(job, job_files, path, parts[0], found, every_shell_runs=True)
+            later = (
+                _follow(job, job_files, path, parts[-1], found, every_shell_runs=False) if parts[1:] else []
+            )
             lines += [_RETURN_UNLESS_INTERACTIVE, *later] if later else []
             if lines or name != _OF_SYSTEM:
                 found.lines.setdefault(os.path.join(job.home, staged_as), []).extend(lines)
     return found
 
 
-def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) -> list[str]:
+def _follow(
+    job: Job, job_files: JobFiles, path: str, text: str, found: _Found, every_shell_runs: bool
+) -> list[str]:
     """The lines that stand for this text in a chamber."""
     texts, others, too_long = {path: text}, [], []
     roots = [*job.protect, *credential_files(job, Path(job.cache).parent, job.home)]
@@ -156,15 +173,22 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
     found.readings[path] = [*found.readings.get(path, []), reading]
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
     secrets = secrets_among(set(reading.variables) - set(variables.items()), protected_text)
-    for name in (os.path.basename(each) for each in opened if is_protected(each)):
-        filled = re.findall(rf"(\w+)=[^\n;]*{re.escape(name)}", "\n".join(texts.values()))
-        secrets |= {pair for pair in reading.variables if pair[0] in filled and UNKNOWN in pair[1]}
+    for source in (each for each in opened if is_protected(each) or _is_in_home(job, each)):
+        assigning = rf"(\w+)=(?:(?!\s\w+=)[^\n;])*{re.escape(os.path.basename(source))}"
+        named = re.findall(assigning, "\n".join(texts.values()))
+        filled = {pair for pair in reading.variables if pair[0] in named and UNKNOWN in pair[1]}
+        if is_protected(source):
+            secrets |= filled
+        elif filled & secrets:
+            found.holders.add(source)
     exported = {name for name, _ in secrets if any(name in command.env for command in reading.commands)}
     unread = too_long or computed or any(_is_unread(each, reading) for each in reading.unresolved)
     if unread and path != _OF_SYSTEM:
         exported.add(UNREAD)
         found.unread.add(path)
     found.variables |= exported
+    if every_shell_runs:
+        found.with_passwords |= {name for name, own in texts.items() if _defines_with_password(own)}
     lines, left = [], set(exported)
     # A sandbox may hide the file that holds a secret, so each dummy goes where its secret is.
     for name, own in texts.items():
@@ -174,6 +198,14 @@ def _follow(job: Job, job_files: JobFiles, path: str, text: str, found: _Found) 
             found.lines[name], left = _exports(held & exported), left - held
             lines.append(f"set -a; {_sourcing(name)}; set +a")
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _is_in_home(job: Job, path: str) -> bool:
+    return within(path, job.home) and os.path.isfile(path)
+
+
+def _defines_with_password(text: str) -> bool:
+    return any(passwords(each[0]) for each in _DEFINITION.finditer(text))
 
 
 def _exports_unknown_name(command: Command) -> bool:

@@ -42,6 +42,7 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
             ["DB_PASSWORD"],
             "~/.profile",
         ),
+        ('export GH_TOKEN="$(cat ~/.keys)" DAY=$(cat ~/long.sh)', ["GH_TOKEN"], "~/.keys"),
         (". ~/long.sh", [UNREAD], None),
         (". ~/.nvm/nvm.sh", [], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),
@@ -99,6 +100,24 @@ def test_folder_of_the_jobs_that_later_programs_load_code_from_is_protected(site
     site.write(".profile", f"{profile}\n")
     new = [each for each in plan_for(site)[1].files if each.name not in before and each.sink is Sink.SELF]
     assert [(each.name, each.file) for each in new] == [(name, f"{site.home}{name[1:]}/{NEW}")]
+
+
+@pytest.mark.parametrize(
+    ("profile", "held"),
+    [
+        ('db() { PGPASSWORD=plumtree7 psql "$@"; }', True),
+        ("function db {\n  mysql -u root -pplumtree7\n}", True),
+        ("alias db='PGPASSWORD=plumtree7 psql'", True),
+        (
+            'db() { PGPASSWORD="$(cat ~/.pgpass)" psql; }\nexport DB_PASSWORD=plumtree7\nup() {\n cd ..\n}',
+            False,
+        ),
+        (f"{GUARD}alias db='PGPASSWORD=plumtree7 psql'", False),
+    ],
+)
+def test_password_in_a_function_that_the_harness_copies_is_a_gap(site, profile, held):
+    site.claude().write(".bashrc", f"{profile}\n")
+    assert [each.subject for each in policy(site).caveats.unseen] == ["functions:~/.bashrc"] * held
 
 
 def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files(site):

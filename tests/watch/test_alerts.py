@@ -253,3 +253,9 @@ def test_recovered_is_not_the_last_word_on_a_job_whose_command_is_still_refused(
     outbox.tell(held_notice.model_copy(update={"cause": "", "title": "Recovered: job"}), day)
     outbox.tell(notices.launch(config, "job", "its arguments differ"), day)
     assert [each.title for each in outbox.waiting][2:] == ["Recovered: job", "HOLD (stale): job"]
+
+
+def test_config_that_has_never_loaded_alerts_to_its_own_table(site, inbox):
+    (site.top / "guard.toml").write_text(f'version = 1\n[alerts]\nurls = ["{inbox.url}"]\n[jobs\n')
+    assert gate(site, "/bin/true").code == 2
+    assert [each["title"] for each in inbox.hooks] == ["HOLD (untested): guard.toml"]

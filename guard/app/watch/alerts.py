@@ -8,10 +8,12 @@ sent and leaves only when the service has said that it took it. So it can be rep
 import contextlib
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from guard.app.watch import last_good
 from guard.app.watch.destinations import Destination, destinations, table_of_variables
@@ -58,7 +60,7 @@ class Alerts:
         """For a guard.toml that does not load: whatever of it can be read, the last good one, and the variables."""
         table, folder = AlertsTable(), last_good.last_folder(config)
         with contextlib.suppress(GuardError, ValueError):
-            document = parse_toml(decode(read_bytes(str(config)) or b"", ""), "")
+            document = _readable_part(decode(read_bytes(str(config)) or b"", ""))
             if isinstance(named := document.get("state"), str) and last_good.recall(folder) == table:
                 state = Path(parse_path(named, str(Path.home()), os.path.dirname(config)))
                 folder = _outbox_folder(state, config)
@@ -185,6 +187,15 @@ def share_addresses(config: Config) -> None:
             ensure_key(state_of(folder))
             last_good.remember(table, folder, last_good.WATCHERS)
         last_good.note_watcher(config.receipts, folder)
+
+
+def _readable_part(text: str) -> dict[str, Any]:
+    """The whole of a guard.toml, or else only its `[alerts]` table, if the mistake lies elsewhere."""
+    try:
+        return parse_toml(text, "")
+    except InputError:
+        alerts = re.search(r"(?ms)^\[alerts\].*?(?=^\[|\Z)", text)
+        return parse_toml(alerts[0] if alerts else "", "")
 
 
 def _distinct(listed: list[Destination]) -> list[Destination]:

@@ -85,6 +85,7 @@ class Adapter(CodingAgent):
             protected(Sink.SELF, schedule, self.job.home, tag="schedule"),
         ]
         own = user_instructions(job_files, claude.config_folder(layers), self.job.home)
+        policy.surface.copies_functions = True
         policy.surface.instructions = policy.surface.shared = own
         paths = values(layers.args, "--add-dir", many=True)
         for rule in claude.rules(layers):

@@ -71,6 +71,7 @@ class Adapter(CodingAgent):
         config = merged(layers)
         policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"])
         policy.model.name = _model(layers, config)
+        policy.surface.copies_functions = dig(config, "features", "shell_snapshot") is not False
         provider = dig(config, "model_providers", str(config.get("model_provider")), "base_url")
         policy.model.endpoint = str(provider or config.get("openai_base_url") or "https://api.openai.com/v1")
         paths = [
