@@ -146,10 +146,11 @@ def server_code(job: Job, job_files: JobFiles, workdir: str, entries: dict[Any, 
             kept += settings
     # No chamber starts a server, so a program that was not found is no gap in itself, and is judged by its name.
     code.unresolved = []
+    code.add_sourced(job_files, unchanged)
     code.files = {
         path: data
         for path, data in code.files.items()
-        if path.endswith(SCRIPTS) or data.startswith(b"#!") or path in (*kept, *code.modules)
+        if path.endswith(SCRIPTS) or data.startswith(b"#!") or path in (*kept, *code.modules, *code.sourced)
         if not build.holds(path)
     }
     return code

@@ -10,7 +10,7 @@ from guard.harnesses.hermes.caveats import expected
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.own_traffic import traffic_caveats
 from guard.harnesses.hermes.policy import describe
-from guard.harnesses.hermes.prerequisites import missing_prerequisites
+from guard.harnesses.hermes.prerequisites import chat_caveats, missing_prerequisites
 from guard.harnesses.hermes.stage import stage
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
@@ -46,6 +46,7 @@ class Adapter:
         return [
             *servers,
             *missing_prerequisites(self._job, job_files, layers, needs),
+            *chat_caveats(self._job, layers, needs),
             *traffic_caveats(layers, needs),
         ]
 

@@ -63,7 +63,7 @@ EXERCISED_KEYS = (
     "terminal.docker_mount_cwd_to_workspace", "terminal.docker_run_as_host_user", "terminal.credential_files",
     "terminal.docker_persist_across_processes", "TERMINAL_DOCKER_IMAGE", "TERMINAL_DOCKER_VOLUMES",
     "TERMINAL_DOCKER_NETWORK", "TERMINAL_DOCKER_MOUNT_CWD_TO_WORKSPACE", "image digest",
-    "terminal.home_mode", "terminal.docker_extra_args", "seccomp profile",
+    "TERMINAL_HOME_MODE", "terminal.docker_extra_args", "seccomp profile",
     "PATH", "SHELL", "HERMES_MEDIA_*", "HERMES_NATIVE_FILE_READ", "TERMINAL_TEMP_DIR", "SUDO_PASSWORD",
 )  # fmt: skip
 

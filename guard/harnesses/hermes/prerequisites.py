@@ -19,6 +19,7 @@ from guard.harnesses.hermes.surroundings import unset_variables
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
 from guard.policy.paths import expand, tilde
 
@@ -67,6 +68,25 @@ def missing_prerequisites(
             yield Caveat(
                 Unseen.SETTING, f"skill:{skill}:{lack}", fact, "Provide it, or take that skill from the job."
             )
+
+
+def serves_chats(layers: Layers) -> bool:
+    return any(_is_set_up(platform, layers) for platform in PLATFORMS)
+
+
+def chat_caveats(job: Job, layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
+    cwd = str(dig(layers.config, "terminal", "cwd"))
+    folder = expand(cwd, job.home, job.home)
+    if (
+        cwd.startswith(("/", "~"))
+        and serves_chats(layers)
+        and is_the_jobs(job, needs, layers.workdir, folder)
+    ):
+        name = tilde(folder, job.home)
+        fact = f"The gateway's chats start in {name}, and follow any AGENTS.md that the job leaves there."
+        yield Caveat(
+            Unseen.PLACE, f"chats:{name}", fact, "Move terminal.cwd, and give the job a workdir of its own."
+        )
 
 
 def _needed_servers(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:

@@ -27,9 +27,10 @@ from guard.harnesses.hermes.knowledge import (
 from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.own_traffic import sends_scans
+from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
-from guard.harnesses.hermes.surroundings import other_home
+from guard.harnesses.hermes.surroundings import HOME_MODE, other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -92,7 +93,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if (home := other_home(trouble.job, layers)) and set(os.listdir(home)) <= {".cache"}:
         yield Remedy(
             "the real HOME for its commands",
-            editing(lambda editor: put(editor.config, "terminal.home_mode", "real")),
+            partial(_variables, trouble, {HOME_MODE: "real"}),
+            takes="the profile's own HOME, from every job and chat of its gateway",
         )
     if "file" in wanted and sends_scans(layers, trouble.needs):
         yield Remedy(
@@ -141,6 +143,10 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         and opening.tools & {*_SHELL, *_READERS}
         and within(trouble.job.home, trouble.policy.workdir)
     ):
+        if _script_needs_its_folder(_layers(trouble, trouble.job_files)):
+            return (
+                "The job works in its whole home. Give it a workdir, in which its script will then start too."
+            )
         return "The job works in its whole home. Give it a workdir, or a need to write an existing folder."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
@@ -200,7 +206,9 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     opened = opened or [each for each in trouble.through(*_READERS) if "file" in wanted]
     # Ours is made anew when the needs have outgrown it.
     ours = f"{folder}/bash" in layers.code.wrappers and (trouble.broken or trouble.through(*_WRITERS))
-    if within(trouble.job.home, workdir):
+    # Such a job could be moved only by `terminal.cwd`, which would move the chats into its folder too.
+    pinned = _script_needs_its_folder(layers) and serves_chats(layers)
+    if within(trouble.job.home, workdir) and not pinned:
         workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
     possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
     if possible and (opened or ours) and not within(trouble.job.home, workdir):
@@ -213,6 +221,11 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     return None
 
 
+def _script_needs_its_folder(layers: Layers) -> bool:
+    """A job's own workdir would also be its script's, in place of the folder that the script lies in."""
+    return bool(scripts_of(layers.entry, layers)) and not layers.entry.get("workdir")
+
+
 def _needs_links(trouble: Trouble) -> bool:
     return any(_MAKES_LINKS.search(command) for command in trouble.commands)
 
@@ -222,8 +235,7 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
     if not any(within(layers.workdir, folder) for folder in confinement.written):
         workdir = next(filter(os.path.isdir, trouble.needed("write")))
         title = f"{trouble.short(workdir)} as its workdir"
-        if scripts_of(layers.entry, layers) and not layers.entry.get("workdir"):
-            # A job's own workdir would also be its script's, in place of the folder that the script lies in.
+        if _script_needs_its_folder(layers):
             yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
         else:
             yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))

@@ -12,6 +12,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.paths import tilde
 
+HOME_MODE = "TERMINAL_HOME_MODE"
 _IN_A_CONTAINER = ("/.dockerenv", "/run/.containerenv")
 _LOADS_ENV_FILE = re.compile(r"dotenv|\.env\b")
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Z_][A-Z\d_]*)\}")
@@ -19,18 +20,21 @@ _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Z_][A-Z\d_]*)\}")
 
 def other_home(job: Job, layers: Layers) -> str:
     """The HOME of its commands and scripts, if that is not the job's."""
-    mode = str(
-        dig(layers.config, "terminal", "home_mode") or layers.variables.get("TERMINAL_HOME_MODE") or "auto"
-    )
+    # In 0.22.2, `terminal.home_mode: real` does not reach a profile's job. Only the variable does.
+    files = [layers.envs.get(f"{each}/.env") for each in (layers.root, layers.gateway)]
+    modes = [env.values.get(HOME_MODE, "") if env else "" for env in files]
+    named = [*modes, layers.process.get(HOME_MODE, ""), str(dig(layers.config, "terminal", "home_mode"))]
     contained = bool(job.table.image) or any(map(os.path.exists, _IN_A_CONTAINER))
-    moved = contained if mode.lower() == "auto" else not mode.lower().startswith(("real", "host", "user"))
+    moved = any(each.lower().startswith(("profile", "isolated")) for each in named)
+    moved = moved or (contained and set(modes) != {"real"})
     return folder if moved and os.path.isdir(folder := f"{layers.root}/home") else ""
 
 
 def surroundings_caveats(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:
     if folder := tilde(other_home(job, layers), job.home):
         fact = f"For the job's commands and scripts, ~ is {folder}. The check took it for the job's home."
-        yield Caveat(Unseen.SETTING, f"home:{folder}", fact, "Set terminal.home_mode to real.")
+        fix = f"Remove terminal.home_mode, and set {HOME_MODE}=real in the .env of this profile and of its gateway."
+        yield Caveat(Unseen.SETTING, f"home:{folder}", fact, fix)
     text = scripts.hook_text
     used = (name for name in secret_variables(layers.variables) if re.search(rf"\b{re.escape(name)}\b", text))
     for name in () if _LOADS_ENV_FILE.search(text) else filter(layers.release.keeps_to_itself, used):

@@ -1,6 +1,7 @@
 """Variables that Hermes withholds from a job's scripts and servers, or gives another value."""
 
 import pytest
+from support.policies import lock
 from support.trial import gaps_after
 
 pytestmark = pytest.mark.full
@@ -12,7 +13,8 @@ def gaps(site):
 
 @pytest.mark.parametrize(("mode", "held"), [("profile", True), ("real", False)])
 def test_other_home_for_commands_is_a_gap(site, mode, held):
-    site.hermes(config={"terminal": {"home_mode": mode}}).write(".hermes/home/.gitconfig", "")
+    site.hermes().write(".hermes/home/.gitconfig", "")
+    site.write(".hermes/.env", f"TERMINAL_HOME_MODE={mode}\n")
     assert gaps(site) == ["setting:home:~/.hermes/home"] * held
 
 
@@ -42,3 +44,21 @@ def test_needed_server_that_lacks_a_variable_or_a_file_is_a_gap(site, more, env,
     server = {"url": "https://crm.example.com/mcp", "headers": {"Authorization": "Bearer ${SALES_TOKEN}"}}
     site.hermes(config={"mcp_servers": {"crm": server | more}}, env=env, needs=["mcp:crm/find"])
     assert gaps(site) == [gap] * bool(gap)
+
+
+@pytest.mark.parametrize(("env", "held"), [({"TELEGRAM_BOT_TOKEN": "plumtree7"}, True), ({}, False)])
+def test_chats_that_start_in_the_jobs_folder_are_a_gap(site, env, held):
+    site.hermes(config={"terminal": {"cwd": "~/wiki"}}, env=env)
+    assert gaps(site) == ["place:chats:~/wiki"] * held
+
+
+def test_settings_that_a_servers_script_sources_are_locked_but_for_their_keys(site):
+    script = site.write("crm/run.sh", '#!/bin/sh\ncd "$(dirname "$0")"\n. ./settings.env\nexec cat\n')
+    script.chmod(0o755)
+    site.hermes(config={"mcp_servers": {"crm": {"command": str(script)}}})
+    site.write("crm/settings.env", "READ_ONLY=1\nAPI_KEY=plumtree7\n")
+    before = lock(site)
+    site.write("crm/settings.env", "READ_ONLY=1\nAPI_KEY=peartree8\n")
+    assert not before.drift(lock(site))
+    site.write("crm/settings.env", "READ_ONLY=0\nAPI_KEY=peartree8\n")
+    assert before.drift(lock(site))
