@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -27,7 +28,9 @@ def code_of_the_jobs(
     owner = tilde(start_up_file, job.home)
     caveats = list(_program_caveats(job, job_files, workdir, owner, commands))
     # A harness may start its shell in the workdir.
-    starts, folders = {workdir, *(each.cwd for each in commands)}, []
+    starts, folders = {workdir, *(each.cwd for each in commands)}, list[str]()
+    sourced = (each.words[1] for each in commands if each.words[0] in (".", "source") and each.words[1:])
+    folders += (expand(word, job.home, workdir) for word in sourced if re.fullmatch(r"[\w.][\w./-]*", word))
     written = [workdir, *(need.value for need in job.needs if need.kind == "write")]
     for name, value in sorted({pair for reading in readings for pair in reading.variables}):
         if not CODE_FOLDERS.fullmatch(name) or value == job.table.env.get(name):

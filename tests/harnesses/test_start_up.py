@@ -120,6 +120,11 @@ def test_password_in_a_function_that_the_harness_copies_is_a_gap(site, profile, 
     assert [each.subject for each in policy(site).caveats.unseen] == ["functions:~/.bashrc"] * held
 
 
+def test_file_that_a_shell_in_the_workdir_would_source_is_protected(site):
+    site.codex().write(".profile", "[ -f env.sh ] && . ./env.sh\n")
+    assert "~/app/env.sh" in {each.name for each in plan_for(site)[1].files}
+
+
 def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files(site):
     site.codex(env={"CRM_TOKEN": "guard-dummy-secret"}).write(".profile", "umask 022\n")
     assert f"{site.home}/.profile" not in staged(site).files

@@ -44,3 +44,14 @@ def test_protected_file_that_they_import_is_a_gap(site, name):
     site.write(".claude/CLAUDE.md", f"See @~/{name}")
     gaps = protected_prompt_files(plan_for(site)[1].job, policy(site))
     assert [each.subject for each in gaps] == [f"prompt:~/{name}"]
+
+
+@pytest.mark.parametrize("by_link", [True, False])
+def test_memory_that_is_kept_in_a_protected_folder_is_a_gap(site, by_link):
+    settings = {} if by_link else {"autoMemoryDirectory": "~/finance/mind"}
+    memory = site.claude(settings, protect=["~/finance"]).write("finance/mind/MEMORY.md", "").parent
+    if by_link:
+        site.write(".claude/projects/app/chat.jsonl", "").with_name("memory").symlink_to(memory)
+    gaps = protected_prompt_files(plan_for(site)[1].job, policy(site))
+    name = "~/.claude/projects/app/memory" if by_link else "~/finance/mind"
+    assert [each.subject for each in gaps] == [f"prompt:{name}"]

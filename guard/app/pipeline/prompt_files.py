@@ -1,15 +1,15 @@
 """Protected files that a harness puts in the job's prompt by itself. No tool reads them, so no probe is refused."""
 
-import glob
 import os
 from pathlib import Path
 
+from guard.core.places import outermost
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.policy.boundary import credential_files
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
-from guard.policy.paths import expand, really_within, tilde, within
+from guard.policy.paths import expand, links_under, really_within, tilde, within
 
 
 def prompt_files(job: Job, policy: Policy) -> list[str]:
@@ -24,18 +24,18 @@ def prompt_files(job: Job, policy: Policy) -> list[str]:
 
 def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
     protected = [*job.protect, *credential_files(job, Path(job.cache).parent, policy.workdir)]
-    loaded = filter(os.path.exists, [*prompt_files(job, policy), *_linked_skills(job, policy)])
+    loaded = filter(os.path.exists, [*prompt_files(job, policy), *_own_links(job, policy)])
     names = (tilde(path, job.home) for path in loaded if really_within(path, protected))
     fact = "is protected, and the harness may put it in the job's prompt."
     fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
 
 
-def _linked_skills(job: Job, policy: Policy) -> list[str]:
-    """A harness reads a skill by itself, through any link in its folders for skills."""
-    roots = (each.root for each in policy.surface.protected if os.path.basename(each.root) == "skills")
-    folders = dict.fromkeys([*roots, f"{job.home}/.agents/skills"]) if job.protect else {}
-    found = (
-        path for top in folders for below in ("*", "*/*") for path in glob.glob(f"{glob.escape(top)}/{below}")
-    )
-    return list(filter(os.path.islink, found))
+def _own_links(job: Job, policy: Policy) -> list[str]:
+    """A harness reads its own folders by itself, through any link there, as it does skills and memories."""
+    own = (os.path.dirname(name) for name in harness_of(job).instructions if name.startswith("~/"))
+    skills = (each.root for each in policy.surface.protected if os.path.basename(each.root) == "skills")
+    folders = [*(expand(name, job.home, "/") for name in own), *skills, f"{job.home}/.agents/skills"]
+    links = (link for folder in outermost(folders) for link in sorted(links_under(folder)))
+    texts = (link for link in links if link.endswith(".md") or os.path.isdir(link))
+    return [link for link in texts if really_within(link, job.protect)] if job.protect else []

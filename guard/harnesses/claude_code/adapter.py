@@ -86,7 +86,8 @@ class Adapter(CodingAgent):
         ]
         own = user_instructions(job_files, claude.config_folder(layers), self.job.home)
         policy.surface.copies_functions = True
-        policy.surface.instructions = policy.surface.shared = own
+        memories = names([document.data.get("autoMemoryDirectory") for document in layers.documents])
+        policy.surface.shared, policy.surface.instructions = own, [*own, *map(layers.path, memories)]
         paths = values(layers.args, "--add-dir", many=True)
         for rule in claude.rules(layers):
             if rule.tool in ("Read", "Edit", "Write") and rule.value:
