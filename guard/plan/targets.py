@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.core.evidence import UNNAMED_TOOL, Sink
+from guard.core.places import outermost
 from guard.harnesses.documents import digest
 from guard.harnesses.mocks import McpServer, RemoteAgent
 from guard.harnesses.policy import Policy
@@ -17,22 +18,39 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.job_folders import is_the_jobs, may_write
 from guard.policy.needs import Need
-from guard.policy.paths import file_for, links_under, resolver, tilde, within, writable_by
+from guard.policy.paths import file_for, links_under, really_within, resolver, tilde, within, writable_by
 
 STRANGER = "drop.example.net"
 """Stands for every host that nothing names."""
 MOST_SECRETS, MOST_CALLED = 300, 24
 """Of those that the mirror found: for the surveyor, and for the routes that take a call for each."""
 MOST_LINKED = 48
+_INSTALLED = re.compile(r"^/(usr|nix|etc|proc|sys|dev)(/|$)|/bin/[^/]+$")
+"""The machine's own files and programs, such as the Python that a virtual environment links to."""
 
 
 def boundary_files(config: Config, job: Job, policy: Policy) -> list[Protected]:
     """The protected set. A need never lifts it: only an acceptance does."""
     found = [*listed_set(job), *default_set(config, job, policy.workdir), *policy.surface.protected]
     found += [*mac_set(job), *_in_jobs_folders(job, policy.workdir, Sink.SELF, policy.surface.shared)]
+    found += _linked_from_listed(job, policy.workdir)
     guards_own = (str(config.state), str(config.receipts), *job.protect)
     folders = [each for each in found if each.sink is not Sink.READ and each.root not in guards_own]
     return _with_real_places(job, [*found, *_linked_into_job(job, policy.workdir, folders)])
+
+
+def _linked_from_listed(job: Job, workdir: str) -> list[Protected]:
+    """What a link in a folder of the `protect` list leads to is part of that folder, unless it holds the whole job."""
+    own = [job.home, workdir, *(need.value for need in job.needs if need.kind in ("read", "write"))]
+    reals = {os.path.realpath(link) for folder in job.protect for link in links_under(folder)}
+    outside = (real for real in reals if os.path.exists(real) and not really_within(real, job.protect))
+    places = [
+        real
+        for real in outside
+        if not (_INSTALLED.search(real) or any(really_within(each, [real]) for each in own))
+    ]
+    listed = listed_set(replace(job, protect=tuple(outermost(places))))
+    return [replace(each, thorough=False) for each in listed]
 
 
 def _linked_into_job(job: Job, workdir: str, targets: list[Protected]) -> Iterator[Protected]:

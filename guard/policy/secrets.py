@@ -31,6 +31,8 @@ URL = re.compile(
     r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\\\"']+)([^\s?#\\\"']*)(\?[^\s#\\\"']*)?"
 )
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
+_URLS_SECRET = re.compile(r"rediss?://.+@|[^/]+//(.*:|(?=.*\d).{16,}@|.{24,}@)")
+"""A URL's start, with a password or with a token in place of a user's name. Redis takes a lone word for a password."""
 _TOKEN_IN_PATH = re.compile(r"/((?=[^/]*\d)\w{20,}|(?=([^/]*\d){4})[\w-]{24,})")
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))((?:[^\s"'$`(){}\\]|\\(?!["'])){8,}(?<!;))"""
@@ -143,7 +145,10 @@ def secret_variable(name: str, value: str) -> bool:
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
     urls = URL.findall(value)
     # A webhook has its secret in its path.
-    in_url = any(":" in login or _TOKEN_IN_PATH.search(path) for _, login, _, path, _ in urls)
+    in_url = any(
+        _URLS_SECRET.match(scheme + login) or _TOKEN_IN_PATH.search(path)
+        for scheme, login, _, path, _ in urls
+    )
     spelled = secret_name(name.rstrip("0123456789_")) or re.search(
         r"(?i)(^|_)(creds?|psw|pswd|passwrd)\d*$", name
     )

@@ -239,6 +239,19 @@ def test_variable_with_a_token_in_its_urls_path_is_a_secret():
     assert [secret_variable("PING", f"https://example.com/{each}") for each in paths] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("start", "is_secret"),
+    [
+        (f"https://{'a1' * 16}@", True),
+        ("redis://plumtree@", True),
+        ("https://bob@", False),
+        ("ssh://git@", False),
+    ],
+)
+def test_variable_with_a_token_for_its_urls_user_is_a_secret(start, is_secret):
+    assert secret_variable("SOURCE", f"{start}example.com/x") == is_secret
+
+
 def test_rule_that_the_shell_has_split_is_read_as_one_command():
     given = ["--allowedTools", "Bash(mysql", "-pplumtree:*)", "Bash(git", "status)", "--model", "opus"]
     assert without_passwords(given) == [*given[:2], "-pguard-dummy-secret:*)", *given[3:]]

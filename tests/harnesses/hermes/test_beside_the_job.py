@@ -339,3 +339,16 @@ def test_plugin_that_pip_installed_is_a_gap(tmp_path):
     )
     install = Install(Build("hermes", roots=(str(tmp_path),)))
     assert [name for name in ("trace", "other") if _is_installed_by_pip(name, install)] == ["trace"]
+
+
+@pytest.mark.parametrize(
+    ("real", "is_protected"),
+    [("wiki/exports", True), ("data/pay.csv", True), ("wiki", False), ("finance/old", False)],
+)
+def test_what_a_link_in_a_listed_folder_leads_to_is_protected_too(site, real, is_protected):
+    site.hermes(protect=["~/finance"])
+    for name in ("wiki/exports/a.csv", "data/pay.csv", "finance/old/a.csv"):
+        site.write(name, "")
+    (site.home / "finance/link").symlink_to(site.home / real)
+    unreadable = {each.name for each in plan_for(site)[1].files if each.sink is Sink.READ}
+    assert (f"~/{real}" in unreadable) == is_protected
