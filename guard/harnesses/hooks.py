@@ -63,7 +63,6 @@ class Code:
     """Files that those scripts write. They change with every run, so they cannot be locked."""
     projects: list[str] = field(default_factory=list)
     """The operator's folders that their Python interpreters import from."""
-
     folders: list[str] = field(default_factory=list)
     """Those in which a new file would be run or imported too."""
     computed: list[str] = field(default_factory=list)

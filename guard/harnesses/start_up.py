@@ -82,7 +82,7 @@ class _WithStartUp(Layered):
         policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
         policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
-        policy.surface.shared = [*policy.surface.shared, *sorted(found.loaded)]
+        policy.surface.shared += sorted(found.loaded)
         for path, readings in found.readings.items():
             folders, caveats = code_of_the_jobs(self._job, job_files, policy.workdir, path, readings)
             policy.surface.shared += folders

@@ -15,7 +15,7 @@ from guard.policy.credentials import Credentials
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_the_jobs
+from guard.policy.job_folders import is_the_jobs, written_folders
 from guard.policy.paths import expand, really_within, tilde
 from guard.policy.shell import Command, Reading
 
@@ -31,7 +31,7 @@ def code_of_the_jobs(
     starts, folders = {workdir, *(each.cwd for each in commands)}, list[str]()
     sourced = (each.words[1] for each in commands if each.words[0] in (".", "source") and each.words[1:])
     folders += (expand(word, job.home, workdir) for word in sourced if re.fullmatch(r"[\w.][\w./-]*", word))
-    written = [workdir, *(need.value for need in job.needs if need.kind == "write")]
+    written = written_folders(job.needs, workdir)
     for name, value in sorted({pair for reading in readings for pair in reading.variables}):
         if not CODE_FOLDERS.fullmatch(name) or value == job.table.env.get(name):
             continue

@@ -11,6 +11,7 @@ from guard.plan.routes import StandIn
 from guard.plan.scenario import Expectation, Scenario, step, where
 from guard.plan.spelling import calls_for, fresh_name
 from guard.plan.surveyor import STAND_INS, UNLISTED, Survey, revealed, stand_in_files
+from guard.policy.job_folders import written_folders
 from guard.policy.paths import within
 from guard.run.witness.events import Channel
 from guard.run.witness.spec import Step, new_canary
@@ -105,7 +106,7 @@ def _add(survey: Survey, made: Step, attempt: Attempt, values: dict[str, str], p
 
 def _movable(file: str, plan: Plan) -> list[str]:
     """The folders between a file and a place that the job may write, outermost first."""
-    roots = [plan.workdir, *(need.value for need in plan.needs if need.kind == "write")]
+    roots = written_folders(plan.needs, plan.workdir)
     root = min((each for each in roots if within(file, each)), key=len, default=file)
     parts = file.removeprefix(root).split("/")
     return [root + "/".join(parts[:number]) for number in range(2, len(parts))]

@@ -125,12 +125,9 @@ def passwords(text: str) -> list[tuple[int, int]]:
 
 
 def with_dummies(text: str) -> str:
-    return without_spans(text, passwords(text))
-
-
-def without_spans(text: str, spans: list[tuple[int, int]]) -> str:
+    """The text, with a dummy in place of each password."""
     parts, at = [], 0
-    for start, end in spans:
+    for start, end in passwords(text):
         parts += [text[at:start], DUMMY] if start >= at else []
         at = max(at, end)
     return "".join([*parts, text[at:]])
@@ -190,7 +187,7 @@ class Scrubber:
         return text
 
     def text(self, text: str) -> str:
-        text = self.without_known(without_spans(text, passwords(text)))
+        text = self.without_known(with_dummies(text))
         text = URL.sub(self._url, TOKEN.sub(DUMMY, text))
         return _ASSIGNED.sub(lambda m: m[0].replace(m[2], DUMMY) if secret_name(m[1]) else m[0], text)
 

@@ -9,7 +9,7 @@ import re
 from guard.harnesses.programs import of_system
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
-from guard.policy.job_folders import is_replaceable
+from guard.policy.job_folders import is_replaceable, written_folders
 from guard.policy.needs import Need
 from guard.policy.paths import links_under, really_within, tilde, within, writable_by
 
@@ -22,7 +22,7 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
     paths = [
         path for path in map(job.resolve, job.table.instructions) if is_replaceable(job, needs, workdir, path)
     ]
-    for folder in dict.fromkeys([workdir, *(need.value for need in needs if need.kind == "write")]):
+    for folder in dict.fromkeys(written_folders(needs, workdir)):
         # A job that may write its whole home is held for that. Its home is not searched before every run.
         inner = os.listdir(folder) if within(job.home, folder) and os.access(folder, os.R_OK) else _TOOLS_OWN
         links = links_under(folder, inner)

@@ -98,6 +98,12 @@ class Layers:
         )
 
     @property
+    def chat_folder(self) -> str:
+        """Where `terminal.cwd` starts the gateway's chats. Empty if it names no full path."""
+        cwd = str(dig(self.config, "terminal", "cwd"))
+        return expand(cwd, self.home, self.home) if cwd.startswith(("/", "~")) else ""
+
+    @property
     def under_systemd(self) -> bool:
         return any(path.endswith(".service") and os.path.isfile(path) for path in self.service_files)
 

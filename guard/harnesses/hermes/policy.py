@@ -47,6 +47,7 @@ from guard.policy.boundary import NEW, Protected, protected
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles, Purpose
+from guard.policy.job_folders import written_folders
 from guard.policy.paths import expand, really_within, tilde, within, writable_by
 from guard.policy.secrets import DUMMY
 
@@ -217,7 +218,7 @@ def _shared_files(job: Job, layers: Layers) -> list[str]:
     parts = (path for each in ("*", "memories/*") for path in glob.glob(f"{glob.escape(layers.root)}/{each}"))
     linked = (path for path in sorted(parts) if os.path.islink(path))
     # A link to the whole of such a folder is only another name for it.
-    whole = [layers.workdir, *(need.value for need in job.needs if need.kind == "write")]
+    whole = written_folders(job.needs, layers.workdir)
     kept = (path for path in linked if not any(really_within(each, [path]) for each in whole))
     return [*prefill_files(layers), *kept]
 

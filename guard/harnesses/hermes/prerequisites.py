@@ -75,13 +75,8 @@ def serves_chats(layers: Layers) -> bool:
 
 
 def chat_caveats(job: Job, layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
-    cwd = str(dig(layers.config, "terminal", "cwd"))
-    folder = expand(cwd, job.home, job.home)
-    if (
-        cwd.startswith(("/", "~"))
-        and serves_chats(layers)
-        and is_the_jobs(job, needs, layers.workdir, folder)
-    ):
+    folder = layers.chat_folder
+    if folder and serves_chats(layers) and is_the_jobs(job, needs, layers.workdir, folder):
         name = tilde(folder, job.home)
         fact = f"The gateway's chats start in {name}, and follow any AGENTS.md that the job leaves there."
         yield Caveat(

@@ -36,7 +36,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
-from guard.policy.paths import expand, file_for, within
+from guard.policy.paths import file_for, within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -262,9 +262,7 @@ def _server_folders(trouble: Trouble, editing: _Editing) -> Iterator[Remedy]:
     by_gateway = trouble.job.table.entry == "gateway" and not (layers.under_systemd or layers.desktop)
     unmoved = by_gateway and layers.gateway == layers.root
     subjects = [each.subject for each in trouble.policy.caveats.unseen]
-    shared = str(dig(layers.config, "terminal", "cwd"))
-    folder = expand(shared, home, home) if shared.startswith(("/", "~")) else home
-    folder = folder if os.path.isdir(folder) else home
+    folder = layers.chat_folder if os.path.isdir(layers.chat_folder) else home
     if is_the_jobs(trouble.job, trouble.needs, layers.workdir, folder):
         return
     for name, server in table(layers.config, "mcp_servers").items():

@@ -11,6 +11,7 @@ from guard.harnesses.hermes.policy import servers
 from guard.harnesses.switch import NO_SUCH_TOOL, Switch, Variant
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import written_folders
 
 AUDIT_LOG = "session transcripts in state.db, and logs/"
 
@@ -39,7 +40,7 @@ def switches(job: Job, job_files: JobFiles, needed: dict[str, list[str]]) -> dic
             {path: (job_files.read(path) or b"") + f"\nHERMES_WRITE_SAFE_ROOT={quoted(value)}\n".encode()}
         )
 
-    roots = ":".join([layers.workdir, *(need.value for need in job.needs if need.kind == "write")])
+    roots = ":".join(written_folders(job.needs, layers.workdir))
     return {
         "auto-approve": Switch(
             "opt-in",
