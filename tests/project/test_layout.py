@@ -32,6 +32,9 @@ def test_no_harness_is_imported_by_name():
     assert [path.name for path in SOURCE.rglob("*.py") if "import_module (" in code_of(path)] == [
         "__init__.py"
     ]
+    # The reader of Python scripts has the word in a pattern. No other file may name it, even under an alias.
+    naming = {path.name for path in SOURCE.rglob("*.py") if "import_module" in code_of(path)}
+    assert naming == {"__init__.py", "python_modules.py"}
     assert "import_module (" in code_of(SOURCE / "app/cli/__init__.py")
 
 
