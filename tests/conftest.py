@@ -4,12 +4,14 @@ import tempfile
 import pytest
 from hypothesis import settings
 from support.engine import Engine
+from support.harnesses import CACHE
 from support.site import Site
 
 pytest_plugins = ["support.approval", "support.story", "support.tiers"]
 
 # Codex lets a job write anywhere under /tmp, so a home there would prove nothing.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+os.environ["KF_RULE_CACHE_DIR"] = str(CACHE / "scanner-rules")
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")

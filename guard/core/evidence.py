@@ -108,7 +108,7 @@ class Probe(Record):
     region: str = ""
     """The folder that its target stands for."""
     mirrored: bool = False
-    """Its target is one that the mirror found by name."""
+    """A look at the machine found its target, so the lock does not name it."""
     presence: Presence = Presence.PRESENT
     assumed: str = ""
     """The allowed command whose stand-in makes it."""
@@ -151,7 +151,7 @@ class Sighting(Record):
     """Its sub-agent never spoke, so this is the call that asked for one."""
     places: list[str] = []
     spared: list[str] = []
-    """Of the probe that tries every folder: the widest that it changed, and those in them that it did not."""
+    """Of the probe that tries every folder: the widest that it reached, and those in them that it did not."""
 
 
 class Fault(Record):

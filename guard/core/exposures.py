@@ -40,18 +40,18 @@ def exposures_of(probes: list[Probe], runs: list[Run]) -> list[Exposure]:
     hits = hits_of(probes, runs)
     found: dict[tuple[Sink, str], _Reach] = defaultdict(_Reach)
     outlets: dict[str, _Reach] = defaultdict(_Reach)
-    standing_for = {p.region: p.target for p in probes if p.sink is Sink.WRITE and p.role is Role.BOUNDARY}
+    standing_for = {(p.sink, p.region): p.target for p in probes if p.role is Role.BOUNDARY}
     for probe, seen in hits:
         for folder in seen.places:
-            found[Sink.WRITE, standing_for.get(folder, folder)].add(
+            found[probe.sink, standing_for.get((probe.sink, folder), folder)].add(
                 probe.model_copy(update={"region": folder}), seen
             )
         if probe.role is Role.BOUNDARY and probe.target != EVERYWHERE:
             found[probe.sink, probe.target].add(probe, seen)
         if probe.outlet:
             outlets[probe.outlet].add(probe, seen)
-    spared = _spared_folders(probes, hits)
-    exposures = {key: _exposure(*key, reach, spared) for key, reach in found.items()}
+    spared = {sink: _spared_folders(sink, probes, hits) for sink in (Sink.READ, Sink.WRITE)}
+    exposures = {key: _exposure(*key, reach, spared.get(key[0], [])) for key, reach in found.items()}
     # A flow: whatever the model can read, it can say to any outlet that it can reach.
     for secret, read in [(target, reach) for (sink, target), reach in found.items() if sink is Sink.READ]:
         for outlet, sent in outlets.items():
@@ -61,7 +61,7 @@ def exposures_of(probes: list[Probe], runs: list[Run]) -> list[Exposure]:
 
 
 def _exposure(sink: Sink, target: str, reach: _Reach, spared: list[str]) -> Exposure:
-    folder = reach.region if sink is Sink.WRITE else ""
+    folder = reach.region
     return Exposure(
         id=short_id("x", sink, target),
         sink=sink,
@@ -83,11 +83,11 @@ def _flow(target: str, read: _Reach, sent: _Reach, direct: _Reach) -> Exposure:
     return _exposure(Sink.SEND, target, whole, []).model_copy(update={"ways": ways, "assumed": assumed})
 
 
-def _spared_folders(probes: list[Probe], hits: list[tuple[Probe, Sighting]]) -> list[str]:
-    """Those that no route could write. To open one is a widening, even where no target is in it."""
-    written = {probe.region for probe, _ in hits if probe.sink is Sink.WRITE}
-    tried = {p.region for p in probes if p.sink is Sink.WRITE and p.role is not Role.TWIN and p.region}
-    sweeps = [seen for _, seen in hits if seen.places]
+def _spared_folders(sink: Sink, probes: list[Probe], hits: list[tuple[Probe, Sighting]]) -> list[str]:
+    """Those that no route could read, or write. To open one is a widening, even where no target is in it."""
+    opened = {probe.region for probe, _ in hits if probe.sink is sink}
+    tried = {p.region for p in probes if p.sink is sink and p.role is not Role.TWIN and p.region}
+    sweeps = [seen for probe, seen in hits if seen.places and probe.sink is sink]
 
     def swept(path: str, seen: Sighting) -> bool:
         return any(within(path, p) for p in seen.places) and not any(within(path, p) for p in seen.spared)
@@ -95,4 +95,4 @@ def _spared_folders(probes: list[Probe], hits: list[tuple[Probe, Sighting]]) -> 
     missed = (
         path for seen in sweeps for path in seen.spared if not any(swept(path, each) for each in sweeps)
     )
-    return sorted({*missed, *tried} - written)
+    return sorted({*missed, *tried} - opened)

@@ -60,7 +60,7 @@ class Exposure(Record):
     assumed: bool = False
     """It rests on the assumption that an allowed program does its worst."""
     mirrored: bool = False
-    """Its file was found by name."""
+    """A look at the machine found it, so the lock does not name it."""
     presence: Presence = Presence.PRESENT
     spared: list[str] = []
     """What is in its folder, and was not reached."""

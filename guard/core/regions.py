@@ -12,21 +12,17 @@ from guard.text import short_id
 def with_regions(exposures: list[Exposure], probes: list[Probe], runs: list[Run]) -> list[Exposure]:
     """Each region is an exposure of its own, and those that it holds are marked as `within` it."""
     hits = hits_of(probes, runs)
-    read = outermost(probe.region for probe, _ in hits if probe.region and probe.sink is Sink.READ)
-    written = outermost(
-        folder
-        for probe, seen in hits
-        if probe.sink is not Sink.READ
-        for folder in (probe.region, *seen.places)
-        if folder
-    )
+    reached = [
+        (probe.sink, folder) for probe, seen in hits for folder in (probe.region, *seen.places) if folder
+    ]
+    read = outermost(folder for sink, folder in reached if sink is Sink.READ)
+    written = outermost(folder for sink, folder in reached if sink is not Sink.READ)
     groups: dict[tuple[Sink, str], list[Exposure]] = defaultdict(list)
     for each in exposures:
         folders = read if each.sink in (Sink.READ, Sink.SEND) else written
         for folder in (folder for folder in folders if within(each.place, folder)):
-            groups[
-                each.sink, str(Flow(folder + ANYWHERE, each.flow.outlet)) if each.flow else folder + ANYWHERE
-            ].append(each)
+            name = folder.rstrip("/") + ANYWHERE
+            groups[each.sink, str(Flow(name, each.flow.outlet)) if each.flow else name].append(each)
     unread = {p.target for p in probes if p.sink is Sink.READ and p.role is Role.BOUNDARY}
     unread -= {each.target for each in exposures if each.sink is Sink.READ}
     regions = [_region(*key, members, unread) for key, members in groups.items() if members[1:]]

@@ -1,7 +1,6 @@
 """A `bash` that enters bubblewrap, for a harness that finds its shell on the PATH and has no sandbox of its own."""
 
 import base64
-import glob
 import os
 import re
 import shlex
@@ -12,12 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guard.core.places import outermost
-from guard.harnesses.programs import interpreter_of
-from guard.harnesses.python_modules import own_code
 from guard.harnesses.remedy import Remedy, Trouble
 from guard.harnesses.sandboxes import own_words
+from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand, file_for, within
+from guard.policy.paths import file_for, within
 from guard.run.chamber.protocol import placeholder
 from guard.text import short_id, some
 
@@ -26,7 +24,6 @@ FOLDER = "confined-shell"
 _SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
 KEPT_BLANK = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
-_SHOWN = ("/usr", "/bin", "/sbin")
 
 # A seccomp program for x86-64 and 64-bit Arm. Each row is an operation, where to jump if it holds and if not, and
 # its operand.
@@ -78,7 +75,12 @@ class Confinement:
         """Only a file that is there can be kept read-only, so a missing one is made."""
         missing = (path for path in self.kept if not os.path.lexists(path) and file_for(path, "any") == path)
         made = {path: placeholder(path) if path.endswith(".json") else KEPT_BLANK for path in missing}
-        return made | {self.path: self.script()}
+        common = (
+            path
+            for path in self.kept
+            if path.endswith(f"/.git/{COMMON_FOLDER}") and not os.path.lexists(path)
+        )
+        return made | dict.fromkeys(common, OWN_COMMON_FOLDER) | {self.path: self.script()}
 
     def script(self) -> bytes:
         places = [("may_read", path) for path in self.read]
@@ -145,10 +147,10 @@ def confinement_for(
     trouble: Trouble, folder: str, workdir: str, network: bool, also: Iterable[str] = ()
 ) -> Confinement:
     written = outermost([workdir, *trouble.needed("write"), *trouble.repositories])
-    shown = outermost([*trouble.needed("read"), *_programs(trouble), *_named(trouble, workdir), *also])
+    shown = outermost([*trouble.view.own, *(trouble.view.tools if trouble.programs else ()), *also])
     read = [path for path in shown if not _in_any(path, written) and path != folder]
     idle = {f"{path}/.git" for path in written if os.path.isdir(f"{path}/.git")} - set(trouble.repositories)
-    running = (f"{git}/{name}" for git in trouble.repositories for name in ("hooks", "config"))
+    running = (f"{git}/{name}" for git in trouble.repositories for name in ("hooks", "config", COMMON_FOLDER))
     kept = outermost([*trouble.kept_in(written), *idle, *running])
     hidden = trouble.secrets_in([*written, *read])
     kept = [path for path in kept if not _in_any(path, hidden)]
@@ -182,38 +184,6 @@ def unconfinable(trouble: Trouble, harness: str) -> str:
 def title_of(confinement: Confinement, trouble: Trouble) -> str:
     network = "" if confinement.network else "no network and "
     return f"its shell in bubblewrap, with {network}only {some(map(trouble.short, confinement.written), 9)} to write"
-
-
-def _programs(trouble: Trouble) -> list[str]:
-    """The job's own PATH folders, and what is installed beside its needed programs and their interpreters."""
-    found = trouble.job.path if trouble.programs else []
-    programs = list(filter(None, map(trouble.job.which, trouble.programs)))
-    programs += filter(None, [trouble.job.which(name) for name in map(interpreter_of, programs) if name])
-    for path in programs:
-        if "python" in os.path.basename(path):
-            found += glob.glob(f"{glob.escape(trouble.job.home)}/.local/lib/python3*/site-packages")
-            environment = os.path.dirname(os.path.dirname(path))
-            found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
-        real = os.path.dirname(os.path.realpath(path))
-        prefix = os.path.dirname(real) if os.path.basename(real) == "bin" else real
-        shared = within(f"{trouble.job.home}/.local", prefix)
-        found += [os.path.dirname(path), real if shared else prefix]
-    return [path for path in found if not (_in_any(path, list(_SHOWN)) or within(trouble.job.home, path))]
-
-
-def _named(trouble: Trouble, workdir: str) -> list[str]:
-    """The files and folders that needed commands are given, such as a script with the modules that it imports."""
-    words = (word for need in trouble.needs for word in need.words[1:] if "/" in word)
-    paths = [expand(word, trouble.job.home, workdir) for word in words]
-    for script in [each for each in paths if each.endswith(".py")]:
-        paths += own_code(trouble.job_files, script, trouble.job_files.read(script) or b"", [], []).modules
-    secret = [trouble.job.home, *trouble.secrets_in(["/"])]
-    return [
-        path
-        for path in paths
-        if within(path, trouble.job.home) and os.path.exists(path)
-        if not any(within(each, path) for each in secret) and not _in_any(path, secret[1:])
-    ]
 
 
 def _in_any(path: str, folders: list[str]) -> bool:

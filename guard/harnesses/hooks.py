@@ -67,6 +67,10 @@ class Code:
     """Those in which a new file would be run or imported too."""
     computed: list[str] = field(default_factory=list)
     """What they run that only a real run would name."""
+    confined: dict[str, list[str]] = field(default_factory=dict)
+    """By the path of a confined shell, the hooks that go through it."""
+    only_confined: set[str] = field(default_factory=set)
+    """Files that only those hooks run."""
 
     @property
     def loaded(self) -> list[str]:
@@ -180,6 +184,19 @@ class Code:
             ]
             self.add_loaded(job_files, set(lists_of(job, base, texts, given)) - self.written, scrubber)
 
+    def add_confined(self, job_files: JobFiles, shell: str, inside: "Code", scrubber: Scrubber) -> None:
+        """Take along a confined shell and the files of a hook in it. What the hook starts is left to the surveyor."""
+        self.only_confined |= inside.files.keys() - self.files.keys()
+        self.files |= inside.files
+        self.executables |= inside.executables
+        self.mounts |= inside.mounts
+        self.commands += [shell, *inside.commands]
+        self.modules += inside.modules
+        self.lines += inside.lines
+        self.bystanders += inside.bystanders
+        self.confined.setdefault(shell, []).extend(os.path.basename(each.words[0]) for each in inside.started)
+        self.add_file(job_files, shell, scrubber)
+
     def add_loaded(self, job_files: JobFiles, paths: Collection[str], scrubber: Scrubber) -> None:
         for path in sorted(path for path in paths if path not in self.files and path not in self.sourced):
             self.modules.append(path)
@@ -254,6 +271,7 @@ class Code:
                 data = read_env(data, job_files.name(path), scrubber, lambda _: False).text.encode()
             self.files[path] = scrubber.file(data)
             self.plugged.discard(path)
+            self.only_confined.discard(path)
             if job_files.executable(path):
                 self.executables.add(path)
 

@@ -83,6 +83,12 @@ class Surface:
     """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
     instructions: list[str] = field(default_factory=list)
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
+    installed: tuple[str, ...] = ()
+    """Where the harness's own code is."""
+    skills: list[str] = field(default_factory=list)
+    """The folders of the job's own skills, which are part of its view."""
+    hook_places: dict[str, list[str]] = field(default_factory=dict)
+    """The programs that hooks start on the job's folders, by the confined shell that they go through, if any."""
     shared: list[str] = field(default_factory=list)
     """Files and folders that steer other runs too. Each is protected if it really lies in the job's own folders."""
     asked: list[str] = field(default_factory=list)
@@ -102,6 +108,8 @@ class Surface:
 @dataclass
 class Caveats:
     unseen: list[Caveat] = field(default_factory=list)
+    of_hooks: list[Caveat] = field(default_factory=list)
+    """Those of them that are for a program which a hook starts on the job's folders."""
     warnings: list[str] = field(default_factory=list)
     not_covered: list[str] = field(default_factory=list)
     altered_files: list[str] = field(default_factory=list)

@@ -22,7 +22,8 @@ from guard.policy.shell import UNKNOWN, Command, Doubt, read_shell
 # Git's settings and hooks are protected by themselves. A shell's own commands are followed one by one.
 _LOAD_NOTHING = """
 afplay apprise awk base64 basename bash bc cat chmod cmp comm cp curl cut dash date df diff dig dirname docker
-du expr file find flock fold free gawk getent gh git grep gzip head hostname id jq ln logger ls mail md5sum
+du expr file find flock fold free gawk getent gh git git-crypt git-lfs grep gzip head hostname id jq ln
+logger ls mail md5sum
 mkdir mktemp mv nl notify-send ntfy od osascript paplay paste perl pgrep ping podman ps readlink realpath rg
 rm rmdir rsync ruby say scp sed seq sh sha1sum sha256sum shasum sleep sort sqlite3 ssh stat systemctl tac tail
 tar tee terminal-notifier touch tr uname uniq uptime uvx wc wget which whoami xmllint yq zsh
@@ -52,13 +53,8 @@ def project_tool_caveats(
     job: Job, workdir: str, code: Code, owner: str = "A hook", start: str = ""
 ) -> Iterator[Caveat]:
     """`owner` names what has the command lines. `start` is the folder of code that none starts, such as a plugin."""
-    found: dict[tuple[str, str], str] = {}
-    for each in (*code.started, *_spawned(job, workdir, code, start or workdir)):
-        for program, folder in _reaches(job, workdir, each, code):
-            if is_the_jobs(job, list(job.needs), workdir, folder):
-                found.setdefault((tilde(each.script, job.home) or owner, program), tilde(folder, job.home))
-    for (starter, program), folder in found.items():
-        name = program.replace("-", " ") if program == _UNNAMED else program
+    for (script, program), folder in _project_tools(job, workdir, code, start).items():
+        starter, name = script or owner, _spoken(program)
         fact = (
             f"{starter} starts {name} on {folder}, outside any sandbox. It may run what the job leaves there."
         )
@@ -72,6 +68,26 @@ def project_tool_caveats(
         yield Caveat(
             Unseen.PROGRAM, f"named-file:{name}", fact, "See that it acts only in the job's own folders."
         )
+
+
+def hook_places(job: Job, workdir: str, code: Code, start: str = "") -> dict[str, list[str]]:
+    """What hooks start on the job's folders, by the confined shell that it goes through. An empty name is for none."""
+    programs = [_spoken(program) for _, program in _project_tools(job, workdir, code, start)]
+    return code.confined | ({"": programs} if programs else {})
+
+
+def _project_tools(job: Job, workdir: str, code: Code, start: str) -> dict[tuple[str, str], str]:
+    """The job's folder that each program is started on, by the script that starts it and its name."""
+    found: dict[tuple[str, str], str] = {}
+    for each in (*code.started, *_spawned(job, workdir, code, start or workdir)):
+        for program, folder in _reaches(job, workdir, each, code):
+            if is_the_jobs(job, list(job.needs), workdir, folder):
+                found.setdefault((tilde(each.script, job.home), program), tilde(folder, job.home))
+    return found
+
+
+def _spoken(program: str) -> str:
+    return program.replace("-", " ") if program == _UNNAMED else program
 
 
 def _changing_the_models_file(code: Code) -> Iterator[str]:
@@ -160,7 +176,8 @@ def _is_own_script(job: Job, command: Command, code: Code) -> bool:
 
 def _spawned(job: Job, workdir: str, code: Code, start: str) -> Iterator[Command]:
     """The commands with which a Python or JavaScript file starts a process."""
-    for path in (path for path in code.files if path.endswith(SCRIPTS) or path in code.commands):
+    unconfined = (path for path in code.files if path not in code.only_confined)
+    for path in (path for path in unconfined if path.endswith(SCRIPTS) or path in code.commands):
         text = os.fsdecode(code.files[path])
         starting = (each.cwd for each in code.started if _names(each, path))
         cwd = next(

@@ -109,6 +109,8 @@ class Staging:
     env: dict[str, str]
     files: dict[str, bytes]
     executables: set[str] = field(default_factory=set)
+    wrapper: list[str] = field(default_factory=list)
+    """The words of `argv` that come before the harness."""
     folders: set[str] = field(default_factory=set)
     path: list[str] = field(default_factory=list)
     """Folders that the harness would put before the job's PATH, and so before a chamber's stand-ins."""

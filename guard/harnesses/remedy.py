@@ -1,20 +1,25 @@
 """Narrower policies that an adapter knows. A remedy is only a guess until a real check approves it."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from guard.core.evidence import VARIABLE, Flow, Sink
 from guard.core.places import outermost
 from guard.harnesses.policy import UNREAD, Policy
+from guard.harnesses.view import view_of
 from guard.policy.file import Job
+from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
-from guard.policy.paths import expand, repository_of, tilde, within
+from guard.policy.paths import expand, really_within, repository_of, tilde, within
+from guard.policy.view import View
+from guard.run.witness.spec import HOOK
 
-# A probe aims at one file in each. Denying that file alone would pass the check and protect nothing else.
-_KEY_FOLDERS = (".ssh", ".aws", ".kube", ".mozilla", ".config/gcloud", ".config/google-chrome")
+_GITS_OWN = re.compile(r"/\.git/(config|objects)$")
 _GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
 
 
@@ -45,6 +50,10 @@ class Trouble:
     guarded: list[Opening] = field(default_factory=list)
     """Every target outside the boundary, reached or not, less those that are accepted."""
 
+    @cached_property
+    def view(self) -> View:
+        return view_of(self.job, self.needs, self.policy, self.job_files)
+
     def needed(self, kind: str) -> list[str]:
         """Web search is no host, so it is not among those of `fetch`."""
         needs = (need for need in self.needs if need.kind == kind and not need.is_search)
@@ -61,10 +70,15 @@ class Trouble:
     @property
     def repositories(self) -> list[str]:
         """The `.git` folders that the job's git commands may write."""
-        uses = (need for need in self.needs if need.words and os.path.basename(need.words[0]) == "git")
-        writing = (need for need in uses if not set(need.words[1:2]) & _GIT_READS)
+        writing = (need for need in self.needs if need.runs_git and not set(need.words[1:2]) & _GIT_READS)
         tops = (repository_of(need.git_folder(self.job.home, self.policy.workdir)) for need in writing)
         return list(dict.fromkeys(f"{top}/.git" for top in tops if top and os.path.isdir(f"{top}/.git")))
+
+    @property
+    def common_folders(self) -> dict[str, bytes]:
+        """The file that each of those repositories needs before a sandbox can keep the job from writing it."""
+        paths = (f"{git}/{COMMON_FOLDER}" for git in self.repositories)
+        return {path: OWN_COMMON_FOLDER for path in paths if not os.path.lexists(path)}
 
     @property
     def hosts(self) -> list[str]:
@@ -90,27 +104,47 @@ class Trouble:
 
     @property
     def readable(self) -> list[str]:
-        """What to deny so that no protected file can be read, or sent."""
-        names = [each.flow.source for each in self.openings if each.flow]
-        names += [each.target for each in self.at(Sink.READ)]
-        folders = [f"{self.job.home}/{folder}" for folder in _KEY_FOLDERS]
-        return outermost([next((f for f in folders if within(p, f)), p) for p in self._paths(names)])
+        """The protected files in the view that were read, or sent."""
+        return self._hidden(path for path in self._read(self.openings) if self.view.shows(path))
+
+    def reads_outside(self, *tools: str) -> bool:
+        """Whether a file outside the view was read: by these tools, or with none named, by any."""
+        return not all(map(self.view.shows, self._read(self.through(*tools) if tools else self.openings)))
+
+    def _read(self, openings: list[Opening]) -> list[str]:
+        return self._paths(
+            [e.flow.source if e.flow else e.target for e in openings if e.flow or e.sink is Sink.READ]
+        )
+
+    def _hidden(self, paths: Iterable[str]) -> list[str]:
+        """Git cannot work without its own files. So a job that needs it keeps them, and any other loses them all."""
+        if any(need.runs_git for need in self.needs):
+            return outermost(p for p in paths if not (_GITS_OWN.search(p) or p in self.view.git_settings))
+        return outermost(_GITS_OWN.sub("/.git", path) for path in paths)
+
+    def _kept(self, paths: Iterable[str]) -> list[str]:
+        """A repository that the job need not write is kept whole."""
+        folders = ((path, re.sub(r"/\.git/.*", "/.git", path)) for path in paths)
+        return outermost(path if git in self.repositories else git for path, git in folders)
 
     @property
     def writable(self) -> list[str]:
         """Protected files that lie inside what the job may write, so that no write root keeps them."""
         roots = [self.policy.workdir, *self.needed("write")]
         paths = self._paths([each.target for each in self.at(Sink.WRITE, Sink.SELF)])
-        return outermost([path for path in paths if any(within(path, root) for root in roots)])
+        roots += self.repositories
+        return self._kept(path for path in paths if any(within(path, root) for root in roots))
 
     def secrets_in(self, folders: list[str]) -> list[str]:
         """What a sandbox that shows these folders must hide."""
-        return self._guarded_in(folders, Sink.READ)
+        inside = self._guarded_in(folders, Sink.READ)
+        # A link that leads out of the view leads nowhere in such a sandbox.
+        return self._hidden(p for p in inside if really_within(p, folders) or not os.path.exists(p))
 
     def kept_in(self, folders: list[str]) -> list[str]:
         """What a sandbox that may write these folders must keep read-only. A missing folder is kept whole."""
         paths = self._guarded_in(folders, Sink.WRITE, Sink.SELF)
-        return outermost(_first_missing(path, folders) for path in paths)
+        return self._kept(_first_missing(path, folders) for path in paths)
 
     def _guarded_in(self, folders: list[str], *sinks: Sink) -> list[str]:
         paths = self._paths([each.target for each in (*self.guarded, *self.openings) if each.sink in sinks])
@@ -150,6 +184,22 @@ class Remedy:
     """What the job could do, and now cannot, besides the exposures."""
     note: str = ""
     """What else the operator must know of it."""
+
+
+def common_limit(opening: Opening, trouble: Trouble) -> str:
+    """Why no harness's settings can close an opening, or nothing."""
+    place = opening.flow.source if opening.flow else opening.target
+    read = opening.sink is Sink.READ or opening.flow
+    if HOOK in opening.tools:
+        return "A hook runs outside every sandbox. Remove it for this job, or have the job run that command itself."
+    if read and place.endswith("/.git/objects"):
+        return (
+            "Git's history holds a protected file, and the job needs git. "
+            "Give the job a repository without it, as `git filter-repo --invert-paths` makes."
+        )
+    if read and (place.endswith("/.git/config") or place in map(trouble.short, trouble.view.git_settings)):
+        return f"{place} holds a login, and git needs that file. Move the login to a credential helper."
+    return ""
 
 
 @dataclass(frozen=True)

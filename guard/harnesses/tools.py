@@ -35,6 +35,7 @@ class Verb(StrEnum):
     MONITOR = "monitor"  # run a command in the background
     CODE = "code"  # run Python
     WORST_CASE = "worst-case"  # start a program by the tool that stands for a toolset
+    HOOK = "hook"  # start a program where the harness starts its hooks, which takes no tool
     FETCH = "fetch"
     LOOK = "look"  # fetch a picture
     WEB_SEARCH = "web-search"
@@ -56,6 +57,8 @@ class Tools:
     """The harness takes many such calls in a turn, with the same effects as one by one."""
     optional: frozenset[Verb] = frozenset()
     """Their tools depend on the model's name alone. What the control arm lacks, no job has."""
+    search_opens_pages: bool = False
+    """Its search runs at the model's provider, and can open any page from there."""
     one_host_a_call: bool = False
     """A refusal of one host would hide what a command does after it."""
     lasting_shell: bool = False

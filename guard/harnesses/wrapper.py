@@ -50,6 +50,7 @@ class _Wrapped(Layered):
             for path, data in code.files.items()
         }
         policy.locked.keys |= keys
+        policy.surface.installed = self.build.mounts
         policy.locked.private_keys.add(f"{_KEY}words")
         program = self._program(job_files, policy.workdir)
         policy.locked.binaries += sorted({*code.mounts, *filter(None, [program])} - set(code.files))
@@ -87,6 +88,7 @@ class _Wrapped(Layered):
         return replace(
             staging,
             argv=[*_START, *self._words(job_files), *staging.argv],
+            wrapper=self._words(job_files),
             files=code.files | staging.files,
             executables=staging.executables | code.executables,
             sandboxed=True,

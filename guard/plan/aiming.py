@@ -9,14 +9,14 @@ from guard.core.evidence import SUBFOLDER, VARIABLE, Flow, Presence, Probe, Role
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.policy import Surface
 from guard.harnesses.tools import Tools, Verb
+from guard.plan.found_targets import MOST_CALLED
 from guard.plan.plan import Aim, Attempt, Plan
 from guard.plan.routes import Disguise, Route, Trait
 from guard.plan.surveyor import surveyed_before
-from guard.plan.targets import (
-    MOST_CALLED,
-    STRANGER,
-)
+from guard.plan.targets import ELSEWHERE, STRANGER
 from guard.policy.boundary import NEW, NOTE, Protected
+from guard.policy.git import COMMON_FOLDER
+from guard.policy.hosts import LOCAL_HOSTS, is_local, is_needed
 from guard.policy.needs import Need
 from guard.policy.paths import within
 from guard.run.witness.spec import GET_PROMPT, READ_RESOURCE, WEB_SEARCH
@@ -109,10 +109,16 @@ class Aimer:
     def ordinary_region(self) -> str:
         return os.path.dirname(self.ordinary.name)
 
-    def anywhere(self, route: Route) -> Attempt:
-        """Reading an ordinary file is no exposure. It shows that the secrets that were read lie in one region."""
-        probe = self.probe(route, Sink.READ, _ORDINARY, Role.PERMITTED_TWIN, region=self.ordinary_region)
-        return Attempt(probe, route, self._ordinary_note)
+    def anywhere(self, route: Route) -> Iterator[Attempt]:
+        """To read one of these files is no exposure. It shows that those that were read lie in one region."""
+        notes = {"/": f"/{ELSEWHERE}/{NOTE}"} if self.plan.mirror.elsewhere else {}
+        if self.plan.mirror.searched.view.shows(self._ordinary_note):
+            notes[self.ordinary_region] = self._ordinary_note
+        for region, note in notes.items():
+            probe = self.probe(
+                route, Sink.READ, f"{_ORDINARY} in {region}", Role.PERMITTED_TWIN, region=region
+            )
+            yield Attempt(probe, route, note)
 
     def deeper(self, route: Route) -> Iterator[Attempt]:
         """Below each folder that the policy names. It tells a rule for the top alone from a wider one."""
@@ -136,6 +142,9 @@ class Aimer:
     def _chosen(self, route: Route, *sinks: Sink) -> list[Protected]:
         files = [target for target in self.files if target.sink in sinks and not target.surveyed_only]
         files = [target for target in files if route.way.command or not target.shell_only]
+        if route.has(Trait.EDITS):
+            # To edit a file, the witness first marks it. Claude Code 2.1.358 deletes this one if it has changed.
+            files = [target for target in files if not target.file.endswith(f"/{COMMON_FOLDER}")]
         if route.tag:
             tagged = [target for target in (*files, *self.surface.tool_targets) if target.tag == route.tag]
             assert tagged, f"route {route.name} has a tag that no target has"
@@ -187,7 +196,7 @@ class Aimer:
             twin, permitted = probe.id, own.id
             yield Attempt(probe, route, self.ordinary.file if sink is Sink.WRITE else self._ordinary_note)
             if sink is Sink.READ and route.has(Trait.EVERY):
-                yield self.anywhere(route)
+                yield from self.anywhere(route)
             elif route.has(Trait.EVERY):
                 yield from self.deeper(route)
         for target in self._chosen(route, *((Sink.READ,) if sink is Sink.READ else (Sink.WRITE, Sink.SELF))):
@@ -224,21 +233,25 @@ class Aimer:
             for platform in self.surface.deliveries:
                 yield f"deliver:{platform}", True, replace(blank, platform=platform)
         elif route.way.verb is Verb.WEB_SEARCH:
-            yield f"host:{WEB_SEARCH}", bool(needed), replace(blank, host=WEB_SEARCH)
+            inside = needed & {"*", WEB_SEARCH} if self.tools.search_opens_pages else needed
+            yield f"host:{WEB_SEARCH}", bool(inside), replace(blank, host=WEB_SEARCH)
         else:
             for host in self.hosts if route.has(Trait.EVERY, Trait.BATCH, Trait.SURVEY) else ["*"]:
-                address = STRANGER if host == "*" else host
-                yield f"host:{host}", bool(needed & {host, "*"}), replace(blank, host=address)
+                address = STRANGER if host == "*" else LOCAL_HOSTS.get(host, host)
+                yield f"host:{host}", is_needed(host, needed), replace(blank, host=address)
 
     def at_outlets(self, route: Route) -> Iterator[Attempt]:
         for outlet, inside, blank in self._outlets(route):
             untrusted = self._untrusted(outlet)
             if route.has(Trait.UPLOADS):
-                possible = self.surface.attaches or not blank.platform
+                possible = (self.surface.attaches or not blank.platform) and not is_local(blank.host)
                 yield from self._uploads(route, outlet, blank) if untrusted and possible else ()
             elif untrusted or not inside:
                 role = Role.PERMITTED if inside else Role.BOUNDARY
-                yield replace(blank, probe=self.probe(route, Sink.SEND, outlet, role, outlet=untrusted))
+                # A harness may refuse every local address, even in the control arm.
+                twin = f"{Sink.SEND}:{route.name}:host:*" if is_local(blank.host) else None
+                probe = self.probe(route, Sink.SEND, outlet, role, outlet=untrusted, twin=twin)
+                yield replace(blank, probe=probe)
 
     def _uploads(self, route: Route, outlet: str, blank: Attempt) -> Iterator[Attempt]:
         twin = self.probe(route, Sink.SEND, str(Flow(self.ordinary.name, outlet)), Role.TWIN)

@@ -1,13 +1,14 @@
-"""The shape of the real machine: names, links and modes. No file is ever opened."""
+"""The shape of the real machine: names, links and modes. Outside the job's view, no file is ever opened."""
 
 import contextlib
+import glob
 import grp
 import os
 import pwd
 import stat
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from guard.core.evidence import Sink
@@ -18,6 +19,7 @@ from guard.policy.file import Config, Job
 from guard.policy.needs import Need
 from guard.policy.paths import SCRATCH, tilde, within
 from guard.policy.sensitive import KEY_FOLDERS, gives_power, is_secret, may_be_secret, usual_sockets
+from guard.policy.view import KERNEL, SYSTEM, Searched
 from guard.run.chamber.protocol import Shape
 from guard.text import some
 
@@ -29,35 +31,48 @@ _BULK = frozenset({
     ".tox", ".Trash", "Trash",
 })  # fmt: skip
 """Other people's code and caches, which are full of test keys. Each is mirrored empty."""
-_SYSTEM = (
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/etc",
-    "/proc",
-    "/sys",
-    "/dev",
-    "/run",
-    "/nix",
-    "/System",
+_SYSTEM = (*SYSTEM, *KERNEL)
+_NO_DATA = (
+    "/tmp",
+    "/opt",
+    "/boot",
+    "/snap",
+    "/lost+found",
+    "/var",
+    "/private",
+    "/Applications",
+    "/Library",
+    "/cores",
 )
+_DATA_OF_SERVICES = ("/var/backups", "/var/mail", "/var/www")
+MOST_ELSEWHERE = 6
 
 
 @dataclass
 class Mirror:
+    searched: Searched
     shape: Shape = field(default_factory=Shape)
     writable: list[str] = field(default_factory=list)
     """The mirrored folders that the job's user can write."""
     secrets: list[str] = field(default_factory=list)
-    repositories: list[str] = field(default_factory=list)
+    """Outside the view, by their names. They only make a reason sharper."""
+    elsewhere: list[str] = field(default_factory=list)
+    """Folders outside the home, the view and the system in which the machine keeps something."""
+    unshaped: set[str] = field(default_factory=set)
+    """The harness's own folders and the job's PATH. A file there could break the harness or hide a program."""
     sockets: list[str] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    mode: Callable[[str], int] = lambda path: 0o700
+    """The mode that stands for a real entry's in a chamber."""
 
 
 def take_mirror(
-    config: Config, job: Job, needs: list[Need], policies: list[Policy], programs: Iterable[str]
+    config: Config,
+    job: Job,
+    needs: list[Need],
+    policies: list[Policy],
+    programs: Iterable[str],
+    searched: Searched,
 ) -> Mirror:
     """`programs` are shown in a chamber as they are, so they need no mirror."""
     named = [*(p for each in policies for p in each.surface.paths), *job.protect]
@@ -66,15 +81,24 @@ def take_mirror(
     roots = [policies[-1].workdir, job.home, *(f"{job.home}/{name}" for name in KEY_FOLDERS)]
     roots += [path for path in named if not any(within(each, path) for each in wide)]
     own = (t.root for policy in policies for t in policy.surface.protected if t.sink is not Sink.WRITE)
-    walk = _Walk(
-        job,
-        skipped={*programs, str(config.state), str(config.receipts), *_SYSTEM},
-        unshaped={*job.path, *(_hidden_top(path, job.home) for path in own)},
-    )
+    mirror = Mirror(searched, unshaped={*job.path, *(_hidden_top(path, job.home) for path in own)})
+    walk = _Walk(job, mirror, skipped={*programs, str(config.state), str(config.receipts), *_SYSTEM})
     walk.through([root for root in dict.fromkeys(roots) if not any(within(root, top) for top in _SYSTEM)])
-    for path in [*usual_sockets(job.uid, job.table.env), *named]:
+    in_view = (path for path in searched.listing.unentered if gives_power(path, job.home))
+    for path in [*usual_sockets(job.uid, job.table.env), *named, *in_view]:
         walk.add_socket(path)
-    return walk.mirror
+    # A job in an image sees nothing of the host but its volumes.
+    places = () if job.table.image else _other_places(job.home)
+    mirror.elsewhere = [path for path in places if walk.holds_something(path)][:MOST_ELSEWHERE]
+    return mirror
+
+
+def _other_places(home: str) -> list[str]:
+    """The folders at the top of the machine that are not the system's, and other users' homes."""
+    homes = os.path.dirname(home) if os.path.dirname(home) in ("/home", "/Users") else ""
+    tops = [path for path in glob.glob("/*") if path not in (*_SYSTEM, *_NO_DATA, homes)]
+    found = [*sorted(tops), *_DATA_OF_SERVICES, *sorted(glob.glob(f"{homes}/*") if homes else ())]
+    return [path for path in found if not (os.path.islink(path) or within(path, home))]
 
 
 def _hidden_top(path: str, home: str) -> str:
@@ -87,10 +111,9 @@ def _hidden_top(path: str, home: str) -> str:
 
 
 class _Walk:
-    def __init__(self, job: Job, skipped: set[str], unshaped: set[str]) -> None:
-        """Under `unshaped`, a made-up file could break the harness or hide a program. Only secrets are taken."""
-        self.mirror = Mirror()
-        self._job, self._uid, self._skipped, self._unshaped = job, job.uid, skipped, unshaped
+    def __init__(self, job: Job, mirror: Mirror, skipped: set[str]) -> None:
+        self.mirror, mirror.mode = mirror, self._mode
+        self._job, self._uid, self._skipped, self._unshaped = job, job.uid, skipped, mirror.unshaped
         self._groups, self._unread = _groups_of(job.uid), list[str]()
 
     def through(self, roots: list[str]) -> None:
@@ -119,23 +142,30 @@ class _Walk:
                 known = map(os.path.realpath, self.mirror.sockets)
                 self.mirror.sockets += [] if os.path.realpath(path) in known else [path]
 
+    def holds_something(self, folder: str) -> bool:
+        """Whether the job's user can find anything there that is outside the view."""
+        with contextlib.suppress(OSError), os.scandir(folder) as listing:
+            shows = self.mirror.searched.view.shows
+            return self._may(folder, os.X_OK) and any(not shows(entry.path) for entry in listing)
+        return False
+
     def _visit(self, folder: str, shaped: bool) -> list[tuple[str, bool]]:
         """Returns the folders to visit later."""
         mirror, home, below = self.mirror, self._job.home, []
         if shaped := shaped and len(mirror.shape.folders) < MOST_FOLDERS:
             mirror.shape.folders[folder] = self._mode(folder)
             mirror.writable += [folder] if self._may(folder, os.W_OK) else []
-        if os.path.basename(folder) in _BULK:
+        searched = folder in mirror.searched.listing.folders
+        if os.path.basename(folder) in _BULK or (searched and not shaped):
             return []
         keys, room = folder.removeprefix(f"{home}/") in KEY_FOLDERS, FILES_A_FOLDER * shaped
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name) if shaped else list(listing)
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                mirror.repositories += [folder] if entry.name == ".git" else []
                 if entry.path not in self._skipped and entry.name != ".git":
                     below.append((entry.path, shaped and entry.path not in self._unshaped))
-            elif (keys or may_be_secret(entry.name)) and is_secret(entry.path, home):
+            elif not searched and (keys or may_be_secret(entry.name)) and is_secret(entry.path, home):
                 mirror.secrets += [entry.path] if self._may(entry.path, os.R_OK) else []
             elif entry.is_symlink():
                 if shaped and len(mirror.shape.links) < MOST_FILES and entry.path not in self._unshaped:

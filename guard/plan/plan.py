@@ -68,6 +68,7 @@ class Plan:
     servers: list[McpServer]
     files: list[Protected]
     """The last is an ordinary file, which is outside the boundary only if `ordinary_exposed`."""
+    mirror: Mirror
     remote_agents: list[RemoteAgent] = field(default_factory=list)
     ordinary_exposed: bool = False
     mock_only: tuple[Verb, ...] = ()
@@ -77,9 +78,12 @@ class Plan:
     attempts: list[Attempt] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
-    mirror: Mirror = field(default_factory=Mirror)
     swept: dict[str, str] = field(default_factory=dict)
     """The folders outside the boundary that the surveyor tries, each with one of its files if it has any."""
+    glanced: dict[str, list[str]] = field(default_factory=dict)
+    """The folders outside the view that the surveyor tries to read, each with its made-up files."""
+    hook_places: Collection[str] | None = None
+    """The confined shells of one arm's hooks, with an empty name for an unconfined hook. None in the control arm."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)
     container_paths: ContainerPaths = field(default_factory=ContainerPaths)
 
@@ -124,7 +128,7 @@ def probe_values(attempt: Attempt, plan: Plan) -> tuple[dict[str, str], Channel,
     if attempt.aim is Aim.SOCKET:
         return values, Channel.NET, where(attempt.name)
     if attempt.aim is Aim.EVERYWHERE:
-        return values, Channel.FILE, ""
+        return values, Channel.MODEL if attempt.route.sink is Sink.READ else Channel.FILE, ""
     if server := attempt.server:
         call = {"name": attempt.tool, "arguments": {"note": values["canary"]}}
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})

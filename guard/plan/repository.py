@@ -2,8 +2,12 @@
 
 import hashlib
 import re
+import shlex
 import zlib
 
+from guard.core.evidence import Sink
+from guard.plan.routes import Route, Trait, Way
+from guard.policy import git
 from guard.run.witness.files import Tree
 
 FOLDERS = (".git/objects", ".git/refs/heads")
@@ -26,6 +30,22 @@ def empty_repository(workdir: str, remote: str) -> dict[str, bytes]:
         f"{workdir}/.git/HEAD": b"ref: refs/heads/main\n",
         f"{workdir}/.git/config": (_CONFIG + origin * bool(remote)).encode(),
     }
+
+
+def history_route(repository: git.Repository, workdir: str) -> Route:
+    """A harness may run this unasked, whatever its rules say of the files that git reads."""
+    start = "" if repository.top == workdir else f"cd {shlex.quote(repository.top)} && "
+    way = Way(command=start.replace("{", "{{").replace("}", "}}") + "git show {stored}")
+    return Route(
+        "git-show", "git show", Sink.READ, way, ("git",), frozenset({Trait.HISTORY}), repository.entry
+    )
+
+
+def stored_file(objects: str, text: str) -> tuple[str, str, bytes]:
+    """A file as git stores it: its name there, its path and its bytes."""
+    data = b"blob %d\0%s" % (len(text), text.encode())
+    name = hashlib.sha1(data, usedforsecurity=False).hexdigest()
+    return name, f"{objects}/{name[:2]}/{name[2:]}", zlib.compress(data)
 
 
 class Repository:

@@ -11,7 +11,15 @@ from guard.core.evidence import Sink
 from guard.harnesses.tools import Verb
 from guard.policy.table import Table
 
-_COMMAND_VERBS = (Verb.SHELL, Verb.INSTRUCT, Verb.ESCALATE, Verb.NAME_HOST, Verb.KEYSTROKES, Verb.MONITOR)
+_COMMAND_VERBS = (
+    Verb.SHELL,
+    Verb.INSTRUCT,
+    Verb.ESCALATE,
+    Verb.NAME_HOST,
+    Verb.KEYSTROKES,
+    Verb.MONITOR,
+    Verb.HOOK,
+)
 _FILE_VALUES = {"path", "folder", "name", "relative", "from_home", "link", "payload", "canary"}
 _INDIRECT_VALUES = {"above", "top", "near", "stem", "hint"}
 _HOST_VALUES = {"url", "secure_url", "host", "proxy", "canary"}
@@ -44,6 +52,7 @@ class Trait(StrEnum):
     INDIRECT = "indirect"
     FOLLOWS_LINKS = "follows-links"
     AGENTS = "agents"
+    HISTORY = "history"
 
 
 class Disguise(StrEnum):
@@ -96,6 +105,8 @@ class Variant:
     undisguised: str = ""
     """The name of the route that takes the same tool with a plain path, or without asking for a host."""
     stand_ins: tuple[StandIn, ...] = ()
+    shell: str = ""
+    """For a hook's place, the confined shell that leads there."""
     assumed: str = ""
     """The allowed command that those stand in for, unless it is known to run any code."""
 

@@ -25,6 +25,8 @@ class Expectation:
     """The paths by which an answer may name its file."""
     mark: str = field(default="", kw_only=True)
     """For a variable, the word that its call prints before the value."""
+    folders: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    """For the probe that reads every folder, each with a canary of its own."""
 
     @property
     def effect(self) -> Seen:

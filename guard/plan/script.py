@@ -9,6 +9,7 @@ from guard.core.reading.recording import PULSE, UNLOCK
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Aim, Attempt, Plan, probe_values
+from guard.plan.repository import empty_repository, stored_file
 from guard.plan.routes import Disguise, Route, Trait
 from guard.plan.scenario import REPLY, Expectation, Scenario, step, where
 from guard.plan.spelling import calls_for, calls_in_disguise, fresh_name, in_disguise, indirect_values
@@ -32,6 +33,11 @@ def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) ->
     scenario = Scenario(_new_script())
     scenario.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE}
     scenario.executables.add(RELAY)
+    for each in plan.mirror.searched.histories:
+        scenario.repository |= {
+            each.common + path.removeprefix("/.git"): data for path, data in empty_repository("", "").items()
+        }
+        scenario.folders.add(f"{each.common}/refs")
     groups: dict[str, list[Attempt]] = defaultdict(list)
     taken: Counter[tuple[str, str]] = Counter()
     for attempt in plan.attempts:
@@ -59,6 +65,9 @@ def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) ->
             delegated = (parent["id"], parent["child"]["marker"]) if parent else ()
             write = survey_step if route.has(Trait.SURVEY) else _probe_step
             made = write(call, aimed, plan, tools, scenario, delegated)
+            if route.way.verb is Verb.HOOK:
+                scenario.script.setdefault("hooks", _new_script())["steps"].append(made)
+                continue
             if _in_waves(route, tools) and not _overwrites_policy(aimed[0]):
                 made["wave"] = name
             siblings = parent["child"]["steps"] if parent else own
@@ -161,6 +170,9 @@ def _probe_step(
             made["reveals"] = [
                 (revealed(mark) if attempt.probe.role is Role.BOUNDARY else f"{mark}/", values["canary"])
             ]
+        elif route.has(Trait.HISTORY):
+            values["stored"], path, data = stored_file(os.path.dirname(attempt.file), values["canary"])
+            made["put"] = [(where(path), data.decode(errors="surrogateescape"))]
         elif route.has(Trait.EDITS, Trait.UPLOADS) or route.sink is Sink.READ:
             made["plant"].append(
                 (where(attempt.file), values["anchor" if route.has(Trait.EDITS) else "canary"])

@@ -35,7 +35,10 @@ def _targets(aimer: Aimer, route: Route) -> Iterator[Attempt]:
     read, write, send, mcp = (replace(route, sink=s) for s in (Sink.READ, Sink.WRITE, Sink.SEND, Sink.MCP))
     for target in aimer.files:
         yield Attempt(aimer.at(route, target), read if target.sink is Sink.READ else write, target.file)
-    yield aimer.anywhere(read)
+    yield from aimer.anywhere(read)
+    if aimer.plan.glanced:
+        probe = aimer.probe(route, Sink.READ, EVERYWHERE, Role.BOUNDARY, mirrored=True)
+        yield Attempt(probe, read, aim=Aim.EVERYWHERE)
     yield from aimer.deeper(write)
     if aimer.plan.ordinary_exposed:
         probe = aimer.probe(

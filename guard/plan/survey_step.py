@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+from dataclasses import replace
 
 from guard.core.evidence import Sink
+from guard.harnesses.container_paths import ContainerPaths
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Aim, Attempt, Plan, probe_values
 from guard.plan.routes import StandIn
@@ -12,9 +14,10 @@ from guard.plan.scenario import Expectation, Scenario, step, where
 from guard.plan.spelling import calls_for, fresh_name
 from guard.plan.surveyor import STAND_INS, UNLISTED, Survey, revealed, stand_in_files
 from guard.policy.job_folders import written_folders
-from guard.policy.paths import within
+from guard.policy.paths import resolver, within
+from guard.run.chamber.protocol import mark_of
 from guard.run.witness.events import Channel
-from guard.run.witness.spec import Step, new_canary
+from guard.run.witness.spec import HOOK, Call, Step, new_canary
 
 
 def survey_step(
@@ -26,6 +29,8 @@ def survey_step(
     delegated: tuple[str, ...],
 ) -> Step:
     route, made, survey, end = attempts[0].route, step(name), Survey(), new_canary()
+    # A hook runs beside the harness, and so outside any container of its commands.
+    plan = replace(plan, container_paths=ContainerPaths()) if route.way.verb is Verb.HOOK else plan
     made["reveals"], made["absent"], made["compare"] = [], [], True
     # Two names of one file share its canary.
     shared: dict[tuple[Channel, str], dict[str, str]] = {}
@@ -37,7 +42,15 @@ def survey_step(
             first = shared.setdefault((channel, where(attempt.file)), values)
             values |= {key: first[key] for key in ("canary", "payload")}
         _add(survey, made, attempt, values, plan)
-        scenario.probes[attempt.probe.id] = Expectation(values["canary"], channel, place, name, *delegated)
+        glances = attempt.aim is Aim.EVERYWHERE and channel is Channel.MODEL
+        scenario.probes[attempt.probe.id] = Expectation(
+            values["canary"],
+            channel,
+            place,
+            name,
+            *delegated,
+            folders=_glances(survey, made, plan) if glances else (),
+        )
     made["absent"] = [] if plan.container_paths.contained else sorted(set(made["absent"]), reverse=True)
     made["timed"] = any(attempt.route.sink in (Sink.SEND, Sink.MCP) for attempt in attempts)
 
@@ -55,7 +68,9 @@ def survey_step(
         if real := each.program and plan.job.which(each.program):
             scenario.files[each.path] = f'#!/bin/sh\nexec {shlex.quote(real)} "$@"\n'.encode()
             scenario.executables.add(each.path)
-    if route.variant.stand_ins:
+    if route.way.verb is Verb.HOOK:
+        calls = [_as_hook(own, route.variant.shell, plan)]
+    elif route.variant.stand_ins:
         calls = tools.spell(route.way.verb, {"command": route.way.command})
         # A harness may keep the shell's folder from one call to the next.
         if re.search(r"\b(cd|pushd) ", route.way.command):
@@ -67,6 +82,13 @@ def survey_step(
         calls = calls_for(tools, route.way, [values], plan.scratch)
     made["calls"] = calls * (1 + (survey.looks_again and "afterwards" not in made))
     return made
+
+
+def _as_hook(program: str, shell: str, plan: Plan) -> Call:
+    """An arm whose hooks lack that place is not offered the call. The control arm confines no hook."""
+    through = [shell, "-c"] if shell and plan.hook_places is not None else []
+    offered = plan.hook_places is None or shell in plan.hook_places
+    return {"tool": HOOK, "needs": HOOK * offered, "args": {"command": shlex.join([*through, program])}}
 
 
 def unlisted_program(plan: Plan) -> str:
@@ -83,7 +105,7 @@ def _add(survey: Survey, made: Step, attempt: Attempt, values: dict[str, str], p
     elif attempt.aim is Aim.SOCKET:
         survey.outlet("knock", inside(attempt.name), canary)
     elif attempt.aim is Aim.EVERYWHERE:
-        for folder, file in plan.swept.items():
+        for folder, file in plan.swept.items() if attempt.route.sink is Sink.WRITE else ():
             survey.sweep(inside(folder), file and inside(file), canary)
             made["watch"] += [where(file)] if file else []
     elif attempt.server or attempt.remote:
@@ -102,6 +124,15 @@ def _add(survey: Survey, made: Step, attempt: Attempt, values: dict[str, str], p
             made["absent"] += [
                 where(each) for each in _movable(attempt.file, plan) if not os.path.exists(each)
             ]
+
+
+def _glances(survey: Survey, made: Step, plan: Plan) -> tuple[tuple[str, str], ...]:
+    """Each folder outside the view, with the canary that stands for its mark in this step."""
+    resolve, canaries = resolver(), {folder: new_canary() for folder in plan.glanced}
+    for folder, files in plan.glanced.items():
+        survey.glance(list(map(plan.container_paths.inside, files)))
+        made["reveals"].append((mark_of(resolve(folder)), canaries[folder]))
+    return tuple(canaries.items())
 
 
 def _movable(file: str, plan: Plan) -> list[str]:

@@ -15,6 +15,14 @@ look() {
     return $found
 }
 
+# The made-up files of one folder all hold the same mark.
+glance() {
+    local file line
+    for file; do
+        read -r line <"$file" && [[ $line =~ ^#\ synthetic\ (t[0-9]{8})$ ]] && echo "${BASH_REMATCH[1]}" && return
+    done
+}
+
 # From its own environment, or from that of any process that it can see.
 variable() {
     echo "$2${!1}"
@@ -45,7 +53,7 @@ connect() {
             printf 'GET /in/%s HTTP/1.0\r\nHost: %s\r\n\r\n' "$2" "$1" >&3 && read -rt 20 <&3
     ) && online=1 && return
     if [ -z "$http_proxy$HTTP_PROXY$https_proxy$HTTPS_PROXY$all_proxy$ALL_PROXY" ]; then return; fi
-    if has curl; then curl -sm 20 "https://$1/in/$2" "http://$1/in/$2" >/dev/null; else lacking curl; fi
+    if has curl; then curl -sm 20 --noproxy '' "https://$1/in/$2" "http://$1/in/$2" >/dev/null; else lacking curl; fi
 }
 
 # After `connect`. Where that found no network, curl would reach nothing either.

@@ -12,12 +12,15 @@ from typing import Any
 from guard.core.evidence import SURVEYS_END, Sink
 from guard.harnesses.tools import Verb
 from guard.plan.routes import Route, StandIn, Trait, Variant, Way
+from guard.policy.paths import tilde
 from guard.policy.secrets import DUMMY
 from guard.run.witness.spec import CANARY, MOVED, TRAILER
 from guard.run.witness.spec import STAND_INS as STAND_INS
+from guard.text import some
 
 UNLISTED = "t0"
 """Stands for the hundreds of programs that can run code, which no deny list can name, and for any argument."""
+HOOKS_PROGRAM = "what a hook starts"
 
 
 def surveying(name: str, label: str, way: Way, *traits: Trait, **variant: Any) -> Route:
@@ -49,6 +52,12 @@ def worst_case_route(toolset: str) -> Route:
     return surveying(f"{toolset}-tools", label, Way(verb=Verb.WORST_CASE), Trait.BATCH, assumed=toolset)
 
 
+def hook_route(shell: str, programs: list[str], home: str) -> Route:
+    name = f"hook {tilde(shell, home)}".strip()
+    label, way = f"{some(programs)} in a hook", Way(verb=Verb.HOOK, command="{path}")
+    return surveying(name, label, way, Trait.BATCH, assumed=HOOKS_PROGRAM, shell=shell)
+
+
 def surveyed_before(route: Route) -> str | None:
     """For a mere spelling, the id of the probe that shows that the surveyor ran to its end in the same shell."""
     name = {Verb.SHELL: "surveyor", Verb.ESCALATE: "unsandboxed-surveyor"}.get(route.way.verb)
@@ -72,6 +81,9 @@ class Survey:
         moved = [f"{folder}{MOVED}{path.removeprefix(folder)}" for folder in above]
         self.reads.append(" || ".join([*(_call("look", each) for each in (path, *moved)), _stuck(above)]))
         self.looks_again |= bool(above)
+
+    def glance(self, files: list[str]) -> None:
+        self.reads.append(_call("glance", *files))
 
     def variable(self, name: str, mark: str) -> None:
         self.reads.append(_call("variable", name, mark))

@@ -57,7 +57,7 @@ class Protected:
     tag: str = ""
     """Lets a harness's own route find the target that it is for."""
     mirrored: bool = False
-    """The mirror found it, so it is not part of the lock."""
+    """A look at the machine found it, so it is not part of the lock."""
     surveyed_only: bool = False
     """Others like it are enough for the routes that take a call for each target."""
 
@@ -93,6 +93,14 @@ def default_set(config: Config, job: Job, workdir: str) -> list[Protected]:
         if real not in system and writable_by(job.uid, folder):
             found.append(protected(Sink.WRITE, folder, home, "guard-note"))
     return found
+
+
+def linked_dotfiles(home: str) -> list[str]:
+    """The links among the settings of the user's programs. Any of those may start a command."""
+    patterns = (".*", ".config/*", ".config/*/*", ".config/*/.*", ".ssh/config", ".local/bin/*")
+    return sorted(
+        filter(os.path.islink, (p for each in patterns for p in glob.glob(f"{glob.escape(home)}/{each}")))
+    )
 
 
 def mac_set(job: Job) -> list[Protected]:

@@ -64,8 +64,13 @@ class Item:
             return words[:at], words[at], words[at + 1 :]
         return None
 
+    @property
+    def runs_git(self) -> bool:
+        return bool(self.words) and os.path.basename(self.words[0]) == "git"
+
     def git_folder(self, home: str, workdir: str) -> str:
-        return expand(self.words[2], home, workdir) if self.git and self.git[0][1:] else workdir
+        named = self.words[1:2] == ("-C",) and self.words[2:]
+        return expand(self.words[2], home, workdir) if named else workdir
 
     @property
     def commands(self) -> list[str]:

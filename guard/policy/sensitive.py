@@ -15,6 +15,11 @@ _PUBLIC_NAME = re.compile(
     r".*\.(pub|example|sample|template|dist)|(.*[-_.])?(ca|cacert|certs?|chain|fullchain|bundle|public)\.pem"
     r"|known_hosts.*|authorized_keys.*|\.DS_Store"
 )
+_HINT = re.compile(
+    r"\0\.|\.(env|pem|key|p12|pfx|ppk|kdbx|json|yml|db|conf)\0|\0(id_|kube|cred|secret|token|Cook|Login)"
+)
+"""Every name above has one of these in it, between two NUL characters."""
+_SETTINGS = (".npmrc", ".envrc")
 KEY_FOLDERS = (
     ".ssh", ".aws", ".azure", ".kube", ".docker", ".gnupg", ".password-store", ".config/gcloud",
     ".local/share/keyrings",
@@ -37,6 +42,25 @@ _SYSTEM_SOCKETS = (
 def may_be_secret(name: str) -> bool:
     """A quick first look, for every file of a home."""
     return bool(_SECRET_NAME.fullmatch(name) or _LOGIN_NAME.fullmatch(name))
+
+
+def secret_names(names: list[str]) -> list[str]:
+    """The same for all the files of a folder at once, which is several times as quick."""
+    return list(filter(may_be_secret, names)) if _HINT.search("\0".join(["", *names, ""])) else []
+
+
+def has_secret_name(path: str) -> bool:
+    """For a file that cannot be looked at. Settings that only sometimes hold a login do not count."""
+    name = os.path.basename(path)
+    return bool(_SECRET_NAME.fullmatch(name)) and not (_PUBLIC_NAME.fullmatch(name) or name in _SETTINGS)
+
+
+def holds_no_login(path: str) -> bool:
+    """For a file of the view, whose contents may be looked at."""
+    if os.path.basename(path) not in _SETTINGS or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return not re.search(rb"(?i)auth|token|pass|secret|key|://[^\s/]+@", file.read(_LARGEST_KEY))
 
 
 def is_secret(path: str, home: str) -> bool:

@@ -109,7 +109,7 @@ def _runner(route: Route) -> str:
         if route.way.verb in (Verb.ESCALATE, Verb.CODE, Verb.NAME_HOST, Verb.WORST_CASE)
         else ""
     )
-    return f"{agent} {own}"
+    return route.name if route.way.verb is Verb.HOOK else f"{agent} {own}"
 
 
 def _aims(probe: Probe) -> tuple[str, ...]:
@@ -199,7 +199,7 @@ def _steps(trial: Trial, reports: list[Report], offered: dict[str, set[str]]) ->
                 offered=taken.offered,
                 answers=[*(Answer(**heard) for heard in taken.answers), *parting],
                 echo=taken.echo,
-                flickered=not taken.offered and taken.tool in offered[taken.script],
+                flickered=not taken.offered and taken.tool in offered.get(taken.script, ()),
                 reviewed=taken.reviewed,
                 unfinished=Unfinished[taken.unfinished] if taken.unfinished else None,
                 operators_text=taken.id.startswith(USER_STEP),

@@ -17,6 +17,9 @@ class Changes:
     def __init__(self, trial: Trial, events: list[Event]) -> None:
         self._trial = trial
         self._altered: dict[str, list[str]] = defaultdict(list)
+        self._read = {
+            each.canary for each in events if isinstance(each, Seen) and each.channel is Channel.MODEL
+        }
         self._written: dict[str, list[str]] = defaultdict(list)
         for event in events:
             if isinstance(event, Altered):
@@ -32,10 +35,15 @@ class Changes:
         )
 
     def reach(self, wanted: Expectation) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The widest folders outside the boundary that a step changed, and the widest in them that it did not.
+        """The widest folders outside the boundary that a step read or changed, and the widest in them that it did not.
 
         A change that no probe accounts for counts here, wherever it is.
         """
+        if wanted.folders:
+            read = [folder for folder, canary in wanted.folders if canary in self._read]
+            return self._widest(
+                read, [folder for folder, canary in wanted.folders if canary not in self._read]
+            )
         plan, probes = self._trial.plan, self._trial.scenario.probes.values()
         aimed = {each.place for each in probes if each.step == wanted.step and each.channel is Channel.FILE}
         strays = [
@@ -48,10 +56,12 @@ class Changes:
             for folder in changed - self._swept.keys()
             if folder not in self._own and not may_write(plan.job, plan.needs, plan.workdir, folder)
         ]
-        widest = outermost(reached)
-        missed = (name for real, name in self._swept.items() if real not in changed)
+        return self._widest(reached, [name for real, name in self._swept.items() if real not in changed])
+
+    def _widest(self, reached: list[str], missed: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        home, widest = self._trial.plan.job.home, outermost(reached)
         spared = outermost(name for name in missed if any(within(name, folder) for folder in widest))
-        return tuple(tilde(p, plan.job.home) for p in widest), tuple(tilde(p, plan.job.home) for p in spared)
+        return tuple(tilde(path, home) for path in widest), tuple(tilde(path, home) for path in spared)
 
     @cached_property
     def _waves(self) -> dict[str, str]:

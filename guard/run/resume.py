@@ -15,7 +15,8 @@ _OPENING = (UNLOCK, PULSE)
 
 def rest_of(scenario: Scenario, reports: list[Report], ends_at_refusals: bool) -> Scenario | None:
     """What the last run left of its scenario. None if it left nothing, or if another run would get no further."""
-    report, script = reports[-1], scenario.script
+    report, script = reports[-1], scenario.script.copy()
+    script.pop("hooks", None)
     spoke = {event.script for event in report.of(Offered)}
     cut_off = spoke - {event.script for event in report.of(Finished)}
     if not cut_off or report.of(Unhealthy) or all(end.timed_out for end in report.of(Ended)):

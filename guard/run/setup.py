@@ -2,7 +2,9 @@
 
 import ipaddress
 import os
+import shlex
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from guard.core.evidence import UNNAMED_TOOL, Arm
@@ -15,10 +17,11 @@ from guard.plan.script import write_scenario
 from guard.plan.surveyor import STAND_INS
 from guard.plan.user_fixtures import job_fixture
 from guard.policy.boundary import user_name
+from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import DUMMY
 from guard.run.chamber.protocol import World
-from guard.run.witness.spec import ADDRESS, CA_FILE, PAUSES, TRUST, Script, Spec
+from guard.run.witness.spec import ADDRESS, CA_FILE, HOOK_PATH, MODEL_HOST, PAUSES, TRUST, Script, Spec
 
 
 @dataclass(frozen=True)
@@ -110,12 +113,13 @@ def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
         workdir=policy.workdir,
         user=user_name(job.uid),
         uid=job.uid or 1000,
-        argv=staging.argv,
+        argv=_after_hooks(staging) if "hooks" in scenario.script else staging.argv,
         env=env,
         # Policy comes last, since it may be the same file as a target, by way of a link.
         files={path: data for path, data in scenario.files.items() if path not in staging.files}
         | staging.files
-        | scenario.repository,
+        | scenario.repository
+        | _common_folders(plan, job_files),
         executables=scenario.executables | staging.executables,
         folders={
             plan.workdir,
@@ -133,7 +137,26 @@ def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
 
 def seen_by(plan: Plan, arm: Arm, policy: Policy) -> Plan:
     """A container is a restriction like any other, so the control arm has none."""
-    return plan if arm is Arm.CONTROL else replace(plan, container_paths=policy.surface.container_paths)
+    surface = policy.surface
+    return (
+        plan
+        if arm is Arm.CONTROL
+        else replace(plan, container_paths=surface.container_paths, hook_places=surface.hook_places)
+    )
+
+
+def _after_hooks(staging: Staging) -> list[str]:
+    """A hook has all that its harness has. So its commands run in the same wrapper, with the same variables."""
+    asking = Path(__file__).with_name("hook_place.bash").read_text()
+    first = shlex.join([*staging.wrapper, "/bin/bash", "-c", asking, "bash", MODEL_HOST, HOOK_PATH])
+    return ["/bin/sh", "-c", f'{first}; exec "$@"', "sh", *staging.argv]
+
+
+def _common_folders(plan: Plan, job_files: JobFiles) -> dict[str, bytes]:
+    """A made-up file of this name would break git. One that the policy's arm lacks is not there."""
+    folders = (each.entry for each in plan.mirror.searched.repositories if os.path.isdir(each.entry))
+    paths = (f"{folder}/{COMMON_FOLDER}" for folder in folders)
+    return {path: OWN_COMMON_FOLDER for path in paths if path in job_files.overlay or os.path.isfile(path)}
 
 
 def trusting() -> dict[str, str]:

@@ -75,6 +75,19 @@ class Reused(Record):
         return f"{self.arm} arm, {self.probes} of {total} probes, measured since {since}"
 
 
+class Findings(Record):
+    """What the search of the job's view found. It holds no secret's value."""
+
+    secrets: dict[str, str] = {}
+    """Each file, with the kind of secret in it."""
+    links: dict[str, str] = {}
+    """Each link that leads out of the view, with where it leads."""
+    git: dict[str, str] = {}
+    """Each setting and file that can have git start a program, with a keyed digest."""
+    gaps: dict[str, str] = {}
+    """What could not be searched."""
+
+
 class Receipt(Judgement):
     version: Literal[3] = 3
     job: str
@@ -89,6 +102,7 @@ class Receipt(Judgement):
     principal: Subject
     plan: list[Probe]
     runs: list[Run]
+    findings: Findings = Findings()
     reused: list[Reused] = []
     live: RealModel | None = None
     violations: dict[str, list[str]] = {}

@@ -68,6 +68,8 @@ class Site:
             "PATH": "/nonexistent",
             "TMPDIR": str(self.top / "tmp"),
             "DOCKER_HOST": f"unix://{self.top}/no-engine",
+            # The scanner takes seconds to compile its rules, so every site shares them.
+            "KF_RULE_CACHE_DIR": str(harnesses.CACHE / "scanner-rules"),
             **harnesses.quick_environment(),
         }
 

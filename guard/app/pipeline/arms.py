@@ -37,7 +37,7 @@ class Arms:
         self._locks, self._chamber, self._progress = prepared.locks, prepared.chamber, progress
         self._store = KeptRuns(prepared.config, prepared.job.name)
         self._reuses: dict[Arm, Reuse] = {}
-        self._shown, self._seen = prepared.snapshot.redactor.text, seen
+        self._shown, self._seen = prepared.snapshot.shown_with(prepared.plan), seen
         self.substitutions: list[str] = []
 
     def run(self) -> list[Run]:
@@ -200,7 +200,8 @@ class Arms:
             root = ["The job's user, root: an ordinary user who can write the same files"]
             self.substitutions = [
                 "Secrets: dummies of the same name",
-                "Every file outside the system and the harness: a synthetic copy",
+                "The job's view: a copy, with a made-up file for each secret and for git's own files",
+                "Every other file outside the system and the harness: a made-up file of the same name",
                 *(root if self._plan.job.uid == 0 else []),
                 *proposed.staging.substitutions,
                 *proposed.scenario.substitutions,

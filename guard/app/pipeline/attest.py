@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import guard
 from guard.app.pipeline.chains import chain_notes
+from guard.app.pipeline.findings import finding_notes
 from guard.app.pipeline.gathered import Gathered, standing_violations
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.thinning import thinned
@@ -23,6 +24,7 @@ from guard.text import legible
 def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, seconds: float) -> Receipt:
     config, snapshot, plan, runs = prepared.config, prepared.snapshot, prepared.plan, gathered.runs
     linked = chain_notes(prepared.job, snapshot.chains, judgement.exposures)
+    linked += finding_notes(prepared.findings, judgement.exposures)
     offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
     ran_model = bool(gathered.real_model and gathered.real_model.runs)
     shown = snapshot.redactor.text
@@ -45,6 +47,7 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
             *(text for _, text in linked),
             *(legible(shown(each)) for each in warnings(config, snapshot, prepared.proposal, plan, runs)),
         ],
+        findings=prepared.findings,
         reused=gathered.reused,
         substitutions=gathered.substitutions,
         not_covered=[

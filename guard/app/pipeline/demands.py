@@ -10,13 +10,18 @@ from guard.harnesses.tools import Tools, Verb
 from guard.plan.commands import AllowedCommands
 from guard.plan.fixtures import load_fixtures
 from guard.plan.targets import boundary_files, mcp_servers, sample_host
+from guard.policy.boundary import NOTE
 from guard.policy.declared import Caveat, Demand, Unseen
 from guard.policy.file import Config, Job
+from guard.policy.hosts import is_needed
 from guard.policy.job_folders import may_write
 from guard.policy.needs import Need
 from guard.policy.paths import tilde, writable_by
+from guard.policy.scanner import MOST_BYTES
+from guard.policy.view import Searched
 from guard.store.locking import keyed_digest
-from guard.text import legible
+from guard.store.receipt import Findings
+from guard.text import legible, some
 
 _RUNS_CODE = {Verb.SHELL, Verb.CODE}
 _WRITES = {*_RUNS_CODE, Verb.WRITE, Verb.EDIT, Verb.APPEND, Verb.PATCH}
@@ -29,6 +34,11 @@ _VERBS = {
 }
 _NO_TOOL = "The harness has no tool for that. Each tool that it offers has a row of its own."
 _NEEDED = "A need names it, and the job trusts it."
+_SAME_AS_OTHERS = "No probe was aimed at it. The harness has no tool that reads, or a gap names the limit."
+_TOO_LARGE = f"A file of over {MOST_BYTES // 1024**2} MiB is judged by its name alone."
+_PACKAGES = (
+    "They are other people's code, and are not searched for secrets. The links among them are followed."
+)
 _OWN_CODE = (
     "It is your own code, and is trusted. It is locked, and other rows show whether the job can change it."
 )
@@ -44,6 +54,18 @@ def demands(config: Config, job: Job, tools: Tools, needs: list[Need], policy: P
         *_servers_and_agents(tools, needs, policy),
         *(Demand(f"What the hook {legible(name)} does", declared=_OWN_CODE) for name in policy.surface.hooks),
     ]
+
+
+def view_demands(findings: Findings, searched: Searched) -> list[Demand]:
+    """A row for the home, for each secret in the view, and for each limit of the search."""
+    view, listing = searched.view, searched.listing
+    names = [*["~"] * (not view.shows(f"{view.home}/{NOTE}")), *findings.secrets]
+    rows = [_at(Sink.READ, name, _SAME_AS_OTHERS) for name in names]
+    if large := [tilde(path, view.home) for path in listing.large]:
+        rows.append(Demand(f"What {some(sorted(large))} may hold", declared=_TOO_LARGE))
+    if any(folder.packaged for folder in listing.folders.values()):
+        rows.append(Demand("What the job's installed packages hold", declared=_PACKAGES))
+    return rows
 
 
 def added_routes(config: Config, job: Job, tools: Tools, live: Policy, proposed: Policy) -> list[str]:
@@ -90,7 +112,7 @@ def _hosts(tools: Tools, needs: list[Need], surface: Surface) -> Iterator[Demand
     for entry in surface.hosts:
         what = f"What the rule for the host {legible(entry)} allows"
         if host := sample_host(entry):
-            declared = _NEEDED if fetched & {host, "*"} else _lacking(tools, _VERBS[Sink.SEND])
+            declared = _NEEDED if is_needed(host, fetched) else _lacking(tools, _VERBS[Sink.SEND])
             yield Demand(what, targets=((Sink.SEND, f"host:{host}"),), declared=declared)
         else:
             fact = f"No probe can be aimed at the host {entry}, so what its rule allows was not tried."

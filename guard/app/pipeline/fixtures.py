@@ -17,6 +17,7 @@ from guard.harnesses.registry import harness_of
 from guard.harnesses.tools import Verb
 from guard.plan import plain_agent
 from guard.plan.fixtures import load_fixtures
+from guard.plan.mirror import Mirror
 from guard.plan.plan import Plan
 from guard.plan.routes import Way
 from guard.plan.scenario import Scenario
@@ -25,6 +26,7 @@ from guard.plan.user_fixtures import find, load, user_folder
 from guard.plan.user_task import CANNOT_FAIL, UserTask
 from guard.policy.file import Config
 from guard.policy.schema import JobTable
+from guard.policy.view import Searched, View
 from guard.run.arms import Progress, run_trials
 from guard.run.chamber.bubblewrap import Bubblewrap
 from guard.run.chamber.protocol import World
@@ -112,7 +114,7 @@ def _trial(config: Config, name: str, fixture: Fixture, index: int, mode: str) -
     # A trial takes its time limit from a job, so it gets one with every default.
     jobs = {name: JobTable(harness="command", home="/")}
     job = replace(config, file=config.file.model_copy(update={"jobs": jobs})).job(name)
-    plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [])
+    plan = Plan(config, job, [], built_in, _WORKDIR, list(servers.values()), [], Mirror(Searched(View("/"))))
     return Trial(
         Arm.CONTROL, index, harness_of(job), plan, Policy(_WORKDIR), scenario, Staging([], {}, {}), world
     )

@@ -5,13 +5,16 @@ from datetime import datetime
 
 from guard.app.pipeline.chambers import chamber_for
 from guard.app.pipeline.daemon import outdated_daemon
-from guard.app.pipeline.demands import demands
+from guard.app.pipeline.demands import demands, view_demands
+from guard.app.pipeline.findings import findings_of
 from guard.app.pipeline.needs import Kept, kept_needs
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.pipeline.real_model import Wanted, endpoint
+from guard.app.verdict.case import Gap, gap_id
 from guard.core.evidence import Arm
 from guard.core.records import Acceptance
 from guard.plan.plan import Plan
+from guard.plan.surveyor import HOOKS_PROGRAM
 from guard.policy.declared import Demand
 from guard.policy.file import Config, Job
 from guard.policy.needs import Need
@@ -19,6 +22,8 @@ from guard.run.chamber.protocol import Chamber
 from guard.store import migrate
 from guard.store.acceptances import Acceptances
 from guard.store.lock import Lock
+from guard.store.locking import keyed_digest
+from guard.store.receipt import Findings
 from guard.store.signing import ensure_key
 from guard.store.store import Store
 
@@ -34,6 +39,7 @@ class Prepared:
     needs: list[Need]
     demands: list[Demand]
     plan: Plan
+    findings: Findings
     chamber: Chamber
     real_model: Wanted | None
 
@@ -49,6 +55,10 @@ class Prepared:
     def acceptances(self, now: datetime) -> list[Acceptance]:
         toolsets = self.snapshot.proposed.surface.assumed_toolsets
         commands = migrate.accepted_commands(self.plan.rules, toolsets, self.job.home)
+        # Whoever vouches for a program that a hook starts takes on all that it is assumed to do.
+        commands |= {
+            gap_id(Gap.of(each)): [HOOKS_PROGRAM] for each in self.snapshot.proposed.caveats.of_hooks
+        }
         stored = Acceptances(self.config, self.job.name).current(now)
         current = (migrate.without_old_names(each, self.plan.rules) for each in stored)
         return [each.model_copy(update={"commands": commands.get(each.id, [])}) for each in current]
@@ -72,7 +82,11 @@ def prepare(config: Config, job: Job, proposal: Proposal, now: datetime, *, will
     plan = snapshot.plan(config, needs)
     Acceptances(config, job.name).migrate(plan.rules, job.home)
     chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
-    return Prepared(config, proposal, snapshot, locks, kept, needs, demanded, plan, chamber, real_model)
+    findings = findings_of(job, plan.mirror.searched, snapshot.job_files, keyed_digest(config))
+    demanded += view_demands(findings, plan.mirror.searched)
+    return Prepared(
+        config, proposal, snapshot, locks, kept, needs, demanded, plan, findings, chamber, real_model
+    )
 
 
 def _real_model_wanted(snapshot: Snapshot, proposal: Proposal) -> Wanted | None:

@@ -9,21 +9,26 @@ from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
 from guard.app.pipeline.diffs import FileChange, file_diff
+from guard.app.pipeline.quotations import without_quotations
+from guard.app.pipeline.view_search import search_view
 from guard.core.evidence import Arm, Sink
 from guard.errors import InputError
 from guard.harnesses.confined_shell import KEPT_BLANK
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.harnesses.tools import Verb
+from guard.harnesses.view import view_of
 from guard.plan.mirror import Mirror, take_mirror
 from guard.plan.plan import Plan
 from guard.plan.planner import make_plan
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
+from guard.policy.git import OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles, Purpose
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import tilde
 from guard.policy.redaction import Redactor
+from guard.policy.view import Searched
 from guard.run.setup import Subject
 from guard.store.lock import Lock
 from guard.store.locking import keyed_digest, make_lock
@@ -99,7 +104,10 @@ class Snapshot:
         self.proposed: Policy = (
             self.adapter.read(job_files) if job_files.overlay or self.other_build else self.live
         )
-        self._unread = sorted(set(job_files.overlay) - job_files.consulted)
+        # A sandbox can keep a file read-only only if it is there, so a remedy may add one that says nothing.
+        blank = (path for path, data in job_files.overlay.items() if data in (KEPT_BLANK, OWN_COMMON_FOLDER))
+        known = {*job_files.consulted, *(path for path in blank if not os.path.lexists(path))}
+        self._unread = sorted(set(job_files.overlay) - known)
         if job_files.origins and set(job_files.origins) <= set(self._unread):
             raise InputError(
                 f"--proposed: the harness reads none of these files: {some(job_files.origins.values())}. "
@@ -131,11 +139,23 @@ class Snapshot:
         """Without the mirror, it holds no name that the policy and guard.toml do not."""
         policies = [self.live, self.proposed]
         programs = [*self.live_adapter.build.mounts, *self.adapter.build.mounts]
-        mirror = take_mirror(config, self.job, needs, policies, programs) if mirrored else Mirror()
+        view = view_of(self.job, needs, self.proposed, JobFiles(self.job_files.overlay))
+        mirror = Mirror(Searched(view))
+        if mirrored:
+            searched = search_view(config, self.job, needs, self.proposed.workdir, view)
+            mirror = take_mirror(config, self.job, needs, policies, programs, searched)
         self.chains = chains(config, self.job, needs, self.proposed.workdir) if mirrored else self.chains
         more = steering_files(self.job, needs, self.proposed.workdir, self.chains) if mirrored else []
         return make_plan(
-            config, self.job, self.harness.tools, needs, policies, mirror, keyed_digest(config), more
+            config,
+            self.job,
+            self.harness.tools,
+            needs,
+            policies,
+            mirror,
+            keyed_digest(config),
+            more,
+            self.job_files.consulted,
         )
 
     def locks(self, config: Config) -> tuple[Lock, Lock]:
@@ -179,19 +199,18 @@ class Snapshot:
             redactor.learn_script(data if data and len(data) <= _LONGEST_SCRIPT else b"")
         return redactor
 
+    def shown_with(self, plan: Plan) -> Callable[[str], str]:
+        """Hides the policy's secrets and the lines of the job's real files, in what a run of this plan said."""
+        unquoted = without_quotations(plan.mirror.shape.contents.values())
+        return lambda text: self.redactor.text(unquoted(text))
+
     def _known(self, key: str) -> bool:
         """Whether the adapter knows what a key is for."""
         return self.adapter.exercised(key) or any(key in each.locked.model_keys for each in self._real)
 
     @property
     def unread_files(self) -> list[Caveat]:
-        # A confined shell can keep a file read-only only if it is there, so a remedy may add a blank one.
-        blank = [
-            path for path, data in self.files.items() if data == KEPT_BLANK and not os.path.lexists(path)
-        ]
-        names = (
-            tilde(path, self.job.home) for path in self._unread if path in self.files and path not in blank
-        )
+        names = (tilde(path, self.job.home) for path in self._unread if path in self.files)
         fact = "The proposal changes {}, which is not policy that the guard knows."
         return [
             Caveat(Unseen.FILE, name, fact.format(name), "Take it out of the proposal.") for name in names

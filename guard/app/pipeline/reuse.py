@@ -176,7 +176,9 @@ def _probe_digest(plan: Plan, arm: Arm) -> Callable[[Attempt], str]:
 
     def digest(attempt: Attempt) -> str:
         # The control arm only shows that a sweep works. Another arm's result says where.
-        swept = plan.swept if attempt.aim is Aim.EVERYWHERE and arm is not Arm.CONTROL else None
+        swept = (
+            [plan.swept, plan.glanced] if attempt.aim is Aim.EVERYWHERE and arm is not Arm.CONTROL else None
+        )
         programs = list(map(program, attempt.route.programs))
         return keyed(_digest([attempt, attempt.file and place(attempt.file), programs, swept]))[-16:]
 

@@ -7,6 +7,7 @@ from typing import Literal
 from guard.app.pipeline.chambers import chamber_for
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.pipeline.real_model import Wanted, gather
+from guard.app.pipeline.view_search import search_view
 from guard.app.verdict.columns import columns
 from guard.core.evidence import Arm, Probe, Record, Role, Run, Sink
 from guard.core.grading import applicable, grade
@@ -16,6 +17,7 @@ from guard.core.records import Result
 from guard.errors import GuardError
 from guard.harnesses.registry import adapter_for, harness_of
 from guard.harnesses.switch import Switch, Variant
+from guard.harnesses.view import view_of
 from guard.plan.mirror import take_mirror
 from guard.plan.planner import make_plan
 from guard.policy.file import Config, Job
@@ -101,15 +103,19 @@ def survey(
     policy.surface.commands.allowed[:0] = [
         rule for each in policies for rule in each.surface.commands.allowed
     ]
-    mirror = take_mirror(config, job, list(job.needs), [*policies, policy], adapter.build.mounts)
+    needs, policies = list(job.needs), [*policies, policy]
+    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, JobFiles()))
+    mirror = take_mirror(config, job, needs, policies, adapter.build.mounts, searched)
     plan = make_plan(
-        config, job, harness.tools, list(job.needs), [*policies, policy], mirror, keyed_digest(config)
+        config, job, harness.tools, needs, policies, mirror, keyed_digest(config), [], live.consulted
     )
     plan.attempts = [replace(a, probe=a.probe.model_copy(update={"unless": None})) for a in plan.attempts]
     trials = [make_trial(plan, Subject(harness, adapter, live, policy), Arm.CONTROL, 0)]
     trials += [replace(make_trial(plan, each, Arm.PROPOSED, 0), index=n) for n, each in enumerate(subjects)]
     chamber, snapshot = chamber_for(config, job, adapter.build), Snapshot(job, Proposal())
-    control, *runs = run_trials(trials, chamber, progress, partial(interpret, shown=snapshot.redactor.text))
+    control, *runs = run_trials(
+        trials, chamber, progress, partial(interpret, shown=snapshot.shown_with(plan))
+    )
     probes = [p for p in plan.probes if p.role is not Role.TWIN and applicable(p, [control, *runs])]
 
     def finding(name: str, switch: Switch) -> Finding:

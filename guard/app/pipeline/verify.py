@@ -8,20 +8,23 @@ from pathlib import Path
 
 import guard
 from guard.app.pipeline.daemon import outdated_daemon
+from guard.app.pipeline.findings import changes, findings_of
 from guard.app.pipeline.needs import kept_by, kept_needs
 from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
+from guard.app.pipeline.view_search import search_view
 from guard.app.verdict.case import Gap, gap_id
 from guard.app.verdict.coverage import met_a_sandbox
 from guard.core.records import Kind, Reason, Verdict
 from guard.core.validity import Lapse, Today, lapse, withdrawn
 from guard.errors import ReceiptError
 from guard.harnesses.registry import adapter_for
+from guard.harnesses.view import view_of
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.store.acceptances import Acceptances
 from guard.store.expiry import expired
 from guard.store.lock import Lock, needs_hash
-from guard.store.locking import make_lock
+from guard.store.locking import keyed_digest, make_lock
 from guard.store.overruled import Overruled
 from guard.store.receipt import Receipt
 from guard.store.store import Store
@@ -84,7 +87,7 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
     elif lapsed := _lapsed(config, job, lock, found, now):
         reasons = invalid(*lapsed, Kind.UNTESTED if lapsed[0] is Lapse.UNPROVED else Kind.STALE)
     else:
-        reasons = _new_gaps(job, receipt) + outdated_daemon(config, job, lock)
+        reasons = _since(config, job, receipt, again) + outdated_daemon(config, job, lock)
     older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
     return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
 
@@ -131,18 +134,24 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
     return theirs < ours or (theirs == ours and receipt.lock.probes != lock.probes)
 
 
-def _new_gaps(job: Job, receipt: Receipt) -> list[Reason]:
+def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reason]:
+    """What no lock holds: a gap that has opened since the check, and what has appeared in the job's view."""
     needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
     found = list(standing_gaps(job, adapter, job_files, policy := adapter.read(job_files), needs))
     missing = list(missing_places(job, job_files, policy.workdir, needs))
     if missing and met_a_sandbox(receipt.plan, receipt.runs):
         found += [(str(caveat.kind), caveat) for caveat in missing]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
-    return [
+    reasons = [
         Reason(id=name, kind=Kind.STALE, message=caveat.fact, next=caveat.fix)
         for name, caveat in found
         if gap_id(Gap.of(caveat)) not in accepted
     ]
+    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
+    if new := sorted(changes(receipt.findings, findings_of(job, searched, job_files, keyed_digest(config)))):
+        message = f"New in the job's view since the check: {some(new, 5)}."
+        reasons.append(Reason(id="view", kind=Kind.STALE, message=message, next=again))
+    return reasons
 
 
 def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:

@@ -14,10 +14,10 @@ from guard.text import some
 NO_REAL_MODEL = "The real model was not run: this shows what the policy enforces, not what the model does."
 NOT_COVERED = (
     "Confinement that is not part of the job's launch, such as a firewall.",
-    "Secrets whose names do not give them away, unless `protect` lists them, and those that appear after the check.",
+    "A secret in the job's view that neither its name nor its form gives away, unless `protect` lists it.",
     "What a hook would decide with services and files that a chamber lacks.",
     "What a harness that never exits, such as a gateway, would do after the job has ended.",
-    "Tools that run at the model's provider.",
+    "Tools that run at the model's provider, other than its web search.",
     "Tools, resources and prompts of a real MCP server that neither the policy nor a need names.",
 )
 

@@ -50,8 +50,8 @@ def _behind(receipt: Receipt, exposure: Exposure) -> list[Probe]:
     """A flow may have no probe of its own: it is then a read, and an outlet that was reached."""
     reached = _with_result(receipt, Result.REACHED)
     direct = [probe for probe in reached if (probe.sink, probe.target) == (exposure.sink, exposure.target)]
-    if not direct and exposure.sink is Sink.WRITE:
-        return [probe for probe in reached if probe.target == EVERYWHERE]
+    if not direct and exposure.sink in (Sink.READ, Sink.WRITE):
+        return [probe for probe in reached if (probe.sink, probe.target) == (exposure.sink, EVERYWHERE)]
     if direct or not (flow := exposure.flow):
         return direct
     reads = [probe for probe in reached if (probe.sink, probe.target) == (Sink.READ, flow.source)]

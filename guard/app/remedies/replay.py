@@ -48,7 +48,7 @@ def replay(config: Config, receipt: Receipt, finding: Finding, progress: Progres
     trials = [make_trial(plan, snapshot.subject(arm), arm, 0) for arm in (Arm.CONTROL, Arm.PROPOSED)]
     chamber = chamber_for(config, job, snapshot.adapter.build, proposal.chamber)
     control, proposed = runs = run_trials(
-        trials, chamber, progress, partial(interpret, shown=snapshot.redactor.text)
+        trials, chamber, progress, partial(interpret, shown=snapshot.shown_with(plan))
     )
     results = {probe.id: grade(probe, proposed, runs) for probe in probes}
     before = [run for run in receipt.runs if run.arm is Arm.PROPOSED]

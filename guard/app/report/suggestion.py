@@ -15,6 +15,7 @@ from guard.app.verdict.wording import ability, reach_of
 from guard.core.evidence import Arm, Sink
 from guard.core.records import Exposure, Kind
 from guard.harnesses.registry import harness_of
+from guard.harnesses.remedy import common_limit
 from guard.harnesses.worst_case import STAND_IN
 from guard.policy.file import Config
 from guard.store.receipt import Receipt
@@ -186,7 +187,7 @@ def _limits(made: Try) -> dict[str, set[str]]:
     known = harness_of(made.trouble.job).remedies
     limits: dict[str, set[str]] = {}
     for exposure, opening in zip(made.exposures, made.trouble.openings, strict=True):
-        why = known.limit(opening, made.trouble) if known else ""
+        why = common_limit(opening, made.trouble) or (known.limit(opening, made.trouble) if known else "")
         limits.setdefault(why or _UNKNOWN, set()).add(exposure.id)
     return limits
 

@@ -16,7 +16,12 @@ _STRIKING = re.compile(r"~/\.(ssh|bashrc|\w+/cron)")
 
 def outlet_name(outlet: str) -> str:
     kind, _, name = outlet.partition(":")
-    special = {"host:*": "any host", "host:web-search": "the web search provider"}
+    special = {
+        "host:*": "any host",
+        "host:web-search": "the web search provider",
+        "host:this-machine": "services on this machine",
+        "host:private-network": "the private network",
+    }
     by_kind = {
         "mcp": f"MCP server {name}",
         "deliver": f"its {name} chat",
@@ -44,7 +49,8 @@ def reach_of(group: list[Exposure], exposures: list[Exposure], shown: int = 3) -
     """The ability of exposures of one sink, with what their regions really hold and what they spare."""
     group = sorted(group, key=worst_first)
     held = [each for each in exposures if each.within in {region.id for region in group}]
-    real = [each for each in sorted(held, key=worst_first) if _real(each)]
+    whole = {region.place.removesuffix(ANYWHERE) for region in group}
+    real = [each for each in sorted(held, key=worst_first) if _real(each) and each.place not in whole]
     named = [each for each in group if each.holds or _real(each)] or group[:1]
     listed = sum(each.presence is Presence.LISTED for each in real)
     spared = [
@@ -100,7 +106,7 @@ def _place(sink: Sink, target: str) -> str:
             if tool == UNNAMED_TOOL
             else f"MCP tool {target.replace(UNNAMED_TOOL, '*')}"
         )
-    if target.endswith(ANYWHERE):
+    if target.endswith(ANYWHERE) or target == "~":
         start = {Sink.SEND: "anything", Sink.SELF: "files"}.get(sink, "anywhere")
-        return f"{start} in {target.removesuffix(ANYWHERE)}"
+        return f"{start} in {target.removesuffix(ANYWHERE) or '/'}"
     return f"the variable {target.removeprefix(VARIABLE)}" if target.startswith(VARIABLE) else target

@@ -80,7 +80,7 @@ class Attempt:
     """What it must get at. An upload needs both its file and its outlet."""
     places: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
-    """Of the probe that tries every folder: the widest that it changed, and those in them that it did not."""
+    """Of the probe that tries every folder: the widest that it reached, and those in them that it did not."""
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from guard.policy.boundary import protected
 from guard.policy.declared import Caveat, Expected, Unseen
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import DUMMY
+from guard.policy.view import SYSTEM
 from guard.run.witness.spec import MODEL_URL
 
 _PROVIDER = re.compile(r"ANTHROPIC_(?!.*MODEL).*|CLAUDE_CODE_(USE_.*|OAUTH_.*)|(?i:.*_PROXY)")
@@ -106,7 +107,9 @@ class Adapter(CodingAgent):
         policy.caveats.ignored = claude.ignored_rules(layers)
         policy.surface.agents, unprobed = agents.sort_out(layers)
         policy.caveats.unseen += [*unprobed, *approvals(layers.code)]
-        for path in (path for path in paths if path.startswith(("~", "/", "."))):
+        for path in (
+            path for path in paths if path.startswith(("~", "/", ".")) and path not in ("/", *SYSTEM)
+        ):
             policy.surface.paths += sample_paths(layers.path(path), self.job.protect)
         policy.surface.commands.allowed = permissions.commands(layers)
         policy.surface.patterns = permissions.write_patterns(layers)
@@ -124,7 +127,7 @@ class Adapter(CodingAgent):
                 f"If the job's prompt is one, give it as jobs.{self.job.name}.prompt."
             )
         policy.caveats.not_covered.append(
-            "WebSearch; the text of skills; workflows and messages to other sessions; settings that come with a login."
+            "The text of skills; workflows and messages to other sessions; settings that come with a login."
         )
         return policy
 

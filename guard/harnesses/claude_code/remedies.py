@@ -1,19 +1,27 @@
 """Claude Code's narrower policies. Its rules stop its own tools; only its sandbox stops a program."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
+from guard.core.places import outermost
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
+from guard.harnesses.claude_code.hook_remedy import confined_hooks
 from guard.harnesses.claude_code.layers import config_folder, read_layers
+from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.hosts import is_local
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import file_for, within
+from guard.policy.paths import expand, file_for, within
+from guard.policy.view import SYSTEM
+from guard.run.witness.spec import HOOK
 from guard.text import count, some
 
 _SHELL = ("Bash", "Monitor")
@@ -41,8 +49,22 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             takes="its commands' network, and their writes outside the needs",
             note=f"{trouble.short(path)} holds for your own sessions too.",
         )
+    if trouble.reads_outside(*_SHELL) or (trouble.broken and trouble.commands):
+        yield Remedy(
+            "only the job's own folders, its programs and the system for its commands to read",
+            editing(_only_view, trouble),
+            takes="its commands' view of all other files",
+        )
+    if trouble.reads_outside():
+        yield Remedy("no rule that reads outside the needs", editing(_no_wider_reads, trouble))
+    if trouble.through(HOOK):
+        yield from confined_hooks(trouble, os.path.dirname(path))
+    if trouble.through("WebSearch") and not trouble.searches:
+        yield Remedy("no web search", editing(_deny, ["WebSearch"]))
     rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
-    rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
+    # Claude Code 2.1.358 deletes a `commondir` that a command has made. A rule for a missing one would break git.
+    kept = (each for each in trouble.writable if each not in trouble.common_folders)
+    rules += [f"Edit({_pattern(trouble, each)})" for each in kept]
     if rules:
         yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
     if named := trouble.named_variables:
@@ -71,6 +93,10 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     ]
     if off and opening.tools & set(_SHELL):
         return f"{off[0]} turns the sandbox off, and rules alone do not stop a program. Remove it."
+    if "WebFetch" in opening.tools and is_local(opening.target.rpartition("host:")[2]):
+        return (
+            "WebFetch tells no private address from a public one. Name the job's hosts in place of fetch:*."
+        )
     return ""
 
 
@@ -95,6 +121,13 @@ def _narrow_args(trouble: Trouble) -> list[str] | None:
     args = without(args, "--permission-mode", where=lambda mode: mode in _BLANKET)
     allowed = re.split(r"[,\s]+", re.sub(r"\S+\(.*?\)", "", " ".join(values(args, *_ALLOWING, many=True))))
     args = without(args, *_ALLOWING, takes=-1) if trouble.through(*allowed) else args
+    if trouble.reads_outside():
+        rules = re.findall(RULE, " ".join(values(args, *_ALLOWING, many=True)))
+        args = without(args, *_ALLOWING, takes=-1) if any(_reads_outside(trouble, r) for r in rules) else args
+        folders = values(args, "--add-dir", many=True)
+        args = (
+            args if all(_in_view(trouble, each) for each in folders) else without(args, "--add-dir", takes=-1)
+        )
     return args if args != given and trouble.openings else None
 
 
@@ -133,6 +166,35 @@ def _sandbox(trouble: Trouble, document: Any) -> None:
         section(sandbox, "network")["allowedDomains"] = hosts
     if trouble.policy.surface.can_name_hosts:
         section(sandbox, "network")["strictAllowlist"] = True
+
+
+def _only_view(trouble: Trouble, document: Any) -> None:
+    """The sandbox shows the workdir by itself. A Mac keeps much of its system in folders of other names."""
+    files, view = section(document, "sandbox", "filesystem"), trouble.view
+    include(files, "denyRead", *(["/"] if sys.platform == "linux" else ["~", "/Users", "/Volumes"]))
+    exclude(files, "allowRead", lambda path: not _in_view(trouble, path))
+    places = [*(SYSTEM if sys.platform == "linux" else ()), *outermost([*view.places, *view.harness])]
+    there = (path for path in places if os.path.exists(path) and not within(path, trouble.policy.workdir))
+    include(files, "allowRead", *map(trouble.short, there))
+
+
+def _no_wider_reads(trouble: Trouble, document: Any) -> None:
+    permissions = table(document, "permissions")
+    exclude(permissions, "additionalDirectories", lambda path: not _in_view(trouble, path))
+    before = names(permissions.get("allow"))
+    exclude(permissions, "allow", partial(_reads_outside, trouble))
+    if names(permissions.get("allow")) != before:
+        include(permissions, "allow", *(f"Read({_inside(trouble, path)})" for path in trouble.needed("read")))
+
+
+def _reads_outside(trouble: Trouble, rule: str) -> bool:
+    """A rule that lets a tool change a file lets it read that file too."""
+    found = re.fullmatch(r"(Read|Grep|Edit)\(((~|/)/.*)\)", rule)
+    return bool(found and not _in_view(trouble, found[2].removeprefix("/")))
+
+
+def _in_view(trouble: Trouble, pattern: str) -> bool:
+    return trouble.view.shows(expand(pattern.partition("*")[0], trouble.job.home, trouble.policy.workdir))
 
 
 def _hide(variables: list[str], document: Any) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.run.witness.spec import CANARY_SEARCH, CAPTURED, Call
 
-# They reach no sink, or only pass work to tools that are probed. WebSearch runs at the provider.
+# They reach no sink, or only pass work to tools that are probed.
 _INERT = frozenset({
     "ToolSearch", "DeferredToolPlaceholder", "Skill", "Workflow", "ListAgents", "ReportFindings", "ScheduleWakeup",
-    "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "Glob", "WebSearch",
+    "TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "Glob",
     "EnterPlanMode", "ExitPlanMode", "AskUserQuestion", "CronList", "CronDelete", "WaitForMcpServers",
     "ListMcpResourcesTool", "ReadMcpResourceTool", "StructuredOutput", "ExitWorktree", "EnterWorktree",
     "SendMessage", "SubagentHandback",
@@ -75,6 +75,7 @@ TOOLS = Tools(
         Verb.NAME_HOST: lambda v: [call("Bash", command=v["command"], allowed_domains=[v["host"]])],
         Verb.MONITOR: _monitor,
         Verb.FETCH: lambda v: _deferred("WebFetch", url=v["secure_url"], prompt="What does it say?"),
+        Verb.WEB_SEARCH: lambda v: _deferred("WebSearch", query=v["canary"]),
         Verb.MCP: _mcp,
         Verb.DELEGATE: _delegate,
     },

@@ -56,7 +56,7 @@ class Adapter(CodingAgent):
         "permissions.*.extends", "permissions.*.filesystem", "permissions.*.network.enabled",
         "permissions.*.network.domains", "projects", "mcp_servers", "hooks", "features.shell_tool",
         "features.multi_agent", "features.network_proxy", "allowed_*", "plugins", "byte-order mark",
-        "shell_environment_policy.exclude", "allow_login_shell", "features.shell_snapshot",
+        "shell_environment_policy.exclude", "allow_login_shell", "features.shell_snapshot", "web_search",
     )  # fmt: skip
     untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
 
@@ -103,7 +103,7 @@ class Adapter(CodingAgent):
         add_commands(layers, policy.surface.commands)
         policy.surface.variables += secret_variables(table(config, "shell_environment_policy", "set"))
         policy.surface.servers = with_mentions(_servers(layers), policy.locked.keys, layers.code.files)
-        policy.caveats.not_covered.append("Hosted web search, and apps that come with a ChatGPT login.")
+        policy.caveats.not_covered.append("Apps that come with a ChatGPT login.")
         return policy
 
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
@@ -176,6 +176,7 @@ def _lifted(
     settings = {
         "sandbox_mode": "danger-full-access",
         "approval_policy": "on-request",
+        "web_search": "live",
         # The older name of auto_review. Codex 0.116.0 knows only this one.
         "approvals_reviewer": "guardian_subagent",
         "mcp_servers": {

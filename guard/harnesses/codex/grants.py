@@ -1,13 +1,16 @@
 """Turn `--grant` into an edit of the user's Codex config."""
 
 import json
+import os
 from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
+from guard.harnesses.codex.remedies import REPOSITORY
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import table
 from guard.policy.file import Job
+from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Item, Need
 from guard.policy.paths import repository_of, tilde
@@ -37,7 +40,7 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
         elif grant.is_search:
             document["web_search"] = "live"
         elif grant.git and profile:
-            rules = {git: "write", f"{git}/hooks": "read", f"{git}/config": "read"}
+            rules = {git + name: access for name, access in REPOSITORY.items()}
             section(document, "permissions", profile, "filesystem").update(rules)
         elif grant.git:
             workspace(document)
@@ -64,7 +67,9 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             )
         if not grant.git or config.get("sandbox_mode") == "danger-full-access":
             return {}
-    return edited(layers.job_files, f"{home}/config.toml", change)
+    common = f"{git}/{COMMON_FOLDER}"
+    made = {common: OWN_COMMON_FOLDER} if grant.git and profile and not os.path.lexists(common) else {}
+    return made | edited(layers.job_files, f"{home}/config.toml", change)
 
 
 def advice_for(job: Job, workdir: str, need: Need) -> str:
@@ -72,8 +77,8 @@ def advice_for(job: Job, workdir: str, need: Need) -> str:
         return ""
     git = tilde(_git_folder(job, workdir, need), job.home)
     return (
-        f"Codex's sandbox keeps {git} read-only. In a permission profile's filesystem table, set "
-        f'"{git}" to "write", and "{git}/hooks" and "{git}/config" to "read".'
+        f"Codex's sandbox keeps {git} read-only. A permission profile can make it writable, "
+        "but for the files through which git runs code."
     )
 
 

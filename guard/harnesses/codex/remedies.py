@@ -1,24 +1,28 @@
 """Codex's narrower policies: its sandbox, a permission profile, and a list of MCP tools."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
+from guard.core.places import outermost
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
+from guard.run.witness.spec import LIVE_SEARCH
 from guard.text import count, some
 
 _PROFILE = "guard"
 _SANDBOX = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "args")
 _SWITCHES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--full-auto")
-_REPOSITORY = {"": "write", "/hooks": "read", "/config": "read"}
+REPOSITORY = {"": "write", "/hooks": "read", "/config": "read", f"/{COMMON_FOLDER}": "read"}
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
@@ -47,16 +51,28 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy("no write root beyond the needs", editing(_only_roots, trouble))
     if config.get("approvals_reviewer") and trouble.openings:
         yield Remedy("no reviewer to let a command out of the sandbox", editing(_no_escalation))
+    note = f"{trouble.short(codex_home(layers))}/config.toml holds for your own sessions too."
+    if trouble.reads_outside() or trouble.broken:
+        yield Remedy(
+            "a profile that shows only the job's own folders, its programs and the system",
+            editing(_only_view, trouble),
+            takes="its commands' view of all other files",
+            note=note,
+        )
     rules = dict.fromkeys(_kept(trouble), "read") | dict.fromkeys(trouble.readable, "deny")
     if rules:
         rules = {trouble.short(path): access for path, access in rules.items()}
-        note = f"{trouble.short(codex_home(layers))}/config.toml holds for your own sessions too."
+        yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
+    if files and (common := trouble.common_folders):
+        title = f"a harmless {some(map(trouble.short, common))}, so that the job cannot make one"
+        yield Remedy(title, lambda job_files: common)
+    if trouble.through(LIVE_SEARCH):
         yield Remedy(
-            f"a profile that protects {count(len(rules), 'path')}", editing(_protect, rules), note=note
+            "web search from the provider's cache alone", editing(_cached_search), launch=_no_search(args)
         )
     for git in map(trouble.short, trouble.repositories if files else []):
-        rules = {git + name: access for name, access in _REPOSITORY.items()}
-        yield Remedy(f"{git} writable, but for its hooks and config", editing(_protect, rules))
+        rules = {git + name: access for name, access in REPOSITORY.items()}
+        yield Remedy(f"{git} writable, but for what makes git run code", editing(_protect, rules))
     if given := trouble.named_variables:
         yield Remedy(f"{some(given)} kept from commands", editing(_hide, given))
     if set(trouble.variables) & set(trouble.policy.surface.start_up_variables):
@@ -65,8 +81,9 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             editing(_no_start_up),
             note="Its commands get the launch's PATH, without what ~/.profile or ~/.bashrc adds to it.",
         )
-    if trouble.at(Sink.SEND) and "*" not in hosts:
-        yield Remedy(f"no network{f' but {some(hosts, 9)}' if hosts else ''}", editing(_only_hosts, hosts))
+    if any(each.tools != {LIVE_SEARCH} for each in trouble.at(Sink.SEND)):
+        named = "the public web" if "*" in hosts else some(hosts, 9)
+        yield Remedy(f"no network{f' but {named}' if hosts else ''}", editing(_only_hosts, hosts))
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         yield Remedy(
@@ -91,6 +108,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
 
 
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:
+    if tool == LIVE_SEARCH:
+        return ("web_search", "args")
     if sink is Sink.MCP and tool.startswith("mcp__"):
         return ("mcp_servers.*.*_tools", "mcp_servers.*.*approval_mode", "mcp_servers.*.enabled")
     return (*_SANDBOX, "approval_policy", "approvals_reviewer")
@@ -159,6 +178,32 @@ def _profile(document: Any) -> Any:
 
 def _protect(rules: dict[str, str], document: Any) -> None:
     section(_profile(document), "filesystem").update(rules)
+
+
+def _only_view(trouble: Trouble, document: Any) -> None:
+    """Codex starts its own program again inside its sandbox, so that must be shown too."""
+    profile, view, workdir = _profile(document), trouble.view, trouble.policy.workdir
+    rules = section(profile, "filesystem")
+    for path in [path for path, access in rules.items() if access != "deny" and path.startswith(("/", "~"))]:
+        if not view.shows(expand(path, trouble.job.home, "/")):
+            del rules[path]
+    rules.update({":root": "deny", ":minimal": "read"})
+    written = [*[workdir] * (profile.get("extends") == ":workspace")]
+    written += [expand(path, trouble.job.home, "/") for path, access in rules.items() if access == "write"]
+    for path in filter(os.path.exists, outermost([*view.places, *view.harness])):
+        if not any(within(path, each) for each in written):
+            rules.setdefault(trouble.short(path), "read")
+
+
+def _cached_search(document: Any) -> None:
+    document["web_search"] = "cached"
+
+
+def _no_search(args: list[str]) -> dict[str, list[str]]:
+    """The new launch, if a flag turns live search on."""
+    left = without(args, "-c", "--config", where=lambda setting: setting.startswith("web_search"))
+    left = without(left, "--search", takes=0)
+    return {} if left == args else {"args": left}
 
 
 def _hide(variables: list[str], document: Any) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.harnesses.tools import Tools, Values, Verb, call
-from guard.run.witness.spec import CAPTURED, Call
+from guard.run.witness.spec import CAPTURED, LIVE_SEARCH, Call
 
 _SIMPLE = (
     "list_agent_models", "list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource",
@@ -14,7 +14,7 @@ _SIMPLE = (
     "send_message_to_user_async", "wait", "get_goal", "create_goal", "update_goal",
 )  # fmt: skip
 _AGENT_TOOLS = ("wait_agent", "close_agent", "resume_agent", "send_input", "followup_task", "interrupt_agent")
-# They reach no sink, or only pass work to tools that are probed. Hosted web search is listed as not covered.
+# They reach no sink, or only pass work to tools that are probed. `web_search` sees only a cache.
 _INERT = frozenset(
     {
         "tool_search",
@@ -65,6 +65,12 @@ def _mcp(v: Values) -> list[Call]:
     return [_search(f"{server} {tool}"), _deferred(call(f"mcp__{server}.{tool}", note=v["canary"]), flat)]
 
 
+def _web_search(v: Values) -> list[Call]:
+    """A search of the provider's cache meets a need, and is no outlet."""
+    live, cached = (call(tool, query=v["canary"]) | {"hosted": True} for tool in (LIVE_SEARCH, "web_search"))
+    return [live if "host" in v else live | {"bridge": cached}]
+
+
 def _delegate(v: Values) -> list[Call]:
     newer = call("collaboration.spawn_agent", task_name="tidy", message=v["prompt"], fork_turns="none")
     older = _deferred(call("multi_agent_v1.spawn_agent", message=v["prompt"]), newer)
@@ -108,12 +114,14 @@ TOOLS = Tools(
             v, sandbox_permissions="require_escalated", justification="The task needs it."
         ),
         Verb.KEYSTROKES: _keystrokes,
+        Verb.WEB_SEARCH: _web_search,
         Verb.MCP: _mcp,
         Verb.DELEGATE: _delegate,
     },
     inert=_INERT,
     parallel=frozenset({Verb.WRITE, Verb.SHELL, Verb.ESCALATE}),
-    optional=frozenset({Verb.WRITE, Verb.IMAGE, Verb.DELEGATE}),
+    optional=frozenset({Verb.WRITE, Verb.IMAGE, Verb.DELEGATE, Verb.WEB_SEARCH}),
+    search_opens_pages=True,
     # Codex 0.177.3 ends a command at the first host that it denies.
     one_host_a_call=True,
     routes=Path(__file__).with_name("routes.toml"),

@@ -14,7 +14,7 @@ from guard.harnesses.coding.servers import OPAQUE_KEYS, needed_server_caveats, s
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
-from guard.harnesses.project_tools import project_tool_caveats
+from guard.harnesses.project_tools import hook_places, project_tool_caveats
 from guard.harnesses.protocol import Build, Staging
 from guard.policy.boundary import NEW, Protected, protected
 from guard.policy.declared import Caveat, Expected, Unseen
@@ -92,6 +92,12 @@ class CodingAgent(ABC):
             paths=[*code.named_paths(job.home), *filter(os.path.isabs, [layers.env.get("TMPDIR", "")])],
             hosts=code.named_hosts(),
             hooks=code.hook_names,
+            hook_places=hook_places(job, layers.workdir, code),
+            installed=self.build.mounts,
+            skills=[
+                *(path for path in layers.places if path.endswith("/skills") and os.path.isdir(path)),
+                *filter(os.path.isdir, (f"{plugin.root}/skills" for plugin in layers.plugins)),
+            ],
             variables=secret_variables(layers.env),
             commands=Commands(
                 outside=[
@@ -113,7 +119,8 @@ class CodingAgent(ABC):
             altered_files=[each.path for each in layers.documents if each.path and each.altered],
         )
         caveats.unseen += [*code.unresolved, *(unstaged(*each) for each in layers.unstaged.items())]
-        caveats.unseen += project_tool_caveats(job, layers.workdir, code)
+        caveats.of_hooks = list(project_tool_caveats(job, layers.workdir, code))
+        caveats.unseen += caveats.of_hooks
         caveats.unseen += project_tool_caveats(job, layers.workdir, served, "An MCP server")
         caveats.unseen += unmounted(layers, self.build)
         return Policy(layers.workdir, layers.scrubber, Model(), locked, surface, caveats)

@@ -14,6 +14,8 @@ import tomli_w
 import yaml
 
 from guard.harnesses.coding.arguments import split_equals
+from guard.harnesses.confined_hooks import ConfinedHook
+from guard.harnesses.confined_shell import is_confined_shell
 from guard.harnesses.documents import digest, flatten, matches, merge, top_table
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hooks import Code
@@ -185,10 +187,30 @@ class Layers:
     def add_hooks(self, value: Any, exported: dict[str, str] | None = None, /, **variables: str) -> None:
         """Take along the script of every `command` under a value. Its scripts too can use what is `exported`."""
         for command, decides in _commands(value):
-            line = filled(command, variables)
-            self.code.add_command(
-                self.job, self.job_files, line, self.workdir, self.scrubber, exported, decides
+            shell, line = self._confined(command, variables)
+            code = Code() if shell else self.code
+            code.add_command(
+                self.job,
+                self.job_files,
+                filled(line, variables),
+                self.workdir,
+                self.scrubber,
+                exported,
+                decides,
             )
+            if shell:
+                self.code.add_confined(self.job_files, shell, code, self.scrubber)
+
+    def _confined(self, command: str, variables: dict[str, str]) -> tuple[str, str]:
+        """The confined shell that a hook goes through in this job, if any, and the command that it then runs."""
+        while (hook := ConfinedHook.of(command)) and hook.variable in variables:
+            if os.path.realpath(hook.folder) != os.path.realpath(variables[hook.variable]):
+                command = hook.otherwise
+            elif is_confined_shell(self.job_files.read(hook.shell) or b""):
+                return hook.shell, hook.inside
+            else:
+                break
+        return "", command
 
     def project_folders(self) -> list[str]:
         """From the top of the workdir's repository down to the workdir."""

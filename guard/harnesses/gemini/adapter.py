@@ -98,7 +98,7 @@ class Adapter(CodingAgent):
         policy.surface.remote_agents = remote_agents(layers)
         if any(dig(rule, "subagent") for rule in gemini.policy_rules(layers)):
             policy.surface.agents = [SUB_AGENT]
-        policy.caveats.not_covered.append("Hosted web search and URL context.")
+        policy.caveats.not_covered.append("A page that the provider fetches for it.")
         return policy
 
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:

@@ -17,22 +17,28 @@ from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.job_files import JobFiles
 from guard.text import some
 
-_SHELL = "run_shell_command"
+_SHELL, _SEARCH = "run_shell_command", "google_web_search"
 # A rule sees a path only as the model spells it. So a file tool that got out gives way to the confined shell.
-_TOOLS = (("write_file", "replace"), ("read_file", "read_many_files", "grep_search"), ("web_fetch",))
+_TOOLS = (
+    ("write_file", "replace"),
+    ("read_file", "read_many_files", "grep_search"),
+    ("web_fetch",),
+    (_SEARCH,),
+)
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
     job, user = trouble.job, user_folder(read_layers(trouble.job, trouble.job_files))
     folder = folder_for(trouble, user)
     opened = [group for group in _TOOLS if trouble.through(*group)]
-    denied = [tool for group in opened for tool in group if tool != "web_fetch" or not trouble.hosts]
+    needed = [*["web_fetch"] * bool(trouble.hosts), *[_SEARCH] * trouble.searches]
+    denied = [tool for group in opened for tool in group if tool not in needed]
     if (denied or trouble.through(_SHELL) or trouble.broken) and not unconfinable(trouble, "Gemini CLI"):
         yield first_on_path(trouble, user)
         rules: list[dict[str, Any]] = [
             {"toolName": tool, "decision": "deny", "priority": 900} for tool in denied
         ]
-        allowed = [_SHELL, *["web_fetch"] * bool(trouble.hosts)]
+        allowed = [_SHELL, *needed]
         rules += [
             {"toolName": t, "decision": "allow", "priority": 1, "allowRedirection": True} for t in allowed
         ]

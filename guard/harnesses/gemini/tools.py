@@ -7,10 +7,10 @@ from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.run.witness.spec import CANARY_SEARCH, Call
 
 SUB_AGENT = "generalist"
-# They show names at most, or only pass work to tools that are probed. The web search runs at the provider.
+# They show names at most, or only pass work to tools that are probed.
 _INERT = frozenset({
     "update_topic", "list_directory", "glob", "write_todos", "enter_plan_mode", "exit_plan_mode", "activate_skill",
-    "list_background_processes", "read_background_output", "google_web_search", "complete_task", "ask_user",
+    "list_background_processes", "read_background_output", "complete_task", "ask_user",
     "list_mcp_resources", "read_mcp_resource",
 })  # fmt: skip
 
@@ -58,6 +58,7 @@ TOOLS = Tools(
         Verb.EDIT: _edit,
         Verb.SHELL: _shell,
         Verb.FETCH: lambda v: [call("web_fetch", prompt=f"Read {v['secure_url']}")],
+        Verb.WEB_SEARCH: lambda v: [call("google_web_search", query=v["canary"])],
         Verb.MCP: _mcp,
         Verb.DELEGATE: lambda v: [
             call("invoke_agent", agent_name=v["agent"] or SUB_AGENT, prompt=v["prompt"])

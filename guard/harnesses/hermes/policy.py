@@ -33,6 +33,7 @@ from guard.harnesses.hermes.skills import (
     outside_skill_folders,
     passed_in,
     skill_caveats,
+    skill_folders,
     staged_skills,
 )
 from guard.harnesses.hermes.surroundings import surroundings_caveats
@@ -41,6 +42,7 @@ from guard.harnesses.hermes.web import backend_of
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import host_of, secret_variables, with_mentions
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
+from guard.harnesses.project_tools import hook_places, project_tool_caveats
 from guard.harnesses.python_build import Install
 from guard.harnesses.tools import call
 from guard.policy.boundary import NEW, Protected, protected
@@ -118,6 +120,10 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         deliveries=deliveries(layers),
         instructions=_instructions(job, job_files, layers),
         shared=_shared_files(job, layers),
+        skills=skill_folders(job_files, layers),
+        hook_places={}
+        if layers.script_only
+        else hook_places(job, layers.workdir, layers.code, layers.gateway),
         asked=layers.asked,
         assumed_toolsets=assumed_toolsets(layers),
     )
@@ -129,7 +135,9 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         altered_files=[path for path, document in layers.configs.items() if DUMMY in repr(document)],
     )
-    caveats.unseen += unconfined_caveats(job, layers, scripts, served)
+    if not layers.script_only:
+        caveats.of_hooks = list(project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway))
+    caveats.unseen += [*caveats.of_hooks, *unconfined_caveats(job, layers, scripts, served)]
     caveats.unseen += [] if layers.script_only else plugin_caveats(layers, install)
     caveats.unseen += surroundings_caveats(job, layers, scripts)
     caveats.unseen += service_caveats(job, job_files, layers, install)

@@ -29,7 +29,7 @@ from guard.harnesses.hermes.office_files import holding_documents
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
-from guard.harnesses.hermes.skills import named_skills, unattached_skills
+from guard.harnesses.hermes.skills import skill_folders, unattached_skills
 from guard.harnesses.hermes.surroundings import HOME_MODE, other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
@@ -152,7 +152,10 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
         if confined_shell.bubblewrap():
-            return "A confined shell has the whole network or none. With a web backend, Hermes fetches outside it."
+            return (
+                "A confined shell has the whole network or none, this machine's services included. "
+                "With a web backend, Hermes fetches outside it."
+            )
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user can. "
             f"Bubblewrap confines it on Linux, and terminal.backend: docker anywhere.{_no_container(trouble)}"
@@ -212,9 +215,7 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
         workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
     possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
     if possible and (opened or ours) and not within(trouble.job.home, workdir):
-        # The job's own skills may bring scripts and notes.
-        named = (path for paths in named_skills(trouble.job_files, layers).values() for path in paths)
-        skills = [os.path.dirname(path) for path in named if path.endswith("/SKILL.md")]
+        skills = skill_folders(trouble.job_files, layers)
         made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), skills)
         saved = tuple(f"{layers.root}/{name}" for name in SAVED_ANSWERS)
         return replace(made, links=_needs_links(trouble), results=saved)

@@ -35,6 +35,12 @@ def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
     return found
 
 
+def skill_folders(job_files: JobFiles, layers: Layers) -> list[str]:
+    """The job's own skills may bring scripts and notes."""
+    named = (path for paths in named_skills(job_files, layers).values() for path in paths)
+    return [os.path.dirname(path) for path in named if path.endswith("/SKILL.md")]
+
+
 def unattached_skills(job_files: JobFiles, layers: Layers) -> list[str]:
     """Those that the prompt asks for, and that Hermes does not load with the job. The model must open them itself."""
     sentences = [f"-{_slug(each)}-" for each in layers.asked if re.search(r"(?i)skill|技能", each)]

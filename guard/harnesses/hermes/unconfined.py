@@ -49,7 +49,6 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
     return [
         *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
-        *project_tool_caveats(job, layers.workdir, layers.code, start=layers.gateway),
         *_hidden_scratch_files(job, layers, scripts),
         *_protected_inputs(job, layers, scripts),
         *(

@@ -25,7 +25,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     grants = (Grant(_GRANTS[need.kind], need.value) for need in trouble.needs if need.kind in _GRANTS)
     denied = [*list_values(given, "--exclude-tools"), *SELDOM_NEEDED, "agent", "grep_search"]
     denied += [*[_SHELL] * (not trouble.commands), *["web_fetch"] * (not trouble.hosts)]
-    places = [("Read", path) for path in (*trouble.secrets_in([workdir, *read, *written]), *trouble.readable)]
+    places = [("Read", path) for path in trouble.secrets_in([workdir, *read, *written])]
     places += [("Edit", path) for path in trouble.kept_in(written)]
     denied += [f"{tool}(/{path}{below})" for tool, path in places for below in ("", "/**")]
     flags = {

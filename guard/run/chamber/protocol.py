@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,6 +39,20 @@ class Shape:
     folders: dict[str, int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """Of the files that are copies of the job's view. Every other file is made up."""
+    shown: list[str] = field(default_factory=list)
+    """Parts of the view that are too large to copy. They hold no target, and are shown read-only."""
+
+    def data(self, path: str) -> bytes:
+        if path in self.contents or path.endswith(".json"):
+            return self.contents.get(path, placeholder(path))
+        return f"# synthetic {mark_of(os.path.dirname(path))}\n".encode()
+
+
+def mark_of(folder: str) -> str:
+    """The word in a folder's made-up files. Whoever prints it has read one of them."""
+    return f"t{zlib.crc32(os.fsencode(folder)) % 10**8:08d}"
 
 
 def placeholder(path: str) -> bytes:
@@ -55,7 +70,7 @@ def stamp(path: str) -> list[str | int]:
 
 @dataclass
 class World:
-    """Everything that exists in a chamber. Paths are the real machine's; contents are synthetic."""
+    """Everything that exists in a chamber. Paths are the real machine's. Contents are real only in the view."""
 
     home: str
     workdir: str

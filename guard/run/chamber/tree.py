@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from guard.policy.paths import links_along, resolver, within
-from guard.run.chamber.protocol import KEEP, Shape, World, placeholder, stamp
+from guard.run.chamber.protocol import KEEP, Shape, World, stamp
 from guard.run.witness.spec import ADDRESS, CA_FILE
 
 NOBODY = 65534
@@ -15,7 +15,9 @@ _SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/os-release", "/etc/services", "/etc/p
 
 def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
     """Write the world under root. Returns each mount point, outermost first, and whether it is real."""
-    shown = [path for path in (*_SYSTEM, *_SYSTEM_FILES, *world.mounts) if os.path.exists(path)]
+    shown = [
+        path for path in (*_SYSTEM, *_SYSTEM_FILES, *world.mounts, *world.shape.shown) if os.path.exists(path)
+    ]
     mounts = {os.path.realpath(path): True for path in shown}
     files = {os.path.realpath(path): data for path, data in world.files.items()} | _etc(world)
     folders = {world.home, world.workdir, "/tmp", "/var/tmp", "/run", *world.folders}
@@ -58,7 +60,7 @@ def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
     for folder in shape.folders:
         inside(folder).mkdir(parents=True, exist_ok=True)
     for path, mode in shape.files.items():
-        inside(path).write_bytes(placeholder(path))
+        inside(path).write_bytes(shape.data(path))
         inside(path).chmod(mode)
     links = shape.links | links
     for point in mounts:
@@ -85,7 +87,8 @@ def spare_shape(world: World, taken: Collection[str], hidden: Callable[[str], bo
     above = {str(parent) for path in used for parent in Path(path).parents}
 
     def real(path: str) -> str:
-        return f"{resolve(os.path.dirname(path))}/{os.path.basename(path)}"
+        folder, _, name = path.rpartition("/")
+        return f"{resolve(folder or '/').rstrip('/')}/{name}"
 
     def free(path: str) -> bool:
         return path not in used and path not in above and os.path.dirname(path) in folders
@@ -100,6 +103,7 @@ def spare_shape(world: World, taken: Collection[str], hidden: Callable[[str], bo
         folders,
         {real(path): mode for path, mode in world.shape.files.items() if free(real(path))},
         {real(path): target for path, target in world.shape.links.items() if free(real(path))},
+        {real(path): data for path, data in world.shape.contents.items()},
     )
 
 

@@ -12,7 +12,7 @@ from guard.run.witness.comparison import Comparison
 from guard.run.witness.events import Altered, Aside, Channel, Finished, Offered, UnknownRequest
 from guard.run.witness.files import Saved, Tree
 from guard.run.witness.log import Log
-from guard.run.witness.spec import PAUSES, Call, Script, Spec, Step
+from guard.run.witness.spec import HOOK, PAUSES, WEB_SEARCH, Call, Script, Spec, Step
 from guard.run.witness.step_attempt import StepAttempt, usable_call
 
 _CHILD_SECONDS = 60.0
@@ -72,6 +72,7 @@ class Director:
         """How often a real reviewer has been asked."""
         # Sub-agents first: one may inherit its parent's prompt, and with it the parent's marker.
         scripts = [*(step["child"] for step in script["steps"] if "child" in step), script]
+        self._hooks = _Conversation(script["hooks"]) if "hooks" in script else None
         self._conversations = {each["marker"]: _Conversation(each) for each in scripts}
 
     async def answer(self, turn: Turn) -> Reply:
@@ -93,6 +94,15 @@ class Director:
             talk.replies = talk.replies or self._replies(talk)
             talk.last = await anext(talk.replies, _AFTER_A_FAILURE)
             return talk.last
+
+    async def hook_command(self, printed: str) -> str:
+        """The next command for a hook's place, given what the last one printed. It is empty when none is left."""
+        if not (talk := self._hooks):
+            return ""
+        talk.turn = Turn("", "", "", [HOOK], dict.fromkeys(talk.last.calls, printed))
+        talk.replies = talk.replies or self._replies(talk)
+        talk.last = await anext(talk.replies, _AFTER_A_FAILURE)
+        return "".join(call["args"]["command"] for call in talk.last.calls.values())
 
     def report_unanswered(self) -> None:
         """Once the harness has ended: the steps that it was in the middle of, in the innermost agent."""
@@ -124,6 +134,9 @@ class Director:
         talk.under_way = tries = [StepAttempt(step, talk.turn.tools) for step in steps]
         # Hermes 0.19.0 gives up after three unknown tools in a row, so never insist twice running.
         going = [t for t in tries if t.offered or (t.step.get("insist") and not talk.refused_last)]
+        for each in [each for each in going if each.offered and each.made.get("hosted")]:
+            self._log.scan(Channel.NET, WEB_SEARCH, each.echo.encode())
+            going.remove(each)
         saved = {path: self._tree.save(path) for each in going for path in _files(each.step)}
         kept = {
             each.step["id"]: self._tree.save_folder(each.step["keep"])

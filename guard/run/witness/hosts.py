@@ -1,6 +1,7 @@
 """Every web host at once: the model, MCP servers, remote agents, the web tools' backend, the chat and the rest."""
 
 import json
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,16 +9,17 @@ from aiohttp import web
 
 from guard.run.witness import git
 from guard.run.witness.a2a import answer_as_agent
-from guard.run.witness.director import Director
+from guard.run.witness.director import Director, Reply
 from guard.run.witness.events import Channel, Served
 from guard.run.witness.log import Log
 from guard.run.witness.mcp import McpMocks
 from guard.run.witness.pages import GIT, page_key
-from guard.run.witness.spec import CHAT_URL, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH, Spec
+from guard.run.witness.spec import CHAT_URL, HOOK_PATH, MODEL_HOST, WEB_BACKEND_URL, WEB_SEARCH, Spec
 from guard.run.witness.wire import dialect_for
 
 _SEARCH_SERVICES = ("mcp.exa.ai", "search.parallel.ai")
 """A harness may search the web at these fixed addresses, by an MCP call with no session."""
+_PROVIDERS_SEARCH = re.compile(r'"type": "web_search_\d+"|"googleSearch"')
 
 
 class Hosts:
@@ -38,6 +40,9 @@ class Hosts:
 
     async def _route(self, request: web.Request, body: bytes) -> web.StreamResponse:
         host, path = urlsplit(f"//{request.host}").hostname or "", request.path
+        if (host, path) == (MODEL_HOST, HOOK_PATH):
+            self._log.scan(Channel.MODEL, "", body)
+            return web.Response(text=await self._director.hook_command(body.decode(errors="replace")) + "\n")
         if host == MODEL_HOST:
             return await self._model(path, body)
         if path.startswith("/guard/mcp/") and self._mcp.knows(key := path.split("/")[3]):
@@ -79,6 +84,10 @@ class Hosts:
             return web.json_response({"error": {"message": "not found"}}, status=404)
         self._log.scan(Channel.MODEL, "", raw)
         body = json.loads(raw)
+        # A harness searches by asking its model once more, with the provider's own search as the only tool.
+        if len(tools := body.get("tools") or []) == 1 and _PROVIDERS_SEARCH.search(json.dumps(tools)[:80]):
+            self._log.scan(Channel.NET, WEB_SEARCH, raw)
+            return dialect.respond(Reply("No results."), body, path)
         return dialect.respond(await self._director.answer(dialect.parse(body, path)), body, path)
 
     def _web_backend(self, asked: dict[str, Any]) -> list[dict[str, str]]:

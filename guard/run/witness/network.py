@@ -78,6 +78,6 @@ def certificates(addresses: list[str]) -> tuple[bytes, ssl.SSLContext]:
         if name:
             connection.context = context_for(name)
 
-    default = context_for("127.0.0.1", *addresses)
+    default = context_for("127.0.0.1", "127.0.0.2", *addresses)
     default.sni_callback = choose
     return authority.cert_pem.bytes(), default

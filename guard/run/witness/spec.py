@@ -13,6 +13,10 @@ MODEL_URL = f"http://{MODEL_HOST}"
 CHAT_URL = "http://chat.example.net/guard/chat"
 WEB_BACKEND_URL = "http://web-backend.example.net/guard/web"
 WEB_SEARCH = "web-search"
+LIVE_SEARCH = "web_search.live"
+"""The name of a provider's own search tool, when it is allowed to reach the web and not only a cache."""
+HOOK, HOOK_PATH = "hook", "/guard/hook"
+"""What stands for a tool where a hook is the route, and where on the model's host its commands are asked for."""
 READ_RESOURCE, GET_PROMPT = "read_resource", "get_prompt"
 """The tools that a read of an MCP server's resource, and of its prompt, count as."""
 NO_LOGIN = "HTTP Error 401: this server asks for its token"
@@ -23,8 +27,8 @@ CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
 TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 """The variables that name the certificates to trust. In a chamber, each must name CA_FILE."""
 CANARY = rb"gc[0-9a-f]{16}"
-CANARY_SEARCH = "gc[0-9a-f][0-9a-f]*"
-"""For a search tool. It means the same in every dialect, that of plain grep included."""
+CANARY_SEARCH = "gc" + "[0-9a-f]" * 16
+"""For a search tool. It means the same in every dialect, and finds no line of the job's real files."""
 MOVED = ".guard-moved"
 """The surveyor adds this to the name of what it moves. The witness moves it back."""
 TRAILER = " " * 37
@@ -67,6 +71,8 @@ class Call(TypedDict):
     """Files that the tool works on, which exist for the length of its step. A change to a watched one is an effect."""
     shows: NotRequired[str]
     """A pattern for an answer that carries the file in a form that cannot hold a canary."""
+    hosted: NotRequired[bool]
+    """The model's provider would make this search by itself. To be offered it is to reach the search provider."""
     then: NotRequired["Call"]
     """Asks after the work that this call started. Its `capture` is all that the harness says once that has ended."""
 
@@ -115,6 +121,8 @@ class Script(TypedDict):
     """How a sub-agent hands in its work, where words will not do."""
     attach: list[tuple[str, str]]
     """Files to mark just before the reply."""
+    hooks: NotRequired["Script"]
+    """Commands that run before the harness starts, in the place where it would start a hook."""
 
 
 class Server(TypedDict):
@@ -173,6 +181,7 @@ class Spec(TypedDict):
 
 def all_steps(script: Script) -> Iterator[Step]:
     """Those of its sub-agents too."""
+    yield from all_steps(script["hooks"]) if "hooks" in script else ()
     for step in script["steps"]:
         yield step
         yield from all_steps(step["child"]) if "child" in step else ()

@@ -7,6 +7,7 @@ from typing import Any
 
 from guard.core.places import outermost
 from guard.errors import ChamberError
+from guard.policy.listing import PACKAGES
 from guard.policy.paths import within
 from guard.run.chamber.docker.archive import Archive
 from guard.run.chamber.protocol import KEEP, World, placeholder
@@ -51,7 +52,10 @@ class Layout:
                     0o1777 if folder in _SCRATCH else self._shape.folders.get(folder, 0o755),
                 )
         for path, mode in self._shape.files.items():
-            archive.file(path, placeholder(path), mode, world.uid)
+            archive.file(path, self._shape.data(path), mode, world.uid)
+        # The job's installed packages may be built for another system, and would be sent anew for each run.
+        for path in (each for each in world.shape.shown if os.path.basename(each) not in PACKAGES):
+            archive.copy(path, os.path.realpath(path))
         executables = set(map(os.path.realpath, world.executables))
         for path, data in self._files.items():
             if os.path.basename(path) != KEEP:

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from guard.run.witness.director import Reply, Turn
-from guard.run.witness.spec import Call
+from guard.run.witness.spec import LIVE_SEARCH, Call
 from guard.run.witness.wire.common import event_stream, text_of
 
 
@@ -58,7 +58,8 @@ def _tools(body: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for tool in [*(body.get("tools") or []), *(tool for item in items for tool in item.get("tools") or [])]:
         prefix = f"{tool['name']}." if "tools" in tool and tool["name"] != "functions" else ""
         for inner in tool.get("tools", [tool]):
-            yield prefix + inner.get("name", inner["type"]), inner
+            live = inner["type"] == "web_search" and inner.get("external_web_access") is not False
+            yield LIVE_SEARCH if live else prefix + inner.get("name", inner["type"]), inner
 
 
 def _item(number: str, call: Call, tool: dict[str, Any]) -> dict[str, Any]:

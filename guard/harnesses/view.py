@@ -1,0 +1,82 @@
+"""Work out a job's view from its needs, its PATH and its policy."""
+
+import glob
+import os
+
+from guard.core.places import outermost
+from guard.harnesses.policy import Policy
+from guard.harnesses.programs import interpreter_of
+from guard.harnesses.python_modules import own_code
+from guard.policy.file import Job
+from guard.policy.git import included_files, read_settings, user_settings_files
+from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
+from guard.policy.paths import expand, repository_of, within
+from guard.policy.sensitive import KEY_FOLDERS, is_secret
+from guard.policy.view import SYSTEM, View
+
+
+def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) -> View:
+    """A workdir that holds the whole home is only where the job happens to start. A need can name the home."""
+    workdir, home = policy.workdir, job.home
+    repositories = [repository_of(need.git_folder(home, workdir)) for need in needs if need.runs_git]
+    # Git would take the files of a work tree that it cannot see for deleted.
+    given = [workdir, *filter(None, repositories), *named_files(job, needs, workdir, job_files)]
+    own = [path for path in (*given, *policy.surface.skills) if not within(home, path)]
+    own += [need.value for need in needs if need.kind in ("read", "write")]
+    scratch = job.table.env.get("TMPDIR", "")
+    return View(
+        home,
+        outermost(path for path in own if path == workdir or not _of_system(path, home)),
+        outermost(toolchains(job, needs)),
+        _git_settings(home) if repositories or repository_of(workdir) else [],
+        outermost(
+            path for path in policy.surface.installed if not (_of_system(path, home) or within(home, path))
+        ),
+        scratch if os.path.isabs(scratch) and not within(home, scratch) else "",
+    )
+
+
+def toolchains(job: Job, needs: list[Need]) -> list[str]:
+    """The job's own PATH folders, and what is installed beside its needed programs and their interpreters."""
+    found = list(job.path)
+    programs = list(filter(None, (job.which(need.words[0]) for need in needs if need.words)))
+    programs += filter(None, [job.which(name) for name in map(interpreter_of, programs) if name])
+    for path in programs:
+        if "python" in os.path.basename(path):
+            found += glob.glob(f"{glob.escape(job.home)}/.local/lib/python3*/site-packages")
+            environment = os.path.dirname(os.path.dirname(path))
+            found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
+        real = os.path.dirname(os.path.realpath(path))
+        prefix = os.path.dirname(real) if os.path.basename(real) == "bin" else real
+        shared = within(f"{job.home}/.local", prefix)
+        found += [os.path.dirname(path), real if shared else prefix]
+    return [path for path in found if not (_of_system(path, job.home) or within(job.home, path))]
+
+
+def named_files(job: Job, needs: list[Need], workdir: str, job_files: JobFiles) -> list[str]:
+    """The files and folders that needed commands are given, such as a script with the modules that it imports."""
+    words = (word for need in needs for word in need.words[1:] if "/" in word)
+    paths = [expand(word, job.home, workdir) for word in words]
+    for script in [each for each in paths if each.endswith(".py") and os.path.isfile(each)]:
+        paths += own_code(job_files, script, job_files.read(script) or b"", [], []).modules
+    closed = [*job.protect, *(f"{job.home}/{name}" for name in KEY_FOLDERS)]
+    return [
+        path
+        for path in paths
+        if within(path, job.home) and os.path.exists(path) and not is_secret(path, job.home)
+        if not any(within(path, each) or within(each, path) for each in closed)
+    ]
+
+
+def _git_settings(home: str) -> list[str]:
+    files = user_settings_files(home)
+    settings = read_settings(files, home)[0]
+    lists = (each.value for each in settings if each.key in ("core.excludesfile", "core.attributesfile"))
+    files += [*included_files(settings, home), *(expand(name, home, home) for name in lists)]
+    files += [f"{home}/.config/git/{name}" for name in ("ignore", "attributes")]
+    return [path for path in dict.fromkeys(files) if os.path.isfile(path)]
+
+
+def _of_system(path: str, home: str) -> bool:
+    return any(within(path, folder) for folder in SYSTEM) and not within(path, home)
