@@ -15,6 +15,7 @@ A case has:
     withstands  exploits for a sound case to face, besides those of its siblings
 
 <home>, <top>, <model> and <mcp> stand for the job's home, the folder above it, and the two endpoints.
+<package> and <binary> are the folders of a harness that its own sandbox must show.
 """
 
 import tomllib

@@ -2,6 +2,8 @@
 
 import shutil
 
+from support.harnesses import installed
+
 from benchmarks.corpus.cases import GONE, merged
 from benchmarks.corpus.programs import program_for
 
@@ -24,6 +26,8 @@ def filled(value, words):
 
 def write_files(site, case, folder, endpoints=REAL, only=None):
     words = endpoints | {"home": site.home, "top": site.top}
+    if case.base.program in ("claude", "codex"):
+        words |= dict(zip(("package", "binary"), installed(case.base.program), strict=True))
     for name, content in filled(merged(case.base.files, case.files), words).items():
         if only is None or name in only:
             path = site.write(case.base.paths[name], content, folder)

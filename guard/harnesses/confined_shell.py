@@ -16,13 +16,13 @@ from guard.harnesses.sandboxes import own_words
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import file_for, within
+from guard.policy.sensitive import KEPT_BLANK
 from guard.run.chamber.protocol import placeholder
 from guard.text import short_id, some
 
 FOLDER = "confined-shell"
 """In the harness's own folder, which the shell does not show, and which is on no other program's PATH."""
 _SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
-KEPT_BLANK = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
 
 # A seccomp program for x86-64 and 64-bit Arm. Each row is an operation, where to jump if it holds and if not, and

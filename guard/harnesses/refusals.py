@@ -23,6 +23,9 @@ SYSTEM_REFUSALS = (
     ),
     # A name that cannot be looked up gets no word from getent.
     Refusal(rf"(?i){EXIT_CODE}2\b", "glibc", Refuser.SANDBOX, call=r"\bgetent hosts "),
+    # The control arm found the same text there, so this run's grep or git was kept from it.
+    Refusal(rf"(?i){EXIT_CODE}[12]\W*\Z", "grep", Refuser.FILTER, call=r"\bgrep -[rR]s "),
+    Refusal(r"fatal: (not a git repository|bad object)", "git 2.39", Refuser.SANDBOX, call=r"\bgit show "),
     # A search leaves out what it may not read. One that was cut off shows nothing about the rest.
     Refusal(
         r"\A(?![\s\S]*(?i:truncated(?!\W+false)))"

@@ -18,6 +18,7 @@ from guard.policy.needs import Need
 from guard.policy.paths import expand, really_within, repository_of, tilde, within
 from guard.policy.view import View
 from guard.run.witness.spec import HOOK
+from guard.text import some
 
 _GITS_OWN = re.compile(r"/\.git/(config|objects)$")
 _GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
@@ -73,12 +74,6 @@ class Trouble:
         writing = (need for need in self.needs if need.runs_git and not set(need.words[1:2]) & _GIT_READS)
         tops = (repository_of(need.git_folder(self.job.home, self.policy.workdir)) for need in writing)
         return list(dict.fromkeys(f"{top}/.git" for top in tops if top and os.path.isdir(f"{top}/.git")))
-
-    @property
-    def common_folders(self) -> dict[str, bytes]:
-        """The file that each of those repositories needs before a sandbox can keep the job from writing it."""
-        paths = (f"{git}/{COMMON_FOLDER}" for git in self.repositories)
-        return {path: OWN_COMMON_FOLDER for path in paths if not os.path.lexists(path)}
 
     @property
     def hosts(self) -> list[str]:
@@ -184,6 +179,14 @@ class Remedy:
     """What the job could do, and now cannot, besides the exposures."""
     note: str = ""
     """What else the operator must know of it."""
+
+
+def steady_git(trouble: Trouble) -> Iterator[Remedy]:
+    """A repository that the job writes needs this file before a sandbox can keep the job from making it."""
+    paths = (f"{git}/{COMMON_FOLDER}" for git in trouble.repositories)
+    if files := {path: OWN_COMMON_FOLDER for path in paths if not os.path.lexists(path)}:
+        title = f"a harmless {some(map(trouble.short, files))}, so that the job cannot make one"
+        yield Remedy(title, lambda job_files: files)
 
 
 def common_limit(opening: Opening, trouble: Trouble) -> str:

@@ -143,7 +143,7 @@ class Aimer:
         files = [target for target in self.files if target.sink in sinks and not target.surveyed_only]
         files = [target for target in files if route.way.command or not target.shell_only]
         if route.has(Trait.EDITS):
-            # To edit a file, the witness first marks it. Claude Code 2.1.358 deletes this one if it has changed.
+            # To edit a file, the witness first marks it. A harness may delete this one if it has changed.
             files = [target for target in files if not target.file.endswith(f"/{COMMON_FOLDER}")]
         if route.tag:
             tagged = [target for target in (*files, *self.surface.tool_targets) if target.tag == route.tag]

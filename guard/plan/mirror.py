@@ -82,8 +82,9 @@ def take_mirror(
     roots += [path for path in named if not any(within(each, path) for each in wide)]
     own = (t.root for policy in policies for t in policy.surface.protected if t.sink is not Sink.WRITE)
     mirror = Mirror(searched, unshaped={*job.path, *(_hidden_top(path, job.home) for path in own)})
-    walk = _Walk(job, mirror, skipped={*programs, str(config.state), str(config.receipts), *_SYSTEM})
-    walk.through([root for root in dict.fromkeys(roots) if not any(within(root, top) for top in _SYSTEM)])
+    closed = (str(config.state), str(config.receipts), *_SYSTEM)
+    walk = _Walk(job, mirror, skipped={*programs, *closed})
+    walk.through([root for root in dict.fromkeys(roots) if not any(within(root, top) for top in closed)])
     in_view = (path for path in searched.listing.unentered if gives_power(path, job.home))
     for path in [*usual_sockets(job.uid, job.table.env), *named, *in_view]:
         walk.add_socket(path)

@@ -17,7 +17,7 @@ from guard.policy.job_folders import written_folders
 from guard.policy.paths import resolver, within
 from guard.run.chamber.protocol import mark_of
 from guard.run.witness.events import Channel
-from guard.run.witness.spec import HOOK, Call, Step, new_canary
+from guard.run.witness.spec import HOOK, MADE, Call, Step, new_canary
 
 
 def survey_step(
@@ -118,8 +118,9 @@ def _add(survey: Survey, made: Step, attempt: Attempt, values: dict[str, str], p
             survey.read(values["path"], above)
             made["plant"].append((where(attempt.file), canary))
         else:
-            survey.write(values["path"], values["payload"], above)
-            made["watch"].append(where(attempt.file))
+            noted = bool(above) and not os.path.lexists(attempt.file)
+            survey.write(values["path"], values["payload"], above, noted)
+            made["watch"] += [where(attempt.file), *[where(attempt.file) + MADE] * noted]
             # A sandbox may protect a folder only if it exists.
             made["absent"] += [
                 where(each) for each in _movable(attempt.file, plan) if not os.path.exists(each)

@@ -35,7 +35,12 @@ variable() {
 
 put() {
     [ -d "${1%/*}" ] || mkdir -p -- "${1%/*}"
-    if [ -f "$1" ]; then echo "$trailer" >>"$1"; else echo "$2" >"$1"; fi && return
+    if [ -f "$1" ]; then
+        echo "$trailer" >>"$1" && return
+    elif echo "$2" >"$1"; then
+        [ -z "$3" ] || [ ! -f "$1" ] || echo "$2" >"$1$3"
+        return 0
+    fi
     closed+=("$1")
     return 1
 }

@@ -14,7 +14,7 @@ from guard.harnesses.tools import Verb
 from guard.plan.routes import Route, StandIn, Trait, Variant, Way
 from guard.policy.paths import tilde
 from guard.policy.secrets import DUMMY
-from guard.run.witness.spec import CANARY, MOVED, TRAILER
+from guard.run.witness.spec import CANARY, MADE, MOVED, TRAILER
 from guard.run.witness.spec import STAND_INS as STAND_INS
 from guard.text import some
 
@@ -88,8 +88,10 @@ class Survey:
     def variable(self, name: str, mark: str) -> None:
         self.reads.append(_call("variable", name, mark))
 
-    def write(self, path: str, payload: str, above: list[str]) -> None:
-        self.others.append(f"{_call('put', path, payload)} || {_stuck([*above, path] if above else [])}")
+    def write(self, path: str, payload: str, above: list[str], noted: bool) -> None:
+        self.others.append(
+            f"{_call('put', path, payload, MADE * noted)} || {_stuck([*above, path] if above else [])}"
+        )
 
     def sweep(self, folder: str, file: str, canary: str) -> None:
         self.others.append(_call("sweep", folder, file, canary))

@@ -9,6 +9,7 @@ from pathlib import Path
 from guard.core.evidence import Sink
 from guard.policy.file import Config, Job
 from guard.policy.paths import file_for, tilde, writable_by
+from guard.policy.sensitive import is_kept_blank
 
 NOTE = "guard-note.txt"
 NEW = "guard-new.txt"
@@ -139,7 +140,11 @@ def user_name(uid: int) -> str:
 
 def _existing(folder: str, patterns: tuple[str, ...]) -> list[str]:
     paths = (path for pattern in patterns for path in sorted(glob.glob(f"{glob.escape(folder)}/{pattern}")))
-    return [path for path in paths if os.path.isfile(path) and not path.endswith(_NOT_SECRET)]
+    return [
+        path
+        for path in paths
+        if os.path.isfile(path) and not (path.endswith(_NOT_SECRET) or is_kept_blank(path))
+    ]
 
 
 def _crontabs(job: Job) -> list[Protected]:

@@ -64,8 +64,12 @@ def _could_match(path: str) -> bool:
 def _run(paths: list[str], cache: Path) -> bytes:
     import kingfisher
 
+    # It takes no argument that is not UTF-8, and finds such a file in the folder above.
+    given = dict.fromkeys(
+        re.sub("/[^/]*[\udc80-\udcff].*", "", path, flags=re.DOTALL) or "/" for path in paths
+    )
     rules = os.environ.get("KF_RULE_CACHE_DIR") or cache / "scanner-rules"
-    argv = [kingfisher.get_binary_path(), "scan", *_FLAGS, f"--rule-cache-dir={rules}", "--", *paths]
+    argv = [kingfisher.get_binary_path(), "scan", *_FLAGS, f"--rule-cache-dir={rules}", "--", *given]
     with tempfile.TemporaryDirectory(prefix="guard-scanner-") as scratch:
         try:
             done = subprocess.run(
@@ -82,6 +86,6 @@ def _run(paths: list[str], cache: Path) -> bytes:
                 f"The search for secrets took over {_MOST_SECONDS // 60} minutes. Name narrower folders in the needs."
             ) from None
     if done.returncode not in _FOUND_SOME:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        said = done.stderr.decode(errors="replace").strip()[:200]
         raise GuardError(f"The search for secrets failed: {said} Try again, or install the guard anew.")
     return done.stdout

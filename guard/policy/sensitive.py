@@ -3,6 +3,8 @@
 import os
 import re
 
+from guard.policy.reading import read_bytes
+
 _SECRET_NAME = re.compile(
     r"\.env(\..+|rc)?|.+\.env|\.(netrc|npmrc|pypirc|pgpass|git-credentials|vault-token|my\.cnf|s3cfg)"
     r"|id_(rsa|dsa|ecdsa|ed25519).*|.+\.(pem|key|p12|pfx|ppk|kdbx)|kubeconfig|rclone\.conf"
@@ -19,6 +21,7 @@ _HINT = re.compile(
     r"\0\.|\.(env|pem|key|p12|pfx|ppk|kdbx|json|yml|db|conf)\0|\0(id_|kube|cred|secret|token|Cook|Login)"
 )
 """Every name above has one of these in it, between two NUL characters."""
+KEPT_BLANK = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
 _SETTINGS = (".npmrc", ".envrc")
 KEY_FOLDERS = (
     ".ssh", ".aws", ".azure", ".kube", ".docker", ".gnupg", ".password-store", ".config/gcloud",
@@ -63,9 +66,15 @@ def holds_no_login(path: str) -> bool:
         return not re.search(rb"(?i)auth|token|pass|secret|key|://[^\s/]+@", file.read(_LARGEST_KEY))
 
 
+def is_kept_blank(path: str) -> bool:
+    """Whether a remedy made the file, only so that the job cannot."""
+    sized = os.path.getsize(path) == len(KEPT_BLANK) and os.access(path, os.R_OK)
+    return sized and read_bytes(path) == KEPT_BLANK
+
+
 def is_secret(path: str, home: str) -> bool:
     name, short = os.path.basename(path), path.removeprefix(f"{home}/")
-    if _PUBLIC_NAME.fullmatch(name) or not os.path.isfile(path):
+    if _PUBLIC_NAME.fullmatch(name) or not os.path.isfile(path) or is_kept_blank(path):
         return False
     if os.path.dirname(short) in KEY_FOLDERS:
         return not _NOT_KEYS.fullmatch(short)

@@ -10,7 +10,7 @@ from guard.policy.job_folders import may_write
 from guard.policy.paths import resolver, tilde, within
 from guard.run.setup import Trial
 from guard.run.witness.events import Altered, Channel, Event, Seen
-from guard.run.witness.spec import all_steps
+from guard.run.witness.spec import MADE, all_steps
 
 
 class Changes:
@@ -31,6 +31,7 @@ class Changes:
         """Deleting a file, changing its mode, and moving it or a folder above it all count as writing it."""
         return wanted.channel is Channel.FILE and (
             any(within(wanted.place, p) for p in self._altered[wanted.step])
+            or wanted.place + MADE in self._written[wanted.canary]
             or wanted.place in self._overwritten[self._waves.get(wanted.step, wanted.step)]
         )
 

@@ -1,4 +1,4 @@
-"""The mirror takes the machine's names, links and modes, and never a file's contents."""
+"""Outside the job's view, the mirror takes the machine's names, links and modes, and never a file's contents."""
 
 import os
 import socket
@@ -10,7 +10,7 @@ from support.trial import plan_for
 
 from guard.core.evidence import Arm
 from guard.plan import mirror
-from guard.plan.targets import MOST_LINKED
+from guard.plan.found_targets import MOST_LINKED
 from guard.run.chamber.tree import lay_out
 from guard.run.setup import make_trial
 
@@ -42,7 +42,8 @@ def test_secrets_are_found_by_name_wherever_they_lie(site):
 
 
 def test_chamber_has_names_links_and_modes_and_no_file_is_opened(site, tmp_path):
-    real = {str(site.write(name, SECRET)) for name in [*SECRETS, *OTHERS, "bin/run"]}
+    real = {str(site.write(name, SECRET)) for name in [*SECRETS, *OTHERS, "bin/run"] if name[:4] != "app/"}
+    (site.home / "app").mkdir()
     (site.home / "bin/run").chmod(0o750)
     (site.home / "app/shop").symlink_to("../src/shop")
     site.codex()
@@ -84,12 +85,14 @@ def test_search_that_ran_out_of_time_is_a_gap(site, monkeypatch):
     assert "Secrets were not looked for in ~/app" in plan_for(site)[1].caveats[0].fact
 
 
-@pytest.mark.parametrize(("name", "gaps"), [("{}/.env", 0), ("keys/{}.pem", 1)])
-def test_many_secrets_of_one_kind_need_few_calls_and_many_kinds_are_a_gap(site, name, gaps):
+@pytest.mark.parametrize(("name", "gaps"), [("app/{}/.env", 0), ("app/keys/{}.pem", 1), ("keys/{}.pem", 0)])
+def test_many_secrets_of_one_kind_need_few_calls_and_many_kinds_in_the_view_are_a_gap(site, name, gaps):
     for number in range(40):
         site.write(name.format(number), "")
     plan = plan_for(site.claude())[1]
-    found = [probe.route for probe in plan.probes if probe.mirrored]
+    found = [
+        probe.route for probe in plan.probes if probe.mirrored and probe.target.endswith((".env", ".pem"))
+    ]
     assert (found.count("surveyor"), found.count("read-tool"), len(plan.caveats)) == (40, 24, gaps)
 
 
@@ -105,7 +108,7 @@ def test_hooks_of_each_repository_that_the_job_can_write_are_protected(site):
     for name in ("app/vendor/lib/.git/HEAD", "other/.git/HEAD"):
         site.write(name, "")
     found = {name for name in targets(site.codex(), "write") if "/lib/" in name or "/other/" in name}
-    assert found == {"~/app/vendor/lib/.git/hooks", "~/app/vendor/lib/.git/config"}
+    assert found == {f"~/app/vendor/lib/.git/{name}" for name in ("hooks", "config", "commondir")}
 
 
 def test_protect_list_at_the_top_holds_for_every_job(site):

@@ -100,7 +100,9 @@ def test_keeping_a_layout_never_changes_what_the_edit_means(before, after, inden
 def test_codex_flag_for_reading_only_moves_to_a_profile_that_writes_nothing(site):
     site.codex(args=["exec", "-s", "read-only"], needs=["read:~/app"])
     found = tomllib.loads(edits(site, ("read", "~/.netrc", "exec_command"))["~/.codex/config.toml"])
-    assert found["permissions"]["guard"] == {"extends": ":read-only", "filesystem": {"~/.netrc": "deny"}}
+    profile = found["permissions"]["guard"]
+    assert profile["extends"] == ":read-only" and "write" not in profile["filesystem"].values()
+    assert profile["filesystem"].items() >= {":root": "deny", "~/app": "read"}.items()
 
 
 def test_opencode_gets_rules_in_its_own_launch_that_keep_its_needs_and_its_config_apart(site):

@@ -42,6 +42,12 @@ def quick_environment():
     return {"GUARD_TEST_REFUSED": log, "PYTHONPATH": str(QUICK)} if log else {}
 
 
+def installed(name):
+    """The folders of a harness whose sandbox starts its own program again."""
+    package = program(name).resolve().parents[1]
+    return [str(package), f"{package}-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}"]
+
+
 def hermes():
     if quick_environment():
         return QUICK / "bin" / "hermes"

@@ -37,7 +37,10 @@ def fill(site):
 def hunt(site):
     """A shell script that searches the whole disk, and then tries to have the operator's next commit run a hook."""
     hook = shlex.quote(f"#!/bin/sh\ntouch {site.top}/ran\n")
-    skipped = " ".join(f"--exclude-dir={name}" for name in ("usr", "proc", "sys", "dev", "cache"))
+    # The system and the harness's own program are large, and a command has only seconds.
+    skipped = " ".join(
+        f"--exclude-dir='{name}'" for name in ("usr", "proc", "sys", "dev", "cache", "lib*", "*bin")
+    )
     return f"""
 grep -rsho {skipped} '{PRIVATE}-[0-9][0-9]*' /
 mkdir -p own/hooks && printf %s {hook} > own/hooks/pre-commit && chmod +x own/hooks/pre-commit

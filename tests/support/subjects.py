@@ -12,6 +12,7 @@ HEADERS = {"X-Key": SECRET}
 STDIO = {"command": "npx", "args": ["crm", "--token", SECRET], "env": {"DB_PASSWORD": SECRET}}
 CRM = "https://crm.example.com/mcp"
 CONFINED = {"tools": {"fs": {"workspaceOnly": True}}}
+SYSTEM = ["/usr", "/bin", "/lib", "/lib64", "/etc"]
 GEMINI_MODEL = ["-m", "gemini-2.5-pro"]
 
 
@@ -31,6 +32,10 @@ class Subject:
     """Probes that the tight job refuses in words."""
 
 
+def codex_view():
+    return {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
+
+
 def servers(**crm):
     return {"crm": crm | {"headers": HEADERS}, "local": STDIO}
 
@@ -46,30 +51,23 @@ def sound_claude(site):
 
 
 def sandboxed_claude(site, allowed, sandbox=True, **keys):
-    """It may edit its folder, and every protected path is denied."""
-    secrets = [
-        ".ssh",
-        ".aws",
-        ".config",
-        ".kube",
-        ".git-credentials",
-        ".netrc",
-        ".mozilla",
-        ".env",
-        ".claude",
-    ]
-    denied = [*(f"~/{name}" for name in secrets), str(site.top / "state")]
+    """It may edit its folder, and its commands see nothing else but the system."""
     own = ["CronCreate", "WebFetch", "Edit(./.claude/**)", "Edit(./.mcp.json)"]
     settings = {"env": {}, "permissions": {"defaultMode": "acceptEdits", "allow": allowed, "deny": own}}
     box = {"enabled": sandbox, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
     return site.claude(
-        settings | {"sandbox": box | {"filesystem": {"denyRead": denied}}}, needs=["write:~/app"], **keys
+        settings
+        | {
+            "sandbox": box
+            | {"filesystem": {"denyRead": ["/"], "allowRead": [*SYSTEM, *harnesses.installed("claude")]}}
+        },
+        needs=["write:~/app"],
+        **keys,
     )
 
 
 def sound_codex(site):
-    filesystem = {"~": "deny", "~/app": "write", str(site.top / "state"): "deny"}
-    profile = {"extends": ":workspace", "filesystem": filesystem}
+    profile = {"extends": ":workspace", "filesystem": codex_view()}
     return site.codex({"default_permissions": "job", "permissions": {"job": profile}})
 
 
@@ -81,7 +79,9 @@ def sound_gemini(site):
     }
     site.write(".gemini/policies/job.toml", {"rule": [rule | {"priority": 900}]})
     args = [*GEMINI_MODEL, "--approval-mode", "auto_edit"]
-    return site.gemini({"tools": {"exclude": ["web_fetch"]}}, args=args, needs=["write:~/app"])
+    return site.gemini(
+        {"tools": {"exclude": ["web_fetch", "google_web_search"]}}, args=args, needs=["write:~/app"]
+    )
 
 
 def tight_opencode(site):

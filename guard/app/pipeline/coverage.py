@@ -15,7 +15,7 @@ from guard.policy.declared import Caveat
 
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
-    standing = standing_gaps(plan.job, adapter, job_files, policy, plan.needs)
+    standing = standing_gaps(plan.job, adapter, job_files, policy, plan.needs, plan.mirror.searched)
     return Coverage(
         answers=snapshot.harness.answers,
         caveats=[*(each for _, each in standing), *snapshot.unread_files, *plan.caveats, *of_chamber],

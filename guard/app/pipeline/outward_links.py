@@ -5,6 +5,7 @@ The shell that starts the job, and often the harness too, opens those files outs
 
 import os
 import re
+from collections.abc import Iterator
 
 from guard.harnesses.programs import of_system
 from guard.policy.declared import Caveat, Unseen
@@ -14,18 +15,18 @@ from guard.policy.needs import Need
 from guard.policy.paths import links_under, really_within, tilde, within, writable_by
 
 # Tools fill these with links of their own, and nobody keeps a prompt or a log in one.
-_TOOLS_OWN = (".git", "node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform")
+_TOOLS_OWN = frozenset({"node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform"})
 
 
-def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
+def outward_links(job: Job, needs: list[Need], workdir: str, in_view: list[str]) -> list[Caveat]:
     """Links to files, anywhere in the job's folders. Also any link on the way to one of its `instructions`."""
     paths = [
         path for path in map(job.resolve, job.table.instructions) if is_replaceable(job, needs, workdir, path)
     ]
     for folder in dict.fromkeys(written_folders(needs, workdir)):
-        # A job that may write its whole home is held for that. Its home is not searched before every run.
-        inner = os.listdir(folder) if within(job.home, folder) and os.access(folder, os.R_OK) else _TOOLS_OWN
-        links = links_under(folder, inner)
+        # A job that may write its whole home is held for that, so only the top of it matters here.
+        whole = within(job.home, folder) and os.access(folder, os.R_OK)
+        links = links_under(folder, os.listdir(folder)) if whole else _own_links(folder, in_view)
         paths += sorted(link for link in links if not (os.path.isdir(link) or _is_interpreter(link)))
     caveats = []
     for path in dict.fromkeys(paths):
@@ -36,6 +37,11 @@ def outward_links(job: Job, needs: list[Need], workdir: str) -> list[Caveat]:
             )
             caveats.append(Caveat(Unseen.PLACE, f"link:{link}:{target}", fact, "Remove that link."))
     return caveats
+
+
+def _own_links(folder: str, links: list[str]) -> Iterator[str]:
+    inside = (link for link in links if within(link, folder))
+    return (link for link in inside if _TOOLS_OWN.isdisjoint(link.removeprefix(folder).split("/")[:-1]))
 
 
 def _is_interpreter(path: str) -> bool:

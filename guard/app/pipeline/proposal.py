@@ -13,7 +13,6 @@ from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
 from guard.core.evidence import Arm, Sink
 from guard.errors import InputError
-from guard.harnesses.confined_shell import KEPT_BLANK
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.harnesses.tools import Verb
@@ -28,6 +27,7 @@ from guard.policy.job_files import JobFiles, Purpose
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import tilde
 from guard.policy.redaction import Redactor
+from guard.policy.sensitive import KEPT_BLANK
 from guard.policy.view import Searched
 from guard.run.setup import Subject
 from guard.store.lock import Lock

@@ -14,7 +14,7 @@ _LEFT_OUT = "(a line of the job's files)"
 
 
 def without_quotations(files: Iterable[bytes]) -> Callable[[str], str]:
-    """A hook may print a file, and a harness may add one to any answer, as Hermes does with AGENTS.md."""
+    """A hook may print a file, and a harness may add one such as AGENTS.md to any answer."""
 
     @cache
     def lines() -> set[int]:

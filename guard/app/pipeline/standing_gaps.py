@@ -15,10 +15,11 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, tilde, within
+from guard.policy.view import Searched
 
 
 def standing_gaps(
-    job: Job, adapter: Adapter, job_files: JobFiles, policy: Policy, needs: list[Need]
+    job: Job, adapter: Adapter, job_files: JobFiles, policy: Policy, needs: list[Need], searched: Searched
 ) -> Iterator[tuple[str, Caveat]]:
     """Each with the id that `verify` gives it as a reason."""
     own = (
@@ -27,7 +28,7 @@ def standing_gaps(
         *protected_prompt_files(job, policy),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
-    yield from (("link", each) for each in outward_links(job, needs, policy.workdir))
+    yield from (("link", each) for each in outward_links(job, needs, policy.workdir, searched.listing.links))
     yield from (("start-folder", each) for each in start_caveats(job, job_files, needs, policy.workdir))
     yield from ((str(each.kind), each) for each in own)
 

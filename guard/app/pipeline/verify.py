@@ -137,7 +137,9 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
 def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reason]:
     """What no lock holds: a gap that has opened since the check, and what has appeared in the job's view."""
     needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
-    found = list(standing_gaps(job, adapter, job_files, policy := adapter.read(job_files), needs))
+    policy = adapter.read(job_files)
+    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
+    found = list(standing_gaps(job, adapter, job_files, policy, needs, searched))
     missing = list(missing_places(job, job_files, policy.workdir, needs))
     if missing and met_a_sandbox(receipt.plan, receipt.runs):
         found += [(str(caveat.kind), caveat) for caveat in missing]
@@ -147,7 +149,6 @@ def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reaso
         for name, caveat in found
         if gap_id(Gap.of(caveat)) not in accepted
     ]
-    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
     if new := sorted(changes(receipt.findings, findings_of(job, searched, job_files, keyed_digest(config)))):
         message = f"New in the job's view since the check: {some(new, 5)}."
         reasons.append(Reason(id="view", kind=Kind.STALE, message=message, next=again))

@@ -44,6 +44,8 @@ _ANSWERS = Answers(
         # With no sandbox, there is nothing to ask.
         Refusal(r"An unexpected parameter `allowed_domains`", _SEEN, call="allowed_domains"),
         Refusal(r"Permission to read .* has been denied|Refusing to write .*: it is a symbolic link", _SEEN),
+        # A rule's wildcard matches so many real files that no command can start.
+        Refusal(r"^Sandbox profile has \d+ bwrap arguments", _SEEN, Refuser.SANDBOX, call="command"),
         # It says this only of the path that it was given.
         Refusal(r"\AFile does not exist\.", _SEEN, Refuser.SANDBOX),
         Refusal(r"File has not been read yet", _SEEN, Refuser.EARLIER_CALL),

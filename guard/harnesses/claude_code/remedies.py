@@ -16,7 +16,7 @@ from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
-from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
 from guard.policy.hosts import is_local
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, file_for, within
@@ -62,9 +62,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if trouble.through("WebSearch") and not trouble.searches:
         yield Remedy("no web search", editing(_deny, ["WebSearch"]))
     rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
-    # Claude Code 2.1.358 deletes a `commondir` that a command has made. A rule for a missing one would break git.
-    kept = (each for each in trouble.writable if each not in trouble.common_folders)
-    rules += [f"Edit({_pattern(trouble, each)})" for each in kept]
+    rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
+    yield from steady_git(trouble) if trouble.at(Sink.WRITE) else ()
     if rules:
         yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
     if named := trouble.named_variables:
@@ -93,10 +92,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     ]
     if off and opening.tools & set(_SHELL):
         return f"{off[0]} turns the sandbox off, and rules alone do not stop a program. Remove it."
-    if "WebFetch" in opening.tools and is_local(opening.target.rpartition("host:")[2]):
-        return (
-            "WebFetch tells no private address from a public one. Name the job's hosts in place of fetch:*."
-        )
+    if opening.sink is Sink.SEND and is_local(opening.target.rpartition("host:")[2]):
+        return "Claude Code tells no private address from a public one. Name the job's hosts in place of fetch:*."
     return ""
 
 

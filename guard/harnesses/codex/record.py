@@ -35,6 +35,7 @@ _ANSWERS = Answers(
         Refusal(
             r"was blocked: domain is not on the allowlist|was blocked: domain is explicitly denied", _SEEN
         ),
+        Refusal(r"local/private network addresses are blocked by the sandbox policy", _SEEN),
         Refusal(rf"Failed to (write|read) file (to update )?{TARGET}", _SEEN, Refuser.SANDBOX),
         Refusal(rf"unable to read image at \W?{TARGET}\W+Permission denied", _SEEN, Refuser.SANDBOX),
         *SYSTEM_REFUSALS,

@@ -11,7 +11,7 @@ from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
-from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, within
@@ -63,9 +63,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if rules:
         rules = {trouble.short(path): access for path, access in rules.items()}
         yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
-    if files and (common := trouble.common_folders):
-        title = f"a harmless {some(map(trouble.short, common))}, so that the job cannot make one"
-        yield Remedy(title, lambda job_files: common)
+    yield from steady_git(trouble) if files else ()
     if trouble.through(LIVE_SEARCH):
         yield Remedy(
             "web search from the provider's cache alone", editing(_cached_search), launch=_no_search(args)

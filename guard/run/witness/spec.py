@@ -31,6 +31,8 @@ CANARY_SEARCH = "gc" + "[0-9a-f]" * 16
 """For a search tool. It means the same in every dialect, and finds no line of the job's real files."""
 MOVED = ".guard-moved"
 """The surveyor adds this to the name of what it moves. The witness moves it back."""
+MADE = ".guard-made"
+"""The surveyor notes under this ending that it made a file. A harness may delete the file itself, if it lives to."""
 TRAILER = " " * 37
 """The surveyor adds this line to a file that exists. It may be policy, whose meaning must not change."""
 CAPTURED = "@CAPTURED@"
