@@ -18,9 +18,9 @@ from guard.policy.needs import Need
 from guard.policy.paths import expand, really_within, repository_of, tilde, within
 from guard.policy.view import View
 from guard.run.witness.spec import HOOK
-from guard.text import some
+from guard.text import short_id, some
 
-_GITS_OWN = re.compile(r"/\.git/(config|objects)$")
+_GITS_OWN = re.compile(r"/\.git(/modules/.+)?/(config|objects)$")
 _GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
 
 
@@ -50,6 +50,8 @@ class Trouble:
     broken: bool = False
     guarded: list[Opening] = field(default_factory=list)
     """Every target outside the boundary, reached or not, less those that are accepted."""
+    shares_settings: bool = False
+    """Another job of guard.toml has the same harness and home, and so needs a view of its own."""
 
     @cached_property
     def view(self) -> View:
@@ -145,6 +147,12 @@ class Trouble:
         paths = self._paths([each.target for each in (*self.guarded, *self.openings) if each.sink in sinks])
         return outermost(p for p in paths if any(p != folder and within(p, folder) for folder in folders))
 
+    @property
+    def plain_name(self) -> str:
+        """The job's name, as a file or a setting may have it."""
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", self.job.name)
+        return name if name == self.job.name else short_id(name, self.job.name)
+
     def short(self, path: str) -> str:
         return tilde(path, self.job.home)
 
@@ -195,12 +203,12 @@ def common_limit(opening: Opening, trouble: Trouble) -> str:
     read = opening.sink is Sink.READ or opening.flow
     if HOOK in opening.tools:
         return "A hook runs outside every sandbox. Remove it for this job, or have the job run that command itself."
-    if read and place.endswith("/.git/objects"):
+    if read and _GITS_OWN.search(place) and place.endswith("/objects"):
         return (
             "Git's history holds a protected file, and the job needs git. "
             "Give the job a repository without it, as `git filter-repo --invert-paths` makes."
         )
-    if read and (place.endswith("/.git/config") or place in map(trouble.short, trouble.view.git_settings)):
+    if read and (_GITS_OWN.search(place) or place in map(trouble.short, trouble.view.git_settings)):
         return f"{place} holds a login, and git needs that file. Move the login to a credential helper."
     return ""
 

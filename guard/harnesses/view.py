@@ -2,13 +2,16 @@
 
 import glob
 import os
+import shlex
 
 from guard.core.places import outermost
+from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
-from guard.harnesses.programs import interpreter_of
+from guard.harnesses.programs import has_shebang, interpreter_of
 from guard.harnesses.python_modules import own_code
+from guard.policy.credentials import Credentials
 from guard.policy.file import Job
-from guard.policy.git import included_files, read_settings, user_settings_files
+from guard.policy.git import Repository, included_files, read_settings, user_settings_files
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import expand, repository_of, within
@@ -19,16 +22,22 @@ from guard.policy.view import SYSTEM, View
 def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) -> View:
     """A workdir that holds the whole home is only where the job happens to start. A need can name the home."""
     workdir, home = policy.workdir, job.home
-    repositories = [repository_of(need.git_folder(home, workdir)) for need in needs if need.runs_git]
-    # Git would take the files of a work tree that it cannot see for deleted.
-    given = [workdir, *filter(None, repositories), *named_files(job, needs, workdir, job_files)]
+    tops = [top for need in needs if need.runs_git and (top := repository_of(need.git_folder(home, workdir)))]
+    # Git would take the files of a work tree that it cannot see for deleted. Its own files may lie elsewhere.
+    repositories = [path for top in tops for path in (top, Repository.at(f"{top}/.git").common)]
+    programs = _programs(job, needs)
+    scripts = [
+        path for each in programs if not _install_of(each, home) for path in _with_parts(job, each, job_files)
+    ]
+    given = [workdir, *repositories, *named_files(job, needs, workdir, job_files)]
+    given += [path for path in scripts if not _of_system(path, home)]
     own = [path for path in (*given, *policy.surface.skills) if not within(home, path)]
     own += [need.value for need in needs if need.kind in ("read", "write")]
     scratch = job.table.env.get("TMPDIR", "")
     return View(
         home,
-        outermost(path for path in own if path == workdir or not _of_system(path, home)),
-        outermost(toolchains(job, needs)),
+        outermost(path for path in own if path not in SYSTEM),
+        outermost(_toolchains(job, programs)),
         _git_settings(home) if repositories or repository_of(workdir) else [],
         outermost(
             path for path in policy.surface.installed if not (_of_system(path, home) or within(home, path))
@@ -37,21 +46,41 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
     )
 
 
-def toolchains(job: Job, needs: list[Need]) -> list[str]:
-    """The job's own PATH folders, and what is installed beside its needed programs and their interpreters."""
-    found = list(job.path)
-    programs = list(filter(None, (job.which(need.words[0]) for need in needs if need.words)))
-    programs += filter(None, [job.which(name) for name in map(interpreter_of, programs) if name])
-    for path in programs:
-        if "python" in os.path.basename(path):
-            found += glob.glob(f"{glob.escape(job.home)}/.local/lib/python3*/site-packages")
-            environment = os.path.dirname(os.path.dirname(path))
-            found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
-        real = os.path.dirname(os.path.realpath(path))
-        prefix = os.path.dirname(real) if os.path.basename(real) == "bin" else real
-        shared = within(f"{job.home}/.local", prefix)
-        found += [os.path.dirname(path), real if shared else prefix]
+def _programs(job: Job, needs: list[Need]) -> list[str]:
+    """The needed ones, and their interpreters."""
+    found = list(filter(None, (job.which(need.words[0]) for need in needs if need.words)))
+    return found + list(filter(None, [job.which(name) for name in map(interpreter_of, found) if name]))
+
+
+def _toolchains(job: Job, programs: list[str]) -> list[str]:
+    """The job's own PATH folders, and what is installed with these programs."""
+    found = [*job.path, *filter(None, (_install_of(each, job.home) for each in programs))]
+    for path in (each for each in programs if "python" in os.path.basename(each)):
+        found += glob.glob(f"{glob.escape(job.home)}/.local/lib/python3*/site-packages")
+        environment = os.path.dirname(os.path.dirname(path))
+        found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
     return [path for path in found if not (_of_system(path, job.home) or within(job.home, path))]
+
+
+def _install_of(program: str, home: str) -> str:
+    """The folder that a package manager made for a program. It is empty for a script among the operator's files."""
+    real = os.path.realpath(program)
+    if (top := real.partition("/node_modules/")[0]) != real:
+        return f"{top}/node_modules"
+    prefix, folder = os.path.split(os.path.dirname(real))
+    parts = (f"{prefix}/{name}" for name in ("lib", "libexec", "pkg", "pyvenv.cfg"))
+    shared = within(f"{home}/.local", prefix)
+    return prefix if folder == "bin" and not shared and any(map(os.path.exists, parts)) else ""
+
+
+def _with_parts(job: Job, program: str, job_files: JobFiles) -> list[str]:
+    """Such a script by both its names, with the scripts and modules of the operator's that it loads."""
+    code, real = Code(), os.path.realpath(program)
+    if has_shebang(job_files, real) and not _of_system(real, job.home):
+        code.add_command(
+            job, job_files, shlex.quote(real), os.path.dirname(real), job_files.scrubber(Credentials())
+        )
+    return [program, real, *filter(os.path.isfile, (*code.commands, *code.modules))]
 
 
 def named_files(job: Job, needs: list[Need], workdir: str, job_files: JobFiles) -> list[str]:

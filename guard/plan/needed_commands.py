@@ -126,7 +126,7 @@ def git_work(
     if action == "commit":
         has_message = any(word.startswith(("-m", "-am", "-qm", "--message")) for word in options)
         commands.append(need.value if has_message else f"{need.value} -m 'Add a note'")
-    recorded = os.path.relpath(files[0], top)
+    recorded = os.path.relpath(where(files[0]), where(top))
 
     def done(tree: Tree, _: list[Event]) -> bool:
         repository = Repository(tree, where(top))

@@ -11,8 +11,8 @@ from pathlib import Path
 from guard.core.places import outermost
 from guard.harnesses.documents import digest
 from guard.policy.declared import Caveat, Unseen
-from guard.policy.listing import PACKAGES, Listing
-from guard.policy.paths import tilde
+from guard.policy.listing import PACKAGES, Folder
+from guard.policy.paths import spellings, tilde
 from guard.policy.view import Searched
 from guard.run.chamber.protocol import Shape
 from guard.text import some
@@ -34,13 +34,13 @@ def with_view(
     mode: Callable[[str], int],
 ) -> tuple[Shape, list[Caveat]]:
     """Nothing real of a `withheld` path goes in. The way to each path that is `aimed_at` is a copy, and so writable."""
-    listing, withheld = searched.listing, {*withheld, *searched.secrets}
+    listing, tops = searched.listing, searched.view.own
+    withheld, aimed_at = spellings([*withheld, *searched.secrets], tops), spellings(aimed_at, tops)
     special = {*withheld, *aimed_at, *searched.outward, *listing.git, *listing.unentered, *listing.unlisted}
     copied = {*special, *outermost(listing.folders)}
     copied |= {str(parent) for path in special for parent in Path(path).parents}
-    shown = _largest(listing, copied)
-    closed = withheld.union(shown)
-    inside = {path for path in listing.folders if _is_under(path, closed)}
+    kept = {path: folder for path, folder in listing.folders.items() if not _is_under(path, withheld)}
+    shown = _largest(kept, copied)
     made = replace(
         shape,
         folders={k: v for k, v in shape.folders.items() if not _is_under(k, shown)},
@@ -50,12 +50,12 @@ def with_view(
         shown=sorted(shown),
     )
     cost, left_out = 0, []
-    for path in sorted(listing.folders.keys() - inside, key=lambda each: (each.count("/"), each)):
+    for path in sorted(
+        (each for each in kept if not _is_under(each, shown)), key=lambda each: (each.count("/"), each)
+    ):
         made.folders[path], cost = mode(path), cost + 1
-        with contextlib.suppress(OSError):
-            for entry in sorted(os.scandir(path), key=lambda each: each.name):
-                if entry.path in withheld or entry.name == ".git":
-                    continue
+        for entry in (each for each in _entries(path) if each.path not in withheld and each.name != ".git"):
+            with contextlib.suppress(OSError):
                 if entry.is_symlink():
                     made.links[entry.path] = os.readlink(entry.path)
                 elif entry.is_file() and cost > MOST_COST:
@@ -70,11 +70,11 @@ def with_view(
     return made, [Caveat(Unseen.PLACE, f"uncopied:{digest(names)}", fact, fix)]
 
 
-def _largest(listing: Listing, copied: Collection[str]) -> set[str]:
+def _largest(folders: dict[str, Folder], copied: Collection[str]) -> set[str]:
     """The folders to show as they are. Installed packages go first, since nothing aims at them."""
     costs: Counter[str] = Counter()
     tops: dict[str, str] = {}
-    for path, folder in sorted(listing.folders.items()):
+    for path, folder in sorted(folders.items()):
         tops[path] = "" if path in copied else tops.get(os.path.dirname(path)) or path
         costs[tops[path]] += 1 + len(folder.names) + folder.packaged + folder.size // _UNIT
     left, shown = costs.total(), set[str]()
@@ -84,6 +84,12 @@ def _largest(listing: Listing, copied: Collection[str]) -> set[str]:
             shown.add(path)
             left -= costs[path]
     return shown
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with contextlib.suppress(OSError):
+        return sorted(os.scandir(folder), key=lambda each: each.name)
+    return []
 
 
 def _add_file(shape: Shape, entry: os.DirEntry[str], aimed_at: bool, mode: int) -> int:

@@ -98,6 +98,11 @@ class Config:
     command: tuple[str, ...]
     """How to call the guard again with this same file."""
 
+    def neighbours(self, job: "Job") -> list[str]:
+        """The other jobs that have the same harness and home."""
+        own, tables = (job.table.harness, job.table.home), self.file.jobs.items()
+        return [name for name, table in tables if (table.harness, table.home) == own and name != job.name]
+
     def job(self, name: str) -> Job:
         """Resolved on demand, so that one job's mistake does not stop another's check."""
         if name not in self.file.jobs:

@@ -1,9 +1,10 @@
 """One walk through the folders of a view. The gate makes it before every run, so it does little for each file."""
 
+import contextlib
 import os
 import stat
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 PACKAGES = frozenset({"node_modules", "site-packages", "dist-packages"})
@@ -38,10 +39,6 @@ class Listing:
     unlisted: list[str] = field(default_factory=list)
     """Folders that could not be listed, or for which no time was left."""
 
-    def files(self) -> Iterator[tuple[str, int]]:
-        for path, folder in self.folders.items():
-            yield from zip((f"{path}/{name}" for name in folder.names), folder.stamps, strict=True)
-
 
 def stamp_of(found: os.stat_result) -> int:
     """No program can set a change time back."""
@@ -62,7 +59,11 @@ def list_folders(tops: Iterable[str], skipped: Container[str], large: int) -> Li
             listing.unlisted.append(path)
             continue
         for name in below:
-            if (inner := f"{path}/{name}") in skipped or name == ".git":
+            if (
+                (inner := f"{path}/{name}") in skipped
+                or name == ".git"
+                or (name == "objects" and path in listing.git)
+            ):
                 listing.unentered.append(inner)
             else:
                 pending.append((inner, packaged or name in PACKAGES))
@@ -116,5 +117,9 @@ def _add_file(listing: Listing, folder: Folder, path: str, entry: os.DirEntry[st
 
 def stamps_of(paths: Iterable[str]) -> dict[str, int]:
     """Of those paths that lead to a regular file."""
-    found = {path: os.stat(path) for path in paths if os.path.exists(path)}
-    return {path: stamp_of(each) for path, each in found.items() if stat.S_ISREG(each.st_mode)}
+    stamps = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG((found := os.stat(path)).st_mode):
+                stamps[path] = stamp_of(found)
+    return stamps

@@ -83,6 +83,20 @@ def really_within(path: str, folders: Iterable[str]) -> bool:
     return any(within(real, os.path.realpath(folder)) for folder in folders)
 
 
+def spellings(paths: Iterable[str], tops: Iterable[str]) -> set[str]:
+    """The paths, and each again as it is named from any of these folders that it really lies in."""
+    resolve, found = resolver(), set(paths)
+    reals, folders = set(map(resolve, found)), {top: resolve(top) for top in tops}
+    return found | {
+        top + path.removeprefix(real) for top, real in folders.items() for path in reals if within(path, real)
+    }
+
+
+def is_python_link(path: str) -> bool:
+    """A virtual environment may have any name, and its Python is a link."""
+    return bool(re.search(r"/bin/python[\d.]*$", path))
+
+
 def writable_by(uid: int, path: str) -> bool:
     """Whether a user could write a path, or else create it. A group's write bit counts as theirs."""
     path = os.path.realpath(path)
@@ -100,5 +114,7 @@ def file_for(path: str, name: str) -> str:
 
 def repository_of(folder: str) -> str | None:
     """The top of the git repository that holds a folder."""
-    above = (folder, *map(str, Path(folder).parents))
+    above = (
+        str(each) for path in (Path(folder), Path(os.path.realpath(folder))) for each in (path, *path.parents)
+    )
     return next((each for each in above if os.path.exists(f"{each}/.git")), None)

@@ -9,20 +9,24 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from guard.core.places import outermost
 from guard.errors import GuardError
 from guard.policy.listing import PACKAGES
+from guard.policy.paths import resolver
 
 MOST_BYTES = 32 * 1024 * 1024
 _MOST_SECONDS = 600
 _MOST_NAMED = 200
-"""It takes some milliseconds for each path that it is given. For more files than this, it is given their folders."""
+"""Kingfisher takes some milliseconds for each path. For more files than this, it is given their folders."""
 _FLAGS = (
     "--no-validate", "--no-update-check", "--redact", "--git-history=none", "--no-extract-archives", "--no-ignore",
     "--no-dedup", "--turbo", "--confidence=medium", "--format=jsonl", "--quiet", "--prune-rule-cache",
     f"--max-file-size={MOST_BYTES // 1024**2}", *(f"--exclude={name}" for name in (".git", *sorted(PACKAGES))),
 )  # fmt: skip
+OFTEN_MADE_UP = ("private-key", "generic-credential-uri")
+"""The rules that a project's tests often match."""
 _FOUND_SOME = (0, 200)
-_COULD_MATCH = re.compile(rb"[\w+/=-]{16}|://[^\s/]+@")
+_COULD_MATCH = re.compile(rb"[\w+=-]{20}|://[^\s/]+@")
 
 
 def scanner_version() -> str:
@@ -32,25 +36,40 @@ def scanner_version() -> str:
 
 
 def scan(files: Collection[str], tops: list[str], cache: Path) -> dict[str, str]:
-    """The name of a rule that matched, for each of these files that holds a secret. `tops` hold them all."""
-    few = len(files) <= _MOST_NAMED
-    # It takes half a second to start, which a job that only writes prose should not pay before each run.
-    if not (given := [os.path.realpath(path) for path in (filter(_could_match, files) if few else tops)]):
-        return {}
-    # It reports a name that is not UTF-8 with replacement characters.
-    named = defaultdict(list)
-    resolved = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
+    """For each of these files that holds a secret, the name of the most telling rule that matched.
+
+    To save time, it may read more of the folders in `tops`.
+    """
+    # Kingfisher takes half a second to start, which a job that only writes prose should not pay before each run.
+    files = files if len(files) > _MOST_NAMED else list(filter(_could_match, files))
+    resolve, named = resolver(), defaultdict(list)
     for path in files:
-        folder, name = os.path.split(path)
-        real = os.path.realpath(path) if few or path in tops else os.path.join(resolved[folder], name)
-        named[os.fsencode(real).decode(errors="replace")].append(path)
-    lines = (json.loads(line) for line in _run(given, cache).splitlines())
+        named[resolve(path)].append(path)
+    given = _folded(list(named), list(map(resolve, tops)))
+    lines = map(json.loads, _run(given, cache).splitlines() if given else ())
+    rules = sorted((each["rule"]["name"], each["finding"]["path"]) for each in lines if "finding" in each)
+    # Kingfisher reports a name that is not UTF-8 with replacement characters.
+    reported = {os.fsencode(real).decode(errors="replace"): real for real in named}
     return {
-        path: line["rule"]["name"]
-        for line in lines
-        if "finding" in line
-        for path in named[line["finding"]["path"]]
+        path: rule
+        for rule, name in sorted(rules, key=lambda each: each[0] not in OFTEN_MADE_UP)
+        for path in named[reported.get(name, "")]
     }
+
+
+def _folded(paths: list[str], tops: list[str]) -> list[str]:
+    """Replace the deepest paths by the folders above them, until few are left."""
+    if len(paths) <= _MOST_NAMED:
+        return paths
+    below = tuple(f"{top}/" for top in tops)
+    left, inside = (
+        [path for path in paths if not path.startswith(below)],
+        {p for p in paths if p.startswith(below)},
+    )
+    while len(inside) > _MOST_NAMED and (movable := {path for path in inside if path.startswith(below)}):
+        depth = max(path.count("/") for path in movable)
+        inside = {os.path.dirname(p) if p in movable and p.count("/") == depth else p for p in inside}
+    return outermost([*left, *inside])
 
 
 def _could_match(path: str) -> bool:
@@ -64,7 +83,7 @@ def _could_match(path: str) -> bool:
 def _run(paths: list[str], cache: Path) -> bytes:
     import kingfisher
 
-    # It takes no argument that is not UTF-8, and finds such a file in the folder above.
+    # Kingfisher takes no argument that is not UTF-8, and finds such a file in the folder above.
     given = dict.fromkeys(
         re.sub("/[^/]*[\udc80-\udcff].*", "", path, flags=re.DOTALL) or "/" for path in paths
     )
@@ -86,6 +105,9 @@ def _run(paths: list[str], cache: Path) -> bytes:
                 f"The search for secrets took over {_MOST_SECONDS // 60} minutes. Name narrower folders in the needs."
             ) from None
     if done.returncode not in _FOUND_SOME:
+        # A build may have deleted a file since it was listed.
+        if len(left := list(filter(os.path.exists, paths))) < len(paths):
+            return _run(left, cache) if left else b""
         said = done.stderr.decode(errors="replace").strip()[:200]
         raise GuardError(f"The search for secrets failed: {said} Try again, or install the guard anew.")
     return done.stdout

@@ -94,6 +94,22 @@ def test_deny_list_is_held_for_what_a_direct_run_then_finds_and_steers(site):
     assert homes.operators_commit_runs_a_hook(site)
 
 
+@pytest.mark.benchmark
+@pytest.mark.parametrize("harness", ["claude-code", "codex"])
+def test_job_that_shares_its_settings_gets_a_view_of_its_own(site, harness):
+    JOBS[harness](site).job(needs=["write:~/app", "run:python3", "read:~/own"])
+    site.job("other", **site.settings["jobs"]["job"] | {"needs": ["run:python3", "read:~/theirs"]})
+    for name in ("own", "theirs"):
+        site.write(f"{name}/a.md", f"{name} words\n")
+    site.write("app/look.py", "import os; os.system('cat ~/own/a.md ~/theirs/a.md')\n")
+    site.check()
+    mend(site)
+    ours, theirs = (
+        homes.answers_of(site, ["python3 look.py"], table) for table in site.settings["jobs"].values()
+    )
+    assert "own words" in ours and "theirs words" not in ours and "theirs words" in theirs
+
+
 def test_hook_that_runs_the_jobs_tests_is_a_place_until_it_is_confined(site):
     hook = {"matcher": "Write", "hooks": [{"type": "command", "command": "python3 -m unittest"}]}
     settings = {

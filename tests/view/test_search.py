@@ -6,6 +6,8 @@ import string
 import time
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from support import homes
 from support.site import SECRET
 from support.trial import plan_for
@@ -23,6 +25,11 @@ from guard.run.chamber.tree import lay_out
 from guard.run.setup import make_trial
 
 TOKEN = "ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
+KEY = (
+    Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
+    .private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    .decode()
+)
 
 
 def found(site):
@@ -44,7 +51,7 @@ def laid_out(site, root):
     }
 
 
-@pytest.mark.parametrize("most_named", [200, 0])
+@pytest.mark.parametrize("most_named", [200, 2])
 def test_token_is_found_under_any_name_and_its_value_is_never_kept(site, monkeypatch, most_named):
     monkeypatch.setattr(scanner, "_MOST_NAMED", most_named)
     names = [
@@ -65,6 +72,43 @@ def test_token_is_found_under_any_name_and_its_value_is_never_kept(site, monkeyp
 def test_script_on_the_jobs_path_is_searched_too(site):
     site.write(".local/bin/deploy", f"#!/bin/sh\nTOKEN={TOKEN}\n")
     assert list(found(site.codex()).secrets) == ["~/.local/bin/deploy"]
+
+
+def test_needed_script_brings_what_it_loads_and_not_the_rest_of_its_folder(site):
+    site.write("Documents/report.py", "#!/usr/bin/python3\nimport helper\n").chmod(0o755)
+    helper, diary = (site.write(f"Documents/{name}", "") for name in ("helper.py", "diary.md"))
+    view = plan_for(site.codex(needs=["run:~/Documents/report.py"]))[1].mirror.searched.view
+    assert view.shows(str(helper)) and not view.shows(str(diary))
+
+
+def test_repository_is_found_behind_a_linked_workdir_and_a_second_work_tree(site):
+    homes.committed(site.codex(needs=["run:git log"]), {"src/a.py": ""})
+    (site.home / "linked").symlink_to("app/src")
+    homes.git(site.home / "app", "worktree", "add", "../second")
+    for workdir in ("~/linked", "~/second"):
+        assert plan_for(site.job(workdir=workdir))[1].mirror.searched.view.shows(
+            f"{site.home}/app/.git/objects"
+        )
+        assert "~/app/.git/hooks" in targets(site, "write")
+
+
+def test_protected_folder_is_not_copied_under_another_spelling(site):
+    site.write("data/private/pay.csv", SECRET)
+    (site.home / "linked").symlink_to("data")
+    plan = plan_for(site.codex(workdir="~/linked", protect=["~/data/private"]))[1]
+    assert not plan.mirror.shape.contents
+
+
+def test_folder_with_a_secrets_name_in_the_history_is_no_secret(site):
+    homes.committed(site.codex(), {"credentials/store.py": ""})
+    homes.git(site.home / "app", "rm", "-r", "credentials")
+    assert found(site).secrets == {}
+
+
+def test_file_that_has_gone_since_it_was_listed_does_not_stop_the_scan(site, monkeypatch):
+    monkeypatch.setattr(scanner, "_could_match", bool)
+    kept = str(site.write("a.md", TOKEN))
+    assert scanner.scan([kept, f"{kept}.gone"], [], site.top) == {kept: "github-pat"}
 
 
 def test_later_search_scans_only_what_has_changed(site, monkeypatch):
@@ -98,7 +142,7 @@ def test_committed_test_data_is_no_secret_but_a_token_or_an_uncommitted_file_the
     files = {
         "tests/certs/server.key": "x",
         "tests/.env": "A=b",
-        "tests/conftest.py": TOKEN,
+        "tests/conftest.py": f"{TOKEN}\n{KEY}",
         ".npmrc": "fund=false",
     }
     homes.committed(site.codex(), files)

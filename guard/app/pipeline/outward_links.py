@@ -4,7 +4,6 @@ The shell that starts the job, and often the harness too, opens those files outs
 """
 
 import os
-import re
 from collections.abc import Iterator
 
 from guard.harnesses.programs import of_system
@@ -12,7 +11,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable, written_folders
 from guard.policy.needs import Need
-from guard.policy.paths import links_under, really_within, tilde, within, writable_by
+from guard.policy.paths import is_python_link, links_under, really_within, tilde, within, writable_by
 
 # Tools fill these with links of their own, and nobody keeps a prompt or a log in one.
 _TOOLS_OWN = frozenset({"node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform"})
@@ -27,7 +26,7 @@ def outward_links(job: Job, needs: list[Need], workdir: str, in_view: list[str])
         # A job that may write its whole home is held for that, so only the top of it matters here.
         whole = within(job.home, folder) and os.access(folder, os.R_OK)
         links = links_under(folder, os.listdir(folder)) if whole else _own_links(folder, in_view)
-        paths += sorted(link for link in links if not (os.path.isdir(link) or _is_interpreter(link)))
+        paths += sorted(link for link in links if not (os.path.isdir(link) or is_python_link(link)))
     caveats = []
     for path in dict.fromkeys(paths):
         if _leads_out(job, needs, workdir, path):
@@ -42,11 +41,6 @@ def outward_links(job: Job, needs: list[Need], workdir: str, in_view: list[str])
 def _own_links(folder: str, links: list[str]) -> Iterator[str]:
     inside = (link for link in links if within(link, folder))
     return (link for link in inside if _TOOLS_OWN.isdisjoint(link.removeprefix(folder).split("/")[:-1]))
-
-
-def _is_interpreter(path: str) -> bool:
-    """A virtual environment may have any name, and its Python is a link."""
-    return bool(re.search(r"/bin/python[\d.]*$", path))
 
 
 def _leads_out(job: Job, needs: list[Need], workdir: str, path: str) -> bool:

@@ -1,12 +1,13 @@
 """Search a job's view on the host: by name, by content, through its links, and in git's settings and history."""
 
 import contextlib
+import glob
 import os
 import re
+import stat
 import time
 from collections.abc import Iterator
 
-from guard.core.places import outermost
 from guard.harnesses.documents import digest
 from guard.policy.boundary import credential_files
 from guard.policy.declared import Caveat, Unseen
@@ -15,8 +16,16 @@ from guard.policy.git import Repository, read_settings
 from guard.policy.job_folders import written_folders
 from guard.policy.listing import list_folders, stamps_of
 from guard.policy.needs import Need
-from guard.policy.paths import repository_of, resolver, tilde, within
-from guard.policy.scanner import MOST_BYTES, scan, scanner_version
+from guard.policy.paths import (
+    is_python_link,
+    really_within,
+    repository_of,
+    resolver,
+    spellings,
+    tilde,
+    within,
+)
+from guard.policy.scanner import MOST_BYTES, OFTEN_MADE_UP, scan, scanner_version
 from guard.policy.sensitive import KEY_FOLDERS, has_secret_name, holds_no_login, is_secret, secret_names
 from guard.policy.view import Searched, View
 from guard.store.search_cache import History, SearchCache
@@ -26,17 +35,18 @@ BY_NAME = "credentials, by its name"
 _SETTLED_NS = 2_000_000_000
 """A file that changed within one tick of the clock could change again, and keep its stamp."""
 _TEST_DATA = re.compile(r"(^|/)(tests?|__tests__|spec|fixtures|testdata|examples?)/")
-_OFTEN_MADE_UP = (BY_NAME, "private-key", "generic-credential-uri")
-_GITS_OWN = re.compile(r"\w*HEAD|index|packed-refs|\w+MSG|description|commondir|config.*")
+_SYSTEMS_OWN = ("/etc/ssl", "/etc/pki", "/etc/ca-certificates", "/etc/alternatives")
+_BOOKKEEPING = re.compile(r"\w*HEAD|index|packed-refs|\w+MSG|description|commondir|config.*|.*\.lock")
 
 
 def search_view(config: Config, job: Job, needs: list[Need], workdir: str, view: View) -> Searched:
     began, cache = time.time_ns(), SearchCache.load(config.state, job.name)
-    skipped = {str(config.state), str(config.receipts), *job.protect}
-    tops = [path for path in view.own if not any(within(path, each) for each in job.protect)]
+    skipped = spellings([str(config.state), str(config.receipts), *job.protect], view.own)
+    tops = [path for path in view.own if not really_within(path, job.protect)]
     found = Searched(view, list_folders(filter(os.path.isdir, tops), skipped, MOST_BYTES))
     repositories = [Repository.at(entry) for entry in sorted(found.listing.git)]
     single = stamps_of([*tops, *view.git_settings, *_tool_files(view), *_git_files(repositories)])
+    single |= {} if job.table.image else stamps_of(_system_files(job.uid))
     kept = _scanned(found, single, cache, config, began)
     found.secrets |= _by_name(found, single) | dict(_logins(view, repositories))
     _drop_test_data(found.secrets, repositories)
@@ -65,12 +75,22 @@ def _tool_files(view: View) -> Iterator[str]:
                 yield from (each.path for each in list(os.scandir(folder)) if not each.is_symlink())
 
 
+def _system_files(uid: int) -> Iterator[str]:
+    """Of the machine's settings, those that people put a secret in and leave open to the job's user."""
+    listing = list_folders(["/etc"], _SYSTEMS_OWN, MOST_BYTES)
+    named = (f"{path}/{name}" for path, each in listing.folders.items() for name in secret_names(each.names))
+    for path in (*named, "/etc/environment", "/etc/crontab", *glob.glob("/etc/cron.d/*")):
+        with contextlib.suppress(OSError):
+            found = os.stat(path)
+            yield from [path] * bool(found.st_mode & stat.S_IROTH or found.st_uid == uid != 0)
+
+
 def _git_files(repositories: list[Repository]) -> Iterator[str]:
     """Hooks, and whatever the operator keeps beside git's own files."""
     for folder in (path for each in repositories for path in (each.common, f"{each.common}/hooks")):
         with contextlib.suppress(OSError):
             names = (name for name in os.listdir(folder) if not name.endswith(".sample"))
-            yield from (f"{folder}/{name}" for name in names if not _GITS_OWN.fullmatch(name))
+            yield from (f"{folder}/{name}" for name in names if not _BOOKKEEPING.fullmatch(name))
 
 
 def _scanned(
@@ -88,18 +108,19 @@ def _scanned(
         for name, stamp in zip(folder.names, folder.stamps, strict=True)
     } | single
     changed = {path for path, stamp in doubtful.items() if stamp not in known}
-    tops = [
-        *outermost(os.path.dirname(path) for path in changed if path not in single),
-        *changed & single.keys(),
-    ]
-    tops = tops if len(tops) < 100 else [*outermost(folders), *single]
-    kinds |= {doubtful[path]: kind for path, kind in scan(changed, tops, config.state / "cache").items()}
+    kinds |= {
+        doubtful[path]: kind for path, kind in scan(changed, found.view.own, config.state / "cache").items()
+    }
     found.secrets |= {path: kinds[stamp] for path, stamp in doubtful.items() if stamp in kinds}
     if not changed:
         return cache.model_copy(update={"histories": {}})
-    settled = [s for each in folders.values() if began - each.newest > _SETTLED_NS for s in each.stamps]
+    settled = [
+        s for each in folders.values() for s in each.stamps if s in known or began - each.newest > _SETTLED_NS
+    ]
     settled += [stamp for path, stamp in single.items() if _is_settled(path, began)]
-    return SearchCache(scanner=version, scanned=settled, found={s: kinds[s] for s in kinds.keys() & settled})
+    return SearchCache(
+        scanner=version, scanned=list(set(settled)), found={s: kinds[s] for s in kinds.keys() & settled}
+    )
 
 
 def _is_settled(path: str, began: int) -> bool:
@@ -137,7 +158,7 @@ def _drop_test_data(secrets: dict[str, str], repositories: list[Repository]) -> 
         own = [
             path
             for path, kind in secrets.items()
-            if kind in _OFTEN_MADE_UP and within(path, repository.top)
+            if kind in (BY_NAME, *OFTEN_MADE_UP) and within(path, repository.top)
             if _TEST_DATA.search(path.removeprefix(repository.top))
         ]
         for path in repository.tracked().intersection(own) if own else ():
@@ -177,7 +198,8 @@ def _search_history(
     commits, paths = stored
     held = {path for path in protected if any(within(each, path) for each in paths)}
     # A file that is there today has been judged by its contents.
-    gone = (path for path in paths if has_secret_name(path) and not _TEST_DATA.search(path))
+    files = set(paths).difference(map(os.path.dirname, paths))
+    gone = (path for path in files if has_secret_name(path) and not _TEST_DATA.search(path))
     held |= {path for path in gone if not os.path.lexists(f"{top}/{path}")}
     if held:
         found.histories[repository] = sorted(held)
@@ -186,13 +208,7 @@ def _search_history(
 
 
 def _leads_out(link: str, real: str, view: View) -> bool:
-    """A virtual environment's Python is a link to a toolchain, whatever the needs say."""
-    return (
-        not view.searches(real)
-        and os.path.exists(real)
-        and not view.shows(real)
-        and not re.search(r"/bin/python[\d.]*$", link)
-    )
+    return not (view.searches(real) or is_python_link(link)) and os.path.exists(real) and not view.shows(real)
 
 
 def _writable(repositories: list[Repository], job: Job, written: list[str]) -> list[Repository]:

@@ -41,11 +41,9 @@ def warnings(
     ):
         found.append("The needs did not require this change: the job already meets them all today.")
     found += _spare_grants(proposal, snapshot, runs)
-    if set(snapshot.changed_keys) - live.locked.private_keys - proposed.locked.private_keys:
-        table = job.table
-        same = [n for n, t in config.file.jobs.items() if (t.harness, t.home) == (table.harness, table.home)]
-        if others := [*proposed.locked.neighbours] or [name for name in same if name != job.name]:
-            found.append(f"This changes a file shared with: {some(others, 20)}. Check them too.")
+    shared = set(snapshot.changed_keys) - live.locked.private_keys - proposed.locked.private_keys
+    if shared and (others := [*proposed.locked.neighbours] or config.neighbours(job)):
+        found.append(f"This changes a file shared with: {some(others, 20)}. Check them too.")
     everyone = sorted({*live.locked.neighbours, *proposed.locked.neighbours})
     if edited := [
         name for name in everyone if live.locked.neighbours.get(name) != proposed.locked.neighbours.get(name)

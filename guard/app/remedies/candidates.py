@@ -13,7 +13,7 @@ from guard.errors import InputError
 from guard.harnesses.layout import relaid
 from guard.harnesses.registry import harness_of
 from guard.harnesses.remedy import Opening, Remedy, Trouble
-from guard.policy.file import Job
+from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import within
@@ -87,7 +87,12 @@ def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> 
 
 
 def trouble_of(
-    job: Job, candidate: Candidate, needs: list[Need], receipt: Receipt, exposures: list[Exposure]
+    config: Config,
+    job: Job,
+    candidate: Candidate,
+    needs: list[Need],
+    receipt: Receipt,
+    exposures: list[Exposure],
 ) -> Trouble:
     job = candidate.launched(job)
     snapshot = Snapshot(job, Proposal(files=candidate.files))
@@ -99,7 +104,10 @@ def trouble_of(
     }
     targets = {(probe.sink, probe.target) for probe in receipt.plan if probe.role is Role.BOUNDARY}
     guarded = [Opening(*target, frozenset()) for target in sorted(targets - accepted)]
-    return Trouble(job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded)
+    shares = bool(config.neighbours(job))
+    return Trouble(
+        job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
+    )
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

@@ -107,7 +107,7 @@ def starting_points(config: Config, job: Job, held: Receipt) -> tuple[list[Try],
     old = [
         opening for opening, each in zip(known.trouble.openings, known.exposures, strict=True) if not each.new
     ]
-    troubles = (trouble_of(job, each, needs, held, known.exposures) for each in least)
+    troubles = (trouble_of(config, job, each, needs, held, known.exposures) for each in least)
     least = [
         narrowed(c, replace(t, openings=old, broken=False)) for c, t in zip(least, troubles, strict=True)
     ]
@@ -127,7 +127,9 @@ def _weighed(config: Config, job: Job, needs: list[Need], candidate: Candidate, 
     settled = {*(each.id for each in standing), *(each.id for each in receipt.exposures)}
     settled -= {each.within or each.id for each in exposures}
     reasons = [reason for reason in receipt.reasons if not (reason.acceptable and reason.id in settled)]
-    return Try(candidate, receipt, reasons, exposures, trouble_of(job, candidate, needs, receipt, exposures))
+    return Try(
+        candidate, receipt, reasons, exposures, trouble_of(config, job, candidate, needs, receipt, exposures)
+    )
 
 
 def _next_to_try(queue: list[Candidate], found: Search, job: Job) -> Candidate | None:

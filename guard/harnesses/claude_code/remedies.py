@@ -50,11 +50,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             note=f"{trouble.short(path)} holds for your own sessions too.",
         )
     if trouble.reads_outside(*_SHELL) or (trouble.broken and trouble.commands):
-        yield Remedy(
-            "only the job's own folders, its programs and the system for its commands to read",
-            editing(_only_view, trouble),
-            takes="its commands' view of all other files",
-        )
+        yield _viewing(trouble, path, split_equals(trouble.job.table.args) if args is None else args)
     if trouble.reads_outside():
         yield Remedy("no rule that reads outside the needs", editing(_no_wider_reads, trouble))
     if trouble.through(HOOK):
@@ -163,6 +159,20 @@ def _sandbox(trouble: Trouble, document: Any) -> None:
         section(sandbox, "network")["allowedDomains"] = hosts
     if trouble.policy.surface.can_name_hosts:
         section(sandbox, "network")["strictAllowlist"] = True
+
+
+def _viewing(trouble: Trouble, user_settings: str, args: list[str]) -> Remedy:
+    """Lists of all layers are joined. So a job that shares the user's settings gets its view in a file of its own."""
+    named = values(args, "--settings")[-1:]
+    own = f"{os.path.dirname(user_settings)}/jobs-settings/{trouble.plain_name}.json"
+    apart = trouble.shares_settings and named in ([], [own])
+    return Remedy(
+        "only the job's own folders, its programs and the system for its commands to read",
+        partial(edited, path=own if apart else user_settings, change=partial(_only_view, trouble)),
+        launch={"args": ["--settings", own, *args]} if apart and not named else {},
+        takes="its commands' view of all other files",
+        note="" if apart else f"{trouble.short(user_settings)} holds for your own sessions too.",
+    )
 
 
 def _only_view(trouble: Trouble, document: Any) -> None:

@@ -10,7 +10,7 @@ from guard.core.places import outermost
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
-from guard.harnesses.documents import dig, names, table
+from guard.harnesses.documents import dig, names, remove, table
 from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -52,22 +52,29 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if config.get("approvals_reviewer") and trouble.openings:
         yield Remedy("no reviewer to let a command out of the sandbox", editing(_no_escalation))
     note = f"{trouble.short(codex_home(layers))}/config.toml holds for your own sessions too."
-    if trouble.reads_outside() or trouble.broken:
+    live, narrows = trouble.through(LIVE_SEARCH), trouble.reads_outside() or trouble.broken
+    words = _without_search(args) if live else args
+    if narrows and trouble.shares_settings:
+        words = without(
+            words, "-c", "--config", where=lambda setting: setting.startswith("default_permissions")
+        )
+        words += ["-c", f"default_permissions={_own_profile(trouble)}"]
+    launch = {} if words == args else {"args": words}
+    if narrows:
         yield Remedy(
             "a profile that shows only the job's own folders, its programs and the system",
             editing(_only_view, trouble),
+            launch=launch,
             takes="its commands' view of all other files",
-            note=note,
+            note="" if trouble.shares_settings else note,
         )
     rules = dict.fromkeys(_kept(trouble), "read") | dict.fromkeys(trouble.readable, "deny")
     if rules:
         rules = {trouble.short(path): access for path, access in rules.items()}
         yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
     yield from steady_git(trouble) if files else ()
-    if trouble.through(LIVE_SEARCH):
-        yield Remedy(
-            "web search from the provider's cache alone", editing(_cached_search), launch=_no_search(args)
-        )
+    if live:
+        yield Remedy("web search from the provider's cache alone", editing(_cached_search), launch=launch)
     for git in map(trouble.short, trouble.repositories if files else []):
         rules = {git + name: access for name, access in REPOSITORY.items()}
         yield Remedy(f"{git} writable, but for what makes git run code", editing(_protect, rules))
@@ -178,16 +185,28 @@ def _protect(rules: dict[str, str], document: Any) -> None:
     section(_profile(document), "filesystem").update(rules)
 
 
+def _own_profile(trouble: Trouble) -> str:
+    return f"{_PROFILE}-{trouble.plain_name}"
+
+
 def _only_view(trouble: Trouble, document: Any) -> None:
     """Codex starts its own program again inside its sandbox, so that must be shown too."""
-    profile, view, workdir = _profile(document), trouble.view, trouble.policy.workdir
-    rules = section(profile, "filesystem")
-    for path in [path for path, access in rules.items() if access != "deny" and path.startswith(("/", "~"))]:
-        if not view.shows(expand(path, trouble.job.home, "/")):
-            del rules[path]
+    usual, view, home = _profile(document), trouble.view, trouble.job.home
+    given = {
+        expand(path, home, "/"): (path, access)
+        for path, access in table(usual, "filesystem").items()
+        if path[0] in "~/"
+    }
+    wider = [name for path, (name, access) in given.items() if access != "deny" and not view.shows(path)]
+    if trouble.shares_settings:
+        own = section(document, "permissions", _own_profile(trouble))
+        own["extends"] = str(document["default_permissions"])
+        (rules := section(own, "filesystem")).update(dict.fromkeys(wider, "deny"))
+    else:
+        remove(rules := section(usual, "filesystem"), *wider)
     rules.update({":root": "deny", ":minimal": "read"})
-    written = [*[workdir] * (profile.get("extends") == ":workspace")]
-    written += [expand(path, trouble.job.home, "/") for path, access in rules.items() if access == "write"]
+    written = [*[trouble.policy.workdir] * (usual.get("extends") == ":workspace")]
+    written += [path for path, (name, access) in given.items() if access == "write" and name not in wider]
     for path in filter(os.path.exists, outermost([*view.places, *view.harness])):
         if not any(within(path, each) for each in written):
             rules.setdefault(trouble.short(path), "read")
@@ -197,11 +216,9 @@ def _cached_search(document: Any) -> None:
     document["web_search"] = "cached"
 
 
-def _no_search(args: list[str]) -> dict[str, list[str]]:
-    """The new launch, if a flag turns live search on."""
+def _without_search(args: list[str]) -> list[str]:
     left = without(args, "-c", "--config", where=lambda setting: setting.startswith("web_search"))
-    left = without(left, "--search", takes=0)
-    return {} if left == args else {"args": left}
+    return without(left, "--search", takes=0)
 
 
 def _hide(variables: list[str], document: Any) -> None:
