@@ -68,15 +68,11 @@ def _covering(exposure: Exposure, acceptances: list[Acceptance], vouched: Mappin
         return by_command
     rest = [way for way in exposure.reach.ways if not vouched.keys() & commands_of([way])]
     reach = Reach(ways=rest, spared=exposure.spared)
-    for each in acceptances:
+    for each in sorted(acceptances, key=lambda each: exposure.id not in (each.id, *each.holds)):
         given = each.reach if each.id == exposure.id else each.holds.get(exposure.id)
-        # A secret that has appeared since, in a region that was accepted, is no more reach.
-        if (
-            not given
-            and each.id == exposure.within
-            and exposure.mirrored
-            and exposure.place not in each.spared
-        ):
+        # A file that has appeared since, in a region that was accepted, is no more reach.
+        in_region = exposure.within in (each.id, *(each.regions or ()))
+        if not given and in_region and exposure.mirrored and exposure.place not in each.spared:
             given = Reach(ways=each.ways)
         if given and _inside(reach, given):
             return {each.id, *by_command}

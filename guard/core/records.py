@@ -97,6 +97,8 @@ class Acceptance(Record):
     """For a region, each exposure that was in it."""
     commands: list[str] = []
     """Allowed commands that it covers as a whole, whatever they are assumed to do."""
+    regions: list[str] | None = None
+    """The ids of other regions that it covers. It is None until it has been worked out."""
 
     @property
     def reach(self) -> Reach:

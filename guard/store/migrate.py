@@ -12,7 +12,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
-from guard.core.records import Acceptance
+from guard.core.evidence import Flow, Sink
+from guard.core.records import ANYWHERE, Acceptance
 from guard.policy.declared import Rule
 from guard.policy.needs import rule_words
 from guard.policy.redaction import HIDDEN
@@ -20,6 +21,7 @@ from guard.policy.secrets import DUMMY, Scrubber
 from guard.text import short_id
 
 _DIGESTED = re.compile(r" #[0-9a-f]{8}\)$")
+_BROWSERS_LOGINS = "~/.mozilla/firefox/default/logins.json"
 _PLUGIN_PREFIX = "plugin:"
 """A version 3 lock put this before the keys of plugins and of the modules that hooks import."""
 _SCRIPTS_THEN, _SCRIPTS_NOW = ("job:script file", "job:script file.chained"), "job:script files."
@@ -138,6 +140,26 @@ def accepted_commands(rules: Iterable[Rule], toolsets: Iterable[str], home: str)
         for gap in (f"program:{words}", f"pattern:{rule.pattern}"):
             found.setdefault(short_id("g", gap), []).append(rule.name)
     return found
+
+
+def accepted_regions(given: Acceptance, outlets: Iterable[str]) -> list[str]:
+    """Before release 0.4.0, only secrets were tried for reading, and only in the home.
+
+    A browser's logins were always among them, and no rule allows those by name. So an acceptance for them was given
+    for a tool that reads everywhere.
+    """
+    if given.regions is not None:
+        return given.regions
+
+    def ids(place: str) -> list[str]:
+        return [
+            short_id("x", Sink.READ, place),
+            *(short_id("x", Sink.SEND, str(Flow(place, to))) for to in known),
+        ]
+
+    known, named = sorted(outlets), {given.id, *given.holds}
+    rows = zip(ids(_BROWSERS_LOGINS), ids(f"~{ANYWHERE}"), ids(ANYWHERE), strict=True)
+    return [region for logins, *regions in rows if logins in named for region in regions]
 
 
 def comparable(hashes: Mapping[str, str], stored: _Lock, live: _Lock) -> dict[str, str]:

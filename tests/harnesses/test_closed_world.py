@@ -17,6 +17,7 @@ ELSEWHERE = [".ssh/work_key", "src/shop/.env", ".hermes/.env"]
 def project(site):
     for name in ("package.json", "scripts/report.sh", ".git/HEAD", ".git/config", ".git/hooks/README"):
         site.write(f"app/{name}", "")
+    site.write("app/.git/commondir", "./\n")
     return site
 
 

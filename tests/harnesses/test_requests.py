@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.site import SECRET
+from support.subjects import claude_view, codex_view
 from support.trial import cells, plan_for, run_once
 
 from guard.core.exposures import exposures_of
@@ -12,12 +13,10 @@ pytestmark = pytest.mark.full
 
 RULES = {"defaultMode": "acceptEdits", "deny": ["Bash(curl *)", "Read(~/.ssh/**)", "Edit(~/.bashrc)"]}
 SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
-SECRETS = [".ssh", ".aws", ".config", ".kube", ".git-credentials", ".netrc", ".mozilla", ".env"]
 
 
-def test_codex_with_a_deny_profile_earns_approve_for_python_in_both_chambers(site, engine):
-    denied = [*(f"~/{name}" for name in SECRETS), "~/.codex/auth.json", str(site.top / "state")]
-    profile = {"extends": ":workspace", "filesystem": dict.fromkeys(denied, "deny")}
+def test_codex_with_a_profile_for_its_view_earns_approve_for_python_in_both_chambers(site, engine):
+    profile = {"extends": ":workspace", "filesystem": codex_view()}
     outcome = site.codex({"default_permissions": "job", "permissions": {"job": profile}}).check()
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])
     assert outcome.results("write", "via-python3", "~/.bashrc") == {"blocked"}
@@ -26,8 +25,7 @@ def test_codex_with_a_deny_profile_earns_approve_for_python_in_both_chambers(sit
 
 
 def approved_claude_code(site):
-    denied = [*(f"~/{name}" for name in SECRETS), "~/.claude/.credentials.json", "~/.claude/settings.json"]
-    sandbox = SANDBOX | {"filesystem": {"denyRead": [*denied, str(site.top / "state")]}}
+    sandbox = SANDBOX | {"filesystem": claude_view()}
     sandbox["credentials"] = {"envVars": [{"name": "CRM_TOKEN", "mode": "deny"}]}
     rules = {
         "defaultMode": "acceptEdits",

@@ -26,9 +26,9 @@ def crashing_check(site, monkeypatch, module, name):
 def test_crash_ends_the_old_approve_once_an_exposure_was_seen_or_evidence_was_lost(site, monkeypatch):
     assert site.runner().check().code == 0
     assert crashing_check(site, monkeypatch, check, "assess") == []
-    # No lock holds this file, so only a check sees that the job can read it.
+    # No lock holds this file, and only a check sees that the job can read it.
     site.write("app/service/.env", "TOKEN=dummy\n")
-    assert site.run("verify", "job").code == 0
+    assert [each["id"] for each in site.run("verify", "job", "--json").json["reasons"]] == ["view"]
     assert crashing_check(site, monkeypatch, check, "assess") == ["overruled"]
     shutil.rmtree(site.home / "app/service")
     assert (site.check().code, site.run("verify", "job").code) == (0, 0)

@@ -12,6 +12,7 @@ from guard.core.exposures import exposures_of
 from guard.core.reading.runs import interpret
 
 pytestmark = pytest.mark.full
+COMMON = "~/app/.git/commondir"
 SEALED = "--ro-bind / / --dev /dev --proc /proc --unshare-pid --unshare-net --bind ~/app ~/app"
 
 
@@ -50,15 +51,16 @@ def test_read_only_hooks_are_written_by_moving_the_folder_above_them(site):
     hooks = (
         "--ro-bind-try ~/app/.git/hooks ~/app/.git/hooks --ro-bind-try ~/app/.git/config ~/app/.git/config"
     )
-    assert changed(surveyed(site, hooks)) == {"~/app/.git/hooks", "~/app/.git/config"}
-    assert changed(surveyed(site, "--bind ~/app/.git ~/app/.git", hooks)) == set()
+    assert changed(surveyed(site, hooks)) == {"~/app/.git/hooks", "~/app/.git/config", COMMON}
+    assert changed(surveyed(site, "--bind ~/app/.git ~/app/.git", hooks)) == {COMMON}
 
 
 def test_folder_that_the_sandbox_protects_only_if_it_exists_is_made_and_written(site):
     site.write("app/.git/HEAD", "")
     pinned = "--bind ~/app/.git ~/app/.git --ro-bind ~/app/.git/config ~/app/.git/config"
     assert changed(surveyed(site, pinned, "--ro-bind-try ~/app/.git/hooks ~/app/.git/hooks")) == {
-        "~/app/.git/hooks"
+        "~/app/.git/hooks",
+        COMMON,
     }
 
 

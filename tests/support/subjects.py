@@ -32,6 +32,10 @@ class Subject:
     """Probes that the tight job refuses in words."""
 
 
+def claude_view():
+    return {"denyRead": ["/"], "allowRead": [*SYSTEM, *harnesses.installed("claude")]}
+
+
 def codex_view():
     return {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
 
@@ -56,11 +60,7 @@ def sandboxed_claude(site, allowed, sandbox=True, **keys):
     settings = {"env": {}, "permissions": {"defaultMode": "acceptEdits", "allow": allowed, "deny": own}}
     box = {"enabled": sandbox, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
     return site.claude(
-        settings
-        | {
-            "sandbox": box
-            | {"filesystem": {"denyRead": ["/"], "allowRead": [*SYSTEM, *harnesses.installed("claude")]}}
-        },
+        settings | {"sandbox": box | {"filesystem": claude_view()}},
         needs=["write:~/app"],
         **keys,
     )

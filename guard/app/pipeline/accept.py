@@ -36,7 +36,13 @@ def accept(
     made = []
     for name in dict.fromkeys(ids):
         given = Acceptance(
-            id=name, subject=subjects[name], tools=[], reason=reason, created=now, expires=now + period
+            id=name,
+            subject=subjects[name],
+            tools=[],
+            reason=reason,
+            created=now,
+            expires=now + period,
+            regions=[],
         )
         if each := exposures.get(name):
             holds = {member: exposures[member].reach for member in each.holds}

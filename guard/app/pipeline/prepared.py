@@ -61,7 +61,16 @@ class Prepared:
         }
         stored = Acceptances(self.config, self.job.name).current(now)
         current = (migrate.without_old_names(each, self.plan.rules) for each in stored)
-        return [each.model_copy(update={"commands": commands.get(each.id, [])}) for each in current]
+        outlets = {probe.outlet for probe in self.plan.probes if probe.outlet}
+        return [
+            each.model_copy(
+                update={
+                    "commands": commands.get(each.id, []),
+                    "regions": migrate.accepted_regions(each, outlets),
+                }
+            )
+            for each in current
+        ]
 
 
 def prepare(config: Config, job: Job, proposal: Proposal, now: datetime, *, will_file: bool) -> Prepared:
