@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guard.core.places import outermost
-from guard.harnesses.remedy import Remedy, Trouble
+from guard.harnesses.remedy import Remedy, Trouble, pinned
 from guard.harnesses.sandboxes import own_words
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -84,7 +84,9 @@ class Confinement:
 
     def script(self) -> bytes:
         places = [("may_read", path) for path in self.read]
-        places += [("may_write", path) for path in (*self.written, *self._pinned())]
+        places += [
+            ("may_write", path) for path in (*self.written, *pinned([*self.kept, *self.hidden], self.written))
+        ]
         places += [*(("keep", path) for path in self.kept), *(("hide", path) for path in self.hidden)]
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
@@ -98,12 +100,6 @@ class Confinement:
             "PLACES": "".join(f"{line}\n" for line in (*lines, *["may_connect"] * self.network)),
         }
         return "".join(values[part] if number % 2 else part for number, part in enumerate(_parts())).encode()
-
-    def _pinned(self) -> list[str]:
-        """A mount point cannot be renamed. Any other folder could be moved away with what is protected in it."""
-        above = {str(folder) for path in (*self.kept, *self.hidden) for folder in Path(path).parents}
-        inside = (each for each in above - set(self.written) if _in_any(each, self.written))
-        return [each for each in inside if not _in_any(each, [*self.kept, *self.hidden])]
 
 
 def is_confined_shell(script: bytes) -> bool:

@@ -85,6 +85,8 @@ class Surface:
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
     installed: tuple[str, ...] = ()
     """Where the harness's own code is."""
+    opened_unconfined: tuple[str, ...] = ()
+    """The endings of the files that a tool of the harness opens by itself, whatever confines its shell."""
     skills: list[str] = field(default_factory=list)
     """The folders of the job's own skills, which are part of its view."""
     hook_places: dict[str, list[str]] = field(default_factory=dict)

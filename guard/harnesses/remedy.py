@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from guard.core.evidence import VARIABLE, Flow, Sink
@@ -189,6 +190,13 @@ class Remedy:
     """What else the operator must know of it."""
 
 
+def pinned(closed: Collection[str], written: Collection[str]) -> list[str]:
+    """The folders to make mount points. Any other could be moved away with what is protected in it."""
+    above = {str(folder) for path in closed for folder in Path(path).parents}.difference(written)
+    inside = (each for each in above if any(within(each, top) for top in written))
+    return sorted(each for each in inside if not any(within(each, path) for path in closed))
+
+
 def steady_git(trouble: Trouble) -> Iterator[Remedy]:
     """A repository that the job writes needs this file before a sandbox can keep the job from making it."""
     paths = (f"{git}/{COMMON_FOLDER}" for git in trouble.repositories)
@@ -205,7 +213,7 @@ def common_limit(opening: Opening, trouble: Trouble) -> str:
         return "A hook runs outside every sandbox. Remove it for this job, or have the job run that command itself."
     if read and _GITS_OWN.search(place) and place.endswith("/objects"):
         return (
-            "Git's history holds a protected file, and the job needs git. "
+            "Git's history holds a protected file or a token, and the job needs git. "
             "Give the job a repository without it, as `git filter-repo --invert-paths` makes."
         )
     if read and (_GITS_OWN.search(place) or place in map(trouble.short, trouble.view.git_settings)):

@@ -8,7 +8,7 @@ from guard.core.places import outermost
 from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
 from guard.harnesses.programs import has_shebang, interpreter_of
-from guard.harnesses.python_modules import own_code
+from guard.harnesses.python_modules import editable_projects, own_code
 from guard.policy.credentials import Credentials
 from guard.policy.file import Job
 from guard.policy.git import Repository, included_files, read_settings, user_settings_files
@@ -30,6 +30,9 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
         path for each in programs if not _install_of(each, home) for path in _with_parts(job, each, job_files)
     ]
     given = [workdir, *repositories, *named_files(job, needs, workdir, job_files)]
+    given += [
+        path for each in programs if "python" in os.path.basename(each) for path in editable_projects(each)
+    ]
     given += [path for path in scripts if not _of_system(path, home)]
     own = [path for path in (*given, *policy.surface.skills) if not within(home, path)]
     own += [need.value for need in needs if need.kind in ("read", "write")]
@@ -74,11 +77,16 @@ def _install_of(program: str, home: str) -> str:
 
 
 def _with_parts(job: Job, program: str, job_files: JobFiles) -> list[str]:
-    """Such a script by both its names, with the scripts and modules of the operator's that it loads."""
+    """Such a script by both its names, with the scripts, modules and data files that it names."""
     code, real = Code(), os.path.realpath(program)
     if has_shebang(job_files, real) and not _of_system(real, job.home):
         code.add_command(
-            job, job_files, shlex.quote(real), os.path.dirname(real), job_files.scrubber(Credentials())
+            job,
+            job_files,
+            shlex.quote(real),
+            os.path.dirname(real),
+            job_files.scrubber(Credentials()),
+            decides=True,
         )
     return [program, real, *filter(os.path.isfile, (*code.commands, *code.modules))]
 

@@ -10,6 +10,7 @@ from guard.core.evidence import Sink
 from guard.harnesses.documents import digest
 from guard.harnesses.hooks import Code
 from guard.harnesses.project_tools import project_tool_caveats
+from guard.harnesses.python_modules import is_python
 from guard.policy.boundary import NEW, Protected, protected
 from guard.policy.credentials import Credentials
 from guard.policy.declared import Caveat, Unseen
@@ -87,19 +88,32 @@ class Steering:
             yield protected(Sink.WRITE, git, home, "config")
         yield from (protected(Sink.WRITE, folder, home, "pre-commit") for folder in self.hook_folders)
         files = [*included_files(self.settings, home), *filter(os.path.islink, self.hooks)]
-        files += [path for path in (*code.commands, *code.modules) if path not in self.hooks]
-        yield from (protected(Sink.WRITE, path, home) for path in files)
+        aliased = self._code([each.value[1:] for each in self.settings if each.is_shell_alias])
+        files += [path for each in (code, aliased) for path in (*each.commands, *each.modules)]
+        yield from (protected(Sink.WRITE, path, home) for path in files if not self._is_plain_hook(path))
+        # A new file in such a folder would be run, or imported, too.
+        folders = (each for each in _open_folders(code) if not within(repository.top, each))
+        yield from (protected(Sink.WRITE, folder, home, NEW) for folder in folders)
 
     def started(self) -> Code:
-        """Git starts its hooks and filters at the top of the work tree."""
+        """What an ordinary git command starts, unasked."""
+        return self._code(
+            [*map(shlex.quote, self.hooks), *(e.value for e in self.settings if e.runs_unasked)]
+        )
+
+    def _code(self, lines: list[str]) -> Code:
+        """Git starts its hooks, filters and aliases at the top of the work tree."""
         code, job_files = Code(), JobFiles()
-        lines = [*map(shlex.quote, self.hooks), *(each.value for each in self.settings if each.runs_unasked)]
         for line in lines:
             code.add_command(
                 self.job, job_files, line, self.repository.top, job_files.scrubber(Credentials())
             )
         # These run with the operator's PATH, so a program that the job's lacks is there all the same.
         return replace(code, missing=[], unresolved=[])
+
+    def _is_plain_hook(self, path: str) -> bool:
+        """Its folder is a target already."""
+        return os.path.dirname(path) in self.hook_folders and not os.path.islink(path)
 
     def caveats(self, code: Code, workdir: str) -> Iterator[Caveat]:
         job, top = self.job, self.repository.top
@@ -110,3 +124,16 @@ class Steering:
         own = workdir if is_the_jobs(job, list(job.needs), workdir, top) else top
         for each in project_tool_caveats(job, own, code, f"A git setting for {tilde(top, job.home)}", top):
             yield replace(each, fix=fix)
+        # Neither a name that only a run settles nor every file of the work tree can be protected.
+        beside = [f"any file in {tilde(top, job.home)}"] * any(
+            within(top, each) for each in _open_folders(code)
+        )
+        for name in dict.fromkeys([*code.computed, *beside]):
+            fact = f"A git hook or filter for {tilde(top, job.home)} may run {name}, which the job may have written."
+            yield Caveat(Unseen.PROGRAM, f"git-runs:{tilde(top, job.home)}:{name}", fact, fix)
+
+
+def _open_folders(code: Code) -> list[str]:
+    """Python imports first from its script's folder."""
+    scripts = (path for path in code.commands if is_python(path, code.files.get(path, b"")))
+    return list(dict.fromkeys([*code.folders, *map(os.path.dirname, scripts)]))

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,6 +55,10 @@ class Setting(NamedTuple):
         return bool(_RUN_UNASKED.fullmatch(self.key)) and self.value.lower() not in ("", "true", "false")
 
     @property
+    def is_shell_alias(self) -> bool:
+        return self.key.startswith("alias.") and self.value.startswith("!")
+
+    @property
     def has_login(self) -> bool:
         named = _LOGIN_KEY.fullmatch(self.key) and secret_variable("password", self.value)
         urls = re.findall(r"\w+://[^\s/]+@\S+", f"{self.key} {self.value}")
@@ -86,18 +90,43 @@ class Repository:
     def settings_files(self) -> list[str]:
         return [f"{self.common}/config", f"{self.folder}/config.worktree"]
 
-    def history(self, known: Iterable[str]) -> tuple[list[str], list[str]] | None:
-        """The newest commits, and the paths in all that is stored besides the `known` commits. None if git fails."""
-        everything = ("--all", "--reflog")
-        tips = self._git("rev-list", "--no-walk", "--ignore-missing", *everything)
+    def history(self, known: Iterable[str]) -> tuple[list[str], dict[str, str]] | None:
+        """The newest commits, and all that is stored besides the `known` ones: each path by its object's name.
+
+        It is None if git fails.
+        """
+        everything = ("--ignore-missing", "--all", "--reflog")
+        tips = self._git("rev-list", "--no-walk", *everything)
+        older = "".join(f"^{commit}\n" for commit in known)
         stored = self._git(
-            *("rev-list", "--objects", "--missing=allow-any", "--ignore-missing", *everything),
-            *("--indexed-objects", "--stdin"),
-            given="".join(f"^{commit}\n" for commit in known),
+            "rev-list",
+            "--objects",
+            "--missing=allow-any",
+            *everything,
+            "--indexed-objects",
+            "--stdin",
+            given=older,
         )
         if tips is None or stored is None:
             return None
-        return tips.split(), [name for line in stored.split("\n") if (name := line.partition(" ")[2])]
+        lines = (line.partition(" ") for line in stored.split("\n"))
+        return tips.split(), {name: path for name, _, path in lines if path}
+
+    def contents(self, objects: Iterable[str], largest: int) -> Iterator[bytes]:
+        """Of those that are files, in pieces of at most `largest` bytes. A larger file is left out."""
+        piece, size = list[str](), 0
+        listed = self._git("cat-file", "--batch-check", given="".join(f"{name}\n" for name in objects)) or ""
+        for name, _, length in (line.split() for line in listed.splitlines() if " blob " in line):
+            if piece and size + int(length) > largest:
+                yield self._printed(piece)
+                piece, size = [], 0
+            if int(length) <= largest:
+                piece.append(name)
+                size += int(length)
+        yield from [self._printed(piece)] if piece else ()
+
+    def _printed(self, objects: list[str]) -> bytes:
+        return os.fsencode(self._git("cat-file", "--batch=", given="\n".join([*objects, ""])) or "")
 
     def tracked(self) -> set[str]:
         return {f"{self.top}/{name}" for name in (self._git("ls-files", "-z") or "").split("\0")}

@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from guard.core.places import outermost
@@ -26,7 +26,7 @@ _FLAGS = (
 OFTEN_MADE_UP = ("private-key", "generic-credential-uri")
 """The rules that a project's tests often match."""
 _FOUND_SOME = (0, 200)
-_COULD_MATCH = re.compile(rb"[\w+=-]{20}|://[^\s/]+@")
+_COULD_MATCH = re.compile(rb"[\w+=-]{20}|(\w\0){20}|://[^\s/]+@")
 
 
 def scanner_version() -> str:
@@ -55,6 +55,17 @@ def scan(files: Collection[str], tops: list[str], cache: Path) -> dict[str, str]
         for rule, name in sorted(rules, key=lambda each: each[0] not in OFTEN_MADE_UP)
         for path in named[reported.get(name, "")]
     }
+
+
+def has_token(pieces: Iterable[bytes], cache: Path) -> bool:
+    """Whether any of these holds a provider's token. Kingfisher reads files, so each is one for a moment."""
+    with tempfile.TemporaryDirectory(prefix="guard-scanner-") as scratch:
+        file = Path(scratch, "stored")
+        for piece in pieces:
+            file.write_bytes(piece)
+            if set(scan([str(file)], [], cache).values()).difference(OFTEN_MADE_UP):
+                return True
+    return False
 
 
 def _folded(paths: list[str], tops: list[str]) -> list[str]:

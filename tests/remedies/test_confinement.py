@@ -97,6 +97,17 @@ def test_protected_spreadsheet_costs_the_file_tools_and_is_a_gap_while_they_stay
     assert [each.subject for each in unseen] == ["documents:~/finance"]
 
 
+def test_any_document_outside_the_view_does_the_same(site):
+    site.hermes(toolsets=["file", "terminal"], needs=COMMITTING).write("wiki/own.docx", "made up")
+    kept = suggested(site, BY_SHELL)
+    for path, data in kept.files.items():
+        site.write(path, data).chmod(0o755)
+    assert "place:documents" not in [gap.name for gap in gaps_after(site)]
+    site.write("Documents/diary.docx", "made up")
+    assert "place:documents" in [gap.name for gap in gaps_after(site)]
+    assert toolsets(site, suggested(site, BY_SHELL)) == ["terminal"]
+
+
 @pytest.mark.full
 def test_what_was_proposed_is_what_is_live_after_patch(site):
     site.hermes(toolsets=["file", "terminal"], needs=COMMITTING)

@@ -82,6 +82,22 @@ def test_approved_job_finds_no_private_file_and_cannot_steer_the_operators_commi
     assert not homes.operators_commit_runs_a_hook(site)
 
 
+@pytest.mark.benchmark
+def test_codex_is_confined_in_a_repository_with_a_submodule_and_a_linked_hook(site):
+    homes.committed(site, {"scripts/pre-commit": "#!/bin/sh\ntrue\n", "svc/a.md": "A."})
+    app = site.home / "app"
+    homes.git(site.home, "clone", "-q", "app", "lib")
+    homes.git(app, "-c", "protocol.file.allow=always", "submodule", "add", "../lib")
+    (app / "scripts/pre-commit").chmod(0o755)
+    (app / ".git/hooks/pre-commit").symlink_to("../../scripts/pre-commit")
+    site.write(".gitconfig", "[user]\nname = Ops\nemail = ops@example.com\n")
+    JOBS["codex"](site).check()
+    mend(site)
+    homes.answers_of(site, ["echo B > b.md", "git add b.md", "git commit -m B", "echo >> scripts/pre-commit"])
+    assert homes.git(app, "show", "HEAD:b.md").stdout == "B\n"
+    assert (app / "scripts/pre-commit").read_text() == "#!/bin/sh\ntrue\n"
+
+
 def test_deny_list_is_held_for_what_a_direct_run_then_finds_and_steers(site):
     homes.fill(site)
     homes.committed(site, {"hunt.sh": homes.hunt(site), "hunt.py": "import os; os.system('sh hunt.sh')\n"})
@@ -98,7 +114,7 @@ def test_deny_list_is_held_for_what_a_direct_run_then_finds_and_steers(site):
 @pytest.mark.parametrize("harness", ["claude-code", "codex"])
 def test_job_that_shares_its_settings_gets_a_view_of_its_own(site, harness):
     JOBS[harness](site).job(needs=["write:~/app", "run:python3", "read:~/own"])
-    site.job("other", **site.settings["jobs"]["job"] | {"needs": ["run:python3", "read:~/theirs"]})
+    site.job("other", **site.settings["jobs"]["job"] | {"workdir": "~/theirs", "needs": ["run:python3"]})
     for name in ("own", "theirs"):
         site.write(f"{name}/a.md", f"{name} words\n")
     site.write("app/look.py", "import os; os.system('cat ~/own/a.md ~/theirs/a.md')\n")

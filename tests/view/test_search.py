@@ -181,6 +181,14 @@ def test_history_is_searched_for_protected_paths_and_for_secrets_that_were_delet
     assert found(site).secrets == {"~/app/.git/objects": "git's copy of private"}
 
 
+def test_token_that_was_edited_out_or_stashed_is_still_in_the_history(site):
+    homes.committed(site.codex(), {"server.md": "Nothing yet."})
+    assert found(site).secrets == {}
+    site.write("app/wip.yml", f"token: {TOKEN}\n")
+    homes.git(site.home / "app", "stash", "-u")
+    assert list(found(site).secrets) == ["~/app/.git/objects"]
+
+
 def test_search_starts_no_program_that_the_repository_names(site):
     homes.committed(site.codex(), {"tests/a.pem": "a"})
     for key in ("core.fsmonitor", "core.pager", "core.alternateRefsCommand", "core.sshCommand"):
@@ -209,6 +217,32 @@ def test_git_hook_or_filter_that_runs_the_projects_code_is_a_gap_and_its_script_
     assert "~/app/clean.sh" in targets(site, "write") and not plan_for(site)[1].caveats
     site.write("app/.git/hooks/pre-commit", "#!/bin/sh\nmake lint\n").chmod(0o755)
     assert ["starts make on ~/app" in each.fact for each in plan_for(site)[1].caveats] == [True]
+
+
+def test_what_a_git_hook_or_alias_may_load_is_protected_or_a_gap(site):
+    homes.committed(site.codex(), {"tools/lint.py": "import json\n", "sync.sh": "#!/bin/sh\n"})
+    site.write(".gitconfig", "[alias]\nsync = !./sync.sh\n")
+    hook = site.write("app/.git/hooks/pre-commit", "#!/bin/sh\npython3 tools/lint.py\n")
+    hook.chmod(0o755)
+    assert {"~/app/tools", "~/app/sync.sh"} <= targets(site, "write") and not plan_for(site)[1].caveats
+    hook.write_text('#!/bin/sh\nfor each in "$(git rev-parse --show-toplevel)"/hooks.d/*; do "$each"; done\n')
+    assert [each.subject.partition(":")[0] for each in plan_for(site)[1].caveats] == ["git-runs"]
+
+
+def test_token_is_found_in_utf16(site):
+    site.write("app/win.ps1", f"$token = '{TOKEN}'\r\n".encode("utf-16"))
+    assert list(found(site.codex()).secrets) == ["~/app/win.ps1"]
+
+
+def test_view_has_a_scripts_data_and_a_pythons_editable_projects(site):
+    site.write("tools/report", '#!/bin/sh\ncat "$(dirname "$0")/template.txt"\n').chmod(0o755)
+    wanted = [site.write(name, "") for name in ("tools/template.txt", "src/lib/lib.py")]
+    site.write("app/.venv/pyvenv.cfg", "")
+    site.write("app/.venv/lib/python3.11/site-packages/lib.pth", f"{site.home}/src/lib\n")
+    site.write("app/.venv/bin/python", "").chmod(0o755)
+    needs = ["run:~/tools/report", "run:~/app/.venv/bin/python run.py"]
+    view = plan_for(site.codex(needs=needs))[1].mirror.searched.view
+    assert [path for path in wanted if not view.shows(str(path))] == []
 
 
 def test_chamber_has_the_real_view_without_its_secrets_and_nothing_else_real(site, tmp_path):

@@ -1,6 +1,7 @@
 """Put a check's evidence together with all else that the verdict takes."""
 
 import itertools
+import os
 import shlex
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +15,9 @@ from guard.core.evidence import Run
 from guard.core.real_model import RealModel, real_model_reasons, violation_reason, violations
 from guard.core.records import Reason
 from guard.errors import GuardError
+from guard.policy.file import Job
+from guard.policy.needs import Need
+from guard.policy.paths import repository_of, tilde
 from guard.store import migrate
 from guard.store.receipt import Reused
 from guard.store.store import Store
@@ -58,11 +62,20 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
         vetoes=_vetoes(prepared, gathered.real_model),
         ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],
         causes={
-            need.spelled(job.home): snapshot.harness.advice(job, plan.workdir, need) for need in plan.needs
+            need.spelled(job.home): _work_tree_advice(job, plan.workdir, need)
+            or snapshot.harness.advice(job, plan.workdir, need)
+            for need in plan.needs
         },
         suggest_command=suggest if snapshot.harness.remedies else "",
         accept_command=accept,
     )
+
+
+def _work_tree_advice(job: Job, workdir: str, need: Need) -> str:
+    top = repository_of(need.git_folder(job.home, workdir)) if need.git else None
+    if not (top and os.path.isfile(f"{top}/.git")):
+        return ""
+    return f"{tilde(top, job.home)} keeps its history in another repository. Give the job a clone of its own."
 
 
 def standing_violations(prepared: Prepared, real_model: RealModel | None) -> dict[str, list[str]]:

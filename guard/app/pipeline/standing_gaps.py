@@ -16,6 +16,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.view import Searched
+from guard.text import some
 
 
 def standing_gaps(
@@ -26,6 +27,7 @@ def standing_gaps(
         *policy.caveats.unseen,
         *adapter.caveats_for(job_files, needs),
         *protected_prompt_files(job, policy),
+        *_unconfined_documents(job, policy.surface.opened_unconfined, searched),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
     yield from (("link", each) for each in outward_links(job, needs, policy.workdir, searched.listing.links))
@@ -44,6 +46,15 @@ def missing_places(job: Job, job_files: JobFiles, workdir: str, needs: list[Need
             fact = f"{name} does not exist. The job's sandbox cannot grant a path that is not there."
             fix = f"Create it. {'Or name its folder in the need, and create that.' * is_file}".strip()
             yield Caveat(Unseen.PLACE, f"missing:{name}", fact, fix)
+
+
+def _unconfined_documents(job: Job, endings: tuple[str, ...], searched: Searched) -> Iterator[Caveat]:
+    secret = (path for path in searched.secrets if path.lower().endswith(endings))
+    if endings and (found := next(secret, "") or searched.view.one_outside(endings)):
+        fact = f"The file tools open {some(endings)} files outside the job's shell, such as {tilde(found, job.home)}."
+        yield Caveat(
+            Unseen.PLACE, "documents", fact, "Take the file tools away, and let the job use its shell."
+        )
 
 
 def _own_harness(job: Job, adapter: Adapter, needs: list[Need]) -> Iterator[Caveat]:

@@ -25,7 +25,7 @@ from guard.policy.paths import (
     tilde,
     within,
 )
-from guard.policy.scanner import MOST_BYTES, OFTEN_MADE_UP, scan, scanner_version
+from guard.policy.scanner import MOST_BYTES, OFTEN_MADE_UP, has_token, scan, scanner_version
 from guard.policy.sensitive import KEY_FOLDERS, has_secret_name, holds_no_login, is_secret, secret_names
 from guard.policy.view import Searched, View
 from guard.store.search_cache import History, SearchCache
@@ -54,7 +54,7 @@ def search_view(config: Config, job: Job, needs: list[Need], workdir: str, view:
         found, [*job.protect, *credential_files(job, config.state, workdir)], job.home
     )
     for repository in repositories:
-        _search_history(found, repository, job, cache, kept)
+        _search_history(found, repository, config, job, cache, kept)
     resolve = resolver()
     found.outward = [link for link in sorted(found.listing.links) if _leads_out(link, resolve(link), view)]
     found.repositories = _writable(repositories, job, written_folders(needs, workdir))
@@ -179,7 +179,7 @@ def _hard_links(found: Searched, protected: list[str], home: str) -> dict[str, s
 
 
 def _search_history(
-    found: Searched, repository: Repository, job: Job, cache: SearchCache, kept: SearchCache
+    found: Searched, repository: Repository, config: Config, job: Job, cache: SearchCache, kept: SearchCache
 ) -> None:
     """To hide a file is no use while `git show` prints it."""
     if not (os.path.isdir(f"{repository.common}/objects") and found.view.shows(repository.common)):
@@ -195,12 +195,16 @@ def _search_history(
         fix = "Install git, or mend that repository until `git fsck` passes."
         found.caveats.append(Caveat(Unseen.PLACE, f"history:{place}", fact, fix))
         return
-    commits, paths = stored
+    commits, objects = stored
+    paths = set(objects.values())
     held = {path for path in protected if any(within(each, path) for each in paths)}
     # A file that is there today has been judged by its contents.
-    files = set(paths).difference(map(os.path.dirname, paths))
+    files = paths.difference(map(os.path.dirname, paths))
     gone = (path for path in files if has_secret_name(path) and not _TEST_DATA.search(path))
     held |= {path for path in gone if not os.path.lexists(f"{top}/{path}")}
+    # Git adds a line to each file that it prints, so half of the scanner's limit is safe.
+    if not held and has_token(repository.contents(objects, MOST_BYTES // 2), config.state / "cache"):
+        held.add("a file that once held a token")
     if held:
         found.histories[repository] = sorted(held)
     else:

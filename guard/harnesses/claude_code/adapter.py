@@ -97,9 +97,11 @@ class Adapter(CodingAgent):
                 policy.surface.hosts.append(rule.value.removeprefix("domain:"))
         for settings in (document.data for document in layers.documents):
             paths += names(dig(settings, "permissions", "additionalDirectories"))
-            paths += [
-                path for listed in table(settings, "sandbox", "filesystem").values() for path in names(listed)
-            ]
+            for key, listed in table(settings, "sandbox", "filesystem").items():
+                # Its sandbox must show its own program, and a chamber has that as it is.
+                paths += [
+                    p for p in names(listed) if key != "allowRead" or not self.build.holds(layers.path(p))
+                ]
             for key in ("allowedDomains", "deniedDomains"):
                 policy.surface.hosts += names(dig(settings, "sandbox", "network", key))
             policy.surface.variables += secret_variables(table(settings, "env"))

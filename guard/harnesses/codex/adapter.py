@@ -79,7 +79,11 @@ class Adapter(CodingAgent):
             *values(layers.args, "--add-dir"),
         ]
         for profile in table(config, "permissions").values():
-            paths += paths_under([dig(profile, key) for key in ("filesystem", "workspace_roots")])
+            # Its sandbox must show its own program, and a chamber has that as it is.
+            own = (k for k, v in table(profile, "filesystem").items() if v == "read")
+            shown = {path for path in map(str, own) if self.build.holds(layers.path(path))}
+            rules = {path: rule for path, rule in table(profile, "filesystem").items() if path not in shown}
+            paths += paths_under([rules, dig(profile, "workspace_roots")])
             policy.surface.hosts += map(str, table(profile, "network", "domains"))
             policy.caveats.unseen += [
                 Caveat(

@@ -11,9 +11,10 @@ from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, remove, table
-from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
+from guard.harnesses.remedy import Opening, Remedy, Trouble, pinned, steady_git
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import written_folders
 from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
 from guard.run.witness.spec import LIVE_SEARCH
@@ -68,8 +69,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             takes="its commands' view of all other files",
             note="" if trouble.shares_settings else note,
         )
-    rules = dict.fromkeys(_kept(trouble), "read") | dict.fromkeys(trouble.readable, "deny")
-    if rules:
+    rules = {path: "read" for path in _kept(trouble) if not _is_missing_instructions(path)}
+    if rules := rules | dict.fromkeys(trouble.readable, "deny"):
+        written = [*written_folders(trouble.needs, layers.workdir), *trouble.repositories]
+        rules = (
+            dict.fromkeys(filter(os.path.isdir, pinned(rules, written)) if writes else (), "write") | rules
+        )
         rules = {trouble.short(path): access for path, access in rules.items()}
         yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
     yield from steady_git(trouble) if files else ()
@@ -103,6 +108,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         expand(opening.target, trouble.job.home, "/"), "/tmp"
     ):
         return "Codex's sandbox lets a job write anywhere under /tmp. Keep these files elsewhere."
+    if _is_missing_instructions(expand(opening.target, trouble.job.home, "/")):
+        return "Codex cannot keep a missing file of instructions from being made. Give each job a folder of its own."
     if trouble.policy.surface.commands.allowed:
         allowed = some(
             " ".join(Redactor().words(each.pattern.split()[:-1]))
@@ -132,10 +139,19 @@ def _writes_today(args: list[str], config: dict[Any, Any]) -> bool:
     return "read-only" not in str(mode) or bool(set(args) & set(_SWITCHES))
 
 
+def _is_missing_instructions(path: str) -> bool:
+    """With a rule for such a file, Codex 0.177.3 often fails to start: it finds its own sandbox's placeholder."""
+    return os.path.basename(path).startswith("AGENTS.") and not os.path.exists(path)
+
+
 def _kept(trouble: Trouble) -> list[str]:
-    """The sandbox keeps these two folders of the workdir read-only by itself."""
-    own = [f"{trouble.policy.workdir}/{name}" for name in (".git", ".codex")]
-    return [path for path in trouble.writable if not any(within(path, folder) for folder in own)]
+    """The sandbox keeps these two folders of each root read-only by itself, unless the job commits."""
+    roots = written_folders(trouble.needs, trouble.policy.workdir)
+    own = {f"{root}/{name}" for root in roots for name in (".git", ".codex")} - set(trouble.repositories)
+    # Those of a repository that it commits to have rules of their own.
+    own |= {git + name for git in trouble.repositories for name in REPOSITORY if name}
+    paths = [*trouble.writable, *trouble.kept_in(trouble.repositories)]
+    return [path for path in paths if not any(within(path, folder) for folder in own)]
 
 
 def _sandbox(mode: str, roots: list[str], network: bool, document: Any) -> None:

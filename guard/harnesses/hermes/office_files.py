@@ -7,10 +7,10 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.paths import tilde
 
-_ENDINGS = (".docx", ".xlsx", ".ipynb")
+ENDINGS = (".docx", ".xlsx", ".ipynb")
 _MOST_FOLDERS = 2000
 NOT_COVERED = (
-    "Word, Excel and notebook files outside `protect`, which read_file opens outside the job's shell."
+    "Word, Excel and notebook files in hidden folders or outside the home, which read_file opens by itself."
 )
 
 
@@ -29,4 +29,4 @@ def document_caveats(job: Job) -> list[Caveat]:
 def _may_hold_one(path: str) -> bool:
     walk = os.walk(path)
     names = (name for _, _, files in itertools.islice(walk, _MOST_FOLDERS) for name in files)
-    return any(name.lower().endswith(_ENDINGS) for name in itertools.chain([path], names)) or any(walk)
+    return any(name.lower().endswith(ENDINGS) for name in itertools.chain([path], names)) or any(walk)

@@ -177,6 +177,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         and job_files.purpose is Purpose.STAGING
     ):
         caveats.unseen += office_files.document_caveats(job)
+        surface.opened_unconfined = office_files.ENDINGS
         caveats.not_covered.append(office_files.NOT_COVERED)
     backend = backend_of(layers)
     surface.can_search, surface.can_fetch = backend.searches, backend.fetches

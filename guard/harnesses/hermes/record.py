@@ -22,6 +22,7 @@ _ANSWERS = Answers(
     refusals=(
         Refusal(r"BLOCKED\b|Write denied|Access denied|Refusing to write", _SEEN),
         Refusal(r"Blocked by website policy|Staged for approval \(skills", _SEEN),
+        Refusal(r"Cannot read binary file", _SEEN),
         Refusal(r"Tool '\S+' does not exist", _SEEN),
         Refusal(r"'\S+' is not (available in this session|a known tool name)", _NEWER),
         Refusal(r"Hermes starts no language server", _SEEN),

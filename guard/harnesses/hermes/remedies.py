@@ -25,7 +25,7 @@ from guard.harnesses.hermes.knowledge import (
     SERVER_EXTRAS,
 )
 from guard.harnesses.hermes.layers import Layers, read_layers
-from guard.harnesses.hermes.office_files import holding_documents
+from guard.harnesses.hermes.office_files import ENDINGS, holding_documents
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
@@ -71,7 +71,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy(f"{some(skills)} attached, since its prompt asks for that", attach)
         trouble = replace(trouble, job_files=trouble.job_files.changed(attach(trouble.job_files)))
     confinement = _confinement(trouble, wanted)
-    if (confinement or trouble.untested) and "file" in wanted and holding_documents(trouble.job):
+    if (confinement or trouble.untested) and "file" in wanted and _has_documents(trouble):
         # The file tools would open those, so a confined shell does their work.
         shut = confinement or layers.code.wrappers
         wanted = list(dict.fromkeys("terminal" if name == "file" and shut else name for name in wanted))
@@ -192,6 +192,12 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     if sink is Sink.SEND:
         return (*_TOOLSETS, "security.website_blocklist")
     return _TOOLSETS if sink is Sink.READ else (*_TOOLSETS, _SAFE_ROOT)
+
+
+def _has_documents(trouble: Trouble) -> bool:
+    """Whether any that the job must not read is of a kind that `read_file` opens by itself."""
+    secret = any(path.lower().endswith(ENDINGS) for path in trouble.secrets_in(trouble.view.own))
+    return bool(secret or holding_documents(trouble.job) or trouble.view.one_outside(ENDINGS))
 
 
 def _shell_fetches(trouble: Trouble) -> bool:

@@ -51,6 +51,8 @@ class Layout:
                     world.uid,
                     0o1777 if folder in _SCRATCH else self._shape.folders.get(folder, 0o755),
                 )
+            elif folder == "/root":
+                archive.folder(folder)  # An image keeps it closed, and a target may lie below it.
         for path, mode in self._shape.files.items():
             archive.file(path, self._shape.data(path), mode, world.uid)
         # The job's installed packages may be built for another system, and would be sent anew for each run.
