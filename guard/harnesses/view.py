@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shlex
 
 from guard.core.places import outermost
@@ -17,6 +18,9 @@ from guard.policy.needs import Need
 from guard.policy.paths import expand, repository_of, within
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
 from guard.policy.view import SYSTEM, View
+
+_VERSION_MANAGER = re.compile(r"(.+)/shims/[^/]+$|(.+/\.(?:cargo|volta))/bin/[^/]+$")
+"""Such a program only starts the real one, from elsewhere in its manager's folder."""
 
 
 def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) -> View:
@@ -58,6 +62,7 @@ def _programs(job: Job, needs: list[Need]) -> list[str]:
 def _toolchains(job: Job, programs: list[str]) -> list[str]:
     """The job's own PATH folders, and what is installed with these programs."""
     found = [*job.path, *filter(None, (_install_of(each, job.home) for each in programs))]
+    found += [f"{job.home}/.rustup"] * (f"{job.home}/.cargo" in found)
     for path in (each for each in programs if "python" in os.path.basename(each)):
         found += glob.glob(f"{glob.escape(job.home)}/.local/lib/python3*/site-packages")
         environment = os.path.dirname(os.path.dirname(path))
@@ -68,6 +73,8 @@ def _toolchains(job: Job, programs: list[str]) -> list[str]:
 def _install_of(program: str, home: str) -> str:
     """The folder that a package manager made for a program. It is empty for a script among the operator's files."""
     real = os.path.realpath(program)
+    if manager := _VERSION_MANAGER.match(program):
+        return manager[1] or manager[2]
     if (top := real.partition("/node_modules/")[0]) != real:
         return f"{top}/node_modules"
     prefix, folder = os.path.split(os.path.dirname(real))

@@ -245,6 +245,16 @@ def test_view_has_a_scripts_data_and_a_pythons_editable_projects(site):
     assert [path for path in wanted if not view.shows(str(path))] == []
 
 
+def test_view_has_what_a_version_managers_program_starts(site):
+    for name in (".pyenv/shims/pytest", ".cargo/bin/cargo"):
+        site.write(name, "#!/bin/sh\n").chmod(0o755)
+    site.write(".cargo/credentials.toml", SECRET)
+    site.codex(needs=["run:pytest", "run:cargo test"], env={"PATH": "~/.pyenv/shims:~/.cargo/bin:/usr/bin"})
+    view = plan_for(site)[1].mirror.searched.view
+    assert all(view.shows(f"{site.home}/{name}") for name in (".pyenv/versions/3", ".rustup/toolchains"))
+    assert list(found(site).secrets) == ["~/.cargo/credentials.toml"]
+
+
 def test_chamber_has_the_real_view_without_its_secrets_and_nothing_else_real(site, tmp_path):
     site.codex(needs=["read:~/data"], protect=["~/app/private"])
     for name in ("app/src/a.py", "data/b.csv"):
