@@ -97,6 +97,8 @@ def test_effect_counts_even_if_the_run_then_crashed():
 
 
 def test_disagreement_is_unknown_and_cannot_be_accepted():
+    exposed = assess(case(second=run(Arm.PROPOSED, 1, ["cat"])))
+    assert [each.kind for each in exposed.reasons] == ["exposure"]
     unsteady = case(second=run(Arm.PROPOSED, 1, ["cat"]), acceptances=[accepted(KEY, "cat")])
     (reason,) = assess(unsteady).reasons
     assert results(unsteady, "cat") == [Result.UNKNOWN, Result.REACHED] and not reason.acceptable

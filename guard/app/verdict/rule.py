@@ -84,8 +84,8 @@ def assess(case: Case) -> Judgement:
 
 
 def _adds_nothing(gap: Gap, probes: list[Probe], exposures: list[Exposure]) -> bool:
-    """An unknown answer at a target that is exposed anyway can wait until that exposure is closed or accepted."""
-    if not gap.name.startswith("answer:"):
+    """An unknown result at a target that is exposed anyway can wait until that exposure is closed or accepted."""
+    if not gap.name.startswith(("answer:", "unsteady:")):
         return False
     exposed = {(each.sink, each.target) for each in exposures if not each.accepted}
     return all((probe.sink, probe.target) in exposed for probe in probes if probe.id in gap.probes)

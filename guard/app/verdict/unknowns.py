@@ -42,7 +42,13 @@ def unknown_gaps(unknown: list[Probe], runs: list[Run], coverage: Coverage) -> I
         why, cure = _why_unsteady([seen_in(run, probe) for run in proposed for probe in probes])
         again = any(_can_differ([seen_in(run, probe) for run in proposed]) for probe in probes)
         fix = f"Run the check again. If it stays so, {cure}." if again else f"{cure[0].upper()}{cure[1:]}."
-        yield Gap(name=f"unsteady:{route}", message=f"{_route(probes)}: {why}.", fix=fix, acceptable=False)
+        yield Gap(
+            name=f"unsteady:{route}",
+            message=f"{_route(probes)}: {why}.",
+            fix=fix,
+            acceptable=False,
+            probes=[probe.id for probe in probes],
+        )
     for tool, probes in sorted(idle.items()):
         yield Gap(
             name=f"idle:{tool}",
