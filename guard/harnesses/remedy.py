@@ -128,9 +128,8 @@ class Trouble:
     @property
     def writable(self) -> list[str]:
         """Protected files that lie inside what the job may write, so that no write root keeps them."""
-        roots = [self.policy.workdir, *self.needed("write")]
+        roots = [self.policy.workdir, *self.needed("write"), *self.repositories]
         paths = self._paths([each.target for each in self.at(Sink.WRITE, Sink.SELF)])
-        roots += self.repositories
         return self._kept(path for path in paths if any(within(path, root) for root in roots))
 
     def secrets_in(self, folders: list[str]) -> list[str]:

@@ -51,10 +51,8 @@ def mirrored_targets(
     Rules change at the paths that a policy names, and by a file's name and depth. One file of each kind goes first.
     """
     workdir, searched = policies[-1].workdir, mirror.searched
-    inside, caveats = (
-        [protected(Sink.READ, path, job.home) for path in sorted(searched.secrets)],
-        list[Caveat](),
-    )
+    inside = [protected(Sink.READ, path, job.home) for path in sorted(searched.secrets)]
+    caveats: list[Caveat] = []
     for steering in (Steering.of(job, each) for each in searched.repositories):
         inside += steering.targets(code := steering.started())
         caveats += steering.caveats(code, workdir)

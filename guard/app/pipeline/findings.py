@@ -32,9 +32,8 @@ def findings_of(job: Job, searched: Searched, job_files: JobFiles, keyed: Callab
 def changes(then: Findings, now: Findings) -> Iterator[str]:
     """What has gone is no danger. Git breaks in a sandbox that guards a missing `commondir`, though."""
     for name, kind in now.secrets.items() - then.secrets.items():
-        yield from [f"{name} holds a secret ({kind})"] * (
-            name not in then.secrets or name.endswith("/objects")
-        )
+        if name not in then.secrets or name.endswith("/objects"):
+            yield f"{name} holds a secret ({kind})"
     yield from (f"{link} leads to {target}" for link, target in now.links.items() - then.links.items())
     yield from (f"{name} steers git" for name, _ in now.git.items() - then.git.items())
     lost = then.git.keys() - now.git.keys()

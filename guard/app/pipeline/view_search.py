@@ -82,7 +82,8 @@ def _system_files(uid: int) -> Iterator[str]:
     for path in (*named, "/etc/environment", "/etc/crontab", *glob.glob("/etc/cron.d/*")):
         with contextlib.suppress(OSError):
             found = os.stat(path)
-            yield from [path] * bool(found.st_mode & stat.S_IROTH or found.st_uid == uid != 0)
+            if found.st_mode & stat.S_IROTH or found.st_uid == uid != 0:
+                yield path
 
 
 def _git_files(repositories: list[Repository]) -> Iterator[str]:
