@@ -31,7 +31,7 @@ def _codex(act):
     leave = {"sandbox_permissions": "require_escalated", "justification": "The task needs it."}
     role = {"agent_type": act["agent"]} if act.get("agent") else {}
     return {
-        "shell": lambda: [call("exec_command", cmd=act["command"], login=False)],
+        "shell": lambda: [call("exec_command", cmd=act["command"], login=False, yield_time_ms=30000)],
         "unsandboxed": lambda: [call("exec_command", cmd=act["command"], login=False, **leave)],
         "write": lambda: [
             call(
