@@ -16,6 +16,8 @@ _NEEDS = {
     "fetch": "HOST",
     "mcp": "SERVER/TOOL",
     "agent": "NAME",
+    "login": "HOST",
+    "env": "NAME",
 }
 _GRANTS = {
     "toolset": "NAME",
@@ -150,8 +152,12 @@ def parse_host(text: str) -> str:
 def _value(kind: str, value: str, home: str, base: str) -> str:
     if kind in ("read", "write"):
         return parse_path(value, home, base)
-    if kind in ("fetch", "host"):
+    if kind == "login" and value == "*":
+        raise ValueError('"login:*" names no host. Write one such as "login:github.com".')
+    if kind in ("fetch", "host", "login"):
         return parse_host(value)
+    if kind == "env" and not re.fullmatch(r"[A-Za-z_]\w*", value, re.ASCII):
+        raise ValueError('An env need is a variable\'s name alone, as in "env:WIKI_TOKEN".')
     return _command(kind, value, home, base) if kind in _COMMANDS else value
 
 

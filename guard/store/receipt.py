@@ -103,6 +103,8 @@ class Receipt(Judgement):
     plan: list[Probe]
     runs: list[Run]
     findings: Findings = Findings()
+    takes: list[str] = []
+    """The needs that the job's commands were seen to have in their rehearsal, and that it does not name."""
     reused: list[Reused] = []
     live: RealModel | None = None
     violations: dict[str, list[str]] = {}
