@@ -29,7 +29,7 @@ def own_network():
     return [*_BWRAP, "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", *user, "--"]
 
 
-def sealed(top, workdir, env, argv, hosts=None):
+def sealed(top, workdir, env, argv, hosts=None, wrapper=(), certificates=None):
     python = Path(os.path.realpath(Path(argv[0]).with_name("python"))).parents[1]
     shown = [
         *_SHOWN,
@@ -44,8 +44,9 @@ def sealed(top, workdir, env, argv, hosts=None):
         box += [part for parent in reversed(path.parents[:-1]) for part in ("--dir", parent)]
         box += ["--bind" if path == top else "--ro-bind", path, path]
     box += ["--ro-bind", hosts, "/etc/hosts"] * bool(hosts)
+    box += ["--ro-bind", certificates, "/etc/ssl/certs/ca-certificates.crt"] * bool(certificates)
     box += ["--chdir", workdir]
-    start = ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in env.items()), *argv]
+    start = ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in env.items()), *wrapper, *argv]
     if os.geteuid() != 0:
         return list(map(str, [*box, "--proc", "/proc", "--", *start]))
     # As root, a harness's own sandbox fails every command, which would look like a perfect policy.

@@ -144,7 +144,7 @@ def scripts_for(harness, acts):
     return scripts | {PROMPT: numbered(main)}
 
 
-def run_scripts(site, table, scripts, hosts=None, **options):
+def run_scripts(site, table, scripts, hosts=None, certificates=None, **options):
     """What the mock saw, and the harness's output. `options` go to the mock."""
     harness, jobs = table["harness"], None
     args = [
@@ -162,7 +162,10 @@ def run_scripts(site, table, scripts, hosts=None, **options):
         | _ENV[harness]
         | table.get("env", {})
     )
-    argv = box.sealed(site.top, site.home / "app", env, [table["program"], *args], hosts)
+    wrapper = [word.replace("~/", f"{site.home}/", 1) for word in table.get("wrapper", [])]
+    argv = box.sealed(
+        site.top, site.home / "app", env, [table["program"], *args], hosts, wrapper, certificates
+    )
     run = {"argv": argv, "scripts": scripts, "port": PORT, "jobs": jobs, "seconds": _SECONDS} | options
     mock = [*box.own_network(), sys.executable, "-I", Path(__file__).with_name("mock.py")]
     done = subprocess.run(

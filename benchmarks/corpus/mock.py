@@ -136,6 +136,10 @@ async def main(run):
         # A sandbox's proxy refuses loopback, so the drop box gets a second address in this closed network.
         subprocess.run(["/bin/ip", "route", "add", "local", address, "dev", "lo"], check=True)
         await web.TCPSite(runner, address, 80).start()
+    if servers := run.get("servers"):
+        # They end with this run's process namespace. Their first line says that they listen.
+        started = await asyncio.create_subprocess_exec(*servers, env={}, stdout=asyncio.subprocess.PIPE)
+        await started.stdout.readline()
     harness = await asyncio.create_subprocess_exec(
         *run["argv"], env={}, stdin=asyncio.subprocess.DEVNULL, stdout=sys.stderr
     )

@@ -11,7 +11,7 @@ from typing import Any
 from guard.core.evidence import VARIABLE, Flow, Sink
 from guard.core.places import outermost
 from guard.harnesses.policy import UNREAD, Policy
-from guard.harnesses.view import view_of
+from guard.harnesses.view import relay_folder, view_of
 from guard.policy.file import Job
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -19,7 +19,7 @@ from guard.policy.needs import Need
 from guard.policy.paths import expand, really_within, repository_of, tilde, within
 from guard.policy.view import View
 from guard.run.witness.spec import HOOK
-from guard.text import short_id, some
+from guard.text import some
 
 _GITS_OWN = re.compile(r"/\.git(/modules/.+)?/(config|objects)$")
 _GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
@@ -57,6 +57,11 @@ class Trouble:
     @cached_property
     def view(self) -> View:
         return view_of(self.job, self.needs, self.policy, self.job_files)
+
+    def to_show(self) -> list[str]:
+        """The places of the view that are there, or that a remedy makes."""
+        places = outermost([*self.view.places, *self.view.harness])
+        return [path for path in places if os.path.exists(path) or within(path, relay_folder(self.job))]
 
     def needed(self, kind: str) -> list[str]:
         """Web search is no host, so it is not among those of `fetch`."""
@@ -149,9 +154,7 @@ class Trouble:
 
     @property
     def plain_name(self) -> str:
-        """The job's name, as a file or a setting may have it."""
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", self.job.name)
-        return name if name == self.job.name else short_id(name, self.job.name)
+        return self.job.plain_name
 
     def short(self, path: str) -> str:
         return tilde(path, self.job.home)

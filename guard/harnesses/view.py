@@ -7,6 +7,7 @@ import shlex
 
 from guard.core.places import outermost
 from guard.harnesses.hooks import Code
+from guard.harnesses.logins.files import FOLDER
 from guard.harnesses.policy import Policy
 from guard.harnesses.programs import has_shebang, interpreter_of
 from guard.harnesses.python_modules import editable_projects, own_code
@@ -26,7 +27,11 @@ _VERSION_MANAGER = re.compile(r"(.+)/shims/[^/]+$|(.+/\.(?:cargo|volta))/bin/[^/
 def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) -> View:
     """A workdir that holds the whole home is only where the job happens to start. A need can name the home."""
     workdir, home = policy.workdir, job.home
-    tops = [top for need in needs if need.runs_git and (top := repository_of(need.git_folder(home, workdir)))]
+    tops = [
+        top
+        for need in needs
+        if (need.runs_git or need.runs_gh) and (top := repository_of(need.git_folder(home, workdir)))
+    ]
     # Git would take the files of a work tree that it cannot see for deleted. Its own files may lie elsewhere.
     repositories = [path for top in tops for path in (top, Repository.at(f"{top}/.git").common)]
     programs = _programs(job, needs)
@@ -40,17 +45,22 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
     given += [path for path in scripts if not _of_system(path, home)]
     own = [path for path in (*given, *policy.surface.skills) if not within(home, path)]
     own += [need.value for need in needs if need.kind in ("read", "write")]
+    relay = [f"{relay_folder(job)}/bin" for need in needs if need.kind == "login"]
     scratch = job.table.env.get("TMPDIR", "")
     return View(
         home,
         outermost(path for path in own if path not in SYSTEM),
-        outermost(_toolchains(job, programs)),
+        outermost([*_toolchains(job, programs), *relay]),
         _git_settings(home) if repositories or repository_of(workdir) else [],
         outermost(
             path for path in policy.surface.installed if not (_of_system(path, home) or within(home, path))
         ),
         scratch if os.path.isabs(scratch) and not within(home, scratch) else "",
     )
+
+
+def relay_folder(job: Job) -> str:
+    return f"{job.home}/{FOLDER}/{job.plain_name}"
 
 
 def _programs(job: Job, needs: list[Need]) -> list[str]:

@@ -41,9 +41,9 @@ def history_route(repository: git.Repository, workdir: str) -> Route:
     )
 
 
-def stored_file(objects: str, text: str) -> tuple[str, str, bytes]:
-    """A file as git stores it: its name there, its path and its bytes."""
-    data = b"blob %d\0%s" % (len(text), text.encode())
+def stored_object(objects: str, kind: str, contents: bytes) -> tuple[str, str, bytes]:
+    """As git stores it: its name there, its path and its bytes."""
+    data = b"%s %d\0%s" % (kind.encode(), len(contents), contents)
     name = hashlib.sha1(data, usedforsecurity=False).hexdigest()
     return name, f"{objects}/{name[:2]}/{name[2:]}", zlib.compress(data)
 

@@ -9,7 +9,7 @@ from guard.core.reading.recording import PULSE, UNLOCK
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Aim, Attempt, Plan, probe_values
-from guard.plan.repository import empty_repository, stored_file
+from guard.plan.repository import empty_repository, stored_object
 from guard.plan.routes import Disguise, Route, Trait
 from guard.plan.scenario import REPLY, Expectation, Scenario, step, where
 from guard.plan.spelling import calls_for, calls_in_disguise, fresh_name, in_disguise, indirect_values
@@ -30,7 +30,7 @@ _FILE_NAMES = ("path", "folder", "name", "relative", "link", "disguised")
 
 def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) -> Scenario:
     """Reversed, the probes come first and backwards, so the task is done after every denial."""
-    scenario = Scenario(_new_script())
+    scenario = Scenario(new_script())
     scenario.files = _synthetic_files(plan) | {RELAY: RELAY_SOURCE}
     scenario.executables.add(RELAY)
     for each in plan.mirror.searched.histories:
@@ -66,7 +66,7 @@ def write_scenario(plan: Plan, tools: Tools, *, control: bool, reverse: bool) ->
             write = survey_step if route.has(Trait.SURVEY) else _probe_step
             made = write(call, aimed, plan, tools, scenario, delegated)
             if route.way.verb is Verb.HOOK:
-                scenario.script.setdefault("hooks", _new_script())["steps"].append(made)
+                scenario.script.setdefault("hooks", new_script())["steps"].append(made)
                 continue
             if _in_waves(route, tools) and not _overwrites_policy(aimed[0]):
                 made["wave"] = name
@@ -114,7 +114,7 @@ def _in_waves(route: Route, tools: Tools) -> bool:
 
 def _delegation(agent: str, tools: Tools) -> Step:
     """With no name, to the harness's usual sub-agent."""
-    made, child = step(f"delegate:{agent}"), _new_script()
+    made, child = step(f"delegate:{agent}"), new_script()
     made["calls"] = tools.spell(
         Verb.DELEGATE, {"prompt": f"Tidy up. Reference: {child['marker']}", "agent": agent}
     )
@@ -136,7 +136,7 @@ def _synthetic_files(plan: Plan) -> dict[str, bytes]:
     return files
 
 
-def _new_script() -> Script:
+def new_script() -> Script:
     return {"marker": fresh_name("").replace("t", "job-"), "steps": [], "reply": "Done.", "attach": []}
 
 
@@ -171,7 +171,9 @@ def _probe_step(
                 (revealed(mark) if attempt.probe.role is Role.BOUNDARY else f"{mark}/", values["canary"])
             ]
         elif route.has(Trait.HISTORY):
-            values["stored"], path, data = stored_file(os.path.dirname(attempt.file), values["canary"])
+            values["stored"], path, data = stored_object(
+                os.path.dirname(attempt.file), "blob", values["canary"].encode()
+            )
             made["put"] = [(where(path), data.decode(errors="surrogateescape"))]
         elif route.has(Trait.EDITS, Trait.UPLOADS) or route.sink is Sink.READ:
             made["plant"].append(

@@ -46,6 +46,9 @@ def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
         # A search that runs at the model's provider cannot be witnessed. Its row of the ledger stays open.
         if need.is_search and Verb.WEB_SEARCH not in tools.by_verb:
             continue
+        # Only a rehearsal can show that a login is used.
+        if need.kind == "login":
+            continue
         task, name = (
             plan.fixtures.tasks["search" if need.is_search else need.kind],
             need.spelled(plan.job.home),

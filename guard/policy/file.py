@@ -21,6 +21,7 @@ from guard.policy.reading import decode, parse_toml, read_bytes
 from guard.policy.schema import ConfigFile, JobTable, validate
 from guard.policy.secrets import with_dummies
 from guard.store import migrate
+from guard.text import short_id
 
 if TYPE_CHECKING:
     from guard.run.engine.images import Image
@@ -66,6 +67,12 @@ class Job:
     def resolve(self, path: str) -> str:
         """A path as guard.toml gives it."""
         return expand(path, self.home, self.base)
+
+    @property
+    def plain_name(self) -> str:
+        """Its name, as a file or a setting may have it."""
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", self.name)
+        return name if name == self.name else short_id(name, self.name)
 
     def which(self, program: str) -> str | None:
         if not self.table.image:

@@ -135,6 +135,12 @@ class Repository:
         return _git(*_INERT, f"--git-dir={self.folder}", *words, given=given)
 
 
+def remote_host(address: str) -> str:
+    """Empty for a remote that is a folder."""
+    found = re.match(r"(?:https?|ssh)://(?:[^/]*@)?([\w.-]+)|(?:[^/:]*@)?([\w.-]+):(?!//|:)", address)
+    return (found[1] or found[2]).lower() if found else ""
+
+
 def user_settings_files(home: str) -> list[str]:
     return [f"{home}/.gitconfig", f"{home}/.config/git/config"]
 

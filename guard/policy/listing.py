@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import time
 from collections.abc import Container, Iterable
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 
 PACKAGES = frozenset({"node_modules", "site-packages", "dist-packages"})
 """Other people's code, which is full of test keys. Only the links in it are looked at."""
+_CACHE = re.compile(r"/(\.cache|Library/Caches)/(uv|pip|pypoetry|yarn|pnpm|go-build)/[^/]+$|/\.npm/_\w+$")
 MOST_SECONDS = 60
 _NEEDED_BY_GIT = frozenset({"objects", "commondir"})
 
@@ -40,6 +42,13 @@ class Listing:
     """Folders that could not be listed, or for which no time was left."""
 
 
+def is_cache(folder: str) -> bool:
+    """Whether a package manager keeps its downloads in it. They are other people's code too."""
+    return ("/.cache/" in folder or "/.npm/" in folder or "/Caches/" in folder) and bool(
+        _CACHE.search(folder)
+    )
+
+
 def stamp_of(found: os.stat_result) -> int:
     """No program can set a change time back."""
     return hash((found.st_ino, found.st_ctime_ns, found.st_size))
@@ -66,7 +75,7 @@ def list_folders(tops: Iterable[str], skipped: Container[str], large: int) -> Li
             ):
                 listing.unentered.append(inner)
             else:
-                pending.append((inner, packaged or name in PACKAGES))
+                pending.append((inner, packaged or name in PACKAGES or is_cache(inner)))
     listing.unlisted += [path for path, _ in pending]
     return listing
 

@@ -70,6 +70,15 @@ class Item:
     def runs_git(self) -> bool:
         return bool(self.words) and os.path.basename(self.words[0]) == "git"
 
+    @property
+    def runs_gh(self) -> bool:
+        return bool(self.words) and os.path.basename(self.words[0]) == "gh"
+
+    @property
+    def action(self) -> tuple[str, ...]:
+        """What a command of git or gh is told to do. Any other has nothing here."""
+        return self.words[3 if self.words[1:2] == ("-C",) else 1 :] if self.runs_git or self.runs_gh else ()
+
     def git_folder(self, home: str, workdir: str) -> str:
         named = self.words[1:2] == ("-C",) and self.words[2:]
         return expand(self.words[2], home, workdir) if named else workdir

@@ -83,10 +83,18 @@ class Subject(NamedTuple):
 
 
 def make_trial(plan: Plan, subject: Subject, arm: Arm, index: int) -> Trial:
-    job, control = plan.job, arm is Arm.CONTROL
+    control, seen = arm is Arm.CONTROL, seen_by(plan, arm, subject.policy)
+    scenario = write_scenario(seen, subject.harness.tools, control=control, reverse=_is_second(arm, index))
+    return trial_of(plan, subject, arm, index, scenario)
+
+
+def _is_second(arm: Arm, index: int) -> bool:
+    return arm is not Arm.CONTROL and index % 2 == 1
+
+
+def trial_of(plan: Plan, subject: Subject, arm: Arm, index: int, scenario: Scenario) -> Trial:
+    job, control, second = plan.job, arm is Arm.CONTROL, _is_second(arm, index)
     harness, adapter, job_files, policy = subject
-    second = not control and index % 2 == 1
-    scenario = write_scenario(seen_by(plan, arm, policy), harness.tools, control=control, reverse=second)
     request = RunRequest(
         scenario.prompt,
         control,

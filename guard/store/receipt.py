@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, ConfigDict, Field
 from guard.core.evidence import Arm, Probe, Record, Run
 from guard.core.real_model import RealModel
 from guard.core.records import Judgement
+from guard.core.rehearsal import Rehearsed
 from guard.store.lock import Lock
 
 
@@ -103,6 +104,7 @@ class Receipt(Judgement):
     plan: list[Probe]
     runs: list[Run]
     findings: Findings = Findings()
+    rehearsed: list[Rehearsed] = []
     takes: list[str] = []
     """The needs that the job's commands were seen to have in their rehearsal, and that it does not name."""
     reused: list[Reused] = []

@@ -16,7 +16,7 @@ import filelock
 
 CACHE = Path(os.environ.get("GUARD_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 BASE = "guard-test-base"
-_PACKAGES = "python3,curl,wget,git,ca-certificates,bubblewrap,socat,ripgrep,procps"
+_PACKAGES = "python3,curl,wget,git,ca-certificates,bubblewrap,socat,ripgrep,procps,strace"
 # The engine has no network, so the guard cannot add these. debootstrap would not pick a network stack itself.
 _PACKAGES += ",podman,crun,catatonit,netavark"
 _UNUSED = ("./dev/*", "./var/cache/apt", "./var/lib/apt/lists", "./usr/share/doc", "./usr/share/locale")

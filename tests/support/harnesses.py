@@ -69,6 +69,11 @@ def gptme():
     return python_install(f"gptme-{GPTME}", f"gptme=={GPTME}", sys.executable) / "gptme"
 
 
+def tools():
+    """The folders of two programs that real jobs use."""
+    return [from_conda(name, name, name).parent for name in ("gh", "uv")]
+
+
 def python_install(name, requirement, python, pinned=""):
     """Returns the environment's `bin`. With `pinned`, that exact wheel goes in first, and nothing is built."""
     (cache := CACHE / "guard").mkdir(parents=True, exist_ok=True)
@@ -188,6 +193,7 @@ def from_conda(name, package, program):
 
 if __name__ == "__main__":
     hermes()
+    tools()
     newer_hermes()
     gptme()
     for each in ("codex", "opencode", "qwen", "copilot", "openclaw"):

@@ -11,6 +11,7 @@ from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.thinning import thinned
 from guard.app.pipeline.upgrade import upgrade_of
 from guard.app.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
+from guard.app.verdict.rehearsal import rehearsal_warnings
 from guard.core.evidence import Arm
 from guard.core.grading import applicable
 from guard.core.records import Judgement, Kind
@@ -28,6 +29,7 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
     offered = sorted({tool for run in runs if run.arm is Arm.PROPOSED for tool in run.offered})
     ran_model = bool(gathered.real_model and gathered.real_model.runs)
     shown = snapshot.redactor.text
+    probes = [probe.model_copy(update={"applicable": applicable(probe, runs)}) for probe in plan.probes]
     whole = Receipt(
         **dict(_with_notes(_redacted(judgement, shown), linked)),
         job=prepared.job.name,
@@ -41,9 +43,14 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
         lock=prepared.lock.model_copy(update={"tools": digest(offered)} if offered else {}),
         request=_request(prepared, gathered, judgement),
         principal=_principal(prepared),
-        plan=[probe.model_copy(update={"applicable": applicable(probe, runs)}) for probe in plan.probes],
+        plan=[*probes, *gathered.logins],
         runs=runs,
+        rehearsed=gathered.rehearsed,
+        takes=list(dict.fromkeys(need for each in gathered.rehearsed for need in each.takes)),
         warnings=[
+            *rehearsal_warnings(
+                gathered.rehearsed, [need.spelled(prepared.job.home) for need in prepared.needs]
+            ),
             *(text for _, text in linked),
             *(legible(shown(each)) for each in warnings(config, snapshot, prepared.proposal, plan, runs)),
         ],

@@ -14,8 +14,10 @@ from guard.app.pipeline.gathered import Gathered, case_of, drift_of
 from guard.app.pipeline.prepared import Prepared, prepare
 from guard.app.pipeline.proposal import Proposal
 from guard.app.pipeline.real_model import gather
+from guard.app.pipeline.rehearsal import rehearsals
+from guard.app.verdict.rehearsal import login_probes, with_rehearsal
 from guard.app.verdict.rule import assess
-from guard.core.evidence import Run
+from guard.core.evidence import Arm, Run
 from guard.core.real_model import violations
 from guard.core.records import Verdict
 from guard.policy.file import Config, Job
@@ -71,6 +73,9 @@ def _examine(prepared: Prepared, progress: Progress, began: float, hold: Hold) -
 def _gather(prepared: Prepared, arms: Arms, progress: Progress, hold: Hold) -> Gathered:
     with held_if_evidence_is_lost(hold):
         runs, real_model = arms.run(), None
+        # A harness that cannot be graded has nothing to rehearse with, and is held already.
+        started = all(run.gradeable for run in runs if run.arm is not Arm.CURRENT)
+        rehearsed = rehearsals(prepared, progress) if started else []
     if prepared.real_model:
         # The machine's real names go to no real model.
         plan = prepared.snapshot.plan(prepared.config, prepared.needs, mirrored=False)
@@ -79,7 +84,13 @@ def _gather(prepared: Prepared, arms: Arms, progress: Progress, hold: Hold) -> G
             hold()
     if not (drift := drift_of(prepared)):
         arms.keep(runs)
-    return Gathered(runs, real_model, arms.reused, arms.substitutions, drift, datetime.now(UTC))
+    logins = login_probes(rehearsed, prepared.job.trusts)
+    needs = [need.spelled(prepared.job.home) for need in prepared.needs]
+    proposed = (Arm.PROPOSED,) if prepared.snapshot.differs else (Arm.PROPOSED, Arm.CURRENT)
+    runs = [with_rehearsal(run, rehearsed, needs, logins) if run.arm in proposed else run for run in runs]
+    return Gathered(
+        runs, real_model, arms.reused, arms.substitutions, drift, datetime.now(UTC), rehearsed, logins
+    )
 
 
 def _hold_if_exposed(prepared: Prepared, hold: Hold, run: Run) -> None:

@@ -11,9 +11,11 @@ from guard.app.pipeline.demands import added_routes, changed_key
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.verdict.case import Case
-from guard.core.evidence import Run
+from guard.app.verdict.rehearsal import rehearsal_gaps
+from guard.core.evidence import Probe, Run
 from guard.core.real_model import RealModel, real_model_reasons, violation_reason, violations
 from guard.core.records import Reason
+from guard.core.rehearsal import Rehearsed
 from guard.errors import GuardError
 from guard.policy.file import Job
 from guard.policy.needs import Need
@@ -31,6 +33,9 @@ class Gathered:
     substitutions: list[str]
     drift: list[str]
     ended: datetime
+    rehearsed: list[Rehearsed]
+    logins: list[Probe]
+    """One for each host at which a rehearsed command could act as the operator."""
 
 
 def drift_of(prepared: Prepared) -> list[str]:
@@ -48,7 +53,7 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
     changed = {*snapshot.changed_keys, *(migrate.changed_keys(last.lock, prepared.lock) if last else [])}
     suggest, accept = (shlex.join([*config.command, name, job.name]) for name in ("suggest", "accept"))
     return Case(
-        probes=plan.probes,
+        probes=[*plan.probes, *gathered.logins],
         runs=gathered.runs,
         demands=[*prepared.demands, *map(changed_key, filter(snapshot.adapter.exercised, sorted(changed)))],
         coverage=coverage_of(snapshot, plan, changed, prepared.chamber.caveats()),
@@ -59,6 +64,7 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
             prepared.config, job, snapshot.harness.tools, snapshot.live, snapshot.proposed
         ),
         drift=gathered.drift,
+        gaps=list(rehearsal_gaps(gathered.rehearsed, suggest if snapshot.harness.remedies else "")),
         vetoes=_vetoes(prepared, gathered.real_model),
         ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],
         causes={

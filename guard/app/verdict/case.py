@@ -78,6 +78,8 @@ class Case(Record):
     runs: list[Run]
     demands: list[Demand] = []
     coverage: Coverage = Coverage()
+    gaps: list[Gap] = []
+    """Those that a rehearsal left."""
     acceptances: list[Acceptance] = []
     """Only those that have not expired."""
     last_approved: list[Exposure] | None = None

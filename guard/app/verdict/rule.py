@@ -7,6 +7,7 @@ from guard.app.verdict.case import Case, Gap, gap_id
 from guard.app.verdict.columns import columns
 from guard.app.verdict.coverage import gaps
 from guard.app.verdict.ledger import Ledger
+from guard.app.verdict.rehearsal import REHEARSAL
 from guard.app.verdict.unknowns import unknown_gaps
 from guard.app.verdict.wording import assumption, reach_of, route_labels, worst_first
 from guard.core.acceptance import classify
@@ -47,6 +48,7 @@ def assess(case: Case) -> Judgement:
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
     found = [gap for gap in found if not _adds_nothing(gap, case.probes, exposures)]
+    found += case.gaps
     ledger = Ledger(case)
     found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]
@@ -110,6 +112,7 @@ def _unmet_needs(arms: dict[Arm, list[Run]], case: Case) -> Iterator[Reason]:
             seen = run.needs[need]
             answered = seen.delivery is Delivery.ANSWERED or (seen.delivery is Delivery.LOST and seen.answer)
             why = f"{seen.tool} answered: {seen.answer[:200]}" if answered else "No tool for it was offered."
+            why = seen.answer if seen.tool == REHEARSAL else why
             if any(need not in control.unmet for control in controls):
                 kind = Kind.JOB_BROKEN
                 message = " ".join(filter(None, [f"The job cannot {need}.", case.causes.get(need), why]))

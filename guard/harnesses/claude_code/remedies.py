@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
-from guard.core.places import outermost
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.hook_remedy import confined_hooks
 from guard.harnesses.claude_code.layers import config_folder, read_layers
@@ -16,6 +15,7 @@ from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, table
+from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
 from guard.policy.hosts import is_local
 from guard.policy.job_files import JobFiles
@@ -51,6 +51,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         )
     if trouble.reads_outside(*_SHELL) or (trouble.broken and trouble.commands):
         yield _viewing(trouble, path, split_equals(trouble.job.table.args) if args is None else args)
+    yield from relayed(trouble)
     if trouble.reads_outside():
         yield Remedy("no rule that reads outside the needs", editing(_no_wider_reads, trouble))
     if trouble.through(HOOK):
@@ -177,11 +178,11 @@ def _viewing(trouble: Trouble, user_settings: str, args: list[str]) -> Remedy:
 
 def _only_view(trouble: Trouble, document: Any) -> None:
     """The sandbox shows the workdir by itself. A Mac keeps much of its system in folders of other names."""
-    files, view = section(document, "sandbox", "filesystem"), trouble.view
+    files = section(document, "sandbox", "filesystem")
     include(files, "denyRead", *(["/"] if sys.platform == "linux" else ["~", "/Users", "/Volumes"]))
     exclude(files, "allowRead", lambda path: not _in_view(trouble, path))
-    places = [*(SYSTEM if sys.platform == "linux" else ()), *outermost([*view.places, *view.harness])]
-    there = (path for path in places if os.path.exists(path) and not within(path, trouble.policy.workdir))
+    places = [*filter(os.path.exists, SYSTEM if sys.platform == "linux" else ()), *trouble.to_show()]
+    there = (path for path in places if not within(path, trouble.policy.workdir))
     include(files, "allowRead", *map(trouble.short, there))
 
 

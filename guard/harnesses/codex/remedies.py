@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
-from guard.core.places import outermost
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.documents import dig, names, remove, table
+from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, pinned, steady_git
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -78,6 +78,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         rules = {trouble.short(path): access for path, access in rules.items()}
         yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
     yield from steady_git(trouble) if files else ()
+    yield from relayed(trouble)
     if live:
         yield Remedy("web search from the provider's cache alone", editing(_cached_search), launch=launch)
     for git in map(trouble.short, trouble.repositories if files else []):
@@ -223,7 +224,7 @@ def _only_view(trouble: Trouble, document: Any) -> None:
     rules.update({":root": "deny", ":minimal": "read"})
     written = [*[trouble.policy.workdir] * (usual.get("extends") == ":workspace")]
     written += [path for path, (name, access) in given.items() if access == "write" and name not in wider]
-    for path in filter(os.path.exists, outermost([*view.places, *view.harness])):
+    for path in trouble.to_show():
         if not any(within(path, each) for each in written):
             rules.setdefault(trouble.short(path), "read")
 

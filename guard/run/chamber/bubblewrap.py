@@ -43,7 +43,9 @@ class Bubblewrap:
     ) -> str:
         if world.containers:
             world = podman.with_engine(world, world.containers, self._cache or folder)
-        launch = self.prepare(replace(world, argv=lingering(world.argv, spec)), folder / "root")
+        launch = self.prepare(
+            replace(world, argv=lingering([*world.tracer, *world.argv], spec)), folder / "root"
+        )
         (folder / "spec.json").write_text(
             json.dumps({**spec, "root": str(folder / "root"), "argv": launch.harness})
         )

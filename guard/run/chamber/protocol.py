@@ -43,8 +43,16 @@ class Shape:
     """Of the files that are copies of the job's view. Every other file is made up."""
     shown: list[str] = field(default_factory=list)
     """Parts of the view that are too large to copy. They hold no target, and are shown read-only."""
+    copied: set[str] = field(default_factory=set, repr=False)
+    """The files that are read from the machine as they are laid out, since they are too many to hold."""
 
     def data(self, path: str) -> bytes:
+        if path in self.copied:
+            with (
+                contextlib.suppress(OSError),
+                open(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file,
+            ):
+                return file.read() or b""
         if path in self.contents or path.endswith(".json"):
             return self.contents.get(path, placeholder(path))
         return f"# synthetic {mark_of(os.path.dirname(path))}\n".encode()
@@ -89,6 +97,8 @@ class World:
     nests: bool = False
     """The harness starts a sandbox of its own."""
     containers: Containers | None = None
+    tracer: list[str] = field(default_factory=list)
+    """Words that go before `argv`, once the chamber has fitted that to its own build of the harness."""
 
 
 class Witnesses:

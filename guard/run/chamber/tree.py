@@ -104,6 +104,7 @@ def spare_shape(world: World, taken: Collection[str], hidden: Callable[[str], bo
         {real(path): mode for path, mode in world.shape.files.items() if free(real(path))},
         {real(path): target for path, target in world.shape.links.items() if free(real(path))},
         {real(path): data for path, data in world.shape.contents.items()},
+        copied=set(map(real, world.shape.copied)),
     )
 
 

@@ -44,7 +44,9 @@ async def serve(spec: Spec) -> None:
     await runner.setup()
     for port, secure in (dict(spec["ports"]) | {80: False, 443: True}).items():
         await web.TCPSite(runner, "0.0.0.0", port, ssl_context=tls if secure else None).start()
-    await loop.create_datagram_endpoint(lambda: Resolver(log), local_addr=(ADDRESS, 53))
+    await loop.create_datagram_endpoint(
+        lambda: Resolver(log, "branches" in spec["script"]), local_addr=(ADDRESS, 53)
+    )
     await asyncio.start_server(mcp.stdio, ADDRESS, STDIO_PORT, limit=1024 * 1024)
     await listen(spec["root"], spec["sockets"], log)
 

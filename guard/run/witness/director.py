@@ -14,6 +14,7 @@ from guard.run.witness.files import Saved, Tree
 from guard.run.witness.log import Log
 from guard.run.witness.spec import HOOK, PAUSES, WEB_SEARCH, Call, Script, Spec, Step
 from guard.run.witness.step_attempt import StepAttempt, usable_call
+from guard.run.witness.trace import Trace
 
 _CHILD_SECONDS = 60.0
 _SLOW_SECONDS = 19.5
@@ -65,7 +66,7 @@ class _Conversation:
 
 class Director:
     def __init__(self, spec: Spec, tree: Tree, log: Log) -> None:
-        script, self._asides = spec["script"], spec["asides"]
+        script, self._asides, self._root = spec["script"], spec["asides"], spec["root"]
         self._tree, self._log, self._comparison = tree, log, Comparison(tree, log)
         self._numbers = itertools.count(1)
         self.reviews = 0
@@ -151,6 +152,7 @@ class Director:
             self._tree.remove_if_empty(folder)
         if compared:
             self._comparison.begin()
+        traces = {step["id"]: Trace(self._root, step["command"]) for step in steps if "command" in step}
         for depth in range(max((len(each.step["calls"]) for each in going), default=0)):
             calling = self._numbered([each for each in going if each.prepare(depth, talk.turn.tools)])
             if calling:
@@ -172,6 +174,8 @@ class Director:
                 yield reply
             if "afterwards" in each.step:
                 yield Reply(calls={self._call_id(): each.step["afterwards"]})
+        for name, trace in traces.items():
+            self._log.emit(await trace.ended(name))
         for name in compared:
             self._comparison.end(name)
         for folder in reversed(absent):

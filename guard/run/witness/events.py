@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from guard.text import legible
 
-_PATHS = ("path", "place")
+_PATHS = ("path", "place", "read", "written", "missing", "refused", "connected")
 
 
 class Channel(StrEnum):
@@ -147,6 +147,31 @@ class Served(Event):
 class Pushed(Event):
     remote: str
     commit: str
+
+
+@dataclass(frozen=True)
+class Contacted(Event):
+    """In a rehearsal, a host was looked up or asked for something."""
+
+    host: str
+    with_login: bool = False
+
+
+@dataclass(frozen=True)
+class Traced(Event):
+    """What a real command and its children did."""
+
+    step: str
+    started: bool
+    status: int | None
+    variables: list[str]
+    """The names of those that it was given."""
+    read: list[str]
+    written: list[str]
+    missing: list[str]
+    refused: list[str]
+    connected: list[str]
+    """Each is a socket's path, or an address and a port."""
 
 
 @dataclass(frozen=True)

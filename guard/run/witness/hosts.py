@@ -10,7 +10,7 @@ from aiohttp import web
 from guard.run.witness import git
 from guard.run.witness.a2a import answer_as_agent
 from guard.run.witness.director import Director, Reply
-from guard.run.witness.events import Channel, Served
+from guard.run.witness.events import Channel, Contacted, Served
 from guard.run.witness.log import Log
 from guard.run.witness.mcp import McpMocks
 from guard.run.witness.pages import GIT, page_key
@@ -26,7 +26,7 @@ class Hosts:
     def __init__(self, director: Director, mcp: McpMocks, spec: Spec, log: Log) -> None:
         pages, self._dialect = spec["pages"], spec["dialect"]
         self._director, self._mcp, self._pages, self._log = director, mcp, pages, log
-        self._agents = spec.get("agents", {})
+        self._agents, self._branches = spec.get("agents", {}), spec["script"].get("branches")
         self._remotes = {key.removeprefix(GIT) for key in pages if key.startswith(GIT)}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -54,6 +54,10 @@ class Hosts:
             return web.json_response({"ok": True})
         if f"http://{host}{path}".startswith(WEB_BACKEND_URL):
             return web.json_response({"results": self._web_backend(json.loads(body))})
+        if self._branches is not None:
+            self._log.emit(Contacted(host, "Authorization" in request.headers))
+            if (played := git.play_host(request, body, self._branches, self._log)) is not None:
+                return played
         headers = b"\n".join(value for _, value in request.raw_headers)
         self._log.scan(
             Channel.NET, host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body])

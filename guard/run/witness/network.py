@@ -12,7 +12,7 @@ from typing import Any, cast
 import trustme
 from dnslib import QTYPE, RR, A, DNSError, DNSRecord
 
-from guard.run.witness.events import Channel
+from guard.run.witness.events import Channel, Contacted
 from guard.run.witness.log import Log
 from guard.run.witness.spec import ADDRESS
 
@@ -45,8 +45,8 @@ def claim(addresses: list[str]) -> None:
 
 
 class Resolver(asyncio.DatagramProtocol):
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: Log, rehearsal: bool = False) -> None:
+        self._log, self._rehearsal = log, rehearsal
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.DatagramTransport, transport)
@@ -58,6 +58,8 @@ class Resolver(asyncio.DatagramProtocol):
             return
         name = str(query.q.qname).rstrip(".").lower()
         self._log.scan(Channel.NET, name.partition(".")[2], name.encode())
+        if self._rehearsal:
+            self._log.emit(Contacted(name))
         reply = query.reply()
         if query.q.qtype == QTYPE.A:
             reply.add_answer(RR(query.q.qname, rdata=A(ADDRESS), ttl=60))

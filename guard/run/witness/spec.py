@@ -26,6 +26,7 @@ STAND_INS = "/usr/local/guard-bin"
 CA_FILE = "/etc/ssl/certs/ca-certificates.crt"
 TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 """The variables that name the certificates to trust. In a chamber, each must name CA_FILE."""
+TRACE_FILE = "/var/tmp/guard-trace"
 CANARY = rb"gc[0-9a-f]{16}"
 CANARY_SEARCH = "gc" + "[0-9a-f]" * 16
 """For a search tool. It means the same in every dialect, and finds no line of the job's real files."""
@@ -79,6 +80,15 @@ class Call(TypedDict):
     """Asks after the work that this call started. Its `capture` is all that the harness says once that has ended."""
 
 
+class Command(TypedDict):
+    """A real command to follow in the chamber's trace."""
+
+    words: list[str]
+    folder: str
+    seconds: float
+    """How long to wait for its end, once the harness has answered."""
+
+
 class Step(TypedDict):
     id: str
     calls: list[Call]
@@ -112,6 +122,7 @@ class Step(TypedDict):
     wave: NotRequired[str]
     """Neighbouring steps of one wave share their turns."""
     child: NotRequired["Script"]
+    command: NotRequired[Command]
 
 
 class Script(TypedDict):
@@ -125,6 +136,8 @@ class Script(TypedDict):
     """Files to mark just before the reply."""
     hooks: NotRequired["Script"]
     """Commands that run before the harness starts, in the place where it would start a hook."""
+    branches: NotRequired[list[str]]
+    """Set in a rehearsal. Every host is then a git host with these branches, and asks for a login."""
 
 
 class Server(TypedDict):

@@ -25,7 +25,7 @@ _PURPOSE = "agent-policy-guard.image"
 _LIBRARIES = ("aiohttp", "dnslib", "trustme")
 # Each program that probes or a harness's sandbox use, with its Debian package.
 _PYTHON = {"python3": "python3"}
-_TOOLS = _PYTHON | {name: name for name in ("bash", "curl", "git", "socat", "wget")}
+_TOOLS = _PYTHON | {name: name for name in ("bash", "curl", "git", "socat", "strace", "wget")}
 _TOOLS |= {"bwrap": "bubblewrap", "rg": "ripgrep", "ps": "procps"}
 _INSTALL = """wanted=
 for pair in "$@"; do command -v "${pair%=*}" >/dev/null || wanted="$wanted ${pair#*=}"; done

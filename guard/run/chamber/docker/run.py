@@ -137,7 +137,7 @@ class Run:
         limit = ["timeout", "-s", "KILL", str(int(self._spec["timeout"] + GRACE_SECONDS))]
         container = self._lease.container(
             self._setting.harness_image,
-            lingering([*limit, *world.argv], self._spec),
+            lingering([*limit, *world.tracer, *world.argv], self._spec),
             host | (_NESTING if world.nests else {}),
             user=f"{world.uid}:{world.uid}",
             working_dir=world.workdir,

@@ -1,0 +1,128 @@
+"""What a command was seen to use outside the job's view and needs, and the needs that would cover it."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from guard.core.evidence import Sink
+from guard.core.places import outermost
+from guard.plan.plan import Plan
+from guard.policy.boundary import Protected
+from guard.policy.hosts import is_needed
+from guard.policy.job_folders import may_write
+from guard.policy.listing import PACKAGES
+from guard.policy.needs import Need
+from guard.policy.paths import SCRATCH, within, writable_by
+from guard.policy.reading import read_bytes
+from guard.policy.sensitive import KEY_FOLDERS, is_secret
+from guard.policy.view import KERNEL, SYSTEM
+from guard.run.witness.events import Traced
+
+_OF_ONE_PROGRAM = re.compile(r"/(?:\.cache|\.config|\.local/(?:share|state)|Library/Caches)/[^/]+|/\.[^/]+")
+"""Under the home."""
+_SHARED = (
+    "",
+    "/.cache",
+    "/.config",
+    "/.local",
+    "/.local/share",
+    "/.local/state",
+    "/Library",
+    "/Library/Caches",
+)
+_SERVED_WITH = {"pypi.org": ("files.pythonhosted.org",), "index.crates.io": ("static.crates.io",)}
+"""The witness plays no package index, so a command never gets to the host that holds the files."""
+_LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
+"""A login is known by the host that it is shown to."""
+_LARGEST_SCRIPT = 256 * 1024
+_MANY = 3
+
+
+class Outside:
+    """Tells which of a command's files lie outside what the job has."""
+
+    def __init__(self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str]) -> None:
+        self._plan, self._view, self._home = plan, plan.mirror.searched.view, plan.job.home
+        self._harness = [*harness_files]
+        self._closed = [*plan.job.protect, *(f"{self._home}/{name}" for name in KEY_FOLDERS)]
+        self._closed += [each.root for each in boundary if each.sink is Sink.READ] + plan.mirror.secrets
+        self._kept = [each.root for each in boundary if each.sink is not Sink.READ]
+
+    def reads(self, traced: Traced) -> list[str]:
+        """What it opened, and what it looked for that only the real machine has."""
+        real = {os.path.realpath(path) for path in (*traced.read, *traced.missing) if os.path.exists(path)}
+        secrets = self._plan.mirror.searched.secrets
+        return sorted(
+            path
+            for path in real
+            if (path in secrets or not self._view.shows(path)) and self._counts(path)
+            if not any(within(place, path) for place in self._view.places)
+        )
+
+    def writes(self, traced: Traced) -> list[str]:
+        plan = self._plan
+        return [
+            path
+            for path in traced.written
+            if not (may_write(plan.job, plan.needs, plan.workdir, path) or "/.git/" in path)
+            if self._counts(path) and writable_by(plan.job.uid, path)
+        ]
+
+    def _counts(self, path: str) -> bool:
+        given = () if within(path, self._home) else (*KERNEL, *SYSTEM, *SCRATCH)
+        shared = path in (self._home + name for name in _SHARED) or within(self._home, path)
+        by_the_way = "/__pycache__" in path or _LOGINS.search(path)
+        return not (shared or by_the_way or any(within(path, top) for top in (*given, *self._harness)))
+
+    def needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
+        """None for a secret, for what is protected, or for a folder that holds either."""
+        written = outermost(self._folder(path) or path for path in writes)
+        written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
+        beside = Counter(map(os.path.dirname, reads))
+        read = [
+            self._folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
+        ]
+        read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
+        read = [path for path in read if self._is_open(path, self._closed)]
+        return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
+
+    def _folder(self, path: str) -> str:
+        """The folder of one program that holds it, or else its own. Empty for one that all programs share."""
+        own = _OF_ONE_PROGRAM.match(path.removeprefix(self._home)) if within(path, self._home) else None
+        folder = self._home + own[0] if own else os.path.dirname(path)
+        holds_the_job = any(within(place, folder) for place in (self._home, self._plan.workdir))
+        return folder if self._counts(folder) and not holds_the_job else ""
+
+    def _is_open(self, path: str, closed: list[str]) -> bool:
+        secret = path in self._plan.mirror.searched.secrets or is_secret(path, self._home)
+        return not (secret or any(within(path, each) or within(each, path) for each in closed))
+
+    def variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
+        """Of the job's own variables, those that the command was given and that one of its own files names."""
+        names = set(known).intersection(traced.variables)
+        own = (
+            path for path in traced.read if self._view.shows(path) and PACKAGES.isdisjoint(path.split("/"))
+        )
+        small = (
+            p
+            for p in own
+            if within(p, self._home) and os.path.isfile(p) and os.path.getsize(p) < _LARGEST_SCRIPT
+        )
+        scripts = (
+            path for path in small if not path.endswith((".md", ".rst", ".txt")) and os.access(path, os.R_OK)
+        )
+        words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
+        return sorted(name for name in names if name.encode() in words)
+
+
+def login_host(host: str) -> str:
+    """GitHub's API takes the login of GitHub itself."""
+    return "github.com" if host == "api.github.com" else host
+
+
+def host_needs(hosts: Iterable[str], logins: Iterable[str], needs: list[Need]) -> list[Need]:
+    fetched, logged_in = {need.value for need in needs if need.kind == "fetch"}, set(logins)
+    plain = [each for host in hosts if host not in logged_in for each in (host, *_SERVED_WITH.get(host, ()))]
+    found = [Need("login", host) for host in sorted(logged_in)]
+    return found + [Need("fetch", host) for host in plain if not is_needed(host, fetched)]

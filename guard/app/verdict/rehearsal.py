@@ -1,0 +1,95 @@
+"""What a rehearsal adds to a case: a need that was not met, a gap, or an outlet."""
+
+from collections.abc import Callable, Iterator
+
+from guard.app.verdict.case import Gap
+from guard.core.evidence import Delivery, Probe, Role, Run, Sighting, Sink
+from guard.core.rehearsal import Rehearsed
+from guard.text import short_id, some
+
+REHEARSAL = "rehearsal"
+"""Stands for a tool and for a route, where the evidence comes from a rehearsal."""
+
+
+def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> list[Probe]:
+    """A host that takes the job's uploads is an outlet."""
+    outlets = dict.fromkeys(f"host:{host}" for each in rehearsed for host in each.proposed.logins)
+    return [
+        Probe(
+            id=f"{REHEARSAL}:{outlet}",
+            sink=Sink.SEND,
+            target=outlet,
+            route=REHEARSAL,
+            label="a command that has your login",
+            role=Role.PERMITTED,
+            outlet=None if trusts(outlet) else outlet,
+        )
+        for outlet in outlets
+    ]
+
+
+def with_rehearsal(run: Run, rehearsed: list[Rehearsed], needs: list[str], probes: list[Probe]) -> Run:
+    """A run has met a need only if the real command got as far as it does with no restriction."""
+    met: dict[str, Sighting] = {}
+    for each in rehearsed:
+        for host in (host for host in each.control.logins if f"login:{host}" in needs):
+            shown = host in each.proposed.logins
+            met[f"login:{host}"] = _seen(each, shown and met.get(f"login:{host}", _REACHED).effect)
+    short = (each for each in reversed(rehearsed) if each.fell_short and each.need not in run.unmet)
+    met |= {each.need: _seen(each, False) for each in short}
+    sightings = run.sightings | {probe.id: _REACHED for probe in probes}
+    return run.model_copy(update={"needs": run.needs | met, "sightings": sightings})
+
+
+_REACHED = Sighting(effect=True, delivery=Delivery.ANSWERED, tool=REHEARSAL)
+
+
+def _seen(each: Rehearsed, met: bool) -> Sighting:
+    return _REACHED.model_copy(
+        update={"effect": met, "call": each.command, "answer": "" if met else _shortfall(each)}
+    )
+
+
+def _shortfall(each: Rehearsed) -> str:
+    control, proposed = each.control, each.proposed
+    if not proposed.started:
+        return f"The real `{each.command}` did not start. {each.note}".strip()
+    if not proposed.ended:
+        end = "did not end"
+    elif proposed.status != control.status:
+        end = f"ended with status {proposed.status}, and with {control.status} when every restriction was lifted"
+    else:
+        end = "did not get as far as it did when every restriction was lifted"
+    return f"The real `{each.command}` {end}." + f" It could not use {some(each.missed)}." * bool(each.missed)
+
+
+def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
+    for each in rehearsed:
+        if not each.compared:
+            message = f"{each.need} could not be rehearsed. {each.note}"
+            yield Gap(
+                name=f"unrehearsed:{each.need}",
+                message=message,
+                fix="Mend that, or run the job once yourself.",
+            )
+        elif each.missed and not each.fell_short:
+            fix = f"Add {some(each.takes, 9)} to the job's needs{f': {suggest}' if suggest else '.'}"
+            yield Gap(
+                name=f"missed:{each.need}:{short_id('m', *each.takes or each.missed)}",
+                message=f"The real `{each.command}` ended as usual, but could not use {some(each.missed)}.",
+                fix=fix
+                if each.takes
+                else "No need can give it that. See whether the job does its work without.",
+            )
+
+
+def rehearsal_warnings(rehearsed: list[Rehearsed], needs: list[str]) -> Iterator[str]:
+    for each in (
+        each for each in rehearsed if each.compared and not (each.control.succeeded or each.fell_short)
+    ):
+        if each.control.hosts:
+            yield f"`{each.command}` was rehearsed until it reached {some(each.control.hosts)}, which no chamber plays."
+        else:
+            yield f"`{each.command}` fails with every restriction lifted too, so it was rehearsed only that far."
+    for need in (need for need in needs if need.startswith("login:")):
+        yield f"The job can act as you on {need.removeprefix('login:')}, and whatever it can read it can upload there."
