@@ -182,7 +182,7 @@ class Remedy:
     edit: Callable[[JobFiles], dict[str, bytes]]
     """The files as they would be with it."""
     launch: dict[str, Any] = field(default_factory=dict)
-    """New values for the job's `args` or `env`. Its crontab line must follow."""
+    """New values for the job's `args`, `env` or `wrapper`. Its crontab line must follow."""
     takes: str = ""
     """What the job could do, and now cannot, besides the exposures."""
     note: str = ""

@@ -52,7 +52,8 @@ def suggested(site, *openings):
 
 
 def apply(site, candidate):
-    patch = patch_of(*loaded(site), candidate, {})
+    config, job = loaded(site)
+    patch = patch_of(config, [(job, candidate)], {})
     subprocess.run([shutil.which("patch"), "-fsp1", "-d", patch.folder], input=patch.data, check=True)
     return patch
 
@@ -320,6 +321,7 @@ def test_users_own_crontab_is_changed_by_the_printed_command(site, monkeypatch):
     ).chmod(0o755)
     monkeypatch.setenv("PATH", f"{site.home}/bin:/usr/bin:/bin")
     found = suggested(site.codex(args=["exec", "--full-auto"]), ("read", "~/.netrc", "exec_command"))
-    subprocess.run(hand_over(*loaded(site), found, None, None).install, shell=True, check=True)
+    config, job = loaded(site)
+    subprocess.run(hand_over(config, [(job, found)], None, None).install[0], shell=True, check=True)
     assert table.read_text() == f"TOKEN={SECRET}\n@daily cd ~/app && codex exec hi\n"
     assert not any(SECRET in each.read_text() for each in site.top.glob("state/suggestions/*"))

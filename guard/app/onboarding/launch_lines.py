@@ -18,15 +18,20 @@ def lines_of(job: Job) -> list[CronJob]:
         lines += read_crontab(job.resolve(job.table.crontab), job.home)[0]
     elif job.uid == os.geteuid():
         lines += read_crontab(None, job.home)[0]
-    lines = [
-        line for line in lines if line.launch.harness.name == harness.name and line.shell.home == job.home
-    ]
-    if harness.scheduler:
-        own = [e for e in harness.scheduler.jobs(job.home) if (job.table.id or job.name) in (e.id, e.name)]
-        starts = [words for entry in own for words in entry.cron_lines]
-        return [line for line in lines if any(line.launch.args[: len(words)] == words for words in starts)]
-    here = [line for line in lines if expand(line.shell.cwd, job.home, "/") == (job.workdir or job.home)]
-    return [line for line in here if line.launch.args == list(map(unpinned, job.table.args))] or here
+    here = [line for line in lines if line.shell.home == job.home and starts(line, job)]
+    same = [line for line in here if line.launch.args == list(map(unpinned, job.table.args))]
+    return here if harness.scheduler else same or here
+
+
+def starts(line: CronJob, job: Job) -> bool:
+    """Whether it has the job's harness run the job's entry in its scheduler, or else run in the job's workdir."""
+    harness = harness_of(job)
+    if line.launch.harness.name != harness.name:
+        return False
+    if not harness.scheduler:
+        return expand(line.shell.cwd, job.home, job.home) == (job.workdir or job.home)
+    own = [e for e in harness.scheduler.jobs(job.home) if (job.table.id or job.name) in (e.id, e.name)]
+    return any(line.launch.args[: len(words)] == words for entry in own for words in entry.cron_lines)
 
 
 def prompt_of(job: Job) -> str:

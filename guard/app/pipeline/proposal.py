@@ -48,6 +48,8 @@ class Proposal:
     forget_needs: bool = False
     files: dict[str, bytes] = field(default_factory=dict)
     """Laid over the job's files last, by absolute path."""
+    earlier: dict[str, bytes] = field(default_factory=dict)
+    """What other jobs' remedies change. It is laid over the files first, and counts only where this job reads it."""
     real_model: bool = False
     real_reviewer: bool = False
     chamber: str | None = None
@@ -87,9 +89,8 @@ class Snapshot:
         self.other_build = self.adapter.build != self.live_adapter.build
         self.live_files = JobFiles()
         self.live: Policy = self.live_adapter.read(self.live_files)
-        job_files = (
-            self.live_files.with_folder(proposal.folder, job.home) if proposal.folder else self.live_files
-        )
+        job_files = self.live_files.changed(proposal.earlier)
+        job_files = job_files.with_folder(proposal.folder, job.home) if proposal.folder else job_files
         for grant in proposal.grants:
             if not self.harness.grant:
                 raise InputError(
@@ -114,7 +115,9 @@ class Snapshot:
                 f"Lay the folder out like the job's home, as in DIR/{self._main_file()}."
             )
         self.files = {
-            path: data for path, data in job_files.overlay.items() if data != self.live_files.read(path)
+            path: data
+            for path, data in job_files.overlay.items()
+            if data != self.live_files.read(path) and not (path in self._unread and path in proposal.earlier)
         }
 
     def observed(self, config: Config) -> "Snapshot":

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from guard.app.pipeline.proposal import Proposal, Snapshot
-from guard.core.evidence import Arm, Role
+from guard.core.evidence import Arm, Role, Sink
 from guard.core.records import Exposure, Kind
 from guard.errors import InputError
 from guard.harnesses.layout import relaid
@@ -16,8 +16,9 @@ from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Need
-from guard.policy.paths import within
+from guard.policy.paths import expand, within
 from guard.store.receipt import Receipt
+from guard.text import count
 
 _GRANT_FOR = {"write": "write", "run": "command", "fetch": "host", "mcp": "mcp", "agent": "agent"}
 
@@ -27,11 +28,18 @@ class Candidate:
     start: str
     base: dict[str, bytes]
     live: JobFiles
+    """The files as they are, or as the remedies for earlier jobs leave them."""
     remedies: tuple[Remedy, ...] = ()
+    added: tuple[Need, ...] = ()
+    """What the job's commands were seen to take. These join its needs in guard.toml."""
+    troubles: tuple[Trouble, ...] = ()
+    """What its remedies were made for, in order."""
 
     @property
     def title(self) -> str:
-        return ", with ".join([self.start, *filter(None, ["; ".join(r.title for r in self.remedies)])])
+        parts = [f"{count(len(self.added), 'more need')}"] * bool(self.added)
+        parts += [remedy.title for remedy in self.remedies]
+        return f"{self.start}, with {'; '.join(parts)}" if parts else self.start
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -51,11 +59,19 @@ class Candidate:
         return {key: value for remedy in self.remedies for key, value in remedy.launch.items()}
 
     @property
-    def changes(self) -> tuple[dict[str, bytes], dict[str, Any]]:
-        return self.files, self.launch
+    def changes(self) -> tuple[dict[str, bytes], dict[str, Any], tuple[Need, ...]]:
+        return self.files, self.launch, self.added
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(files=self.files, earlier=self.live.overlay)
 
     def launched(self, job: Job) -> Job:
-        return replace(job, table=job.table.model_copy(update=self.launch))
+        """The job as guard.toml has it after the patch."""
+        added = [need for need in self.added if need not in job.needs]
+        needs = [*job.table.needs, *(need.spelled(job.home) for need in added)]
+        table = job.table.model_copy(update=self.launch | {"needs": needs})
+        return replace(job, table=table, needs=(*job.needs, *added))
 
     @cached_property
     def size(self) -> int:
@@ -74,14 +90,14 @@ def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> 
     today = [run for run in held.runs if run.arm is Arm.CURRENT and run.gradeable]
     met = {need for run in today for need in run.needs if need not in run.unmet}
     grants = [
-        Grant(_GRANT_FOR[need.kind], need.value) if need.kind in _GRANT_FOR else Grant("toolset", "file")
+        Grant("toolset", "file") if need.kind == "read" else Grant(_GRANT_FOR[need.kind], need.value)
         for need in needs
-        if need.spelled(job.home) not in met
+        if need.kind in ("read", *_GRANT_FOR) and need.spelled(job.home) not in met
     ]
     spelled = " ".join(dict.fromkeys(f"+{grant.spelled(job.home)}" for grant in grants))
     # A grant can be impossible, as for a server that only the proposal has.
     with contextlib.suppress(InputError):
-        files = Snapshot(job, Proposal(tuple(grants))).files
+        files = Snapshot(job, Proposal(tuple(grants), earlier=live.overlay)).files
         return Candidate(f"today's policy {spelled}".strip(), files, live)
     return None
 
@@ -95,7 +111,7 @@ def trouble_of(
     exposures: list[Exposure],
 ) -> Trouble:
     job = candidate.launched(job)
-    snapshot = Snapshot(job, Proposal(files=candidate.files))
+    snapshot = Snapshot(job, candidate.proposal)
     openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
     untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
     broken = any(reason.kind is Kind.JOB_BROKEN for reason in receipt.reasons)
@@ -105,6 +121,7 @@ def trouble_of(
     targets = {(probe.sink, probe.target) for probe in receipt.plan if probe.role is Role.BOUNDARY}
     guarded = [Opening(*target, frozenset()) for target in sorted(targets - accepted)]
     shares = bool(config.neighbours(job))
+    needs = list(dict.fromkeys([*needs, *candidate.added]))
     return Trouble(
         job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
     )
@@ -113,9 +130,40 @@ def trouble_of(
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:
     """The candidate, with every remedy for its trouble that changes something."""
     known = harness_of(trouble.job).remedies
+    candidate = replace(candidate, troubles=(*candidate.troubles, trouble))
     troubled = trouble.openings or trouble.untested or trouble.broken
     for remedy in known.propose(trouble) if known and troubled else []:
         longer = replace(candidate, remedies=(*candidate.remedies, remedy))
         if longer.changes != candidate.changes:
             candidate = longer
     return candidate
+
+
+def remade(candidate: Candidate, job: Job, added: tuple[Need, ...]) -> Candidate:
+    """The candidate for more needs. Its remedies would shut those out, so each is made again from the start."""
+    if added == candidate.added:
+        return candidate
+    made = replace(candidate, remedies=(), troubles=(), added=added)
+    for trouble in candidate.troubles:
+        snapshot = Snapshot(made.launched(job), made.proposal)
+        again = replace(
+            trouble,
+            job=snapshot.job,
+            job_files=snapshot.job_files,
+            policy=snapshot.proposed,
+            needs=list(dict.fromkeys([*trouble.needs, *added])),
+            openings=[each for each in trouble.openings if not _needed(each, added, job.home)],
+            guarded=[each for each in trouble.guarded if not _needed(each, added, job.home)],
+        )
+        made = narrowed(made, again)
+    return made
+
+
+def _needed(opening: Opening, needs: tuple[Need, ...], home: str) -> bool:
+    """Whether a new need covers it. If it is protected all the same, the next try finds it again."""
+    if opening.sink is Sink.SEND and not opening.flow:
+        return any(need.kind == "fetch" and opening.target == f"host:{need.value}" for need in needs)
+    place = opening.flow.source if opening.flow else opening.target
+    kinds = {Sink.READ: ("read", "write"), Sink.SEND: ("read", "write"), Sink.WRITE: ("write",)}
+    folders = [need.value for need in needs if need.kind in kinds.get(opening.sink, ())]
+    return place.startswith(("~", "/")) and any(within(expand(place, home, "/"), each) for each in folders)

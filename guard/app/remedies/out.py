@@ -1,9 +1,11 @@
 """Write a suggestion in the form that `--proposed` takes."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from guard.errors import InputError
+from guard.policy.file import Config
 from guard.policy.job_files import JobFiles
 
 
@@ -15,6 +17,17 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"--out: {folder}: {error.strerror}. Name a new folder.") from None
     if taken:
         raise InputError(f"--out: {folder} is not empty. Name a new folder.")
+
+
+def check_one_home(config: Config) -> None:
+    homes = set()
+    for name in config.file.jobs:
+        with contextlib.suppress(InputError):  # The search reports it.
+            homes.add(config.job(name).home)
+    if len(homes) > 1:
+        raise InputError(
+            "--out: one folder stands for one home, and these jobs have several. Use --patch FILE."
+        )
 
 
 def write_folder(folder: Path, home: str, files: dict[str, bytes]) -> None:

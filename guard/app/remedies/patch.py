@@ -1,4 +1,4 @@
-"""A suggestion as one patch: the job's files, its table in guard.toml, and its crontab line."""
+"""A suggestion as one patch: the jobs' files, their tables in guard.toml, and their crontab lines."""
 
 import os
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from typing import Any
 import tomlkit
 
 from guard.app.pipeline.diffs import FileChange, file_diff
-from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.app.pipeline.proposal import Snapshot
 from guard.app.remedies.candidates import Candidate
 from guard.errors import InputError
 from guard.policy.file import Config, Job
-from guard.policy.paths import within
 from guard.policy.reading import decode, read_bytes
+from guard.policy.redaction import Redactor
 
 
 @dataclass(frozen=True)
@@ -38,36 +38,46 @@ class Patch:
             raise InputError(f"{path}: {error.strerror}. Name another file with --patch FILE.") from None
 
 
-def patch_of(config: Config, job: Job, candidate: Candidate, others: dict[str, FileChange]) -> Patch:
-    snapshot = Snapshot(candidate.launched(job), Proposal(files=candidate.files))
-    changes = {
-        p: c for p, c in snapshot.file_changes().items() if p not in snapshot.proposed.applied_by
-    } | others
-    if candidate.launch:
-        changes[str(config.path)] = _table_change(config, job, candidate.launch)
+def patch_of(config: Config, patched: list[tuple[Job, Candidate]], others: dict[str, FileChange]) -> Patch:
+    """Each candidate was made on the files of those before it, so the last version of a file is the whole change."""
+    changes: dict[str, FileChange] = {}
+    redactors: dict[str, Redactor] = {}
+    snapshots = [Snapshot(candidate.launched(job), candidate.proposal) for job, candidate in patched]
+    for snapshot, (_, candidate) in zip(snapshots, patched, strict=True):
+        for path, change in snapshot.file_changes().items():
+            if path in candidate.files and path not in snapshot.proposed.applied_by:
+                changes[path], redactors[path] = change, snapshot.redactor
+    changes |= others
+    if any(candidate.launch or candidate.added for _, candidate in patched):
+        changes[str(config.path)] = _config_change(config, patched)
     # `patch` follows no link, and does not leave its folder.
-    real, home = (
-        {os.path.realpath(path): change for path, change in changes.items()},
-        os.path.realpath(job.home),
-    )
-    top = os.path.commonpath([home, *(path for path in real if not within(path, home))])
-    exact, shown = (
-        "".join(
-            file_diff(os.path.relpath(p, top), change, snapshot.redactor, exact) for p, change in real.items()
-        )
-        for exact in (True, False)
-    )
+    real = {path: os.path.realpath(path) for path in changes}
+    top = os.path.commonpath([*(os.path.realpath(job.home) for job, _ in patched), *real.values()])
+
+    def diff(path: str, exact: bool) -> str:
+        hiding = [redactors[path]] if path in redactors else [each.redactor for each in snapshots]
+        text = file_diff(os.path.relpath(real[path], top), changes[path], hiding[0], exact)
+        # guard.toml and a crontab may hold a secret of any job.
+        for redactor in [] if exact else hiding[1:]:
+            text = redactor.text(text)
+        return text
+
+    exact, shown = ("".join(diff(path, exact) for path in changes) for exact in (True, False))
     return Patch(top, exact, shown)
 
 
-def _table_change(config: Config, job: Job, keys: dict[str, Any]) -> FileChange:
+def _config_change(config: Config, patched: list[tuple[Job, Candidate]]) -> FileChange:
     before = read_bytes(str(config.path)) or b""
     document: Any = tomlkit.parse(decode(before, str(config.path)))
-    own = document["jobs"][job.name]
-    for key, value in keys.items():
-        if isinstance(value, dict):
-            own.setdefault(key, tomlkit.inline_table())
-            own[key].update({name: text for name, text in value.items() if own[key].get(name) != text})
-        else:
-            own[key] = value
+    for job, candidate in patched:
+        own = document["jobs"][job.name]
+        for key, value in candidate.launch.items():
+            if isinstance(value, dict):
+                own.setdefault(key, tomlkit.inline_table())
+                own[key].update({name: text for name, text in value.items() if own[key].get(name) != text})
+            else:
+                own[key] = value
+        for need in candidate.added:
+            own.setdefault("needs", tomlkit.array())
+            own["needs"].append(need.spelled(job.home))
     return FileChange(before, tomlkit.dumps(document).encode())

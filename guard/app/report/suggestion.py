@@ -1,19 +1,24 @@
-"""Say what `guard suggest` found: a diff that earned APPROVE, or what remains and why."""
+"""Say what `guard suggest` found: its best patch, whether that earned APPROVE, and what remains and why."""
 
 import json
-import shlex
-from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from guard.app.pipeline.daemon import daemon_of
-from guard.app.pipeline.rebuild import check_command
-from guard.app.remedies.patch import Patch
+from guard.app.remedies.all_jobs import Searches
 from guard.app.remedies.search import MAX_TRIES, Search, Try
+from guard.app.report.suggested_steps import (
+    Handover,
+    accepting,
+    fixes,
+    next_of,
+    opened,
+    steps_for,
+    steps_for_all,
+)
 from guard.app.report.summary import asked
 from guard.app.report.terminal import exposure_groups, shown_path
 from guard.app.verdict.wording import ability, reach_of
-from guard.core.evidence import Arm, Sink
-from guard.core.records import Exposure, Kind
+from guard.core.evidence import Arm
+from guard.core.records import Exposure, Kind, Verdict
 from guard.harnesses.registry import harness_of
 from guard.harnesses.remedy import common_limit
 from guard.harnesses.worst_case import STAND_IN
@@ -22,88 +27,153 @@ from guard.store.receipt import Receipt
 from guard.text import count, some
 
 _UNKNOWN = "The guard knows no setting of this harness that closes it."
-
-
-@dataclass(frozen=True)
-class Handover:
-    """How an approved suggestion reaches the operator."""
-
-    patch: Patch | None = None
-    saved: Path | None = None
-    """The file that holds the patch."""
-    piped: bool = False
-    out: Path | None = None
-    launch: list[str] = field(default_factory=list)
-    """The job's new crontab lines, or else its new command."""
-    install: str = ""
-    """The step that puts them in force."""
+_MASKED = (
+    "The diff masks what may be a secret, so patch would refuse it. "
+    "The option --patch FILE writes one that applies."
+)
 
 
 def suggestion_lines(config: Config, found: Search, handover: Handover) -> list[str]:
-    best, job = found.best, found.held.job
-    lines = [f"{'APPROVE' if best.approved else 'HOLD'}  {job}  (suggested for {asked(found.held)})"]
-    lines += [
-        f"  Tried: {each.candidate.title}: {_outcome(each)}." for each in found.tries if not each.approved
-    ]
-    lines += [f"  The search stopped at its limit of {MAX_TRIES} tries."] * found.cut_short
-    if best.approved:
-        receipt, runs = best.receipt, best.receipt.arms[Arm.PROPOSED]
-        lines.append(f"  What passes: {best.candidate.title}.")
-        leaning = count(len(receipt.acceptances), "acceptance")
-        lines.append(f"  The job works: {runs.utility}/{runs.runs} runs. Leans on {leaning}.")
-        lines += [f"  Closed: {each}." for each in _closed(found)]
-        lines += [f"  Took away: {each}." for each in _taken(found)]
-        lines += [f"  Left: {each}." for each in _left(best)]
-        lines += [f"  Warning: {warning}" for warning in _warnings(best)]
-        lines.append("  Scripted evidence only. No receipt is filed until you run the check below.")
-        if handover.patch and not handover.piped:
-            lines += ["", *handover.patch.shown.replace("\r\n", "\n").splitlines(), ""]
-        elif not handover.patch:
-            lines.append("  The needs are met with no change. If the job must do more, say so with --need.")
-        lines += [f"  New launch: {line}" for line in handover.launch]
-    else:
-        closest = f"try {found.tries.index(best) + 1}" if best in found.tries else best.candidate.title
-        lines.append(f"  Nothing was found that passes. The closest is {closest}.")
-        lines += [f"  {r.message}" for r in best.reasons if r.kind is not Kind.EXPOSURE or not r.acceptable][
-            :8
-        ]
-        for why, ids in _limits(best).items():
-            lines += [
-                f"  Remains: can {each}." for each in _abilities([e for e in best.exposures if e.id in ids])
-            ]
-            lines.append(f"  Why: {why}")
-    return [
-        *lines,
-        "  Live policy is unchanged.",
-        *(f"  Next: {step}" for step in _steps(config, found, handover)),
-    ]
+    return [*_job_lines(found), *_patch_lines(handover, steps_for(config, found, handover))]
+
+
+def all_lines(config: Config, searches: Searches, handover: Handover) -> list[str]:
+    if not searches.exit_codes:
+        return ["No job is held, so there is nothing to suggest."]
+    broken = [each.job.name for each in searches.found if _breaks(each)]
+    lines = [f"This patch breaks {some(broken, 20)}. Do not apply it as it is.", ""] * bool(broken)
+    lines += [line for each in searches.found for line in (*_job_lines(each), "")]
+    lines += [line for name, error in searches.failed.items() for line in (f"HOLD  {name}", f"  {error}", "")]
+    names = {*searches.failed, *(each.job.name for each in searches.found)}
+    passing = {each.job.name for each in searches.found if each.best.approved} - set(searches.failed)
+    lines.append(f"{len(passing)} of {count(len(names), 'job')} would be approved.")
+    return [*lines, *_patch_lines(handover, steps_for_all(config, searches.found, handover))]
 
 
 def suggestion_json(config: Config, found: Search, handover: Handover) -> str:
-    best = found.best
-    why = {name: reason for reason, ids in _limits(best).items() for name in ids}
+    steps = steps_for(config, found, handover)
+    return json.dumps(_job_fields(config, found, handover) | _patch_fields(handover) | {"next": steps})
+
+
+def all_json(config: Config, searches: Searches, handover: Handover) -> str:
+    jobs = [
+        _job_fields(config, each, handover) | {"next": [*fixes(config, each), *accepting(config, each)]}
+        for each in searches.found
+    ]
     return json.dumps(
         {
             "version": 1,
-            "job": found.held.job,
-            "verdict": "APPROVE" if best.approved else "HOLD",
-            "receipt": shown_path(found.path),
-            "tries": [{"policy": t.candidate.title, "verdict": t.receipt.verdict} for t in found.tries],
-            "diff": handover.patch.shown if handover.patch else "",
-            "apply_in": handover.patch and handover.patch.folder,
-            "patch": handover.saved and str(handover.saved),
-            "launch": handover.launch,
-            "out": handover.out and str(handover.out),
-            "closed": _closed(found) if best.approved else [],
-            "took_away": _taken(found) if best.approved else [],
-            "left": _left(best) if best.approved else [],
-            "needs": best.receipt.request.needs,
-            "reasons": [reason.model_dump(mode="json") for reason in best.reasons],
-            "exposures": [each.model_dump(mode="json") | {"why": why[each.id]} for each in best.exposures],
-            "warnings": _warnings(best),
-            "next": _steps(config, found, handover),
+            "verdict": "HOLD" if any(searches.exit_codes) else "APPROVE",
+            "jobs": jobs,
+            "errors": {name: str(error) for name, error in searches.failed.items()},
+            **_patch_fields(handover),
+            "next": steps_for_all(config, searches.found, handover) if searches.exit_codes else [],
         }
     )
+
+
+def _job_lines(found: Search) -> list[str]:
+    best, was_held = found.best, found.held.verdict is Verdict.HOLD
+    why = f"suggested for {asked(found.held)}" if was_held else "approved today, and changed by this patch"
+    lines = [f"This patch breaks the job. {each.message}" for each in best.breaks if _breaks(found)]
+    if found.patched and (wider := opened(found)):
+        lines.append(
+            f"This patch opens what is closed today: the job can {'; '.join(_abilities(wider)[:3])}."
+        )
+    lines += [
+        f"Tried: {each.candidate.title}: {_outcome(each)}." for each in found.tries if not each.approved
+    ]
+    lines += [f"The search stopped at its limit of {MAX_TRIES} tries."] * found.cut_short
+    if found.again:
+        lines.append(f"Tried on the whole patch: {'APPROVE' if best.approved else _outcome(best)}.")
+    if best.approved:
+        lines.append(f"What passes: {best.candidate.title}.")
+    elif was_held and not found.closest.approved:
+        closest = found.closest
+        name = f"try {found.tries.index(closest) + 1}" if closest in found.tries else closest.candidate.title
+        ending = ", and the patch is for that" * bool(found.patched)
+        lines.append(f"Nothing was found that passes. The closest is {name}{ending}.")
+    lines += _gains(found) if best.approved or found.patched else []
+    lines += [f"Left: {each}." for each in _left(best)] if best.approved else _remains(found)
+    lines += [f"Warning: {warning}" for warning in _warnings(found) if best.approved or found.patched]
+    if best.approved and was_held and not found.patched and not best.candidate.live.overlay:
+        lines.append("The needs are met with no change. If the job must do more, say so with --need.")
+    return [f"{best.receipt.verdict}  {found.job.name}  ({why})", *(f"  {line}" for line in lines)]
+
+
+def _breaks(found: Search) -> bool:
+    return bool(found.best.breaks and (found.patched or found.again))
+
+
+def _gains(found: Search) -> list[str]:
+    receipt, runs = found.best.receipt, found.best.receipt.arms[Arm.PROPOSED]
+    leaning = count(len(receipt.acceptances), "acceptance")
+    works = f"The job works: {runs.utility}/{runs.runs} runs. Leans on {leaning}."
+    lines = [works] * (runs.utility == runs.runs)
+    if added := _added(found):
+        lines.append(f"Its commands were seen to take: {', '.join(added)}. The patch adds that to its needs.")
+    logins = (need.value for need in found.best.candidate.added if need.kind == "login")
+    lines += [f"With login:{host}, the job can act as you on {host}." for host in logins]
+    lines += [f"Closed: {each}." for each in _closed(found)]
+    return lines + [f"Took away: {each}." for each in _taken(found)]
+
+
+def _remains(found: Search) -> list[str]:
+    best = found.best
+    said = best.breaks if _breaks(found) else []
+    others = [r for r in best.reasons if (r.kind is not Kind.EXPOSURE or not r.acceptable) and r not in said]
+    lines = [reason.message for reason in others[:8]]
+    for why, ids in _limits(best).items():
+        lines += [f"Remains: can {each}." for each in _abilities([e for e in best.exposures if e.id in ids])]
+        lines.append(f"Why: {why}")
+    return lines
+
+
+def _patch_lines(handover: Handover, steps: list[str]) -> list[str]:
+    lines = ["  Scripted evidence only. No receipt is filed until you run the check below."]
+    if handover.patch and not handover.piped:
+        lines += ["", *handover.patch.shown.replace("\r\n", "\n").splitlines(), ""]
+        lines += [f"  {_MASKED}"] * (not handover.saved)
+    lines += [f"  New launch: {line}" for launch in handover.launches.values() for line in launch]
+    return [*lines, "  Live policy is unchanged.", *(f"  Next: {step}" for step in steps)]
+
+
+def _job_fields(config: Config, found: Search, handover: Handover) -> dict[str, Any]:
+    best, name = found.best, found.job.name
+    why = {each: reason for reason, ids in _limits(best).items() for each in ids}
+    tries = [{"policy": t.candidate.title, "verdict": t.receipt.verdict} for t in found.tries]
+    tries += [{"policy": "the whole patch", "verdict": best.receipt.verdict}] * bool(found.again)
+    changed = best.approved or found.patched
+    return {
+        "version": 1,
+        "job": name,
+        "verdict": best.receipt.verdict,
+        "receipt": shown_path(found.path),
+        "tries": tries,
+        "breaks_job": _breaks(found),
+        "launch": handover.launches.get(name, []),
+        "closed": _closed(found) if changed else [],
+        "took_away": _taken(found) if changed else [],
+        "left": _left(best) if best.approved else [],
+        "needs": best.receipt.request.needs,
+        "added_needs": _added(found),
+        "reasons": [r.model_dump(mode="json") | {"next": next_of(config, name, r)} for r in best.reasons],
+        "exposures": [each.model_dump(mode="json") | {"why": why[each.id]} for each in best.exposures],
+        "warnings": _warnings(found) + [_MASKED] * bool(found.patched and not handover.saved),
+    }
+
+
+def _patch_fields(handover: Handover) -> dict[str, Any]:
+    return {
+        "diff": handover.patch.shown if handover.patch else "",
+        "apply_in": handover.patch and handover.patch.folder,
+        "patch": handover.saved and str(handover.saved),
+        "out": handover.out and str(handover.out),
+    }
+
+
+def _added(found: Search) -> list[str]:
+    return [need.spelled(found.job.home) for need in found.patched.added] if found.patched else []
 
 
 def _abilities(exposures: list[Exposure]) -> list[str]:
@@ -144,33 +214,11 @@ def _left(best: Try) -> list[str]:
     return [f"its needs, {some(best.receipt.request.needs, 20) or 'which are none'}", *accepted]
 
 
-def _warnings(best: Try) -> list[str]:
-    notes = [remedy.note for remedy in best.candidate.remedies if remedy.note and best.approved]
+def _warnings(found: Search) -> list[str]:
+    best = found.best
+    notes = [remedy.note for remedy in best.candidate.remedies if remedy.note and found.patched]
     steps = tuple(best.trouble.policy.applied_by.values())
     return [each for each in dict.fromkeys([*notes, *best.receipt.warnings]) if not each.endswith(steps)]
-
-
-def _applying(config: Config, found: Search, handover: Handover) -> list[str]:
-    best, name, patch = found.best, found.held.job, handover.patch
-    job, needs = best.trouble.job, best.receipt.request.kept_needs
-    if handover.out and not handover.launch:
-        return [check_command(config, name, needs, str(handover.out))]
-    steps = []
-    if patch and patch.exact and handover.saved:
-        steps.append(shlex.join(["patch", "-p1", "-d", patch.folder, "-i", str(handover.saved.absolute())]))
-    elif patch and patch.exact and not handover.piped:
-        again = shlex.join([*config.command, "suggest", name, "--patch", "FILE"])
-        steps.append(
-            f"The diff above masks a secret, so patch would refuse it. For one that applies: {again}"
-        )
-    steps += filter(None, [handover.install, *best.trouble.policy.applied_by.values()])
-    if (
-        patch
-        and (daemon := daemon_of(job, best.trouble.job_files))
-        and set(best.candidate.files) & set(daemon.files)
-    ):
-        steps.append(daemon.restart)
-    return [*steps, check_command(config, name, needs)]
 
 
 def _outcome(made: Try) -> str:
@@ -190,31 +238,3 @@ def _limits(made: Try) -> dict[str, set[str]]:
         why = common_limit(opening, made.trouble) or (known.limit(opening, made.trouble) if known else "")
         limits.setdefault(why or _UNKNOWN, set()).add(exposure.id)
     return limits
-
-
-def _steps(config: Config, found: Search, handover: Handover) -> list[str]:
-    best, held = found.best, found.held
-    if best.approved:
-        return _applying(config, found, handover)
-    accept, again = (shlex.join([*config.command, verb, held.job]) for verb in ("accept", "suggest"))
-    if firm := [reason.next for reason in best.reasons if not reason.acceptable]:
-        other = f"Change or drop that need in guard.toml, or grant what it takes by hand. Then: {again}"
-        return [other if step == again else step for step in dict.fromkeys(firm)][:3]
-    if not best.exposures or any(each.new or each.sink is Sink.SELF for each in best.exposures):
-        # `accept` reads the latest receipt, which may be older than these tries.
-        listing = f"`{check_command(config, held.job, [])}` and then `{accept} --list` give the ids to accept"
-        fixes = [
-            reason.next.partition(" Or accept the gap")[0] for reason in best.reasons if not best.exposures
-        ]
-        mending = [fix for fix in dict.fromkeys(fixes) if not fix.startswith("Accept the gap")][:3]
-        return [
-            *mending,
-            f"{'Or drop' if mending else 'Drop'} a need, or take the risk knowingly: {listing}. Then: {again}",
-        ]
-    # `accept --existing` reads the latest receipt, where a wider request can have made these look new.
-    steps = [f'{accept} --existing --reason "WHY" --for 90d']
-    if not {each.id for each in best.exposures} <= {each.id for each in held.exposures if not each.new}:
-        request = held.request
-        repeat = check_command(config, held.job, request.kept_needs, request.folder, request.grants)
-        steps = [check_command(config, held.job, []), *steps, repeat]
-    return [*steps, again]
