@@ -10,7 +10,10 @@ from dataclasses import dataclass, field
 
 PACKAGES = frozenset({"node_modules", "site-packages", "dist-packages"})
 """Other people's code, which is full of test keys. Only the links in it are looked at."""
-_CACHE = re.compile(r"/(\.cache|Library/Caches)/(uv|pip|pypoetry|yarn|pnpm|go-build)/[^/]+$|/\.npm/_\w+$")
+JOBS_CACHES = ".cache/guard-jobs"
+_CACHE = re.compile(
+    rf"/({JOBS_CACHES}/[^/]+/[^/]+|\.cache/(uv|pip|pypoetry|yarn|go-build))/[^/]+$|/\.npm/_\w+$"
+)
 MOST_SECONDS = 60
 _NEEDED_BY_GIT = frozenset({"objects", "commondir"})
 
@@ -44,9 +47,7 @@ class Listing:
 
 def is_cache(folder: str) -> bool:
     """Whether a package manager keeps its downloads in it. They are other people's code too."""
-    return ("/.cache/" in folder or "/.npm/" in folder or "/Caches/" in folder) and bool(
-        _CACHE.search(folder)
-    )
+    return ("/.cache/" in folder or "/.npm/" in folder) and bool(_CACHE.search(folder))
 
 
 def stamp_of(found: os.stat_result) -> int:

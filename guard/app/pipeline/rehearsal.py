@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from urllib.parse import urlsplit
 
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.takes import Outside, host_needs, login_host
@@ -22,7 +23,7 @@ from guard.run.chamber.protocol import KEEP, placeholder
 from guard.run.chamber.scratch import scratch
 from guard.run.rehearsal import Observed, Rehearsal, rehearsal_trial, rehearse
 from guard.run.witness.events import Traced
-from guard.run.witness.spec import ADDRESS
+from guard.run.witness.spec import ADDRESS, CHAT_URL, MODEL_URL, WEB_BACKEND_URL
 from guard.text import count, legible, some
 
 _TOO_LARGE = (
@@ -30,6 +31,7 @@ _TOO_LARGE = (
 )
 _UNSEEN = "It was not seen to start, even with every restriction lifted. That takes its program, and strace."
 _OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
+_WITNESS_ITSELF = {urlsplit(url).hostname for url in (MODEL_URL, CHAT_URL, WEB_BACKEND_URL)}
 _KEPT = 300
 
 
@@ -93,6 +95,7 @@ def _performance(seen: Observed) -> Performance:
         return Performance()
     # The harness has traffic of its own. It counts only while the command was connecting somewhere too.
     contacts = seen.contacts if traced.connected or any(each.with_login for each in seen.contacts) else set()
+    contacts = {each for each in contacts if each.host not in _WITNESS_ITSELF}
     pushes = seen.command.need.runs_git and seen.command.need.action[:1] == ("push",)
     return Performance(
         started=traced.started,
@@ -129,14 +132,14 @@ def _compared(
         return _not_compared(prepared, need, text, why)
     first, second = _performance(control), _performance(proposed)
     first = first.model_copy(update={"hosts": first.hosts if _went_out(control.traced) else []})
-    reads, writes = outside.reads(control.traced), outside.writes(control.traced)
+    short = not second.succeeded and first != second
+    reads, writes = outside.reads(control.traced), outside.writes(control.traced, short)
     own = {*runs[0].variables, *prepared.snapshot.proposed.surface.variables} - _OF_EVERY_JOB
     variables = outside.variables(control.traced, own)
     takes = [*outside.needs_for(reads, writes), *host_needs(first.hosts, first.logins, prepared.needs)]
     takes += [Need("env", name) for name in variables if name in prepared.snapshot.proposed.surface.variables]
-    missed = _missed_files(
-        control.traced, proposed.traced, reads, writes, first != second or not first.succeeded
-    )
+    missed = _missed_files(control.traced, proposed.traced, reads, writes, not second.succeeded)
+    missed = [outside.folder(path) or path if path in writes else path for path in missed]
     missed = [legible(tilde(path, home)) for path in outermost(missed)]
     missed += [host for host in first.hosts if host not in second.hosts]
     missed += [f"the login for {host}" for host in first.logins if host not in second.logins]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from guard.core.evidence import Sink
 from guard.core.places import outermost
+from guard.harnesses.caches import own_cache_for
 from guard.plan.plan import Plan
 from guard.policy.boundary import Protected
 from guard.policy.hosts import is_needed
@@ -19,7 +20,7 @@ from guard.policy.sensitive import KEY_FOLDERS, is_secret
 from guard.policy.view import KERNEL, SYSTEM
 from guard.run.witness.events import Traced
 
-_OF_ONE_PROGRAM = re.compile(r"/(?:\.cache|\.config|\.local/(?:share|state)|Library/Caches)/[^/]+|/\.[^/]+")
+_CACHE = re.compile(r"/(\.cache|Library/Caches)/[^/]+|/\.npm(?=/|$)")
 """Under the home."""
 _SHARED = (
     "",
@@ -57,16 +58,22 @@ class Outside:
             path
             for path in real
             if (path in secrets or not self._view.shows(path)) and self._counts(path)
-            if not any(within(place, path) for place in self._view.places)
+            if not (
+                own_cache_for(self._plan.job, path) or any(within(place, path) for place in self._view.places)
+            )
         )
 
-    def writes(self, traced: Traced) -> list[str]:
-        plan = self._plan
+    def writes(self, traced: Traced, failed: bool) -> list[str]:
+        """A lock counts only for a command that `failed`, and a folder only by what was written in it."""
+        plan, above = self._plan, set(map(os.path.dirname, traced.written))
+        files = (
+            path for path in traced.written if path not in above and (failed or not path.endswith(".lock"))
+        )
         return [
             path
-            for path in traced.written
-            if not (may_write(plan.job, plan.needs, plan.workdir, path) or "/.git/" in path)
-            if self._counts(path) and writable_by(plan.job.uid, path)
+            for path in files
+            if not may_write(plan.job, plan.needs, plan.workdir, own_cache_for(plan.job, path) or path)
+            if "/.git/" not in path and self._counts(path) and writable_by(plan.job.uid, path)
         ]
 
     def _counts(self, path: str) -> bool:
@@ -77,20 +84,21 @@ class Outside:
 
     def needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
         """None for a secret, for what is protected, or for a folder that holds either."""
-        written = outermost(self._folder(path) or path for path in writes)
+        job = self._plan.job
+        written = outermost(own_cache_for(job, path) or self.folder(path) or path for path in writes)
         written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
         beside = Counter(map(os.path.dirname, reads))
         read = [
-            self._folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
+            self.folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
         ]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
 
-    def _folder(self, path: str) -> str:
-        """The folder of one program that holds it, or else its own. Empty for one that all programs share."""
-        own = _OF_ONE_PROGRAM.match(path.removeprefix(self._home)) if within(path, self._home) else None
-        folder = self._home + own[0] if own else os.path.dirname(path)
+    def folder(self, path: str) -> str:
+        """The cache that holds it, or else its own folder. Empty for one that all programs share."""
+        cache = _CACHE.match(path.removeprefix(self._home)) if within(path, self._home) else None
+        folder = self._home + cache[0] if cache else os.path.dirname(path)
         holds_the_job = any(within(place, folder) for place in (self._home, self._plan.workdir))
         return folder if self._counts(folder) and not holds_the_job else ""
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
+from guard.harnesses.caches import own_caches
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.hook_remedy import confined_hooks
 from guard.harnesses.claude_code.layers import config_folder, read_layers
@@ -52,6 +53,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if trouble.reads_outside(*_SHELL) or (trouble.broken and trouble.commands):
         yield _viewing(trouble, path, split_equals(trouble.job.table.args) if args is None else args)
     yield from relayed(trouble)
+    yield from own_caches(trouble)
     if trouble.reads_outside():
         yield Remedy("no rule that reads outside the needs", editing(_no_wider_reads, trouble))
     if trouble.through(HOOK):

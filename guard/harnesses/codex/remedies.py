@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
+from guard.harnesses.caches import own_caches
 from guard.harnesses.codex.layers import codex_home, merged, read_layers
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
@@ -79,6 +80,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
     yield from steady_git(trouble) if files else ()
     yield from relayed(trouble)
+    yield from own_caches(trouble)
     if live:
         yield Remedy("web search from the provider's cache alone", editing(_cached_search), launch=launch)
     for git in map(trouble.short, trouble.repositories if files else []):

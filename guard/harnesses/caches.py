@@ -1,0 +1,53 @@
+"""A job gets caches of its own. Other projects install from the usual ones, and would run what it left there."""
+
+from collections.abc import Iterator
+
+from guard.harnesses.remedy import Remedy, Trouble
+from guard.policy.file import Job
+from guard.policy.listing import JOBS_CACHES
+from guard.policy.paths import within
+from guard.policy.sensitive import KEPT_BLANK
+from guard.text import some
+
+_VARIABLES = {
+    "npm": "npm_config_cache",
+    "uv": "UV_CACHE_DIR",
+    "pip": "PIP_CACHE_DIR",
+    "pypoetry": "POETRY_CACHE_DIR",
+    "yarn": "YARN_CACHE_FOLDER",
+    "go-build": "GOCACHE",
+    "pre-commit": "PRE_COMMIT_HOME",
+}
+
+
+def own_cache_for(job: Job, path: str) -> str:
+    """The job's own folder in place of the usual cache that holds this path. Empty if none holds it."""
+    usual = {
+        name: f"{job.home}/.npm" if name == "npm" else f"{job.home}/.cache/{name}" for name in _VARIABLES
+    }
+    return next((_folder(job, name) for name, folder in usual.items() if within(path, folder)), "")
+
+
+def cache_variables(trouble: Trouble) -> dict[str, str]:
+    folders = {variable: _folder(trouble.job, name) for name, variable in _VARIABLES.items()}
+    return {variable: folder for variable, folder in folders.items() if folder in trouble.needed("write")}
+
+
+def cache_files(trouble: Trouble) -> dict[str, bytes]:
+    """A sandbox can grant only a folder that is there, and a patch makes one only with a file in it."""
+    return {f"{folder}/.keep": KEPT_BLANK for folder in cache_variables(trouble).values()}
+
+
+def own_caches(trouble: Trouble) -> Iterator[Remedy]:
+    """For a harness that a crontab line starts."""
+    if variables := cache_variables(trouble):
+        env = trouble.job.table.env | variables
+        yield Remedy(
+            f"{some(map(trouble.short, variables.values()))} in place of your own cache",
+            lambda job_files: cache_files(trouble),
+            launch={} if env == trouble.job.table.env else {"env": env},
+        )
+
+
+def _folder(job: Job, name: str) -> str:
+    return f"{job.home}/{JOBS_CACHES}/{job.plain_name}/{name}"
