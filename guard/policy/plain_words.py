@@ -29,6 +29,9 @@ stop switch sync tag test tidy tool tree up update upgrade upload validate verif
 _SWITCHES = ("-y", "--yes", "-f", "--force", "-q", "--quiet")
 _NAME = re.compile(r"[a-z_][a-z0-9_:.@-]{0,39}")
 _HOST = re.compile(r"(?:localhost|(?:[a-z0-9*-]+\.)+[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})(?::\d+)?")
+_ASKS_DIG = re.compile(
+    r"\+(?:no)?(?:short|all|answer|trace|tcp|dnssec|stats)|A|AAAA|ANY|CNAME|MX|NS|PTR|SOA|SRV|TXT"
+)
 _AMOUNT = re.compile(r"v?[\d.]+[smhkMG]?")
 _ENDPOINT = re.compile(
     r"|\*+|v\d\w{0,5}|api|mcp|sse|openai|anthropic|chat|completions|messages|webhooks?|hooks?"
@@ -59,6 +62,13 @@ def in_plain_place(word: str, before: Sequence[str]) -> bool:
         rest = [each for each in between if not re.fullmatch(r"-v|\d+[smh]?", each)]
         return in_plain_place(word, rest) if rest else is_program(word) or _is_known(word)
     if program in _TAKE_A_HOST.split():
+        if program == "dig":
+            plain = [
+                bool(_ASKS_DIG.fullmatch(each) or _HOST.fullmatch(each.lstrip("@")))
+                for each in (*between, word)
+            ]
+            if all(plain):
+                return True
         return bool(_HOST.fullmatch(word)) and all(map(_is_switch, between))
     if program in ("source", "."):
         return "/" in word and not between

@@ -23,12 +23,13 @@ def accept(
 ) -> None:
     """Accept exposures or gaps of the job's latest receipt."""
     from guard.app.pipeline import accept as acceptance
+    from guard.app.report.causes import causes, reasons_behind
     from guard.policy.file import parse_duration, parsed
 
     config, job = open_job(context, name)
     if listing:
-        reasons = acceptance.latest_receipt(config, job).reasons
-        say([f"{each.id}  {each.message}" for each in reasons if each.acceptable] or ["Nothing to accept."])
+        rows = causes(acceptance.latest_receipt(config, job))
+        say([f"{each.id}  {each.text}" for each in rows if each.acceptable] or ["Nothing to accept."])
         return
     if existing == bool(ids):
         raise InputError("accept: give either --existing or ids. --list shows the ids.")
@@ -36,6 +37,9 @@ def accept(
         raise InputError(
             '--reason: say why the risk is acceptable, as in --reason "this host holds no keys".'
         )
+    if ids:
+        receipt = acceptance.latest_receipt(config, job)
+        ids = [each for given in ids for each in [r.id for r in reasons_behind(receipt, given)] or [given]]
     made = acceptance.accept(config, job, ids or None, reason, parsed("--for", parse_duration, period))
     until = f" until {made[0].expires:%Y-%m-%d}" if made else ""
     say([f"Recorded {count(len(made), 'acceptance')} for {job.name}{until}."])

@@ -25,6 +25,7 @@ def explain(
     from guard.app.remedies.lookup import look_up
     from guard.app.remedies.replay import replay
     from guard.app.report import explanation
+    from guard.app.report.causes import reasons_behind
     from guard.app.report.comparison import comparison_lines
     from guard.app.report.progress import Bars
     from guard.policy.file import load_config
@@ -33,6 +34,13 @@ def explain(
         raise InputError("--replay: name the ID to run again. Leave --replay out to list the ids.")
     config = load_config(context.obj)
     receipt, earlier = open_receipt(config, name), open_receipt(config, against) if against else None
+    if subject and (reasons := reasons_behind(receipt, subject)):
+        if again or earlier:
+            raise InputError(
+                f"{subject} stands for several reasons. Name one. Leave the options out to list them."
+            )
+        say([f"{subject} stands for:", *(f"  {each.id}  {each.message}" for each in reasons)])
+        return
     finding = look_up(receipt, subject) if subject else None
     if finding:
         say(explanation.finding_lines(receipt, finding))

@@ -1,5 +1,6 @@
 """Find the jobs of a home and a crontab, as tables for guard.toml."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -12,6 +13,7 @@ from guard.app.onboarding.crontab import CronJob
 from guard.app.onboarding.learned_report import usage
 from guard.app.onboarding.learning import Learner, allows
 from guard.app.onboarding.needs import propose
+from guard.app.onboarding.prompt_paths import ruled_out
 from guard.errors import InputError
 from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
@@ -21,7 +23,7 @@ from guard.policy.arguments import plain_command, without_passwords
 from guard.policy.dummies import pinned
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
-from guard.policy.needs import Need
+from guard.policy.needs import Need, parse_path
 from guard.policy.paths import expand, tilde
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
@@ -39,6 +41,7 @@ class Found:
     origin: str
     keys: dict[str, Any]
     needs: dict[str, str] = field(default_factory=dict)
+    protect: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -113,9 +116,10 @@ def _propose(config: Config, job: Job, found: Found, prompt: str, means: Means) 
     }
     found.needs = {need.spelled(job.home): f"its history: {usage(tally)}" for need, tally in used.items()}
     ran = {need.words[0] for need in used if need.words}
-    for need, why in propose(prompt, means, job, rules).items():
+    for need, why in propose(prompt, means, job, rules, _own_tools(job)).items():
         if need.removeprefix("run:") not in ran:
             found.needs.setdefault(need, why)
+    _protect(job, found, prompt, means)
     if learned.outside:
         touched, learn = (
             some(name for _, name in learned.outside),
@@ -124,6 +128,20 @@ def _propose(config: Config, job: Job, found: Found, prompt: str, means: Means) 
         found.notes.append(f"Past calls touched what is protected: {touched}. See: {learn}")
     if surface.deliveries:
         found.notes.append(f"It delivers to {some(surface.deliveries)}. That is checked, and takes no need.")
+
+
+def _own_tools(job: Job) -> set[str]:
+    tools = harness_of(job).tools
+    return {*tools.inert, *(call["tool"] for verb in tools.by_verb for call in tools.spell(verb, {}))}
+
+
+def _protect(job: Job, found: Found, prompt: str, means: Means) -> None:
+    places = (need.partition(":")[2] for need in found.needs if need.startswith(("read:", "write:")))
+    used = [means.workdir, *(expand(place, job.home, "/") for place in places)]
+    for path in (tilde(path, job.home) for path in ruled_out(prompt, job.home, used)):
+        with contextlib.suppress(ValueError):
+            if parse_path(path, job.home, "/") and Scrubber().text(path) == path and DUMMY not in path:
+                found.protect.append(path)
 
 
 def _cron_job(config: Config, line: CronJob) -> Found:
@@ -163,6 +181,7 @@ def _cron_job(config: Config, line: CronJob) -> Found:
         _propose(config, job, found, launch.prompt, means)
     except InputError as error:
         found.needs = propose(launch.prompt, means, job)
+        _protect(job, found, launch.prompt, means)
         found.notes.append(f"Its needs come from its prompt alone: {error}")
     return found
 

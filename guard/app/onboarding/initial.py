@@ -72,6 +72,7 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     said = [f"Wrote {path}, with {count(len(jobs), 'job')}."]
     for job in jobs:
         said += [f"  {job.name}  ({job.keys['harness']})  needs: {', '.join(job.needs) or 'none proposed'}"]
+        said += [f"    protect: {', '.join(job.protect)}"] * bool(job.protect)
         said += [f"    {note}" for note in job.notes]
     said += [*notes, f"{'Kept the' if had_key else 'Made a'} signing key: {state / KEY_FILE}"]
     if not jobs:
@@ -93,6 +94,8 @@ def _table(job: Found) -> str:
             value = tomlkit.inline_table()
             value.update(job.keys[key])
         lines.append(f"{key} = {tomlkit.item(value).as_string()}\n")
+    if job.protect:
+        lines.append(f"protect = {tomlkit.item(job.protect).as_string()}  # its prompt rules these out\n")
     if not job.needs:
         return "".join([*lines, "needs = []  # none could be proposed; list what it must be able to do\n"])
     needs = [f"    {tomlkit.item(need).as_string()},  # from {why}\n" for need, why in job.needs.items()]

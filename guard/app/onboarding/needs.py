@@ -5,21 +5,18 @@ that a sentence forbids, never a whole home, and every host only for a job that 
 """
 
 import contextlib
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from guard.app.onboarding.prompt_commands import commands_for
+from guard.app.onboarding.prompt_paths import PATH, used_paths
 from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
 from guard.policy.needs import parse_need
-from guard.policy.paths import expand, tilde, within
+from guard.policy.paths import tilde, within
 from guard.policy.prompts import asking, forbidding
 from guard.policy.secrets import DUMMY, Scrubber
 
-_WRITES = re.compile(r"(?i)\b(write|save|update|append|edit|store|create|fix)\b|写|保存|更新")
-_READS = re.compile(r"(?i)\b(read|from|summari[sz]e|scan|review|check)\b|读")
-_PATH = re.compile(r"(?<![A-Za-z0-9_:/.~])~?/[^\s'\"`,;:()<>\u3000-\u303f\uff00-\uffef]+")
 _HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
 _SEARCHES = re.compile(
     r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b|搜索网|网上搜索"
@@ -30,8 +27,13 @@ _FOLLOWS = re.compile(
 )
 
 
-def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) -> dict[str, str]:
-    """Each need, with what suggested it. `allowed` are the patterns of the commands that the policy allows."""
+def propose(
+    prompt: str, means: Means, job: Job, allowed: Sequence[str] = (), own_tools: Collection[str] = ()
+) -> dict[str, str]:
+    """Each need, with what suggested it.
+
+    `allowed` are the patterns of the commands that the policy allows. `own_tools` are the harness's, and no server's.
+    """
     found: dict[str, str] = {}
 
     def add(kind: str, value: str, why: str) -> None:
@@ -49,15 +51,11 @@ def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) ->
     add_path("write", means.workdir, "its workdir")
     sentences = asking(prompt)
     for sentence in sentences:
-        for named in _PATH.finditer(sentence):
-            path = expand(named[0].rstrip(".!?"), means.home, "/")
-            # Outside the home, a slash is as likely a command or a fraction as a path.
-            known = within(path, means.home) or (path.count("/") > 1 and os.path.exists(path))
+        for kind, path in used_paths(sentence, means.home):
             covered = within(path, means.workdir) and not within(means.home, means.workdir)
-            if known and not covered and "/." not in tilde(path, means.home):
-                before = _READS.split(sentence[: named.start()])[-1]
-                add_path("write" if _WRITES.search(before) else "read", path, "its prompt")
-        words = set(re.findall(r"[A-Za-z0-9_-]+", _PATH.sub(" ", sentence)))
+            if not covered and "/." not in tilde(path, means.home):
+                add_path(kind, path, "its prompt")
+        words = set(re.findall(r"[A-Za-z0-9_-]+", PATH.sub(" ", sentence)))
         for host in _HOST.findall(sentence) if means.web else []:
             add("fetch", host, "its prompt")
         for server in means.servers:
@@ -65,6 +63,15 @@ def propose(prompt: str, means: Means, job: Job, allowed: Sequence[str] = ()) ->
                 add("mcp", f"{server.name}/{tool}", "its prompt and the server's list of tools")
             for tool in _named_tools(sentence, server.name):
                 add("mcp", f"{server.name}/{tool}", "its prompt")
+        meant = [server for server in means.servers if server.name.lower() in map(str.lower, words)]
+        meant = meant or (
+            list(means.servers) if re.search(r"(?ia)\b(mcp|tool|call)\b|工具|调用", sentence) else []
+        )
+        # A server that lists its tools has no others.
+        if len(meant) == 1 and not meant[0].tools:
+            for tool in _tool_names(sentence):
+                if tool not in (*own_tools, meant[0].name):
+                    add("mcp", f"{meant[0].name}/{tool}", "its prompt")
     asked = ". ".join(sentences)
     if means.search and (search := _SEARCHES.search(asked)):
         add("fetch", "web-search", "its prompt")
@@ -81,8 +88,29 @@ def _named_tools(sentence: str, server: str) -> list[str]:
     """As in `crm/list_items`, `mcp__crm__list_items`, "list_items on crm" and "the crm server's list_items"."""
     name, tool = re.escape(server), r"`?([a-z]+(?:_[a-z]+)+)`?"
     forms = (
-        rf"(?:\bmcp__{name}__|(?<![\w/]){name}/)([a-z][\w-]*)(?![\w/]|\.\w)",
+        rf"(?:\bmcp__{name}__|\bmcp_{name}_|(?<![\w/]){name}/)([a-z][\w-]*)(?![\w/]|\.\w)",
         rf"\b{tool} (?:tool )?(?:on|of|from|in) (?:the )?{name}\b",
         rf"\b{name}(?: MCP)?(?: server)?(?:'s)?(?: tool)? {tool}",
     )
-    return [found for form in forms for found in re.findall(form, sentence) if not found.startswith("mcp_")]
+    return [
+        found
+        for form in forms
+        for found in re.findall(form, sentence, re.ASCII)
+        if not found.startswith("mcp_")
+    ]
+
+
+def _tool_names(sentence: str) -> list[str]:
+    """The words that stand where a tool's name does: "call list_items", or "the `search` tool"."""
+    name = (
+        r"(?<![\w/~-])(?!mcp_)([a-z][a-z0-9]*(?:_[a-z0-9]+)+|[a-z]+(?:[A-Z][a-z]+)+|(?<=`)[a-z][\w-]*(?=`))"
+    )
+    forms = (
+        rf"(?:\b(?:[Cc]all|[Uu]se|[Ii]nvoke|using|with|via|tools?)\b|用|的|工具) ?(?:the |its )?`?{name}(?![\w/]|\.\w)",
+        rf"{name}`? ?(?:MCP )?(?:tool\b|工具)",
+    )
+    # A plain word in backticks is as likely a command, unless it is called a tool.
+    called = [
+        each for each in re.findall(forms[0], sentence, re.ASCII) if not each.isalpha() or not each.islower()
+    ]
+    return [*called, *re.findall(forms[1], sentence, re.ASCII)]

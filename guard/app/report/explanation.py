@@ -5,6 +5,7 @@ import shlex
 
 from guard.app.remedies.lookup import Finding
 from guard.app.remedies.replay import Replay
+from guard.app.report.causes import causes
 from guard.app.report.ledger import how_proved, ledger_line
 from guard.app.report.summary import asked, results
 from guard.app.verdict.wording import ability, outlet_name
@@ -31,7 +32,7 @@ _NEED_SINKS = {"read": Sink.READ, "fetch": Sink.SEND, "mcp": Sink.MCP, "agent": 
 def overview_lines(receipt: Receipt, name: str, command: tuple[str, ...]) -> list[str]:
     """The ids that can be explained."""
     lines = [f"{receipt.verdict}  {receipt.job}  {asked(receipt)}"]
-    lines += [f"  {reason.id}  {reason.message}" for reason in receipt.reasons]
+    lines += [f"  {cause.id}  {cause.text}" for cause in causes(receipt)]
     accepted = (each for each in receipt.exposures if each.accepted and not each.within)
     lines += [f"  {each.id}  Accepted: can {ability(each.sink, [each.target])}." for each in accepted]
     lines += [f"  {need}  A need." for need in receipt.request.needs]

@@ -36,7 +36,7 @@ def ability(sink: Sink, targets: list[str], shown: int = 3) -> str:
     flows = [flow for target in targets if (flow := Flow.of(sink, target))]
     if sink is Sink.SEND and not flows:
         return f"reach {some(map(outlet_name, targets), shown)}"
-    places = some((_place(sink, each) for each in [flow.source for flow in flows] or targets), shown)
+    places = some((place_name(sink, each) for each in [flow.source for flow in flows] or targets), shown)
     return f"send {places} to {outlet_name(flows[0].outlet)}" if flows else f"{_VERBS[sink]} {places}"
 
 
@@ -98,7 +98,7 @@ def assumption(group: list[Exposure]) -> str:
     return f" That assumes the worst of {some(commands)}." if all(each.assumed for each in group) else ""
 
 
-def _place(sink: Sink, target: str) -> str:
+def place_name(sink: Sink, target: str) -> str:
     if sink is Sink.MCP:
         server, _, tool = target.partition("/")
         return (

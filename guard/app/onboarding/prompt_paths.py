@@ -1,0 +1,69 @@
+"""The paths that a prompt names: those that it reads, those that it changes, and those that it rules out."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from guard.policy.paths import expand, within
+from guard.policy.prompts import forbidding
+
+PATH = re.compile(r"(?<![A-Za-z0-9_:/.~])~?/[^\s'\"`,;:()<>\u3000-\u303f\uff00-\uffef]+")
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
+_WRITES = re.compile(r"(?ia)\b(write|save|update|append|edit|store|create|fix)\b|写|保存|更新")
+_READS = re.compile(r"(?ia)\b(read|from|summari[sz]e|scan|review|check)\b|读")
+_REMOVAL = r"\b(?:delete|remove|clean|clear|empty|purge|prune|tidy|trash|move|rename|organi[sz]e)\b"
+_REMOVAL_IN_CHINESE = r"删|清理|清空|清除|移动|移到|重命名"
+_REMOVES = re.compile(rf"(?ia){_REMOVAL}|{_REMOVAL_IN_CHINESE}")
+_REMOVES_ITS_FILES = re.compile(
+    rf"(?ia){_REMOVAL}( \w+){{0,3}} (files?|folders?|them|those|anything|everything)\b|{_REMOVAL_IN_CHINESE}"
+)
+_OTHER_WORK = re.compile(r"(?ia)\b(read|summari[sz]e|scan|review|check|list|using)\b|读")
+_KEEPS_OUT = re.compile(
+    r"(?ia)\b(touch|read|open|access|look|enter)(ed|ing)?\b|\b(alone|untouched|out of|away from|limits)\b"
+    r"|^(except|avoid|not)\b|[碰动读看]|访问|打开"
+)
+_KEEPS_UNCHANGED = re.compile(r"(?ia)\b(modif|chang|edit|writ|delet|remov)\w*|[改删写]")
+_ALL_BUT = re.compile(r"(?ia).\b(outside|other than|besides|except|but|beyond)\b|以外|之外|除了")
+"""As in "write nothing outside ~/wiki", where the path is what the job may use."""
+
+
+def used_paths(sentence: str, home: str) -> Iterator[tuple[str, str]]:
+    """Each path of a sentence that asks, after "read" or "write"."""
+    named = list(_paths(sentence, home))
+    for path, start, end in named:
+        before = sentence[:start]
+        writes = _WRITES.search(_READS.split(before)[-1]) or _REMOVES.search(_OTHER_WORK.split(before)[-1])
+        # As in "look through ~/Downloads and delete old files".
+        emptied = start == named[-1][1] and _REMOVES_ITS_FILES.search(sentence, end)
+        yield "write" if writes or emptied else "read", path
+
+
+def ruled_out(prompt: str, home: str, used: list[str]) -> list[str]:
+    """The paths for `protect`. That stops reads too, so none of them holds a path that the job uses."""
+    found = []
+    for clause in (clause for clause in forbidding(prompt) if not _ALL_BUT.search(clause)):
+        words = re.sub(r"~?/[!-~]+", " ", clause)
+        for path, _, _ in _paths(clause, home):
+            inside = any(within(path, each) and each != home for each in used)
+            wanted = _KEEPS_OUT.search(words) or (_KEEPS_UNCHANGED.search(words) and not inside)
+            if wanted and not any(within(each, path) for each in (home, *used)):
+                found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def _paths(sentence: str, home: str) -> Iterator[tuple[str, int, int]]:
+    """Each with where it starts and ends."""
+    at = 0
+    while named := PATH.search(sentence, at):
+        text = _without_prose(named[0].rstrip(".!?"), home)
+        path, at = expand(text, home, "/"), named.start() + len(text)
+        # Outside the home, a slash is as likely a command or a fraction as a path.
+        if within(path, home) or (path.count("/") > 1 and os.path.exists(path)):
+            yield path, named.start(), at
+
+
+def _without_prose(text: str, home: str) -> str:
+    """Chinese has no space after a path, and a file's name may be Chinese too."""
+    cuts = [text, *(text[: each.start()] for each in reversed(list(_CHINESE.finditer(text))))]
+    there = (cut for cut in cuts if not cut.endswith("/") and os.path.exists(expand(cut, home, "/")))
+    return next(there, re.split(r"(?<=[A-Za-z0-9])(?=[\u4e00-\u9fff])", text)[0])
