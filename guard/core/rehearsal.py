@@ -42,7 +42,7 @@ class Rehearsed(Record):
     def fell_short(self) -> bool:
         """A command that fails alike in both arms is not the policy's fault."""
         control, proposed = self.control, self.proposed
-        if not self.compared or (control.succeeded and proposed.succeeded):
+        if not self.compared or proposed.succeeded:
             return self.compared and control.pushed and not proposed.pushed
         same_end = (proposed.status, proposed.did_its_work) == (control.status, control.did_its_work)
         as_far = {*control.hosts} <= {*proposed.hosts} and {*control.logins} <= {*proposed.logins}
