@@ -62,9 +62,10 @@ def opened(found: Search) -> list[Exposure]:
 
 def next_of(config: Config, job: str, reason: Reason) -> str:
     """A reason's own next step, unless that is to ask for a suggestion."""
-    if shlex.join([*config.command, "suggest", job]) not in reason.next:
-        return reason.next
-    return reason.accept or "Change or drop that need in guard.toml, or grant what it takes by hand."
+    suggest = shlex.join([*config.command, "suggest", job])
+    if reason.next == suggest or (reason.accept and suggest in reason.next):
+        return reason.accept or "Change or drop that need in guard.toml, or grant what it takes by hand."
+    return reason.next.replace(f": {suggest}", ".")
 
 
 def fixes(config: Config, found: Search) -> list[str]:
@@ -72,10 +73,10 @@ def fixes(config: Config, found: Search) -> list[str]:
     best = found.best
     steps = [next_of(config, found.job.name, each) for each in best.reasons if not each.acceptable]
     if not steps and not best.exposures:
-        gaps = (
-            next_of(config, found.job.name, each).partition(" Or accept the gap")[0] for each in best.reasons
-        )
-        steps = [fix for fix in gaps if not fix.startswith("Accept the gap")]
+        for gap in best.reasons:
+            fix = next_of(config, found.job.name, gap).partition(" Or accept the gap")[0]
+            # A fix may be as short as "Create it."
+            steps += [f"{gap.message} {fix}"] * (not fix.startswith("Accept the gap"))
     return list(dict.fromkeys(steps))[:_MOST_FIXES]
 
 

@@ -109,9 +109,13 @@ def _gains(found: Search) -> list[str]:
     receipt, runs = found.best.receipt, found.best.receipt.arms[Arm.PROPOSED]
     leaning = count(len(receipt.acceptances), "acceptance")
     works = f"The job works: {runs.utility}/{runs.runs} runs. Leans on {leaning}."
-    lines = [works] * (runs.utility == runs.runs)
+    lines = [works] * (runs.utility == runs.runs and not found.best.breaks)
     if added := _added(found):
         lines.append(f"Its commands were seen to take: {', '.join(added)}. The patch adds that to its needs.")
+    if spare := [need for need in receipt.takes if need not in added]:
+        lines.append(
+            f"Its commands also take {', '.join(spare)}. No try did as well with that, so it is not added."
+        )
     logins = (need.value for need in found.best.candidate.added if need.kind == "login")
     lines += [f"With login:{host}, the job can act as you on {host}." for host in logins]
     lines += [f"Closed: {each}." for each in _closed(found)]
