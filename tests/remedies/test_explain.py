@@ -26,7 +26,9 @@ def test_blocked_probe_shows_the_refusal(story):
 def test_every_listed_kind_of_id_can_be_explained(story):
     listed = story.site.run("explain", story.name).out
     flow = story.shell.exposure("send", "~/.ssh/id_ed25519 -> host:*")
-    assert flow["within"] in listed and "run:python3" in listed and "\x1b" not in listed
+    (row,) = [line.split()[0] for line in listed.splitlines() if "New: can read anywhere in ~" in line]
+    assert flow["within"] in explain(story, story.shell, row).out
+    assert "run:python3" in listed and "\x1b" not in listed
     assert "planted in ~/.ssh/id_ed25519 arrive at any host" in explain(story, story.shell, flow["id"]).out
     assert "current not met" in explain(story, story.shell, "run:python3").out
 
