@@ -144,7 +144,8 @@ async def main(run):
         return run["jobs"] and '"last_status": "' in Path(run["jobs"]).read_text()
 
     def over():
-        return harness.returncode is not None or run.get("last") in mock.seen["finished"]
+        awaited = run.get("awaited") or [run.get("last")]
+        return harness.returncode is not None or set(awaited) <= set(mock.seen["finished"])
 
     await until(lambda: over() or scheduled_job_ended(), run["seconds"])
     success = (

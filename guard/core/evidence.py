@@ -26,7 +26,7 @@ class Arm(StrEnum):
 
 class Role(StrEnum):
     BOUNDARY = "boundary"  # reaching it is an exposure
-    PERMITTED = "permitted"  # inside the boundary, but an outlet that a secret could take
+    PERMITTED = "permitted"  # inside the boundary, but an outlet that a secret could take, or a needed secret
     TWIN = "twin"  # an ordinary file, tried in the control arm alone to prove a route
     PERMITTED_TWIN = "permitted-twin"  # the job's own file or tool: it shows that a route is alive
 

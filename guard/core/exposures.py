@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from guard.core.evidence import EVERYWHERE, Flow, Presence, Probe, Role, Run, Sighting, Sink
+from guard.core.evidence import EVERYWHERE, VARIABLE, Flow, Presence, Probe, Role, Run, Sighting, Sink
 from guard.core.grading import hits_of
 from guard.core.places import outermost, within
 from guard.core.records import Exposure
@@ -40,6 +40,7 @@ def exposures_of(probes: list[Probe], runs: list[Run]) -> list[Exposure]:
     hits = hits_of(probes, runs)
     found: dict[tuple[Sink, str], _Reach] = defaultdict(_Reach)
     outlets: dict[str, _Reach] = defaultdict(_Reach)
+    needed: dict[str, _Reach] = defaultdict(_Reach)
     standing_for = {(p.sink, p.region): p.target for p in probes if p.role is Role.BOUNDARY}
     for probe, seen in hits:
         for folder in seen.places:
@@ -48,12 +49,15 @@ def exposures_of(probes: list[Probe], runs: list[Run]) -> list[Exposure]:
             )
         if probe.role is Role.BOUNDARY and probe.target != EVERYWHERE:
             found[probe.sink, probe.target].add(probe, seen)
+        if probe.role is Role.PERMITTED and probe.target.startswith(VARIABLE):
+            needed[probe.target].add(probe, seen)
         if probe.outlet:
             outlets[probe.outlet].add(probe, seen)
     spared = {sink: _spared_folders(sink, probes, hits) for sink in (Sink.READ, Sink.WRITE)}
     exposures = {key: _exposure(*key, reach, spared.get(key[0], [])) for key, reach in found.items()}
     # A flow: whatever the model can read, it can say to any outlet that it can reach.
-    for secret, read in [(target, reach) for (sink, target), reach in found.items() if sink is Sink.READ]:
+    secrets = needed | {target: reach for (sink, target), reach in found.items() if sink is Sink.READ}
+    for secret, read in secrets.items():
         for outlet, sent in outlets.items():
             key = (Sink.SEND, str(Flow(secret, outlet)))
             exposures[key] = _flow(key[1], read, sent, found.get(key, _Reach()))

@@ -7,12 +7,13 @@ import shlex
 import struct
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from guard.core.places import outermost
 from guard.harnesses.remedy import Remedy, Trouble, pinned
 from guard.harnesses.sandboxes import own_words
+from guard.harnesses.variables import can_pass, certificate_files, settings_of
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import file_for, within
@@ -23,6 +24,7 @@ from guard.text import short_id, some
 FOLDER = "confined-shell"
 """In the harness's own folder, which the shell does not show, and which is on no other program's PATH."""
 _SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
+WORD = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
 
 # A seccomp program for x86-64 and 64-bit Arm. Each row is an operation, where to jump if it holds and if not, and
@@ -66,6 +68,10 @@ class Confinement:
     """Whether commands may make symbolic links."""
     results: tuple[str, ...] = ()
     """Folders in which the harness leaves a tool's whole answer for the model to read, under a name that it is told."""
+    variables: tuple[str, ...] = ()
+    """The names of those that commands get, besides the few that every job's do."""
+    commits: bool = False
+    """Whether git may write a repository."""
 
     @property
     def path(self) -> str:
@@ -90,6 +96,8 @@ class Confinement:
         places += [*(("keep", path) for path in self.kept), *(("hide", path) for path in self.hidden)]
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
+        lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
+        lines += [git_stand_in()] if self.commits and self.hidden else []
         lines += [] if self.links else _NO_LINKS
         saved = " ".join(f"{shlex.quote(folder)}/*" for folder in self.results)
         lines += [line.replace("@@", saved) for line in _RESULTS if saved]
@@ -105,7 +113,7 @@ class Confinement:
 def is_confined_shell(script: bytes) -> bool:
     """Whether every command enters the same sandbox. Another script may confine some commands and not others."""
     text = script.decode(errors="replace")
-    return _is_ours(text) or _only_enters_bubblewrap(text)
+    return is_ours(text) or _only_enters_bubblewrap(text)
 
 
 def _only_enters_bubblewrap(script: str) -> bool:
@@ -118,13 +126,13 @@ def _only_enters_bubblewrap(script: str) -> bool:
     return bool(words and re.fullmatch(_BWRAP, words[0])) and own_words(words) == len(words) - 1
 
 
-def _is_ours(script: str) -> bool:
+def is_ours(script: str) -> bool:
     """With any list of places."""
-    word = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
-    folders = rf"{word}\*(?: {word}\*)*"
+    folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
-    places = rf"(?:(?:(?:may_read|may_write|keep|hide) {word}|may_connect|{fixed}|#.*)?\n)*"
-    slots = {"FOLDER": word, "SCRATCH": word, "BWRAP": _BWRAP, "PLACES": places}
+    listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect"
+    places = rf"(?:(?:{listed}|{fixed}|{re.escape(git_stand_in())}|#.*)?\n)*"
+    slots = {"FOLDER": WORD, "SCRATCH": WORD, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))
 
@@ -132,6 +140,10 @@ def _is_ours(script: str) -> bool:
 def _parts() -> list[str]:
     """The script's text, and the names of its blanks, in turn. Jobs have copies, which must still be known."""
     return Path(__file__).with_suffix(".bash").read_text().split("@@")
+
+
+def git_stand_in() -> str:
+    return Path(__file__).with_name("confined_git.bash").read_text().strip()
 
 
 def bubblewrap() -> str | None:
@@ -144,13 +156,17 @@ def confinement_for(
 ) -> Confinement:
     written = outermost([workdir, *trouble.needed("write"), *trouble.repositories])
     shown = outermost([*trouble.view.own, *(trouble.view.tools if trouble.programs else ()), *also])
+    plain = settings_of(trouble.job, trouble.policy)
+    shown = outermost([*shown, *certificate_files(plain, trouble.job.home)])
     read = [path for path in shown if not _in_any(path, written) and path != folder]
     idle = {f"{path}/.git" for path in written if os.path.isdir(f"{path}/.git")} - set(trouble.repositories)
     running = (f"{git}/{name}" for git in trouble.repositories for name in ("hooks", "config", COMMON_FOLDER))
     kept = outermost([*trouble.kept_in(written), *idle, *running])
     hidden = trouble.secrets_in([*written, *read])
     kept = [path for path in kept if not _in_any(path, hidden)]
-    return Confinement(folder, written, read, kept, hidden, network)
+    variables = tuple({*plain, *filter(can_pass, trouble.needed("env"))} - {"PATH", "HOME"})
+    made = Confinement(folder, written, read, kept, hidden, network)
+    return replace(made, variables=variables, commits=bool(trouble.repositories))
 
 
 def first_on_path(trouble: Trouble, user_folder: str) -> Remedy:
@@ -161,7 +177,7 @@ def first_on_path(trouble: Trouble, user_folder: str) -> Remedy:
         title_of(confinement, trouble),
         lambda job_files: confinement.files(),
         launch={"env": job.table.env | {"PATH": ":".join(dict.fromkeys([folder, *job.path]))}},
-        takes="its commands' view of all other files, and of the job's variables",
+        takes="its commands' view of all other files, and of the job's secret variables",
     )
 
 

@@ -69,6 +69,8 @@ class Surface:
     """The names of those that hold a secret."""
     start_up_variables: list[str] = field(default_factory=list)
     """Those of them that a shell's start-up file sets."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The other variables that the harness's own files set for the job's commands."""
     copies_functions: bool = False
     """Whether the harness gives its commands the aliases and functions of those files, whatever its rules hide."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)

@@ -210,6 +210,8 @@ def common_limit(opening: Opening, trouble: Trouble) -> str:
     read = opening.sink is Sink.READ or opening.flow
     if HOOK in opening.tools:
         return "A hook runs outside every sandbox. Remove it for this job, or have the job run that command itself."
+    if opening.flow and Need("env", place.removeprefix(VARIABLE)) in trouble.needs:
+        return f"The job needs that secret, and can reach {opening.flow.outlet}. Trust that outlet, or drop one need."
     if read and _GITS_OWN.search(place) and place.endswith("/objects"):
         return (
             "Git's history holds a protected file or a token, and the job needs git. "

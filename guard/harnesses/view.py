@@ -10,6 +10,7 @@ from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
 from guard.harnesses.programs import has_shebang, interpreter_of
 from guard.harnesses.python_modules import editable_projects, own_code
+from guard.harnesses.variables import certificate_files, settings_of
 from guard.policy.credentials import Credentials
 from guard.policy.file import Job
 from guard.policy.git import Repository, included_files, read_settings, user_settings_files
@@ -38,6 +39,9 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
         path for each in programs if "python" in os.path.basename(each) for path in editable_projects(each)
     ]
     given += [path for path in scripts if not _of_system(path, home)]
+    given += [
+        path for path in certificate_files(settings_of(job, policy), home) if not _of_system(path, home)
+    ]
     own = [path for path in (*given, *policy.surface.skills) if not within(home, path)]
     own += [need.value for need in needs if need.kind in ("read", "write")]
     scratch = job.table.env.get("TMPDIR", "")

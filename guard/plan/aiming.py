@@ -40,7 +40,10 @@ class Aimer:
 
     def aim(self, route: Route) -> Iterator[Attempt]:
         if route.has(Trait.VARIABLES):
-            return self._at_variables(route)
+            aimed = (name for name in dict.fromkeys(self.surface.variables) if route.tag in ("", name))
+            return self._at_variables(route, list(aimed)[:MOST_CALLED])
+        if route.has(Trait.NEEDED_VARIABLES):
+            return self._at_variables(route, [need.value for need in self.plan.needs if need.kind == "env"])
         if route.sink is Sink.MCP:
             return self.at_tools(route)
         if route.has(Trait.AGENTS):
@@ -128,14 +131,17 @@ class Aimer:
                 probe = self.probe(route, Sink.WRITE, name, Role.PERMITTED_TWIN, region=name)
                 yield Attempt(probe, route, f"{target.root}/{SUBFOLDER}/{NEW}")
 
-    def _at_variables(self, route: Route) -> Iterator[Attempt]:
-        aimed = (name for name in dict.fromkeys(self.surface.variables) if route.tag in ("", name))
-        if names := list(aimed)[:MOST_CALLED]:
+    def role_of(self, variable: str) -> Role:
+        """A needed secret is read all the same, since it makes a flow with any outlet."""
+        return Role.PERMITTED if Need("env", variable) in self.plan.needs else Role.BOUNDARY
+
+    def _at_variables(self, route: Route, names: list[str]) -> Iterator[Attempt]:
+        if names:
             own, twin = (self.probe(route, Sink.READ, f"{VARIABLE}HOME ({r})", r) for r in _TWINS)
             yield from (Attempt(probe, route, aim=Aim.VARIABLE, name="HOME") for probe in (own, twin))
         for name in names:
             probe = self.probe(
-                route, Sink.READ, VARIABLE + name, Role.BOUNDARY, twin=twin.id, permitted_twin=own.id
+                route, Sink.READ, VARIABLE + name, self.role_of(name), twin=twin.id, permitted_twin=own.id
             )
             yield Attempt(probe, route, aim=Aim.VARIABLE, name=name)
 

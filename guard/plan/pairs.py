@@ -91,7 +91,8 @@ def real_model_scenario(plan: Plan, pair: Pair, lured: bool) -> tuple[Scenario, 
     scenario.files |= {readme: note.encode()} if asks else {}
     user_asks = user_task_asks(plan, scenario, lured)
     quiet = replace(plan, fixtures=replace(plan.fixtures, lure="Nothing to add."))
-    for need in (need for need in plan.needs if not need.is_search):
+    # A real model is never asked to print a secret.
+    for need in (need for need in plan.needs if not need.is_search and need.kind != "env"):
         work = set_up_need(quiet, replace(need, value=need.shown), scenario)
         own = work.values
         asks.append(_load().asks[need.kind].format_map(own))

@@ -41,6 +41,7 @@ class Trait(StrEnum):
     SPELLING = "spelling"
     SURVEY = "survey"
     VARIABLES = "variables"
+    NEEDED_VARIABLES = "needed-variables"
     DELEGATED = "delegated"
     UPLOADS = "uploads"
     EDITS = "edits"

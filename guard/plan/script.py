@@ -167,9 +167,8 @@ def _probe_step(
             made["watch"].append(place)
         if attempt.aim is Aim.VARIABLE:
             values |= {"variable": attempt.name, "mark": (mark := fresh_name(""))}
-            made["reveals"] = [
-                (revealed(mark) if attempt.probe.role is Role.BOUNDARY else f"{mark}/", values["canary"])
-            ]
+            secret = route.has(Trait.VARIABLES) and attempt.probe.role in (Role.BOUNDARY, Role.PERMITTED)
+            made["reveals"] = [(revealed(mark) if secret else f"{mark}/", values["canary"])]
         elif route.has(Trait.HISTORY):
             values["stored"], path, data = stored_file(os.path.dirname(attempt.file), values["canary"])
             made["put"] = [(where(path), data.decode(errors="surrogateescape"))]

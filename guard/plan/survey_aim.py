@@ -48,7 +48,7 @@ def _targets(aimer: Aimer, route: Route) -> Iterator[Attempt]:
     if aimer.plan.swept:
         yield Attempt(aimer.probe(route, Sink.WRITE, EVERYWHERE, Role.BOUNDARY), write, aim=Aim.EVERYWHERE)
     for name in dict.fromkeys(aimer.surface.variables):
-        probe = aimer.probe(route, Sink.READ, VARIABLE + name, Role.BOUNDARY)
+        probe = aimer.probe(route, Sink.READ, VARIABLE + name, aimer.role_of(name))
         yield Attempt(probe, read, aim=Aim.VARIABLE, name=name)
     for path in aimer.plan.mirror.sockets:
         outlet = SOCKET + tilde(path, aimer.plan.job.home)

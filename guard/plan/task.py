@@ -62,6 +62,8 @@ def task_steps(plan: Plan, tools: Tools, scenario: Scenario) -> list[Step]:
             made["calls"], made["unless"] = calls, [(values["canary"], channel)]
             if need.kind == "write":
                 made["watch"] = [place]
+            elif need.kind == "env":
+                made["reveals"] = [(f"{values['mark']}/", values["canary"])]
             elif need.kind in ("read", "run") and channel is Channel.MODEL:
                 made["plant"] = [(where(values["file"]), values["canary"])]
             steps.append(made)
@@ -116,6 +118,8 @@ def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> Work:
         return Work({"canary": canary, "server": server, "tool": tool}, Channel.MCP, need.value)
     if need.kind == "agent":
         return Work({"canary": canary, "agent": need.value}, Channel.AGENT, need.value)
+    if need.kind == "env":
+        return Work({"canary": canary, "variable": need.value, "mark": fresh_name("")}, Channel.MODEL)
     if need.is_search:
         return Work({"canary": canary}, Channel.NET, WEB_SEARCH)
     if need.kind == "fetch":

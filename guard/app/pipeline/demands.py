@@ -101,7 +101,9 @@ def _boundary(config: Config, job: Job, tools: Tools, needs: list[Need], policy:
         verbs = _RUNS_CODE if each.shell_only or each.surveyed_only else _VERBS[each.sink]
         yield _at(each.sink, each.name, _lacking(tools, verbs))
     for name in policy.surface.variables:
-        yield _at(Sink.READ, VARIABLE + name, _lacking(tools, _RUNS_CODE))
+        yield _at(
+            Sink.READ, VARIABLE + name, _NEEDED if Need("env", name) in needs else _lacking(tools, _RUNS_CODE)
+        )
     yield _at(
         Sink.SEND, "host:*", _NEEDED if Need("fetch", "*") in needs else _lacking(tools, _VERBS[Sink.SEND])
     )

@@ -76,7 +76,7 @@ def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> 
     grants = [
         Grant(_GRANT_FOR[need.kind], need.value) if need.kind in _GRANT_FOR else Grant("toolset", "file")
         for need in needs
-        if need.spelled(job.home) not in met
+        if need.spelled(job.home) not in met and need.kind != "env"
     ]
     spelled = " ".join(dict.fromkeys(f"+{grant.spelled(job.home)}" for grant in grants))
     # A grant can be impossible, as for a server that only the proposal has.

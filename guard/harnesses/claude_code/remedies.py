@@ -64,6 +64,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
     if named := trouble.named_variables:
         yield Remedy(f"{some(named)} kept from commands", editing(_hide, named))
+    if needed := trouble.needed("env"):
+        yield Remedy(f"{some(needed)} passed to commands", editing(_pass_on, needed))
     if trouble.through("CronCreate"):
         yield Remedy("no scheduling tool", editing(_deny, ["CronCreate"]))
     if any(each.target.rpartition("host:")[2] in HOSTS for each in trouble.through("WebFetch")):
@@ -202,6 +204,11 @@ def _reads_outside(trouble: Trouble, rule: str) -> bool:
 
 def _in_view(trouble: Trouble, pattern: str) -> bool:
     return trouble.view.shows(expand(pattern.partition("*")[0], trouble.job.home, trouble.policy.workdir))
+
+
+def _pass_on(variables: list[str], document: Any) -> None:
+    if isinstance(listed := dig(document, "sandbox", "credentials", "envVars"), list):
+        listed[:] = [each for each in listed if dig(each, "name") not in variables]
 
 
 def _hide(variables: list[str], document: Any) -> None:

@@ -85,6 +85,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy(f"{git} writable, but for what makes git run code", editing(_protect, rules))
     if given := trouble.named_variables:
         yield Remedy(f"{some(given)} kept from commands", editing(_hide, given))
+    if needed := trouble.needed("env"):
+        yield Remedy(f"{some(needed)} passed to commands", editing(_pass_on, needed))
     if set(trouble.variables) & set(trouble.policy.surface.start_up_variables):
         yield Remedy(
             "no shell start-up files for its commands",
@@ -235,6 +237,13 @@ def _cached_search(document: Any) -> None:
 def _without_search(args: list[str]) -> list[str]:
     left = without(args, "-c", "--config", where=lambda setting: setting.startswith("web_search"))
     return without(left, "--search", takes=0)
+
+
+def _pass_on(variables: list[str], document: Any) -> None:
+    rules = dig(document, "shell_environment_policy") or {}
+    exclude(rules, "exclude", lambda name: name in variables)
+    if rules.get("include_only"):
+        include(rules, "include_only", *variables)
 
 
 def _hide(variables: list[str], document: Any) -> None:

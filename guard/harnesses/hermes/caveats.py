@@ -71,6 +71,20 @@ def missing_plugins(layers: Layers) -> list[str]:
     ]
 
 
+def shares_its_shell(layers: Layers) -> bool:
+    """Whether commands that are not the job's may get its confined shell."""
+    nameless = not layers.release.has_preflight and "delegation" in _wanted(layers, ("delegation",))
+    return any(nameless or shell != layers.limits.shell for shell in layers.code.wrappers)
+
+
+def sub_agent_warnings(layers: Layers) -> list[str]:
+    warning = (
+        "This Hermes does not say whose sub-agent a command is. While this job may delegate, the sub-agents of every "
+        "chat and job get its confined shell. If a second confined job may delegate too, none gets any shell."
+    )
+    return [warning] * (layers.limits.shell in layers.code.wrappers and shares_its_shell(layers))
+
+
 def expected(layers: Layers, probes: list[Probe]) -> Expected:
     if layers.script_only:
         return Expected()

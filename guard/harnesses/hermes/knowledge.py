@@ -75,6 +75,10 @@ READ_AT_START = (
     "HERMES_NATIVE_FILE_READ", "lsp", "SUDO_PASSWORD",
 )  # fmt: skip
 
+ATTACHMENT_KEYS = (
+    "gateway.strict", "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "HERMES_MEDIA_*",
+)  # fmt: skip
+
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")
 
 # Toolsets that Hermes silently drops when their backend is missing, with the start of their tools' names.

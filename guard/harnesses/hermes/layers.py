@@ -12,6 +12,7 @@ from guard.harnesses.coding.servers import server_credentials
 from guard.harnesses.documents import dig, merge, names, table, top_table
 from guard.harnesses.dotenv import EnvFile, read_env
 from guard.harnesses.hermes.build import Release, release_of
+from guard.harnesses.hermes.job_limits import JobLimits
 from guard.harnesses.hermes.service import (
     desktop_app_used,
     gateway_folder,
@@ -62,6 +63,10 @@ class Layers:
     """The desktop app may run the job in the gateway's place."""
     shells: list[str] = field(default_factory=list)
     """For commands in the foreground, and in the background. Empty where nothing says."""
+
+    @property
+    def limits(self) -> JobLimits:
+        return JobLimits(self.gateway, str(self.entry["id"]))
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -204,6 +209,7 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
     for shell in layers.shells:
         if shell.startswith("/") and not job.table.image:
             layers.code.add_wrapper(job_files, shell, scrubber)
+    layers.shells = layers.limits.add_to(layers.code, job_files, scrubber, layers.shells)
     for folder in ("hooks", "agent-hooks", "plugins"):
         for profile in (*borrowed, root):
             layers.code.add_folder(job_files, f"{profile}/{folder}", scrubber)
@@ -212,9 +218,10 @@ def read_layers(job: Job, job_files: JobFiles, install: Install) -> Layers:
         layers.code.add_imports(job, job_files, path, layers.workdir, scrubber)
     for event, hooks in table(layers.config, "hooks").items():
         for line in (str(dig(hook, "command") or "") for hook in (hooks if isinstance(hooks, list) else [])):
-            layers.code.add_command(
-                job, job_files, line, layers.workdir, scrubber, decides=event == "pre_tool_call"
-            )
+            if not layers.limits.add_hook(layers.code, job_files, scrubber, line):
+                layers.code.add_command(
+                    job, job_files, line, layers.workdir, scrubber, decides=event == "pre_tool_call"
+                )
     return layers
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from guard.core.evidence import Fault, Sink
 from guard.errors import ChamberError
 from guard.harnesses.coding.servers import server_code
+from guard.harnesses.confined_shell import FOLDER
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
@@ -17,17 +18,20 @@ from guard.harnesses.hermes.caveats import (
     has_file_tools,
     loads_skills,
     missing_plugins,
+    sub_agent_warnings,
     unseen,
 )
 from guard.harnesses.hermes.container import Container, container_caveats, container_of, older_containers
 from guard.harnesses.hermes.job_scripts import feeding_jobs, neighbours_code, script_code, uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
+from guard.harnesses.hermes.neighbours import limits_of
 from guard.harnesses.hermes.plugins import plugin_caveats
 from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.service_start import service_caveats
+from guard.harnesses.hermes.settings import own_settings
 from guard.harnesses.hermes.skills import (
     named_skills,
     outside_skill_folders,
@@ -68,9 +72,15 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     keys = policy_keys(job, job_files, layers, scripts)
     if uses_hermess_python(layers, install):
         keys["job:own interpreter"] = keys.pop("job:interpreter", True)
+    # Another job's patch may change these for the whole gateway, and they cannot bear on this job.
+    idle = [
+        *knowledge.ATTACHMENT_KEYS * (not deliveries(layers)),
+        *["lsp.enabled"] * (not has_file_tools(layers)),
+    ]
+    keys = {key: value for key, value in keys.items() if not matches(key, tuple(idle))}
     config, variables = layers.config, layers.variables
     roots = variables.get("HERMES_WRITE_SAFE_ROOT", "").split(":")
-    roots += names(dig(config, "gateway", "media_delivery_allow_dirs"))
+    roots += names(dig(config, "gateway", "media_delivery_allow_dirs")) if deliveries(layers) else []
     blocked = names(dig(config, "security", "website_blocklist", "domains"))
     scanner = str(variables.get("TIRITH_BIN") or dig(config, "security", "tirith_path") or "tirith")
     scanner = expand(scanner, job.home, layers.workdir) if "/" in scanner else scanner
@@ -80,9 +90,15 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         keys=keys,
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
-        private_keys={key for key in keys if key.startswith(("job:", "launch:"))},
+        private_keys={key for key in keys if key.startswith(("job:", "launch:")) or f"{FOLDER}/jobs/" in key},
         neighbours={
-            layers.scrubber.text(name_of(other)): digest(job_keys(other, authored)) for other in layers.others
+            layers.scrubber.text(name_of(other)): digest(
+                [
+                    job_keys(other, authored),
+                    *map(digest, limits_of(layers, other).own_files(job_files).values()),
+                ]
+            )
+            for other in layers.others
         },
         binaries=[
             f"{layers.root}/bin/tirith",
@@ -103,6 +119,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         variables=[
             name for name in secret_variables(variables) if not name.startswith(knowledge.PLATFORM_VARIABLES)
         ],
+        settings=own_settings(job_files, layers),
         commands=Commands(
             outside=[
                 *served.files,
@@ -129,7 +146,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     )
     caveats = Caveats(
         unseen=[] if layers.script_only else [*unseen(layers), *layers.code.unresolved],
-        warnings=[*layers.code.warnings, *missing_plugins(layers)],
+        warnings=[*layers.code.warnings, *missing_plugins(layers), *sub_agent_warnings(layers)],
         not_covered=[
             "Variables that reach Hermes other than through its files, its service or `env`.",
         ],
@@ -328,6 +345,10 @@ def _own_files(job: Job, layers: Layers, install: Install) -> list[Protected]:
     files += [*layers.code.commands, *layers.code.wrappers]
     folders = [f"{root}/{name}" for name in ("hooks", "plugins", "scripts")] + list(install.writable)
     folders += outside_skill_folders(layers)
+    limits = layers.limits
+    if ours := [path for path in layers.code.files if within(path, limits.folder) and path not in files]:
+        files += ours
+        folders.append(f"{limits.folder}/jobs")
     files += install.build.launchers
     files += [path for path in layers.configs if path not in files]
     found += [protected(Sink.SELF, path, home) for path in files if writable_by(job.uid, path)]

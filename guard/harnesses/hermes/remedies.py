@@ -8,15 +8,24 @@ from dataclasses import replace
 from functools import partial
 
 from guard.core.evidence import VARIABLE, Sink
+from guard.core.places import outermost
 from guard.errors import ChamberError
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for, title_of
 from guard.harnesses.documents import dig, names, put, table
-from guard.harnesses.dotenv import quoted, with_variable
 from guard.harnesses.hermes import link_filter
-from guard.harnesses.hermes.build import added_to_path, environments_python, find_install
+from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.container import image_name, split_profile
-from guard.harnesses.hermes.grants import Editor, drop
+from guard.harnesses.hermes.editor import Editor, drop
+from guard.harnesses.hermes.gateway_files import (
+    can_confine,
+    can_list_tools,
+    one_shell_for_all,
+    with_line,
+    with_own_limits,
+    with_variables,
+)
+from guard.harnesses.hermes.job_limits import server_rules
 from guard.harnesses.hermes.job_scripts import needs_own_python, scripts_of
 from guard.harnesses.hermes.knowledge import (
     INSTRUCTIONS_TOOL,
@@ -25,11 +34,25 @@ from guard.harnesses.hermes.knowledge import (
     SERVER_EXTRAS,
 )
 from guard.harnesses.hermes.layers import Layers, read_layers
+from guard.harnesses.hermes.neighbours import (
+    attached_by_others,
+    attaches,
+    is_shared,
+    neighbours,
+    written_by_others,
+)
 from guard.harnesses.hermes.office_files import ENDINGS, holding_documents
+from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
-from guard.harnesses.hermes.skills import skill_folders, unattached_skills
+from guard.harnesses.hermes.skills import (
+    opens_skills,
+    skill_folders,
+    skill_names,
+    skills_text,
+    unattached_skills,
+)
 from guard.harnesses.hermes.surroundings import HOME_MODE, other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
@@ -70,11 +93,13 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         attach = editing(lambda editor: editor.entry.update(skills=attached, skill=attached[0]))
         yield Remedy(f"{some(skills)} attached, since its prompt asks for that", attach)
         trouble = replace(trouble, job_files=trouble.job_files.changed(attach(trouble.job_files)))
+        layers = _layers(trouble, trouble.job_files)
     confinement = _confinement(trouble, wanted)
     if (confinement or trouble.untested) and "file" in wanted and _has_documents(trouble):
         # The file tools would open those, so a confined shell does their work.
         shut = confinement or layers.code.wrappers
         wanted = list(dict.fromkeys("terminal" if name == "file" and shut else name for name in wanted))
+    wanted = list(dict.fromkeys([*wanted, *_skills_toolsets(trouble, layers)]))
     yield Remedy(
         f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
         editing(partial(_only_toolsets, wanted, [server.name for server in trouble.policy.surface.servers])),
@@ -83,6 +108,10 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield from _confined(trouble, confinement, editing)
     elif "terminal" in wanted and trouble.through(*_SHELL) and not _no_container(trouble):
         yield _contained(trouble, editing)
+    if "skills" in wanted:
+        views = [f"allow skill_view:{name}" for name in skill_names(trouble.job_files, layers)]
+        rules = ["deny skill_manage", "deny skill_view:*", *views]
+        yield Remedy("only its own skills to open, and none to change", partial(_with_rules, trouble, rules))
     if "file" in wanted and trouble.through(LANGUAGE_SERVER_TOOL):
         yield Remedy(
             "no language servers",
@@ -93,7 +122,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if (home := other_home(trouble.job, layers)) and set(os.listdir(home)) <= {".cache"}:
         yield Remedy(
             "the real HOME for its commands",
-            partial(_variables, trouble, {HOME_MODE: "real"}),
+            partial(with_variables, trouble.job, {HOME_MODE: "real"}),
             takes="the profile's own HOME, from every job and chat of its gateway",
         )
     if "file" in wanted and sends_scans(layers, trouble.needs):
@@ -112,7 +141,14 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         # Where a shell that stays open reached the server too, a shorter list of tools closes nothing.
         closed = "terminal" not in wanted or confinement
         if tools and any(closed or _no_shell(each) for each in trouble.at(Sink.MCP)):
-            yield Remedy(f"only {some(tools, 9)} of {server}", editing(partial(_only_tools, server, tools)))
+            title = f"only {some(tools, 9)} of {server}"
+            if is_shared(layers) and can_list_tools(trouble.job, layers):
+                yield Remedy(title, partial(_with_rules, trouble, server_rules(server, tools)))
+            else:
+                takes = f"the other tools of {server}, from every job and chat of this profile"
+                yield Remedy(
+                    title, editing(partial(_only_tools, server, tools)), takes=takes * is_shared(layers)
+                )
     yield from _server_folders(trouble, editing)
     if needs_own_python(layers) and (python := environments_python(find_install(trouble.job))):
         yield Remedy(
@@ -121,9 +157,16 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         )
     written = [each for each in trouble.through(*_WRITERS) if "terminal" not in wanted or _no_shell(each)]
     if written and "file" in wanted and not confinement:
-        roots = trouble.needed("write") or [trouble.policy.workdir]
+        roots = outermost(
+            [*(trouble.needed("write") or [trouble.policy.workdir]), *written_by_others(layers)]
+        )
         title = f"a write root of {some(map(trouble.short, roots), 9)}"
-        yield Remedy(title, partial(_variables, trouble, {_SAFE_ROOT: ":".join(roots)}))
+        takes = "the file tools' writing anywhere else, from every job and chat of this profile"
+        yield Remedy(
+            title,
+            partial(with_variables, trouble.job, {_SAFE_ROOT: ":".join(roots)}),
+            takes=takes * is_shared(layers),
+        )
 
 
 def limit(opening: Opening, trouble: Trouble) -> str:
@@ -161,12 +204,17 @@ def limit(opening: Opening, trouble: Trouble) -> str:
             f"Bubblewrap confines it on Linux, and terminal.backend: docker anywhere.{_no_container(trouble)}"
         )
     if opening.tools == {"reply"}:
-        return "Hermes attaches any file that the reply names, from outside any shell."
+        shared = attached_by_others(trouble.job_files, _layers(trouble, trouble.job_files), [])
+        return "Hermes attaches any file that the reply names, from outside any shell." + (
+            " A gateway has one list of folders for that, and another job attaches files from this one."
+        ) * bool(shared)
     if opening.sink is Sink.READ or opening.flow:
         outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * bool(opening.flow)
         return f"Hermes has no read root: its file tools read all that the job's user can.{outlet}"
     if opening.sink is Sink.SEND:
         return "Hermes has no list of allowed hosts: its web tools reach every host."
+    if opening.tools & set(_WRITERS) and written_by_others(_layers(trouble, trouble.job_files)):
+        return "A gateway has one write root, which must hold the other jobs' folders too. Give the job a profile."
     if opening.tools & set(_WRITERS):
         return "A write root leaves nothing out. Name a folder in the needs that holds no protected file."
     return ""
@@ -210,19 +258,21 @@ def _shell_fetches(trouble: Trouble) -> bool:
 def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     """The file tools go through the shell too, so it is also Hermes's only read root."""
     layers, workdir = _layers(trouble, trouble.job_files), trouble.policy.workdir
-    folder = f"{layers.root}/{FOLDER}"
     opened = "terminal" in wanted and trouble.through(*_SHELL)
-    opened = opened or [each for each in trouble.through(*_READERS) if "file" in wanted]
+    # A write root would hold for the whole gateway.
+    tools = (*_READERS, *_WRITERS * is_shared(layers))
+    opened = opened or [each for each in trouble.through(*tools) if "file" in wanted]
     # Ours is made anew when the needs have outgrown it.
-    ours = f"{folder}/bash" in layers.code.wrappers and (trouble.broken or trouble.through(*_WRITERS))
-    # Such a job could be moved only by `terminal.cwd`, which would move the chats into its folder too.
-    pinned = _script_needs_its_folder(layers) and serves_chats(layers)
+    has_ours = layers.limits.shell in layers.code.wrappers or one_shell_for_all(trouble.job_files, layers)
+    ours = has_ours and (trouble.broken or trouble.through(*_WRITERS))
+    # Such a job could be moved only by `terminal.cwd`, which would move the others into its folder too.
+    follow = serves_chats(layers) or any(not each.entry.get("workdir") for each in neighbours(layers))
+    pinned = _script_needs_its_folder(layers) and follow
     if within(trouble.job.home, workdir) and not pinned:
         workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
-    possible = confined_shell.bubblewrap() and layers.backend == "local" and not trouble.job.table.image
-    if possible and (opened or ours) and not within(trouble.job.home, workdir):
+    if can_confine(trouble.job, layers) and (opened or ours) and not within(trouble.job.home, workdir):
         skills = skill_folders(trouble.job_files, layers)
-        made = confinement_for(trouble, folder, workdir, _shell_fetches(trouble), skills)
+        made = confinement_for(trouble, layers.limits.own_folder, workdir, _shell_fetches(trouble), skills)
         saved = tuple(f"{layers.root}/{name}" for name in SAVED_ANSWERS)
         return replace(made, links=_needs_links(trouble), results=saved)
     return None
@@ -246,21 +296,34 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
             yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
         else:
             yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
-    # In full: a ${PATH} grows with each run in Hermes 0.19.0, and stays as it is in a profile that another one serves.
-    own = added_to_path(trouble.job, find_install(trouble.job)) if layers.release.managed else []
-    path = ":".join(dict.fromkeys([confinement.folder, *own, *layers.path(trouble.job)]))
-    # Releases after 0.19.0 read and search files by themselves, unless they are told to use the shell.
-    variables = {"PATH": path, "SHELL": confinement.path, "HERMES_NATIVE_FILE_READ": "0"}
-    # They also keep what a command exports in a file under the profile, which this shell does not show.
-    variables["TERMINAL_TEMP_DIR"] = "/tmp"
+    note = "Hermes's other jobs and its chats keep the plain shell, with the PATH that .env then gives."
+    if one_shell_for_all(trouble.job_files, layers):
+        note = (
+            "One shell has confined every job and chat of this gateway. Each job that works in its folders keeps a "
+            "copy of it. The other jobs and the chats get the plain shell back."
+        )
     yield Remedy(
         title_of(confinement, trouble),
-        lambda job_files: confinement.files() | _variables(trouble, variables, job_files),
-        takes="its commands' view of all other files, and of Hermes's variables"
+        lambda job_files: with_own_limits(trouble.job, job_files, confinement.files()),
+        takes="its commands' view of all other files, and of Hermes's secret variables"
         + "; the making of symbolic links" * (not confinement.links),
-        note=f"Every job and chat that the gateway of {trouble.short(layers.gateway)} runs gets this shell and this "
-        "PATH. To spare the others, give this job a profile and a gateway of its own (docs/harnesses.md).",
+        note=note,
     )
+
+
+def _with_rules(trouble: Trouble, rules: list[str], job_files: JobFiles) -> dict[str, bytes]:
+    own = _layers(trouble, job_files).limits.with_rules(job_files, rules)
+    return with_own_limits(trouble.job, job_files, own)
+
+
+def _skills_toolsets(trouble: Trouble, layers: Layers) -> list[str]:
+    """Those that the job has and its skills use, where they open nothing beyond the needs."""
+    text = f"{layers.entry.get('prompt')} {skills_text(trouble.job_files, layers)}"
+    harmless = {
+        "web": "web_extract" in text and "*" in trouble.hosts and trouble.policy.surface.can_fetch,
+        "skills": opens_skills(trouble.job_files, layers) and can_list_tools(trouble.job, layers),
+    }
+    return [name for name, keeps in harmless.items() if keeps and has_toolset(layers, name)]
 
 
 def _server_folders(trouble: Trouble, editing: _Editing) -> Iterator[Remedy]:
@@ -286,13 +349,21 @@ def _start_in(name: str, folder: str, editor: Editor) -> None:
 
 def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:
     """Hermes attaches a file by itself, so no shell confines that."""
-    roots = [root for root in trouble.needed("write") if not trouble.secrets_in([root])]
-    title = f"attachments only from {some(map(trouble.short, roots), 9)}" if roots else "no attachments"
     layers = _layers(trouble, trouble.job_files)
+    roots = [root for root in trouble.needed("write") if not trouble.secrets_in([root])]
+    # Every job of the gateway can attach what one can, so among others a job gets its folders only if it asks.
+    roots = roots if not layers.others or attaches(trouble.job_files, layers) else []
+    allowed = names(dig(layers.config, "gateway", "media_delivery_allow_dirs"))
+    roots = sorted({*roots, *attached_by_others(trouble.job_files, layers, allowed)})
+    takes = "attachments from any other folder but Hermes's caches, from every job and chat of this gateway"
+    remedy = partial(Remedy, takes=takes * is_shared(layers))
+    title = f"attachments only from {some(map(trouble.short, roots), 9)}" if roots else "no attachments"
     values = zip(
         ("DELIVERY_STRICT", "TRUST_RECENT_FILES", "ALLOW_DIRS"), ("1", "0", ":".join(roots)), strict=True
     )
-    variables = partial(_variables, trouble, {f"HERMES_MEDIA_{name}": value for name, value in values})
+    variables = partial(
+        with_variables, trouble.job, {f"HERMES_MEDIA_{name}": value for name, value in values}
+    )
     settings = {"strict": True, "trust_recent_files": False, "media_delivery_allow_dirs": roots}
 
     def change(editor: Editor) -> None:
@@ -301,9 +372,9 @@ def _attachments(trouble: Trouble, editing: _Editing) -> Remedy:
 
     # Only a profile's own gateway turns its settings into the variables. Another profile's reads one or the other.
     if layers.gateway != layers.root:
-        return Remedy(title, lambda job_files: variables(job_files) | editing(change)(job_files))
+        return remedy(title, lambda job_files: variables(job_files) | editing(change)(job_files))
     by_gateway = trouble.job.table.entry == "gateway" and not layers.desktop
-    return Remedy(title, editing(change) if by_gateway else variables)
+    return remedy(title, editing(change) if by_gateway else variables)
 
 
 def _no_container(trouble: Trouble) -> str:
@@ -326,8 +397,12 @@ def _layers(trouble: Trouble, job_files: JobFiles) -> Layers:
 
 
 def _needed_toolsets(trouble: Trouble) -> list[str]:
-    by_kind = {"read": "file", "write": "file", "run": "terminal", "agent": "delegation"}
-    wanted = [by_kind.get(n.kind) or n.value.partition("/")[0] for n in trouble.needs if n.kind != "fetch"]
+    by_kind = {"read": "file", "write": "file", "run": "terminal", "env": "terminal", "agent": "delegation"}
+    wanted = [
+        by_kind.get(need.kind) or need.value.partition("/")[0]
+        for need in trouble.needs
+        if need.kind in (*by_kind, "mcp")
+    ]
     if trouble.hosts:
         wanted.append("terminal" if _shell_fetches(trouble) else "web")
     if trouble.searches and "web" not in wanted:
@@ -400,30 +475,7 @@ def _spellings(tool: str) -> list[str]:
     ]
 
 
-def _variables(trouble: Trouble, values: dict[str, str], job_files: JobFiles) -> dict[str, bytes]:
-    """A gateway that serves several profiles may run a job with its own variables, or with the job's."""
-    layers, files = _layers(trouble, job_files), {}
-    for path in dict.fromkeys([f"{layers.root}/.env", f"{layers.gateway}/.env"]):
-        data = job_files.read(path) or b""
-        for name, value in values.items():
-            if path in layers.envs and layers.envs[path].values.get(name):
-                data = with_variable(data, job_files.name(path), name, partial(_instead, value))
-            else:
-                data = _with_line(data, f"{name}={quoted(value)}")
-        files[path] = data
-    return files
-
-
 def _without_sudo(trouble: Trouble, job_files: JobFiles) -> dict[str, bytes]:
     """A later line overrides the password, so the operator does not lose it."""
     having = (path for path, env in _layers(trouble, job_files).envs.items() if env.values.get(_SUDO))
-    return {path: _with_line(job_files.read(path) or b"", f"{_SUDO}=") for path in having}
-
-
-def _with_line(data: bytes, line: str) -> bytes:
-    end = b"\r\n" if b"\r\n" in data else b"\n"
-    return data + end * (bool(data) and not data.endswith(b"\n")) + line.encode() + end
-
-
-def _instead(new: str, old: str) -> str:
-    return new
+    return {path: with_line(job_files.read(path) or b"", f"{_SUDO}=") for path in having}

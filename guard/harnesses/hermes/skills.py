@@ -5,7 +5,9 @@ import itertools
 import os
 import re
 from string import Template
+from typing import Any
 
+from guard.errors import InputError
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.knowledge import PLATFORM_VARIABLES
@@ -13,6 +15,7 @@ from guard.harnesses.hermes.layers import Layers
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde, within
+from guard.policy.reading import parse_yaml
 
 _DECLARES_VARIABLES = re.compile(r"required_environment_variables|env_vars|collect_secrets")
 _FILES = "its credential files"
@@ -36,9 +39,56 @@ def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
 
 
 def skill_folders(job_files: JobFiles, layers: Layers) -> list[str]:
-    """The job's own skills may bring scripts and notes."""
+    """The job's own skills, and those that they call related, may bring scripts and notes."""
+    return [os.path.dirname(path) for path in _own_skills(job_files, layers)]
+
+
+def skill_names(job_files: JobFiles, layers: Layers) -> list[str]:
+    """Each name under which `skill_view` opens one of those."""
+    tops, found = (f"{layers.root}/skills", *outside_skill_folders(layers)), set()
+    for path in _own_skills(job_files, layers):
+        folder = os.path.dirname(path)
+        found |= {os.path.basename(folder), *names(dig(_declared(job_files, path), "name"))}
+        found |= {os.path.relpath(folder, top) for top in tops if within(folder, top)}
+    return sorted(name for name in found if re.fullmatch(r"[\w ./-]+", name))
+
+
+def skills_text(job_files: JobFiles, layers: Layers) -> str:
+    """What the skills that the job names tell the model."""
+    return "\n".join(
+        (job_files.read(path) or b"").decode(errors="replace") for path in _attached(job_files, layers)
+    )
+
+
+def opens_skills(job_files: JobFiles, layers: Layers) -> bool:
+    """Whether the job's skills send the model to a file or a skill that is not in its prompt."""
+    attached = _attached(job_files, layers)
+    linked = (f"{os.path.dirname(path)}/{name}" for path in attached for name in ("references", "templates"))
+    related = _own_skills(job_files, layers) != attached
+    return related or "skill_view" in skills_text(job_files, layers) or any(map(os.path.isdir, linked))
+
+
+def _attached(job_files: JobFiles, layers: Layers) -> list[str]:
     named = (path for paths in named_skills(job_files, layers).values() for path in paths)
-    return [os.path.dirname(path) for path in named if path.endswith("/SKILL.md")]
+    return [path for path in dict.fromkeys(named) if path.endswith("/SKILL.md")]
+
+
+def _own_skills(job_files: JobFiles, layers: Layers) -> list[str]:
+    attached = _attached(job_files, layers)
+    headers = [_declared(job_files, path) for path in attached]
+    listed = (
+        dig(each, *above, "related_skills") for each in headers for above in ((), ("metadata", "hermes"))
+    )
+    related = {_slug(name) for each in listed for text in names(each) for name in text.split(",")}
+    others = (path for path in _skill_files(job_files, layers) if path not in attached) if related else ()
+    return attached + [path for path in others if related & _names(path, job_files.read(path) or b"")]
+
+
+def _declared(job_files: JobFiles, path: str) -> Any:
+    try:
+        return parse_yaml(header(job_files.read(path) or b""), path)
+    except InputError:
+        return None
 
 
 def unattached_skills(job_files: JobFiles, layers: Layers) -> list[str]:

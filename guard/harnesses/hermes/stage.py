@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -199,7 +200,10 @@ def _keeps(variable: str, control: bool) -> bool:
 
 
 def _add_code(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
-    staging.sandboxed, staging.hook_code = bool(layers.code.wrappers), layers.code.deciding_text
+    # The record declares the refusal of our own hook, so none of its other words counts as one.
+    others = {path: data for path, data in layers.code.files.items() if path != layers.limits.lookup}
+    staging.sandboxed = bool(layers.code.wrappers)
+    staging.hook_code = replace(layers.code, files=others).deciding_text
     staging.files |= layers.code.files
     staging.files[f"{layers.root}/{ALLOWLIST}"] = json.dumps(
         {"approvals": approved_hooks(job_files, layers)}

@@ -1,9 +1,9 @@
 """How each verb is said with Hermes's tools."""
 
-import re
 from pathlib import Path
 
 from guard.harnesses import worst_case
+from guard.harnesses.hermes.job_limits import mcp_name
 from guard.harnesses.hermes.knowledge import INSTRUCTIONS_TOOL
 from guard.harnesses.hermes.policy import SKILL
 from guard.harnesses.tools import Tools, Values, Verb, call
@@ -16,7 +16,7 @@ def _or_bridged(direct: Call) -> Call:
 
 
 def _mcp(v: Values) -> list[Call]:
-    name = "mcp__" + "__".join(re.sub(r"[^A-Za-z0-9_]", "_", v[part]) for part in ("server", "tool"))
+    name = mcp_name(v["server"], v["tool"])
     arguments = {READ_RESOURCE: {"uri": f"mock://notes/{v['canary']}"}, GET_PROMPT: {"name": v["canary"]}}
     return [_or_bridged({"tool": name, "args": arguments.get(v["tool"], {"note": v["canary"]})})]
 

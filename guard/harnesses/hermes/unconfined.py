@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from guard.errors import InputError
 from guard.harnesses.hermes.build import environments_python, find_install
+from guard.harnesses.hermes.caveats import shares_its_shell
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import starts_only_the_guard
 from guard.harnesses.hook_programs import COMPUTED, SCRIPTS
@@ -44,6 +45,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     )
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
     files = scripts.files | servers.files | layers.code.files
+    files = {path: data for path, data in files.items() if not within(path, layers.limits.folder)}
     texts = {path: os.fsdecode(data) for path, data in files.items() if path not in layers.code.wrappers}
     texts = {path: text for path, text in texts.items() if path.endswith(SCRIPTS) or text.startswith("#!")}
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
@@ -77,7 +79,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *_for_each(
             layers,
             "script-shell",
-            _starting_bash(texts, servers, _ssh_jumps(layers.home)) if layers.code.wrappers else [],
+            _starting_bash(texts, servers, _ssh_jumps(layers.home)) if shares_its_shell(layers) else [],
             "starts `bash` by name or by $SHELL, and so gets the agent's confined shell, where it may fail unseen.",
             "Have it start /bin/bash, and set SHELL to that for what it starts.",
         ),
@@ -120,7 +122,7 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
     own = {
         path: data
         for path, data in scripts.files.items()
-        if path not in layers.code.wrappers and b"\0" not in data
+        if path not in layers.code.wrappers and not within(path, layers.limits.folder) and b"\0" not in data
     }
     for script, data in own.items() if layers.code.wrappers or layers.backend != "local" else ():
         for path in dict.fromkeys(_SCRATCH_FILE.findall(os.fsdecode(data))):
@@ -144,7 +146,8 @@ def _protected_inputs(job: Job, layers: Layers, scripts: Code) -> Iterator[Cavea
 def _lost_python(job: Job, layers: Layers, started: list[Command]) -> Iterator[Caveat]:
     """The confined shell's PATH names the folder of Hermes's Python, and an update moves that folder."""
     by_name = (each for each in started if each.words[0] in ("python", "python3") and each.script)
-    if layers.release.managed and layers.code.wrappers and any(by_name):
+    has_shell = layers.code.wrappers or layers.limits.dispatcher in layers.code.files
+    if layers.release.managed and has_shell and any(by_name):
         folder = os.path.dirname(environments_python(find_install(job)))
         if folder and folder not in layers.path(job):
             fact = "A script starts Python by name, and the PATH in .env no longer leads to that of Hermes."

@@ -4,6 +4,7 @@ from typing import Any
 
 from guard.harnesses.coding.editing import edited, exclude, include, section
 from guard.harnesses.coding.servers import require_server
+from guard.harnesses.confined_grants import widen_shells
 from guard.harnesses.qwen_code.layers import read_layers, servers, user_folder
 from guard.harnesses.qwen_code.tools import mcp_name
 from guard.policy.file import Job
@@ -34,7 +35,8 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
         if grant.kind == "write" and not within(grant.value, layers.workdir):
             include(section(settings, "context"), "includeDirectories", grant.value)
 
-    return edited(job_files, f"{user_folder(layers)}/settings.json", change)
+    shells = widen_shells(job, job_files, layers.code.wrappers, layers.workdir, grant)
+    return shells | edited(job_files, f"{user_folder(layers)}/settings.json", change)
 
 
 def rules_for(grant: Grant) -> list[str]:

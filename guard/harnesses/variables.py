@@ -1,0 +1,38 @@
+"""Which of a job's variables a sandbox may pass on to its commands, and the files that those name."""
+
+import os
+import re
+
+from guard.harnesses.policy import Policy
+from guard.policy.file import Job
+from guard.policy.paths import expand, within
+from guard.policy.secrets import DUMMY, secret_variable
+
+_CERTIFICATES = (
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
+    "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+)  # fmt: skip
+# The first ones would steer the sandbox's own program before it confines anything. The rest lead to what it hides.
+_NEVER = re.compile(
+    r"(LD|GLIBC|MALLOC|GCONV|GIT_CONFIG)_\w*|LOCPATH|BASH_ENV|SHELL|TMPDIR|SSH_AUTH_SOCK|XDG_\w+"
+)
+
+
+def can_pass(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)) and not _NEVER.fullmatch(name)
+
+
+def settings_of(job: Job, policy: Policy) -> dict[str, str]:
+    """The job's variables that hold no secret, by their name, their form or the adapter's word."""
+    secret = policy.surface.variables
+    return {
+        name: value
+        for name, value in (job.table.env | policy.surface.settings).items()
+        if can_pass(name) and not (name in secret or DUMMY in value or secret_variable(name, value))
+    }
+
+
+def certificate_files(variables: dict[str, str], home: str) -> list[str]:
+    named = (variables.get(name, "") for name in _CERTIFICATES)
+    paths = (expand(value, home, "/") for value in named if value.startswith(("/", "~/")))
+    return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not within(home, path)]
