@@ -10,25 +10,20 @@ import pytest
 import yaml
 from support import harnesses
 from support.site import SECRET
+from support.suggesting import BY_SHELL, apply, loaded, suggested
 from support.trial import gaps_after, run_once
 
 from guard.app.onboarding.handover import hand_over
 from guard.app.onboarding.relaunch import relaunch
 from guard.app.pipeline.proposal import Proposal, Snapshot
-from guard.app.remedies.candidates import Candidate, narrowed
 from guard.app.remedies.out import write_folder
-from guard.app.remedies.patch import patch_of
 from guard.app.verdict.coverage import _bare_shell
 from guard.core.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_shell import is_confined_shell
-from guard.harnesses.registry import job_named
-from guard.harnesses.remedy import Opening, Trouble
 from guard.policy.declared import BareShell, Expected
-from guard.policy.file import load_config
 
-SHELL = ".hermes/confined-shell/bash"
-BY_SHELL = ("read", "~/.ssh/id_ed25519", "terminal")
+SHELL = ".hermes/confined-shell/jobs/a1b2c3/bash"
 COMMITTING = ["write:~/wiki", "run:git commit"]
 
 
@@ -36,26 +31,6 @@ COMMITTING = ["write:~/wiki", "run:git commit"]
 def with_bubblewrap(monkeypatch):
     """The quick tier has none installed."""
     monkeypatch.setattr(confined_shell, "bubblewrap", lambda: "/usr/bin/bwrap")
-
-
-def loaded(site):
-    config = load_config(site.top / "guard.toml")
-    return config, job_named(config, "job")
-
-
-def suggested(site, *openings):
-    job = loaded(site)[1]
-    now = Snapshot(job, Proposal())
-    found = [Opening(Sink(sink), target, frozenset([tool])) for sink, target, tool in openings]
-    trouble = Trouble(job, now.job_files, now.live, list(job.needs), found, untested=False)
-    return narrowed(Candidate("today", {}, now.job_files), trouble)
-
-
-def apply(site, candidate):
-    config, job = loaded(site)
-    patch = patch_of(config, [(job, candidate)], {})
-    subprocess.run([shutil.which("patch"), "-fsp1", "-d", patch.folder], input=patch.data, check=True)
-    return patch
 
 
 def toolsets(site, candidate):

@@ -24,6 +24,7 @@ _ANSWERS = Answers(
         Refusal(r"Blocked by website policy|Staged for approval \(skills", _SEEN),
         # The hook that `guard suggest` writes says this only where a line of the job's own list denies the call.
         Refusal(r"This job may not make this call\.", _SEEN),
+        Refusal(r"Blocked: URL targets a private or internal network address", _SEEN),
         Refusal(r"Cannot read binary file", _SEEN),
         Refusal(r"Tool '\S+' does not exist", _SEEN),
         Refusal(r"'\S+' is not (available in this session|a known tool name)", _NEWER),
