@@ -25,6 +25,7 @@ The wiki is in $WIKI_PATH, and is about $WIKI_TOPIC. Fetch with web_extract. Ope
 def three_jobs(site, program):
     journeys.project(site)
     site.write("Downloads/old.txt", "a download\n")
+    site.write("Downloads/junk.txt", "")
     site.write("certificates/ca.crt", "a certificate\n")
     site.write(".profile", "export FROM_PROFILE=a-login-shell\n")
     site.write(".hermes/skills/research/llm-wiki/SKILL.md", _SKILL)

@@ -28,7 +28,7 @@ def suggested(site, *openings, job="job"):
 
 
 def apply(site, candidate, job="job"):
-    config, job = loaded(site)
+    config, job = loaded(site, job)
     patch = patch_of(config, [(job, candidate)], {})
     subprocess.run([shutil.which("patch"), "-fsp1", "-d", patch.folder], input=patch.data, check=True)
     return patch
