@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.errors import InputError
+from guard.harnesses.confined_grants import writable_in
 from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.caveats import shares_its_shell
 from guard.harnesses.hermes.layers import Layers
@@ -20,7 +21,7 @@ from guard.harnesses.project_tools import project_tool_caveats
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import tilde, within
+from guard.policy.paths import expand, tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import Command
 
@@ -53,6 +54,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
         *_hidden_scratch_files(job, layers, scripts),
         *_protected_inputs(job, layers, scripts),
+        *_shared_scratch_folders(layers),
         *(
             Caveat(
                 Unseen.PROGRAM,
@@ -132,6 +134,18 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
                 )
                 fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
                 yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
+
+
+def _shared_scratch_folders(layers: Layers) -> Iterator[Caveat]:
+    """Each plain shell of the gateway starts by running a script that Hermes keeps in its temporary folder."""
+    written = writable_in(layers.code.files.get(layers.limits.shell, b""), layers.home)
+    named = (layers.variables.get(name, "") for name in ("TERMINAL_TEMP_DIR", "TMPDIR", "TMP", "TEMP"))
+    for folder in dict.fromkeys(expand(each, layers.home, "/") for each in ("/tmp", *named) if each):
+        if any(within(folder, each) for each in written):
+            name = tilde(folder, layers.home)
+            fact = f"The job may write {name}, where Hermes keeps a script that its unconfined shells run."
+            fix = "Give the job a folder below it. Its shell has a /tmp of its own."
+            yield Caveat(Unseen.PLACE, f"shared-scratch:{name}", fact, fix)
 
 
 def _protected_inputs(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:

@@ -101,6 +101,13 @@ def test_shell_that_all_shared_is_known_and_stays_with_the_job_that_it_was_for(t
     assert list(filter(sandboxed, JOBS)) == ["wiki", "cleaner"]
 
 
+@pytest.mark.parametrize(("folder", "held"), [("/tmp", True), ("/tmp/reports", False)])
+def test_confined_job_that_could_change_what_plain_shells_run_is_a_gap(three, folder, held):
+    confine(three.job("cleaner", needs=["run:rm", f"write:{folder}"]), "cleaner")
+    gaps = [each.subject for each in snapshot(three, "cleaner").live.caveats.unseen]
+    assert ("shared-scratch:/tmp" in gaps) == held
+
+
 def test_grant_of_an_mcp_tool_changes_only_the_jobs_own_list(three):
     confine(three, "digest")
     ((path, rules),) = snapshot(three, "digest", grants=(Grant("mcp", "crm/find"),)).files.items()
