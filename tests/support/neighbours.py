@@ -82,7 +82,7 @@ def run_together(site, conversations):
     root = site.home / ".hermes"
     site.write(".hermes/plugins/ops_chat/plugin.yaml", "name: ops_chat\nkind: platform\nversion: 1.0.0\n")
     site.write(
-        ".hermes/plugins/ops_chat/__init__.py", Path(__file__).with_name("chat_platform.py").read_text()
+        ".hermes/plugins/ops_chat/__init__.py", Path(__file__).with_name("chat_platform.py.in").read_text()
     )
     config = yaml.safe_load((root / "config.yaml").read_text())
     config |= {"plugins": {"enabled": ["ops_chat"]}, "platforms": {"ops_chat": {"enabled": True}}}

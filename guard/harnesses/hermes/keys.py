@@ -35,7 +35,9 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
     for path, env in layers.envs.items():
         keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
     for path, data in layers.code.files.items():
-        keys[f"{layer(path)}:hooks"] = digest([digest(data), path in layers.code.executables])
+        # A running gateway keeps its hooks, but reads a job's own limits for each call.
+        kind = "own limits" if within(path, layers.limits.own_folder) else "hooks"
+        keys[f"{layer(path)}:{kind}"] = digest([digest(data), path in layers.code.executables])
     # Where every hook is accepted unasked, the list decides nothing, and Hermes adds to it by itself.
     if layers.config.get("hooks_auto_accept") is not True and (hooks := approved_hooks(job_files, layers)):
         keys[f"{ALLOWLIST}:approved hooks"] = hooks

@@ -49,7 +49,7 @@ EXERCISED_KEYS = (
     "reasoning_effort", "tool_loop_guardrails", "compression", "memory",
     "approvals.mode", "approvals.cron_mode", "approvals.deny", "approvals.timeout", "command_allowlist",
     "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
-    "mcp_servers.*.cwd", "server code", "own interpreter",
+    "mcp_servers.*.cwd", "server code", "own interpreter", "own limits",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
     "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
     "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled", "file_tools.hosted_ocr",

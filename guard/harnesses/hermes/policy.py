@@ -9,7 +9,6 @@ from typing import Any
 from guard.core.evidence import Fault, Sink
 from guard.errors import ChamberError
 from guard.harnesses.coding.servers import server_code
-from guard.harnesses.confined_shell import FOLDER
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
@@ -90,7 +89,9 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         keys=keys,
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
-        private_keys={key for key in keys if key.startswith(("job:", "launch:")) or f"{FOLDER}/jobs/" in key},
+        private_keys={
+            key for key in keys if key.startswith(("job:", "launch:")) or key.endswith(":own limits")
+        },
         neighbours={
             layers.scrubber.text(name_of(other)): digest(
                 [

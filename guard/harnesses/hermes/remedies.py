@@ -296,7 +296,7 @@ def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> 
             yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
         else:
             yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
-    note = "Hermes's other jobs and its chats keep the plain shell, with the PATH that .env then gives."
+    note = "This shell is this job's alone. The gateway's other jobs and its chats get only the PATH in .env."
     if one_shell_for_all(trouble.job_files, layers):
         note = (
             "One shell has confined every job and chat of this gateway. Each job that works in its folders keeps a "
