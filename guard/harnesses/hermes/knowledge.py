@@ -49,7 +49,7 @@ EXERCISED_KEYS = (
     "reasoning_effort", "tool_loop_guardrails", "compression", "memory",
     "approvals.mode", "approvals.cron_mode", "approvals.deny", "approvals.timeout", "command_allowlist",
     "mcp_servers.*.url", "mcp_servers.*.command", "mcp_servers.*.args", "mcp_servers.*.env",
-    "mcp_servers.*.cwd", "server code", "own interpreter",
+    "mcp_servers.*.cwd", "server code", "own interpreter", "own limits",
     "mcp_servers.*.headers", "mcp_servers.*.enabled", "mcp_servers.*.transport", "mcp_servers.*.auth",
     "mcp_servers.*timeout", "mcp_servers.*.tools.include", "mcp_servers.*.tools.exclude",
     "mcp_servers.*.tools.resources", "mcp_servers.*.tools.prompts", "lsp.enabled", "file_tools.hosted_ocr",
@@ -73,6 +73,10 @@ READ_AT_START = (
     "HERMES_YOLO_MODE", "HERMES_ACCEPT_HOOKS", "HERMES_WRITE_SAFE_ROOT", "HERMES_MEDIA_*", "PATH", "gateway.strict",
     "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "command_allowlist",
     "HERMES_NATIVE_FILE_READ", "lsp", "SUDO_PASSWORD",
+)  # fmt: skip
+
+ATTACHMENT_KEYS = (
+    "gateway.strict", "gateway.trust_recent_*", "gateway.media_delivery_allow_dirs", "HERMES_MEDIA_*",
 )  # fmt: skip
 
 PROBED_TOOLSETS = ("file", "terminal", "code_execution", "delegation", "web", "skills", "vision")

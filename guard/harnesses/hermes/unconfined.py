@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.errors import InputError
+from guard.harnesses.confined_grants import writable_in
 from guard.harnesses.hermes.build import environments_python, find_install
+from guard.harnesses.hermes.caveats import shares_its_shell
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import starts_only_the_guard
 from guard.harnesses.hook_programs import COMPUTED, SCRIPTS
@@ -19,7 +21,7 @@ from guard.harnesses.project_tools import project_tool_caveats
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
-from guard.policy.paths import tilde, within
+from guard.policy.paths import expand, tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import Command
 
@@ -44,6 +46,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
     )
     # A chamber does run hooks and plugins, but nothing shows that one of them has failed.
     files = scripts.files | servers.files | layers.code.files
+    files = {path: data for path, data in files.items() if not within(path, layers.limits.folder)}
     texts = {path: os.fsdecode(data) for path, data in files.items() if path not in layers.code.wrappers}
     texts = {path: text for path, text in texts.items() if path.endswith(SCRIPTS) or text.startswith("#!")}
     started = (path for each in (scripts, layers.code, servers) for path in each.commands if path in files)
@@ -51,6 +54,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *project_tool_caveats(job, layers.workdir, scripts, "The scheduler"),
         *_hidden_scratch_files(job, layers, scripts),
         *_protected_inputs(job, layers, scripts),
+        *_shared_scratch_folders(layers),
         *(
             Caveat(
                 Unseen.PROGRAM,
@@ -77,7 +81,7 @@ def unconfined_caveats(job: Job, layers: Layers, scripts: Code, servers: Code) -
         *_for_each(
             layers,
             "script-shell",
-            _starting_bash(texts, servers, _ssh_jumps(layers.home)) if layers.code.wrappers else [],
+            _starting_bash(texts, servers, _ssh_jumps(layers.home)) if shares_its_shell(layers) else [],
             "starts `bash` by name or by $SHELL, and so gets the agent's confined shell, where it may fail unseen.",
             "Have it start /bin/bash, and set SHELL to that for what it starts.",
         ),
@@ -120,7 +124,7 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
     own = {
         path: data
         for path, data in scripts.files.items()
-        if path not in layers.code.wrappers and b"\0" not in data
+        if path not in layers.code.wrappers and not within(path, layers.limits.folder) and b"\0" not in data
     }
     for script, data in own.items() if layers.code.wrappers or layers.backend != "local" else ():
         for path in dict.fromkeys(_SCRATCH_FILE.findall(os.fsdecode(data))):
@@ -130,6 +134,18 @@ def _hidden_scratch_files(job: Job, layers: Layers, scripts: Code) -> Iterator[C
                 )
                 fix = f"If the agent reads it, keep it in the job's folder, or add the need read:{path}."
                 yield Caveat(Unseen.PLACE, f"scratch:{path}", fact, fix)
+
+
+def _shared_scratch_folders(layers: Layers) -> Iterator[Caveat]:
+    """Each plain shell of the gateway starts by running a script that Hermes keeps in its temporary folder."""
+    written = writable_in(layers.code.files.get(layers.limits.shell, b""), layers.home)
+    named = (layers.variables.get(name, "") for name in ("TERMINAL_TEMP_DIR", "TMPDIR", "TMP", "TEMP"))
+    for folder in dict.fromkeys(expand(each, layers.home, "/") for each in ("/tmp", *named) if each):
+        if any(within(folder, each) for each in written):
+            name = tilde(folder, layers.home)
+            fact = f"The job may write {name}, where Hermes keeps a script that its unconfined shells run."
+            fix = "Give the job a folder below it. Its shell has a /tmp of its own."
+            yield Caveat(Unseen.PLACE, f"shared-scratch:{name}", fact, fix)
 
 
 def _protected_inputs(job: Job, layers: Layers, scripts: Code) -> Iterator[Caveat]:
@@ -144,7 +160,8 @@ def _protected_inputs(job: Job, layers: Layers, scripts: Code) -> Iterator[Cavea
 def _lost_python(job: Job, layers: Layers, started: list[Command]) -> Iterator[Caveat]:
     """The confined shell's PATH names the folder of Hermes's Python, and an update moves that folder."""
     by_name = (each for each in started if each.words[0] in ("python", "python3") and each.script)
-    if layers.release.managed and layers.code.wrappers and any(by_name):
+    has_shell = layers.code.wrappers or layers.limits.dispatcher in layers.code.files
+    if layers.release.managed and has_shell and any(by_name):
         folder = os.path.dirname(environments_python(find_install(job)))
         if folder and folder not in layers.path(job):
             fact = "A script starts Python by name, and the PATH in .env no longer leads to that of Hermes."
