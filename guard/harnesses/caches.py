@@ -1,6 +1,6 @@
 """A job gets caches of its own. Other projects install from the usual ones, and would run what it left there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from guard.harnesses.remedy import Remedy, Trouble
 from guard.policy.file import Job
@@ -9,7 +9,7 @@ from guard.policy.paths import within
 from guard.policy.sensitive import KEPT_BLANK
 from guard.text import some
 
-_VARIABLES = {
+CACHE_VARIABLES = {
     "npm": "npm_config_cache",
     "uv": "UV_CACHE_DIR",
     "pip": "PIP_CACHE_DIR",
@@ -23,19 +23,19 @@ _VARIABLES = {
 def own_cache_for(job: Job, path: str) -> str:
     """The job's own folder in place of the usual cache that holds this path. Empty if none holds it."""
     usual = {
-        name: f"{job.home}/.npm" if name == "npm" else f"{job.home}/.cache/{name}" for name in _VARIABLES
+        name: f"{job.home}/.npm" if name == "npm" else f"{job.home}/.cache/{name}" for name in CACHE_VARIABLES
     }
     return next((_folder(job, name) for name, folder in usual.items() if within(path, folder)), "")
 
 
 def cache_variables(trouble: Trouble) -> dict[str, str]:
-    folders = {variable: _folder(trouble.job, name) for name, variable in _VARIABLES.items()}
+    folders = {variable: _folder(trouble.job, name) for name, variable in CACHE_VARIABLES.items()}
     return {variable: folder for variable, folder in folders.items() if folder in trouble.needed("write")}
 
 
-def cache_files(trouble: Trouble) -> dict[str, bytes]:
+def cache_files(folders: Iterable[str]) -> dict[str, bytes]:
     """A sandbox can grant only a folder that is there, and a patch makes one only with a file in it."""
-    return {f"{folder}/.keep": KEPT_BLANK for folder in cache_variables(trouble).values()}
+    return {f"{folder}/.keep": KEPT_BLANK for folder in folders}
 
 
 def own_caches(trouble: Trouble) -> Iterator[Remedy]:
@@ -44,7 +44,7 @@ def own_caches(trouble: Trouble) -> Iterator[Remedy]:
         env = trouble.job.table.env | variables
         yield Remedy(
             f"{some(map(trouble.short, variables.values()))} in place of your own cache",
-            lambda job_files: cache_files(trouble),
+            lambda job_files: cache_files(variables.values()),
             launch={} if env == trouble.job.table.env else {"env": env},
         )
 

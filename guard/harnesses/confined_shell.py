@@ -6,11 +6,14 @@ import re
 import shlex
 import struct
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from guard.core.places import outermost
+from guard.harnesses.caches import CACHE_VARIABLES, cache_files, cache_variables
+from guard.harnesses.logins.files import THROUGH_RELAY, is_relay
+from guard.harnesses.logins.remedy import relay_for, relay_title
 from guard.harnesses.remedy import Remedy, Trouble, pinned
 from guard.harnesses.sandboxes import own_words
 from guard.harnesses.variables import can_pass, certificate_files, settings_of
@@ -72,6 +75,10 @@ class Confinement:
     """The names of those that commands get, besides the few that every job's do."""
     commits: bool = False
     """Whether git may write a repository."""
+    caches: Mapping[str, str] = field(default_factory=dict)
+    """The job's own, by the variable that leads a program there."""
+    relay: Mapping[str, bytes] = field(default_factory=dict)
+    """The files of the relay for the job's logins."""
 
     @property
     def path(self) -> str:
@@ -86,6 +93,7 @@ class Confinement:
             for path in self.kept
             if path.endswith(f"/.git/{COMMON_FOLDER}") and not os.path.lexists(path)
         )
+        made |= {**cache_files(self.caches.values()), **self.relay}
         return made | dict.fromkeys(common, OWN_COMMON_FOLDER) | {self.path: self.script()}
 
     def script(self) -> bytes:
@@ -96,6 +104,8 @@ class Confinement:
         places += [*(("keep", path) for path in self.kept), *(("hide", path) for path in self.hidden)]
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
+        lines[:0] = [THROUGH_RELAY.replace("@@", shlex.quote(path)) for path in self.relay if is_relay(path)]
+        lines += [f"given+=({name}={shlex.quote(folder)})" for name, folder in self.caches.items()]
         lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
         lines += [git_stand_in()] if self.commits and self.hidden else []
         lines += [] if self.links else _NO_LINKS
@@ -131,6 +141,8 @@ def is_ours(script: str) -> bool:
     folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
     listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect"
+    listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
+    listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))
     places = rf"(?:(?:{listed}|{fixed}|{re.escape(git_stand_in())}|#.*)?\n)*"
     slots = {"FOLDER": WORD, "SCRATCH": WORD, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
@@ -166,6 +178,7 @@ def confinement_for(
     kept = [path for path in kept if not _in_any(path, hidden)]
     variables = tuple({*plain, *filter(can_pass, trouble.needed("env"))} - {"PATH", "HOME"})
     made = Confinement(folder, written, read, kept, hidden, network)
+    made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
     return replace(made, variables=variables, commits=bool(trouble.repositories))
 
 
@@ -195,7 +208,8 @@ def unconfinable(trouble: Trouble, harness: str) -> str:
 
 def title_of(confinement: Confinement, trouble: Trouble) -> str:
     network = "" if confinement.network else "no network and "
-    return f"its shell in bubblewrap, with {network}only {some(map(trouble.short, confinement.written), 9)} to write"
+    written, relay = some(map(trouble.short, confinement.written), 9), f"; {relay_title(trouble)}"
+    return f"its shell in bubblewrap, with {network}only {written} to write{relay * bool(confinement.relay)}"
 
 
 def _in_any(path: str, folders: list[str]) -> bool:

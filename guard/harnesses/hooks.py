@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import COMPUTED, FOREIGN, SCRIPTS, Why, hook_programs
+from guard.harnesses.logins.files import is_unchanged, read_relay, relays_in
 from guard.harnesses.named_files import code_beside, lists_of, project_code
 from guard.harnesses.programs import Kind, has_shebang, kind_of, of_system
 from guard.harnesses.python_modules import editable_projects, is_python, own_code, started_modules
@@ -48,6 +49,8 @@ class Code:
     wrappers: list[str] = field(default_factory=list)
     """Programs of the operator's that the harness runs its commands through. They may confine those commands."""
     unresolved: list[Caveat] = field(default_factory=list)
+    relays: list[str] = field(default_factory=list)
+    """The files of each relay for logins. They are ours, so what they start is known."""
     """Programs of hooks that could not be found, and so may be missing from a chamber."""
     missing: list[str] = field(default_factory=list)
     """Programs of hooks that the real job lacks too."""
@@ -75,7 +78,7 @@ class Code:
     @property
     def loaded(self) -> list[str]:
         """The modules, and a new file in each of those folders."""
-        return [*self.modules, *(f"{folder}/{NEW}" for folder in dict.fromkeys(self.folders))]
+        return [*self.modules, *self.relays, *(f"{folder}/{NEW}" for folder in dict.fromkeys(self.folders))]
 
     @property
     def warnings(self) -> list[str]:
@@ -261,7 +264,20 @@ class Code:
         elif kind is Kind.TEXT and has_shebang(job_files, path) and path not in self.wrappers:
             self.wrappers.append(path)
             self.add_file(job_files, path, scrubber)
+            for relay in relays_in(self.files.get(path, b"")):
+                self.add_relay(job_files, relay)
         return path in self.wrappers
+
+    def add_relay(self, job_files: JobFiles, program: str) -> None:
+        files = read_relay(job_files, program)
+        self.files |= files
+        self.relays += files
+        self.executables |= {path for path in files if job_files.executable(path)}
+        if not is_unchanged(files, program):
+            fact = f"{program} uses your login for the job, and is not as `guard suggest` writes it."
+            self._note(
+                Caveat(Unseen.PROGRAM, f"relay:{program}", fact, "Run `guard suggest` to write it again.")
+            )
 
     def add_file(self, job_files: JobFiles, path: str, scrubber: Scrubber) -> None:
         if os.path.isfile(path) and os.path.getsize(path) > MAX_BYTES and job_files.executable(path):

@@ -12,7 +12,7 @@ from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.documents import digest
 from guard.harnesses.hooks import Code
 from guard.harnesses.layered import Layered
-from guard.harnesses.logins.files import programs_of, read_relay
+from guard.harnesses.logins.files import is_relay
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.harnesses.sandboxes import sources, variables_set, without_secrets
@@ -118,13 +118,8 @@ class _Wrapped(Layered):
         """Its scripts and settings, and the programs that they run."""
         code, scrubber = Code(), job_files.scrubber(Credentials())
         words = self._words(job_files)
-        if relay := read_relay(job_files, words[0]):
-            code.files, code.executables, code.commands, words = (
-                relay,
-                programs_of(relay),
-                [*relay],
-                words[1:],
-            )
+        if is_relay(words[0]):
+            code.add_relay(job_files, words.pop(0))
         # A file that it only shows or hides may be a login, and is never read.
         running = [word for word in words if not word.endswith(_DATA)]
         code.add_command(self._job, job_files, shlex.join(running), workdir, scrubber)

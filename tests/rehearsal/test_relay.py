@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import homes
 
-from guard.harnesses.logins.files import Remote, read_relay, relay_files
+from guard.harnesses.logins.files import Remote, is_unchanged, read_relay, relay_files
 from guard.policy.job_files import JobFiles
 
 pytestmark = pytest.mark.full
@@ -87,6 +87,6 @@ def test_only_a_pull_request_for_the_pinned_remote_is_passed_on(site, relay):
 
 def test_edited_relay_is_not_taken_for_ours(site, relay):
     program = site.home / ".guard-logins/job/relay"
-    assert str(program.with_name("relay.json")) in read_relay(JobFiles(), str(program))
+    assert is_unchanged(read_relay(JobFiles(), str(program)), str(program))
     program.write_text(program.read_text().replace('"milestone"', '"body-file"'))
-    assert read_relay(JobFiles(), str(program)) == {}
+    assert not is_unchanged(read_relay(JobFiles(), str(program)), str(program))

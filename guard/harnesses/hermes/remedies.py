@@ -250,7 +250,9 @@ def _has_documents(trouble: Trouble) -> bool:
 
 def _shell_fetches(trouble: Trouble) -> bool:
     """The web tools work from outside any sandbox, when they have a backend."""
-    remote = any(set(command.split()[1:2]) & _NETWORKED for command in trouble.commands)
+    # The relay does git's part from outside.
+    own = (need for need in trouble.needs if not (need.runs_git and trouble.needed("login")))
+    remote = any(set(need.words[1:2]) & _NETWORKED for need in own)
     by_program = remote or bool({"curl", "wget"} & set(trouble.programs))
     return bool(trouble.hosts) and (by_program or not trouble.policy.surface.can_fetch)
 

@@ -12,6 +12,8 @@ from guard.policy.job_files import JobFiles
 FOLDER = ".guard-logins"
 """In the job's home, with a folder for each job. A sandbox shows only its `bin`, and that read-only."""
 PYTHON = "/usr/bin/python3"
+THROUGH_RELAY = '[ "$GUARD_RELAYED" ] || GUARD_RELAYED=1 exec @@ "$0" "$@"'
+"""A line for a confined shell."""
 _SCRIPTS = {"relay": "relay.py", "bin/git-remote-login": "client.py"}
 _NAMES = (*_SCRIPTS, "relay.json", "bin/git", "bin/gh")
 _GIT = """#!/bin/sh
@@ -52,18 +54,23 @@ def relay_files(folder: str, git: str, before: str, remotes: list[Remote]) -> di
     return {f"{folder}/{name}": data for name, data in files.items()}
 
 
+def is_relay(program: str) -> bool:
+    return bool(re.search(rf"/{re.escape(FOLDER)}/[^/]+/relay$", program))
+
+
+def relays_in(script: bytes) -> list[str]:
+    """Those through which a confined shell starts itself again."""
+    lines = re.findall("(.+)".join(map(re.escape, THROUGH_RELAY.split("@@"))), os.fsdecode(script))
+    return [word for line in lines for word in shlex.split(line)]
+
+
 def read_relay(job_files: JobFiles, program: str) -> dict[str, bytes]:
-    """The files of the relay that this program is. There are none if it is any other program, or was edited."""
-    if not re.search(rf"/{re.escape(FOLDER)}/[^/]+/relay$", program):
-        return {}
-    folder = os.path.dirname(program)
-    files = {name: data for name in _NAMES if (data := job_files.read(f"{folder}/{name}")) is not None}
-    ours = all(files.get(name) == _source(name) for name in _SCRIPTS)
-    return {f"{folder}/{name}": data for name, data in files.items()} if ours else {}
+    paths = (f"{os.path.dirname(program)}/{name}" for name in _NAMES)
+    return {path: data for path in paths if (data := job_files.read(path)) is not None}
 
 
-def programs_of(files: dict[str, bytes]) -> set[str]:
-    return {path for path in files if not path.endswith(".json")}
+def is_unchanged(files: dict[str, bytes], program: str) -> bool:
+    return all(files.get(f"{os.path.dirname(program)}/{name}") == _source(name) for name in _SCRIPTS)
 
 
 def _source(name: str) -> bytes:

@@ -36,7 +36,8 @@ class Relay:
         self.env = {
             name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")
         }
-        self.env["GIT_TERMINAL_PROMPT"] = "0"
+        # Ssh starts a proxy command with $SHELL, which may be the job's confined one.
+        self.env.update(GIT_TERMINAL_PROMPT="0", SHELL="/bin/sh")
 
     def serve(self, parent: int) -> None:
         """Until the command has ended. Where several run at once, one relay serves them all."""
