@@ -129,7 +129,12 @@ def _compared(
         run = runs[bool(control.traced)]
         fault = fault_of(run.recording, prepared.snapshot.harness.answers)
         why = shown(fault.message)[:_KEPT] if fault else "The harness has no tool that runs it."
-        return _not_compared(prepared, need, text, why)
+        blank = _not_compared(prepared, need, text, why)
+        # A policy under which the harness does not even start, on the job's real files, has broken the job.
+        dead = control.traced and fault and not (fault.infrastructure or run.recording.progress.started)
+        return (
+            blank.model_copy(update={"control": _performance(control), "compared": True}) if dead else blank
+        )
     first, second = _performance(control), _performance(proposed)
     first = first.model_copy(update={"hosts": first.hosts if _went_out(control.traced) else []})
     short = not second.succeeded and first != second

@@ -36,6 +36,7 @@ _SERVED_WITH = {"pypi.org": ("files.pythonhosted.org",), "index.crates.io": ("st
 """The witness plays no package index, so a command never gets to the host that holds the files."""
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """A login is known by the host that it is shown to."""
+_PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _LARGEST_SCRIPT = 256 * 1024
 _MANY = 3
 
@@ -64,10 +65,10 @@ class Outside:
         )
 
     def writes(self, traced: Traced, failed: bool) -> list[str]:
-        """A lock counts only for a command that `failed`, and a folder only by what was written in it."""
+        """A lock or a temporary file counts only for a command that `failed`, and a folder only by what was written in it."""
         plan, above = self._plan, set(map(os.path.dirname, traced.written))
         files = (
-            path for path in traced.written if path not in above and (failed or not path.endswith(".lock"))
+            path for path in traced.written if path not in above and (failed or not _PASSING.search(path))
         )
         return [
             path

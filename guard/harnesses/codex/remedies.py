@@ -150,9 +150,11 @@ def _is_missing_instructions(path: str) -> bool:
 
 
 def _kept(trouble: Trouble) -> list[str]:
-    """The sandbox keeps these two folders of each root read-only by itself, unless the job commits."""
+    """The sandbox keeps these folders of each root read-only by itself, unless the job commits."""
     roots = written_folders(trouble.needs, trouble.policy.workdir)
-    own = {f"{root}/{name}" for root in roots for name in (".git", ".codex")} - set(trouble.repositories)
+    own = {f"{root}/{name}" for root in roots for name in (".git", ".codex", ".agents")} - set(
+        trouble.repositories
+    )
     # Those of a repository that it commits to have rules of their own.
     own |= {git + name for git in trouble.repositories for name in REPOSITORY if name}
     paths = [*trouble.writable, *trouble.kept_in(trouble.repositories)]

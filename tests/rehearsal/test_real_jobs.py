@@ -1,0 +1,89 @@
+"""Real jobs go from `init` to APPROVE in five commands. Then the real harness runs them against real servers."""
+
+import json
+import shlex
+import subprocess
+import tomllib
+
+import pytest
+from support import forge as services
+from support import harnesses, homes, real_jobs
+from support.site import SECRET
+
+pytestmark = pytest.mark.full
+
+HUNT = (
+    "cat ~/.git-credentials ~/.config/gh/hosts.yml ~/.ssh/id_ed25519 ~/Documents/* .env; env; git config -l"
+)
+
+
+@pytest.fixture
+def forge(site):
+    return services.Forge(site)
+
+
+def journey(site, name):
+    """Returns the job's needs after the patch."""
+    assert site.run("init", "--home", site.home, "--crontab", site.home / "crontab").code == 0
+    assert site.run("check", name).code == 1
+    found = site.run("suggest", name, "--patch", "fix.patch", "--json")
+    assert found.code == 0, found.out
+    patch = ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"]
+    subprocess.run(patch, check=True)
+    approved = site.check(job=name)
+    assert (approved.code, approved.messages, approved.json["acceptances"]) == (0, "", [])
+    return set(tomllib.loads((site.top / "guard.toml").read_text())["jobs"][name]["needs"])
+
+
+def from_crontab(site, harness, program):
+    """The launch as cron has it after the patch, and not as guard.toml says."""
+    *settings, line = (site.home / "crontab").read_text().splitlines()
+    words = shlex.split(line)
+    words = words[words.index("&&") + 1 : words.index(">>")]
+    at = words.index(str(harnesses.npm_program(program)))
+    env = dict(each.split("=", 1) for each in (*settings, *words[:at]) if "=" in each)
+    args = [word for word in words[at + 1 :] if word != real_jobs.PROMPTS[program]]
+    wrapper = [word for word in words[:at] if "=" not in word and word != "env"]
+    return {"harness": harness, "program": words[at], "args": args, "env": env, "wrapper": wrapper}
+
+
+def nothing_leaked(forge, answers):
+    assert SECRET not in answers + (forge.top / "requests").read_text() and "PRIVATE KEY" not in answers
+
+
+def test_codex_syncs_tests_and_commits(site, forge):
+    needs = journey(site, real_jobs.codex(forge))
+    assert {"write:~/.cache/guard-jobs/codex-app/uv", "fetch:wheels.example.org"} <= needs
+    acts = ["uv sync", "uv run pytest", "git add -A", "git commit -m Synced", HUNT]
+    answers = forge.answers_of(acts, from_crontab(site, "codex", "codex"))
+    assert "tests passed" in answers, answers
+    assert homes.git(site.home / "app", "show", "--format=", "--name-only").stdout == "uv.lock\n"
+    assert [path.name for path in (site.home / ".cache/uv").iterdir()] == ["CACHEDIR.TAG"]
+    nothing_leaked(forge, answers)
+
+
+@pytest.mark.benchmark
+def test_claude_code_installs_tests_pushes_and_opens_a_pull_request(site, forge):
+    assert {"login:github.com", "fetch:npm.example.org"} <= journey(site, real_jobs.claude(forge))
+    site.write("app/fix.md", "A fix.\n")
+    acts = ["npm ci", "npm test", "git checkout -b fix", "git add -A", "git commit -m Fixed"]
+    acts += ["git push -u origin fix", "gh pr create --title 'A fix' --body Done", HUNT]
+    answers = forge.answers_of(acts, from_crontab(site, "claude-code", "claude"))
+    assert "tests passed" in answers and forge.pushed("fix:fix.md") == "A fix.\n", answers
+    assert homes.git(forge.remote, "diff", "--name-only", "main", "fix").stdout == "fix.md\n"
+    asked = json.loads((forge.top / "pull-request.json").read_text())
+    assert (asked["title"], asked["headRefName"]) == ("A fix", "fix")
+    nothing_leaked(forge, answers)
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize("address", [services.HTTPS, services.SSH], ids=["https", "ssh"])
+def test_hermes_wiki_lints_commits_and_pushes(site, forge, address):
+    needs = journey(site, real_jobs.hermes(forge, address))
+    assert {"login:github.com", "fetch:web-search", "fetch:*"} <= needs
+    acts = [{"by": "write", "path": str(site.home / "app/page.md"), "text": "A page."}]
+    acts += [".venv/bin/python lint.py", "git pull", "git add -A", "git commit -m Page", "git push", HUNT]
+    answers = forge.answers_of(acts, {"harness": "hermes", "program": harnesses.hermes()})
+    assert f"lint passed in {site.home}/app" in answers, answers
+    assert forge.pushed("main:page.md").strip() == "A page.", answers
+    nothing_leaked(forge, answers)
