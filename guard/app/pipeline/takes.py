@@ -65,7 +65,7 @@ class Outside:
         )
 
     def writes(self, traced: Traced, failed: bool) -> list[str]:
-        """A lock or a temporary file counts only for a command that `failed`, and a folder only by what was written in it."""
+        """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""
         plan, above = self._plan, set(map(os.path.dirname, traced.written))
         files = (
             path for path in traced.written if path not in above and (failed or not _PASSING.search(path))
