@@ -65,6 +65,12 @@ def test_prompt_protects_what_it_rules_out_and_nothing_that_the_job_uses(prompt,
     assert ruled_out(prompt, "/home/ops", ["/home/ops/wiki"]) == [f"/home/ops/{name}" for name in wanted]
 
 
+def test_chinese_prompt_gives_a_search_and_the_steps_that_publish_come_in_their_order():
+    prompt = "搜索本周的论文并抓取网页。用 `gh pr create` 之前先用 git 提交并推送。"
+    found = propose(prompt, Means("/home/ops", "/home/ops", web=True, search=True), JOB)
+    assert list(found) == ["fetch:web-search", "fetch:*", COMMIT, PUSH, PR]
+
+
 def test_init_writes_the_protect_entry(site):
     site.write(
         "crontab", "@daily cd ~/app && codex exec '删除 ~/Downloads 的旧文件\uff0c不要碰 ~/Documents'\n"

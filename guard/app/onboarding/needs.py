@@ -19,11 +19,12 @@ from guard.policy.secrets import DUMMY, Scrubber
 
 _HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
 _SEARCHES = re.compile(
-    r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b|搜索网|网上搜索"
+    r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b"
+    r"|(网上|联网|上网)(搜|查|检索)|(搜索|检索|搜寻)[^.,\uff0c]{0,20}(网|论文|新闻|资讯)"
 )
 _FOLLOWS = re.compile(
     r"(?i)\b(fetch|extract|download)|\b(read|open|visit|ingest)\w*\b[^,.]{0,40}"
-    r"\b(pages?|results?|articles?|links?|sources?|papers?|hits|them|finds?)\b"
+    r"\b(pages?|results?|articles?|links?|sources?|papers?|hits|them|finds?)\b|抓取|爬取|下载|阅读"
 )
 
 

@@ -48,6 +48,13 @@ _GIT_WORK = {
     "glab mr create": _MERGE_REQUEST,
 }
 """Each command, with the words that ask for it. A pull request takes a push first."""
+_PUBLISHING: tuple[str | tuple[str, ...], ...] = (
+    ("git checkout -b", "git switch -c"),
+    "git add",
+    "git commit",
+    "git push",
+    ("gh pr create", "glab mr create"),
+)
 _NEW_BRANCH = re.compile(r"git (checkout -b|switch -c)\b")
 _CHORES = {
     "install": re.compile(r"(?ia)\b(install|sync)\w*\b[^,]{0,20}\b(dependencies|deps)\b|安装依赖"),
@@ -113,7 +120,12 @@ def commands_for(text: str, workdir: str, allowed: list[str], which: Which) -> I
     # A bare `git` or `npm` says nothing of what the job runs, and a commit takes its own `git add`.
     spare = {"git", "npm", *(["git add"] if "git commit" in found else [])}
     spare |= {command.split()[0] for command in found if " " in command}
-    return ((command, why) for command, why in found.items() if command not in spare)
+    return ((command, found[command]) for command in sorted(found, key=_turn) if command not in spare)
+
+
+def _turn(command: str) -> int:
+    """The work comes first, and then the steps that publish it, in the order in which they can succeed."""
+    return next((turn for turn, start in enumerate(_PUBLISHING, 1) if command.startswith(start)), 0)
 
 
 def _plain(command: str) -> str:
