@@ -112,7 +112,7 @@ def confined(site, harness):
             {"security": {"auth": {"selectedType": "gemini-api-key"}}}, args=["-m", "gemini-2.5-pro"]
         ),
         "qwen": lambda: site.qwen({"security": {"auth": {"selectedType": "openai"}}}),
-        "gptme": site.gptme,
+        "gptme": lambda: site.gptme(args=["-n", "-m", "local/model", "--tool-format", "tool"]),
     }
     launches[harness]()
     (site.home / "Downloads").mkdir()
