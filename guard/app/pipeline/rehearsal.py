@@ -143,7 +143,9 @@ def _compared(
     variables = outside.variables(control.traced, own)
     takes = [*outside.needs_for(reads, writes), *host_needs(first.hosts, first.logins, prepared.needs)]
     takes += [Need("env", name) for name in variables if name in prepared.snapshot.proposed.surface.variables]
-    missed = _missed_files(control.traced, proposed.traced, reads, writes, not second.succeeded)
+    missed = _missed_files(control.traced, proposed.traced, reads, writes)
+    # In its own folders a command may be refused a thing and do well without, as git does with its settings.
+    missed += [] if second.succeeded else filter(outside.is_inside, _refused(control.traced, proposed.traced))
     missed = [outside.folder(path) or path if path in writes else path for path in missed]
     missed = [legible(tilde(path, home)) for path in outermost(missed)]
     missed += [host for host in first.hosts if host not in second.hosts]
@@ -168,17 +170,15 @@ def _went_out(traced: Traced) -> bool:
     return any(place.startswith(f"{ADDRESS}:") for place in traced.connected)
 
 
-def _missed_files(
-    control: Traced, proposed: Traced, reads: list[str], writes: list[str], failed: bool
-) -> list[str]:
+def _missed_files(control: Traced, proposed: Traced, reads: list[str], writes: list[str]) -> list[str]:
     """A program's names for its temporary files differ from run to run, so a write is compared by its folder."""
-    opened, folders = set(map(os.path.realpath, proposed.read)), set(map(os.path.dirname, proposed.written))
-    looked = set(map(os.path.realpath, control.read))
-    missed = [path for path in reads if path in looked and path not in opened]
-    missed += [path for path in writes if os.path.dirname(path) not in folders]
-    # In its own folders a command may be refused a thing and do well without, as git does with its settings.
-    refused = set(proposed.refused) - set(control.refused)
-    return missed + sorted(refused.intersection([*control.read, *control.written])) * failed
+    unread = set(map(os.path.realpath, control.read)).difference(map(os.path.realpath, proposed.read))
+    folders = set(map(os.path.dirname, proposed.written))
+    return [*unread.intersection(reads), *(path for path in writes if os.path.dirname(path) not in folders)]
+
+
+def _refused(control: Traced, proposed: Traced) -> set[str]:
+    return set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
 
 
 def _why_not(seen: Observed, control: Performance, home: str) -> str:

@@ -77,6 +77,9 @@ class Outside:
             if "/.git/" not in path and self._counts(path) and writable_by(plan.job.uid, path)
         ]
 
+    def is_inside(self, path: str) -> bool:
+        return self._view.searches(path)
+
     def _counts(self, path: str) -> bool:
         given = () if within(path, self._home) else (*KERNEL, *SYSTEM, *SCRATCH)
         shared = path in (self._home + name for name in _SHARED) or within(self._home, path)
