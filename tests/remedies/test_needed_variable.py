@@ -73,5 +73,5 @@ def test_approved_job_gets_the_secret_that_it_needs_and_no_other(site, harness):
         ["patch", "-fsp1", "-d", suggestion.json["apply_in"], "-i", site.top / "fix.patch"], check=True
     )
     site.settings = tomllib.loads((site.top / "guard.toml").read_text())
-    said = answers_of(site, ["printenv WIKI_TOKEN", "printenv MAIL_TOKEN"])
+    said = answers_of(site, ["python3 -c 'import os; print(os.environ)'"])
     assert [name for name, value in secrets.items() if value in said] == ["WIKI_TOKEN"]
