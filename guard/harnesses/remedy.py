@@ -53,6 +53,8 @@ class Trouble:
     """Every target outside the boundary, reached or not, less those that are accepted."""
     shares_settings: bool = False
     """Another job of guard.toml has the same harness and home, and so needs a view of its own."""
+    contacted: frozenset[str] = frozenset()
+    """The hosts that its commands went to in their rehearsal, with no login."""
 
     @cached_property
     def view(self) -> View:
@@ -86,6 +88,11 @@ class Trouble:
     @property
     def hosts(self) -> list[str]:
         return self.needed("fetch")
+
+    @property
+    def pages(self) -> list[str]:
+        """The needed hosts that are not there for a command's sake."""
+        return [host for host in self.hosts if host not in self.contacted]
 
     @property
     def searches(self) -> bool:

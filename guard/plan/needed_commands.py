@@ -1,6 +1,7 @@
 """Set up a `run` need: the shell text that meets it, and what shows that the command did its work."""
 
 import contextlib
+import json
 import os
 import shlex
 from collections.abc import Callable
@@ -122,6 +123,12 @@ def git_work(
     named = [expand(word, plan.job.home, folder) for word in given if not word.startswith("-")]
     files = [file_for(path, name) for path in named] or [f"{folder}/{name}"]
     scenario.files |= dict.fromkeys(files, b"A note.\n")
+    # A sandbox may cover other files with devices. What the real `git add -A` makes of those, the rehearsal shows.
+    ignored = f"{top}/.git/guard-ignored"
+    only = "".join(f"!/{os.path.relpath(file, top)}\n" for file in files)
+    scenario.repository[ignored] = scenario.repository.get(ignored, b"*\n!*/\n") + os.fsencode(only)
+    setting = f"[core]\n\texcludesFile = {json.dumps(ignored, ensure_ascii=False)}\n"
+    scenario.repository[f"{top}/.git/config"] += os.fsencode(setting)
     commands = [adding.value if adding and given else f"{need.commands[0]} {name}"]
     if action == "commit":
         has_message = any(word.startswith(("-m", "-am", "-qm", "--message")) for word in options)

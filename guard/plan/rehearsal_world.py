@@ -11,7 +11,7 @@ from guard.harnesses.launcher import without_secrets
 from guard.plan.plan import Plan
 from guard.plan.rehearsal import BRANCH
 from guard.plan.repository import stored_object
-from guard.policy.git import Repository, Setting, read_settings, remote_host
+from guard.policy.git import IGNORED, Repository, Setting, read_settings, remote_host
 from guard.policy.job_files import JobFiles
 from guard.policy.listing import is_cache
 from guard.policy.paths import spellings, within
@@ -164,7 +164,7 @@ def _add_repository(stage: Stage, repository: Repository, plan: Plan, job_files:
 
 
 def _own_files(common: str) -> Iterator[str]:
-    yield f"{common}/info/exclude"
+    yield f"{common}/{IGNORED}"
     with contextlib.suppress(OSError):
         hooks = [entry for entry in os.scandir(f"{common}/hooks") if entry.is_file()]
         yield from (entry.path for entry in hooks if not entry.name.endswith(".sample"))

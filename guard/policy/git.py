@@ -17,6 +17,8 @@ COMMON_FOLDER = "commondir"
 """This file in `.git` has git take its settings and hooks from any other folder."""
 OWN_COMMON_FOLDER = b"./\n"
 """With this in it, it changes nothing. A sandbox can keep only a file that is there from being written."""
+IGNORED = "info/exclude"
+"""This file in `.git` names what git does not add. It starts nothing."""
 _FOLDERS = "/usr/bin:/bin:/usr/local/bin:/opt/homebrew/bin"
 _MOST_SECONDS = 120
 _INERT = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "protocol.allow=never")

@@ -22,7 +22,7 @@ from guard.plan.plan import Plan
 from guard.plan.planner import make_plan
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
-from guard.policy.git import OWN_COMMON_FOLDER
+from guard.policy.git import IGNORED, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles, Purpose
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import tilde
@@ -108,6 +108,7 @@ class Snapshot:
         # A sandbox can keep a file read-only only if it is there, so a remedy may add one that says nothing.
         blank = (path for path, data in job_files.overlay.items() if data in (KEPT_BLANK, OWN_COMMON_FOLDER))
         known = {*job_files.consulted, *(path for path in blank if not os.path.lexists(path))}
+        known |= {path for path in job_files.overlay if path.endswith(f"/.git/{IGNORED}")}
         self._unread = sorted(set(job_files.overlay) - known)
         if job_files.origins and set(job_files.origins) <= set(self._unread):
             raise InputError(

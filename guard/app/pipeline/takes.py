@@ -10,7 +10,7 @@ from guard.core.places import outermost
 from guard.harnesses.caches import own_cache_for
 from guard.plan.plan import Plan
 from guard.policy.boundary import Protected
-from guard.policy.hosts import is_needed
+from guard.policy.hosts import is_needed, with_file_hosts
 from guard.policy.job_folders import may_write
 from guard.policy.listing import PACKAGES
 from guard.policy.needs import Need
@@ -32,8 +32,6 @@ _SHARED = (
     "/Library",
     "/Library/Caches",
 )
-_SERVED_WITH = {"pypi.org": ("files.pythonhosted.org",), "index.crates.io": ("static.crates.io",)}
-"""The witness plays no package index, so a command never gets to the host that holds the files."""
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """A login is known by the host that it is shown to."""
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
@@ -135,6 +133,6 @@ def login_host(host: str) -> str:
 
 def host_needs(hosts: Iterable[str], logins: Iterable[str], needs: list[Need]) -> list[Need]:
     fetched, logged_in = {need.value for need in needs if need.kind == "fetch"}, set(logins)
-    plain = [each for host in hosts if host not in logged_in for each in (host, *_SERVED_WITH.get(host, ()))]
+    plain = with_file_hosts(host for host in hosts if host not in logged_in)
     found = [Need("login", host) for host in sorted(logged_in)]
     return found + [Need("fetch", host) for host in plain if not is_needed(host, fetched)]

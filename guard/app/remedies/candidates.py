@@ -14,6 +14,7 @@ from guard.harnesses.layout import relaid
 from guard.harnesses.registry import harness_of
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Config, Job
+from guard.policy.hosts import with_file_hosts
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import expand, within
@@ -122,9 +123,13 @@ def trouble_of(
     guarded = [Opening(*target, frozenset()) for target in sorted(targets - accepted)]
     shares = bool(config.neighbours(job))
     needs = list(dict.fromkeys([*needs, *candidate.added]))
-    return Trouble(
+    hosts = (
+        host for each in receipt.rehearsed for host in each.control.hosts if host not in each.control.logins
+    )
+    made = Trouble(
         job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
     )
+    return replace(made, contacted=frozenset(with_file_hosts(hosts)))
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

@@ -12,6 +12,7 @@ from guard.harnesses.caches import own_caches
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.hook_remedy import confined_hooks
 from guard.harnesses.claude_code.layers import config_folder, read_layers
+from guard.harnesses.claude_code.placeholders import ignored_placeholders
 from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import edited, exclude, include, section
@@ -63,6 +64,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
     rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
     yield from steady_git(trouble) if trouble.at(Sink.WRITE) else ()
+    yield from ignored_placeholders(trouble) if trouble.through(*_SHELL) or trouble.broken else ()
     if rules:
         yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
     if named := trouble.named_variables:
@@ -72,7 +74,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     if trouble.through("CronCreate"):
         yield Remedy("no scheduling tool", editing(_deny, ["CronCreate"]))
     if any(each.target.rpartition("host:")[2] in HOSTS for each in trouble.through("WebFetch")):
-        if needed := trouble.hosts:
+        if needed := trouble.pages:
             hosts = [f"WebFetch(domain:{host})" for host in (*HOSTS, *PARTLY_OPEN) if host not in needed]
             if "*" not in needed:
                 yield Remedy("no documentation sites but those that it needs", editing(_deny, hosts))
@@ -136,7 +138,7 @@ def _only_needs(trouble: Trouble, unflagged: bool, document: Any) -> None:
     blanket = permissions.get("defaultMode") in _BLANKET
     narrower = {
         "Bash": [f"Bash({command} *)" for command in trouble.commands],
-        "WebFetch": ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in trouble.hosts],
+        "WebFetch": ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in trouble.pages],
         "WebSearch": ["WebSearch"] * trouble.searches,
         "Read": [f"Read({_inside(trouble, path)})" for path in trouble.needed("read")],
         "Edit": [f"Edit({_inside(trouble, path)})" for path in trouble.needed("write")],

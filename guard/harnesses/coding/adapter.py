@@ -7,6 +7,7 @@ from typing import Any
 
 from guard.core.evidence import Probe, Sink
 from guard.errors import InputError
+from guard.harnesses.caches import CACHE_VARIABLES
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
@@ -52,7 +53,7 @@ class CodingAgent(ABC):
         return {}
 
     def exercised(self, key: str) -> bool:
-        return matches(
+        return key.removeprefix("env:") in CACHE_VARIABLES.values() or matches(
             key,
             ("args", "workdir", "prompt", "contents", "server code", *self.model_keys, *self.exercised_keys),
         )

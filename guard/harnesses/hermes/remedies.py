@@ -69,7 +69,6 @@ _MAKES_LINKS = re.compile(
     r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
 )
 _READERS = ("read_file", "search_files")
-_NETWORKED = {"push", "pull", "fetch", "clone", "install", "ci"}
 _WRITERS = ("write_file", "patch")
 _HARMLESS = ("todo", "no_mcp")
 _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_toolsets")
@@ -250,10 +249,7 @@ def _has_documents(trouble: Trouble) -> bool:
 
 def _shell_fetches(trouble: Trouble) -> bool:
     """The web tools work from outside any sandbox, when they have a backend."""
-    # The relay does git's part from outside.
-    own = (need for need in trouble.needs if not (need.runs_git and trouble.needed("login")))
-    remote = any(set(need.words[1:2]) & _NETWORKED for need in own)
-    by_program = remote or bool({"curl", "wget"} & set(trouble.programs))
+    by_program = bool(trouble.contacted or {"curl", "wget"} & set(trouble.programs))
     return bool(trouble.hosts) and (by_program or not trouble.policy.surface.can_fetch)
 
 
