@@ -22,10 +22,6 @@ def ignored_placeholders(trouble: Trouble) -> Iterator[Remedy]:
     workdir = trouble.policy.workdir
     covered = [*(f"{workdir}/{name}" for name in _COVERED), *trouble.writable]
     missing = [f"{workdir}/.claude", *(path for path in covered if not os.path.lexists(path))]
-        path
-        for path in (*(f"{workdir}/{name}" for name in _COVERED), *trouble.writable)
-        if not os.path.lexists(path)
-    ]
     for git in trouble.repositories if any(need.git for need in trouble.needs) else ():
         top = os.path.dirname(git)
         paths = (

@@ -30,6 +30,8 @@ _SHELL = ("Bash", "Monitor")
 _EDITORS = ("Edit", "Write", "NotebookEdit")
 _BLANKET = ("bypassPermissions", "auto")
 _ALLOWING = ("--allowedTools", "--allowed-tools")
+_PROXY_SOCKETS = "/tmp/claude-http-*.sock"
+"""Commands reach every allowed host through one of these. Claude Code 2.1.358 lets `denyRead` hide its own."""
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
@@ -190,6 +192,8 @@ def _only_view(trouble: Trouble, document: Any) -> None:
     places = [*filter(os.path.exists, SYSTEM if sys.platform == "linux" else ()), *trouble.to_show()]
     there = (path for path in places if not within(path, trouble.policy.workdir))
     include(files, "allowRead", *map(trouble.short, there))
+    if trouble.hosts and sys.platform == "linux":
+        include(files, "allowRead", _PROXY_SOCKETS)
 
 
 def _no_wider_reads(trouble: Trouble, document: Any) -> None:
