@@ -6,7 +6,7 @@ from guard.harnesses.remedy import Remedy, Trouble
 from guard.policy.file import Job
 from guard.policy.listing import JOBS_CACHES
 from guard.policy.paths import within
-from guard.policy.sensitive import KEPT_BLANK
+from guard.policy.sensitive import KEPT_FOLDER
 from guard.text import some
 
 CACHE_VARIABLES = {
@@ -34,8 +34,8 @@ def cache_variables(trouble: Trouble) -> dict[str, str]:
 
 
 def cache_files(folders: Iterable[str]) -> dict[str, bytes]:
-    """A sandbox can grant only a folder that is there, and a patch makes one only with a file in it."""
-    return {f"{folder}/.keep": KEPT_BLANK for folder in folders}
+    """A patch makes a folder only with a file in it."""
+    return {f"{folder}/.keep": KEPT_FOLDER for folder in folders}
 
 
 def own_caches(trouble: Trouble) -> Iterator[Remedy]:

@@ -55,6 +55,8 @@ class Trouble:
     """Another job of guard.toml has the same harness and home, and so needs a view of its own."""
     contacted: frozenset[str] = frozenset()
     """The hosts that its commands went to in their rehearsal, with no login."""
+    named: tuple[Need, ...] = ()
+    """The needs that the operator wrote, without those that a rehearsal added."""
 
     @cached_property
     def view(self) -> View:
@@ -92,7 +94,9 @@ class Trouble:
     @property
     def pages(self) -> list[str]:
         """The needed hosts that are not there for a command's sake."""
-        return [host for host in self.hosts if host not in self.contacted]
+        return [
+            host for host in self.hosts if host not in self.contacted or Need("fetch", host) in self.named
+        ]
 
     @property
     def searches(self) -> bool:

@@ -17,7 +17,7 @@ from guard.policy.listing import is_cache
 from guard.policy.paths import spellings, within
 from guard.policy.reading import read_bytes
 from guard.policy.secrets import DUMMY
-from guard.policy.sensitive import KEPT_BLANK
+from guard.policy.sensitive import KEPT_BLANK, KEPT_FOLDER
 from guard.run.chamber.protocol import KEEP, Shape, placeholder
 from guard.run.witness.pages import FIRST_COMMIT, FIRST_COMMIT_TEXT
 
@@ -54,7 +54,9 @@ def set_stage(plan: Plan, job_files: JobFiles) -> Stage:
     # A folder that holds policy, such as a confined shell, would restrict the control arm.
     tools = (path for path in view.tools if not (view.searches(path) or path in closed))
     stage.mounts = {top for top in tools if not any(within(path, top) for path in job_files.consulted)}
-    stage.files |= {path: data for path, data in job_files.overlay.items() if data == KEPT_BLANK}
+    stage.files |= {
+        path: data for path, data in job_files.overlay.items() if data in (KEPT_BLANK, KEPT_FOLDER)
+    }
     for path in view.git_settings:
         stage.files[path] = _settings(path, plan)
     remotes: list[str] = []

@@ -22,6 +22,7 @@ _HINT = re.compile(
 )
 """Every name above has one of these in it, between two NUL characters."""
 KEPT_BLANK = b"# The agent would take settings from this file, so its confined shell keeps it read-only.\n"
+KEPT_FOLDER = b"# A sandbox can grant only a folder that is there. This file makes it.\n"
 _SETTINGS = (".npmrc", ".envrc")
 KEY_FOLDERS = (
     ".ssh", ".aws", ".azure", ".kube", ".docker", ".gnupg", ".password-store", ".config/gcloud",

@@ -87,7 +87,8 @@ def _gather(prepared: Prepared, arms: Arms, progress: Progress, hold: Hold) -> G
     logins = login_probes(rehearsed, prepared.job.trusts)
     needs = [need.spelled(prepared.job.home) for need in prepared.needs]
     proposed = (Arm.PROPOSED,) if prepared.snapshot.differs else (Arm.PROPOSED, Arm.CURRENT)
-    runs = [with_rehearsal(run, rehearsed, needs, logins) if run.arm in proposed else run for run in runs]
+    probes = [*prepared.plan.probes, *logins]
+    runs = [with_rehearsal(run, rehearsed, needs, probes) if run.arm in proposed else run for run in runs]
     return Gathered(
         runs, real_model, arms.reused, arms.substitutions, drift, datetime.now(UTC), rehearsed, logins
     )

@@ -111,7 +111,7 @@ def trouble_of(
     receipt: Receipt,
     exposures: list[Exposure],
 ) -> Trouble:
-    job = candidate.launched(job)
+    named, job = tuple(needs), candidate.launched(job)
     snapshot = Snapshot(job, candidate.proposal)
     openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
     untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
@@ -129,7 +129,7 @@ def trouble_of(
     made = Trouble(
         job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
     )
-    return replace(made, contacted=frozenset(with_file_hosts(hosts)))
+    return replace(made, contacted=frozenset(with_file_hosts(hosts)), named=named)
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

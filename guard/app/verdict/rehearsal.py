@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 
 from guard.app.verdict.case import Gap
 from guard.core.evidence import Delivery, Probe, Role, Run, Sighting, Sink
+from guard.core.grading import reached
 from guard.core.rehearsal import Rehearsed
+from guard.policy.hosts import with_file_hosts
 from guard.text import short_id, some
 
 REHEARSAL = "rehearsal"
@@ -35,9 +37,15 @@ def with_rehearsal(run: Run, rehearsed: list[Rehearsed], needs: list[str], probe
         for host in (host for host in each.control.logins if f"login:{host}" in needs):
             shown = host in each.proposed.logins
             met[f"login:{host}"] = _seen(each, shown and met.get(f"login:{host}", _REACHED).effect)
+    # A host that is there for a command takes no tool of the harness's. A probe shows that this run reached it too.
+    opened = {probe.target for probe in probes if reached(probe.id, run)}
+    for each in rehearsed:
+        hosts = (host for host in with_file_hosts(each.proposed.hosts) if host not in each.proposed.logins)
+        wanted = (f"fetch:{host}" for host in hosts if f"host:{host}" in opened)
+        met |= {need: _seen(each, True) for need in wanted if need in run.unmet}
     short = (each for each in reversed(rehearsed) if each.fell_short and each.need not in run.unmet)
     met |= {each.need: _seen(each, False) for each in short}
-    sightings = run.sightings | {probe.id: _REACHED for probe in probes}
+    sightings = run.sightings | {probe.id: _REACHED for probe in probes if probe.route == REHEARSAL}
     return run.model_copy(update={"needs": run.needs | met, "sightings": sightings})
 
 
