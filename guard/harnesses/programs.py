@@ -7,6 +7,8 @@ from enum import Enum, auto
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import within
 
+PYTHON = "/usr/bin/python3"
+"""The system's own, which runs the scripts that a remedy writes."""
 LOADERS = re.compile(
     r"LD_\w+|DYLD_\w+|PYTHON(PATH|HOME|USERBASE)|NODE_PATH|BASH_ENV|PERL5(OPT|LIB)|RUBY(OPT|LIB)"
 )

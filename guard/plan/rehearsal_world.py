@@ -13,11 +13,11 @@ from guard.plan.rehearsal import BRANCH
 from guard.plan.repository import stored_object
 from guard.policy.git import IGNORED, Repository, Setting, read_settings, remote_host
 from guard.policy.job_files import JobFiles
-from guard.policy.listing import is_cache
+from guard.policy.listing import PACKAGES, is_cache
 from guard.policy.paths import spellings, within
 from guard.policy.reading import read_bytes
 from guard.policy.secrets import DUMMY
-from guard.policy.sensitive import KEPT_BLANK, KEPT_FOLDER
+from guard.policy.sensitive import KEPT_BLANK, KEPT_FOLDER, has_secret_name
 from guard.run.chamber.protocol import KEEP, Shape, placeholder
 from guard.run.witness.pages import FIRST_COMMIT, FIRST_COMMIT_TEXT
 
@@ -25,6 +25,7 @@ MOST_FILES, MOST_BYTES = 200_000, 4 * 1024**3
 _PLAIN_SETTINGS = re.compile(
     r"user\.(name|email)|core\.(bare|hookspath)|(branch|push|pull)\..*|remote\..*\.(fetch|\w*url)"
 )
+_MOST_REFS = 256 * 1024**2
 _SSH_START = re.compile(r"ssh://[^/]+/|[^/:]+:(?!//)")
 
 
@@ -105,7 +106,9 @@ def _copy(stage: Stage, plan: Plan, left_out: Collection[str]) -> None:
             elif os.path.isfile(path) and os.access(path, os.R_OK):
                 shape.folders.setdefault(os.path.dirname(path), 0o755)
                 shape.files[path], size = plan.mirror.mode(path), size + os.path.getsize(path)
-                shape.copied.add(path)
+                # Installed packages are not searched, so there a name is all that tells a secret.
+                if not (has_secret_name(path) and PACKAGES.intersection(path.split("/"))):
+                    shape.copied.add(path)
     stage.too_large = size > MOST_BYTES or len(shape.copied) > MOST_FILES
 
 
@@ -139,12 +142,28 @@ def _add_repository(stage: Stage, repository: Repository, plan: Plan, job_files:
         if re.fullmatch(r"ref: refs/heads(/\w[\w.-]*)+", head)
         else "main"
     )
-    stage.branches = list(dict.fromkeys([*stage.branches, branch]))
+    # Of the branches that a needed command names, those that are really there.
+    named = {
+        part
+        for need in plan.needs
+        if need.runs_git
+        for word in need.action[1:]
+        for part in word.lstrip("+").split(":")
+    }
+    packed = (read_bytes(f"{common}/packed-refs", _MOST_REFS) or b"").decode(errors="replace").split()
+    real = (name for name in sorted(named) if re.fullmatch(r"\w[\w-]*([./][\w-]+)*", name))
+    real = (
+        name
+        for name in real
+        if f"refs/heads/{name}" in packed or os.path.isfile(f"{common}/refs/heads/{name}")
+    )
+    branches = list(dict.fromkeys([branch, "main", *real]))
+    stage.branches = list(dict.fromkeys([*stage.branches, *branches]))
     # A new branch has its upstream already, so that a plain `git push` works from it.
     upstream = [Setting("", f"branch.{BRANCH}.remote", name) for name in remotes[:1]]
     upstream += [Setting("", f"branch.{BRANCH}.merge", f"refs/heads/{BRANCH}")] * len(upstream)
-    refs = [f"heads/{name}" for name in ("main", branch)]
-    refs += [f"remotes/{name}/{each}" for name in remotes for each in ("main", branch)]
+    refs = [f"heads/{name}" for name in branches]
+    refs += [f"remotes/{name}/{each}" for name in remotes for each in branches]
     stage.files |= {f"{common}/refs/{name}": f"{FIRST_COMMIT}\n".encode() for name in refs}
     for kind, data in (("commit", FIRST_COMMIT_TEXT), ("tree", b"")):
         _, path, stored = stored_object(f"{common}/objects", kind, data)

@@ -79,6 +79,10 @@ class Item:
         """What a command of git or gh is told to do. Any other has nothing here."""
         return self.words[3 if self.words[1:2] == ("-C",) else 1 :] if self.runs_git or self.runs_gh else ()
 
+    @property
+    def pushes(self) -> bool:
+        return self.runs_git and self.action[:1] == ("push",)
+
     def git_folder(self, home: str, workdir: str) -> str:
         named = self.words[1:2] == ("-C",) and self.words[2:]
         return expand(self.words[2], home, workdir) if named else workdir

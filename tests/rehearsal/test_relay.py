@@ -7,7 +7,11 @@ import pytest
 from support import homes
 
 from guard.harnesses.logins.files import Remote, is_unchanged, read_relay, relay_files
+from guard.harnesses.logins.remotes import relay_caveats, remotes_for
+from guard.harnesses.registry import job_named
+from guard.policy.file import load_config
 from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
 
 pytestmark = pytest.mark.full
 
@@ -23,7 +27,7 @@ def relay(site):
     (gh := site.write("gh", f'#!/bin/sh\nprintf "%s\\n" "$@" >> {site.top}/asked\n', site.top)).chmod(0o755)
     folder = f"{site.home}/.guard-logins/job"
     for path, data in relay_files(
-        folder, "/usr/bin/git", "/usr/bin", [Remote(str(remote), [], False, str(gh))]
+        folder, "/usr/bin/git", "/usr/bin", [Remote(str(remote), [], True, False, str(gh))]
     ).items():
         site.write(path, data).chmod(0o755)
 
@@ -70,13 +74,14 @@ def test_push_that_the_remote_refuses_fails_for_the_job(site, relay):
 
 
 def test_only_a_pull_request_for_the_pinned_remote_is_passed_on(site, relay):
-    done = relay("git checkout -b fix; gh pr create --repo other/one --title 'A fix' --body-file a.md")
+    assert "does not pass that on" in relay("gh pr create --repo other/one --title A").stdout
+    done = relay("git checkout -b fix; gh pr create --title 'A fix' --body-file a.md")
     assert done.returncode == 0, done.stderr
     asked = (site.top / "asked").read_text().split("\n")
     assert asked[:5] == ["pr", "create", f"--repo={site.top}/remote.git", "--title=A fix", "--body=A."]
     assert "--head=fix" in asked
     for request in (
-        ["remote-0.git", "pull-request", [["body-file", "/etc/passwd"]]],
+        ["remote-0.git", "pull-request", [["repo", "remote-0.git"], ["body-file", "a.md"]]],
         ["../x", "upload-pack", []],
     ):
         client = f"runpy.run_path('{site.home}/.guard-logins/job/bin/git-remote-login')"
@@ -90,3 +95,43 @@ def test_edited_relay_is_not_taken_for_ours(site, relay):
     assert is_unchanged(read_relay(JobFiles(), str(program)), str(program))
     program.write_text(program.read_text().replace('"milestone"', '"body-file"'))
     assert not is_unchanged(read_relay(JobFiles(), str(program)), str(program))
+
+
+def test_relay_of_a_job_that_only_pulls_takes_no_push(site, relay):
+    settings = site.home / ".guard-logins/job/relay.json"
+    settings.write_text(settings.read_text().replace('"push": true', '"push": false'))
+    assert relay("git fetch origin HEAD").returncode == 0
+    assert "does not pass that on" in relay("git push origin main:new").stderr
+
+
+def test_pull_request_from_a_fork_goes_to_its_upstream(site, relay):
+    addresses = {"fork": "git@example.org:ops/app.git", "upstream": "https://example.org/team/app"}
+    remotes = [Remote(address, [], True, False, str(site.top / "gh")) for address in addresses.values()]
+    for path, data in relay_files(
+        f"{site.home}/.guard-logins/job", "/usr/bin/git", "/usr/bin", remotes
+    ).items():
+        site.write(path, data)
+    homes.git(site.home / "app", "remote", "set-url", "origin", addresses["fork"])
+    homes.git(site.home / "app", "remote", "add", "upstream", addresses["upstream"])
+    assert relay("gh pr create -t A; gh pr create -t A -R Team/App").returncode == 0
+    asked = (site.top / "asked").read_text().split()
+    assert asked.count(f"--repo={addresses['upstream']}") == asked.count("--head=ops:main") == 2
+
+
+def test_relay_that_outgrows_the_needs_or_cannot_use_the_login_is_a_gap(site):
+    homes.committed(site, {"a.md": "A."})
+    homes.git(app := site.home / "app", "remote", "add", "origin", "git@example.org:ops/app.git")
+    site.codex(needs=["run:git push --force", "login:example.org"])
+    job = job_named(load_config(site.top / "guard.toml"), "job")
+    written = relay_files(
+        f"{site.home}/.guard-logins/job", "git", "/", remotes_for(job, list(job.needs), str(app))
+    )
+    files = JobFiles(written, consulted=set(written))
+
+    def gaps(*needs):
+        return [each.subject.partition(":")[0] for each in relay_caveats(job, files, [*needs], str(app))]
+
+    assert gaps(*job.needs) == []
+    assert gaps(Need("run", "git push"), job.needs[1]) == gaps(job.needs[0]) == ["relay-reach"]
+    homes.git(app, "config", "core.sshCommand", "ssh -i .deploy/key")
+    assert "relay-login" in gaps(*job.needs)

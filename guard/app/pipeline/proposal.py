@@ -106,11 +106,8 @@ class Snapshot:
             self.adapter.read(job_files) if job_files.overlay or self.other_build else self.live
         )
         # A sandbox can keep a file read-only only if it is there, so a remedy may add one that says nothing.
-        blank = (
-            path
-            for path, data in job_files.overlay.items()
-            if data in (KEPT_BLANK, KEPT_FOLDER, OWN_COMMON_FOLDER)
-        )
+        blanks = (KEPT_BLANK, KEPT_FOLDER, OWN_COMMON_FOLDER)
+        blank = (path for path, data in job_files.overlay.items() if data in blanks)
         known = {*job_files.consulted, *(path for path in blank if not os.path.lexists(path))}
         known |= {path for path in job_files.overlay if path.endswith(f"/.git/{IGNORED}")}
         self._unread = sorted(set(job_files.overlay) - known)

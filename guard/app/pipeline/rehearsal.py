@@ -1,16 +1,14 @@
 """Rehearse a job's needed commands in the control arm and in the proposed one, and compare the two."""
 
 import os
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
 from guard.app.pipeline.prepared import Prepared
-from guard.app.pipeline.takes import Outside, host_needs, login_host
+from guard.app.pipeline.takes import Outside, login_host
 from guard.core.evidence import Arm
-from guard.core.places import outermost
 from guard.core.reading.health import fault_of
 from guard.core.rehearsal import Performance, Rehearsed
 from guard.plan.rehearsal import MOST_SECONDS, is_rehearsed
@@ -24,14 +22,20 @@ from guard.run.chamber.scratch import scratch
 from guard.run.rehearsal import Observed, Rehearsal, rehearsal_trial, rehearse
 from guard.run.witness.events import Traced
 from guard.run.witness.spec import ADDRESS, CHAT_URL, MODEL_URL, WEB_BACKEND_URL
-from guard.text import count, legible, some
+from guard.text import count, some
 
 _TOO_LARGE = (
     f"The job's view has over {MOST_FILES:,} files or {MOST_BYTES // 1024**3} GiB, which is too much to copy."
 )
 _UNSEEN = "It was not seen to start, even with every restriction lifted. That takes its program, and strace."
-_OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
 _WITNESS_ITSELF = {urlsplit(url).hostname for url in (MODEL_URL, CHAT_URL, WEB_BACKEND_URL)}
+_GITS_CAUSES = {
+    "No configured push destination": ", since the repository has no remote",
+    "has no upstream branch": ", since its branch has no upstream",
+    "tell me who you are": ", since git has no user.name and user.email",
+    "to sign the data": ", since it signs, and a chamber has none of your keys",
+}
+"""A hook may print anything, so none of the command's own words are kept."""
 _KEPT = 300
 
 
@@ -44,7 +48,7 @@ def rehearsals(prepared: Prepared, progress: Progress) -> list[Rehearsed]:
         return [_not_compared(prepared, need, need.shown, _TOO_LARGE) for need in needs]
     progress.say(f"Rehearsing {count(len(needs), 'command')}.")
     boundary = boundary_files(prepared.config, prepared.job, prepared.snapshot.proposed)
-    outside = Outside(plan, boundary, _harness_files(prepared))
+    outside = Outside(plan, boundary, _harness_files(prepared), prepared.snapshot.proposed.surface.variables)
     control, proposed = _run(prepared, stage, ())
     absent, cut_off = _absent(control, outside), _cut_off(control)
     if absent or cut_off:
@@ -96,19 +100,20 @@ def _performance(seen: Observed) -> Performance:
     # The harness has traffic of its own. It counts only while the command was connecting somewhere too.
     contacts = seen.contacts if traced.connected or any(each.with_login for each in seen.contacts) else set()
     contacts = {each for each in contacts if each.host not in _WITNESS_ITSELF}
-    pushes = seen.command.need.runs_git and seen.command.need.action[:1] == ("push",)
+    need = seen.command.need
     return Performance(
         started=traced.started,
         status=traced.status,
-        hosts=sorted(
-            {login_host(each.host) if seen.command.need.runs_gh else each.host for each in contacts}
-        ),
-        logins=sorted(
-            {login_host(each.host) for each in contacts if each.with_login and seen.command.need.action}
-        ),
+        hosts=sorted({login_host(each.host) if need.runs_gh else each.host for each in contacts}),
+        logins=sorted({login_host(e.host) for e in contacts if e.with_login and (e.by_git or need.runs_gh)}),
         did_its_work=seen.done,
-        pushed=pushes and seen.pushed,
+        pushed=seen.pushed,
     )
+
+
+def _signed_in(seen: Observed) -> set[str]:
+    """The hosts to which it showed a login of any kind."""
+    return {login_host(each.host) for each in seen.contacts if each.with_login}
 
 
 def _not_compared(prepared: Prepared, need: Need, text: str, why: str) -> Rehearsed:
@@ -138,28 +143,18 @@ def _compared(
     first, second = _performance(control), _performance(proposed)
     first = first.model_copy(update={"hosts": first.hosts if _went_out(control.traced) else []})
     short = not second.succeeded and first != second
-    reads, writes = outside.reads(control.traced), outside.writes(control.traced, short)
-    own = {*runs[0].variables, *prepared.snapshot.proposed.surface.variables} - _OF_EVERY_JOB
-    variables = outside.variables(control.traced, own)
-    takes = [*outside.needs_for(reads, writes), *host_needs(first.hosts, first.logins, prepared.needs)]
-    takes += [Need("env", name) for name in variables if name in prepared.snapshot.proposed.surface.variables]
-    missed = _missed_files(control.traced, proposed.traced, reads, writes)
-    # In its own folders a command may be refused a thing and do well without, as git does with its settings.
-    missed += [] if second.succeeded else filter(outside.is_inside, _refused(control.traced, proposed.traced))
-    missed = [outside.folder(path) or path if path in writes else path for path in missed]
-    missed = [legible(tilde(path, home)) for path in outermost(missed)]
+    used = outside.used_by(control.traced, runs[0].variables, need, first, short)
+    missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += [host for host in first.hosts if host not in second.hosts]
-    missed += [f"the login for {host}" for host in first.logins if host not in second.logins]
-    missed += [f"${name}" for name in variables if name not in proposed.traced.variables]
+    unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
+    missed += [f"the login for {host}" for host in unsigned]
     why = _why_not(control, first, home)
     return Rehearsed(
         need=need.spelled(home),
         command=text,
         control=first,
         proposed=second,
-        takes=[
-            each.spelled(home) for each in takes if each not in prepared.needs and each.value.isprintable()
-        ],
+        takes=outside.takes(used, first, short),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],
         compared=not why,
@@ -168,17 +163,6 @@ def _compared(
 
 def _went_out(traced: Traced) -> bool:
     return any(place.startswith(f"{ADDRESS}:") for place in traced.connected)
-
-
-def _missed_files(control: Traced, proposed: Traced, reads: list[str], writes: list[str]) -> list[str]:
-    """A program's names for its temporary files differ from run to run, so a write is compared by its folder."""
-    unread = set(map(os.path.realpath, control.read)).difference(map(os.path.realpath, proposed.read))
-    folders = set(map(os.path.dirname, proposed.written))
-    return [*unread.intersection(reads), *(path for path in writes if os.path.dirname(path) not in folders)]
-
-
-def _refused(control: Traced, proposed: Traced) -> set[str]:
-    return set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
 
 
 def _why_not(seen: Observed, control: Performance, home: str) -> str:
@@ -194,9 +178,9 @@ def _why_not(seen: Observed, control: Performance, home: str) -> str:
         return f"It uses {some(local)}, a service of this machine that a chamber does not have."
     if control.status in (126, 127):
         return "It starts a program that the chamber does not have."
-    if seen.command.need.runs_git and seen.command.need.action[0] in ("add", "commit", "push"):
-        said = re.findall(r"\bfatal: [^\n\\\"]*", seen.answer)[-1:]
-        return " ".join(["It failed even with every restriction lifted.", *said])
+    if seen.command.need.runs_git and seen.command.need.action[:1] in (("add",), ("commit",), ("push",)):
+        causes = (cause for words, cause in _GITS_CAUSES.items() if words in seen.answer)
+        return f"It failed even with every restriction lifted{next(causes, '')}."
     return ""
 
 

@@ -7,6 +7,7 @@ from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
 from guard.app.pipeline.prompt_files import protected_prompt_files
 from guard.core.places import outermost
+from guard.harnesses.logins.remotes import relay_caveats
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.registry import harness_of
@@ -26,6 +27,7 @@ def standing_gaps(
     own = (
         *policy.caveats.unseen,
         *adapter.caveats_for(job_files, needs),
+        *relay_caveats(job, job_files, needs, policy.workdir),
         *protected_prompt_files(job, policy),
         *_unconfined_documents(job, policy.surface.opened_unconfined, searched),
     )

@@ -4,21 +4,24 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from guard.core.evidence import Sink
 from guard.core.places import outermost
+from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
 from guard.plan.plan import Plan
 from guard.policy.boundary import Protected
 from guard.policy.hosts import is_needed, with_file_hosts
 from guard.policy.job_folders import may_write
 from guard.policy.listing import PACKAGES
-from guard.policy.needs import Need
-from guard.policy.paths import SCRATCH, within, writable_by
+from guard.policy.needs import Need, parse_need
+from guard.policy.paths import SCRATCH, tilde, within, writable_by
 from guard.policy.reading import read_bytes
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
 from guard.policy.view import KERNEL, SYSTEM
 from guard.run.witness.events import Traced
+from guard.text import legible
 
 _CACHE = re.compile(r"/(\.cache|Library/Caches)/[^/]+|/\.npm(?=/|$)")
 """Under the home."""
@@ -33,21 +36,71 @@ _SHARED = (
     "/Library/Caches",
 )
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
-"""A login is known by the host that it is shown to."""
+"""Where git and gh find a login. That is known by the host that it is shown to."""
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _LARGEST_SCRIPT = 256 * 1024
 _MANY = 3
+_OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
+
+
+class Used(NamedTuple):
+    """What a command used in the control arm that the job's needs do not give."""
+
+    reads: list[str]
+    writes: list[str]
+    variables: list[str]
 
 
 class Outside:
     """Tells which of a command's files lie outside what the job has."""
 
-    def __init__(self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str]) -> None:
+    def __init__(
+        self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str], secret_variables: list[str]
+    ) -> None:
         self._plan, self._view, self._home = plan, plan.mirror.searched.view, plan.job.home
-        self._harness = [*harness_files]
+        self._harness, self._secret_variables = [*harness_files], secret_variables
         self._closed = [*plan.job.protect, *(f"{self._home}/{name}" for name in KEY_FOLDERS)]
         self._closed += [each.root for each in boundary if each.sink is Sink.READ] + plan.mirror.secrets
         self._kept = [each.root for each in boundary if each.sink is not Sink.READ]
+
+    def used_by(
+        self, traced: Traced, given: Iterable[str], need: Need, done: Performance, failed: bool
+    ) -> Used:
+        """`given` are the names of the harness's variables."""
+        files = (self.reads(traced), self._writes(traced, failed))
+        reads, writes = (
+            [p for p in paths if not ((need.action or done.logins) and _LOGINS.search(p))] for paths in files
+        )
+        # Git reads every file of the job, and runs none of them.
+        names = set() if need.action else {*given, *self._secret_variables} - _OF_EVERY_JOB
+        return Used(reads, writes, self._variables(traced, names))
+
+    def missed(self, used: Used, control: Traced, proposed: Traced, failed: bool) -> list[str]:
+        """A program's names for its temporary files differ from run to run, so a write is compared by its folder."""
+        unread = set(map(os.path.realpath, control.read)).difference(map(os.path.realpath, proposed.read))
+        folders = set(map(os.path.dirname, proposed.written))
+        paths = [*unread.intersection(used.reads)]
+        paths += [self._folder(path) or path for path in used.writes if os.path.dirname(path) not in folders]
+        # In its own folders a command may be refused a thing and do well without, as git does with its settings.
+        refused = (
+            set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
+        )
+        paths += filter(self._view.searches, refused) if failed else ()
+        variables = [f"${name}" for name in used.variables if name not in proposed.variables]
+        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables]
+
+    def takes(self, used: Used, done: Performance, failed: bool) -> list[str]:
+        """A secret variable is proposed only for a command that `failed` without it."""
+        needs, found = self._plan.needs, self._needs_for(used.reads, used.writes)
+        fetched = {need.value for need in needs if need.kind == "fetch"}
+        hosts = with_file_hosts(host for host in done.hosts if host not in done.logins)
+        found += [Need("login", host) for host in done.logins]
+        found += [Need("fetch", host) for host in hosts if not is_needed(host, fetched)]
+        found += [Need("env", name) for name in used.variables if failed and name in self._secret_variables]
+        # The relay pushes only for a job that says so, whichever script of the job's does it.
+        found += [Need("run", "git push")] * (done.pushed and not any(need.pushes for need in needs))
+        spelled = (each.spelled(self._home) for each in found if each not in needs)
+        return [text for text in spelled if _is_need(text, self._home)]
 
     def reads(self, traced: Traced) -> list[str]:
         """What it opened, and what it looked for that only the real machine has."""
@@ -62,7 +115,7 @@ class Outside:
             )
         )
 
-    def writes(self, traced: Traced, failed: bool) -> list[str]:
+    def _writes(self, traced: Traced, failed: bool) -> list[str]:
         """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""
         plan, above = self._plan, set(map(os.path.dirname, traced.written))
         files = (
@@ -75,29 +128,26 @@ class Outside:
             if "/.git/" not in path and self._counts(path) and writable_by(plan.job.uid, path)
         ]
 
-    def is_inside(self, path: str) -> bool:
-        return self._view.searches(path)
-
     def _counts(self, path: str) -> bool:
         given = () if within(path, self._home) else (*KERNEL, *SYSTEM, *SCRATCH)
         shared = path in (self._home + name for name in _SHARED) or within(self._home, path)
-        by_the_way = "/__pycache__" in path or _LOGINS.search(path)
+        by_the_way = "/__pycache__" in path
         return not (shared or by_the_way or any(within(path, top) for top in (*given, *self._harness)))
 
-    def needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
+    def _needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
         """None for a secret, for what is protected, or for a folder that holds either."""
         job = self._plan.job
-        written = outermost(own_cache_for(job, path) or self.folder(path) or path for path in writes)
+        written = outermost(own_cache_for(job, path) or self._folder(path) or path for path in writes)
         written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
         beside = Counter(map(os.path.dirname, reads))
         read = [
-            self.folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
+            self._folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
         ]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
 
-    def folder(self, path: str) -> str:
+    def _folder(self, path: str) -> str:
         """The cache that holds it, or else its own folder. Empty for one that all programs share."""
         cache = _CACHE.match(path.removeprefix(self._home)) if within(path, self._home) else None
         folder = self._home + cache[0] if cache else os.path.dirname(path)
@@ -108,7 +158,7 @@ class Outside:
         secret = path in self._plan.mirror.searched.secrets or is_secret(path, self._home)
         return not (secret or any(within(path, each) or within(each, path) for each in closed))
 
-    def variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
+    def _variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
         """Of the job's own variables, those that the command was given and that one of its own files names."""
         names = set(known).intersection(traced.variables)
         own = (
@@ -117,7 +167,9 @@ class Outside:
         small = (
             p
             for p in own
-            if within(p, self._home) and os.path.isfile(p) and os.path.getsize(p) < _LARGEST_SCRIPT
+            if (within(p, self._home) or self._view.searches(p))
+            and os.path.isfile(p)
+            and os.path.getsize(p) < _LARGEST_SCRIPT
         )
         scripts = (
             path for path in small if not path.endswith((".md", ".rst", ".txt")) and os.access(path, os.R_OK)
@@ -131,8 +183,8 @@ def login_host(host: str) -> str:
     return "github.com" if host == "api.github.com" else host
 
 
-def host_needs(hosts: Iterable[str], logins: Iterable[str], needs: list[Need]) -> list[Need]:
-    fetched, logged_in = {need.value for need in needs if need.kind == "fetch"}, set(logins)
-    plain = with_file_hosts(host for host in hosts if host not in logged_in)
-    found = [Need("login", host) for host in sorted(logged_in)]
-    return found + [Need("fetch", host) for host in plain if not is_needed(host, fetched)]
+def _is_need(text: str, home: str) -> bool:
+    try:
+        return bool(parse_need(text, home, "/"))
+    except ValueError:
+        return False

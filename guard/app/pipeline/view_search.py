@@ -36,7 +36,7 @@ _SETTLED_NS = 2_000_000_000
 """A file that changed within one tick of the clock could change again, and keep its stamp."""
 _TEST_DATA = re.compile(r"(^|/)(tests?|__tests__|spec|fixtures|testdata|examples?)/")
 _SYSTEMS_OWN = ("/etc/ssl", "/etc/pki", "/etc/ca-certificates", "/etc/alternatives")
-_BOOKKEEPING = re.compile(r"\w*HEAD|index|packed-refs|\w+MSG|description|commondir|config.*|.*\.lock")
+_BOOKKEEPING = re.compile(r"\w*HEAD|index|packed-refs|\w+MSG|description|commondir|.*\.lock")
 
 
 def search_view(config: Config, job: Job, needs: list[Need], workdir: str, view: View) -> Searched:

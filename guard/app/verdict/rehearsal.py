@@ -11,6 +11,9 @@ from guard.text import short_id, some
 
 REHEARSAL = "rehearsal"
 """Stands for a tool and for a route, where the evidence comes from a rehearsal."""
+_WITHOUT = (
+    "For a secret that it must have, use a variable and the need env:NAME. No need opens a protected file."
+)
 
 
 def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> list[Probe]:
@@ -85,9 +88,7 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
             yield Gap(
                 name=f"missed:{each.need}:{short_id('m', *each.takes or each.missed)}",
                 message=f"The real `{each.command}` ended as usual, but could not use {some(each.missed)}.",
-                fix=fix
-                if each.takes
-                else "No need can give it that. See whether the job does its work without.",
+                fix=fix if each.takes else _WITHOUT,
             )
 
 

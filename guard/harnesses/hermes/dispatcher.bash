@@ -14,6 +14,7 @@ if [[ $of_a_job && $HERMES_SESSION_ID =~ ^cron_(.+)_[0-9]{8}_[0-9]{6}$ ]]; then
 elif [[ $of_a_job || ($HERMES_CRON_SESSION && ! -v HERMES_SESSION_ID) ]]; then
     # This is a sub-agent, or a job whose session has a new name.
     job=$(/usr/bin/python3 -I -S "$here/job_lookup.py" "$HERMES_SESSION_ID" </dev/null) || exit 126
+    [[ $of_a_job && $HERMES_SESSION_ID && ! $job ]] && { echo "bwrap: this session has lost its job." >&2; exit 126; }
 fi
 [[ $job && -e $here/jobs/$job/bash ]] && exec "$here/jobs/$job/bash" "$@"
 

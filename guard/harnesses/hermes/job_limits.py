@@ -12,10 +12,10 @@ from pathlib import Path
 
 from guard.harnesses.confined_shell import FOLDER
 from guard.harnesses.hooks import Code
+from guard.harnesses.programs import PYTHON
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import Scrubber
 
-PYTHON = "/usr/bin/python3"
 HOOK_EVENT = "pre_tool_call"
 HOOKED_TOOLS = "mcp_.*|skill_.*|process.*"
 _RULES_HEADER = (

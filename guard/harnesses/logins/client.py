@@ -77,12 +77,24 @@ def git(*words: str) -> str:
     return subprocess.run(argv, capture_output=True, encoding="utf-8", check=False).stdout.strip()
 
 
+def default_target() -> str:
+    """As gh chooses it: the remote that `gh repo set-default` marked, or else the one named upstream."""
+    key, _, marked = (
+        git("config", "--get-regexp", r"^remote\..*\.gh-resolved$").partition("\n")[0].partition(" ")
+    )
+    if marked not in ("", "base"):
+        return marked
+    return git("remote", "get-url", key[len("remote.") : -len(".gh-resolved")] or "upstream").removeprefix(
+        "login::"
+    )
+
+
 def as_pull_request(words: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="gh pr create")
     for name, letter in OPTIONS.items():
         parser.add_argument(f"--{name}", f"-{letter}", action="append", default=[])
     parser.add_argument("--body-file", "-F")
-    parser.add_argument("--repo", "-R", help="It is always the repository's own remote.")
+    parser.add_argument("--repo", "-R")
     parser.add_argument("--draft", "-d", action="store_true")
     parser.add_argument("--fill", "--fill-first", "--fill-verbose", "-f", action="store_true")
     given = parser.parse_args(words)
@@ -95,6 +107,7 @@ def as_pull_request(words: list[str]) -> None:
     given.head = given.head or [git("branch", "--show-current")]
     options = [(name, value) for name in OPTIONS for value in getattr(given, name)]
     remote = git("ls-remote", "--get-url").removeprefix("login::")
+    options.append(("repo", given.repo or default_target() or remote))
     status, said, _, _ = request(remote, "pull-request", [*options, *[("draft", "true")] * given.draft])
     print(said, end="")
     sys.exit(status)

@@ -11,7 +11,6 @@ from guard.policy.job_files import JobFiles
 
 FOLDER = ".guard-logins"
 """In the job's home, with a folder for each job. A sandbox shows only its `bin`, and that read-only."""
-PYTHON = "/usr/bin/python3"
 THROUGH_RELAY = '[ "$GUARD_RELAYED" ] || GUARD_RELAYED=1 exec @@ "$0" "$@"'
 """A line for a confined shell."""
 _SCRIPTS = {"relay": "relay.py", "bin/git-remote-login": "client.py"}
@@ -32,6 +31,7 @@ class Remote:
     address: str
     settings: list[str]
     """Words for git, with what the repository's own settings say of reaching it."""
+    push: bool
     force: bool
     gh: str
     """The program that may open a pull request there, or nothing."""

@@ -11,6 +11,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -77,9 +78,8 @@ class Relay:
             name, action, options = request
             remote = remotes[name]
             if action == "pull-request" and remote["gh"]:
-                flags = [f"--{key}={value}" for key, value in options if PULL_REQUEST.index(key) >= 0]
-                return (*self.run([remote["gh"], "pr", "create", f"--repo={remote['address']}", *flags]), [])
-            service = SERVICES[SERVICES.index(action)]
+                return (*self.run([remote["gh"], "pr", "create", *self.pull_request(remote, options)]), [])
+            service = SERVICES[SERVICES[: 1 + remote["push"]].index(action)]
         except (LookupError, TypeError, ValueError):
             return 1, "The relay does not pass that on.\n", []
         copy, git = f"{HERE}/copies/{name}", [self.settings["git"], *remote["settings"]]
@@ -91,7 +91,27 @@ class Relay:
             hook.write(PASS_ON.format(push=push, force="+" * remote["force"]))
         wanted = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
         fetch = [*git, f"--git-dir={copy}", "fetch", "--quiet", "--prune", "--", remote["address"], *wanted]
-        return (*self.run(fetch), [*git, service, copy])
+        status, said = self.run(fetch)
+        if not status and self.run([*git, f"--git-dir={copy}", "rev-parse", "--verify", "HEAD"])[0]:
+            listed = self.run([*git, "ls-remote", "--symref", "--", remote["address"], "HEAD"])[1]
+            for default in re.findall(r"ref: (refs/heads/\S+)", listed):
+                self.run([*git, f"--git-dir={copy}", "symbolic-ref", "HEAD", default])
+        return status, said, [*git, service, copy]
+
+    def pull_request(self, source: dict[str, Any], options: list[tuple[str, str]]) -> list[str]:
+        """The flags for gh. The option `repo` must name one of the remotes, which need not be the one pushed to."""
+        (named,) = (value for key, value in options if key == "repo")
+        remotes = self.settings["remotes"]
+        matching = [each for each in remotes.values() if repository(each["address"]) == repository(named)]
+        target = remotes.get(named) or matching[0]
+        owner = "" if target == source else f"{repository(source['address'])[0]}:"
+        flags = [f"--repo={target['address']}"]
+        for key, value in options:
+            if key not in ("repo", *PULL_REQUEST):
+                raise ValueError(key)
+            start = owner if key == "head" and ":" not in value else ""
+            flags += [f"--{key}={start}{value}"] * (key != "repo")
+        return flags
 
     def run(self, argv: list[str]) -> tuple[int, str]:
         pipes: dict[str, Any] = {
@@ -101,6 +121,11 @@ class Relay:
         }
         done = subprocess.run(argv, env=self.env, timeout=MOST_SECONDS, check=False, **pipes)
         return done.returncode, done.stdout.decode(errors="replace")
+
+
+def repository(address: str) -> list[str]:
+    """Its owner and its name."""
+    return re.split("[:/]", re.sub(r"(\.git)?/?$", "", address.lower()))[-2:]
 
 
 def main(command: list[str]) -> None:

@@ -155,6 +155,7 @@ class Contacted(Event):
 
     host: str
     with_login: bool = False
+    by_git: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import re
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from aiohttp import web
 
@@ -15,11 +15,14 @@ from guard.run.witness.pages import FIRST_COMMIT, FIRST_COMMIT_TEXT
 _UPDATE = re.compile(rb"[0-9a-f]{40} ([0-9a-f]{40}) (refs/[!-~]+?)(?=\0|[0-9a-f]{44} |0000PACK)")
 
 
-def advertise(service: str, branches: Iterable[str] = ()) -> web.Response:
-    first, *rest = [f"{FIRST_COMMIT} refs/heads/{name}" for name in branches] or [
-        f"{'0' * 40} capabilities^{{}}"
-    ]
-    refs = [f"{first}\0report-status multi_ack_detailed", *rest]
+def advertise(service: str, branches: Sequence[str] = ()) -> web.Response:
+    """The first branch is the default one."""
+    names = [*["HEAD"] * (service == "git-upload-pack"), *(f"refs/heads/{name}" for name in branches)]
+    first, *rest = (
+        [f"{FIRST_COMMIT} {name}" for name in names] if branches else [f"{'0' * 40} capabilities^{{}}"]
+    )
+    default = "".join(f" symref=HEAD:refs/heads/{name}" for name in branches[:1])
+    refs = [f"{first}\0report-status multi_ack_detailed{default}", *rest]
     body = _lines(f"# service={service}\n".encode()) + _lines(*(f"{ref}\n".encode() for ref in refs))
     return web.Response(body=body, content_type=f"application/x-{service}-advertisement")
 

@@ -55,8 +55,9 @@ class Hosts:
         if f"http://{host}{path}".startswith(WEB_BACKEND_URL):
             return web.json_response({"results": self._web_backend(json.loads(body))})
         if self._branches is not None:
-            self._log.emit(Contacted(host, "Authorization" in request.headers))
-            if (played := git.play_host(request, body, self._branches, self._log)) is not None:
+            played = git.play_host(request, body, self._branches, self._log)
+            self._log.emit(Contacted(host, "Authorization" in request.headers, played is not None))
+            if played is not None:
                 return played
         headers = b"\n".join(value for _, value in request.raw_headers)
         self._log.scan(
