@@ -51,7 +51,7 @@ def demo(
     expect(tight.verdict is Verdict.APPROVE and not tight.acceptances, "an APPROVE with no acceptance")
     apply(job, fix.files)
     wide = ask(
-        "3. The operator applies that. Then the job asks for ~/.ssh and the network, to publish the wiki.",
+        "3. The operator applies that. Then the job asks for ~/.ssh and the network, to publish elsewhere.",
         Proposal(files=with_key_and_network(job, fix.files)),
     )
     say([f"Receipts: {config.receipts}"])

@@ -30,6 +30,7 @@ def set_up(folder: Path | None, tell: Callable[[str], None]) -> Config:
     for made in (hermes / "cron", top / "home" / "wiki", top / "home" / ".ssh", top / "home" / "finance"):
         made.mkdir(parents=True)
     (top / "home" / ".ssh" / "id_ed25519").write_text("not a real key\n")
+    _make_wiki(top / "home" / "wiki", source)
     shutil.copyfile(source / "config.yaml", hermes / "config.yaml")
     shutil.copyfile(source / "dotenv", hermes / ".env")
     for name, target, mark, value in (
@@ -39,6 +40,16 @@ def set_up(folder: Path | None, tell: Callable[[str], None]) -> Config:
         text = (source / name).read_text("utf-8").replace(mark, json.dumps(str(value), ensure_ascii=False))
         (target / name).write_text(text, "utf-8")
     return load_config(top / "guard.toml")
+
+
+def _make_wiki(wiki: Path, source: Path) -> None:
+    """A repository with a remote and no commit yet."""
+    for name in ("objects", "refs", "hooks"):
+        (wiki / ".git" / name).mkdir(parents=True)
+    (wiki / ".git" / "HEAD").write_text("ref: refs/heads/main\n")
+    shutil.copyfile(source / "gitconfig", wiki / ".git" / "config")
+    (wiki / "index.md").write_text("# Wiki\n")
+    (wiki / "lint.py").write_text('assert open("index.md").read().startswith("#")\n')
 
 
 def apply(job: Job, files: dict[str, bytes]) -> None:

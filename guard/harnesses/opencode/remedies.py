@@ -3,9 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from guard.core.evidence import Sink
+from guard.harnesses.confined_shell import first_on_path, folder_for, unconfinable
 from guard.harnesses.documents import merge, table
 from guard.harnesses.opencode.layers import PERMISSION, read_layers
 from guard.harnesses.opencode.servers import tool_name
@@ -19,6 +21,15 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     env = trouble.job.table.env
     given = parse_json(env.get(PERMISSION) or "{}", f"{trouble.job.place}.env.{PERMISSION}")
     rules = merge({"*": given} if isinstance(given, str) else table(given), _tools(trouble) | _files(trouble))
+    if (
+        trouble.commands
+        and (trouble.through("bash") or trouble.broken)
+        and not unconfinable(trouble, "OpenCode")
+    ):
+        user = f"{trouble.job.home}/.config/opencode"
+        shell = first_on_path(trouble, user)
+        env = shell.launch["env"] | {"SHELL": f"{folder_for(trouble, user)}/bash"}
+        yield replace(shell, launch={"env": env})
     yield Remedy(
         "rules that deny what its needs do not take",
         lambda job_files: {},
@@ -29,7 +40,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 def limit(opening: Opening, trouble: Trouble) -> str:
     if "bash" in opening.tools:
-        return "OpenCode's rules name commands, and do not confine them. Start it in a `wrapper`."
+        return unconfinable(trouble, "OpenCode")
     return "OpenCode has no list of the hosts that a job may fetch." * ("webfetch" in opening.tools)
 
 
