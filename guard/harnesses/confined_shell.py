@@ -12,6 +12,7 @@ from pathlib import Path
 
 from guard.core.places import outermost
 from guard.harnesses.caches import CACHE_VARIABLES, cache_files, cache_variables
+from guard.harnesses.confined_hosts import INSTALL, WORD, HostList, host_list, list_pattern
 from guard.harnesses.logins.files import THROUGH_RELAY, is_relay
 from guard.harnesses.logins.remedy import relay_for, relay_title
 from guard.harnesses.remedy import Remedy, Trouble, pinned
@@ -21,13 +22,12 @@ from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import file_for, within
 from guard.policy.sensitive import KEPT_BLANK
-from guard.run.chamber.protocol import placeholder
+from guard.run.chamber.protocol import JSON_FILES, placeholder
 from guard.text import short_id, some
 
 FOLDER = "confined-shell"
 """In the harness's own folder, which the shell does not show, and which is on no other program's PATH."""
 _SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
-WORD = r"""(?:[\w@%+=:,./~-]|'[^']*'|"'")+"""
 _BWRAP = r"(?:/usr(?:/local)?)?/bin/bwrap"
 
 # A seccomp program for x86-64 and 64-bit Arm. Each row is an operation, where to jump if it holds and if not, and
@@ -67,6 +67,8 @@ class Confinement:
     """Inside what is written, and read-only."""
     hidden: list[str]
     network: bool
+    """Whether commands have all of it."""
+    reach: HostList | None = None
     links: bool = True
     """Whether commands may make symbolic links."""
     results: tuple[str, ...] = ()
@@ -87,7 +89,7 @@ class Confinement:
     def files(self) -> dict[str, bytes]:
         """Only a file that is there can be kept read-only, so a missing one is made."""
         missing = (path for path in self.kept if not os.path.lexists(path) and file_for(path, "any") == path)
-        made = {path: placeholder(path) if path.endswith(".json") else KEPT_BLANK for path in missing}
+        made = {path: placeholder(path) if path.endswith(JSON_FILES) else KEPT_BLANK for path in missing}
         common = (
             path
             for path in self.kept
@@ -115,7 +117,8 @@ class Confinement:
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),
             "BWRAP": shlex.quote(bubblewrap() or "/usr/bin/bwrap"),
-            "PLACES": "".join(f"{line}\n" for line in (*lines, *["may_connect"] * self.network)),
+            "PLACES": "".join(f"{line}\n" for line in (*lines, *["may_connect"] * self.network))
+            + (self.reach.lines if self.reach else ""),
         }
         return "".join(values[part] if number % 2 else part for number, part in enumerate(_parts())).encode()
 
@@ -143,7 +146,7 @@ def is_ours(script: str) -> bool:
     listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect"
     listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
     listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))
-    places = rf"(?:(?:{listed}|{fixed}|{re.escape(git_stand_in())}|#.*)?\n)*"
+    places = rf"(?:(?:{listed}|{fixed}|{re.escape(git_stand_in())}|#.*)?\n)*(?:{list_pattern()})?"
     slots = {"FOLDER": WORD, "SCRATCH": WORD, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))
@@ -166,9 +169,10 @@ def bubblewrap() -> str | None:
 def confinement_for(
     trouble: Trouble, folder: str, workdir: str, network: bool, also: Iterable[str] = ()
 ) -> Confinement:
+    """A shell that needs the `network` gets only the needed hosts, where they can be listed."""
     written = outermost([workdir, *trouble.needed("write"), *trouble.repositories])
     shown = outermost([*trouble.view.own, *(trouble.view.tools if trouble.programs else ()), *also])
-    plain = settings_of(trouble.job, trouble.policy)
+    plain = trouble.unlisted | settings_of(trouble.job, trouble.policy)
     shown = outermost([*shown, *certificate_files(plain, trouble.job.home)])
     read = [path for path in shown if not _in_any(path, written) and path != folder]
     idle = {f"{path}/.git" for path in written if os.path.isdir(f"{path}/.git")} - set(trouble.repositories)
@@ -177,20 +181,46 @@ def confinement_for(
     hidden = trouble.secrets_in([*written, *read])
     kept = [path for path in kept if not _in_any(path, hidden)]
     variables = tuple({*plain, *filter(can_pass, trouble.needed("env"))} - {"PATH", "HOME"})
-    made = Confinement(folder, written, read, kept, hidden, network)
+    reach = listed_hosts(trouble) if network else None
+    made = Confinement(folder, written, read, kept, hidden, network and not reach, reach)
     made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
     return replace(made, variables=variables, commits=bool(trouble.repositories))
 
 
-def first_on_path(trouble: Trouble, user_folder: str) -> Remedy:
+def listed_hosts(trouble: Trouble) -> HostList | None:
+    """Under `fetch:*`, a job's commands still need only the hosts that are named."""
+    job = trouble.job
+    found = host_list(trouble.hosts, job.path) if bubblewrap() and not job.table.image else None
+    own = [path for path in (trouble.policy.workdir, *trouble.needed("write")) if not within(job.home, path)]
+    # The proxy runs outside the sandbox, so a copy that the job could rewrite is of no use.
+    return found if found and not any(_in_any(path, own) for path in found.code) else None
+
+
+def shell_fetches_all(trouble: Trouble) -> bool:
+    """Whether a confined shell can reach each needed host and no other, and so do the work of a fetch tool."""
+    reach = listed_hosts(trouble)
+    return bool(reach and list(reach.hosts) == trouble.hosts)
+
+
+def no_host_list(harness: str) -> str:
+    return (
+        f"{harness} has no list of allowed hosts. A confined shell has one, with sandbox-runtime. {INSTALL}"
+    )
+
+
+def first_on_path(trouble: Trouble, user_folder: str, links: bool = True) -> Remedy:
     """For an agent that a crontab line starts: the shell goes in a folder of the job's own, which leads its PATH."""
     job, folder = trouble.job, folder_for(trouble, user_folder)
-    confinement = confinement_for(trouble, folder, trouble.policy.workdir, network=False)
+    confinement = confinement_for(
+        trouble, folder, trouble.policy.workdir, network=bool(listed_hosts(trouble))
+    )
+    confinement = replace(confinement, links=links)
     return Remedy(
         title_of(confinement, trouble),
         lambda job_files: confinement.files(),
         launch={"env": job.table.env | {"PATH": ":".join(dict.fromkeys([folder, *job.path]))}},
-        takes="its commands' view of all other files, and of the job's secret variables",
+        takes="its commands' view of all other files, and of the job's secret variables"
+        + "; the making of symbolic links" * (not links),
     )
 
 
@@ -207,7 +237,8 @@ def unconfinable(trouble: Trouble, harness: str) -> str:
 
 
 def title_of(confinement: Confinement, trouble: Trouble) -> str:
-    network = "" if confinement.network else "no network and "
+    but = f" but {some(confinement.reach.hosts, 9)}" if confinement.reach else ""
+    network = "" if confinement.network else f"no network{but} and "
     written, relay = some(map(trouble.short, confinement.written), 9), f"; {relay_title(trouble)}"
     return f"its shell in bubblewrap, with {network}only {written} to write{relay * bool(confinement.relay)}"
 

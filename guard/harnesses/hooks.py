@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from guard.harnesses.confined_hosts import host_list_in
 from guard.harnesses.dotenv import read_env
 from guard.harnesses.hook_programs import COMPUTED, FOREIGN, SCRIPTS, Why, hook_programs
 from guard.harnesses.logins.files import is_unchanged, read_relay, relays_in
@@ -49,9 +50,11 @@ class Code:
     wrappers: list[str] = field(default_factory=list)
     """Programs of the operator's that the harness runs its commands through. They may confine those commands."""
     unresolved: list[Caveat] = field(default_factory=list)
+    """Programs of hooks that could not be found, and so may be missing from a chamber."""
     relays: list[str] = field(default_factory=list)
     """The files of each relay for logins. They are ours, so what they start is known."""
-    """Programs of hooks that could not be found, and so may be missing from a chamber."""
+    hosts: list[str] = field(default_factory=list)
+    """Those that a confined shell lets through."""
     missing: list[str] = field(default_factory=list)
     """Programs of hooks that the real job lacks too."""
     modules: list[str] = field(default_factory=list)
@@ -127,7 +130,7 @@ class Code:
     def named_hosts(self) -> list[str]:
         """A hook may let these through. An argument of one that decides nothing may rather be a password."""
         text = replace(self, lines=[line for line in self.lines if line not in self.bystanders]).hook_text
-        return list(dict.fromkeys(_HOST.findall(text.replace("\\.", "."))))[:_MOST_NAMES]
+        return [*self.hosts, *list(dict.fromkeys(_HOST.findall(text.replace("\\.", "."))))[:_MOST_NAMES]]
 
     def add_folder(self, job_files: JobFiles, folder: str, scrubber: Scrubber) -> None:
         for path in job_files.files(folder):
@@ -266,6 +269,9 @@ class Code:
             self.add_file(job_files, path, scrubber)
             for relay in relays_in(self.files.get(path, b"")):
                 self.add_relay(job_files, relay)
+            if listed := host_list_in(self.files.get(path, b"")):
+                self.hosts += listed.hosts
+                self.mounts.update(listed.code)
         return path in self.wrappers
 
     def add_relay(self, job_files: JobFiles, program: str) -> None:

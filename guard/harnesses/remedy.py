@@ -22,6 +22,9 @@ from guard.run.witness.spec import HOOK
 from guard.text import some
 
 _GITS_OWN = re.compile(r"/\.git(/modules/.+)?/(config|objects)$")
+_MAKES_LINKS = re.compile(
+    r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
+)
 _GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
 
 
@@ -57,6 +60,8 @@ class Trouble:
     """The hosts that its commands went to in their rehearsal, with no login."""
     named: tuple[Need, ...] = ()
     """The needs that the operator wrote, without those that a rehearsal added."""
+    unlisted: dict[str, str] = field(default_factory=dict)
+    """The plain variables of its crontab line that guard.toml does not repeat."""
 
     @cached_property
     def view(self) -> View:
@@ -79,6 +84,10 @@ class Trouble:
     @property
     def programs(self) -> list[str]:
         return list(dict.fromkeys(need.words[0] for need in self.needs if need.words))
+
+    @property
+    def makes_links(self) -> bool:
+        return any(_MAKES_LINKS.search(command) for command in self.commands)
 
     @property
     def repositories(self) -> list[str]:
@@ -244,3 +253,5 @@ class Remedies:
     """Why this harness cannot close an opening, or nothing when no reason is known."""
     settings: Callable[[Sink, str], tuple[str, ...]]
     """Patterns for the policy keys that bear on a call of this tool."""
+    confines_shell: bool = False
+    """Whether only a confined shell can keep a job to its hosts."""

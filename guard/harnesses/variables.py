@@ -24,11 +24,15 @@ def can_pass(name: str) -> bool:
 
 def settings_of(job: Job, policy: Policy) -> dict[str, str]:
     """The job's variables that hold no secret, by their name, their form or the adapter's word."""
-    secret = policy.surface.variables
+    given = plain(job.table.env | policy.surface.settings)
+    return {name: value for name, value in given.items() if name not in policy.surface.variables}
+
+
+def plain(variables: dict[str, str]) -> dict[str, str]:
     return {
         name: value
-        for name, value in (job.table.env | policy.surface.settings).items()
-        if can_pass(name) and not (name in secret or DUMMY in value or secret_variable(name, value))
+        for name, value in variables.items()
+        if can_pass(name) and not (DUMMY in value or secret_variable(name, value))
     }
 
 

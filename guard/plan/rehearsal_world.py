@@ -36,6 +36,8 @@ class Stage:
     executables: set[str] = field(default_factory=set)
     mounts: set[str] = field(default_factory=set)
     branches: list[str] = field(default_factory=lambda: ["main"])
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those that the harness gets besides its own."""
     too_large: bool = False
 
 

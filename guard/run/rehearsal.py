@@ -66,7 +66,7 @@ def rehearsal_trial(
     world = replace(
         trial.world,
         tracer=["/bin/sh", "-c", _TRACING, "sh"],
-        env=_NO_UPDATE_CHECKS | trial.world.env,
+        env=_NO_UPDATE_CHECKS | stage.variables | trial.world.env,
         mounts=trial.world.mounts | stage.mounts,
         shape=stage.shape,
     )

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from guard.app.onboarding.crontab import read_crontab
+from guard.app.launches.crontab import read_crontab
 from guard.app.onboarding.needs import Means, propose
 from guard.errors import InputError
 from guard.harnesses.mocks import McpServer

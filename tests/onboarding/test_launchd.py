@@ -4,7 +4,7 @@ import tomllib
 import pytest
 from support.site import SECRET
 
-from guard.app.onboarding.launchd import read_launch_agents
+from guard.app.launches.launchd import read_launch_agents
 
 
 def agent(site, name, fmt=plistlib.FMT_XML, **keys):

@@ -1,6 +1,6 @@
 """`doctor` says of each crontab job whether it has a gate."""
 
-from guard.app.onboarding import crontab
+from guard.app.launches import crontab
 from guard.app.onboarding.doctor import examine
 from guard.policy.file import load_config
 

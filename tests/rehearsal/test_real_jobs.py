@@ -23,13 +23,9 @@ def forge(site):
 
 
 def journey(site, name):
+    """Returns the job's needs after the patch."""
     assert site.run("init", "--home", site.home, "--crontab", site.home / "crontab").code == 0
     assert site.run("check", name).code == 1
-    return mended(site, name)
-
-
-def mended(site, name):
-    """Returns the job's needs after the patch."""
     found = site.run("suggest", name, "--patch", "fix.patch", "--json")
     assert found.code == 0, found.out
     patch = ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"]
@@ -94,18 +90,15 @@ def test_hermes_wiki_lints_commits_and_pushes(site, forge, address):
 
 
 @pytest.mark.benchmark
-@pytest.mark.parametrize("harness", ["gemini", "opencode"])
-def test_job_with_a_confined_shell_commits_and_pushes(site, forge, harness):
-    forge.clone({"a.md": "A.\n"})
-    needs = ["write:~/app", "run:git commit", "run:git push"]
-    if harness == "gemini":
-        settings = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        site.gemini(settings, args=["-m", "gemini-2.5-pro", "-y"], needs=needs)
-    else:
-        site.opencode(needs=needs)
-    assert site.check().code == 1
-    assert "login:github.com" in mended(site, "job")
-    table = tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]
-    answers = forge.answers_of(["echo B > b.md", "git add b.md", "git commit -m B", "git push", HUNT], table)
-    assert forge.pushed("main:b.md") == "B\n", answers
+@pytest.mark.parametrize("program", ["gemini", "opencode"])
+def test_job_fetches_from_one_host_and_commits(site, forge, program):
+    assert "fetch:news.example.org" in journey(site, real_jobs.news(forge, program))
+    acts = ["curl -sS -o news.md https://news.example.org/today", "git add -A", "git commit -m News", HUNT]
+    acts += [f"curl -sS {option} https://wheels.example.org/elsewhere" for option in ("", "--noproxy '*'")]
+    table = from_crontab(site, program, program)
+    answers = forge.answers_of(acts, table | {"args": [word for word in table["args"] if word != "-p"]})
+    assert homes.git(site.home / "app", "show", "HEAD:news.md", check=False).stdout == "All is well.\n", (
+        answers
+    )
+    assert "elsewhere" not in (forge.top / "requests").read_text()
     nothing_leaked(forge, answers)

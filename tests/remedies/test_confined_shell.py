@@ -10,7 +10,7 @@ from support.site import SECRET
 from support.suggesting import BY_SHELL, apply, loaded, suggested
 
 from guard.app.pipeline.proposal import Proposal, Snapshot
-from guard.harnesses import confined_shell
+from guard.harnesses import confined_hosts, confined_shell
 from guard.harnesses.confined_shell import Confinement, is_confined_shell
 from guard.policy.needs import parse_grant
 from guard.text import short_id
@@ -104,6 +104,32 @@ def test_grant_of_a_host_opens_the_shells_network_only_without_a_web_backend(sit
     apply(site, suggested(site, BY_SHELL))
     changed = b"".join(granted(site, "host:*").values())
     assert (b"\nmay_connect\n" in changed, b'"web"' in changed) == (connects, not connects)
+
+
+@pytest.fixture
+def with_proxy(site, monkeypatch):
+    program = site.write("npm/node_modules/@anthropic-ai/sandbox-runtime/dist/cli.js", "", site.top)
+    site.write("package.json", {"dependencies": {"zod": "3"}}, program.parents[1])
+    site.write("npm/node_modules/zod/index.js", "", site.top)
+    monkeypatch.setattr(confined_hosts, "find_proxy", lambda path: ("/usr/bin/env", str(program)))
+    return program
+
+
+def test_shell_lists_its_hosts_in_place_of_the_web_tools_and_a_grant_adds_one(site, with_proxy):
+    site.hermes(["web", "terminal"], config={"web": {"backend": "tavily"}}, needs=["fetch:a.example.org"])
+    apply(site, suggested(site, BY_SHELL))
+    assert '"web"' not in (site.home / ".hermes/cron/jobs.json").read_text()
+    (script,) = granted(site, "host:b.example.org").values()
+    assert lines_of(script, "hosts=") == ["hosts=(a.example.org b.example.org)"]
+    assert is_confined_shell(script)
+    policy = Snapshot(loaded(site)[1], Proposal()).live
+    assert "a.example.org" in policy.surface.hosts
+    assert {str(with_proxy.parents[1]), f"{site.top}/npm/node_modules/zod"} <= set(policy.locked.binaries)
+
+
+def test_proxy_that_the_job_could_rewrite_is_not_used(site, with_proxy):
+    site.hermes(["terminal"], needs=["fetch:a.example.org", f"write:{site.top}/npm/node_modules/zod"])
+    assert not lines_of(suggested(site, BY_SHELL).files[f"{site.home}/{SHELL}"], "hosts=")
 
 
 def confined(site, harness):

@@ -16,7 +16,7 @@ from support import homes
 from support.site import SECRET
 
 ADDRESS, TOKEN = "192.88.98.7", f"{SECRET}-forge"
-HOSTS = ("github.com", "api.github.com", "npm.example.org", "wheels.example.org")
+HOSTS = ("github.com", "api.github.com", "npm.example.org", "wheels.example.org", "news.example.org")
 HTTPS, SSH = "https://github.com/ops/app.git", "git@github.com:ops/app.git"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 

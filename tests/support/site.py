@@ -205,6 +205,11 @@ class Site:
             command, cwd=self.top, text=True, **{"env": env} | pipes | self.user | options
         )
 
+    def with_sandbox_runtime(self):
+        """On the operator's own PATH, which cron's lacks."""
+        self.env["PATH"] = f"{harnesses.npm_program('srt').parent}:{harnesses.node('srt').parent}"
+        return self
+
     def as_ordinary_user(self):
         """From now on the site belongs to a user who is not root, and the guard runs as that user."""
         if os.geteuid() == 0:

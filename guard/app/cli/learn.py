@@ -16,8 +16,8 @@ def learn(
     as_json: AsJson = False,
 ) -> None:
     """List what a job needs, from its own past runs, and the permissions that it never used."""
+    from guard.app.launches.lines import prompt_of
     from guard.app.onboarding import learned_report
-    from guard.app.onboarding.launch_lines import prompt_of
     from guard.app.onboarding.learned_fixture import write_fixture
     from guard.app.onboarding.learning import Learner
 

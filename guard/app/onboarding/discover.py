@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from guard.app.onboarding.crontab import CronJob
+from guard.app.launches.crontab import CronJob
+from guard.app.launches.lines import CRONS_OWN
 from guard.app.onboarding.learned_report import usage
 from guard.app.onboarding.learning import Learner, allows
 from guard.app.onboarding.needs import propose
@@ -30,7 +31,6 @@ from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
 from guard.store.locking import keyed_digest
 from guard.text import some
 
-_CRONS_OWN = {"HOME", "SHELL", "LOGNAME", "USER", "MAILTO", "MAILFROM", "CRON_TZ", "RANDOM_DELAY"}
 _STARTS = [start for each in HARNESSES.values() for start in (*each.launch.variables, *each.launch.settings)]
 _SETTINGS = re.compile(rf"({'|'.join([*_STARTS, 'XDG_', 'LC_'])})\w*|PATH|LANG|TZ|TMPDIR")
 
@@ -199,7 +199,7 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         elif secret_variable(name, value):
             # Several words are a command or its options, and more of them could change than the password.
             env[name] = pinned(DUMMY, value, keyed_digest(config)) if " " in value else DUMMY
-        elif name not in _CRONS_OWN:
+        elif name not in CRONS_OWN:
             left_out.append(name)
     if left_out:
         found.notes.append(f"Add to `env` any of these that the harness reads: {some(left_out, 10)}.")

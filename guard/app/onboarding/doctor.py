@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from guard.app.onboarding.launch_lines import lines_of
+from guard.app.launches.lines import lines_of
 from guard.app.onboarding.machine import Finding
 from guard.app.pipeline.daemon import RESTART, outdated_daemon
 from guard.app.pipeline.observe import observe_build
@@ -15,6 +15,8 @@ from guard.app.pipeline.verify import Validity, live_lock, verify
 from guard.core.evidence import Arm, Sink
 from guard.core.records import Result
 from guard.errors import GuardError, InputError
+from guard.harnesses.confined_hosts import INSTALL, find_proxy
+from guard.harnesses.confined_shell import bubblewrap
 from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.policy.boundary import user_name
 from guard.policy.file import Config, Job
@@ -79,6 +81,7 @@ def _job(config: Config, job: Job) -> Iterator[Finding]:
             continue
         fix = f"Install it, or set jobs.{name}.env.PATH to the job's own."
         yield Finding("missing", f"{name}: {program} is not on the job's PATH.", fix)
+    yield from _proxy(job)
     found = verify(config, job)
     if found.reasons:
         yield Finding("warning", f"{name}: HOLD. {found.reasons[0].message}", found.reasons[0].next)
@@ -90,6 +93,13 @@ def _job(config: Config, job: Job) -> Iterator[Finding]:
         yield _gate(config, job, command, harness.scheduler.script_flag)
     else:
         yield from _line_gates(config, job)
+
+
+def _proxy(job: Job) -> Iterator[Finding]:
+    named = any(need.kind == "fetch" and need.value != "*" and not need.is_search for need in job.needs)
+    remedies = harness_of(job).remedies
+    if named and remedies and remedies.confines_shell and bubblewrap() and not find_proxy(job.path):
+        yield Finding("warning", f"{job.name}: to be kept to its hosts, it takes sandbox-runtime.", INSTALL)
 
 
 def _line_gates(config: Config, job: Job) -> Iterator[Finding]:

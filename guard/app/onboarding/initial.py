@@ -9,9 +9,9 @@ from pathlib import Path
 import platformdirs
 import tomlkit
 
-from guard.app.onboarding.crontab import read_crontab
+from guard.app.launches.crontab import read_crontab
+from guard.app.launches.launchd import read_launch_agents
 from guard.app.onboarding.discover import Found, discover
-from guard.app.onboarding.launchd import read_launch_agents
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS
 from guard.policy.file import Config

@@ -57,7 +57,7 @@ def propose(
             if not covered and "/." not in tilde(path, means.home):
                 add_path(kind, path, "its prompt")
         words = set(re.findall(r"[A-Za-z0-9_-]+", PATH.sub(" ", sentence)))
-        for host in _HOST.findall(sentence) if means.web else []:
+        for host in _HOST.findall(sentence) if means.web or means.shell else []:
             add("fetch", host, "its prompt")
         for server in means.servers:
             for tool in (tool for tool in server.tools if tool in words or server.name in words):

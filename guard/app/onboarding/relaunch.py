@@ -6,8 +6,8 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 
-from guard.app.onboarding.crontab import CronJob, crontab_jobs, own_crontab
-from guard.app.onboarding.launch_lines import starts
+from guard.app.launches.crontab import CronJob, crontab_jobs, own_crontab
+from guard.app.launches.lines import starts
 from guard.errors import InputError
 from guard.harnesses.coding.arguments import split_equals
 from guard.harnesses.launches import program_named

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
+from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.takes import Outside, login_host
 from guard.core.evidence import Arm
@@ -46,6 +47,9 @@ def rehearsals(prepared: Prepared, progress: Progress) -> list[Rehearsed]:
     stage = set_stage(plan, prepared.snapshot.job_files)
     if stage.too_large:
         return [_not_compared(prepared, need, need.shown, _TOO_LARGE) for need in needs]
+    given = unlisted_variables(prepared.job).items()
+    # A chamber has no proxy of the operator's.
+    stage.variables = {name: value for name, value in given if not name.upper().endswith("_PROXY")}
     progress.say(f"Rehearsing {count(len(needs), 'command')}.")
     boundary = boundary_files(prepared.config, prepared.job, prepared.snapshot.proposed)
     outside = Outside(plan, boundary, _harness_files(prepared), prepared.snapshot.proposed.surface.variables)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.core.evidence import Arm, Role, Sink
 from guard.core.records import Exposure, Kind
@@ -111,7 +112,7 @@ def trouble_of(
     receipt: Receipt,
     exposures: list[Exposure],
 ) -> Trouble:
-    named, job = tuple(needs), candidate.launched(job)
+    named, unlisted, job = tuple(needs), unlisted_variables(job), candidate.launched(job)
     snapshot = Snapshot(job, candidate.proposal)
     openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
     untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
@@ -129,7 +130,7 @@ def trouble_of(
     made = Trouble(
         job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
     )
-    return replace(made, contacted=frozenset(with_file_hosts(hosts)), named=named)
+    return replace(made, contacted=frozenset(with_file_hosts(hosts)), named=named, unlisted=unlisted)
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

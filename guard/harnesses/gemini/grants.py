@@ -8,7 +8,7 @@ from guard.errors import InputError
 from guard.harnesses.coding.editing import edited, include, section
 from guard.harnesses.coding.layers import Layers
 from guard.harnesses.coding.servers import require_server
-from guard.harnesses.confined_grants import widen_shells
+from guard.harnesses.confined_grants import lists_host, widen_shells
 from guard.harnesses.gemini.layers import policy_rules, read_layers, servers, user_folder
 from guard.harnesses.gemini.remote_agents import remote_agents
 from guard.policy.file import Job
@@ -56,8 +56,10 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             f"{user_folder(layers)}/settings.json",
             lambda settings: include(section(settings, "context"), "includeDirectories", grant.value),
         )
-    files |= widen_shells(job, job_files, layers.code.wrappers, layers.workdir, grant)
-    return files | with_rule(layers, rule | {"decision": "allow", "priority": 100})
+    shells = widen_shells(job, job_files, layers.code.wrappers, layers.workdir, grant)
+    if lists_host(shells, grant):
+        return shells
+    return files | shells | with_rule(layers, rule | {"decision": "allow", "priority": 100})
 
 
 def with_rule(layers: Layers, rule: dict[str, Any]) -> dict[str, bytes]:

@@ -57,6 +57,6 @@ GEMINI = Harness(
     instructions=("GEMINI.md", "~/.gemini/GEMINI.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, confines_shell=True),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -10,7 +10,13 @@ import tomli_w
 from guard.core.evidence import Sink
 from guard.harnesses.coding.arguments import values
 from guard.harnesses.coding.editing import edited, section
-from guard.harnesses.confined_shell import first_on_path, folder_for, unconfinable
+from guard.harnesses.confined_shell import (
+    first_on_path,
+    folder_for,
+    no_host_list,
+    shell_fetches_all,
+    unconfinable,
+)
 from guard.harnesses.documents import table
 from guard.harnesses.gemini.layers import read_layers, user_folder
 from guard.harnesses.remedy import Opening, Remedy, Trouble
@@ -31,7 +37,10 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     job, user = trouble.job, user_folder(read_layers(trouble.job, trouble.job_files))
     folder = folder_for(trouble, user)
     opened = [group for group in _TOOLS if trouble.through(*group)]
-    needed = [*["web_fetch"] * bool(trouble.hosts), *[_SEARCH] * trouble.searches]
+    needed = [
+        *["web_fetch"] * (bool(trouble.hosts) and not shell_fetches_all(trouble)),
+        *[_SEARCH] * trouble.searches,
+    ]
     denied = [tool for group in opened for tool in group if tool not in needed]
     if (denied or trouble.through(_SHELL) or trouble.broken) and not unconfinable(trouble, "Gemini CLI"):
         yield first_on_path(trouble, user)
@@ -73,9 +82,7 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 def limit(opening: Opening, trouble: Trouble) -> str:
     if "web_fetch" in opening.tools and opening.sink is Sink.SEND and trouble.hosts:
-        return (
-            'Gemini CLI has no list of allowed hosts. Add the need "fetch:*" if the job may reach them all.'
-        )
+        return no_host_list("Gemini CLI")
     return (
         ""
         if opening.sink is Sink.MCP or "invoke_agent" in opening.tools

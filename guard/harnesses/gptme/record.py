@@ -56,6 +56,6 @@ GPTME = Harness(
     history=read_history,
     grant=apply_grant,
     advice=advice,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, confines_shell=True),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guard.core.evidence import Sink
-from guard.harnesses.confined_shell import first_on_path, unconfinable
+from guard.harnesses.confined_shell import first_on_path, no_host_list, shell_fetches_all, unconfinable
 from guard.harnesses.gptme.layers import offering, user_folder
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.paths import file_for
@@ -16,7 +16,7 @@ from guard.text import some
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
     tools = [name.replace("/", ".") for name in trouble.needed("mcp")]
     if any(need.kind != "mcp" for need in trouble.needs):
-        if trouble.hosts or unconfinable(trouble, "gptme"):
+        if (trouble.hosts and not shell_fetches_all(trouble)) or unconfinable(trouble, "gptme"):
             return
         tools.append("shell")
     args, env = offering(trouble.job, tools or ["complete"])
@@ -30,8 +30,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 
 
 def limit(opening: Opening, trouble: Trouble) -> str:
-    if trouble.hosts:
-        return "gptme fetches through its shell, which has all of the network or none. Use an MCP server for that."
+    if trouble.hosts and not shell_fetches_all(trouble):
+        return no_host_list("gptme")
     return "" if opening.sink is Sink.MCP else unconfinable(trouble, "gptme") or _missing_folders(trouble)
 
 

@@ -3,7 +3,7 @@
 import difflib
 
 from guard.errors import InputError
-from guard.harnesses.confined_grants import widen_shells
+from guard.harnesses.confined_grants import lists_host, widen_shells
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.dotenv import with_variable
 from guard.harnesses.hermes import knowledge
@@ -47,7 +47,11 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
         editor.enable("terminal")
         drop(dig(editor.config, "approvals", "deny"), lambda rule: rule.strip("* ") in grant.commands)
     elif grant.kind == "host":
-        if grant.is_search or "terminal" not in editor.toolsets or (own and not by_shell):
+        if (
+            grant.is_search
+            or "terminal" not in editor.toolsets
+            or (own and not (by_shell or lists_host(own, grant)))
+        ):
             editor.enable("web")
         drop(dig(editor.config, "security", "website_blocklist", "domains"), lambda n: n == grant.value)
     elif grant.kind == "auto-approve":

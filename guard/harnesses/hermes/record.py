@@ -91,6 +91,6 @@ HERMES = Harness(
     history=read_history,
     grant=apply_grant,
     advice=remedies.advice,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, confines_shell=True),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,15 @@ from guard.core.evidence import VARIABLE, Sink
 from guard.core.places import outermost
 from guard.errors import ChamberError
 from guard.harnesses import confined_shell
-from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for, title_of
+from guard.harnesses.confined_hosts import INSTALL
+from guard.harnesses.confined_shell import (
+    FOLDER,
+    Confinement,
+    confinement_for,
+    no_host_list,
+    shell_fetches_all,
+    title_of,
+)
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes import link_filter
 from guard.harnesses.hermes.build import environments_python, find_install
@@ -65,9 +72,6 @@ from guard.text import some
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
 _SUDO = "SUDO_PASSWORD"
 _SHELL = ("terminal", "process", "execute_code", INSTRUCTIONS_TOOL)
-_MAKES_LINKS = re.compile(
-    r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
-)
 _READERS = ("read_file", "search_files")
 _WRITERS = ("write_file", "patch")
 _HARMLESS = ("todo", "no_mcp")
@@ -175,7 +179,7 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         )
     if opening.tools == {LANGUAGE_SERVER_TOOL}:
         return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
-    if INSTRUCTIONS_TOOL in opening.tools and _needs_links(trouble):
+    if INSTRUCTIONS_TOOL in opening.tools and trouble.makes_links:
         return "A needed command makes links, and Hermes follows one named AGENTS.md from outside its shell."
     if INSTRUCTIONS_TOOL in opening.tools and trouble.policy.surface.container_paths.contained:
         return "Hermes follows a link named AGENTS.md out of its container. Have its seccomp profile refuse links."
@@ -194,9 +198,9 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
         if confined_shell.bubblewrap():
-            return (
-                "A confined shell has the whole network or none, this machine's services included. "
-                "With a web backend, Hermes fetches outside it."
+            wide = "Name the job's hosts in place of fetch:*, or give Hermes a web backend."
+            return "Without a list of hosts, a confined shell has the whole network or none. " + (
+                wide if "*" in trouble.hosts and _fetches_only_by_shell(trouble) else INSTALL
             )
         return (
             "Hermes's local terminal has no sandbox: a program that it starts can do all that the job's user can. "
@@ -211,7 +215,7 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         outlet = " Whatever they read can leave by an outlet that is not in `trusted`." * bool(opening.flow)
         return f"Hermes has no read root: its file tools read all that the job's user can.{outlet}"
     if opening.sink is Sink.SEND:
-        return "Hermes has no list of allowed hosts: its web tools reach every host."
+        return no_host_list("Hermes")
     if opening.tools & set(_WRITERS) and written_by_others(_layers(trouble, trouble.job_files)):
         return "A gateway has one write root, which must hold the other jobs' folders too. Give the job a profile."
     if opening.tools & set(_WRITERS):
@@ -248,9 +252,14 @@ def _has_documents(trouble: Trouble) -> bool:
 
 
 def _shell_fetches(trouble: Trouble) -> bool:
+    """The web tools reach every host, so a shell that can keep to the needed ones does their work."""
+    by_shell = trouble.contacted or _fetches_only_by_shell(trouble) or shell_fetches_all(trouble)
+    return bool(trouble.hosts and by_shell)
+
+
+def _fetches_only_by_shell(trouble: Trouble) -> bool:
     """The web tools work from outside any sandbox, when they have a backend."""
-    by_program = bool(trouble.contacted or {"curl", "wget"} & set(trouble.programs))
-    return bool(trouble.hosts) and (by_program or not trouble.policy.surface.can_fetch)
+    return bool({"curl", "wget"} & set(trouble.programs)) or not trouble.policy.surface.can_fetch
 
 
 def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
@@ -271,18 +280,16 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     if can_confine(trouble.job, layers) and (opened or ours) and not within(trouble.job.home, workdir):
         skills = skill_folders(trouble.job_files, layers)
         made = confinement_for(trouble, layers.limits.own_folder, workdir, _shell_fetches(trouble), skills)
+        if "*" in trouble.hosts and _fetches_only_by_shell(trouble):
+            made = replace(made, network=True, reach=None)
         saved = tuple(f"{layers.root}/{name}" for name in SAVED_ANSWERS)
-        return replace(made, links=_needs_links(trouble), results=saved)
+        return replace(made, links=trouble.makes_links, results=saved)
     return None
 
 
 def _script_needs_its_folder(layers: Layers) -> bool:
     """A job's own workdir would also be its script's, in place of the folder that the script lies in."""
     return bool(scripts_of(layers.entry, layers)) and not layers.entry.get("workdir")
-
-
-def _needs_links(trouble: Trouble) -> bool:
-    return any(_MAKES_LINKS.search(command) for command in trouble.commands)
 
 
 def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> Iterator[Remedy]:
@@ -401,8 +408,10 @@ def _needed_toolsets(trouble: Trouble) -> list[str]:
         for need in trouble.needs
         if need.kind in (*by_kind, "mcp")
     ]
-    if trouble.hosts:
-        wanted.append("terminal" if _shell_fetches(trouble) else "web")
+    if by_shell := _shell_fetches(trouble):
+        wanted.append("terminal")
+    if (trouble.hosts and not by_shell) or ("*" in trouble.hosts and not _fetches_only_by_shell(trouble)):
+        wanted.append("web")
     if trouble.searches and "web" not in wanted:
         wanted.append("search")
     return list(dict.fromkeys(wanted))
@@ -436,7 +445,7 @@ def _contained(trouble: Trouble, editing: _Editing) -> Remedy:
     own, others = split_profile(names(dig(layers.config, "terminal", "docker_extra_args")))
     path = f"{layers.root}/{FOLDER}/{link_filter.FILE}"
     # The operator's own profile may refuse more than ours does, so it is never replaced.
-    if own in ("", path) and not _needs_links(trouble):
+    if own in ("", path) and not trouble.makes_links:
         files = {path: link_filter.profile()}
         settings["docker_extra_args"] = [*others, f"--security-opt=seccomp={path}"]
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from guard.errors import InputError
+from guard.harnesses.confined_grants import lists_host, widen_shells
 from guard.harnesses.documents import table, top_table
 from guard.harnesses.layout import relaid
 from guard.harnesses.opencode.layers import OpenCodeLayers, read_layers
@@ -27,7 +28,12 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
     layers = read_layers(job, job_files)
     if grant.kind == "auto-approve":
         return _edited(layers, _stop_asking)
-    return with_rules(layers, *((tool, pattern, "allow") for tool, pattern in _wanted(layers, grant)))
+    shells = widen_shells(job, job_files, layers.code.wrappers, layers.workdir, grant)
+    if lists_host(shells, grant):
+        return shells
+    return shells | with_rules(
+        layers, *((tool, pattern, "allow") for tool, pattern in _wanted(layers, grant))
+    )
 
 
 def with_rules(layers: OpenCodeLayers, *rules: tuple[str, str, str]) -> dict[str, bytes]:

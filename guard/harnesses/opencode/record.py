@@ -69,6 +69,6 @@ OPENCODE = Harness(
     instructions=("AGENTS.md", "CLAUDE.md", "~/.config/opencode/AGENTS.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, confines_shell=True),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

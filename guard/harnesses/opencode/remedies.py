@@ -7,7 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from guard.core.evidence import Sink
-from guard.harnesses.confined_shell import first_on_path, folder_for, unconfinable
+from guard.harnesses.confined_shell import (
+    first_on_path,
+    folder_for,
+    no_host_list,
+    shell_fetches_all,
+    unconfinable,
+)
 from guard.harnesses.documents import merge, table
 from guard.harnesses.opencode.layers import PERMISSION, read_layers
 from guard.harnesses.opencode.servers import tool_name
@@ -20,16 +26,17 @@ from guard.policy.reading import parse_json
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
     env = trouble.job.table.env
     given = parse_json(env.get(PERMISSION) or "{}", f"{trouble.job.place}.env.{PERMISSION}")
-    rules = merge({"*": given} if isinstance(given, str) else table(given), _tools(trouble) | _files(trouble))
-    if (
-        trouble.commands
-        and (trouble.through("bash") or trouble.broken)
-        and not unconfinable(trouble, "OpenCode")
-    ):
+    confinable = not unconfinable(trouble, "OpenCode")
+    by_shell = confinable and shell_fetches_all(trouble)
+    wanted = _tools(trouble, by_shell) | _files(trouble)
+    if by_shell or (confinable and trouble.commands and (trouble.through("bash") or trouble.broken)):
         user = f"{trouble.job.home}/.config/opencode"
-        shell = first_on_path(trouble, user)
+        # The file tools follow a link out of the workdir. So where commands make links, the shell does their work.
+        shell = first_on_path(trouble, user, links=trouble.makes_links)
+        wanted |= dict.fromkeys(("read", "edit"), "deny") if trouble.makes_links else {}
         env = shell.launch["env"] | {"SHELL": f"{folder_for(trouble, user)}/bash"}
         yield replace(shell, launch={"env": env})
+    rules = merge({"*": given} if isinstance(given, str) else table(given), wanted)
     yield Remedy(
         "rules that deny what its needs do not take",
         lambda job_files: {},
@@ -41,16 +48,20 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
 def limit(opening: Opening, trouble: Trouble) -> str:
     if "bash" in opening.tools:
         return unconfinable(trouble, "OpenCode")
-    return "OpenCode has no list of the hosts that a job may fetch." * ("webfetch" in opening.tools)
+    return no_host_list("OpenCode") * ("webfetch" in opening.tools)
 
 
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     return ("args", "permission", "tools", "agent.*.permission", "agent.*.tools")
 
 
-def _tools(trouble: Trouble) -> dict[str, Any]:
+def _tools(trouble: Trouble, fetches_by_shell: bool) -> dict[str, Any]:
     """The task and grep tools read files that a rule for the read tool denies."""
-    needed = {"bash": trouble.commands, "webfetch": trouble.hosts, "websearch": trouble.searches}
+    needed = {
+        "bash": trouble.commands or fetches_by_shell,
+        "webfetch": trouble.hosts and not fetches_by_shell,
+        "websearch": trouble.searches,
+    }
     rules = dict.fromkeys(["task", "grep", *(tool for tool, need in needed.items() if not need)], "deny")
     for server in (each.name for each in trouble.policy.surface.servers):
         rules[tool_name(server, "*")] = "deny"

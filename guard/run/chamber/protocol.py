@@ -63,8 +63,11 @@ def mark_of(folder: str) -> str:
     return f"t{zlib.crc32(os.fsencode(folder)) % 10**8:08d}"
 
 
+JSON_FILES = (".json", ".jsonc")
+
+
 def placeholder(path: str) -> bytes:
-    return b"{}\n" if path.endswith(".json") else b"# synthetic\n"
+    return b"{}\n" if path.endswith(JSON_FILES) else b"# synthetic\n"
 
 
 def stamp(path: str) -> list[str | int]:

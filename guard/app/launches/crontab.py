@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 
-from guard.app.onboarding.shell import CronJob, Shell, find_jobs, mentions_agent
+from guard.app.launches.shell import CronJob, Shell, find_jobs, mentions_agent
 from guard.errors import InputError
 from guard.policy.reading import decode, read_bytes
 

@@ -7,7 +7,7 @@ import plistlib
 import shlex
 from typing import Any
 
-from guard.app.onboarding.shell import CronJob, Shell, find_jobs
+from guard.app.launches.shell import CronJob, Shell, find_jobs
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS
 from guard.policy.paths import expand, tilde

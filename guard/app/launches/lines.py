@@ -2,13 +2,16 @@
 
 import os
 
-from guard.app.onboarding.crontab import CronJob, read_crontab
-from guard.app.onboarding.launchd import read_launch_agents
+from guard.app.launches.crontab import CronJob, read_crontab
+from guard.app.launches.launchd import read_launch_agents
 from guard.errors import InputError
 from guard.harnesses.registry import harness_of
+from guard.harnesses.variables import plain
 from guard.policy.dummies import unpinned
 from guard.policy.file import Job
 from guard.policy.paths import expand
+
+CRONS_OWN = {"HOME", "SHELL", "LOGNAME", "USER", "MAILTO", "MAILFROM", "CRON_TZ", "RANDOM_DELAY"}
 
 
 def lines_of(job: Job) -> list[CronJob]:
@@ -32,6 +35,16 @@ def starts(line: CronJob, job: Job) -> bool:
         return expand(line.shell.cwd, job.home, job.home) == (job.workdir or job.home)
     own = [e for e in harness.scheduler.jobs(job.home) if (job.table.id or job.name) in (e.id, e.name)]
     return any(line.launch.args[: len(words)] == words for entry in own for words in entry.cron_lines)
+
+
+def unlisted_variables(job: Job) -> dict[str, str]:
+    """Those that its launch sets, that hold no secret, and that guard.toml does not repeat."""
+    try:
+        lines = lines_of(job)
+    except InputError:
+        return {}
+    given = {name: value for line in lines for name, value in line.shell.env.items()}
+    return {name: value for name, value in plain(given).items() if name not in (*job.table.env, *CRONS_OWN)}
 
 
 def prompt_of(job: Job) -> str:

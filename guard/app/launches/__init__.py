@@ -1,0 +1,1 @@
+"""The crontab lines and launch agents that start jobs."""
