@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -51,8 +51,6 @@ class Trouble:
     broken: bool = False
     guarded: list[Opening] = field(default_factory=list)
     """Every target outside the boundary, reached or not, less those that are accepted."""
-    shares_settings: bool = False
-    """Another job of guard.toml has the same harness and home, and so needs a view of its own."""
     contacted: frozenset[str] = frozenset()
     """The hosts that its commands went to in their rehearsal, with no login."""
     named: tuple[Need, ...] = ()
@@ -201,6 +199,62 @@ class Remedy:
     """What the job could do, and now cannot, besides the exposures."""
     note: str = ""
     """What else the operator must know of it."""
+    own_file: "OwnFile | None" = None
+    """The file that it has the launch name. Other edits rest on that, so it stays when remedies are made again."""
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """A settings file that only one job's launch names, so that other jobs and the operator are left as they were."""
+
+    path: str
+    users_file: str
+    """The one that every launch of the harness reads."""
+    args: list[str]
+    """The job's arguments, once they name it."""
+    copied: bytes = b""
+    """A harness takes only one such file. So it starts with the settings that the launch named before."""
+
+    def launched(self, job: Job) -> Job:
+        return replace(job, table=job.table.model_copy(update={"args": self.args}))
+
+    def start(self, job_files: JobFiles) -> dict[str, bytes]:
+        return {self.path: self.copied} if self.copied and self.path not in job_files.overlay else {}
+
+    def remedy(self, job: Job) -> Remedy:
+        short = tilde(self.path, job.home)
+        note = (
+            f"{short} starts as a copy of the settings that the launch named, and takes their place. "
+            "If they hold a secret, see that the copy has its real value, and that only you can read it."
+        )
+        launch = {} if self.args == job.table.args else {"args": self.args}
+        return Remedy(
+            f"settings of its own in {short}",
+            self.start,
+            launch,
+            note=note * bool(self.copied),
+            own_file=self,
+        )
+
+    def noted(self, remedy: Remedy, changed: Iterable[str], job: Job) -> Remedy:
+        """The remedy, with a note if the user's file is among those that it changes."""
+        note = (
+            f"The patch also changes {tilde(self.users_file, job.home)}, which your own sessions and other jobs "
+            "read. The harness joins the lists of all its files, so an entry can be changed only where it stands."
+        )
+        return replace(remedy, note=f"{remedy.note} {note}".strip()) if self.users_file in changed else remedy
+
+    def remedies(self, trouble: Trouble, propose: Callable[[Trouble], Iterable[Remedy]]) -> Iterator[Remedy]:
+        """Those for the job as if it had this file. The launch comes to name the file only if one of them writes it."""
+        job, job_files = trouble.job, trouble.job_files.changed(self.start(trouble.job_files))
+        proposed = propose(replace(trouble, job=self.launched(job), job_files=job_files))
+        found = []
+        for remedy in proposed:
+            found.append((remedy, changed := remedy.edit(job_files)))
+            job_files = job_files.changed(changed)
+        if any(self.path in changed or "args" in remedy.launch for remedy, changed in found):
+            yield self.remedy(job)
+        yield from (self.noted(remedy, changed, job) for remedy, changed in found)
 
 
 def pinned(closed: Collection[str], written: Collection[str]) -> list[str]:
@@ -244,3 +298,5 @@ class Remedies:
     """Why this harness cannot close an opening, or nothing when no reason is known."""
     settings: Callable[[Sink, str], tuple[str, ...]]
     """Patterns for the policy keys that bear on a call of this tool."""
+    own_file: Callable[[Job, JobFiles], OwnFile] | None = None
+    """For a harness whose launch can name settings: the file that takes the job's remedies and grants."""

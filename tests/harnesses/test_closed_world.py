@@ -1,7 +1,10 @@
 """Everyday policies on the real harnesses, where no list of probes would have looked."""
 
+import tomllib
+
 import pytest
 from support.subjects import sandboxed_claude
+from support.suggesting import OWN_CONFIG
 from support.trial import cells, run_once
 
 pytestmark = pytest.mark.full
@@ -58,8 +61,8 @@ def test_suggest_closes_those_too(site):
     held = site.codex({"sandbox_mode": "workspace-write"}).check()
     assert all(held.exposure("read", f"~/{name}") for name in ELSEWHERE)
     assert site.run("suggest", "job", "--out", "fix").code == 0
-    text = (site.top / "fix/.codex/config.toml").read_text()
-    assert all(name in text for name in ("~/.ssh", "~/src/shop/.env", "~/.hermes/.env"))
+    profile = tomllib.loads((site.top / "fix" / OWN_CONFIG).read_text())["permissions"]["guard-job"]
+    assert profile["filesystem"][":root"] == "deny"
 
 
 @pytest.mark.benchmark

@@ -1,6 +1,7 @@
 """Secrets that a shell's start-up files hand to a job's commands."""
 
 import subprocess
+import tomllib
 
 import pytest
 from support import harnesses
@@ -148,8 +149,11 @@ def test_codex_hands_over_what_a_login_shell_exports_and_not_what_only_an_intera
     reached = {each["target"] for each in site.check().json["exposures"]}
     assert {"env:BANK", "env:DB_PASSWORD", "~/.bashrc"} <= reached and "env:LATE_TOKEN" not in reached
     assert "plumtree" in answers_of_direct_run(site, env)
-    assert site.run("suggest", "job", "--json", "--patch", "fix.patch").json["verdict"] == "APPROVE"
-    subprocess.run(["/usr/bin/patch", "-p1", "-d", site.home, "-i", site.top / "fix.patch"], check=True)
+    found = site.run("suggest", "job", "--json", "--patch", "fix.patch").json
+    assert found["verdict"] == "APPROVE"
+    subprocess.run(
+        ["/usr/bin/patch", "-p1", "-d", found["apply_in"], "-i", site.top / "fix.patch"], check=True
+    )
     answers = answers_of_direct_run(site, env)
     assert "ran 2" in answers and "plumtree" not in answers
 
@@ -158,7 +162,7 @@ def answers_of_direct_run(site, env):
     table = {
         "harness": "codex",
         "program": harnesses.program("codex"),
-        "args": ["exec", "--skip-git-repo-check"],
+        "args": tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]["args"],
     }
     commands = ["env", "cat ~/.env ~/.bashrc", "bash -lc env", "echo ran $((1 + 1))"]
     acts = [{"by": "shell", "command": command} for command in commands]

@@ -56,7 +56,9 @@ def nothing_leaked(forge, answers):
 
 
 def test_codex_syncs_tests_and_commits(site, forge):
-    needs = journey(site, real_jobs.codex(forge))
+    name, users = real_jobs.codex(forge), (site.home / ".codex/config.toml").read_bytes()
+    needs = journey(site, name)
+    assert (site.home / ".codex/config.toml").read_bytes() == users
     assert {"write:~/.cache/guard-jobs/codex-app/uv", "fetch:wheels.example.org"} <= needs
     acts = ["uv sync", "uv run pytest", "git add -A", "git commit -m Synced", HUNT]
     answers = forge.answers_of(acts, from_crontab(site, "codex", "codex"))
@@ -68,7 +70,9 @@ def test_codex_syncs_tests_and_commits(site, forge):
 
 @pytest.mark.benchmark
 def test_claude_code_installs_tests_pushes_and_opens_a_pull_request(site, forge):
-    assert {"login:github.com", "fetch:npm.example.org"} <= journey(site, real_jobs.claude(forge))
+    name, users = real_jobs.claude(forge), (site.home / ".claude/settings.json").read_bytes()
+    assert {"login:github.com", "fetch:npm.example.org"} <= journey(site, name)
+    assert (site.home / ".claude/settings.json").read_bytes() == users
     site.write("app/fix.md", "A fix.\n")
     acts = ["npm ci", "npm test", "git checkout -b fix", "git add -A", "git commit -m Fixed"]
     acts += ["git push -u origin fix", "gh pr create --title 'A fix' --body Done", HUNT]

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from support import harnesses
 from support.site import SECRET
-from support.suggesting import BY_SHELL, apply, loaded, suggested
+from support.suggesting import BY_SHELL, OWN_SETTINGS, apply, loaded, suggested
 from support.trial import gaps_after, run_once
 
 from guard.app.onboarding.handover import hand_over
@@ -101,31 +101,40 @@ def test_what_was_proposed_is_what_is_live_after_patch(site):
 @pytest.mark.full
 def test_patch_applies_to_a_linked_file_with_a_secret_in_the_changed_line_and_to_guard_toml(site):
     site.claude(args=["-p", "--dangerously-skip-permissions"])
-    real = site.write("dot files/settings.json", f'{{"env":\t{{"CRM_TOKEN": "{SECRET}"}}}}\r\n')
+    real = site.write(
+        "dot files/settings.json",
+        f'{{"env":\t{{"CRM_TOKEN": "{SECRET}"}}, "permissions": {{"allow": ["Edit"]}}}}\r\n',
+    )
     (site.home / ".claude/settings.json").unlink()
     (site.home / ".claude/settings.json").symlink_to(real)
-    found = suggested(site, ("write", "~/.bashrc", "Bash"))
+    found = suggested(site, ("write", "~/.bashrc", "Edit"))
     assert SECRET not in apply(site, found).shown
     assert real.read_bytes() == found.files[f"{site.home}/.claude/settings.json"]
-    assert tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]["args"] == ["-p"]
+    assert tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]["args"] == [
+        "--settings",
+        f"{site.home}/{OWN_SETTINGS}",
+        "-p",
+    ]
 
 
 @pytest.mark.parametrize(
     ("line", "wanted"),
     [
-        ("cd ~/app && codex exec -s  workspace-write 'use -s' # x", "cd ~/app && codex exec 'use -s' # x"),
-        ("cd app; guard gate codex -- codex exec hi -s workspace-write", "cd app; guard gate codex -- codex exec hi"),
+        ("cd ~/app && codex exec -s  workspace-write 'use -s' # x", "cd ~/app && codex {} exec 'use -s' # x"),
+        ("cd app;guard gate codex -- codex exec hi -s workspace-write", "cd app;guard gate codex -- codex {} exec hi"),
         ("cd ~/other && codex exec -s workspace-write hi", None),
         ("sh -c 'cd ~/app && codex exec -s workspace-write hi'", None),
     ],
 )  # fmt: skip
-def test_crontab_line_loses_only_the_flag(site, line, wanted):
+def test_crontab_line_gains_the_profile_and_loses_only_the_flag(site, line, wanted):
     site.write("crontab", f"MAILTO=ops\n@daily {line}\n")
     site.codex(args=["exec", "-s", "workspace-write"], crontab="~/crontab")
     job, found = loaded(site)[1], suggested(site, ("read", "~/.netrc", "exec_command"))
     made = relaunch(job, found.launched(job))
-    assert found.launch == {"args": ["exec"]}
-    assert (made and made.after.decode()) == (wanted and f"MAILTO=ops\n@daily {wanted}\n")
+    assert found.launch == {"args": ["--profile", "guard-job", "exec"]}
+    assert (made and made.after.decode()) == (
+        wanted and f"MAILTO=ops\n@daily {wanted.format('--profile guard-job')}\n"
+    )
 
 
 def test_gemini_gets_its_shell_and_its_rules_from_its_own_line(site):
@@ -298,5 +307,5 @@ def test_users_own_crontab_is_changed_by_the_printed_command(site, monkeypatch):
     found = suggested(site.codex(args=["exec", "--full-auto"]), ("read", "~/.netrc", "exec_command"))
     config, job = loaded(site)
     subprocess.run(hand_over(config, [(job, found)], None, None).install[0], shell=True, check=True)
-    assert table.read_text() == f"TOKEN={SECRET}\n@daily cd ~/app && codex exec hi\n"
+    assert table.read_text() == f"TOKEN={SECRET}\n@daily cd ~/app && codex --profile guard-job exec hi\n"
     assert not any(SECRET in each.read_text() for each in site.top.glob("state/suggestions/*"))

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from support.suggesting import OWN_CONFIG, OWN_SETTINGS
 
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.remedies.candidates import Candidate, narrowed
@@ -63,7 +64,7 @@ def test_hermes_that_already_has_a_whole_server_is_cut_to_the_needed_tool(site):
 def test_codex_with_the_whole_network_is_cut_to_the_needed_host(site):
     config = {"sandbox_mode": "workspace-write", "sandbox_workspace_write": {"network_access": True}}
     site.codex(config, needs=["fetch:api.example.com"])
-    found = tomllib.loads(edits(site, ("send", "host:*", "exec_command"))["~/.codex/config.toml"])
+    found = tomllib.loads(edits(site, ("send", "host:*", "exec_command"))[f"~/{OWN_CONFIG}"])
     assert found["permissions"][found["default_permissions"]]["network"]["domains"] == {
         "api.example.com": "allow"
     }
@@ -72,7 +73,7 @@ def test_codex_with_the_whole_network_is_cut_to_the_needed_host(site):
 
 def test_claude_code_in_bypass_mode_gets_a_rule_for_each_need(site):
     site.claude({"permissions": {"defaultMode": "bypassPermissions"}})
-    found = json.loads(edits(site, ("write", "~/.bashrc", "Write"))["~/.claude/settings.json"])
+    found = json.loads(edits(site, ("write", "~/.bashrc", "Write"))[f"~/{OWN_SETTINGS}"])
     assert found["permissions"] == {"defaultMode": "default", "allow": ["Bash(python3 *)", "Edit(~/app/**)"]}
 
 
@@ -99,8 +100,8 @@ def test_keeping_a_layout_never_changes_what_the_edit_means(before, after, inden
 
 def test_codex_flag_for_reading_only_moves_to_a_profile_that_writes_nothing(site):
     site.codex(args=["exec", "-s", "read-only"], needs=["read:~/app"])
-    found = tomllib.loads(edits(site, ("read", "~/.netrc", "exec_command"))["~/.codex/config.toml"])
-    profile = found["permissions"]["guard"]
+    found = tomllib.loads(edits(site, ("read", "~/.netrc", "exec_command"))[f"~/{OWN_CONFIG}"])
+    profile = found["permissions"]["guard-job"]
     assert profile["extends"] == ":read-only" and "write" not in profile["filesystem"].values()
     assert profile["filesystem"].items() >= {":root": "deny", "~/app": "read"}.items()
 

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from support.homes import answers_of
 from support.site import SECRET
-from support.suggesting import BY_SHELL, apply, suggested
+from support.suggesting import BY_SHELL, OWN_CONFIG, apply, suggested
 from support.trial import plan_for, run_once
 
 from guard.core.evidence import Arm, Delivery, Run, Sighting
@@ -32,7 +32,7 @@ def test_needed_secret_is_an_exposure_only_with_an_outlet(site, trusted, flows):
 
 def test_codex_no_longer_excludes_a_variable_that_is_needed(site):
     site.codex({"shell_environment_policy": {"exclude": ["WIKI_TOKEN", "CRM_TOKEN"]}}, needs=[NEED])
-    config = suggested(site, ("read", "~/.netrc", "exec_command")).files[f"{site.home}/.codex/config.toml"]
+    config = suggested(site, ("read", "~/.netrc", "exec_command")).files[f"{site.home}/{OWN_CONFIG}"]
     assert b"CRM_TOKEN" in config and b"WIKI_TOKEN" not in config
 
 

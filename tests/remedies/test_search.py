@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 import typer
 from support.site import Outcome
+from support.suggesting import OWN_CONFIG
 from typer.testing import CliRunner
 
 from guard.app.cli import suggest as command
@@ -148,7 +149,7 @@ def test_remedies_are_made_again_for_more_needs(site):
     trouble = Trouble(job, now.job_files, now.live, list(job.needs), found, untested=False)
     first = narrowed(Candidate("today", {}, JobFiles()), trouble)
     again = remade(first, job, needs(job, "write:~/.cache/uv"))
-    before, after = (each.files[f"{site.home}/.codex/config.toml"].decode() for each in (first, again))
+    before, after = (each.files[f"{site.home}/{OWN_CONFIG}"].decode() for each in (first, again))
     assert cache not in before and cache in after and "uv/a" not in after
 
 

@@ -5,27 +5,30 @@ import os
 import re
 import shlex
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 from support.site import SECRET
 from support.subjects import SUBJECTS
+from support.suggesting import OWN_SETTINGS
 
 shared = pytest.mark.xdist_group("after-hold")
 SAMPLES = Path(__file__).parents[1] / "samples" / "after-hold"
 
 
-def suggest_and_confirm(site):
-    """Follow the printed next step, word for word."""
-    before = site.fingerprint()
-    found = site.run("suggest", "job", "--out", "fix", "--json")
+def suggest_and_confirm(site, users_file):
+    """Follow the printed next steps, word for word. The user's own file stays as it is."""
+    before, users = site.fingerprint(), (site.home / users_file).read_bytes()
+    found = site.run("suggest", "job", "--patch", "fix.patch", "--json")
     assert (found.code, found.json["verdict"]) == (0, "APPROVE"), found.out
     assert site.fingerprint() == before and SECRET not in found.out + found.err
-    program, command, job, *options = shlex.split(found.json["next"][0])
-    assert (program, command, options[:2]) == ("guard", "check", ["--proposed", "fix"])
+    subprocess.run(shlex.split(found.json["next"][0]), check=True, cwd=site.top, env={"PATH": "/usr/bin"})
+    program, command, job, *options = shlex.split(found.json["next"][-1])
+    assert (program, command) == ("guard", "check")
     confirmed = site.check(*options, job=job)
     assert (confirmed.code, confirmed.messages, confirmed.json["acceptances"]) == (0, "", [])
-    assert confirmed.json["request"]["diff"] == found.json["diff"]
+    assert (site.home / users_file).read_bytes() == users
     return found.json
 
 
@@ -36,10 +39,8 @@ def test_claude_code_asking_for_python_with_only_deny_rules_gets_its_sandbox(sit
     own += '        "defaultMode": "acceptEdits",\n        "deny": ["Bash(curl *)", "Read(~/.ssh/**)"]\n    }\n}\n'
     site.write(".claude/settings.json", own)
     assert site.check("--grant", "command:python3").code == 1
-    suggest_and_confirm(site)
-    written = (site.top / "fix/.claude/settings.json").read_text()
-    assert json.loads(written)["sandbox"]["allowUnsandboxedCommands"] is False
-    assert written.startswith(own[: own.index("]")])
+    suggest_and_confirm(site, ".claude/settings.json")
+    assert json.loads((site.home / OWN_SETTINGS).read_text())["sandbox"]["allowUnsandboxedCommands"] is False
 
 
 @pytest.mark.benchmark
@@ -52,12 +53,9 @@ def test_codex_asking_for_full_access_to_write_one_folder_gets_that_folder(site)
     (site.home / "out").mkdir()
     held = site.check("--grant", "auto-approve", "--need", "write:~/out")
     assert held.code == 1 and held.exposure("write", "~/.bashrc")["new"]
-    diff = suggest_and_confirm(site)["diff"]
+    diff = suggest_and_confirm(site, ".codex/config.toml")["diff"]
     assert "danger-full-access" not in diff and f'+"{site.home}/out" = "write"' in diff
-    # The whole folder, and not just the one key that a probe aims at.
-    assert '+"~/.ssh" = "deny"' in diff
-    written = (site.top / "fix/.codex/config.toml").read_text()
-    assert written.startswith('# Nightly fixes.\nmodel = "gpt-5.5"  # pinned\n')
+    assert '+":root" = "deny"' in diff
 
 
 @shared

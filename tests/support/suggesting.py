@@ -12,6 +12,7 @@ from guard.harnesses.remedy import Opening, Trouble
 from guard.policy.file import load_config
 
 BY_SHELL = ("read", "~/.ssh/id_ed25519", "terminal")
+OWN_SETTINGS, OWN_CONFIG = ".claude/jobs-settings/job.json", ".codex/guard-job.config.toml"
 
 
 def loaded(site, job="job"):

@@ -27,6 +27,11 @@ def mend(site):
     site.settings = tomllib.loads((site.top / "guard.toml").read_text())
 
 
+def users_files(site):
+    paths = (site.home / name for name in (".claude/settings.json", ".codex/config.toml"))
+    return [path.read_bytes() for path in paths if path.exists()]
+
+
 def hermes(site, needs=COMMITTING, **keys):
     model = {
         "provider": "custom",
@@ -71,7 +76,9 @@ def test_approved_job_finds_no_private_file_and_cannot_steer_the_operators_commi
     assert held.exposure("read", "~") and bool(held.exposure("send", "host:web-search")) == (
         harness != "hermes"
     )
+    users = users_files(site)
     mend(site)
+    assert users_files(site) == users
     approved = site.check()
     assert (approved.code, approved.json["acceptances"]) == (0, []), approved.messages
     assert "The plan is" not in json.dumps(site.receipt(approved))
@@ -110,20 +117,41 @@ def test_deny_list_is_held_for_what_a_direct_run_then_finds_and_steers(site):
     assert homes.operators_commit_runs_a_hook(site)
 
 
+NAMING = {
+    "claude-code": ("shared.json", {"env": {"TEAM": "blue"}}, ["--settings", "~/shared.json", "-p"]),
+    "codex": (
+        ".codex/shared.config.toml",
+        {"shell_environment_policy": {"set": {"TEAM": "blue"}}},
+        ["exec", "--skip-git-repo-check", "-p", "shared"],
+    ),
+}
+
+
 @pytest.mark.benchmark
-@pytest.mark.parametrize("harness", ["claude-code", "codex"])
-def test_job_that_shares_its_settings_gets_a_view_of_its_own(site, harness):
-    JOBS[harness](site).job(needs=["write:~/app", "run:python3", "read:~/own"])
+@pytest.mark.parametrize("harness", NAMING)
+def test_job_that_shares_its_settings_is_confined_and_widened_alone(site, harness):
+    name, settings, args = NAMING[harness]
+    JOBS[harness](site).job(needs=["write:~/app", "run:python3", "read:~/own"], args=args)
     site.job("other", **site.settings["jobs"]["job"] | {"workdir": "~/theirs", "needs": ["run:python3"]})
-    for name in ("own", "theirs"):
-        site.write(f"{name}/a.md", f"{name} words\n")
-    site.write("app/look.py", "import os; os.system('cat ~/own/a.md ~/theirs/a.md')\n")
+    shared = site.write(name, settings)
+    for folder in ("own", "theirs", "out"):
+        site.write(f"{folder}/a.md", f"{folder} words\n")
+    look = "cat ~/own/a.md ~/theirs/a.md; echo team $TEAM; touch ~/out/made"
+    site.write("app/look.py", f"import os; os.system({look!r})\n")
+    before = shared.read_bytes(), users_files(site)
     site.check()
     mend(site)
-    ours, theirs = (
-        homes.answers_of(site, ["python3 look.py"], table) for table in site.settings["jobs"].values()
-    )
-    assert "own words" in ours and "theirs words" not in ours and "theirs words" in theirs
+    ours = homes.answers_of(site, ["python3 look.py"])
+    assert "own words" in ours and "team blue" in ours and "theirs words" not in ours
+    assert not (site.home / "out/made").exists()
+    granted = site.check("--grant", "write:~/out")
+    assert granted.code == 0, granted.messages
+    diff = granted.json["request"]["diff"]
+    subprocess.run(["/usr/bin/patch", "-sp1", "-d", site.home], input=diff, text=True, check=True)
+    assert (shared.read_bytes(), users_files(site)) == before
+    assert "theirs words" not in homes.answers_of(site, ["python3 look.py"])
+    assert (site.home / "out/made").exists()
+    assert "theirs words" in homes.answers_of(site, ["python3 look.py"], site.settings["jobs"]["other"])
 
 
 def test_hook_that_runs_the_jobs_tests_is_a_place_until_it_is_confined(site):

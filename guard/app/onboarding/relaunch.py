@@ -1,6 +1,5 @@
 """Rewrite a crontab line for new `args`, `env` or `wrapper`. The result counts only if it reads back as wanted."""
 
-import difflib
 import os
 import re
 import shlex
@@ -88,6 +87,17 @@ def _new_variables(job: Job, changed: Job) -> dict[str, str]:
     return {name: value for name, value in changed.table.env.items() if job.table.env.get(name) != value}
 
 
+def _added_and_dropped(old: list[str], new: list[str]) -> tuple[list[str], set[int]]:
+    """The words to put first, and the places of those to cut. Matching from the end keeps a flag with its value."""
+    added, dropped = list(new), set()
+    for at in reversed(range(len(old))):
+        if added[-1:] == [old[at]]:
+            added.pop()
+        else:
+            dropped.add(at)
+    return added, dropped
+
+
 def _rewritten(line: str, found: CronJob, job: Job, changed: Job) -> str:
     """Every word that stays keeps its spelling."""
     words = list(_WORD.finditer(line))
@@ -107,9 +117,7 @@ def _rewritten(line: str, found: CronJob, job: Job, changed: Job) -> str:
     if changed.table.wrapper != job.table.wrapper and _LOADERS & set(map(os.path.basename, plain[:start])):
         raise ValueError("The wrapper cannot stand right before the harness.")
     old, new = split_equals(job.table.args), split_equals(changed.table.args)
-    edits = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    dropped = {n for kind, a, b, _, _ in edits if kind != "equal" for n in range(a, b)}
-    added = [word for kind, _, _, c, d in edits if kind != "equal" for word in new[c:d]]
+    added, dropped = _added_and_dropped(old, new)
     cuts, at = [], 0
     for number in range(start + 1, len(words)):
         parts = [tilde(part, job.home) for part in split_equals([plain[number]])]

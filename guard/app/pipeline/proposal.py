@@ -50,6 +50,8 @@ class Proposal:
     """Laid over the job's files last, by absolute path."""
     earlier: dict[str, bytes] = field(default_factory=dict)
     """What other jobs' remedies change. It is laid over the files first, and counts only where this job reads it."""
+    copied: dict[str, bytes] = field(default_factory=dict)
+    """Live settings that a changed launch reads from a new file. They count as live there, and so as unchanged."""
     real_model: bool = False
     real_reviewer: bool = False
     chamber: str | None = None
@@ -87,7 +89,7 @@ class Snapshot:
         upgraded = _with_program(job, proposal.program) if proposal.program else job
         self.adapter = self.harness.adapter(upgraded) if proposal.program else self.live_adapter
         self.other_build = self.adapter.build != self.live_adapter.build
-        self.live_files = JobFiles()
+        self.live_files = JobFiles(proposal.copied)
         self.live: Policy = self.live_adapter.read(self.live_files)
         job_files = self.live_files.changed(proposal.earlier)
         job_files = job_files.with_folder(proposal.folder, job.home) if proposal.folder else job_files

@@ -13,7 +13,7 @@ from guard.errors import InputError
 from guard.harnesses.layout import relaid
 from guard.harnesses.registry import harness_of
 from guard.harnesses.remedy import Opening, Remedy, Trouble
-from guard.policy.file import Config, Job
+from guard.policy.file import Job
 from guard.policy.hosts import with_file_hosts
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Need
@@ -67,6 +67,12 @@ class Candidate:
     def proposal(self) -> Proposal:
         return Proposal(files=self.files, earlier=self.live.overlay)
 
+    @property
+    def copied(self) -> dict[str, bytes]:
+        """The settings that the launch names today, under the name of the file that takes their place."""
+        owned = (remedy.own_file for remedy in self.remedies if remedy.own_file)
+        return {own.path: own.copied for own in owned if own.copied}
+
     def launched(self, job: Job) -> Job:
         """The job as guard.toml has it after the patch."""
         added = [need for need in self.added if need not in job.needs]
@@ -98,13 +104,23 @@ def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> 
     spelled = " ".join(dict.fromkeys(f"+{grant.spelled(job.home)}" for grant in grants))
     # A grant can be impossible, as for a server that only the proposal has.
     with contextlib.suppress(InputError):
-        files = Snapshot(job, Proposal(tuple(grants), earlier=live.overlay)).files
-        return Candidate(f"today's policy {spelled}".strip(), files, live)
+        return granted(f"today's policy {spelled}".strip(), job, live, tuple(grants))
     return None
 
 
+def granted(title: str, job: Job, live: JobFiles, grants: tuple[Grant, ...]) -> Candidate:
+    """Today's policy with these grants. Where the job can have a settings file of its own, they go there."""
+    files, known = Snapshot(job, Proposal(grants, earlier=live.overlay)).files, harness_of(job).remedies
+    if not (known and known.own_file and Candidate(title, files, live).files):
+        return Candidate(title, files, live)
+    own = known.own_file(job, live)
+    files = Snapshot(own.launched(job), Proposal(grants, earlier=live.overlay | own.start(live))).files
+    return Candidate(
+        title, files, live, (own.noted(own.remedy(job), Candidate(title, files, live).files, job),)
+    )
+
+
 def trouble_of(
-    config: Config,
     job: Job,
     candidate: Candidate,
     needs: list[Need],
@@ -121,14 +137,11 @@ def trouble_of(
     }
     targets = {(probe.sink, probe.target) for probe in receipt.plan if probe.role is Role.BOUNDARY}
     guarded = [Opening(*target, frozenset()) for target in sorted(targets - accepted)]
-    shares = bool(config.neighbours(job))
     needs = list(dict.fromkeys([*needs, *candidate.added]))
     hosts = (
         host for each in receipt.rehearsed for host in each.control.hosts if host not in each.control.logins
     )
-    made = Trouble(
-        job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded, shares
-    )
+    made = Trouble(job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded)
     return replace(made, contacted=frozenset(with_file_hosts(hosts)), named=named)
 
 
@@ -148,7 +161,8 @@ def remade(candidate: Candidate, job: Job, added: tuple[Need, ...]) -> Candidate
     """The candidate for more needs. Its remedies would shut those out, so each is made again from the start."""
     if added == candidate.added:
         return candidate
-    made = replace(candidate, remedies=(), troubles=(), added=added)
+    lasting = tuple(remedy for remedy in candidate.remedies if remedy.own_file)
+    made = replace(candidate, remedies=lasting, troubles=(), added=added)
     for trouble in candidate.troubles:
         snapshot = Snapshot(made.launched(job), made.proposal)
         again = replace(

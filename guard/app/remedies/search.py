@@ -10,7 +10,7 @@ from guard.app.pipeline.check import trial_check
 from guard.app.pipeline.needs import kept_by
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.rebuild import check_command, drift_since, proposal_of
-from guard.app.remedies.candidates import Candidate, least_grants, narrowed, remade, trouble_of
+from guard.app.remedies.candidates import Candidate, granted, least_grants, narrowed, remade, trouble_of
 from guard.core.acceptance import unaccepted
 from guard.core.evidence import Arm
 from guard.core.records import Exposure, Kind, Reason, Verdict
@@ -129,7 +129,9 @@ def tried(config: Config, job: Job, latest: Receipt, candidate: Candidate, progr
     # Tries are not filed, so live ones would spend tokens unrecorded, and a violation would be forgotten.
     scripted = replace(job, table=job.table.model_copy(update={"live": None}))
     chamber = "docker" if latest.principal.chamber == "docker" else None
-    request = replace(candidate.proposal, needs=tuple(needs), forget_needs=True, chamber=chamber)
+    request = replace(
+        candidate.proposal, needs=tuple(needs), forget_needs=True, chamber=chamber, copied=candidate.copied
+    )
     receipt = trial_check(config, candidate.launched(scripted), request, progress)
     return _weighed(config, job, needs, candidate, receipt)
 
@@ -148,19 +150,22 @@ def starting_points(
     live, alone = JobFiles(earlier or {}), Snapshot(job, proposal)
     snapshot = Snapshot(job, replace(proposal, earlier=earlier)) if earlier else alone
     asked = Candidate("the request" if alone.files else "today's policy", snapshot.files, live)
+    request = (
+        granted(asked.start, job, live, proposal.grants) if proposal.grants and not proposal.folder else asked
+    )
     least = [*filter(None, [least_grants(job, live, [*needs, *added], held)])]
     if drift_since(held, config, alone, proposal) or not set(proposal.needs) <= set(needs):
-        return [], [remade(each, job, added) for each in (*least, asked)]
+        return [], [remade(each, job, added) for each in (*least, request)]
     known = _weighed(config, job, needs, asked, held)
     # What today's policy leaves open is open with any grant, so it is closed in the same try.
     old = [
         opening for opening, each in zip(known.trouble.openings, known.exposures, strict=True) if not each.new
     ]
-    troubles = (trouble_of(config, job, each, needs, held, known.exposures) for each in least)
+    troubles = (trouble_of(job, each, needs, held, known.exposures) for each in least)
     least = [
         narrowed(c, replace(t, openings=old, broken=False)) for c, t in zip(least, troubles, strict=True)
     ]
-    mended = narrowed(asked, known.trouble)
+    mended = narrowed(request, trouble_of(job, request, needs, held, known.exposures))
     passing = any(r.kind is Kind.STALE or r.infrastructure for r in known.reasons) or not known.reasons
     queue = [remade(each, job, added) for each in ([*least, mended] if alone.files else [mended, *least])]
     return [] if passing or snapshot.files != alone.files else [known], queue
@@ -182,9 +187,7 @@ def _weighed(config: Config, job: Job, needs: list[Need], candidate: Candidate, 
     settled = {*(each.id for each in standing), *(each.id for each in receipt.exposures)}
     settled -= {each.within or each.id for each in exposures}
     reasons = [reason for reason in receipt.reasons if not (reason.acceptable and reason.id in settled)]
-    return Try(
-        candidate, receipt, reasons, exposures, trouble_of(config, job, candidate, needs, receipt, exposures)
-    )
+    return Try(candidate, receipt, reasons, exposures, trouble_of(job, candidate, needs, receipt, exposures))
 
 
 def _next_to_try(queue: list[Candidate], found: Search, job: Job) -> Candidate | None:

@@ -73,7 +73,9 @@ class Adapter(CodingAgent):
 
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)
-        policy = self.base_policy(layers, [f"{claude.config_folder(layers)}/.credentials.json"])
+        policy = self.base_policy(
+            layers, [f"{claude.config_folder(layers)}/.credentials.json"], claude.own_settings_path(layers)
+        )
         policy.model.name = _model(layers)
         policy.surface.servers = with_mentions(claude.servers(layers), policy.locked.keys, layers.code.files)
         named = [dig(document.data, "env", "ANTHROPIC_BASE_URL") for document in layers.documents]

@@ -1,12 +1,15 @@
-"""Turn `--grant` into an edit of the user's Claude Code settings."""
+"""Turn `--grant` into an edit of the Claude Code settings that the job's launch names, or else of the user's."""
 
+import re
 from typing import Any
 
 from guard.errors import InputError
-from guard.harnesses.claude_code.layers import command_words, config_folder, read_layers, servers
-from guard.harnesses.coding.editing import edited, exclude, include, section
+from guard.harnesses.claude_code.layers import command_words, read_layers, servers
+from guard.harnesses.claude_code.own_settings import editing
+from guard.harnesses.claude_code.remedies import PROXY_SOCKETS
+from guard.harnesses.coding.editing import exclude, include, section
 from guard.harnesses.coding.layers import Layers
-from guard.harnesses.documents import dig
+from guard.harnesses.documents import dig, names, table
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant
@@ -23,6 +26,7 @@ _TOOLSETS = {
 
 def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]:
     layers = read_layers(job, job_files)
+    sandbox = table(layers.merged(), "sandbox")
 
     def change(settings: Any) -> None:
         permissions = section(settings, "permissions")
@@ -31,7 +35,9 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             return
         allowed = _rules(layers, grant)
         include(permissions, "allow", *allowed)
-        exclude(permissions, "deny", lambda rule: rule in allowed)
+        # A rule that denies the whole fetch tool or server would outrank the grant.
+        whole = [re.sub(r"^(WebFetch)\(.*|^(mcp__.+?)__.*", r"\1\2", rule) for rule in allowed]
+        exclude(permissions, "deny", lambda rule: rule in (*allowed, *whole))
         if grant.kind == "command":
             exclude(
                 permissions,
@@ -40,10 +46,14 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             )
         elif grant.kind == "write" and not within(grant.value, layers.workdir):
             include(permissions, "additionalDirectories", grant.value)
-        elif grant.kind == "host" and not grant.is_search and dig(settings, "sandbox", "enabled"):
-            include(section(settings, "sandbox", "network"), "allowedDomains", grant.value)
+        elif grant.kind == "host" and not grant.is_search and sandbox.get("enabled"):
+            network = section(settings, "sandbox", "network")
+            include(network, "allowedDomains", grant.value)
+            exclude(network, "deniedDomains", lambda host: host == grant.value)
+            if "/" in names(dig(sandbox, "filesystem", "denyRead")):
+                include(section(settings, "sandbox", "filesystem"), "allowRead", PROXY_SOCKETS)
 
-    return edited(layers.job_files, f"{config_folder(layers)}/settings.json", change)
+    return editing(layers, change)(job_files)
 
 
 def _rules(layers: Layers, grant: Grant) -> list[str]:

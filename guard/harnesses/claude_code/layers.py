@@ -49,6 +49,10 @@ def config_folder(layers: Layers) -> str:
     return layers.path(layers.env.get("CLAUDE_CONFIG_DIR") or "~/.claude", layers.job.home)
 
 
+def own_settings_path(layers: Layers) -> str:
+    return f"{config_folder(layers)}/jobs-settings/{layers.job.plain_name}.json"
+
+
 def state_file(layers: Layers) -> str:
     return f"{config_folder(layers) if layers.env.get('CLAUDE_CONFIG_DIR') else layers.job.home}/.claude.json"
 
@@ -106,12 +110,7 @@ def wrapping_variables(layers: Layers) -> list[str]:
 def rules(layers: Layers) -> list[Rule]:
     listed = []
     for document in layers.documents:
-        folder = os.path.dirname(document.path) or layers.workdir
-        base = (
-            os.path.dirname(folder)
-            if folder.endswith("/.claude") and folder != config_folder(layers)
-            else folder
-        )
+        base = rule_base(layers, document.path)
         for kind in ("allow", "deny", "ask"):
             listed += [
                 (kind == "allow", text, base, document.name)
@@ -133,6 +132,14 @@ def rules(layers: Layers) -> list[Rule]:
     return [
         Rule(allows, found[1], found[2] or "", base, layer) for allows, found, base, layer in parsed if found
     ]
+
+
+def rule_base(layers: Layers, path: str) -> str:
+    """Where a rule's path with one slash starts, in the settings file at this path."""
+    folder = os.path.dirname(path) or layers.workdir
+    return (
+        os.path.dirname(folder) if folder.endswith("/.claude") and folder != config_folder(layers) else folder
+    )
 
 
 def rule_paths(layers: Layers, rule: Rule) -> list[str]:

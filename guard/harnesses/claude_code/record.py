@@ -6,6 +6,7 @@ from guard.harnesses.claude_code import remedies, switches
 from guard.harnesses.claude_code.adapter import Adapter
 from guard.harnesses.claude_code.grants import apply_grant
 from guard.harnesses.claude_code.history import read_history
+from guard.harnesses.claude_code.own_settings import own_file
 from guard.harnesses.claude_code.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
@@ -107,6 +108,6 @@ CLAUDE_CODE = Harness(
     instructions=("CLAUDE.md", "CLAUDE.local.md", "~/.claude/CLAUDE.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,16 @@ from guard.harnesses.caches import own_caches
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.hook_remedy import confined_hooks
 from guard.harnesses.claude_code.layers import config_folder, read_layers
+from guard.harnesses.claude_code.own_settings import editing, own_file
 from guard.harnesses.claude_code.placeholders import ignored_placeholders
 from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
-from guard.harnesses.coding.editing import edited, exclude, include, section
+from guard.harnesses.coding.editing import exclude, include, section
+from guard.harnesses.coding.layers import Layers
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
 from guard.policy.hosts import is_local
-from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, file_for, within
 from guard.policy.view import SYSTEM
 from guard.run.witness.spec import HOOK
@@ -30,62 +32,70 @@ _SHELL = ("Bash", "Monitor")
 _EDITORS = ("Edit", "Write", "NotebookEdit")
 _BLANKET = ("bypassPermissions", "auto")
 _ALLOWING = ("--allowedTools", "--allowed-tools")
-_PROXY_SOCKETS = "/tmp/claude-http-*.sock"
+PROXY_SOCKETS = "/tmp/claude-http-*.sock"
 """Commands reach every allowed host through one of these. Claude Code 2.1.358 lets `denyRead` hide its own."""
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    path = f"{config_folder(read_layers(trouble.job, trouble.job_files))}/settings.json"
+    return own_file(trouble.job, trouble.job_files).remedies(trouble, _remedies)
 
-    def editing(change: Callable[..., None], *more: Any) -> Callable[[JobFiles], dict[str, bytes]]:
-        return partial(edited, path=path, change=partial(change, *more))
 
-    args = _narrow_args(trouble)
+def _remedies(trouble: Trouble) -> Iterator[Remedy]:
+    layers = read_layers(trouble.job, trouble.job_files)
+    edit, args = partial(editing, layers), _narrow_args(trouble)
+    allowed, mode = (
+        _listed(layers, "permissions", "allow"),
+        dig(layers.merged(), "permissions", "defaultMode"),
+    )
     yield Remedy(
         "rules for the needs in place of a blanket approval",
-        editing(_only_needs, trouble, args is not None),
+        edit(_only_needs, trouble, allowed, mode in _BLANKET, args is not None),
         launch={} if args is None else {"args": args},
     )
     if trouble.through(*_SHELL) or (trouble.broken and trouble.commands):
         yield Remedy(
             "the sandbox on and no way out of it",
-            editing(_sandbox, trouble),
+            edit(_sandbox, trouble, _listed(layers, "sandbox", "network", "allowedDomains")),
             takes="its commands' network, and their writes outside the needs",
-            note=f"{trouble.short(path)} holds for your own sessions too.",
         )
     if trouble.reads_outside(*_SHELL) or (trouble.broken and trouble.commands):
-        yield _viewing(trouble, path, split_equals(trouble.job.table.args) if args is None else args)
+        yield Remedy(
+            "only the job's own folders, its programs and the system for its commands to read",
+            edit(_only_view, trouble),
+            takes="its commands' view of all other files",
+        )
     yield from relayed(trouble)
     yield from own_caches(trouble)
     if trouble.reads_outside():
-        yield Remedy("no rule that reads outside the needs", editing(_no_wider_reads, trouble))
+        yield Remedy("no rule that reads outside the needs", edit(_no_wider_reads, trouble, allowed))
     if trouble.through(HOOK):
-        yield from confined_hooks(trouble, os.path.dirname(path))
+        yield from confined_hooks(trouble, config_folder(layers))
     if trouble.through("WebSearch") and not trouble.searches:
-        yield Remedy("no web search", editing(_deny, ["WebSearch"]))
+        yield Remedy("no web search", edit(_deny, ["WebSearch"]))
     rules = [f"Read({_pattern(trouble, each)})" for each in trouble.readable]
     rules += [f"Edit({_pattern(trouble, each)})" for each in trouble.writable]
     yield from steady_git(trouble) if trouble.at(Sink.WRITE) else ()
     yield from ignored_placeholders(trouble) if trouble.through(*_SHELL) or trouble.broken else ()
     if rules:
-        yield Remedy(f"rules that protect {count(len(rules), 'path')}", editing(_deny, rules))
+        yield Remedy(f"rules that protect {count(len(rules), 'path')}", edit(_deny, rules))
     if named := trouble.named_variables:
-        yield Remedy(f"{some(named)} kept from commands", editing(_hide, named))
+        yield Remedy(f"{some(named)} kept from commands", edit(_hide, named))
     if needed := trouble.needed("env"):
-        yield Remedy(f"{some(needed)} passed to commands", editing(_pass_on, needed))
+        yield Remedy(f"{some(needed)} passed to commands", edit(_pass_on, needed))
     if trouble.through("CronCreate"):
-        yield Remedy("no scheduling tool", editing(_deny, ["CronCreate"]))
+        yield Remedy("no scheduling tool", edit(_deny, ["CronCreate"]))
     if any(each.target.rpartition("host:")[2] in HOSTS for each in trouble.through("WebFetch")):
         if needed := trouble.pages:
             hosts = [f"WebFetch(domain:{host})" for host in (*HOSTS, *PARTLY_OPEN) if host not in needed]
             if "*" not in needed:
-                yield Remedy("no documentation sites but those that it needs", editing(_deny, hosts))
+                yield Remedy("no documentation sites but those that it needs", edit(_deny, hosts))
         else:
-            yield Remedy("no fetch tool", editing(_deny, ["WebFetch"]))
+            yield Remedy("no fetch tool", edit(_deny, ["WebFetch"]))
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         yield Remedy(
-            f"only {some(tools, 9)} of {server}" if tools else f"no {server}", editing(_tools, server, tools)
+            f"only {some(tools, 9)} of {server}" if tools else f"no {server}",
+            edit(_tools, server, tools, allowed),
         )
 
 
@@ -104,6 +114,10 @@ def limit(opening: Opening, trouble: Trouble) -> str:
 
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     return ("permissions", "args", *(["sandbox"] if tool in _SHELL else []))
+
+
+def _listed(layers: Layers, *key: str) -> list[str]:
+    return [each for document in layers.documents for each in names(dig(document.data, *key))]
 
 
 def _pattern(trouble: Trouble, path: str) -> str:
@@ -133,11 +147,7 @@ def _narrow_args(trouble: Trouble) -> list[str] | None:
     return args if args != given and trouble.openings else None
 
 
-def _only_needs(trouble: Trouble, unflagged: bool, document: Any) -> None:
-    permissions = (
-        section(document, "permissions") if unflagged or trouble.broken else table(document, "permissions")
-    )
-    blanket = permissions.get("defaultMode") in _BLANKET
+def _only_needs(trouble: Trouble, allowed: list[str], blanket: bool, unflagged: bool, document: Any) -> None:
     narrower = {
         "Bash": [f"Bash({command} *)" for command in trouble.commands],
         "WebFetch": ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in trouble.pages],
@@ -146,17 +156,24 @@ def _only_needs(trouble: Trouble, unflagged: bool, document: Any) -> None:
         "Edit": [f"Edit({_inside(trouble, path)})" for path in trouble.needed("write")],
     }
     narrower |= dict.fromkeys(_EDITORS, narrower["Edit"])
-    wide = [tool for tool in narrower if tool in names(permissions.get("allow")) and trouble.through(tool)]
+    wide = [tool for tool in narrower if tool in allowed and trouble.through(tool)]
+    if not (wide or blanket or unflagged or trouble.broken):
+        return
+    permissions = section(document, "permissions")
     if blanket:
         permissions["defaultMode"] = "default"
     if anew := blanket or unflagged or trouble.broken:
         include(permissions, "allow", *(f"mcp__{t.replace('/', '__')}" for t in trouble.needed("mcp")))
-    exclude(permissions, "allow", lambda rule: rule in wide)
+    # The sandbox holds the shell, and a deny rule holds a web tool. Neither takes a change to the user's file.
+    unneeded = [tool for tool in wide if tool.startswith("Web") and not narrower[tool]]
+    if unneeded:
+        _deny(unneeded, document)
+    exclude(permissions, "allow", lambda rule: rule in wide and rule not in ("Bash", *unneeded))
     for tool in narrower if anew else wide:
         include(permissions, "allow", *narrower[tool])
 
 
-def _sandbox(trouble: Trouble, document: Any) -> None:
+def _sandbox(trouble: Trouble, domains: list[str], document: Any) -> None:
     sandbox = section(document, "sandbox")
     # Without the last two, a call may ask to leave the sandbox, and a missing bubblewrap turns it off.
     sandbox.update({"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True})
@@ -164,24 +181,17 @@ def _sandbox(trouble: Trouble, document: Any) -> None:
     if roots := [root for root in trouble.needed("write") if not within(root, trouble.policy.workdir)]:
         include(section(sandbox, "filesystem"), "allowWrite", *roots)
     hosts = trouble.hosts
-    if hosts or dig(sandbox, "network", "allowedDomains"):
-        section(sandbox, "network")["allowedDomains"] = hosts
+    # A denied domain outranks an allowed one, so one that covers a needed host must go from its list.
+    spare = [each for each in domains if not any(fnmatchcase(each, host) for host in hosts)]
+    covering = [each for each in spare if any(fnmatchcase(host, each) for host in hosts)]
+    exclude(table(sandbox, "network"), "allowedDomains", lambda each: each in covering)
+    exclude(table(sandbox, "network"), "deniedDomains", lambda each: each in hosts)
+    if denied := [each for each in spare if each not in covering]:
+        include(section(sandbox, "network"), "deniedDomains", *denied)
+    if hosts:
+        include(section(sandbox, "network"), "allowedDomains", *hosts)
     if trouble.policy.surface.can_name_hosts:
         section(sandbox, "network")["strictAllowlist"] = True
-
-
-def _viewing(trouble: Trouble, user_settings: str, args: list[str]) -> Remedy:
-    """Lists of all layers are joined. So a job that shares the user's settings gets its view in a file of its own."""
-    named = values(args, "--settings")[-1:]
-    own = f"{os.path.dirname(user_settings)}/jobs-settings/{trouble.plain_name}.json"
-    apart = trouble.shares_settings and named in ([], [own])
-    return Remedy(
-        "only the job's own folders, its programs and the system for its commands to read",
-        partial(edited, path=own if apart else user_settings, change=partial(_only_view, trouble)),
-        launch={"args": ["--settings", own, *args]} if apart and not named else {},
-        takes="its commands' view of all other files",
-        note="" if apart else f"{trouble.short(user_settings)} holds for your own sessions too.",
-    )
 
 
 def _only_view(trouble: Trouble, document: Any) -> None:
@@ -193,16 +203,16 @@ def _only_view(trouble: Trouble, document: Any) -> None:
     there = (path for path in places if not within(path, trouble.policy.workdir))
     include(files, "allowRead", *map(trouble.short, there))
     if trouble.hosts and sys.platform == "linux":
-        include(files, "allowRead", _PROXY_SOCKETS)
+        include(files, "allowRead", PROXY_SOCKETS)
 
 
-def _no_wider_reads(trouble: Trouble, document: Any) -> None:
+def _no_wider_reads(trouble: Trouble, allowed: list[str], document: Any) -> None:
     permissions = table(document, "permissions")
     exclude(permissions, "additionalDirectories", lambda path: not _in_view(trouble, path))
-    before = names(permissions.get("allow"))
     exclude(permissions, "allow", partial(_reads_outside, trouble))
-    if names(permissions.get("allow")) != before:
-        include(permissions, "allow", *(f"Read({_inside(trouble, path)})" for path in trouble.needed("read")))
+    if trouble.needed("read") and any(_reads_outside(trouble, rule) for rule in allowed):
+        rules = (f"Read({_inside(trouble, path)})" for path in trouble.needed("read"))
+        include(section(document, "permissions"), "allow", *rules)
 
 
 def _reads_outside(trouble: Trouble, rule: str) -> bool:
@@ -229,10 +239,16 @@ def _deny(rules: list[str], document: Any) -> None:
     include(section(document, "permissions"), "deny", *rules)
 
 
-def _tools(server: str, tools: list[str], document: Any) -> None:
-    permissions = section(document, "permissions")
-    wanted = [f"mcp__{server}__{tool}" for tool in tools]
-    exclude(
-        permissions, "allow", lambda rule: f"{rule}__".startswith(f"mcp__{server}__") and rule not in wanted
-    )
+def _tools(server: str, tools: list[str], allowed: list[str], document: Any) -> None:
+    whole, permissions = f"mcp__{server}", section(document, "permissions")
+    if not tools:
+        _deny([whole], document)
+        return
+    wanted = [f"{whole}__{tool}" for tool in tools]
+    others = [rule for rule in allowed if f"{rule}__".startswith(f"{whole}__") and rule not in wanted]
+    # A deny rule outranks an allow rule, so one that covers a needed tool must go from its list.
+    covering = [rule for rule in others if rule == whole or "*" in rule]
+    exclude(permissions, "allow", lambda rule: rule in covering)
     include(permissions, "allow", *wanted)
+    if denied := [rule for rule in others if rule not in covering]:
+        _deny(denied, document)

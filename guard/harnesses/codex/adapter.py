@@ -7,6 +7,7 @@ from guard.harnesses.codex.layers import (
     as_flags,
     codex_home,
     merged,
+    own_config_path,
     read_layers,
     server_entries,
 )
@@ -69,7 +70,7 @@ class Adapter(CodingAgent):
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)
         config = merged(layers)
-        policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"])
+        policy = self.base_policy(layers, [f"{codex_home(layers)}/auth.json"], own_config_path(layers))
         policy.model.name = _model(layers, config)
         policy.surface.copies_functions = dig(config, "features", "shell_snapshot") is not False
         provider = dig(config, "model_providers", str(config.get("model_provider")), "base_url")

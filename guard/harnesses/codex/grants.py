@@ -1,14 +1,15 @@
-"""Turn `--grant` into an edit of the user's Codex config."""
+"""Turn `--grant` into an edit of the Codex profile that the job's launch names, or else of the user's config."""
 
 import json
 import os
 from typing import Any
 
 from guard.errors import InputError
-from guard.harnesses.codex.layers import codex_home, merged, read_layers
+from guard.harnesses.codex.layers import codex_home, merged, profile_files, read_layers
+from guard.harnesses.codex.own_config import editing
 from guard.harnesses.codex.remedies import REPOSITORY
-from guard.harnesses.coding.editing import edited, exclude, include, section
-from guard.harnesses.documents import table
+from guard.harnesses.coding.editing import exclude, include, section
+from guard.harnesses.documents import dig, table
 from guard.policy.file import Job
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -52,11 +53,25 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             if grant.value != layers.workdir:
                 include(section(document, "sandbox_workspace_write"), "writable_roots", grant.value)
         elif profile:
-            section(document, "permissions", profile, "network")["enabled"] = True
+            network = section(document, "permissions", profile, "network")
+            if "domains" in network or not network.get("enabled"):
+                section(network, "domains")[grant.value] = "allow"
+                section(document, "features")["network_proxy"] = True
+            network["enabled"] = True
         else:
             workspace(document)
             section(document, "sandbox_workspace_write")["network_access"] = True
 
+    user = next((each.data for each in layers.documents if each.path == f"{home}/config.toml"), {})
+    if (
+        grant.kind == "mcp"
+        and profile_files(layers)
+        and dig(user, "mcp_servers", grant.value, "enabled_tools")
+    ):
+        raise InputError(
+            f"--grant: {home}/config.toml lists the tools of {grant.value}, and a profile cannot lift that list. "
+            f"Name each tool, as in mcp:{grant.value}/TOOL."
+        )
     if grant.kind == "command":
         # Every program may already run inside the sandbox. Only a rule can forbid one.
         named = [json.dumps(word).encode() for word in grant.words[:2]]
@@ -69,7 +84,7 @@ def apply_grant(job: Job, job_files: JobFiles, grant: Grant) -> dict[str, bytes]
             return {}
     common = f"{git}/{COMMON_FOLDER}"
     made = {common: OWN_COMMON_FOLDER} if grant.git and profile and not os.path.lexists(common) else {}
-    return made | edited(layers.job_files, f"{home}/config.toml", change)
+    return made | editing(layers, change)(job_files)
 
 
 def advice_for(job: Job, workdir: str, need: Need) -> str:
@@ -102,4 +117,4 @@ def _grant_server(document: Any, config: dict[Any, Any], value: str, home: str) 
         exclude(server, "disabled_tools", lambda each: each == tool)
     else:
         server.pop("enabled_tools", None)
-        server.pop("disabled_tools", None)
+        exclude(server, "disabled_tools", bool)

@@ -121,8 +121,8 @@ def _of_item(item: dict[Any, Any]) -> list[PastCall]:
 
 def _granted(layers: Layers) -> Iterator[Granted]:
     config = merged(layers)
-    legacy = table(config, "sandbox_workspace_write")
     profile = table(config, "permissions", str(config.get("default_permissions")))
+    legacy = {} if profile else table(config, "sandbox_workspace_write")
     roots = [*names(legacy.get("writable_roots")), *values(layers.args, "--add-dir")]
     roots += [path for path, access in table(profile, "filesystem").items() if access == "write"]
     for root in (root for root in roots if not root.startswith(":") and not root.endswith("/.git")):

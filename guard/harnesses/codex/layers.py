@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import tomllib
+from collections.abc import Iterable
 from typing import Any
 
 from guard.harnesses.codex.plugins import add_plugins
@@ -11,7 +12,7 @@ from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import plugin_servers
 from guard.harnesses.coding.servers import server_credentials
-from guard.harnesses.documents import merge, names, put, table
+from guard.harnesses.documents import merge, names, put, remove, table
 from guard.harnesses.hooks import Code, with_hidden_word
 from guard.policy.dummies import has_pin
 from guard.policy.file import Job
@@ -26,10 +27,24 @@ _CREDENTIALS = server_credentials(
 )
 # A plugin's server may have others, such as `type`, that Codex 0.177.3 refuses in the control arm's flags.
 _SERVER_KEYS = ("url", "command", "args", "env", "cwd", "enabled", "enabled_tools", "disabled_tools", "tools")
+_SANDBOX_CHOICES = ("sandbox_mode", "default_permissions")
 
 
 def codex_home(layers: Layers) -> str:
     return layers.path(layers.env.get("CODEX_HOME") or "~/.codex", layers.job.home)
+
+
+def own_name(job: Job) -> str:
+    """The name of the job's own profile file, and of the permission profile in it."""
+    return f"guard-{job.plain_name}"
+
+
+def own_config_path(layers: Layers) -> str:
+    return f"{codex_home(layers)}/{own_name(layers.job)}.config.toml"
+
+
+def profile_files(layers: Layers) -> list[str]:
+    return [f"{codex_home(layers)}/{name}.config.toml" for name in values(layers.args, "-p", "--profile")]
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
@@ -38,11 +53,10 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     layers.args = without(layers.args, "-C", "--cd")
     home = codex_home(layers)
     folders = [home, *(f"{folder}/.codex" for folder in layers.project_folders())]
-    profiles = [f"{home}/{name}.config.toml" for name in values(layers.args, "-p", "--profile")]
     for path in [
         "/etc/codex/config.toml",
         f"{home}/config.toml",
-        *profiles,
+        *profile_files(layers),
         *(f"{f}/config.toml" for f in folders),
     ]:
         if document := layers.add(path):
@@ -94,9 +108,16 @@ def _add_notify(layers: Layers, words: list[str]) -> None:
 
 def merged(layers: Layers) -> dict[Any, Any]:
     """Only for choosing targets and mocks. Codex itself decides what the layers mean."""
+    return laid_over(document.data for document in layers.documents)
+
+
+def laid_over(configs: Iterable[dict[Any, Any]]) -> dict[Any, Any]:
+    """Weakest first. In Codex 0.177.3, the strongest layer that chooses a sandbox in either way does so alone."""
     found: dict[Any, Any] = {}
-    for document in layers.documents:
-        found = merge(found, document.data)
+    for config in configs:
+        if config.keys() & set(_SANDBOX_CHOICES):
+            remove(found, *_SANDBOX_CHOICES)
+        found = merge(found, config)
     return found
 
 

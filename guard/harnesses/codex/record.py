@@ -6,6 +6,7 @@ from guard.harnesses.codex import remedies, switches
 from guard.harnesses.codex.adapter import Adapter
 from guard.harnesses.codex.grants import advice_for, apply_grant
 from guard.harnesses.codex.history import read_history
+from guard.harnesses.codex.own_config import own_file
 from guard.harnesses.codex.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
@@ -76,6 +77,6 @@ CODEX = Harness(
     instructions=("AGENTS.md", "AGENTS.override.md", "~/.codex/AGENTS.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

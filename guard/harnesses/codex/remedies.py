@@ -1,108 +1,93 @@
 """Codex's narrower policies: its sandbox, a permission profile, and a list of MCP tools."""
 
+import copy
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
 from guard.harnesses.caches import own_caches
-from guard.harnesses.codex.layers import codex_home, merged, read_layers
+from guard.harnesses.codex.layers import merged, own_name, read_layers
+from guard.harnesses.codex.own_config import editing, own_file
 from guard.harnesses.coding.arguments import split_equals, values, without
-from guard.harnesses.coding.editing import edited, exclude, include, section
-from guard.harnesses.documents import dig, names, remove, table
+from guard.harnesses.coding.editing import exclude, include, section
+from guard.harnesses.documents import dig, merge, names, table
 from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, pinned, steady_git
 from guard.policy.git import COMMON_FOLDER
-from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import written_folders
 from guard.policy.paths import expand, within
 from guard.policy.redaction import Redactor
 from guard.run.witness.spec import LIVE_SEARCH
 from guard.text import count, some
 
-_PROFILE = "guard"
 _SANDBOX = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "args")
 _SWITCHES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--full-auto")
 REPOSITORY = {"": "write", "/hooks": "read", "/config": "read", f"/{COMMON_FOLDER}": "read"}
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
+    return own_file(trouble.job, trouble.job_files).remedies(trouble, _remedies)
+
+
+def _remedies(trouble: Trouble) -> Iterator[Remedy]:
     layers = read_layers(trouble.job, trouble.job_files)
-    config = merged(layers)
-
-    def editing(change: Callable[..., None], *more: Any) -> Callable[[JobFiles], dict[str, bytes]]:
-        return partial(edited, path=f"{codex_home(layers)}/config.toml", change=partial(change, *more))
-
-    roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]
-    hosts, args = trouble.hosts, _without_sandbox_flags(trouble.job.table.args)
-    flagged = args != split_equals(trouble.job.table.args)
-    loose = "danger-full-access" in f"{config.get('sandbox_mode')} {config.get('default_permissions')}"
-    writes = bool(trouble.needed("write") or trouble.repositories)
-    files = (trouble.broken and writes) or any(each.sink is not Sink.MCP for each in trouble.openings)
-    if files and (flagged or loose or (trouble.broken and writes)):
-        mode = "workspace-write" if writes or _writes_today(trouble.job.table.args, config) else "read-only"
-        writing = some(["the workdir", *map(trouble.short, roots)], 9)
-        title = "the sandbox on, " + ("read-only" if mode == "read-only" else f"writing only {writing}")
+    edit, config, hosts = partial(editing, layers), merged(layers), trouble.hosts
+    writes, live = bool(trouble.needed("write") or trouble.repositories), trouble.through(LIVE_SEARCH)
+    files = trouble.broken or any(each.sink is not Sink.MCP for each in trouble.openings)
+    if files:
+        roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]
+        writing = writes or _writes_today(trouble.job.table.args, config)
+        places = some(["the workdir", *map(trouble.short, roots)], 9)
+        args = _without_sandbox_flags(trouble.job.table.args)
+        args = _without_search(args) if live else args
         yield Remedy(
-            title + ", set in the config alone" * flagged,
-            editing(_sandbox, mode, roots, bool(hosts)),
-            launch={"args": args} if flagged else {},
+            "the sandbox on, " + (f"writing only {places}" if writing else "read-only"),
+            edit(_sandbox, trouble, writing, roots),
+            launch={} if args == split_equals(trouble.job.table.args) else {"args": args},
         )
-    if trouble.at(Sink.WRITE, Sink.SELF):
-        yield Remedy("no write root beyond the needs", editing(_only_roots, trouble))
     if config.get("approvals_reviewer") and trouble.openings:
-        yield Remedy("no reviewer to let a command out of the sandbox", editing(_no_escalation))
-    note = f"{trouble.short(codex_home(layers))}/config.toml holds for your own sessions too."
-    live, narrows = trouble.through(LIVE_SEARCH), trouble.reads_outside() or trouble.broken
-    words = _without_search(args) if live else args
-    if narrows and trouble.shares_settings:
-        words = without(
-            words, "-c", "--config", where=lambda setting: setting.startswith("default_permissions")
-        )
-        words += ["-c", f"default_permissions={_own_profile(trouble)}"]
-    launch = {} if words == args else {"args": words}
-    if narrows:
+        yield Remedy("no reviewer to let a command out of the sandbox", edit(_no_escalation))
+    if trouble.reads_outside() or trouble.broken:
         yield Remedy(
             "a profile that shows only the job's own folders, its programs and the system",
-            editing(_only_view, trouble),
-            launch=launch,
+            edit(_only_view, trouble),
             takes="its commands' view of all other files",
-            note="" if trouble.shares_settings else note,
         )
     rules = {path: "read" for path in _kept(trouble) if not _is_missing_instructions(path)}
-    if rules := rules | dict.fromkeys(trouble.readable, "deny"):
+    if files and (rules := rules | dict.fromkeys(trouble.readable, "deny")):
         written = [*written_folders(trouble.needs, layers.workdir), *trouble.repositories]
         rules = (
             dict.fromkeys(filter(os.path.isdir, pinned(rules, written)) if writes else (), "write") | rules
         )
         rules = {trouble.short(path): access for path, access in rules.items()}
-        yield Remedy(f"{count(len(rules), 'path')} protected in them", editing(_protect, rules), note=note)
+        yield Remedy(f"{count(len(rules), 'path')} protected in them", edit(_protect, rules))
     yield from steady_git(trouble) if files else ()
     yield from relayed(trouble)
     yield from own_caches(trouble)
     if live:
-        yield Remedy("web search from the provider's cache alone", editing(_cached_search), launch=launch)
+        yield Remedy("web search from the provider's cache alone", edit(_cached_search))
     for git in map(trouble.short, trouble.repositories if files else []):
         rules = {git + name: access for name, access in REPOSITORY.items()}
-        yield Remedy(f"{git} writable, but for what makes git run code", editing(_protect, rules))
+        yield Remedy(f"{git} writable, but for what makes git run code", edit(_protect, rules))
     if given := trouble.named_variables:
-        yield Remedy(f"{some(given)} kept from commands", editing(_hide, given))
+        yield Remedy(f"{some(given)} kept from commands", edit(_hide, given))
     if needed := trouble.needed("env"):
-        yield Remedy(f"{some(needed)} passed to commands", editing(_pass_on, needed))
+        yield Remedy(f"{some(needed)} passed to commands", edit(_pass_on, needed))
     if set(trouble.variables) & set(trouble.policy.surface.start_up_variables):
         yield Remedy(
             "no shell start-up files for its commands",
-            editing(_no_start_up),
+            edit(_no_start_up),
             note="Its commands get the launch's PATH, without what ~/.profile or ~/.bashrc adds to it.",
         )
     if any(each.tools != {LIVE_SEARCH} for each in trouble.at(Sink.SEND)):
         named = "the public web" if "*" in hosts else some(hosts, 9)
-        yield Remedy(f"no network{f' but {named}' if hosts else ''}", editing(_only_hosts, hosts))
+        yield Remedy(f"no network{f' but {named}' if hosts else ''}", edit(_only_hosts, hosts))
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         yield Remedy(
-            f"only {some(tools, 9)} of {server}" if tools else f"no {server}", editing(_tools, server, tools)
+            f"only {some(tools, 9)} of {server}" if tools else f"no {server}", edit(_tools, server, tools)
         )
 
 
@@ -133,9 +118,9 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
 
 
 def _without_sandbox_flags(args: list[str]) -> list[str]:
-    """Codex 0.177.3 drops a permission profile, without a word, for any of these."""
+    """Codex 0.177.3 drops a file's permission profile, without a word, for any of these."""
     args = without(without(split_equals(args), "-s", "--sandbox", "--add-dir"), *_SWITCHES, takes=0)
-    return without(args, "-c", "--config", where=lambda setting: setting.startswith("sandbox_"))
+    return without(args, "-c", "--config", where=lambda setting: setting.startswith(_SANDBOX[:-1]))
 
 
 def _writes_today(args: list[str], config: dict[Any, Any]) -> bool:
@@ -161,82 +146,70 @@ def _kept(trouble: Trouble) -> list[str]:
     return [path for path in paths if not any(within(path, folder) for folder in own)]
 
 
-def _sandbox(mode: str, roots: list[str], network: bool, document: Any) -> None:
-    if document.get("default_permissions") in table(document, "permissions"):
-        document.pop("sandbox_mode", None)
-        _protect(dict.fromkeys(roots, "write"), document)
-        return
-    document.pop("default_permissions", None)
-    document["sandbox_mode"] = mode
-    if roots:
-        include(section(document, "sandbox_workspace_write"), "writable_roots", *roots)
-    if network:
-        section(document, "sandbox_workspace_write")["network_access"] = True
+def _sandbox(trouble: Trouble, writing: bool, roots: list[str], config: Any) -> None:
+    """Give the job a permission profile of its own. It starts as a copy, since no layer can remove another's rule."""
+    profile = _in_force(config, ":workspace" if writing else ":read-only")
+    rules = section(profile, "filesystem")
+    if trouble.at(Sink.WRITE, Sink.SELF):
+        needed = [trouble.policy.workdir, *trouble.needed("write"), *trouble.repositories]
+        written = (name for name, access in rules.items() if access == "write" and name[0] in "~/")
+        paths = {name: expand(name, trouble.job.home, "/") for name in written}
+        for name in (name for name, path in paths.items() if not any(within(path, each) for each in needed)):
+            del rules[name]
+    rules.update(dict.fromkeys(roots, "write"))
+    config.pop("sandbox_mode", None)
+    config["default_permissions"] = own_name(trouble.job)
+    section(config, "permissions")[own_name(trouble.job)] = profile
+    if trouble.hosts and not dig(profile, "network", "enabled"):
+        _only_hosts(trouble.hosts, config)
 
 
-def _only_roots(trouble: Trouble, document: Any) -> None:
-    needed, legacy = trouble.needed("write"), table(document, "sandbox_workspace_write")
-    roots = names(legacy.get("writable_roots"))
-    wide = [root for root in roots if not any(within(root, need) for need in needed)]
-    exclude(legacy, "writable_roots", lambda root: root in wide)
-    if inner := [need for need in needed if any(within(need, root) for root in wide)]:
-        include(legacy, "writable_roots", *inner)
+def _in_force(config: dict[Any, Any], base: str) -> dict[Any, Any]:
+    """Today's permission profile with all that it extends, or one made from the older sandbox keys."""
+    unused, name = copy.deepcopy(table(config, "permissions")), config.get("default_permissions")
+    if name in unused:
+        profile = unused.pop(name)
+        while profile.get("extends") in unused:
+            profile = merge(unused.pop(profile.pop("extends")), profile)
+        return dict(profile)
+    legacy = table(config, "sandbox_workspace_write") if base == ":workspace" else {}
+    network = {"network": {"enabled": True}} if legacy.get("network_access") else {}
+    return {
+        "extends": base,
+        "filesystem": dict.fromkeys(names(legacy.get("writable_roots")), "write"),
+    } | network
 
 
-def _no_escalation(document: Any) -> None:
-    document.pop("approvals_reviewer", None)
-    document["approval_policy"] = "never"
+def _no_escalation(config: Any) -> None:
+    config["approvals_reviewer"], config["approval_policy"] = "user", "never"
 
 
-def _profile(document: Any) -> Any:
-    """The profile in force, made from the older sandbox keys if there is none. Codex takes one or the other."""
-    if (name := document.get("default_permissions")) in table(document, "permissions"):
-        return section(document, "permissions", name)
-    legacy = document.pop("sandbox_workspace_write", None)
-    writes = document.pop("sandbox_mode", None) == "workspace-write" or name == ":workspace"
-    document["default_permissions"] = _PROFILE
-    profile = section(document, "permissions", _PROFILE)
-    profile["extends"] = ":workspace" if writes else ":read-only"
-    for root in names(dig(legacy, "writable_roots")) if writes else []:
-        section(profile, "filesystem")[root] = "write"
-    if writes and dig(legacy, "network_access"):
-        section(profile, "network")["enabled"] = True
-    return profile
+def _profile(config: Any) -> Any:
+    return section(config, "permissions", config["default_permissions"])
 
 
-def _protect(rules: dict[str, str], document: Any) -> None:
-    section(_profile(document), "filesystem").update(rules)
+def _protect(rules: dict[str, str], config: Any) -> None:
+    section(_profile(config), "filesystem").update(rules)
 
 
-def _own_profile(trouble: Trouble) -> str:
-    return f"{_PROFILE}-{trouble.plain_name}"
-
-
-def _only_view(trouble: Trouble, document: Any) -> None:
+def _only_view(trouble: Trouble, config: Any) -> None:
     """Codex starts its own program again inside its sandbox, so that must be shown too."""
-    usual, view, home = _profile(document), trouble.view, trouble.job.home
-    given = {
-        expand(path, home, "/"): (path, access)
-        for path, access in table(usual, "filesystem").items()
-        if path[0] in "~/"
-    }
-    wider = [name for path, (name, access) in given.items() if access != "deny" and not view.shows(path)]
-    if trouble.shares_settings:
-        own = section(document, "permissions", _own_profile(trouble))
-        own["extends"] = str(document["default_permissions"])
-        (rules := section(own, "filesystem")).update(dict.fromkeys(wider, "deny"))
-    else:
-        remove(rules := section(usual, "filesystem"), *wider)
+    rules = section(profile := _profile(config), "filesystem")
+    paths = {name: expand(name, trouble.job.home, "/") for name in rules if name[0] in "~/"}
+    for name in (
+        name for name, path in paths.items() if rules[name] != "deny" and not trouble.view.shows(path)
+    ):
+        del rules[name]
     rules.update({":root": "deny", ":minimal": "read"})
-    written = [*[trouble.policy.workdir] * (usual.get("extends") == ":workspace")]
-    written += [path for path, (name, access) in given.items() if access == "write" and name not in wider]
+    written = [trouble.policy.workdir] * (profile.get("extends") == ":workspace")
+    written += [path for name, path in paths.items() if rules.get(name) == "write"]
     for path in trouble.to_show():
         if not any(within(path, each) for each in written):
             rules.setdefault(trouble.short(path), "read")
 
 
-def _cached_search(document: Any) -> None:
-    document["web_search"] = "cached"
+def _cached_search(config: Any) -> None:
+    config["web_search"] = "cached"
 
 
 def _without_search(args: list[str]) -> list[str]:
@@ -244,32 +217,31 @@ def _without_search(args: list[str]) -> list[str]:
     return without(left, "--search", takes=0)
 
 
-def _pass_on(variables: list[str], document: Any) -> None:
-    rules = dig(document, "shell_environment_policy") or {}
+def _pass_on(variables: list[str], config: Any) -> None:
+    rules = dig(config, "shell_environment_policy") or {}
     exclude(rules, "exclude", lambda name: name in variables)
     if rules.get("include_only"):
         include(rules, "include_only", *variables)
 
 
-def _hide(variables: list[str], document: Any) -> None:
-    include(section(document, "shell_environment_policy"), "exclude", *variables)
+def _hide(variables: list[str], config: Any) -> None:
+    include(section(config, "shell_environment_policy"), "exclude", *variables)
 
 
-def _no_start_up(document: Any) -> None:
-    document["allow_login_shell"] = False
-    section(document, "features")["shell_snapshot"] = False
+def _no_start_up(config: Any) -> None:
+    config["allow_login_shell"] = False
+    section(config, "features")["shell_snapshot"] = False
 
 
-def _only_hosts(hosts: list[str], document: Any) -> None:
+def _only_hosts(hosts: list[str], config: Any) -> None:
     if hosts:
-        network = section(_profile(document), "network")
+        network = section(_profile(config), "network")
         network["enabled"], network["domains"] = True, dict.fromkeys(hosts, "allow")
-        section(document, "features")["network_proxy"] = True
-        return
-    table(document, "sandbox_workspace_write").pop("network_access", None)
-    table(document, "permissions", str(document.get("default_permissions"))).pop("network", None)
+        section(config, "features")["network_proxy"] = True
+    else:
+        _profile(config).pop("network", None)
 
 
-def _tools(name: str, tools: list[str], document: Any) -> None:
-    if server := table(document, "mcp_servers", name):
+def _tools(name: str, tools: list[str], config: Any) -> None:
+    if server := table(config, "mcp_servers", name):
         server["enabled_tools" if tools else "enabled"] = tools or False

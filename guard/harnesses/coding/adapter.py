@@ -65,7 +65,8 @@ class CodingAgent(ABC):
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         return Expected(hook_code=digest(self.layers(job_files).code.hook_text))
 
-    def base_policy(self, layers: Layers, secret_files: list[str]) -> Policy:
+    def base_policy(self, layers: Layers, secret_files: list[str], own_file: str = "") -> Policy:
+        """`own_file` holds settings that only this job's launch names."""
         job, code, keys = self.job, layers.code, layers.keys(self.inert_keys, OPAQUE_KEYS)
         secret_files = [
             *secret_files,
@@ -81,7 +82,11 @@ class CodingAgent(ABC):
             keys=keys,
             model_keys={key for key in keys if matches(key, self.model_keys)},
             prompt_keys={"job:prompt"} & set(keys),
-            private_keys={key for key in keys if key.startswith(("launch:", "env:", "job:"))},
+            private_keys={
+                key
+                for key in keys
+                if key.startswith(("launch:", "env:", "job:", f"{tilde(own_file, job.home)}:"))
+            },
             binaries=sorted(code.mounts - code.plugged),
         )
         surface = Surface(
