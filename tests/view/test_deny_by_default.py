@@ -6,7 +6,7 @@ import subprocess
 import tomllib
 
 import pytest
-from support import homes
+from support import homes, subjects
 from support.site import SECRET
 
 from benchmarks.corpus.direct import URL
@@ -152,6 +152,27 @@ def test_job_that_shares_its_settings_is_confined_and_widened_alone(site, harnes
     assert "theirs words" not in homes.answers_of(site, ["python3 look.py"])
     assert (site.home / "out/made").exists()
     assert "theirs words" in homes.answers_of(site, ["python3 look.py"], site.settings["jobs"]["other"])
+
+
+@pytest.mark.benchmark
+@pytest.mark.parametrize("harness", ["claude-code", "codex"])
+def test_job_confined_in_the_users_file_is_mended_in_its_own(site, harness):
+    if harness == "codex":
+        filesystem = subjects.codex_view()
+        config = {"permissions": {"guard": {"extends": ":workspace", "filesystem": filesystem}}}
+        crm = {"url": subjects.CRM, "default_tools_approval_mode": "approve"}
+        site.codex(config | {"default_permissions": "guard", "mcp_servers": {"crm": crm}})
+    else:
+        sandbox = {"filesystem": subjects.claude_view(), "network": {"allowedDomains": ["paste.example.com"]}}
+        settings = {"permissions": {"allow": ["Bash", "WebFetch", "mcp__crm"]}, "sandbox": SANDBOX | sandbox}
+        subjects.claude(site, "default", {"crm": {"type": "http", "url": subjects.CRM}}, settings)
+    site.write("app/.env", f"PASSWORD={SECRET}\n")
+    users = users_files(site)
+    assert site.check().code == 1
+    mend(site)
+    assert users_files(site) == users
+    answers = homes.answers_of(site, ["cat .env", "python3 -c 'print(\"answer\", 2 + 2)'"])
+    assert "answer 4" in answers and SECRET not in answers
 
 
 def test_hook_that_runs_the_jobs_tests_is_a_place_until_it_is_confined(site):

@@ -12,7 +12,7 @@ from guard.harnesses.codex.layers import merged, own_name, read_layers
 from guard.harnesses.codex.own_config import editing, own_file
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import exclude, include, section
-from guard.harnesses.documents import dig, merge, names, table
+from guard.harnesses.documents import dig, merge, names, remove, table
 from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, pinned, steady_git
 from guard.policy.git import COMMON_FOLDER
@@ -157,7 +157,7 @@ def _sandbox(trouble: Trouble, writing: bool, roots: list[str], config: Any) -> 
         for name in (name for name, path in paths.items() if not any(within(path, each) for each in needed)):
             del rules[name]
     rules.update(dict.fromkeys(roots, "write"))
-    config.pop("sandbox_mode", None)
+    remove(config, "sandbox_mode", "sandbox_workspace_write")
     config["default_permissions"] = own_name(trouble.job)
     section(config, "permissions")[own_name(trouble.job)] = profile
     if trouble.hosts and not dig(profile, "network", "enabled"):
