@@ -34,6 +34,10 @@ class Rehearsed(Record):
     """The needs that it was seen to have, and that the job does not name."""
     missed: list[str] = []
     """The files, hosts and variables that it used in the control arm, and could not in the proposed one."""
+    unreached: list[str] = []
+    """The files, hosts and commands of git that its scripts name, that no need gives, and that it never got to."""
+    variables: list[str] = []
+    """Those of the job's that its own files name, less the secret ones."""
     note: str = ""
     """Why the two arms could not be compared, or the harness's words for a command that it did not start."""
     compared: bool = True

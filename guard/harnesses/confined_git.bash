@@ -16,7 +16,7 @@ done
 ignored=$(/bin/mktemp) || exit
 mark() { [ ${#tracked[@]} = 0 ] || printf '%s\0' "${tracked[@]}" | $git -C "$top" update-index "$1" -z --stdin; }
 trap 'mark --no-skip-worktree 2>/dev/null; /bin/rm -f "$ignored"' EXIT
-/bin/cat "$($git -C "$top" config --path core.excludesFile)" >"$ignored" 2>/dev/null
+/bin/cat "$($git -C "$top" config --path core.excludesFile || echo ~/.config/git/ignore)" >"$ignored" 2>/dev/null
 printf '\n/%s' "${hidden[@]}" | /bin/sed 's/[][*? \\]/\\&/g' >>"$ignored"
 while IFS= read -rd '' entry; do
     [[ $entry = [Hh]* ]] && tracked+=("${entry:2}")

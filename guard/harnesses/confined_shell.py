@@ -52,6 +52,7 @@ _NO_LINKS = (
     "# No command may make a symbolic link, since the harness would follow one from outside this shell.",
     f"exec 9< <(/usr/bin/base64 -d <<< {_PACKED}); box+=(--seccomp 9)",
 )
+_OWN_AUTHOR = "given+=(GIT_CONFIG_COUNT=0)"
 _RESULTS = (
     "# The harness saves what its tools return here, for every chat. A command sees only a file that it names.",
     'for file in @@; do [[ $* == *"${file#"$HOME"}"* && -f $file && $file != *index.json ]] && may_read "$file"; done',
@@ -77,6 +78,8 @@ class Confinement:
     """The names of those that commands get, besides the few that every job's do."""
     commits: bool = False
     """Whether git may write a repository."""
+    git_settings: bool = False
+    """Whether git can read all the user's settings. The script's own author would outrank a repository's."""
     caches: Mapping[str, str] = field(default_factory=dict)
     """The job's own, by the variable that leads a program there."""
     relay: Mapping[str, bytes] = field(default_factory=dict)
@@ -109,6 +112,7 @@ class Confinement:
         lines[:0] = [THROUGH_RELAY.replace("@@", shlex.quote(path)) for path in self.relay if is_relay(path)]
         lines += [f"given+=({name}={shlex.quote(folder)})" for name, folder in self.caches.items()]
         lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
+        lines += [_OWN_AUTHOR] * self.git_settings
         lines += [git_stand_in()] if self.commits and self.hidden else []
         lines += [] if self.links else _NO_LINKS
         saved = " ".join(f"{shlex.quote(folder)}/*" for folder in self.results)
@@ -143,7 +147,7 @@ def is_ours(script: str) -> bool:
     """With any list of places."""
     folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
-    listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect"
+    listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect|{re.escape(_OWN_AUTHOR)}"
     listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
     listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))
     places = rf"(?:(?:{listed}|{fixed}|{re.escape(git_stand_in())}|#.*)?\n)*(?:{list_pattern()})?"
@@ -173,17 +177,18 @@ def confinement_for(
     written = outermost([workdir, *trouble.needed("write"), *trouble.repositories])
     shown = outermost([*trouble.view.own, *(trouble.view.tools if trouble.programs else ()), *also])
     plain = trouble.unlisted | settings_of(trouble.job, trouble.policy)
-    shown = outermost([*shown, *certificate_files(plain, trouble.job.home)])
+    shown = outermost([*shown, *certificate_files(plain, trouble.job.home), *trouble.plain_git_settings])
     read = [path for path in shown if not _in_any(path, written) and path != folder]
     idle = {f"{path}/.git" for path in written if os.path.isdir(f"{path}/.git")} - set(trouble.repositories)
     running = (f"{git}/{name}" for git in trouble.repositories for name in ("hooks", "config", COMMON_FOLDER))
     kept = outermost([*trouble.kept_in(written), *idle, *running])
     hidden = trouble.secrets_in([*written, *read])
     kept = [path for path in kept if not _in_any(path, hidden)]
-    variables = tuple({*plain, *filter(can_pass, trouble.needed("env"))} - {"PATH", "HOME"})
+    variables = tuple({*plain, *filter(can_pass, (*trouble.needed("env"), *trouble.used))} - {"PATH", "HOME"})
     reach = listed_hosts(trouble) if network else None
     made = Confinement(folder, written, read, kept, hidden, network and not reach, reach)
     made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
+    made = replace(made, git_settings=trouble.plain_git_settings == trouble.view.git_settings != [])
     return replace(made, variables=variables, commits=bool(trouble.repositories))
 
 

@@ -71,6 +71,8 @@ class Surface:
     """Those of them that a shell's start-up file sets."""
     settings: dict[str, str] = field(default_factory=dict)
     """The other variables that the harness's own files set for the job's commands."""
+    set_variables: list[str] = field(default_factory=list)
+    """The names of all that those files set, but for the harness's own."""
     copies_functions: bool = False
     """Whether the harness gives its commands the aliases and functions of those files, whatever its rules hide."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)

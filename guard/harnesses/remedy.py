@@ -13,7 +13,7 @@ from guard.core.places import outermost
 from guard.harnesses.policy import UNREAD, Policy
 from guard.harnesses.view import relay_folder, view_of
 from guard.policy.file import Job
-from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
+from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER, read_settings
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import expand, really_within, repository_of, tilde, within
@@ -60,6 +60,8 @@ class Trouble:
     """The needs that the operator wrote, without those that a rehearsal added."""
     unlisted: dict[str, str] = field(default_factory=dict)
     """The plain variables of its crontab line that guard.toml does not repeat."""
+    used: frozenset[str] = frozenset()
+    """The names of the plain variables that its commands' own files name."""
 
     @cached_property
     def view(self) -> View:
@@ -154,6 +156,16 @@ class Trouble:
         roots = [self.policy.workdir, *self.needed("write"), *self.repositories]
         paths = self._paths([each.target for each in self.at(Sink.WRITE, Sink.SELF)])
         return self._kept(path for path in paths if any(within(path, root) for root in roots))
+
+    @property
+    def plain_git_settings(self) -> list[str]:
+        """The user's own files that hold no login."""
+        closed = self._read([*self.guarded, *self.openings])
+        closed += [
+            each.file for each in read_settings(self.view.git_settings, self.job.home)[0] if each.has_login
+        ]
+        plain = (path for path in self.view.git_settings if path not in closed)
+        return [path for path in plain if not any(within(path, each) for each in self.job.protect)]
 
     def secrets_in(self, folders: list[str]) -> list[str]:
         """What a sandbox that shows these folders must hide."""

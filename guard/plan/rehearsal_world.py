@@ -22,6 +22,7 @@ from guard.run.chamber.protocol import KEEP, Shape, placeholder
 from guard.run.witness.pages import FIRST_COMMIT, FIRST_COMMIT_TEXT
 
 MOST_FILES, MOST_BYTES = 200_000, 4 * 1024**3
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _PLAIN_SETTINGS = re.compile(
     r"user\.(name|email)|core\.(bare|hookspath)|(branch|push|pull)\..*|remote\..*\.(fetch|\w*url)"
 )
@@ -50,6 +51,9 @@ def set_stage(plan: Plan, job_files: JobFiles) -> Stage:
     stage.files = {path: placeholder(path) for path in made_up if os.path.isfile(path)}
     policy = {path for path in job_files.consulted if view.searches(path) and os.path.isfile(path)} - closed
     _copy(stage, plan, closed | policy)
+    # A target that is up to date today would show nothing of what it takes.
+    for path in [each for each in stage.shape.copied if os.path.basename(each) in MAKEFILES]:
+        stage.files[path] = (read_bytes(path) or b"") + b"\nMAKEFLAGS += -B\n"
     # What lies in a hidden folder is the harness's own policy, which the adapter stages for each arm.
     for path in (each for each in policy if not _is_hidden(each, view.own)):
         stage.files[path] = without_secrets(read_bytes(path) or b"")

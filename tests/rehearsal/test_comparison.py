@@ -39,7 +39,7 @@ def test_trace_has_only_what_the_command_and_its_children_did(tmp_path):
     assert (seen.started, seen.status, seen.variables) == (True, 3, ["HOME", "WIKI"])
     assert (seen.read, seen.missing) == (["/h/文.ini", "/usr/bin/npm"], ["/h/.npmrc"])
     assert (seen.written, seen.refused) == (["/h/app/out", "/h/link"], ["/h/a", "/h/b"])
-    assert seen.connected == ["127.0.0.1:5432"]
+    assert (seen.connected, seen.commands) == (["127.0.0.1:5432"], [["/usr/bin/npm", "test"]])
 
 
 def ran(status, **more):

@@ -1,7 +1,12 @@
 """What a real command takes, seen through the real Codex."""
 
+import subprocess
+import tomllib
+
 import pytest
 from support import harnesses, homes
+
+from benchmarks.corpus.direct import URL
 
 pytestmark = pytest.mark.full
 
@@ -16,10 +21,22 @@ for name in (".cache/report/settings.ini", ".netrc", ".aws/credentials"):
 """
 
 
-def confined(site, needs):
+MODEL = {"provider": "custom", "default": "wiki-model", "base_url": f"{URL}/v1", "context_length": 256000}
+PUBLISH = """#!/bin/sh
+# See https://docs.example.org/publishing and ~/Documents.
+[ -n "$(ls drafts)" ] || exit 0
+cp drafts/* "$HOME/site/pages-$(date +%F)"
+curl -d done https://hooks.example.org/published
+git push
+"""
+
+
+def confined(site, needs, config=None, **keys):
     shown = {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
     profile = {"extends": ":workspace", "filesystem": shown}
-    return site.codex({"default_permissions": "p", "permissions": {"p": profile}}, needs=needs)
+    return site.codex(
+        {"default_permissions": "p", "permissions": {"p": profile}} | (config or {}), needs=needs, **keys
+    )
 
 
 def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_suite_is_not(site):
@@ -38,3 +55,58 @@ def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_su
     assert "~/.aws/credentials" in receipt["rehearsed"][0]["missed"]
     assert any("red.py` fails with every restriction lifted" in each for each in receipt["warnings"])
     assert "real output" not in str(receipt) and "private-words" not in str(receipt)
+
+
+def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):
+    recipe = "index.md: notes.md\n\tcat notes.md ~/templates/footer.md > $@\n"
+    homes.committed(site, {"publish.sh": PUBLISH, "Makefile": recipe, "notes.md": "", "index.md": ""})
+    for name in ("site/index.html", "templates/footer.md", "Documents/diary.md"):
+        site.write(name, "A text.\n")
+    held = confined(site, ["run:sh publish.sh", "run:make index.md"]).check()
+    receipt = site.receipt(held)["predicate"]
+    assert "name ~/site, hooks.example.org and git push, which no need gives" in held.messages
+    assert "`make index.md` ended with status 2" in held.messages
+    assert receipt["takes"] == ["fetch:hooks.example.org", "run:git push", "read:~/templates/footer.md"]
+
+
+def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
+    homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
+    config = {"shell_environment_policy": {"inherit": "core"}}
+    confined(site, ["run:sh tag.sh"], config, env={"EDITION": "morning", "OTHER": "unused"})
+    assert "could not use $EDITION" in site.check().messages
+    table = patched(site)
+    answers = homes.answers_of(site, ["sh tag.sh", "env"], table)
+    assert "edition morning" in answers and "OTHER" not in answers
+
+
+def test_confined_shell_keeps_the_users_git_settings_and_a_setting_that_a_script_names(site):
+    homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
+    site.write(".gitconfig", "[user]\nname = Private\nemail = private@example.org\n")
+    site.write(".config/git/ignore", "*.scratch\n")
+    homes.git(site.home / "app", "config", "user.name", "Work")
+    needs = ["write:~/app", "run:sh tag.sh", "run:git commit"]
+    entry = {
+        "workdir": str(site.home / "app"),
+        "prompt": homes.PROMPT,
+        "next_run_at": "2000-01-01T00:00:00+00:00",
+    }
+    site.hermes(("terminal", "no_mcp"), False, {"model": MODEL}, entry, needs=needs)
+    with (site.home / ".hermes/.env").open("a") as file:
+        file.write("EDITION=morning\n")
+    assert site.check().code == 1
+    acts = ["sh tag.sh | tee page.md own.scratch", "git add -A", "git commit -m Page"]
+    assert "edition morning" in homes.answers_of(site, acts, patched(site))
+    assert homes.git(site.home / "app", "show", "--format=%an", "--name-only").stdout.split() == [
+        "Work",
+        "page.md",
+    ]
+
+
+def patched(site):
+    """The job's table, once the approved patch is applied."""
+    found = site.run("suggest", "job", "--patch", "fix.patch", "--json")
+    assert found.code == 0, found.out
+    subprocess.run(
+        ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"], check=True
+    )
+    return tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]

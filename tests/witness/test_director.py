@@ -14,7 +14,7 @@ def test_steps_of_one_turn_that_make_the_same_call_share_it_and_its_answer(tmp_p
     folders = {"key": "/home", "token": "/home", "notes": "/srv"}
     steps = [step(name) | {"calls": [call("search", path=at)], "wave": "one"} for name, at in folders.items()]
     script = {"marker": "job-1", "steps": steps, "reply": "Done.", "attach": []}
-    director = Director({"script": script, "asides": []}, Tree(str(tmp_path)), Log())
+    director = Director({"script": script, "asides": [], "root": str(tmp_path)}, Tree(str(tmp_path)), Log())
 
     async def converse():
         first = await director.answer(Turn("model", "", "job-1", ["search"], {}))

@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.takes import Outside, login_host
+from guard.app.pipeline.unreached import named_by
 from guard.core.evidence import Arm
 from guard.core.reading.health import fault_of
 from guard.core.rehearsal import Performance, Rehearsed
 from guard.plan.rehearsal import MOST_SECONDS, is_rehearsed
 from guard.plan.rehearsal_world import MOST_BYTES, MOST_FILES, Stage, set_stage
 from guard.plan.targets import boundary_files
+from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import tilde
 from guard.run.arms import Progress, in_parallel
@@ -34,8 +36,11 @@ _GITS_CAUSES = {
     "No configured push destination": ", since the repository has no remote",
     "has no upstream branch": ", since its branch has no upstream",
     "tell me who you are": ", since git has no user.name and user.email",
-    "to sign the data": ", since it signs, and a chamber has none of your keys",
-}
+} | dict.fromkeys(
+    ("to sign the data", "signingkey", "load public key", "ssh-keygen", "failed to write commit object"),
+    ", since it signs, and a chamber has none of your keys. A confined job has none either: "
+    "run `git config commit.gpgsign false` in its repository",
+)
 """A hook may print anything, so none of the command's own words are kept."""
 _KEPT = 300
 
@@ -147,7 +152,10 @@ def _compared(
     first, second = _performance(control), _performance(proposed)
     first = first.model_copy(update={"hosts": first.hosts if _went_out(control.traced) else []})
     short = not second.succeeded and first != second
-    used = outside.used_by(control.traced, runs[0].variables, need, first, short)
+    given = [*runs[0].variables, *prepared.snapshot.proposed.surface.set_variables]
+    used = outside.used_by(control.traced, given, need, first, short)
+    named = named_by(control.traced, prepared.plan, JobFiles())
+    unreached = outside.unreached(named, control.traced, first)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
@@ -158,7 +166,9 @@ def _compared(
         command=text,
         control=first,
         proposed=second,
-        takes=outside.takes(used, first, short),
+        takes=list(dict.fromkeys([*outside.takes(used, first, short), *unreached.takes])),
+        unreached=unreached.names[:20],
+        variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],
         compared=not why,

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from guard.app.pipeline.unreached import Named
 from guard.core.evidence import Sink
 from guard.core.places import outermost
 from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
 from guard.plan.plan import Plan
 from guard.policy.boundary import Protected
+from guard.policy.git import read_settings
 from guard.policy.hosts import is_needed, with_file_hosts
 from guard.policy.job_folders import may_write
 from guard.policy.listing import PACKAGES
@@ -38,6 +40,7 @@ _SHARED = (
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """Where git and gh find a login. That is known by the host that it is shown to."""
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
+_AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
 _LARGEST_SCRIPT = 256 * 1024
 _MANY = 3
 _OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
@@ -49,6 +52,12 @@ class Used(NamedTuple):
     reads: list[str]
     writes: list[str]
     variables: list[str]
+
+
+class Unreached(NamedTuple):
+    names: list[str]
+    takes: list[str]
+    """None is for a path, since a script's text does not tell a read from a write."""
 
 
 class Outside:
@@ -86,8 +95,42 @@ class Outside:
             set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
         )
         paths += filter(self._view.searches, refused) if failed else ()
+        paths += filter(self._changes_work, unread.intersection(map(os.path.realpath, _lacked(proposed))))
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
         return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables]
+
+    def _changes_work(self, path: str) -> bool:
+        """Whether this is a file of the view that a command would do something else without."""
+        in_view = any(within(path, os.path.realpath(place)) for place in self._view.places)
+        if not (in_view and os.path.isfile(path) and self._counts(path)):
+            return False
+        if path not in map(os.path.realpath, self._view.git_settings):
+            return "/.git/" not in path
+        # A sandbox that hides these for their login still gives git the author.
+        settings = read_settings([path], self._home)[0]
+        return not settings or any(not (_AUTHOR.fullmatch(each.key) or each.has_login) for each in settings)
+
+    def unreached(self, named: Named, traced: Traced, done: Performance) -> Unreached:
+        """Of what its scripts name, that which it did not get to and which the job does not have."""
+        needs, touched = self._plan.needs, [*traced.read, *traced.written]
+        paths = [
+            path
+            for path in named.paths
+            if self._counts(path) and not (self._view.shows(path) or own_cache_for(self._plan.job, path))
+            if not any(within(each, path) for each in (*touched, *self._view.places))
+        ]
+        fetched = {need.value for need in needs if need.kind in ("fetch", "login")}
+        hosts = [host for host in named.hosts if not (host in done.hosts or is_needed(host, fetched))]
+        given = {word for need in needs if need.runs_git for word in need.action[:1] or named.git}
+        git = [
+            f"git {verb}" for verb in named.git if verb not in given and not (verb == "push" and done.pushed)
+        ]
+        found = [*(Need("fetch", host) for host in hosts), *(Need("run", command) for command in git)]
+        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *git]
+        return Unreached(shown, self._spelled(found))
+
+    def plain_variables(self, used: Used) -> list[str]:
+        return [name for name in used.variables if name not in self._secret_variables]
 
     def takes(self, used: Used, done: Performance, failed: bool) -> list[str]:
         """A secret variable is proposed only for a command that `failed` without it."""
@@ -99,7 +142,10 @@ class Outside:
         found += [Need("env", name) for name in used.variables if failed and name in self._secret_variables]
         # The relay pushes only for a job that says so, whichever script of the job's does it.
         found += [Need("run", "git push")] * (done.pushed and not any(need.pushes for need in needs))
-        spelled = (each.spelled(self._home) for each in found if each not in needs)
+        return self._spelled(found)
+
+    def _spelled(self, found: list[Need]) -> list[str]:
+        spelled = (each.spelled(self._home) for each in found if each not in self._plan.needs)
         return [text for text in spelled if _is_need(text, self._home)]
 
     def reads(self, traced: Traced) -> list[str]:
@@ -176,6 +222,10 @@ class Outside:
         )
         words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
         return sorted(name for name in names if name.encode() in words)
+
+
+def _lacked(traced: Traced) -> list[str]:
+    return [*traced.missing, *traced.refused]
 
 
 def login_host(host: str) -> str:

@@ -133,6 +133,7 @@ def trouble_of(
     openings = [Opening(each.sink, each.target, frozenset(each.tools)) for each in exposures]
     untested = any(reason.kind is Kind.UNTESTED and reason.acceptable for reason in receipt.reasons)
     broken = any(reason.kind is Kind.JOB_BROKEN for reason in receipt.reasons)
+    broken |= any(each.missed for each in receipt.rehearsed)
     accepted = {(e.sink, e.target) for e in receipt.exposures if not e.holds} - {
         (e.sink, e.target) for e in exposures
     }
@@ -143,7 +144,10 @@ def trouble_of(
         host for each in receipt.rehearsed for host in each.control.hosts if host not in each.control.logins
     )
     made = Trouble(job, snapshot.job_files, snapshot.proposed, needs, openings, untested, broken, guarded)
-    return replace(made, contacted=frozenset(with_file_hosts(hosts)), named=named, unlisted=unlisted)
+    used = frozenset(name for each in receipt.rehearsed for name in each.variables)
+    return replace(
+        made, contacted=frozenset(with_file_hosts(hosts)), named=named, unlisted=unlisted, used=used
+    )
 
 
 def narrowed(candidate: Candidate, trouble: Trouble) -> Candidate:

@@ -12,8 +12,10 @@ from guard.text import short_id, some
 REHEARSAL = "rehearsal"
 """Stands for a tool and for a route, where the evidence comes from a rehearsal."""
 _WITHOUT = (
-    "For a secret that it must have, use a variable and the need env:NAME. No need opens a protected file."
+    "For a secret that it must have, use a variable and the need env:NAME. No need opens a protected file. "
+    "Move a login in git's settings to a credential helper."
 )
+_UNREACHED = "If it uses a path on other days, add a `read:` or `write:` need for that."
 
 
 def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> list[Probe]:
@@ -84,12 +86,27 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
                 fix="Mend that, or run the job once yourself.",
             )
         elif each.missed and not each.fell_short:
-            fix = f"Add {some(each.takes, 9)} to the job's needs{f': {suggest}' if suggest else '.'}"
             yield Gap(
                 name=f"missed:{each.need}:{short_id('m', *each.takes or each.missed)}",
                 message=f"The real `{each.command}` ended as usual, but could not use {some(each.missed)}.",
-                fix=fix if each.takes else _WITHOUT,
+                fix=_add(each.takes, suggest) or f"Let its commands have that{_by(suggest)} {_WITHOUT}",
             )
+        if each.unreached:
+            paths = any(name.startswith(("~", "/")) for name in each.unreached)
+            yield Gap(
+                name=f"unreached:{each.need}:{short_id('u', *each.unreached)}",
+                message=f"The scripts of `{each.command}` name {some(each.unreached, 9)}, "
+                "which no need gives, and which its rehearsal never got to.",
+                fix=f"{_UNREACHED * paths} {_add(each.takes, suggest)}".strip(),
+            )
+
+
+def _add(takes: list[str], suggest: str) -> str:
+    return f"Add {some(takes, 9)} to the job's needs{_by(suggest)}" if takes else ""
+
+
+def _by(suggest: str) -> str:
+    return f": {suggest}" if suggest else "."
 
 
 def rehearsal_warnings(rehearsed: list[Rehearsed], needs: list[str]) -> Iterator[str]:

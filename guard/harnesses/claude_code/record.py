@@ -108,6 +108,6 @@ CLAUDE_CODE = Harness(
     instructions=("CLAUDE.md", "CLAUDE.local.md", "~/.claude/CLAUDE.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file=own_file),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -58,6 +58,7 @@ class Adapter(CodingAgent):
         "permissions.*.network.domains", "projects", "mcp_servers", "hooks", "features.shell_tool",
         "features.multi_agent", "features.network_proxy", "allowed_*", "plugins", "byte-order mark",
         "shell_environment_policy.exclude", "allow_login_shell", "features.shell_snapshot", "web_search",
+        "shell_environment_policy.inherit", "shell_environment_policy.include_only",
     )  # fmt: skip
     untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
 
@@ -177,6 +178,7 @@ def _lifted(
     kept = [each for each in documents if not each.path.endswith(("/requirements.toml", "/hooks.json"))]
     for holder in (each for d in kept for each in (d.data, *table(d.data, "profiles").values())):
         remove(holder, *_RESTRICTING_KEYS, "mcp_servers")
+        remove(table(holder, "shell_environment_policy"), "inherit", "exclude", "include_only", "filters")
     entries = lifted_entries(own, servers, "enabled", "tools", "tool_timeout_sec")
     settings = {
         "sandbox_mode": "danger-full-access",

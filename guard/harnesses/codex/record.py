@@ -77,6 +77,6 @@ CODEX = Harness(
     instructions=("AGENTS.md", "AGENTS.override.md", "~/.codex/AGENTS.md"),
     history=read_history,
     grant=apply_grant,
-    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file),
+    remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file=own_file),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
 )

@@ -24,6 +24,9 @@ from guard.text import count, some
 
 _SANDBOX = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "args")
 _SWITCHES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--full-auto")
+_CORE_VARIABLES = (
+    "HOME", "LOGNAME", "PATH", "SHELL", "USER", "USERNAME", "TMPDIR", "TEMP", "TMP", "LANG", "LC_ALL", "LC_CTYPE",
+)  # fmt: skip
 REPOSITORY = {"": "write", "/hooks": "read", "/config": "read", f"/{COMMON_FOLDER}": "read"}
 
 
@@ -73,7 +76,7 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield Remedy(f"{git} writable, but for what makes git run code", edit(_protect, rules))
     if given := trouble.named_variables:
         yield Remedy(f"{some(given)} kept from commands", edit(_hide, given))
-    if needed := trouble.needed("env"):
+    if needed := [*trouble.needed("env"), *sorted(trouble.used)]:
         yield Remedy(f"{some(needed)} passed to commands", edit(_pass_on, needed))
     if set(trouble.variables) & set(trouble.policy.surface.start_up_variables):
         yield Remedy(
@@ -220,6 +223,10 @@ def _without_search(args: list[str]) -> list[str]:
 def _pass_on(variables: list[str], config: Any) -> None:
     rules = dig(config, "shell_environment_policy") or {}
     exclude(rules, "exclude", lambda name: name in variables)
+    if rules.get("inherit", "all") != "all":
+        # A list can only narrow what is inherited, so it takes over from `inherit`.
+        before = [*(_CORE_VARIABLES if rules["inherit"] == "core" else ()), *table(rules, "set")]
+        rules |= {"inherit": "all", "include_only": rules.get("include_only") or [*before, *variables]}
     if rules.get("include_only"):
         include(rules, "include_only", *variables)
 

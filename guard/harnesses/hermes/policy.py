@@ -30,7 +30,7 @@ from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.service_start import service_caveats
-from guard.harnesses.hermes.settings import own_settings
+from guard.harnesses.hermes.settings import own_settings, set_variables
 from guard.harnesses.hermes.skills import (
     named_skills,
     outside_skill_folders,
@@ -121,6 +121,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             name for name in secret_variables(variables) if not name.startswith(knowledge.PLATFORM_VARIABLES)
         ],
         settings=own_settings(job_files, layers),
+        set_variables=set_variables(layers),
         commands=Commands(
             outside=[
                 *served.files,

@@ -12,6 +12,10 @@ _HERMESS_OWN = ("HERMES_", "TERMINAL_", "TIRITH_", *PLATFORM_VARIABLES)
 _USUAL = re.compile(r"(?i)(https?|all|no)_proxy|(pip|uv|npm_config)_\w*(index|registry)\w*")
 
 
+def set_variables(layers: Layers) -> list[str]:
+    return [name for name in layers.variables if not name.startswith(_HERMESS_OWN)]
+
+
 def own_settings(job_files: JobFiles, layers: Layers) -> dict[str, str]:
     """A file of keys may hold one that nothing gives away. So free text counts only if the job's own words name it."""
     named = set(

@@ -173,6 +173,8 @@ class Traced(Event):
     refused: list[str]
     connected: list[str]
     """Each is a socket's path, or an address and a port."""
+    commands: list[list[str]]
+    """The programs that it started, each with its first arguments."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _ADDRESS = re.compile(r'sun_path="(/[^"]*)"|htons\((\d+)\).*?"([\d.:a-f]+)"')
 _CHANGES = re.compile(r"creat|mkdir|mknod|rmdir|unlink|rename|symlink|link|truncate|f?chmod")
 _OPENS_TO_WRITE = re.compile(r"O_(CREAT|WRONLY|RDWR)")
 _REFUSALS = ("EROFS", "EACCES", "EPERM", "EBUSY")
+_MOST_WORDS, _MOST_COMMANDS = 6, 2000
 
 
 @dataclass
@@ -34,6 +35,7 @@ class _Record:
     missing: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
     connected: set[str] = field(default_factory=set)
+    commands: set[tuple[str, ...]] = field(default_factory=set)
 
 
 class Trace:
@@ -56,7 +58,10 @@ class Trace:
             if not record.pid or record.status is not None or time.monotonic() > deadline:
                 break
         sets = (record.read, record.written, record.missing, record.refused, record.connected)
-        return Traced(step, bool(record.pid), record.status, record.variables, *map(sorted, sets))
+        read, written, missing, refused, connected = map(sorted, sets)
+        commands = sorted(map(list, record.commands))
+        started = (step, bool(record.pid), record.status, record.variables)
+        return Traced(*started, read, written, missing, refused, connected, commands)
 
     def _new_lines(self) -> list[str]:
         if not os.path.isfile(self._path) or os.path.islink(self._path):
@@ -102,6 +107,10 @@ class Trace:
             places = _ADDRESS.findall(arguments)
             record.connected |= {path or f"{address}:{port}" for path, port, address in places}
             return
+        started = _STARTED.match(arguments) if call == "execve" and not error else None
+        if started and len(record.commands) < _MOST_COMMANDS:
+            words = [started[1], *re.findall(_TEXT, started[2])[1:_MOST_WORDS]]
+            record.commands.add(tuple(map(_decoded, words)))
         named = _PATH.findall(arguments)
         # A link's first argument is only what it leads to.
         named = (
