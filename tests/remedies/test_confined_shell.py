@@ -9,6 +9,7 @@ from support.homes import answers_of, committed, git
 from support.site import SECRET
 from support.suggesting import BY_SHELL, apply, loaded, suggested
 
+from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.harnesses import confined_hosts, confined_shell
 from guard.harnesses.confined_shell import Confinement, is_confined_shell
@@ -68,6 +69,35 @@ def test_shell_gets_the_jobs_settings_and_only_the_secret_that_it_needs(site):
     passed = "pass_on HTTPS_PROXY REPORT_TITLE SSL_CERT_FILE TOPIC WIKI_PATH WIKI_TOKEN"
     assert {passed, f"may_read {certificate}"} <= set(script.decode().splitlines())
     assert is_confined_shell(script)
+
+
+@pytest.mark.parametrize(("more", "shown"), [("", True), (f"[github]\ntoken = {SECRET}\n", False)])
+def test_shell_shows_the_users_git_settings_unless_they_hold_a_login(site, more, shown):
+    committed(site, {"a": "1"})
+    settings, ignored = (
+        site.write(".gitconfig", f"[user]\nname = Ops\n{more}"),
+        site.write(".config/git/ignore", "*~"),
+    )
+    site.hermes(["terminal"], entry={"workdir": str(site.home / "app")}, needs=["run:git commit"])
+    script = suggested(site, BY_SHELL).files[f"{site.home}/{SHELL}"]
+    lines = script.decode().splitlines()
+    assert (f"may_read {settings}" in lines, "given+=(GIT_CONFIG_COUNT=0)" in lines) == (shown, shown)
+    assert f"may_read {ignored}" in lines and is_confined_shell(script)
+
+
+def test_only_the_plain_variables_of_the_crontab_line_are_for_the_shell(site):
+    site.write(
+        "crontab", f"MAILTO=ops\nTOPIC=agents\n@daily cd ~/app && CRM_TOKEN={SECRET} N=3 gemini -y -p hi\n"
+    )
+    site.gemini(args=["-y", "-p"], crontab="~/crontab")
+    assert unlisted_variables(loaded(site)[1]) == {"TOPIC": "agents", "N": "3"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("need", "warned"), [("fetch:a.example.org", True), ("fetch:*", False)])
+def test_doctor_says_how_to_install_the_proxy_for_a_job_that_names_its_hosts(site, need, warned):
+    site.gemini(needs=[need])
+    assert ("npm install -g @anthropic-ai/sandbox-runtime" in site.run("doctor").out) is warned
 
 
 def test_grant_adds_its_folder_before_what_is_hidden_in_it_and_keeps_the_operators_lines(site):

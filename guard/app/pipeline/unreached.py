@@ -33,7 +33,10 @@ _SOURCED = re.compile(
 _CLIENT = re.compile(
     r"\b(curl|wget|urllib|urlopen|requests|httpx|aiohttp|axios|feedparser|fetch\(|https?\.get)"
 )
-_URL = re.compile(r"""(xmlns\S*|\{)?https?://((?:[a-z\d-]+\.)+[a-z]{2,})(?![\w.@-])""")
+_URL = re.compile(r"""(xmlns\S*|\{)?https?://((?:[a-z\d-]+\.)+[a-z]{2,})(?![\w.@-]|:[^/\s]*@)""")
+_MESSAGE = re.compile(
+    r"""\b(?:echo|printf)\b[^\n;&|>(`]*|\b(?:print|console\.\w+|log\w*\.\w+|\w*Error|\w*[eE]xit)\(f?(["'`]).*?\1"""
+)
 _GIT = re.compile(r"""\bgit["',\s]+(?:-[Cc]["',\s]+\S+[\s,]+["']?)*(commit|push)\b""")
 
 
@@ -46,7 +49,7 @@ class Named(NamedTuple):
 
 
 def named_by(traced: Traced, plan: Plan, job_files: JobFiles) -> Named:
-    scripts = [_COMMENT.sub("", text) for text in _texts(traced, plan, job_files)]
+    scripts = [_MESSAGE.sub("", _COMMENT.sub("", text)) for text in _texts(traced, plan, job_files)]
     # A makefile has targets that no need names. It counts only if a failure kept make from the rest.
     recipes = [text_of(path) for path in traced.read if traced.status and os.path.basename(path) in MAKEFILES]
     paths = (path for text in (*scripts, *recipes) for path in _paths(_COMMENT.sub("", text), plan))

@@ -96,7 +96,7 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
             yield Gap(
                 name=f"unreached:{each.need}:{short_id('u', *each.unreached)}",
                 message=f"The scripts of `{each.command}` name {some(each.unreached, 9)}, "
-                "which no need gives, and which its rehearsal never got to.",
+                "which no need gives. They may use that on another day.",
                 fix=f"{_UNREACHED * paths} {_add(each.takes, suggest)}".strip(),
             )
 
