@@ -57,6 +57,14 @@ def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_su
     assert "real output" not in str(receipt) and "private-words" not in str(receipt)
 
 
+def test_one_report_does_not_open_a_folder_of_other_files(site):
+    homes.committed(site, {"report.sh": "date > ~/Documents/report.md\n"})
+    site.write("Documents/taxes.pdf", "private-words\n")
+    held = confined(site, ["run:sh report.sh"]).check()
+    assert "could not use ~/Documents. Where that is a folder with other files of yours" in held.messages
+    assert site.receipt(held)["predicate"]["takes"] == []
+
+
 def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):
     recipe = "index.md: notes.md\n\tcat notes.md ~/templates/footer.md > $@\n"
     homes.committed(site, {"publish.sh": PUBLISH, "Makefile": recipe, "notes.md": "", "index.md": ""})

@@ -185,10 +185,11 @@ class Outside:
         job = self._plan.job
         written = outermost(own_cache_for(job, path) or self._folder(path) or path for path in writes)
         written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
+        written = [path for path in written if not self._holds_others(path, [*reads, *writes])]
         beside = Counter(map(os.path.dirname, reads))
-        read = [
-            self._folder(path) or path if beside[os.path.dirname(path)] >= _MANY else path for path in reads
-        ]
+        whole = {path: self._folder(path) for path in reads if beside[os.path.dirname(path)] >= _MANY}
+        own = {folder for folder in {*whole.values()} if folder and not self._holds_others(folder, reads)}
+        read = [whole[path] if whole.get(path) in own else path for path in reads]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
@@ -199,6 +200,25 @@ class Outside:
         folder = self._home + cache[0] if cache else os.path.dirname(path)
         holds_the_job = any(within(place, folder) for place in (self._home, self._plan.workdir))
         return folder if self._counts(folder) and not holds_the_job else ""
+
+    def _holds_others(self, folder: str, used: list[str]) -> bool:
+        """Whether it holds files of another kind than the command used, as ~/Documents does beside one report.
+
+        A hidden folder is a program's own.
+        """
+        if "/." in folder.removeprefix(self._home) or not (
+            os.path.isdir(folder) and os.access(folder, os.R_OK)
+        ):
+            return False
+        inside = [path for path in used if within(path, folder)]
+        kinds = {os.path.splitext(path)[1] for path in inside}
+        entered = {path.removeprefix(f"{folder}/").partition("/")[0] for path in inside}
+        # One folder for each day or each run is of the command's own kind.
+        nested = any(os.path.dirname(path) != folder for path in inside)
+        others = (each for each in os.scandir(folder) if each.name not in entered and each.name[0] != ".")
+        return any(
+            not nested if each.is_dir() else os.path.splitext(each.name)[1] not in kinds for each in others
+        )
 
     def _is_open(self, path: str, closed: list[str]) -> bool:
         secret = path in self._plan.mirror.searched.secrets or is_secret(path, self._home)

@@ -15,6 +15,9 @@ _WITHOUT = (
     "For a secret that it must have, use a variable and the need env:NAME. No need opens a protected file. "
     "Move a login in git's settings to a credential helper."
 )
+_BY_HAND = (
+    "Where that is a folder with other files of yours, give the command its own, or add the need yourself."
+)
 _UNREACHED = "If it uses a path on other days, add a `read:` or `write:` need for that."
 
 
@@ -73,7 +76,14 @@ def _shortfall(each: Rehearsed) -> str:
         end = f"ended with status {proposed.status}, and with {control.status} when every restriction was lifted"
     else:
         end = "did not get as far as it did when every restriction was lifted"
-    return f"The real `{each.command}` {end}." + f" It could not use {some(each.missed)}." * bool(each.missed)
+    missed = f" It could not use {some(each.missed)}." + f" {_BY_HAND}" * (
+        _has_path(each.missed) and not each.takes
+    )
+    return f"The real `{each.command}` {end}." + missed * bool(each.missed)
+
+
+def _has_path(names: list[str]) -> bool:
+    return any(name.startswith(("~", "/")) for name in names)
 
 
 def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
@@ -89,15 +99,15 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
             yield Gap(
                 name=f"missed:{each.need}:{short_id('m', *each.takes or each.missed)}",
                 message=f"The real `{each.command}` ended as usual, but could not use {some(each.missed)}.",
-                fix=_add(each.takes, suggest) or f"Let its commands have that{_by(suggest)} {_WITHOUT}",
+                fix=_add(each.takes, suggest)
+                or f"Let its commands have that{_by(suggest)} {_BY_HAND} {_WITHOUT}",
             )
         if each.unreached:
-            paths = any(name.startswith(("~", "/")) for name in each.unreached)
             yield Gap(
                 name=f"unreached:{each.need}:{short_id('u', *each.unreached)}",
                 message=f"The scripts of `{each.command}` name {some(each.unreached, 9)}, "
                 "which no need gives. They may use that on another day.",
-                fix=f"{_UNREACHED * paths} {_add(each.takes, suggest)}".strip(),
+                fix=f"{_UNREACHED * _has_path(each.unreached)} {_add(each.takes, suggest)}".strip(),
             )
 
 
