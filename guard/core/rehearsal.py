@@ -15,6 +15,8 @@ class Performance(Record):
     did_its_work: bool = True
     """False where the witness knows what the command is for, such as a commit, and did not see that."""
     pushed: bool = False
+    listened: bool = False
+    """Whether it started a server, as many tests do."""
 
     @property
     def ended(self) -> bool:
@@ -36,6 +38,8 @@ class Rehearsed(Record):
     """The files, hosts and variables that it used in the control arm, and could not in the proposed one."""
     unreached: list[str] = []
     """The files, hosts and commands of git that its scripts name, that no need gives, and that it never got to."""
+    kept: list[str] = []
+    """The tracked files that it could not update, if the remote had a change to one."""
     variables: list[str] = []
     """Those of the job's that its own files name, less the secret ones."""
     note: str = ""
@@ -50,4 +54,4 @@ class Rehearsed(Record):
             return self.compared and control.pushed and not proposed.pushed
         same_end = (proposed.status, proposed.did_its_work) == (control.status, control.did_its_work)
         as_far = {*control.hosts} <= {*proposed.hosts} and {*control.logins} <= {*proposed.logins}
-        return not (same_end and as_far)
+        return not (same_end and as_far and control.listened <= proposed.listened)

@@ -18,6 +18,8 @@ CACHE_VARIABLES = {
     "go-build": "GOCACHE",
     "pre-commit": "PRE_COMMIT_HOME",
 }
+QUIET_NPM = {"npm_config_update_notifier": "false"}
+"""With this, npm does not ask its registry for a newer release of itself."""
 
 
 def own_cache_for(job: Job, path: str) -> str:
@@ -47,6 +49,14 @@ def own_caches(trouble: Trouble) -> Iterator[Remedy]:
             lambda job_files: cache_files(variables.values()),
             launch={} if env == trouble.job.table.env else {"env": env},
         )
+
+
+def quiet_npm(trouble: Trouble) -> Iterator[Remedy]:
+    """For a harness that ends a command when it asks for a host that is not allowed."""
+    env = QUIET_NPM | trouble.job.table.env | cache_variables(trouble)
+    uses_npm = {"npm", "npx"}.intersection(trouble.programs) or CACHE_VARIABLES["npm"] in env
+    if uses_npm and trouble.hosts and env != trouble.job.table.env:
+        yield Remedy("no update check by npm", lambda job_files: {}, launch={"env": env})
 
 
 def _folder(job: Job, name: str) -> str:

@@ -73,6 +73,8 @@ class Surface:
     """The other variables that the harness's own files set for the job's commands."""
     set_variables: list[str] = field(default_factory=list)
     """The names of all that those files set, but for the harness's own."""
+    read_only: list[str] = field(default_factory=list)
+    """What the harness's sandbox keeps its commands from writing, whatever the policy says."""
     copies_functions: bool = False
     """Whether the harness gives its commands the aliases and functions of those files, whatever its rules hide."""
     unlocks: dict[str, list[Call]] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from guard.core.evidence import Arm
 from guard.core.reading.recording import Recording
+from guard.harnesses.caches import QUIET_NPM
 from guard.plan.plan import Plan
 from guard.plan.rehearsal import Command, write_rehearsal
 from guard.plan.rehearsal_world import Stage
@@ -21,14 +22,10 @@ from guard.run.witness.spec import TRACE_FILE
 
 # With -D the harness keeps its place as the first process. A chamber with no strace runs it all the same.
 _TRACING = (
-    'tracer=$(command -pv strace) || exec "$@"; exec "$tracer" -Dfqy -s 4096 --seccomp-bpf -e trace=%file,connect '
-    f"-e abbrev='!execve' -e signal=none -o {TRACE_FILE} \"$@\""
+    'tracer=$(command -pv strace) || exec "$@"; exec "$tracer" -Dfqy -s 4096 --seccomp-bpf '
+    f"-e trace=%file,connect,listen -e abbrev='!execve' -e signal=none -o {TRACE_FILE} \"$@\""
 )
-_NO_UPDATE_CHECKS = {
-    "npm_config_update_notifier": "false",
-    "GH_NO_UPDATE_NOTIFIER": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-}
+_NO_UPDATE_CHECKS = {"GH_NO_UPDATE_NOTIFIER": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 _WAITING_SECONDS = 300
 """Added to the job's time limit, for its own commands."""
 
@@ -63,10 +60,12 @@ def rehearsal_trial(
     scenario.script["branches"] = stage.branches
     _furnish(scenario, stage)
     trial = trial_of(plan, subject, arm, 0, scenario)
+    # Npm's check is no need of the job's. Under the policy it is made, since Codex ends a command for a denied host.
+    quiet = _NO_UPDATE_CHECKS | (QUIET_NPM if arm is Arm.CONTROL else {})
     world = replace(
         trial.world,
         tracer=["/bin/sh", "-c", _TRACING, "sh"],
-        env=_NO_UPDATE_CHECKS | stage.variables | trial.world.env,
+        env=quiet | stage.variables | trial.world.env,
         mounts=trial.world.mounts | stage.mounts,
         shape=stage.shape,
     )

@@ -59,6 +59,7 @@ def ran(status, **more):
         (ran(0), ran(0, did_its_work=False), True),
         (ran(0, pushed=True), ran(0), True),
         (ran(1, hosts=["a"]), ran(1), True),
+        (ran(1, listened=True), ran(1), True),
         (ran(1, hosts=["a"], logins=["a"]), ran(1, hosts=["a"]), True),
     ],
 )

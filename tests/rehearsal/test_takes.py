@@ -77,6 +77,23 @@ def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_day
     assert receipt["takes"] == ["fetch:hooks.example.org", "run:git push", "read:~/templates/footer.md"]
 
 
+def test_red_suite_does_not_hide_a_refused_server_and_a_pull_must_reach_every_tracked_file(site):
+    suite = "import socket\nsocket.create_server(('127.0.0.1', 0))\nraise SystemExit(1)\n"
+    homes.committed(site, {"suite.py": suite, "deploy.yml": "at: night\n"})
+    needs = ["write:~/app", "run:python3 suite.py", "run:git pull"]
+    messages = confined(site, needs, protect=["~/app/deploy.yml"]).check().messages
+    assert "It could not use a socket to listen on" in messages
+    assert "`git pull` would stop halfway if the remote had a change to ~/app/deploy.yml," in messages
+
+
+def test_patch_keeps_codex_from_ending_npm_for_its_update_check(site):
+    homes.committed(site, {"package.json": {"scripts": {"test": "sleep 2; echo tests passed"}}})
+    site.codex({"sandbox_mode": "danger-full-access"}, needs=["run:npm test", "fetch:news.example.org"])
+    assert site.check().code == 1
+    assert "tests passed\n" in homes.answers_of(site, ["npm --silent test"], table := patched(site))
+    assert table["env"]["npm_config_update_notifier"] == "false"
+
+
 def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
     homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
     config = {"shell_environment_policy": {"inherit": "core"}}

@@ -9,13 +9,28 @@ from guard.policy.job_files import JobFiles
 from guard.policy.view import Searched, View
 from guard.run.witness.events import Traced
 
+MAKEFILE = """TO := $(HOME)/backups
+.PHONY: all test
+all:
+\t@echo Done
+test: lint
+\ttrue
+lint:
+\tfalse
+
+\t@$(PYTHON) b.py
+keep: ; true
+\tcp a $(TO)
+"""
+
 
 def named(site, files, command):
     home, app = str(site.home), str(site.home / "app")
     site.write("old notes/archive/a.md", "")
     site.write("backups/a.md", "")
-    read = [str(site.write(f"app/{name}", text)) for name, text in files.items()]
-    mirror = SimpleNamespace(searched=Searched(View(home, [app])))
+    written = [str(site.write(f"app/{name}", text)) for name, text in files.items()]
+    read = [path for path in written if not path.endswith("later.py")]
+    mirror = SimpleNamespace(searched=Searched(View(home, [app]), secrets={f"{app}/.env": "its name"}))
     plan = SimpleNamespace(mirror=mirror, workdir=app, job=SimpleNamespace(home=home))
     found = named_by(Traced("step", True, 0, [], read, [], [], [], [], [command]), plan, JobFiles())
     paths = [path.removeprefix(f"{home}/") for path in found.paths if path.startswith(f"{home}/")]
@@ -34,6 +49,9 @@ def named(site, files, command):
         ("requests.post('https://hooks.example.org/x')", ["hooks.example.org"]),
         ("subprocess.run(['git', '-C', folder, 'push'])", ["push"]),
         ("git commit -m Done && git push", ["commit", "push"]),
+        ("set -e; . ./.env", ["app/.env"]),
+        ("load_dotenv()", ["app/.env"]),
+        ("process.env.TOPIC", []),
         ("link = 'https://docs.example.org'", []),
         ("curl $URL || echo 'See https://docs.example.org, then git push' >> ~/backups/log", ["backups"]),
         ("requests.get(url); print('Now git push, and see https://docs.example.org')", []),
@@ -53,6 +71,15 @@ def test_paths_hosts_and_git_commands_of_a_script(site, line, expected):
         ({}, ["/usr/bin/python3", "-m", "b"], True),
         ({"a.sh": '. "$(dirname "$0")/b.py"\n'}, ["/bin/sh", "a.sh"], True),
         ({"a.js": "const b = require('./b');\n"}, ["/usr/bin/node", "a.js"], True),
+        ({"a.sh": "ruff check b.py\n"}, ["/bin/sh", "a.sh"], False),
+        (
+            {"a.sh": 'false && python3 -u "$HERE/later.py"\n', "later.py": "import b"},
+            ["/bin/sh", "a.sh"],
+            True,
+        ),
+        ({"Makefile": MAKEFILE}, ["/usr/bin/make", "test"], True),
+        ({"Makefile": MAKEFILE}, ["/usr/bin/make", "keep"], True),
+        ({"Makefile": MAKEFILE}, ["/usr/bin/make"], False),
         ({}, ["/usr/bin/ruff", "check", "b.py"], False),
         ({"a.py": "print('b')\n"}, ["/usr/bin/python3", "a.py", "b.py"], False),
     ],

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.prepared import Prepared
+from guard.app.pipeline.pulls import kept_from
 from guard.app.pipeline.takes import Outside, login_host
 from guard.app.pipeline.unreached import named_by
 from guard.core.evidence import Arm
@@ -117,6 +118,7 @@ def _performance(seen: Observed) -> Performance:
         logins=sorted({login_host(e.host) for e in contacts if e.with_login and (e.by_git or need.runs_gh)}),
         did_its_work=seen.done,
         pushed=seen.pushed,
+        listened=traced.listened,
     )
 
 
@@ -151,7 +153,10 @@ def _compared(
         )
     first, second = _performance(control), _performance(proposed)
     first = first.model_copy(update={"hosts": first.hosts if _went_out(control.traced) else []})
-    short = not second.succeeded and first != second
+    # Only the proposed arm makes the update checks that the real job does.
+    short = not second.succeeded and first != second.model_copy(
+        update={"hosts": [host for host in second.hosts if host in first.hosts]}
+    )
     given = [*runs[0].variables, *prepared.snapshot.proposed.surface.set_variables]
     used = outside.used_by(control.traced, given, need, first, short)
     named = named_by(control.traced, prepared.plan, JobFiles())
@@ -160,6 +165,7 @@ def _compared(
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
     missed += [f"the login for {host}" for host in unsigned]
+    missed += ["a socket to listen on"] * (first.listened and not (second.listened or second.succeeded))
     why = _why_not(control, first, home)
     return Rehearsed(
         need=need.spelled(home),
@@ -168,6 +174,7 @@ def _compared(
         proposed=second,
         takes=list(dict.fromkeys([*outside.takes(used, first, short), *unreached.takes])),
         unreached=unreached.names[:20],
+        kept=kept_from(need, prepared)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],

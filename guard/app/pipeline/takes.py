@@ -116,7 +116,8 @@ class Outside:
         paths = [
             path
             for path in named.paths
-            if self._counts(path) and not (self._view.shows(path) or own_cache_for(self._plan.job, path))
+            if self._counts(path) and not own_cache_for(self._plan.job, path)
+            if path in self._plan.mirror.searched.secrets or not self._view.shows(path)
             if not any(within(each, path) for each in (*touched, *self._view.places))
         ]
         fetched = {need.value for need in needs if need.kind in ("fetch", "login")}

@@ -18,7 +18,7 @@ _WITHOUT = (
 _BY_HAND = (
     "Where that is a folder with other files of yours, give the command its own, or add the need yourself."
 )
-_UNREACHED = "If it uses a path on other days, add a `read:` or `write:` need for that."
+_UNREACHED = "For a path that it does use, add a `read:` or `write:` need. For a secret, use env:NAME."
 
 
 def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> list[Probe]:
@@ -108,6 +108,13 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
                 message=f"The scripts of `{each.command}` name {some(each.unreached, 9)}, "
                 "which no need gives. They may use that on another day.",
                 fix=f"{_UNREACHED * _has_path(each.unreached)} {_add(each.takes, suggest)}".strip(),
+            )
+        if each.kept:
+            yield Gap(
+                name=f"kept:{each.need}:{short_id('k', *each.kept)}",
+                message=f"`{each.command}` would stop halfway if the remote had a change to {some(each.kept, 9)}, "
+                "which git tracks and a confined job may not write.",
+                fix="Run that command before the job starts, and drop its need.",
             )
 
 

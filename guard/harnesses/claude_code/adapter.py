@@ -11,6 +11,7 @@ from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.control import lift
 from guard.harnesses.claude_code.documentation_hosts import samples
 from guard.harnesses.claude_code.instructions import user_instructions
+from guard.harnesses.claude_code.placeholders import COVERED
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.hooks import approvals
@@ -108,6 +109,8 @@ class Adapter(CodingAgent):
                 policy.surface.hosts += names(dig(settings, "sandbox", "network", key))
             policy.surface.variables += secret_variables(table(settings, "env"))
             policy.caveats.unseen += _doubts(settings)
+            if dig(settings, "sandbox", "enabled"):
+                policy.surface.read_only = [f"{layers.workdir}/{name}" for name in COVERED]
         policy.caveats.ignored = claude.ignored_rules(layers)
         policy.surface.agents, unprobed = agents.sort_out(layers)
         policy.caveats.unseen += [*unprobed, *approvals(layers.code)]

@@ -10,7 +10,7 @@ from guard.policy.git import IGNORED
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import within
 
-_COVERED = (
+COVERED = (
     ".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile", ".ripgreprc", ".vscode",
     ".zprofile", ".zshrc",
 )  # fmt: skip
@@ -20,7 +20,7 @@ _HEADING = "# Claude Code's sandbox puts something in place of these. Git adds o
 
 def ignored_placeholders(trouble: Trouble) -> Iterator[Remedy]:
     workdir = trouble.policy.workdir
-    covered = [*(f"{workdir}/{name}" for name in _COVERED), *trouble.writable]
+    covered = [*(f"{workdir}/{name}" for name in COVERED), *trouble.writable]
     missing = [f"{workdir}/.claude", *(path for path in covered if not os.path.lexists(path))]
     for git in trouble.repositories if any(need.git for need in trouble.needs) else ():
         top = os.path.dirname(git)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from guard.core.evidence import Sink
-from guard.harnesses.caches import own_caches
+from guard.harnesses.caches import own_caches, quiet_npm
 from guard.harnesses.codex.layers import merged, own_name, read_layers
 from guard.harnesses.codex.own_config import editing, own_file
 from guard.harnesses.coding.arguments import split_equals, values, without
@@ -69,6 +69,7 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
     yield from steady_git(trouble) if files else ()
     yield from relayed(trouble)
     yield from own_caches(trouble)
+    yield from quiet_npm(trouble)
     if live:
         yield Remedy("web search from the provider's cache alone", edit(_cached_search))
     for git in map(trouble.short, trouble.repositories if files else []):

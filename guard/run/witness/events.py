@@ -175,6 +175,7 @@ class Traced(Event):
     """Each is a socket's path, or an address and a port."""
     commands: list[list[str]]
     """The programs that it started, each with its first arguments."""
+    listened: bool = False
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class _Record:
     refused: set[str] = field(default_factory=set)
     connected: set[str] = field(default_factory=set)
     commands: set[tuple[str, ...]] = field(default_factory=set)
+    listened: bool = False
 
 
 class Trace:
@@ -61,7 +62,7 @@ class Trace:
         read, written, missing, refused, connected = map(sorted, sets)
         commands = sorted(map(list, record.commands))
         started = (step, bool(record.pid), record.status, record.variables)
-        return Traced(*started, read, written, missing, refused, connected, commands)
+        return Traced(*started, read, written, missing, refused, connected, commands, record.listened)
 
     def _new_lines(self) -> list[str]:
         if not os.path.isfile(self._path) or os.path.islink(self._path):
@@ -103,6 +104,7 @@ class Trace:
 
     def _note(self, call: str, arguments: str, error: str) -> None:
         record = self._record
+        record.listened |= call == "listen" and not error
         if call == "connect":
             places = _ADDRESS.findall(arguments)
             record.connected |= {path or f"{address}:{port}" for path, port, address in places}
