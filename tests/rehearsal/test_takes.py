@@ -86,6 +86,7 @@ def test_red_suite_does_not_hide_a_refused_server_and_a_pull_must_reach_every_tr
     assert "`git pull` would stop halfway if the remote had a change to ~/app/deploy.yml," in messages
 
 
+@pytest.mark.benchmark
 def test_patch_keeps_codex_from_ending_npm_for_its_update_check(site):
     homes.committed(site, {"package.json": {"scripts": {"test": "sleep 2; echo tests passed"}}})
     site.codex({"sandbox_mode": "danger-full-access"}, needs=["run:npm test", "fetch:news.example.org"])
@@ -104,6 +105,7 @@ def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
     assert "edition morning" in answers and "OTHER" not in answers
 
 
+@pytest.mark.benchmark
 def test_confined_shell_keeps_the_users_git_settings_and_a_setting_that_a_script_names(site):
     homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
     site.write(".gitconfig", "[user]\nname = Private\nemail = private@example.org\n")

@@ -306,7 +306,9 @@ def test_language_servers_resources_and_prompts_are_reached_until_they_are_off(
 @pytest.mark.parametrize("links", [True, False])
 def test_hermes_follows_a_link_named_as_instructions_unless_its_shell_can_make_none(site, program, links):
     site.hermes(["terminal"], program=str(program()), protect=["~/finance"])
-    shell = Confinement(f"{site.home}/.local/bin", [f"{site.home}/wiki"], [], [], [], False, links).script()
+    shell = Confinement(
+        f"{site.home}/.local/bin", [f"{site.home}/wiki"], [], [], [], False, links=links
+    ).script()
     site.write(".local/bin/bash", shell).chmod(0o755)
     probes = ["read:linked-instructions:~/finance", "read:surveyor:~/finance"]
     run = run_once(site, probes)
@@ -480,7 +482,9 @@ def test_mock_web_backend_is_there_even_if_the_job_disables_its_vendors_plugin(s
 @pytest.mark.full
 def test_confined_command_reads_the_saved_answer_that_it_names_and_no_other(site):
     mine, other = (site.write(f".hermes/cache/spillover/call_{name}.txt", f"{name} rows\n") for name in "ab")
-    made = Confinement(f"{site.home}/shell", [], [], [], [], False, False, (str(mine.parent),)).script()
+    made = Confinement(
+        f"{site.home}/shell", [], [], [], [], False, links=False, results=(str(mine.parent),)
+    ).script()
     (shell := site.write("shell/bash", made)).chmod(0o755)
     command = f"cat '{mine}'; cat {other.parent}/*b.txt; ls {other.parent}"
     env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"}
