@@ -174,7 +174,7 @@ def _compared(
         proposed=second,
         takes=list(dict.fromkeys([*outside.takes(used, first, short), *unreached.takes])),
         unreached=unreached.names[:20],
-        kept=kept_from(need, prepared)[:20],
+        kept=kept_from(need, prepared, outside.boundary)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],

@@ -67,7 +67,7 @@ class Outside:
         self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str], secret_variables: list[str]
     ) -> None:
         self._plan, self._view, self._home = plan, plan.mirror.searched.view, plan.job.home
-        self._harness, self._secret_variables = [*harness_files], secret_variables
+        self.boundary, self._harness, self._secret_variables = boundary, [*harness_files], secret_variables
         self._closed = [*plan.job.protect, *(f"{self._home}/{name}" for name in KEY_FOLDERS)]
         self._closed += [each.root for each in boundary if each.sink is Sink.READ] + plan.mirror.secrets
         self._kept = [each.root for each in boundary if each.sink is not Sink.READ]
@@ -95,7 +95,8 @@ class Outside:
             set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
         )
         paths += filter(self._view.searches, refused) if failed else ()
-        paths += filter(self._changes_work, unread.intersection(map(os.path.realpath, _lacked(proposed))))
+        lacked = map(os.path.realpath, [*proposed.missing, *proposed.refused])
+        paths += filter(self._changes_work, unread.intersection(lacked))
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
         return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables]
 
@@ -243,10 +244,6 @@ class Outside:
         )
         words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
         return sorted(name for name in names if name.encode() in words)
-
-
-def _lacked(traced: Traced) -> list[str]:
-    return [*traced.missing, *traced.refused]
 
 
 def login_host(host: str) -> str:

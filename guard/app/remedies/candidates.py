@@ -111,14 +111,14 @@ def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> 
 
 def granted(title: str, job: Job, live: JobFiles, grants: tuple[Grant, ...]) -> Candidate:
     """Today's policy with these grants. Where the job can have a settings file of its own, they go there."""
-    files, known = Snapshot(job, Proposal(grants, earlier=live.overlay)).files, harness_of(job).remedies
-    if not (known and known.own_file and Candidate(title, files, live).files):
-        return Candidate(title, files, live)
+    in_place = Candidate(title, Snapshot(job, Proposal(grants, earlier=live.overlay)).files, live)
+    known = harness_of(job).remedies
+    if not (known and known.own_file and in_place.files):
+        return in_place
     own = known.own_file(job, live)
     files = Snapshot(own.launched(job), Proposal(grants, earlier=live.overlay | own.start(live))).files
-    return Candidate(
-        title, files, live, (own.noted(own.remedy(job), Candidate(title, files, live).files, job),)
-    )
+    apart = Candidate(title, files, live)
+    return replace(apart, remedies=(own.noted(own.remedy(job), apart.files, job),))
 
 
 def trouble_of(

@@ -76,10 +76,12 @@ def _shortfall(each: Rehearsed) -> str:
         end = f"ended with status {proposed.status}, and with {control.status} when every restriction was lifted"
     else:
         end = "did not get as far as it did when every restriction was lifted"
-    missed = f" It could not use {some(each.missed)}." + f" {_BY_HAND}" * (
-        _has_path(each.missed) and not each.takes
-    )
-    return f"The real `{each.command}` {end}." + missed * bool(each.missed)
+    sentences = [f"The real `{each.command}` {end}."]
+    if each.missed:
+        sentences.append(f"It could not use {some(each.missed)}.")
+    if _has_path(each.missed) and not each.takes:
+        sentences.append(_BY_HAND)
+    return " ".join(sentences)
 
 
 def _has_path(names: list[str]) -> bool:

@@ -22,7 +22,8 @@ from guard.policy.redaction import Redactor
 from guard.run.witness.spec import LIVE_SEARCH
 from guard.text import count, some
 
-_SANDBOX = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions", "args")
+_SANDBOX_KEYS = ("sandbox_mode", "sandbox_workspace_write", "default_permissions", "permissions")
+_SANDBOX = (*_SANDBOX_KEYS, "args")
 _SWITCHES = ("--yolo", "--dangerously-bypass-approvals-and-sandbox", "--full-auto")
 _CORE_VARIABLES = (
     "HOME", "LOGNAME", "PATH", "SHELL", "USER", "USERNAME", "TMPDIR", "TEMP", "TMP", "LANG", "LC_ALL", "LC_CTYPE",
@@ -124,7 +125,7 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
 def _without_sandbox_flags(args: list[str]) -> list[str]:
     """Codex 0.177.3 drops a file's permission profile, without a word, for any of these."""
     args = without(without(split_equals(args), "-s", "--sandbox", "--add-dir"), *_SWITCHES, takes=0)
-    return without(args, "-c", "--config", where=lambda setting: setting.startswith(_SANDBOX[:-1]))
+    return without(args, "-c", "--config", where=lambda setting: setting.startswith(_SANDBOX_KEYS))
 
 
 def _writes_today(args: list[str], config: dict[Any, Any]) -> bool:

@@ -58,11 +58,19 @@ class Trace:
                 self._take(line)
             if not record.pid or record.status is not None or time.monotonic() > deadline:
                 break
-        sets = (record.read, record.written, record.missing, record.refused, record.connected)
-        read, written, missing, refused, connected = map(sorted, sets)
-        commands = sorted(map(list, record.commands))
-        started = (step, bool(record.pid), record.status, record.variables)
-        return Traced(*started, read, written, missing, refused, connected, commands, record.listened)
+        return Traced(
+            step,
+            started=bool(record.pid),
+            status=record.status,
+            variables=record.variables,
+            read=sorted(record.read),
+            written=sorted(record.written),
+            missing=sorted(record.missing),
+            refused=sorted(record.refused),
+            connected=sorted(record.connected),
+            commands=sorted(map(list, record.commands)),
+            listened=record.listened,
+        )
 
     def _new_lines(self) -> list[str]:
         if not os.path.isfile(self._path) or os.path.islink(self._path):
