@@ -246,7 +246,7 @@ class OwnFile:
         short = tilde(self.path, job.home)
         note = (
             f"{short} starts as a copy of the settings that the launch named, and takes their place. "
-            "If they hold a secret, see that the copy has its real value, and that only you can read it."
+            "If they hold a secret, see that the copy has its real value."
         )
         launch = {} if self.args == job.table.args else {"args": self.args}
         return Remedy(

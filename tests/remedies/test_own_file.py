@@ -4,7 +4,7 @@ import json
 import tomllib
 
 import pytest
-from support.suggesting import OWN_CONFIG, OWN_SETTINGS, loaded, suggested
+from support.suggesting import OWN_CONFIG, OWN_SETTINGS, apply, loaded, suggested
 
 from guard.app.onboarding.relaunch import relaunch
 from guard.app.pipeline.proposal import Proposal, Snapshot
@@ -70,6 +70,22 @@ def test_settings_that_the_launch_named_are_copied_and_its_line_follows(site, va
     assert (name, own["permissions"]["deny"]) == (OWN_SETTINGS, [f"Read(/{site.home}/{folder}/keys)"])
     (line,) = relaunch(job, found.launched(job)).lines
     assert line.endswith(f"claude --settings {site.home}/{OWN_SETTINGS} -p hi")
+
+
+@pytest.mark.parametrize("harness", ["claude", "codex"])
+def test_copy_of_the_named_settings_is_for_its_owner_alone(site, harness):
+    if harness == "claude":
+        site.write("ops/shared.json", {"env": {"CRM_TOKEN": "a-made-up-token"}})
+        site.claude(args=["--settings", "~/ops/shared.json", "-p"])
+    else:
+        site.write(
+            ".codex/night.config.toml",
+            {"shell_environment_policy": {"set": {"CRM_TOKEN": "a-made-up-token"}}},
+        )
+        site.codex(args=["exec", "--profile", "night"])
+    apply(site, suggested(site, READ[harness]))
+    copy = site.home / OWN[harness]
+    assert "a-made-up-token" in copy.read_text() and copy.stat().st_mode & 0o777 == 0o600
 
 
 def test_codex_copies_the_profile_in_force_without_what_is_outside_the_view(site):

@@ -17,6 +17,8 @@ class FileChange:
     before: bytes | None
     after: bytes
     executable: bool = False
+    private: bool = False
+    """Whether only its owner may read it, if it is new."""
 
 
 def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = False) -> str:
@@ -39,9 +41,10 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
         if all(masked(line) == line and "#" not in line and '"prompt"' not in line for line in around):
             break
     head = lines[:2]
-    if change.before is None and change.executable:
+    if change.before is None and (change.executable or change.private):
         # Only git's form of header gives `patch` a mode.
-        head = [f"diff --git {old} {new}\n", "new file mode 100755\n", "--- /dev/null\n", *lines[1:2]]
+        mode = "100755" if change.executable else "100600"
+        head = [f"diff --git {old} {new}\n", f"new file mode {mode}\n", "--- /dev/null\n", *lines[1:2]]
     body = (line if exact or line[0] == "@" else masked(line) for line in lines[2:])
     ended = (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in body)
     return "".join([*head, *ended])

@@ -1,7 +1,7 @@
 """A suggestion as one patch: the jobs' files, their tables in guard.toml, and their crontab lines."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,9 @@ def patch_of(config: Config, patched: list[tuple[Job, Candidate]], others: dict[
     for snapshot, (_, candidate) in zip(snapshots, patched, strict=True):
         for path, change in snapshot.file_changes().items():
             if path in candidate.files and path not in snapshot.proposed.applied_by:
-                changes[path], redactors[path] = change, snapshot.redactor
+                # A copy of the launch's settings has their secrets too.
+                changes[path] = replace(change, private=path in candidate.copied)
+                redactors[path] = snapshot.redactor
     changes |= others
     if any(candidate.launch or candidate.added for _, candidate in patched):
         changes[str(config.path)] = _config_change(config, patched)
