@@ -90,6 +90,18 @@ def test_only_a_pull_request_for_the_pinned_remote_is_passed_on(site, relay):
     assert (site.top / "asked").read_text().split("\n") == asked
 
 
+def test_request_reaches_the_next_relay_when_the_last_one_has_just_ended(site, relay):
+    ended = f"""import os, runpy
+def broken_once(*_, write=os.write):
+    os.write = write
+    raise BrokenPipeError
+os.write = broken_once
+print(runpy.run_path('{site.home}/.guard-logins/job/bin/git-remote-login')['request']('x', 'y', []))
+"""
+    site.write("app/ask.py", ended)
+    assert "does not pass that on" in relay("python3 ask.py").stdout
+
+
 def test_edited_relay_is_not_taken_for_ours(site, relay):
     program = site.home / ".guard-logins/job/relay"
     assert is_unchanged(read_relay(JobFiles(), str(program)), str(program))

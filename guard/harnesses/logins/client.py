@@ -34,12 +34,14 @@ def request(remote: str, action: str, options: list[tuple[str, str]]) -> tuple[i
     """The relay's status and words, and the two pipes that then lead to it."""
     fcntl.flock(os.open(os.path.join(HERE, "git-remote-login"), os.O_RDONLY), fcntl.LOCK_EX)
     ask, answer = -1, os.open(f"{HERE}/pipes/answer", os.O_RDONLY | os.O_NONBLOCK)
+    unsent = json.dumps([remote, action, options]).encode() + b"\n"
     for _ in range(TICKS):
         with contextlib.suppress(OSError):
             if ask < 0:
                 ask = os.open(f"{HERE}/pipes/ask", os.O_WRONLY | os.O_NONBLOCK)
                 os.set_blocking(ask, True)
-                os.write(ask, json.dumps([remote, action, options]).encode() + b"\n")
+            # The relay of an earlier command may end between the opening and the writing.
+            unsent = unsent[os.write(ask, unsent) :]
             if os.read(answer, 1):
                 os.set_blocking(answer, True)
                 status, said = json.loads(line_from(answer) or '[1, "The relay gave no answer."]')
