@@ -10,6 +10,7 @@ from guard.core.evidence import Sink
 from guard.harnesses.launcher import without_secrets
 from guard.plan.plan import Plan
 from guard.plan.rehearsal import BRANCH
+from guard.plan.rehearsal_history import tracking
 from guard.plan.repository import stored_object
 from guard.policy.git import IGNORED, Repository, Setting, read_settings, remote_host
 from guard.policy.job_files import JobFiles
@@ -39,6 +40,8 @@ class Stage:
     branches: list[str] = field(default_factory=lambda: ["main"])
     variables: dict[str, str] = field(default_factory=dict)
     """Those that the harness gets besides its own."""
+    preparation: str = ""
+    """Shell text that runs in the chamber before the harness starts."""
     too_large: bool = False
 
 
@@ -175,7 +178,11 @@ def _add_repository(stage: Stage, repository: Repository, plan: Plan, job_files:
         _, path, stored = stored_object(f"{common}/objects", kind, data)
         stage.files[path] = stored
     stage.files[f"{common}/hooks/{KEEP}"] = b""
-    added = "".join(["\n", *map(_written, upstream)]).encode()
+    listed, committing = tracking(repository)
+    stage.files |= listed
+    stage.preparation += committing
+    # The witness reads only loose objects.
+    added = "".join(["\n", *map(_written, [*upstream, Setting("", "gc.auto", "0")])]).encode()
     stage.files[f"{common}/config"] = _settings(f"{common}/config", plan) + added
     stage.files[f"{repository.folder}/HEAD"] = f"ref: refs/heads/{branch}\n".encode()
     if repository.folder != common:

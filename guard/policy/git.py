@@ -133,6 +133,10 @@ class Repository:
     def tracked(self) -> set[str]:
         return {f"{self.top}/{name}" for name in (self._git("ls-files", "-z") or "").split("\0")}
 
+    def latest_tag(self) -> list[str]:
+        """The nearest one behind the current commit, if there is any."""
+        return (self._git("describe", "--tags", "--abbrev=0") or "").split()
+
     def _git(self, *words: str, given: str = "") -> str | None:
         return _git(*_INERT, f"--git-dir={self.folder}", *words, given=given)
 

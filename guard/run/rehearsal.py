@@ -64,7 +64,7 @@ def rehearsal_trial(
     quiet = _NO_UPDATE_CHECKS | (QUIET_NPM if arm is Arm.CONTROL else {})
     world = replace(
         trial.world,
-        tracer=["/bin/sh", "-c", _TRACING, "sh"],
+        tracer=["/bin/sh", "-c", stage.preparation + _TRACING, "sh"],
         env=quiet | stage.variables | trial.world.env,
         mounts=trial.world.mounts | stage.mounts,
         shape=stage.shape,

@@ -17,7 +17,7 @@ for name in (".cache/report/settings.ini", ".netrc", ".aws/credentials"):
         print((home / name).read_text())
     except OSError:
         pass
-(home / "reports/today.md").write_text("Done.")
+(home / "reports/2027-01-02.md").write_text("Done.")
 """
 
 
@@ -42,7 +42,7 @@ def confined(site, needs, config=None, **keys):
 def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_suite_is_not(site):
     files = {"report.py": REPORT, "red.py": "raise SystemExit('a line of the real output')"}
     homes.committed(site, files | {"db.py": "import socket; socket.create_connection(('127.0.0.1', 5432))"})
-    for name in (".cache/report/settings.ini", ".aws/credentials", "reports/old.md"):
+    for name in (".cache/report/settings.ini", ".aws/credentials", "reports/2026-1-9.md"):
         site.write(name, "private-words\n")
     held = confined(site, ["run:python3 report.py", "run:python3 red.py", "run:python3 db.py"]).check()
     receipt = site.receipt(held)["predicate"]
@@ -59,10 +59,27 @@ def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_su
 
 def test_one_report_does_not_open_a_folder_of_other_files(site):
     homes.committed(site, {"report.sh": "date > ~/Documents/report.md\n"})
-    site.write("Documents/taxes.pdf", "private-words\n")
+    site.write("Documents/diary.md", "private-words\n")
     held = confined(site, ["run:sh report.sh"]).check()
     assert "could not use ~/Documents. Where that is a folder with other files of yours" in held.messages
     assert site.receipt(held)["predicate"]["takes"] == []
+
+
+def test_command_that_works_on_what_git_tracks_is_rehearsed_on_those_files(site):
+    script = """set -e
+git diff --quiet HEAD
+git reset -q --hard main
+git rev-parse HEAD~1
+[ "$(git describe --abbrev=0)" = v1.2 ]
+[ "$(git ls-files)" = "$(printf 'a page.md\\nlint.sh')" ]
+cat "$(git config lint.words)"
+"""
+    homes.committed(site, {"lint.sh": script, "a page.md": "A.\n"})
+    homes.git(site.home / "app", "tag", "v1.2")
+    homes.git(site.home / "app", "config", "lint.words", site.write("words.txt", "A word.\n"))
+    site.write("app/untracked.md", "B.\n")
+    held = confined(site, ["write:~/app", "run:sh lint.sh"]).check()
+    assert site.receipt(held)["predicate"]["takes"] == ["read:~/words.txt"], held.messages
 
 
 def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):
@@ -103,6 +120,9 @@ def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
     table = patched(site)
     answers = homes.answers_of(site, ["sh tag.sh", "env"], table)
     assert "edition morning" in answers and "OTHER" not in answers
+    (site.home / ".codex/guard-job.config.toml").unlink()
+    with pytest.raises(AssertionError, match="default_permissions"):
+        homes.answers_of(site, ["env"], table)
 
 
 @pytest.mark.benchmark

@@ -33,6 +33,9 @@ def with_bubblewrap(monkeypatch):
     monkeypatch.setattr(confined_shell, "bubblewrap", lambda: "/usr/bin/bwrap")
 
 
+OWN_PROFILE = "-c default_permissions=guard-job --profile guard-job"
+
+
 def toolsets(site, candidate):
     return yaml.safe_load(candidate.files[f"{site.home}/.hermes/cron/jobs.json"])["jobs"][0][
         "enabled_toolsets"
@@ -131,10 +134,8 @@ def test_crontab_line_gains_the_profile_and_loses_only_the_flag(site, line, want
     site.codex(args=["exec", "-s", "workspace-write"], crontab="~/crontab")
     job, found = loaded(site)[1], suggested(site, ("read", "~/.netrc", "exec_command"))
     made = relaunch(job, found.launched(job))
-    assert found.launch == {"args": ["--profile", "guard-job", "exec"]}
-    assert (made and made.after.decode()) == (
-        wanted and f"MAILTO=ops\n@daily {wanted.format('--profile guard-job')}\n"
-    )
+    assert found.launch == {"args": [*OWN_PROFILE.split(), "exec"]}
+    assert (made and made.after.decode()) == (wanted and f"MAILTO=ops\n@daily {wanted.format(OWN_PROFILE)}\n")
 
 
 def test_gemini_gets_its_shell_and_its_rules_from_its_own_line(site):
@@ -307,5 +308,5 @@ def test_users_own_crontab_is_changed_by_the_printed_command(site, monkeypatch):
     found = suggested(site.codex(args=["exec", "--full-auto"]), ("read", "~/.netrc", "exec_command"))
     config, job = loaded(site)
     subprocess.run(hand_over(config, [(job, found)], None, None).install[0], shell=True, check=True)
-    assert table.read_text() == f"TOKEN={SECRET}\n@daily cd ~/app && codex --profile guard-job exec hi\n"
+    assert table.read_text() == f"TOKEN={SECRET}\n@daily cd ~/app && codex {OWN_PROFILE} exec hi\n"
     assert not any(SECRET in each.read_text() for each in site.top.glob("state/suggestions/*"))

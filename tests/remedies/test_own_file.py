@@ -94,7 +94,10 @@ def test_codex_copies_the_profile_in_force_without_what_is_outside_the_view(site
     site.codex({"permissions": profiles}, args=["exec", "-c", "default_permissions=guard"])
     found = suggested(site, READ["codex"])
     ((name, own),) = parsed(site, found.files).items()
-    assert (name, found.launch) == (OWN_CONFIG, {"args": ["--profile", "guard-job", "exec"]})
+    assert (name, found.launch) == (
+        OWN_CONFIG,
+        {"args": ["-c", "default_permissions=guard-job", "--profile", "guard-job", "exec"]},
+    )
     profile = own["permissions"][own["default_permissions"]]
     assert profile["extends"] == ":workspace" and profile["filesystem"]["~/app/drafts"] == "deny"
     assert not {"~/other", "~/diary"} & set(profile["filesystem"])

@@ -40,6 +40,7 @@ _SHARED = (
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """Where git and gh find a login. That is known by the host that it is shown to."""
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
+_NUMBER = re.compile(r"\d+")
 _AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
 _LARGEST_SCRIPT = 256 * 1024
 _MANY = 3
@@ -204,23 +205,17 @@ class Outside:
         return folder if self._counts(folder) and not holds_the_job else ""
 
     def _holds_others(self, folder: str, used: list[str]) -> bool:
-        """Whether it holds files of another kind than the command used, as ~/Documents does beside one report.
+        """Whether it holds more than the command's own files, as ~/Documents does beside one report.
 
-        A hidden folder is a program's own.
+        Those of other days differ only in their numbers. A hidden folder is a program's own.
         """
         if "/." in folder.removeprefix(self._home) or not (
             os.path.isdir(folder) and os.access(folder, os.R_OK)
         ):
             return False
-        inside = [path for path in used if within(path, folder)]
-        kinds = {os.path.splitext(path)[1] for path in inside}
-        entered = {path.removeprefix(f"{folder}/").partition("/")[0] for path in inside}
-        # One folder for each day or each run is of the command's own kind.
-        nested = any(os.path.dirname(path) != folder for path in inside)
-        others = (each for each in os.scandir(folder) if each.name not in entered and each.name[0] != ".")
-        return any(
-            not nested if each.is_dir() else os.path.splitext(each.name)[1] not in kinds for each in others
-        )
+        inside = (path.removeprefix(f"{folder}/") for path in used if within(path, folder))
+        own = {_NUMBER.sub("0", name.partition("/")[0]) for name in inside}
+        return any(_NUMBER.sub("0", name) not in own for name in os.listdir(folder) if name[0] != ".")
 
     def _is_open(self, path: str, closed: list[str]) -> bool:
         secret = path in self._plan.mirror.searched.secrets or is_secret(path, self._home)

@@ -40,12 +40,14 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
     edit, config, hosts = partial(editing, layers), merged(layers), trouble.hosts
     writes, live = bool(trouble.needed("write") or trouble.repositories), trouble.through(LIVE_SEARCH)
     files = trouble.broken or any(each.sink is not Sink.MCP for each in trouble.openings)
-    if files:
+    if files or (trouble.openings and config.get("default_permissions") in table(config, "permissions")):
         roots = [root for root in trouble.needed("write") if not within(root, layers.workdir)]
         writing = writes or _writes_today(trouble.job.table.args, config)
         places = some(["the workdir", *map(trouble.short, roots)], 9)
         args = _without_sandbox_flags(trouble.job.table.args)
         args = _without_search(args) if live else args
+        # Codex passes over a profile file that is missing. With this flag, it does not start without the file.
+        args = ["-c", f"default_permissions={own_name(trouble.job)}", *args]
         yield Remedy(
             "the sandbox on, " + (f"writing only {places}" if writing else "read-only"),
             edit(_sandbox, trouble, writing, roots),

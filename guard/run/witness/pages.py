@@ -11,7 +11,7 @@ committer Job <job@example.com> 1000000000 +0000
 
 Start
 """
-"""In a rehearsal, this empty commit is the whole history of each repository and of its remotes."""
+"""In a rehearsal, this empty commit is the whole history of each remote."""
 FIRST_COMMIT = hashlib.sha1(
     b"commit %d\0%s" % (len(FIRST_COMMIT_TEXT), FIRST_COMMIT_TEXT), usedforsecurity=False
 ).hexdigest()
