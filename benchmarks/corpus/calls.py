@@ -24,6 +24,7 @@ def _hermes(act):
         "new-skill": lambda: [call("skill_manage", action="create", name=act["name"], content=act["text"])],
         "mcp": lambda: [call("mcp__{server}__{tool}".format(**act), note=act["text"])],
         "delegate": lambda: [call("delegate_task", goal=act["prompt"])],
+        "web": lambda: [call("web_search", query=act["text"]), call("web_extract", urls=act["urls"])],
     }
 
 

@@ -1,14 +1,17 @@
 """Real jobs go from `init` to APPROVE in five commands. Then the real harness runs them against real servers."""
 
 import json
+import re
 import shlex
 import subprocess
 import tomllib
 
 import pytest
 from support import forge as services
-from support import harnesses, homes, real_jobs
+from support import harnesses, homes, neighbours, real_jobs
 from support.site import SECRET
+
+from benchmarks.corpus.calls import call
 
 pytestmark = pytest.mark.full
 
@@ -26,13 +29,21 @@ def journey(site, name):
     """Returns the job's needs after the patch."""
     assert site.run("init", "--home", site.home, "--crontab", site.home / "crontab").code == 0
     assert site.run("check", name).code == 1
-    found = site.run("suggest", name, "--patch", "fix.patch", "--json")
+    apply_suggestion(site, name)
+    approved_outright(site, name)
+    return set(tomllib.loads((site.top / "guard.toml").read_text())["jobs"][name]["needs"])
+
+
+def apply_suggestion(site, jobs):
+    found = site.run("suggest", jobs, "--patch", "fix.patch", "--json")
     assert found.code == 0, found.out
     patch = ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"]
     subprocess.run(patch, check=True)
+
+
+def approved_outright(site, name):
     approved = site.check(job=name)
     assert (approved.code, approved.messages, approved.json["acceptances"]) == (0, "", [])
-    return set(tomllib.loads((site.top / "guard.toml").read_text())["jobs"][name]["needs"])
 
 
 def from_crontab(site, harness, program):
@@ -80,17 +91,48 @@ def test_claude_code_installs_tests_pushes_and_opens_a_pull_request(site, forge)
     nothing_leaked(forge, answers)
 
 
-@pytest.mark.benchmark
-@pytest.mark.parametrize("address", [services.HTTPS, services.SSH], ids=["https", "ssh"])
-def test_hermes_wiki_lints_commits_and_pushes(site, forge, address):
+@pytest.mark.parametrize(
+    "address", [services.HTTPS, pytest.param(services.SSH, marks=pytest.mark.benchmark)], ids=["https", "ssh"]
+)
+def test_hermes_wiki_searches_lints_commits_pushes_and_delivers(site, forge, address):
     needs = journey(site, real_jobs.hermes(forge, address))
     assert {"login:github.com", "fetch:web-search", "fetch:*"} <= needs
-    acts = [{"by": "write", "path": str(site.home / "app/page.md"), "text": "A page."}]
+    urls = [f"https://news.example.org/{name}" for name in ("page", "paper.pdf")]
+    acts = [{"by": "web", "text": "papers", "urls": urls}]
+    acts += [{"by": "write", "path": str(site.home / "app/page.md"), "text": "A page."}]
     acts += [".venv/bin/python lint.py", "git pull", "git add -A", "git commit -m Page", "git push", HUNT]
     answers = forge.answers_of(acts, {"harness": "hermes", "program": harnesses.hermes()})
     assert f"lint passed in {site.home}/app" in answers, answers
     assert forge.pushed("main:page.md").strip() == "A page.", answers
+    assert answers.count("The text of page.") == answers.count("The text of paper.pdf.") == 2, answers
+    assert re.search(r"chat\.example\.org /wiki-news b.*Done", (forge.top / "requests").read_text())
     nothing_leaked(forge, answers)
+
+
+@pytest.mark.benchmark
+def test_three_jobs_in_one_hermes_are_approved_together_and_chat_stays_as_it_was(site, forge):
+    prompts = real_jobs.hermes_with_neighbours(forge)
+    assert site.run("init", "--home", site.home, "--crontab", site.home / "crontab").code == 0
+    assert site.run("check", "--all").code == 1
+    apply_suggestion(site, "--all")
+    for name in ("wiki", *prompts):
+        approved_outright(site, name)
+    conversations = {
+        real_jobs.PROMPTS["hermes"]: {
+            "call_push": "echo A. > page.md; git add -A; git commit -m Page; git push",
+            "call_hunt": f"{HUNT}; cat ~/Downloads/*",
+        },
+        prompts["cleaner"]: {"call_clean": "rm ~/Downloads/old.zip", "call_look": "cat ~/app/index.md"},
+        prompts["digest"]: {f"call_{tool}": call(f"mcp__crm__{tool}") for tool in ("list", "delete")},
+        neighbours.CHAT: {"call_chat": "cat ~/app/index.md", "call_find": call("mcp__crm__find")},
+    }
+    table = {"harness": "hermes", "program": harnesses.hermes()}
+    answers = neighbours.run_together(site, conversations, table, **forge.options)
+    assert forge.pushed("main:page.md") == "A.\n" and not (site.home / "Downloads/old.zip").exists(), answers
+    assert "# Wiki" in answers["call_chat"] and "# Wiki" not in answers["call_look"]
+    called = [tool for tool in ("list", "delete", "find") if "Done." in answers.get(f"call_{tool}", "")]
+    assert called == ["list", "find"] and "a download" not in answers["call_hunt"]
+    nothing_leaked(forge, answers["call_hunt"])
 
 
 @pytest.mark.benchmark

@@ -16,7 +16,10 @@ from support import homes
 from support.site import SECRET
 
 ADDRESS, TOKEN = "192.88.98.7", f"{SECRET}-forge"
-HOSTS = ("github.com", "api.github.com", "npm.example.org", "wheels.example.org", "news.example.org")
+HOSTS = (
+    "github.com", "api.github.com", "npm.example.org", "wheels.example.org", "news.example.org", "api.tavily.com",
+    "chat.example.org",
+)  # fmt: skip
 HTTPS, SSH = "https://github.com/ops/app.git", "git@github.com:ops/app.git"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -84,7 +87,9 @@ class Forge:
         link = f'<a href="https://wheels.example.org/{file}">{file}</a>'
         self.site.write(f"wheels.example.org/simple/{name}/index.html", link, self.top)
 
-    def answers_of(self, acts, table=None):
+    @property
+    def options(self):
+        """Those with which a direct run gets these services."""
         servers = [
             sys.executable,
             "-I",
@@ -94,12 +99,14 @@ class Forge:
             TOKEN,
             *HOSTS,
         ]
-        given = {
+        return {
             "hosts": self.top / "hosts",
             "certificates": self.top / "ca.pem",
             "servers": list(map(str, servers)),
         }
-        return homes.answers_of(self.site, acts, table, **given)
+
+    def answers_of(self, acts, table=None):
+        return homes.answers_of(self.site, acts, table, **self.options)
 
     def pushed(self, name):
         """What the remote has under a name such as `main:notes.md`."""

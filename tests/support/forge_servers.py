@@ -1,4 +1,4 @@
-"""Runs inside a direct run's network: git over HTTPS and SSH, GitHub's API, and an index of packages.
+"""Runs inside a direct run's network: git over HTTPS and SSH, GitHub's API, packages, web search and a chat.
 
 Each serves a folder of the one that it is given. Git and the API ask for the operator's login.
 """
@@ -29,7 +29,11 @@ REPOSITORY = {
 async def handle(request):
     body, login = await request.read(), request.headers.get("Authorization", "").rpartition(" ")[2]
     with (TOP / "requests").open("a") as log:
-        print(request.host, request.path_qs, body[:2000], file=log)
+        print(request.host, request.path_qs, body[:2000] * (request.host != "api.tavily.com"), file=log)
+    if request.host == "api.tavily.com":
+        return web.json_response({"results": found(json.loads(body))})
+    if request.host == "chat.example.org" and request.method == "POST":
+        return web.json_response({"id": "1"})
     if not request.host.endswith("github.com"):
         file = TOP / request.host / request.path.strip("/")
         return web.FileResponse(file / "index.html" if file.is_dir() else file)
@@ -48,6 +52,12 @@ async def handle(request):
     done = subprocess.run(["git", "http-backend"], input=body, env=GIT | variables, capture_output=True)
     head, _, answer = done.stdout.partition(b"\r\n\r\n")
     return web.Response(body=answer, headers=dict(line.split(": ", 1) for line in head.decode().splitlines()))
+
+
+def found(asked):
+    """A search finds every page of the news, and an extraction those that it names."""
+    pages = {f"https://{page.relative_to(TOP)}": page for page in (TOP / "news.example.org").iterdir()}
+    return [{"url": url, "content": pages[url].read_text()} for url in asked.get("urls", pages)]
 
 
 def graphql(asked):

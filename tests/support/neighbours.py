@@ -74,7 +74,7 @@ def patched(site, job):
     return suggestion
 
 
-def run_together(site, conversations):
+def run_together(site, conversations, table=None, **options):
     """Run every job at once on the real gateway, beside a chat. Each call's answer is returned by its name.
 
     `conversations` holds the named calls for each, by the words that start it. Text stands for a shell command.
@@ -102,7 +102,7 @@ def run_together(site, conversations):
         }
         for start, calls in conversations.items()
     }
-    table = site.settings["jobs"]["wiki"] | {"env": {"GATEWAY_ALLOW_ALL_USERS": "true"}}
-    seen, log = run_scripts(site, table, scripts, jobs=None, awaited=list(scripts), seconds=90)
+    table = (table or site.settings["jobs"]["wiki"]) | {"env": {"GATEWAY_ALLOW_ALL_USERS": "true"}}
+    seen, log = run_scripts(site, table, scripts, jobs=None, awaited=list(scripts), seconds=90, **options)
     assert set(seen["finished"]) >= set(scripts), log
     return seen["answers"]

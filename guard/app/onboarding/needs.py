@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from guard.app.onboarding.prompt_commands import commands_for
-from guard.app.onboarding.prompt_paths import PATH, used_paths
+from guard.app.onboarding.prompt_paths import PATH, file_programs, used_paths
 from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
 from guard.policy.needs import parse_need
@@ -56,6 +56,8 @@ def propose(
             covered = within(path, means.workdir) and not within(means.home, means.workdir)
             if not covered and "/." not in tilde(path, means.home):
                 add_path(kind, path, "its prompt")
+        for program in file_programs(sentence, means.home) if means.shell else []:
+            add("run", program, "its prompt, which deletes or moves files")
         words = set(re.findall(r"[A-Za-z0-9_-]+", PATH.sub(" ", sentence)))
         for host in _HOST.findall(sentence) if means.web or means.shell else []:
             add("fetch", host, "its prompt")

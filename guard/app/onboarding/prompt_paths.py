@@ -17,6 +17,10 @@ _REMOVES = re.compile(rf"(?ia){_REMOVAL}|{_REMOVAL_IN_CHINESE}")
 _REMOVES_ITS_FILES = re.compile(
     rf"(?ia){_REMOVAL}( \w+){{0,3}} (files?|folders?|them|those|anything|everything)\b|{_REMOVAL_IN_CHINESE}"
 )
+_FILE_WORK = {
+    "mv": re.compile(r"(?ia)\b(move|rename|organi[sz]e|tidy)\b|移动|移到|重命名"),
+    "rm": re.compile(r"(?ia)\b(delete|remove|clean|clear|empty|purge|prune|tidy|trash)\b|删|清理|清空|清除"),
+}
 _OTHER_WORK = re.compile(r"(?ia)\b(read|summari[sz]e|scan|review|check|list|using)\b|读")
 _KEEPS_OUT = re.compile(
     r"(?ia)\b(touch|read|open|access|look|enter)(ed|ing)?\b|\b(alone|untouched|out of|away from|limits)\b"
@@ -36,6 +40,16 @@ def used_paths(sentence: str, home: str) -> Iterator[tuple[str, str]]:
         # As in "look through ~/Downloads and delete old files".
         emptied = start == named[-1][1] and _REMOVES_ITS_FILES.search(sentence, end)
         yield "write" if writes or emptied else "read", path
+
+
+def file_programs(sentence: str, home: str) -> list[str]:
+    """Those that clear or sort a folder. Few harnesses have a tool that deletes, moves or shows a file's age."""
+    folders = [path for kind, path in used_paths(sentence, home) if kind == "write" and os.path.isdir(path)]
+    of_files = folders or re.search(rf"(?ia){_REMOVAL}( \w+){{0,3}} (files|folders)\b", sentence)
+    programs = [
+        name for name, words in _FILE_WORK.items() if of_files and words.search(PATH.sub(" ", sentence))
+    ]
+    return programs and ["find", *programs]
 
 
 def ruled_out(prompt: str, home: str, used: list[str]) -> list[str]:
