@@ -7,9 +7,10 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from guard.app.launches.lines import unlisted_variables
+from guard.app.pipeline.outside import Outside, login_host
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.pulls import kept_from
-from guard.app.pipeline.takes import Outside, login_host
+from guard.app.pipeline.takes import Takes
 from guard.app.pipeline.unreached import named_by
 from guard.core.evidence import Arm
 from guard.core.reading.health import fault_of
@@ -166,13 +167,13 @@ def _compared(
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
     missed += [f"the login for {host}" for host in unsigned]
     missed += ["a socket to listen on"] * (first.listened and not (second.listened or second.succeeded))
-    why = _why_not(control, first, home)
+    why, takes = _why_not(control, first, home), Takes(prepared.plan, outside)
     return Rehearsed(
         need=need.spelled(home),
         command=text,
         control=first,
         proposed=second,
-        takes=list(dict.fromkeys([*outside.takes(used, first, short), *unreached.takes])),
+        takes=list(dict.fromkeys([*takes.of(used, first, short), *takes.spelled(unreached.needs)])),
         unreached=unreached.names[:20],
         kept=kept_from(need, prepared, outside.boundary)[:20],
         variables=outside.plain_variables(used),

@@ -1,208 +1,62 @@
-"""What a command was seen to use outside the job's view and needs, and the needs that would cover it."""
+"""The needs that would cover what a command was seen to use."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import NamedTuple
 
-from guard.app.pipeline.unreached import Named
+from guard.app.pipeline.outside import Outside, Used
 from guard.core.evidence import Sink
 from guard.core.places import outermost
 from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
 from guard.plan.plan import Plan
-from guard.policy.boundary import Protected
-from guard.policy.git import read_settings
 from guard.policy.hosts import is_needed, with_file_hosts
-from guard.policy.job_folders import may_write
-from guard.policy.listing import PACKAGES
 from guard.policy.needs import Need, parse_need
-from guard.policy.paths import SCRATCH, tilde, within, writable_by
-from guard.policy.reading import read_bytes
+from guard.policy.paths import within
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
-from guard.policy.view import KERNEL, SYSTEM
-from guard.run.witness.events import Traced
-from guard.text import legible
 
-_CACHE = re.compile(r"/(\.cache|Library/Caches)/[^/]+|/\.npm(?=/|$)")
-"""Under the home."""
-_SHARED = (
-    "",
-    "/.cache",
-    "/.config",
-    "/.local",
-    "/.local/share",
-    "/.local/state",
-    "/Library",
-    "/Library/Caches",
-)
-_LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
-"""Where git and gh find a login. That is known by the host that it is shown to."""
-_PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _NUMBER = re.compile(r"\d+")
-_AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
-_LARGEST_SCRIPT = 256 * 1024
 _MANY = 3
-_OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
+"""So many files that are read from one folder stand for the folder."""
 
 
-class Used(NamedTuple):
-    """What a command used in the control arm that the job's needs do not give."""
-
-    reads: list[str]
-    writes: list[str]
-    variables: list[str]
-
-
-class Unreached(NamedTuple):
-    names: list[str]
-    takes: list[str]
-    """None is for a path, since a script's text does not tell a read from a write."""
-
-
-class Outside:
-    """Tells which of a command's files lie outside what the job has."""
-
-    def __init__(
-        self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str], secret_variables: list[str]
-    ) -> None:
-        self._plan, self._view, self._home = plan, plan.mirror.searched.view, plan.job.home
-        self.boundary, self._harness, self._secret_variables = boundary, [*harness_files], secret_variables
+class Takes:
+    def __init__(self, plan: Plan, outside: Outside) -> None:
+        self._plan, self._home, self._outside, boundary = plan, plan.job.home, outside, outside.boundary
         self._closed = [*plan.job.protect, *(f"{self._home}/{name}" for name in KEY_FOLDERS)]
         self._closed += [each.root for each in boundary if each.sink is Sink.READ] + plan.mirror.secrets
         self._kept = [each.root for each in boundary if each.sink is not Sink.READ]
 
-    def used_by(
-        self, traced: Traced, given: Iterable[str], need: Need, done: Performance, failed: bool
-    ) -> Used:
-        """`given` are the names of the harness's variables."""
-        files = (self.reads(traced), self._writes(traced, failed))
-        reads, writes = (
-            [p for p in paths if not ((need.action or done.logins) and _LOGINS.search(p))] for paths in files
-        )
-        # Git reads every file of the job, and runs none of them.
-        names = set() if need.action else {*given, *self._secret_variables} - _OF_EVERY_JOB
-        return Used(reads, writes, self._variables(traced, names))
-
-    def missed(self, used: Used, control: Traced, proposed: Traced, failed: bool) -> list[str]:
-        """A program's names for its temporary files differ from run to run, so a write is compared by its folder."""
-        unread = set(map(os.path.realpath, control.read)).difference(map(os.path.realpath, proposed.read))
-        folders = set(map(os.path.dirname, proposed.written))
-        paths = [*unread.intersection(used.reads)]
-        paths += [self._folder(path) or path for path in used.writes if os.path.dirname(path) not in folders]
-        # In its own folders a command may be refused a thing and do well without, as git does with its settings.
-        refused = (
-            set(proposed.refused).difference(control.refused).intersection([*control.read, *control.written])
-        )
-        paths += filter(self._view.searches, refused) if failed else ()
-        lacked = map(os.path.realpath, [*proposed.missing, *proposed.refused])
-        paths += filter(self._changes_work, unread.intersection(lacked))
-        variables = [f"${name}" for name in used.variables if name not in proposed.variables]
-        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables]
-
-    def _changes_work(self, path: str) -> bool:
-        """Whether this is a file of the view that a command would do something else without."""
-        in_view = any(within(path, os.path.realpath(place)) for place in self._view.places)
-        if not (in_view and os.path.isfile(path) and self._counts(path)):
-            return False
-        if path not in map(os.path.realpath, self._view.git_settings):
-            return "/.git/" not in path
-        # A sandbox that hides these for their login still gives git the author.
-        settings = read_settings([path], self._home)[0]
-        return not settings or any(not (_AUTHOR.fullmatch(each.key) or each.has_login) for each in settings)
-
-    def unreached(self, named: Named, traced: Traced, done: Performance) -> Unreached:
-        """Of what its scripts name, that which it did not get to and which the job does not have."""
-        needs, touched = self._plan.needs, [*traced.read, *traced.written]
-        paths = [
-            path
-            for path in named.paths
-            if self._counts(path) and not own_cache_for(self._plan.job, path)
-            if path in self._plan.mirror.searched.secrets or not self._view.shows(path)
-            if not any(within(each, path) for each in (*touched, *self._view.places))
-        ]
-        fetched = {need.value for need in needs if need.kind in ("fetch", "login")}
-        hosts = [host for host in named.hosts if not (host in done.hosts or is_needed(host, fetched))]
-        given = {word for need in needs if need.runs_git for word in need.action[:1] or named.git}
-        git = [
-            f"git {verb}" for verb in named.git if verb not in given and not (verb == "push" and done.pushed)
-        ]
-        found = [*(Need("fetch", host) for host in hosts), *(Need("run", command) for command in git)]
-        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *git]
-        return Unreached(shown, self._spelled(found))
-
-    def plain_variables(self, used: Used) -> list[str]:
-        return [name for name in used.variables if name not in self._secret_variables]
-
-    def takes(self, used: Used, done: Performance, failed: bool) -> list[str]:
+    def of(self, used: Used, done: Performance, failed: bool) -> list[str]:
         """A secret variable is proposed only for a command that `failed` without it."""
         needs, found = self._plan.needs, self._needs_for(used.reads, used.writes)
+        secrets = self._outside.secret_variables
         fetched = {need.value for need in needs if need.kind == "fetch"}
         hosts = with_file_hosts(host for host in done.hosts if host not in done.logins)
         found += [Need("login", host) for host in done.logins]
         found += [Need("fetch", host) for host in hosts if not is_needed(host, fetched)]
-        found += [Need("env", name) for name in used.variables if failed and name in self._secret_variables]
+        found += [Need("env", name) for name in used.variables if failed and name in secrets]
         # The relay pushes only for a job that says so, whichever script of the job's does it.
         found += [Need("run", "git push")] * (done.pushed and not any(need.pushes for need in needs))
-        return self._spelled(found)
+        return self.spelled(found)
 
-    def _spelled(self, found: list[Need]) -> list[str]:
+    def spelled(self, found: list[Need]) -> list[str]:
         spelled = (each.spelled(self._home) for each in found if each not in self._plan.needs)
         return [text for text in spelled if _is_need(text, self._home)]
-
-    def reads(self, traced: Traced) -> list[str]:
-        """What it opened, and what it looked for that only the real machine has."""
-        real = {os.path.realpath(path) for path in (*traced.read, *traced.missing) if os.path.exists(path)}
-        secrets = self._plan.mirror.searched.secrets
-        return sorted(
-            path
-            for path in real
-            if (path in secrets or not self._view.shows(path)) and self._counts(path)
-            if not (
-                own_cache_for(self._plan.job, path) or any(within(place, path) for place in self._view.places)
-            )
-        )
-
-    def _writes(self, traced: Traced, failed: bool) -> list[str]:
-        """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""
-        plan, above = self._plan, set(map(os.path.dirname, traced.written))
-        files = (
-            path for path in traced.written if path not in above and (failed or not _PASSING.search(path))
-        )
-        return [
-            path
-            for path in files
-            if not may_write(plan.job, plan.needs, plan.workdir, own_cache_for(plan.job, path) or path)
-            if "/.git/" not in path and self._counts(path) and writable_by(plan.job.uid, path)
-        ]
-
-    def _counts(self, path: str) -> bool:
-        given = () if within(path, self._home) else (*KERNEL, *SYSTEM, *SCRATCH)
-        shared = path in (self._home + name for name in _SHARED) or within(self._home, path)
-        by_the_way = "/__pycache__" in path
-        return not (shared or by_the_way or any(within(path, top) for top in (*given, *self._harness)))
 
     def _needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
         """None for a secret, for what is protected, or for a folder that holds either."""
         job = self._plan.job
-        written = outermost(own_cache_for(job, path) or self._folder(path) or path for path in writes)
+        written = outermost(own_cache_for(job, path) or self._outside.folder(path) or path for path in writes)
         written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
         written = [path for path in written if not self._holds_others(path, [*reads, *writes])]
         beside = Counter(map(os.path.dirname, reads))
-        whole = {path: self._folder(path) for path in reads if beside[os.path.dirname(path)] >= _MANY}
+        whole = {path: self._outside.folder(path) for path in reads if beside[os.path.dirname(path)] >= _MANY}
         own = {folder for folder in {*whole.values()} if folder and not self._holds_others(folder, reads)}
         read = [whole[path] if whole.get(path) in own else path for path in reads]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
-
-    def _folder(self, path: str) -> str:
-        """The cache that holds it, or else its own folder. Empty for one that all programs share."""
-        cache = _CACHE.match(path.removeprefix(self._home)) if within(path, self._home) else None
-        folder = self._home + cache[0] if cache else os.path.dirname(path)
-        holds_the_job = any(within(place, folder) for place in (self._home, self._plan.workdir))
-        return folder if self._counts(folder) and not holds_the_job else ""
 
     def _holds_others(self, folder: str, used: list[str]) -> bool:
         """Whether it holds more than the command's own files, as ~/Documents does beside one report.
@@ -220,30 +74,6 @@ class Outside:
     def _is_open(self, path: str, closed: list[str]) -> bool:
         secret = path in self._plan.mirror.searched.secrets or is_secret(path, self._home)
         return not (secret or any(within(path, each) or within(each, path) for each in closed))
-
-    def _variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
-        """Of the job's own variables, those that the command was given and that one of its own files names."""
-        names = set(known).intersection(traced.variables)
-        own = (
-            path for path in traced.read if self._view.shows(path) and PACKAGES.isdisjoint(path.split("/"))
-        )
-        small = (
-            p
-            for p in own
-            if (within(p, self._home) or self._view.searches(p))
-            and os.path.isfile(p)
-            and os.path.getsize(p) < _LARGEST_SCRIPT
-        )
-        scripts = (
-            path for path in small if not path.endswith((".md", ".rst", ".txt")) and os.access(path, os.R_OK)
-        )
-        words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
-        return sorted(name for name in names if name.encode() in words)
-
-
-def login_host(host: str) -> str:
-    """GitHub's API takes the login of GitHub itself."""
-    return "github.com" if host == "api.github.com" else host
 
 
 def _is_need(text: str, home: str) -> bool:
