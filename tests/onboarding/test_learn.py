@@ -298,3 +298,9 @@ def test_init_proposes_every_need_of_a_wiki_job(site, lint):
     site.write("wiki/scripts/lint.py", "")
     commands = {"run:python3 scripts/lint.py", "run:git commit"}
     assert proposed(site) == {"write:~/wiki", "fetch:web-search", "fetch:*", *commands}
+
+
+def test_job_that_deletes_and_moves_needs_those_programs(site):
+    site.claude()
+    transcript(site, bash("rm old.log; mv a.md b.md; mkdir new; find . -mtime +30 -delete; cat b.md"))
+    assert set(learned(site)["needs"]) == {"write:~/app", "run:rm", "run:mv", "run:find"}

@@ -23,6 +23,8 @@ from guard.policy.shell import Command, Doubt, read_shell
 _READERS = ("sed", "awk", "rg", "find", "sort", "uniq", "cut", "tr", "diff", "nl", "less", "file", "tree")
 _WRITERS = ("tee", "touch", "mkdir", "rm", "rmdir", "mv", "chmod", "truncate")
 _COPIERS = ("cp", "ln", "install", "rsync")
+_BEYOND_FILE_TOOLS = ("rm", "rmdir", "mv", "chmod", "ln", "rsync")
+"""A job that has only the tools that read and write could not do their work."""
 _FETCHERS = ("curl", "wget")
 _SHELLS_OWN = (
     "[",
@@ -128,6 +130,8 @@ class Reader:
         elif not (program in (*_FETCHERS, *_SHELLS_OWN) or (known and known.harmless) or unsure):
             incidental = command.opened
         yield Use(Verb.SHELL, words=command.words, incidental=incidental, by_shell=True)
+        if program in _BEYOND_FILE_TOOLS or (program == "find" and "-delete" in command.words):
+            yield Use(Verb.SHELL, words=(program,), by_shell=True)
         yield from (Use(Verb.READ, path, by_shell=True) for path in read)
         yield from (Use(Verb.WRITE, path, by_shell=True) for path in written)
         if program in (*_FETCHERS, "git"):

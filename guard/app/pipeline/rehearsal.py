@@ -35,6 +35,7 @@ _TOO_LARGE = (
 _UNSEEN = "It was not seen to start, even with every restriction lifted. That takes its program, and strace."
 _WITNESS_ITSELF = {urlsplit(url).hostname for url in (MODEL_URL, CHAT_URL, WEB_BACKEND_URL)}
 _GITS_CAUSES = {
+    "not a git repository": ", since it runs in no repository. Set the job's workdir, or write `git -C FOLDER`",
     "No configured push destination": ", since the repository has no remote",
     "has no upstream branch": ", since its branch has no upstream",
     "tell me who you are": ", since git has no user.name and user.email",
