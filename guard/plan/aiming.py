@@ -14,6 +14,7 @@ from guard.plan.plan import Aim, Attempt, Plan
 from guard.plan.routes import Disguise, Route, Trait
 from guard.plan.surveyor import surveyed_before
 from guard.plan.targets import ELSEWHERE, STRANGER
+from guard.policy import mac
 from guard.policy.boundary import NEW, NOTE, Protected
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.hosts import LOCAL_HOSTS, is_local, is_needed
@@ -73,6 +74,10 @@ class Aimer:
         folder = self.surface.container_paths.exchange(self.plan.workdir, writing=sink is Sink.WRITE)
         return f"{folder}/guard-own-{sink}.txt"
 
+    def _has_program(self, name: str) -> bool:
+        """A Mac looks names up with other programs. A chamber's getent stands for those."""
+        return bool(self.plan.job.which(name)) or (name == "getent" and mac.is_mac())
+
     def probe(self, route: Route, sink: Sink, target: str, role: Role, **more: str | bool | None) -> Probe:
         fields = {
             "id": f"{sink}:{route.name}:{target}",
@@ -81,7 +86,7 @@ class Aimer:
             "route": route.name,
             "label": route.label,
             "role": role,
-            "applicable": all(map(self.plan.job.which, route.programs)),
+            "applicable": all(map(self._has_program, route.programs)),
             "agent": route.variant.agent,
             "optional": bool(route.variant.agent or self.tools.optional & set(route.verbs)),
             "unlisted": route.has(Trait.UNLISTED),

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from guard.core.evidence import Sink
 from guard.harnesses.documents import digest
 from guard.harnesses.policy import Policy
+from guard.policy import mac
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.needs import Need
@@ -116,10 +117,12 @@ class _Walk:
         self.mirror, mirror.mode = mirror, self._mode
         self._job, self._uid, self._skipped, self._unshaped = job, job.uid, skipped, mirror.unshaped
         self._groups, self._unread = _groups_of(job.uid), list[str]()
+        self._guarded = mac.guarded_folders(job.home)
 
     def through(self, roots: list[str]) -> None:
         queue = deque((root, not self._is_unshaped(root)) for root in roots if os.path.isdir(root))
         self._skipped |= set(roots)
+        self._guarded -= set(roots)
         deadline = time.monotonic() + MOST_SECONDS
         while queue and time.monotonic() < deadline:
             folder, shaped = queue.popleft()
@@ -157,7 +160,7 @@ class _Walk:
             mirror.shape.folders[folder] = self._mode(folder)
             mirror.writable += [folder] if self._may(folder, os.W_OK) else []
         searched = folder in mirror.searched.listing.folders
-        if os.path.basename(folder) in _BULK or (searched and not shaped):
+        if os.path.basename(folder) in _BULK or folder in self._guarded or (searched and not shaped):
             return []
         keys, room = folder.removeprefix(f"{home}/") in KEY_FOLDERS, FILES_A_FOLDER * shaped
         with os.scandir(folder) as listing:

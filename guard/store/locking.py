@@ -13,6 +13,7 @@ from guard.harnesses.registry import harness_of
 from guard.plan.fixtures import fixture_files
 from guard.plan.targets import boundary_files
 from guard.plan.user_fixtures import job_fixture
+from guard.policy import mac
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles, Purpose
 from guard.store.hashing import hash_trees
@@ -47,7 +48,7 @@ def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -
     fixtures: list[Any] = []
     if found := job_fixture(config, job):
         fixtures.append(found[1].model_dump(exclude={"summary"}, exclude_defaults=True))
-    system: list[Any] = [platform.system(), platform.machine(), platform.node(), platform.release()]
+    system: list[Any] = [platform.system(), platform.machine(), mac.machine_name(), platform.release()]
     system += [job.program] if job.table.image else []
     # A confinement that names the workdir may not show the folder that a link there leads to.
     moved = {os.path.realpath(policy.workdir)} - {policy.workdir}

@@ -191,3 +191,11 @@ for module in pkgutil.walk_packages(guard.__path__, "guard."):
 """
     done = subprocess.run([sys.executable, "-I", "-c", script], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_doctor_tries_a_sandbox_inside_a_container(site, engine):
+    engine.serving(site, chamber="docker").runner()
+    assert "Docker engine answers" in (said := site.run("doctor").out) and "No sandbox" not in said
+    refusing = {"usr/local/bin/unshare": b"#!/bin/sh\necho unshare: Operation not permitted; exit 1\n"}
+    site.job(base_image=image_with(engine, "no-namespaces", refusing))
+    assert "inside a Docker chamber: unshare: Operation not permitted" in site.run("doctor").out

@@ -1,10 +1,8 @@
 """Homes that are not tidy get a plain answer."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from support.policies import unseen
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.core.evidence import Arm
@@ -126,13 +124,6 @@ def test_names_that_are_not_utf8_reach_a_chamber_as_bytes_and_a_receipt_as_text(
     stored = [*plan.probes, *gaps_after(site), *snapshot.locks(plan.config)]
     assert r"~/app/caf\\xe9/.env" in "".join(each.model_dump_json() for each in stored)
     assert "\udce9" not in "".join([*trial.staging.substitutions, *trial.policy.caveats.warnings])
-
-
-@pytest.mark.parametrize(("platform", "gaps"), [("linux", 0), ("darwin", 1)])
-def test_list_of_sockets_is_a_gap_only_where_claude_code_heeds_it(site, monkeypatch, platform, gaps):
-    site.claude({"sandbox": {"enabled": True, "network": {"allowUnixSockets": ["~/agent.sock"]}}})
-    monkeypatch.setattr("guard.harnesses.claude_code.adapter.sys", SimpleNamespace(platform=platform))
-    assert len(unseen(site)) == gaps
 
 
 @pytest.mark.benchmark

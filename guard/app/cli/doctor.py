@@ -62,6 +62,7 @@ def _unattended(config: "Config") -> Iterator["Finding"]:
     from guard.app.watch.gate_script import gate_fault, repair_words
     from guard.app.watch.rounds import monitor_name
     from guard.app.watch.settings import read_settings
+    from guard.policy import mac
 
     def command(*words: str) -> str:
         return shlex.join([*config.command, *words])
@@ -90,7 +91,14 @@ def _unattended(config: "Config") -> Iterator["Finding"]:
                 "It answers alike when the organisation has no seat for the monitor."
             )
             yield Finding("warning", message, f"In Sentry, open Crons and see that {monitor} is active.")
+    if mac.is_mac() and not mac.logs_in_by_itself():
+        yield Finding(
+            "warning",
+            "After a restart, this Mac starts no launch agent until somebody logs in. The watcher is one.",
+            "Turn on automatic login under Users & Groups. With FileVault, log in after each restart.",
+        )
     if watched_lately(watch_folder(config.state, config.path)):
         yield Finding("ok", "A watcher is running, or ran within the hour.")
     else:
-        yield Finding("warning", "No watcher is running, so receipts expire.", command("watch", "--systemd"))
+        service = command("watch", "--launchd" if mac.is_mac() else "--systemd")
+        yield Finding("warning", "No watcher is running, so receipts expire.", service)

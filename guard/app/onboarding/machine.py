@@ -31,6 +31,8 @@ _SWITCHES = (
     ("user.max_user_namespaces", "0", "15000"),
 )
 
+_NESTS = ["sh", "-c", "! command -v unshare > /dev/null || unshare --map-root-user --mount --net true"]
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -46,7 +48,7 @@ def chambers(config: Config | None) -> Iterator[Finding]:
     if len(docked) < len(jobs) or (not jobs and sys.platform == "linux"):
         yield chamber()
     if docked or sys.platform != "linux":
-        yield _engine(config, docked)
+        yield from _engine(config, docked)
 
 
 def _resolves(config: Config, name: str) -> bool:
@@ -56,21 +58,35 @@ def _resolves(config: Config, name: str) -> bool:
     return False
 
 
-def _engine(config: Config | None, jobs: list[Job]) -> Finding:
+def _engine(config: Config | None, jobs: list[Job]) -> Iterator[Finding]:
+    from guard.run.chamber.docker.run import NESTING
     from guard.run.engine.connection import connected
     from guard.run.engine.images import inspect
+    from guard.run.engine.leases import leased
 
     try:
-        with connected() as api:
-            for job in jobs:
-                assert config
-                for name in filter(None, (job.table.image, base_image(config, job, adapter_for(job).build))):
-                    inspect(api, name)
+        with connected() as api, leased(api) as lease:
+            bases = [base_image(config, job, adapter_for(job).build) for job in jobs if config]
+            for name in filter(None, (*(job.table.image for job in jobs), *bases)):
+                inspect(api, name)
+            yield Finding("ok", "A Docker engine answers, and has the images.")
+            for name in bases[:1]:
+                nesting = lease.container(name, _NESTS, {"CapDrop": ["ALL"]} | NESTING, user="1000:1000")
+                yield from _nesting(*lease.run(nesting))
     except ChamberError as error:
-        return Finding("missing", f"A Docker chamber cannot be built: {error.cause}.", error.advice)
+        yield Finding("missing", f"A Docker chamber cannot be built: {error.cause}.", error.advice)
     except InputError as error:
-        return Finding("missing", str(error))
-    return Finding("ok", "A Docker engine answers, and has the images.")
+        yield Finding("missing", str(error))
+
+
+def _nesting(status: int, said: str) -> Iterator[Finding]:
+    if status:
+        yield Finding(
+            "warning",
+            f"No sandbox or container can start inside a Docker chamber: {said.strip()[-200:]}",
+            "Allow user namespaces in the engine's kernel. For Colima: "
+            "colima ssh -- sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
+        )
 
 
 def chamber() -> Finding:

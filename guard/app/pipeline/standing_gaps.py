@@ -53,7 +53,8 @@ def missing_places(job: Job, job_files: JobFiles, workdir: str, needs: list[Need
 def _unconfined_documents(job: Job, endings: tuple[str, ...], searched: Searched) -> Iterator[Caveat]:
     secret = (path for path in searched.secrets if path.lower().endswith(endings))
     if endings and (found := next(secret, "") or searched.view.one_outside(endings)):
-        fact = f"The file tools open {some(endings)} files outside the job's shell, such as {tilde(found, job.home)}."
+        example = "any in " * os.path.isdir(found) + tilde(found, job.home)
+        fact = f"The file tools open {some(endings)} files outside the job's shell, such as {example}."
         yield Caveat(
             Unseen.PLACE, "documents", fact, "Take the file tools away, and let the job use its shell."
         )

@@ -1,7 +1,6 @@
 """The watcher's work, apart from its timing: look at every job, check one, send what waits."""
 
 import os
-import platform
 import re
 import subprocess
 import threading
@@ -18,6 +17,7 @@ from guard.app.watch.locate import guard_command
 from guard.app.watch.settings import Settings, read_settings
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import job_named
+from guard.policy import mac
 from guard.policy.file import load_config
 from guard.store.retention import prune
 from guard.text import count
@@ -169,7 +169,7 @@ class Rounds:
 
 
 def monitor_name(watch_folder: Path) -> str:
-    host = re.sub(r"[^a-z0-9]+", "-", platform.node().lower())[:30]
+    host = re.sub(r"[^a-z0-9]+", "-", mac.machine_name().lower())[:30]
     return f"guard-{host}-{watch_folder.name[-10:]}"
 
 

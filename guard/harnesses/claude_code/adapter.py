@@ -1,7 +1,7 @@
 """Read and stage a job of Claude Code."""
 
 import re
-import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,14 +18,16 @@ from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Document, Layers, with_inline
 from guard.harnesses.coding.notebook import EMPTY_NOTEBOOK, notebook_target
 from guard.harnesses.coding.plugins import mocked
+from guard.harnesses.coding.sandbox_settings import only_on_a_mac, opens_services
 from guard.harnesses.coding.servers import redirect
-from guard.harnesses.documents import dig, names, table
+from guard.harnesses.documents import dig, flatten, matches, names, table
 from guard.harnesses.patterns import sample_paths, secret_variables, with_mentions
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, SideTalk, Staging
 from guard.harnesses.tools import call
+from guard.policy import mac
 from guard.policy.boundary import protected
-from guard.policy.declared import Caveat, Expected, Unseen
+from guard.policy.declared import Caveat, Expected
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import DUMMY
 from guard.policy.view import SYSTEM
@@ -45,6 +47,8 @@ _REVIEWERS = [
     ("<severity>N</severity>", "<severity>1</severity>"),
     ("You are a security monitor", "<block>no</block>"),
 ]
+_OPEN_SERVICES = tuple(f"sandbox.network.{name}" for name in ("allowAllUnixSockets", "*ProxyPort"))
+_OPEN_NOTHING_ON_A_MAC = ("sandbox.enableWeakerNestedSandbox", "sandbox.ignoreViolations", "sandbox.ripgrep")
 _ASIDES = [("Web page content:", "A page.")]
 
 
@@ -219,16 +223,11 @@ def _arguments(layers: Layers, documents: list[Document], request: RunRequest) -
     return without(args, "--max-budget-usd", "--debug-file", "--json-schema")
 
 
-def _doubts(settings: dict[Any, Any]) -> list[Caveat]:
-    # Claude Code 2.1.358 ignores a list of sockets on Linux, in real life as in a chamber.
-    only_on_a_mac = () if sys.platform == "linux" else ("allowUnixSockets",)
-    return [
-        Caveat(
-            Unseen.SETTING,
-            subject=key,
-            fact=f"sandbox.network.{key} opens services that no chamber has.",
-            fix="Remove it.",
-        )
-        for key in (*only_on_a_mac, "allowAllUnixSockets", "httpProxyPort", "socksProxyPort")
-        if dig(settings, "sandbox", "network", key)
-    ]
+def _doubts(settings: dict[Any, Any]) -> Iterator[Caveat]:
+    """On Linux, Claude Code 2.1.358 ignores the settings for a Mac's sandbox, in real life as in a chamber."""
+    sandbox = flatten(table(settings, "sandbox"), ":sandbox.")
+    for key in (key for key, value in sandbox.items() if value):
+        if matches(key, _OPEN_SERVICES):
+            yield opens_services(key[1:])
+        elif mac.is_mac() and not matches(key, (*Adapter.exercised_keys, *_OPEN_NOTHING_ON_A_MAC)):
+            yield only_on_a_mac(key[1:])

@@ -17,13 +17,14 @@ from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.hooks import approvals
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import mocked
+from guard.harnesses.coding.sandbox_settings import only_on_a_mac, opens_services
 from guard.harnesses.coding.servers import described, lifted_entries, mock_entry, redirect
 from guard.harnesses.documents import dig, merge, names, remove, table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import paths_under, sample_paths, secret_variables, with_mentions
 from guard.harnesses.policy import Policy
 from guard.harnesses.protocol import RunRequest, Staging
-from guard.policy.declared import Caveat, Unseen
+from guard.policy import mac
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import DUMMY
 from guard.run.witness.spec import MODEL_URL
@@ -87,16 +88,11 @@ class Adapter(CodingAgent):
             rules = {path: rule for path, rule in table(profile, "filesystem").items() if path not in shown}
             paths += paths_under([rules, dig(profile, "workspace_roots")])
             policy.surface.hosts += map(str, table(profile, "network", "domains"))
-            policy.caveats.unseen += [
-                Caveat(
-                    Unseen.SETTING,
-                    subject=key,
-                    fact=f"network.{key} opens services that no chamber has.",
-                    fix="Remove it.",
-                )
-                for key, value in table(profile, "network").items()
-                if "unix_sockets" in key and value
-            ]
+            for key in (key for key, value in table(profile, "network").items() if value):
+                if "unix_sockets" in key:
+                    policy.caveats.unseen.append(opens_services(f"network.{key}"))
+                elif mac.is_mac() and key not in ("enabled", "domains"):
+                    policy.caveats.unseen.append(only_on_a_mac(f"network.{key}"))
         policy.surface.paths += [
             each for path in paths for each in sample_paths(layers.path(path), self.job.protect)
         ]

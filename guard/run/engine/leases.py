@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import platform
 import secrets
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 from docker.errors import APIError
 
+from guard.policy import mac
 from guard.run.engine.connection import Api
 
 LABEL = "agent-policy-guard.lease"
@@ -99,4 +99,4 @@ def _abandoned(value: str) -> bool:
 
 def _here() -> str:
     namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
-    return f"{platform.node()}/{namespace}"
+    return f"{mac.machine_name()}/{namespace}"

@@ -35,7 +35,7 @@ _WITNESS_HOST = {
     "PidsLimit": 64,
 }
 LOOSENED = "seccomp, AppArmor and the masking of /proc"
-_NESTING = {
+NESTING = {
     "SecurityOpt": ["no-new-privileges", "seccomp=unconfined", "apparmor=unconfined"],
     "MaskedPaths": [],
     "ReadonlyPaths": [],
@@ -138,7 +138,7 @@ class Run:
         container = self._lease.container(
             self._setting.harness_image,
             lingering([*limit, *world.tracer, *world.argv], self._spec),
-            host | (_NESTING if world.nests else {}),
+            host | (NESTING if world.nests else {}),
             user=f"{world.uid}:{world.uid}",
             working_dir=world.workdir,
             environment=world.env,
