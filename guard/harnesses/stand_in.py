@@ -1,5 +1,6 @@
-"""For a build that cannot run on Linux, as a Mac's cannot: install the same version for Linux."""
+"""For a build that cannot run on Linux, as a Mac's cannot: what runs in its place."""
 
+import contextlib
 import glob
 import hashlib
 import os
@@ -7,38 +8,89 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guard.errors import ChamberError
+from guard.harnesses import python_stand_in
 from guard.harnesses.documents import digest
 from guard.harnesses.packages import Npm, Package, PyPI
 from guard.harnesses.protocol import Build
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
-from guard.text import some
+from guard.text import short_id, some
 
 if TYPE_CHECKING:
     from guard.run.chamber.docker.chamber import StandIn
     from guard.run.chamber.docker.images import Platform
 
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
-_START = 'import sys; sys.path.insert(0, "{top}"); from MODULE import main; sys.exit(main())'
+_FINISHED = "finished"
 _OWN_IMAGE = "Put the harness in a Linux image, and name it with `image` in the job's table."
 
 
 def foreign(build: Build) -> bool:
-    def mach_o(path: str) -> bool:
-        with open(path, "rb") as file:
-            return file.read(4) in _MACH_O
+    return sys.platform != "linux" or any(map(_is_mach_o, build.hashed))
 
-    return sys.platform != "linux" or any(map(mach_o, filter(os.path.isfile, build.hashed)))
+
+def _is_mach_o(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) in _MACH_O
 
 
 def install(job: Job, package: Package | None, build: Build, cache: Path, platform: "Platform") -> "StandIn":
+    if isinstance(package, PyPI):
+        return _own_code(job, package, build, cache, platform)
+    return _same_version(job, package, build, cache, platform)
+
+
+@contextlib.contextmanager
+def _folder(job: Job, version: str, cache: Path, platform: "Platform") -> Iterator[Path]:
+    """It is empty unless an earlier check has finished it."""
     import filelock
 
-    from guard.run.chamber.docker.chamber import STAND_IN, StandIn
+    folder = cache / "stand-ins" / f"{job.table.harness}-{version}-{platform.machine}-{platform.python}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(cache / "stand-ins.lock"):
+        if not (folder / _FINISHED).exists():
+            for older in folder.parent.glob(f"{job.table.harness}-*"):
+                shutil.rmtree(older)
+            folder.mkdir()
+        yield folder
+
+
+def _write_launch(folder: Path, command: str) -> None:
+    from guard.run.chamber.docker.chamber import STAND_IN
+
+    (folder / "launch").write_text(f'#!/bin/sh\nexec {command.replace("{top}", STAND_IN)} "$@"\n')
+    (folder / "launch").chmod(0o755)
+
+
+def _own_code(job: Job, package: PyPI, build: Build, cache: Path, platform: "Platform") -> "StandIn":
+    from guard.run.chamber.docker.chamber import StandIn
+
+    lacking: list[str] = []
+    version = short_id("own", *build.roots, *python_stand_in.compiled_packages(build))
+    with _folder(job, version, cache, platform) as folder:
+        if not (folder / _FINISHED).exists():
+            lacking = python_stand_in.fill(folder, package, build, platform)
+            start = f"import sys; from {package.module} import main; sys.exit(main())"
+            _write_launch(folder, f"{{top}}/bin/python3 -P -c '{start}'")
+            # The next check looks again for what this one did not find.
+            if not lacking:
+                (folder / _FINISHED).touch()
+    own = (path for path in build.hashed if path not in (build.program, *build.launchers))
+    code = tuple(path for path in own if not _is_mach_o(path))
+    return StandIn(folder, *python_stand_in.described(build, platform, lacking), code)
+
+
+def _same_version(
+    job: Job, package: Npm | None, build: Build, cache: Path, platform: "Platform"
+) -> "StandIn":
+    from guard.run.chamber.docker.chamber import StandIn
 
     harness = job.table.harness
     # An installer may name each binary after its version.
@@ -48,20 +100,10 @@ def install(job: Job, package: Package | None, build: Build, cache: Path, platfo
         raise ChamberError(
             "this build cannot run on Linux, and has no known version to install there", _OWN_IMAGE
         )
-    folder = cache / "stand-ins" / f"{harness}-{version}-{platform.machine}-{platform.python}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(cache / "stand-ins.lock"):
-        if not (folder / "launch").exists():
-            for older in folder.parent.glob(f"{harness}-*"):
-                shutil.rmtree(older)
-            folder.mkdir()
-            command = (
-                _npm(job, package, version, folder, platform)
-                if isinstance(package, Npm)
-                else _pypi(package, version, folder, platform)
-            )
-            (folder / "launch").write_text(f'#!/bin/sh\nexec {command.replace("{top}", STAND_IN)} "$@"\n')
-            (folder / "launch").chmod(0o755)
+    with _folder(job, version, cache, platform) as folder:
+        if not (folder / _FINISHED).exists():
+            _write_launch(folder, _npm(job, package, version, folder, platform))
+            (folder / _FINISHED).touch()
     pairs = _source_pairs(package, build, folder)
     differing = {name: _hash(own) for name, own, other in pairs if _hash(own) != _hash(other)}
     compared = f"{len(pairs) - len(differing)} of {len(pairs)} source files match"
@@ -80,14 +122,6 @@ def install(job: Job, package: Package | None, build: Build, cache: Path, platfo
     return StandIn(folder, f"The harness: a stand-in, {harness} {version} for Linux; {said}", caveats)
 
 
-def _pypi(package: PyPI, version: str, folder: Path, platform: "Platform") -> str:
-    from guard.run.installer import install_for_linux
-
-    wanted = f"{package.name}{package.extras}=={version}"
-    install_for_linux([wanted], folder, folder.parents[1], platform.python, platform.machine, platform.musl)
-    return f"python3 -P -c '{_START.replace('MODULE', package.module)}'"
-
-
 def _npm(job: Job, package: Npm, version: str, folder: Path, platform: "Platform") -> str:
     name, command = package.name, package.start
     cpu = "arm64" if platform.machine == "aarch64" else "x64"
@@ -103,18 +137,12 @@ def _npm(job: Job, package: Npm, version: str, folder: Path, platform: "Platform
     return command.format(package=f"{{top}}/node_modules/{name}", cpu=cpu)
 
 
-def _source_pairs(package: Package, build: Build, folder: Path) -> list[tuple[str, Path, Path]]:
+def _source_pairs(package: Npm, build: Build, folder: Path) -> list[tuple[str, Path, Path]]:
     """Each source file of the stand-in, with the same file of the real build."""
-    if isinstance(package, PyPI):
-        top, mark = folder, package.module.partition(".")[0]
-        (record,) = folder.glob(f"{package.name.replace('-', '_')}-*.dist-info/RECORD")
-        listed = (line.split(",")[0] for line in record.read_text("utf-8").splitlines())
-        names = [name for name in listed if name.endswith(".py") and not name.startswith("..")]
-    else:
-        top, mark = folder / "node_modules" / package.name, "package.json"
-        names = glob.glob("**/*js", root_dir=top, recursive=True)
+    top = folder / "node_modules" / package.name
+    names = glob.glob("**/*js", root_dir=top, recursive=True)
     places = [place for path in build.hashed for place in (Path(path), Path(path).parent)]
-    own = next((place for place in places if (place / mark).exists()), None)
+    own = next((place for place in places if (place / "package.json").exists()), None)
     return [(name, own / name, top / name) for name in sorted(names) if (top / name).is_file()] if own else []
 
 

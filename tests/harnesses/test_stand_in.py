@@ -1,41 +1,59 @@
 """A Mac's build, made here by giving a copy of a real one a Mach-O program."""
 
 import os
-import shutil
+import tempfile
 
 import pytest
-from support import harnesses
+from support import harnesses, hermes_layouts
+from support.engine import BASE
+from support.suggesting import loaded
+
+from guard.app.pipeline.chambers import base_image
+from guard.harnesses.protocol import Build
+from guard.run.chamber.docker.archive import Archive
 
 MACH_O = b"\xcf\xfa\xed\xfe" + bytes(28)
+ONLY_FIND = {"include": ["find"], "resources": False, "prompts": False}
 
 
-def mac_hermes(site):
-    original, copy = harnesses.hermes().parents[1], site.top / "mac"
-    shutil.copytree(original, copy, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-    (copy / "bin/python").unlink()
-    site.write("bin/python", MACH_O, copy).chmod(0o755)
-    site.write("bin/hermes", (copy / "bin/hermes").read_text().replace(str(original), str(copy)), copy)
-    return copy
+def as_on_a_mac(site):
+    """Give each interpreter and each compiled module under the home a Mac's contents."""
+    for path in (*site.home.rglob("*.so"), *site.home.glob(".hermes/**/bin/python*")):
+        path.unlink()
+        site.write(path, MACH_O).chmod(0o755)
+
+
+def image_with_python_of(engine, program):
+    """As the default image of a Mac's job has it."""
+    python = os.path.realpath(program.with_name("python"))
+    with tempfile.TemporaryFile() as file:
+        (archive := Archive(file)).copies([os.path.dirname(os.path.dirname(python))])
+        archive.link("/usr/local/bin/python3", python)
+        container = engine.api.create_container(BASE, ["true"])
+        engine.api.put_archive(container, "/", archive.finished())
+    engine.api.commit(container, "own-python")
+    engine.api.remove_container(container)
+    return "own-python"
 
 
 @pytest.mark.benchmark
-def test_stand_in_is_untested_until_accepted_once_and_the_real_build_stays_locked(site, engine):
-    mac = mac_hermes(site)
-    engine.serving(site, chamber="docker").hermes(["todo"], needs=[], program=str(mac / "bin/hermes"))
-    held = site.check()
-    (reason,) = held.json["reasons"]
-    assert held.code == 3 and "same version for Linux stood in" in reason["message"]
-    (line,) = [each for each in site.receipt(held)["predicate"]["substitutions"] if "a stand-in" in each]
-    matching, _, every = line.split("; ")[1].split()[:3]
-    assert matching == every and int(every) > 500
+@pytest.mark.parametrize("layout", [hermes_layouts.checkout, hermes_layouts.managed])
+def test_macs_own_checkout_of_hermes_runs_with_nothing_accepted_and_its_edits_count(site, engine, layout):
+    source = layout(site, harnesses.newer_hermes())
+    as_on_a_mac(site)
+    program = str(site.home / ".local/bin/hermes")
+    config = {"mcp_servers": {"crm": {"url": "https://crm.example.com/mcp", "tools": ONLY_FIND}}}
+    engine.serving(
+        site, chamber="docker", base_image=image_with_python_of(engine, harnesses.newer_hermes())
+    ).hermes(["crm"], config=config, needs=["mcp:crm/find"], program=program)
+    site.env |= {k: v for k, v in os.environ.items() if k.startswith(("UV_", "SSL_CERT"))}
+    approved = site.check()
+    assert (approved.code, approved.messages, approved.json["acceptances"]) == (0, "", [])
+    assert any("its own code" in each for each in site.receipt(approved)["predicate"]["substitutions"])
 
-    site.accept(reason["id"])
-    (mac / "bin/python").write_bytes(MACH_O + b"upgraded")
-    assert site.check().code == 0
-    (source,) = mac.glob("lib/*/site-packages/run_agent.py")
-    source.write_text(source.read_text() + "# patched\n")
+    site.write(source / "hermes_cli/main.py", "raise SystemExit('An edit of the operator.')\n")
     assert "the harness build" in site.run("verify", "job").out
-    assert site.check().messages == "The stand-in's source differs from this build's: run_agent.py."
+    assert "An edit of the operator." in site.check().messages
 
 
 @pytest.mark.benchmark
@@ -56,3 +74,11 @@ def test_build_with_no_known_version_has_no_stand_in(site, engine):
     outcome = site.check()
     assert outcome.code == 3 and "cannot run on Linux" in outcome.messages
     assert "`image`" in outcome.json["reasons"][0]["next"]
+
+
+def test_default_image_has_the_python_of_a_macs_harness(site):
+    build = Build(
+        "hermes", hashed=(str(site.write("python", MACH_O)),), roots=("/v/lib/python3.13/site-packages",)
+    )
+    assert base_image(*loaded(site.hermes()), build) == "python:3.13-bookworm"
+    assert base_image(*loaded(site.codex()), build) == "node:22-bookworm"

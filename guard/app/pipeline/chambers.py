@@ -7,7 +7,9 @@ from functools import partial
 
 from guard.errors import ChamberError, InputError
 from guard.harnesses import stand_in
+from guard.harnesses.packages import PyPI
 from guard.harnesses.protocol import Build
+from guard.harnesses.python_stand_in import python_version
 from guard.harnesses.registry import harness_of
 from guard.policy.file import Config, Job
 from guard.run.chamber.bubblewrap import Bubblewrap, starts
@@ -51,7 +53,8 @@ def base_image(config: Config, job: Job, build: Build) -> str:
         release = platform.freedesktop_os_release()
         if release["ID"] in ("debian", "ubuntu") and not stand_in.foreign(build):
             return f"{release['ID']}:{release['VERSION_ID']}"
-    return "node:22-bookworm"
+    python = python_version(build) if isinstance(harness_of(job).package, PyPI) else ""
+    return f"python:{python}-bookworm" if python and stand_in.foreign(build) else "node:22-bookworm"
 
 
 def _engine_answers() -> bool:

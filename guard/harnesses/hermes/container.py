@@ -1,9 +1,11 @@
 """Hermes's Docker backend: what its container is given, so that probes can be aimed there."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +103,7 @@ def container_caveats(job: Job, layers: Layers, container: Container) -> list[Ca
         elif mount.writable and not writable_by(job.uid, real):
             message = f"The container's root may write {mount.source}, which the job's user cannot."
             caveats.append(Caveat(Unseen.VOLUME, name, message, "End that volume with :ro."))
+    caveats += _covered_by_name_only(container)
     for key, why in (
         ("docker_extra_args", "can give the container mounts and privileges that no probe aims at"),
         ("docker_forward_env", "hands variables to the container, and no probe reads them"),
@@ -121,6 +124,28 @@ def container_caveats(job: Job, layers: Layers, container: Container) -> list[Ca
             message = f"terminal.{key} and TERMINAL_{variable.upper()} differ, and the entry point decides which wins."
             caveats.append(Caveat(Unseen.CONFLICT, key, message, "Set only one."))
     return caveats
+
+
+def _covered_by_name_only(container: Container) -> Iterator[Caveat]:
+    """A Mac's disk takes `.GIT` for `.git`. A container's kernel does not, so a volume covers only one spelling."""
+    for outer, inner in itertools.permutations(container.volumes, 2):
+        if (
+            inner.target != outer.target
+            and within(inner.target, outer.target)
+            and _ignores_case(outer.source)
+        ):
+            covered = outer.source + inner.target.removeprefix(outer.target)
+            fact = f"A volume covers {covered}. Its disk ignores letter case, so another spelling may still reach it."
+            fix = f"Move it out of {outer.source}, or keep that folder on a case-sensitive volume."
+            yield Caveat(Unseen.VOLUME, f"letter-case:{covered}", fact, fix)
+
+
+def _ignores_case(folder: str) -> bool:
+    """By the entries in it, since its own name lies on the disk above."""
+    with contextlib.suppress(OSError):
+        for name in (name for name in os.listdir(folder) if name.isascii() and name != name.swapcase()):
+            return os.path.samefile(f"{folder}/{name}", f"{folder}/{name.swapcase()}")
+    return False
 
 
 def older_containers(layers: Layers, container: Container) -> list[Caveat]:

@@ -261,3 +261,13 @@ def test_suggest_puts_a_local_shell_in_a_container_where_no_confined_shell_can_b
     for path, data in best.candidate.files.items():
         site.write(path, data)
     assert site.check().code == 0
+
+
+@pytest.mark.parametrize("ignores_case", [False, True])
+def test_volume_inside_another_is_a_gap_on_a_disk_that_ignores_letter_case(site, here, ignores_case):
+    wiki = site.write("wiki/.git/HEAD", "").parents[1]
+    if ignores_case:
+        (wiki / ".GIT").symlink_to(".git")
+    contained(site, here, docker_volumes=[f"{wiki}/.git:/workspace/.git:ro"])
+    gaps = [each.subject for each in plan_for(site)[0].live.caveats.unseen]
+    assert gaps == [f"letter-case:{wiki}/.git"] * ignores_case

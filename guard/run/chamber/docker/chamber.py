@@ -24,15 +24,20 @@ from guard.run.witness.events import Event
 from guard.run.witness.spec import Spec
 
 STAND_IN = "/opt/guard-stand-in"
+_FINISH_ENVIRONMENT = (
+    f'python3 -m venv --without-pip {STAND_IN} || exit; python3 -m compileall -qq -j0 {STAND_IN} "$@"; true'
+)
 
 
 @dataclass(frozen=True)
 class StandIn:
-    """The same version of a harness, installed for Linux. Its program is `folder`/launch."""
+    """A harness, made to run on Linux. Its program is `folder`/launch."""
 
     folder: Path
     substitution: str
     caveats: list[Caveat]
+    own_code: tuple[str, ...] = ()
+    """The operator's own files of a Python harness. The folder is then a virtual environment that leads to them."""
 
 
 @dataclass(frozen=True)
@@ -133,9 +138,11 @@ class Docker:
 
             def fill(archive: Archive) -> None:
                 archive.copy(str(made.folder), STAND_IN)
+                archive.copies(made.own_code)
 
-            warm = ["/bin/sh", "-c", f"python3 -m compileall -qq -j0 {STAND_IN}; true"]
-            return builder.derive(parent, f"stand-in {self._job.table.harness}", made.folder.name, fill, warm)
+            finish = ["/bin/sh", "-c", _FINISH_ENVIRONMENT, "sh", *made.own_code] if made.own_code else None
+            state = f"{made.folder.name} {made.substitution} {contents.hash(list(made.own_code))}"
+            return builder.derive(parent, f"stand-in {self._job.table.harness}", state, fill, finish)
         paths = sorted({*contents.locked, *(path for path in contents.mounts if not _system(path))})
         paths += [contents.program] if contents.program in contents.mounts else []
         return builder.derive(parent, contents.program, contents.hash(paths), lambda tar: tar.copies(paths))
