@@ -53,6 +53,11 @@ _NO_LINKS = (
     f"exec 9< <(/usr/bin/base64 -d <<< {_PACKED}); box+=(--seccomp 9)",
 )
 _OWN_AUTHOR = "given+=(GIT_CONFIG_COUNT=0)"
+_FROM_START_UP = (
+    "# Your shell's start-up files are hidden from commands, so these variables are taken from them here.",
+    "while IFS= read -rd '' pair; do given+=(\"$pair\"); done < <(cd ~ && /bin/bash -lc '. ~/.bashrc; for name in @@; "
+    'do [ ! -v $name ] || printf "%s=%s\\0" "$name" "${!name}" >&3; done\' 3>&1 < /dev/null &> /dev/null)',
+)
 _RESULTS = (
     "# The harness saves what its tools return here, for every chat. A command sees only a file that it names.",
     'for file in @@; do [[ $* == *"${file#"$HOME"}"* && -f $file && $file != *index.json ]] && may_read "$file"; done',
@@ -76,6 +81,8 @@ class Confinement:
     """Folders in which the harness leaves a tool's whole answer for the model to read, under a name that it is told."""
     variables: tuple[str, ...] = ()
     """The names of those that commands get, besides the few that every job's do."""
+    start_up: tuple[str, ...] = ()
+    """The names of those that they get from shell start-up files."""
     commits: bool = False
     """Whether git may write a repository."""
     git_settings: bool = False
@@ -110,6 +117,9 @@ class Confinement:
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines[:0] = [THROUGH_RELAY.replace("@@", shlex.quote(path)) for path in self.relay if is_relay(path)]
+        lines += [
+            line.replace("@@", " ".join(sorted(self.start_up))) for line in _FROM_START_UP if self.start_up
+        ]
         lines += [f"given+=({name}={shlex.quote(folder)})" for name, folder in self.caches.items()]
         lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
         lines += [_OWN_AUTHOR] * self.git_settings
@@ -147,6 +157,7 @@ def is_ours(script: str) -> bool:
     """With any list of places."""
     folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
+    fixed += "|" + r"\w+(?: \w+)*".join(map(re.escape, _FROM_START_UP[1].split("@@")))
     listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect|{re.escape(_OWN_AUTHOR)}"
     listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
     listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))
@@ -154,6 +165,10 @@ def is_ours(script: str) -> bool:
     slots = {"FOLDER": WORD, "SCRATCH": WORD, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))
+
+
+def refuses_links(script: bytes) -> bool:
+    return _NO_LINKS[1].encode() in script
 
 
 def _parts() -> list[str]:
@@ -189,6 +204,7 @@ def confinement_for(
     made = Confinement(folder, written, read, kept, hidden, network and not reach, reach)
     made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
     made = replace(made, git_settings=trouble.plain_git_settings == trouble.view.git_settings != [])
+    made = replace(made, start_up=tuple(trouble.used.intersection(trouble.policy.surface.start_up_settings)))
     return replace(made, variables=variables, commits=bool(trouble.repositories))
 
 

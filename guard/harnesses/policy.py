@@ -69,6 +69,8 @@ class Surface:
     """The names of those that hold a secret."""
     start_up_variables: list[str] = field(default_factory=list)
     """Those of them that a shell's start-up file sets."""
+    start_up_settings: dict[str, str] = field(default_factory=dict)
+    """The plain variables that such files export."""
     settings: dict[str, str] = field(default_factory=dict)
     """The other variables that the harness's own files set for the job's commands."""
     set_variables: list[str] = field(default_factory=list)

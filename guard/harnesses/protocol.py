@@ -86,6 +86,8 @@ class RunRequest:
     assumed_toolsets: tuple[str, ...] = ()
     """Every one of the check. The control arm offers a stand-in for each, and another arm for its own."""
     needed_servers: frozenset[str] = frozenset()
+    rehearsal: bool = False
+    """The job's real commands are run, and no probe."""
 
     def stand_ins(self, own: Container[str]) -> list[str]:
         """The toolsets that get a stand-in in this run, given those of its policy."""

@@ -42,21 +42,22 @@ def fill(folder: Path, package: PyPI, build: Build, platform: "Platform") -> lis
     own = sorted(build.roots, key=lambda path: not path.endswith(main))
     (packages / "own.pth").write_bytes(b"".join(os.fsencode(f"{path.removesuffix(main)}\n") for path in own))
     wanted = compiled_packages(build)
-    if not wanted or not (failure := _install(wanted, packages, folder, platform)):
+    (folder / "compiled").mkdir()
+    if not wanted or not (failure := _install(wanted, folder, platform)):
         return []
-    lacking = [each for each in wanted if _install([each], packages, folder, platform)]
+    lacking = [each for each in wanted if _install([each], folder, platform)]
     if lacking == wanted:
         raise failure
     return lacking
 
 
-def _install(wanted: list[str], packages: Path, folder: Path, platform: "Platform") -> ChamberError | None:
+def _install(wanted: list[str], folder: Path, platform: "Platform") -> ChamberError | None:
     from guard.run.installer import install_for_linux
 
     try:
         listed = [*wanted, "--no-deps", "--only-binary=:all:"]
         install_for_linux(
-            listed, packages, folder.parents[1], platform.python, platform.machine, platform.musl
+            listed, folder / "compiled", folder.parents[1], platform.python, platform.machine, platform.musl
         )
     except ChamberError as error:
         return error

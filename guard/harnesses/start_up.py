@@ -1,7 +1,7 @@
 """A job's shell start-up files: the code that they load from its folders, and the secrets that they export.
 
 A harness may run those files, and so hand their secrets to every command. A chamber gets files that export a dummy
-under each name, and nothing else of the real ones. The runs then show whether the policy holds the variables back.
+under each name, and the runs then show whether the policy holds those back. A rehearsal gets the plain variables too.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import os
 import pwd
 import re
 import shlex
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +20,10 @@ from guard.errors import InputError
 from guard.harnesses.documents import digest
 from guard.harnesses.layered import Layered
 from guard.harnesses.policy import UNREAD, Policy
+from guard.harnesses.programs import CODE_FOLDERS
 from guard.harnesses.protocol import Adapter, RunRequest, Staging
 from guard.harnesses.start_up_programs import code_of_the_jobs
+from guard.harnesses.variables import plain, steers_connections
 from guard.policy.boundary import credential_files, protected
 from guard.policy.credentials import secrets_among
 from guard.policy.declared import Caveat, Unseen
@@ -60,6 +63,8 @@ class _Found:
     lines: dict[str, list[str]] = field(default_factory=dict)
     """By each file for the chamber."""
     variables: set[str] = field(default_factory=set)
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What each file exports to every shell, less its secrets, folders of code, proxies and certificates."""
     holders: set[str] = field(default_factory=set)
     """The real files in which a secret is written."""
     with_passwords: set[str] = field(default_factory=set)
@@ -82,6 +87,7 @@ class _WithStartUp(Layered):
         policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
         policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
+        policy.surface.start_up_settings = dict(ChainMap(*found.settings.values()))
         policy.surface.shared += sorted(found.loaded)
         for path, readings in found.readings.items():
             folders, caveats = code_of_the_jobs(self._job, job_files, policy.workdir, path, readings)
@@ -105,8 +111,12 @@ class _WithStartUp(Layered):
 
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
         staging, found = self._inner.stage(job_files, request), _find(self._job, job_files)
-        for path, lines in found.lines.items() if found.variables else ():
+        for path, lines in found.lines.items() if found.variables or request.rehearsal else ():
             staging.files.setdefault(path, "".join(f"{line}\n" for line in lines).encode())
+        for path, settings in found.settings.items() if request.rehearsal else ():
+            staged = os.path.join(self._job.home, _OF_ZSH.get(name := os.path.basename(path), name))
+            exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
+            staging.files[staged] = os.fsencode(exports) + staging.files.get(staged, b"")
         staging.substitutions += ["Shell start-up files: only their secrets' names"] * bool(found.variables)
         return staging
 
@@ -187,6 +197,8 @@ def _follow(
         exported.add(UNREAD)
         found.unread.add(path)
     found.variables |= exported
+    if every_shell_runs and path != _OF_SYSTEM:
+        found.settings[path] = _settings(reading, variables, exported)
     if every_shell_runs:
         found.with_passwords |= {name for name, own in texts.items() if _defines_with_password(own)}
     lines, left = [], set(exported)
@@ -198,6 +210,14 @@ def _follow(
             found.lines[name], left = _exports(held & exported), left - held
             lines.append(f"set -a; {_sourcing(name)}; set +a")
     return [*lines, *_exports(left), *map(_sourcing, dict.fromkeys(others))]
+
+
+def _settings(reading: Reading, given: dict[str, str], secrets: set[str]) -> dict[str, str]:
+    """Its last command has all that it exported. A value that only a run would settle is left empty."""
+    exported = reading.commands[-1].env if reading.commands else {}
+    own = {name: value for name, value in exported.items() if name not in (*given, *secrets)}
+    kept = (name for name in plain(own) if not (CODE_FOLDERS.fullmatch(name) or steers_connections(name)))
+    return {name: "" if "$" in own[name] else own[name] for name in kept}
 
 
 def _is_in_home(job: Job, path: str) -> bool:

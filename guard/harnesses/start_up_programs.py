@@ -26,7 +26,7 @@ def code_of_the_jobs(
     """The folders that later programs load code from, to be protected. What cannot be protected is a gap."""
     commands = [each for reading in readings for each in reading.commands]
     owner = tilde(start_up_file, job.home)
-    caveats = list(_program_caveats(job, job_files, workdir, owner, commands))
+    caveats = list(program_caveats(job, job_files, workdir, owner, commands))
     # A harness may start its shell in the workdir.
     starts, folders = {workdir, *(each.cwd for each in commands)}, list[str]()
     sourced = (each.words[1] for each in commands if each.words[0] in (".", "source") and each.words[1:])
@@ -52,7 +52,7 @@ def _installed_with(folder: str) -> str:
     return above if os.path.isfile(f"{above}/pyvenv.cfg") or above.endswith("/node_modules") else folder
 
 
-def _program_caveats(
+def program_caveats(
     job: Job, job_files: JobFiles, workdir: str, owner: str, commands: list[Command]
 ) -> Iterator[Caveat]:
     def is_exposed(path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 
 from guard.harnesses.policy import Policy
+from guard.policy.credentials import is_switch_or_path
 from guard.policy.file import Job
 from guard.policy.paths import expand, within
 from guard.policy.secrets import DUMMY, secret_variable
@@ -12,6 +13,9 @@ _CERTIFICATES = (
     "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
     "NODE_EXTRA_CA_CERTS", "PIP_CERT",
 )  # fmt: skip
+LOCALE = re.compile(r"TZ|LANG|LC_\w+")
+"""Programs heed these without naming them."""
+_USUAL = re.compile(r"(?i)(https?|all|no)_proxy|(pip|uv|npm_config)_\w*(index|registry)\w*")
 # The first ones would steer the sandbox's own program before it confines anything. The rest lead to what it hides.
 _NEVER = re.compile(
     r"(LD|GLIBC|MALLOC|GCONV|GIT_CONFIG)_\w*|LOCPATH|BASH_ENV|SHELL|TMPDIR|SSH_AUTH_SOCK|XDG_\w+"
@@ -20,6 +24,16 @@ _NEVER = re.compile(
 
 def can_pass(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)) and not _NEVER.fullmatch(name)
+
+
+def steers_connections(name: str) -> bool:
+    """A chamber has neither the operator's proxy nor their certificates."""
+    return name.upper().endswith("_PROXY") or name in _CERTIFICATES
+
+
+def is_usual(name: str, value: str) -> bool:
+    """Whether its name or its form shows a variable to be a setting. Free text may be a key that nothing gives away."""
+    return bool(LOCALE.fullmatch(name) or _USUAL.fullmatch(name) or is_switch_or_path(value))
 
 
 def settings_of(job: Job, policy: Policy) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -27,6 +28,13 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _PLAIN_SETTINGS = re.compile(
     r"user\.(name|email)|core\.(bare|hookspath)|(branch|push|pull)\..*|remote\..*\.(fetch|\w*url)"
 )
+_AGEING = """(
+    PATH=/usr/bin:/bin
+    find {} -mindepth 1 '(' -name '.*' -o -name node_modules -o -name '*-packages' ')' -prune -o -type f -print0 |
+        sort -z | sed -zn 1~2p | xargs -r0 touch -d '2 years ago'
+) 2> /dev/null
+"""
+"""Every second file is made old, so that a script has work whether it takes the old files or the new ones."""
 _MOST_REFS = 256 * 1024**2
 _SSH_START = re.compile(r"ssh://[^/]+/|[^/:]+:(?!//)")
 
@@ -69,6 +77,7 @@ def set_stage(plan: Plan, job_files: JobFiles) -> Stage:
     }
     for path in view.git_settings:
         stage.files[path] = _settings(path, plan)
+    stage.preparation = "".join(_AGEING.format(shlex.quote(top)) for top in view.own)
     remotes: list[str] = []
     for repository in (Repository.at(entry) for entry in searched.listing.git):
         remotes += _add_repository(stage, repository, plan, job_files)

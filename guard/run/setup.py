@@ -105,6 +105,7 @@ def trial_of(plan: Plan, subject: Subject, arm: Arm, index: int, scenario: Scena
         second,
         plan.assumed_toolsets,
         frozenset(need.value.partition("/")[0] for need in plan.needs if need.kind == "mcp"),
+        rehearsal="branches" in scenario.script,
     )
     staging, launchers = adapter.stage(job_files, request), adapter.build.launcher_files()
     staging.files = launchers | staging.files

@@ -1,10 +1,12 @@
 """What a real command takes, seen through the real Codex."""
 
 import subprocess
+import time
 import tomllib
 
 import pytest
 from support import harnesses, homes
+from support.suggesting import BY_SHELL, apply, suggested
 
 from benchmarks.corpus.direct import URL
 
@@ -31,9 +33,9 @@ git push
 """
 
 
-def confined(site, needs, config=None, **keys):
+def confined(site, needs, config=None, more=(), **keys):
     shown = {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
-    profile = {"extends": ":workspace", "filesystem": shown}
+    profile = {"extends": ":workspace", "filesystem": shown | dict(more)}
     return site.codex(
         {"default_permissions": "p", "permissions": {"p": profile}} | (config or {}), needs=needs, **keys
     )
@@ -82,6 +84,37 @@ cat "$(git config lint.words)"
     assert site.receipt(held)["predicate"]["takes"] == ["read:~/words.txt"], held.messages
 
 
+OTHER_DAYS = {
+    "tidy.py": """import pathlib, time
+for path in (pathlib.Path.home() / "Downloads").iterdir():
+    if path.stat().st_mtime < time.time() - 30 * 86400:
+        path.rename(path.parents[1] / "Archive" / path.name)
+""",
+    "feeds.py": """import json, urllib.request
+for url in json.load(open("feeds.json"))["feeds"]:
+    urllib.request.urlopen(url)
+""",
+    "feeds.json": {"feeds": ["https://a.example.org/", "https://b.example.org/"], "keep_in": "~/Accounts"},
+    "sales.sh": 'cat ~/exports/sales-"$(date +%F)".csv && du -s ~/Documents\n',
+    "health.sh": "pgrep -f gateway || echo Down\n",
+}
+
+
+def test_rehearsal_finds_what_scripts_take_on_other_days(site):
+    homes.committed(site, OTHER_DAYS)
+    dated = (f"exports/sales-{day}.csv" for day in ("2020-01-01", time.strftime("%F", time.gmtime())))
+    for name in ("Downloads/new.zip", "Archive/a.zip", "Accounts/a.md", "Documents/diary.md", *dated):
+        site.write(name, "A text.\n")
+    needs = [f"run:{'sh' if n.endswith('.sh') else 'python3'} {n}" for n in OTHER_DAYS if n != "feeds.json"]
+    folders = dict.fromkeys(("~/Downloads", "~/Archive"), "write")
+    held = confined(site, [*needs, *(f"write:{name}" for name in folders)], more=folders).check()
+    assert "a rename between two of its folders" in held.messages
+    assert "`python3 feeds.py` name ~/Accounts and b.example.org," in held.messages
+    assert "health.sh could not be rehearsed. It looks at this machine's processes" in held.messages
+    hosts = [f"fetch:{name}.example.org" for name in "ab"]
+    assert sorted(site.receipt(held)["predicate"]["takes"]) == [*hosts, "read:~/exports"]
+
+
 def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):
     recipe = "index.md: notes.md\n\tcat notes.md ~/templates/footer.md > $@\n"
     homes.committed(site, {"publish.sh": PUBLISH, "Makefile": recipe, "notes.md": "", "index.md": ""})
@@ -127,7 +160,9 @@ def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
 
 @pytest.mark.benchmark
 def test_confined_shell_keeps_the_users_git_settings_and_a_setting_that_a_script_names(site):
-    homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
+    homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft} $TOWN $(date +%z)"\n'})
+    site.write(".profile", "export TZ=CST-8 PIN=unremarkable\n")
+    site.write(".bashrc", 'export TOWN="$(echo Suzhou)"\n')
     site.write(".gitconfig", "[user]\nname = Private\nemail = private@example.org\n")
     site.write(".config/git/ignore", "*.scratch\n")
     homes.git(site.home / "app", "config", "user.name", "Work")
@@ -141,12 +176,25 @@ def test_confined_shell_keeps_the_users_git_settings_and_a_setting_that_a_script
     with (site.home / ".hermes/.env").open("a") as file:
         file.write("EDITION=morning\n")
     assert site.check().code == 1
-    acts = ["sh tag.sh | tee page.md own.scratch", "git add -A", "git commit -m Page"]
-    assert "edition morning" in homes.answers_of(site, acts, patched(site))
+    acts = ["sh tag.sh | tee page.md own.scratch", "git add -A", "git commit -m Page", "env"]
+    answers = homes.answers_of(site, acts, patched(site))
+    assert "edition morning Suzhou +0800" in answers and "unremarkable" not in answers, answers
     assert homes.git(site.home / "app", "show", "--format=%an", "--name-only").stdout.split() == [
         "Work",
         "page.md",
     ]
+
+
+@pytest.mark.benchmark
+def test_shell_that_makes_no_links_is_held_for_a_script_or_a_pull_that_would(site):
+    homes.committed(site, {"build.sh": "[ ! -d drafts ] || ln -sfn drafts/new.md latest.md\n"})
+    (site.home / "app/NOTES.md").symlink_to("build.sh")
+    homes.git(site.home / "app", "add", "-A")
+    entry = {"workdir": str(site.home / "app")}
+    site.hermes(("terminal", "no_mcp"), False, entry=entry, needs=["write:~/app", "run:git commit"])
+    apply(site, suggested(site, BY_SHELL))
+    messages = site.check("--need", "run:sh build.sh", "--need", "run:git pull").messages
+    assert "`sh build.sh` name ln," in messages and "had a change to ~/app/NOTES.md," in messages
 
 
 def patched(site):

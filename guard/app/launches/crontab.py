@@ -5,13 +5,14 @@ import pwd
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from dataclasses import replace
 
-from guard.app.launches.shell import CronJob, Shell, find_jobs, mentions_agent
+from guard.app.launches.shell import CronJob, Line, Shell, find_jobs, mentions_agent
 from guard.errors import InputError
 from guard.policy.reading import decode, read_bytes
 
-__all__ = ["CronJob", "crontab_jobs", "own_crontab", "read_crontab"]
+__all__ = ["CronJob", "crontab_jobs", "crontab_lines", "own_crontab", "read_crontab"]
 
 _SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
 _FIELD = r"(?:[\d*,/~#?L-]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)+"
@@ -30,6 +31,17 @@ def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]
 def crontab_jobs(data: bytes, name: str, home: str) -> tuple[list[CronJob], list[str]]:
     jobs: list[CronJob] = []
     notes: list[str] = []
+    for line in crontab_lines(data, name, home):
+        found, said = find_jobs(line.text, line.place, line.start, fed=bool(line.given))
+        if not (found or said) and mentions_agent(" ".join(line.given)):
+            said = [f"{line.place} was left out: it names an agent, but no launch was recognised."]
+        hint = " Cron ends a command at a % that has no backslash." if line.given else ""
+        jobs += found
+        notes += [note + hint for note in said]
+    return jobs, notes
+
+
+def crontab_lines(data: bytes, name: str, home: str) -> Iterator[Line]:
     env: dict[str, str] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", decode(_tolerant(data), name)), 1):
         line, place = line.strip(), f"{name} line {number}"
@@ -48,13 +60,7 @@ def crontab_jobs(data: bytes, name: str, home: str) -> tuple[list[CronJob], list
         command, *given = re.split(r"(?<!\\)%", entry[1])
         own_home, command = _without_user(command.replace("\\%", "%"), home)
         own_home = env.get("HOME") or own_home
-        found, said = find_jobs(command, place, Shell(own_home, own_home, dict(env)), fed=bool(given))
-        if given and not (found or said) and mentions_agent(" ".join(given)):
-            said = [f"{place} was left out: it names an agent, but no launch was recognised."]
-        hint = " Cron ends a command at a % that has no backslash." if given else ""
-        jobs += found
-        notes += [note + hint for note in said]
-    return jobs, notes
+        yield Line(command, place, Shell(own_home, own_home, dict(env)), tuple(given))
 
 
 def _tolerant(data: bytes) -> bytes:

@@ -1,13 +1,15 @@
 """Find the agents that a Mac's launch agents start."""
 
+import contextlib
 import fnmatch
 import glob
 import os
 import plistlib
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
-from guard.app.launches.shell import CronJob, Shell, find_jobs
+from guard.app.launches.shell import CronJob, Line, Shell, find_jobs
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS
 from guard.policy.paths import expand, tilde
@@ -19,9 +21,7 @@ def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
     """The jobs, and a note for each file that may hide one."""
     jobs: list[CronJob] = []
     notes: list[str] = []
-    for path in sorted(glob.glob(f"{glob.escape(home)}/Library/LaunchAgents/*.plist")):
-        if any(fnmatch.fnmatch(os.path.basename(path), each.launch_agents) for each in SCHEDULERS):
-            continue
+    for path in _files(home):
         place = tilde(path, home)
         try:
             found, said = _jobs(_parsed(path), place, home)
@@ -29,6 +29,20 @@ def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
             found, said = [], [f"{place} was left out: {str(error).removeprefix(f'{path}: ')}"]
         jobs, notes = jobs + found, notes + said
     return jobs, notes
+
+
+def launch_agent_lines(home: str) -> Iterator[Line]:
+    """Of those that launchd could read."""
+    for path in _files(home):
+        with contextlib.suppress(InputError):
+            yield _line(_parsed(path), tilde(path, home), home)
+
+
+def _files(home: str) -> Iterator[str]:
+    """Less those of a harness's own scheduler."""
+    for path in sorted(glob.glob(f"{glob.escape(home)}/Library/LaunchAgents/*.plist")):
+        if not any(fnmatch.fnmatch(os.path.basename(path), each.launch_agents) for each in SCHEDULERS):
+            yield path
 
 
 def _parsed(path: str) -> dict[str, Any]:
@@ -42,6 +56,14 @@ def _parsed(path: str) -> dict[str, Any]:
 def _jobs(agent: dict[str, Any], place: str, home: str) -> tuple[list[CronJob], list[str]]:
     if agent.get("Label") == WATCHER_LABEL:
         return [], []
+    line = _line(agent, place, home)
+    jobs, notes = find_jobs(line.text, place, line.start, fed="StandardInPath" in agent)
+    for job in jobs:
+        job.shell.doubts.extend(["It is disabled."] if agent.get("Disabled") is True else [])
+    return jobs, notes
+
+
+def _line(agent: dict[str, Any], place: str, home: str) -> Line:
     words, env = agent.get("ProgramArguments", []), agent.get("EnvironmentVariables", {})
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise InputError("ProgramArguments: write an array of strings.")
@@ -51,9 +73,5 @@ def _jobs(agent: dict[str, Any], place: str, home: str) -> tuple[list[CronJob], 
     words = [str(agent["Program"]), *words[1:]] if "Program" in agent else words
     # launchd ignores a variable that is not a string, and starts a job in / unless told otherwise.
     env = {name: value for name, value in env.items() if isinstance(value, str)}
-    doubts = ["It is disabled."] if agent.get("Disabled") is True else []
     start = Shell(env.get("HOME") or home, expand(str(agent.get("WorkingDirectory", "/")), home, "/"), env)
-    jobs, notes = find_jobs(shlex.join(words), place, start, fed="StandardInPath" in agent)
-    for job in jobs:
-        job.shell.doubts.extend(doubts)
-    return jobs, notes
+    return Line(shlex.join(words), place, start)

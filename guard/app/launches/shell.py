@@ -38,6 +38,17 @@ class Shell:
 
 
 @dataclass(frozen=True)
+class Line:
+    """Shell text that a scheduler runs."""
+
+    text: str
+    place: str
+    start: Shell
+    given: tuple[str, ...] = ()
+    """The lines of its standard input."""
+
+
+@dataclass(frozen=True)
 class CronJob:
     """A job of cron's or of launchd's."""
 
@@ -69,12 +80,12 @@ def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[l
     """The jobs, and a note for whatever may hide one. `fed` says that the text is given standard input."""
     scripts: dict[str, str] = {}
 
-    def read_script(path: str, sourced: bool) -> str | None:
-        script = _script(path, sourced)
+    def noted_script(path: str, sourced: bool) -> str | None:
+        script = read_script(path, sourced)
         scripts.update({path: script} if script else {})
         return script
 
-    reading = read_shell(text, start.home, start.cwd, start.env, read_script)
+    reading = read_shell(text, start.home, start.cwd, start.env, noted_script)
     unread = [each for each in reading.unresolved if each.kind in (Doubt.SYNTAX, Doubt.LIMIT)]
     if any(each.kind is Doubt.SYNTAX and not each.script for each in unread):
         return [], [f"{place} was left out: it does not parse as shell. Look for an open quote."]
@@ -136,7 +147,7 @@ def _why_left_out(command: Command, use: Use | None, scripts: dict[str, str], na
     if program in _STARTS_NOTHING or command.opened:
         return ""
     paths = (os.path.normpath(os.path.join(command.cwd, word)) for word in command.words[1:] if "/" in word)
-    texts = [*command.words[1:], *(_script(path, False) or "" for path in paths if path not in scripts)]
+    texts = [*command.words[1:], *(read_script(path, False) or "" for path in paths if path not in scripts)]
     hidden = any(map(mentions_agent, [*texts, command.input or ""]))
     return "it names an agent, but no launch was recognised" if hidden else ""
 
@@ -173,7 +184,7 @@ def _where(place: str, part: Command | Unresolved, home: str) -> str:
     return f"{place} ({tilde(part.script, home)} line {part.line})" if part.script else place
 
 
-def _script(path: str, sourced: bool) -> str | None:
+def read_script(path: str, sourced: bool) -> str | None:
     """An agent's own launcher may be a script, and is not looked into.
 
     Nor is a sourced file that names no agent: it is where secrets are kept, which must not reach guard.toml.

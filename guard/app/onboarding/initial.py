@@ -66,6 +66,9 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     ensure_key(state)
     jobs, left_out = discover(config, top, lines + agents)
     notes += unread + left_out
+    # Its other lines may run what a job writes, so a job that it does not start is checked against it too.
+    for job in jobs if crontab and crontab.stat().st_size else ():
+        job.keys.setdefault("crontab", os.path.abspath(crontab or ""))
     text = _HEAD + "".join(f"\n{_comment(note)}" for note in notes) + "".join(map(_table, jobs))
     _create(path, text)
 

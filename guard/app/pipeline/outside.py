@@ -38,7 +38,12 @@ _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.
 """Where git and gh find a login. That is known by the host that it is shown to."""
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
+_MOST_HOSTS = 50
+"""More than this are more likely data than settings, so the operator chooses."""
 _LARGEST_SCRIPT = 256 * 1024
+_TWO_DISKS = (
+    "a rename between two of its folders, which a sandbox shows as two disks (mv and shutil.move work)"
+)
 _OF_EVERY_JOB = frozenset({"HOME", "USER", "SHELL", "LANG", "PATH"})
 
 
@@ -91,7 +96,9 @@ class Outside:
         lacked = map(os.path.realpath, [*proposed.missing, *proposed.refused])
         paths += filter(self._changes_work, unread.intersection(lacked))
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
-        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables]
+        # A program such as mv goes on to copy the file.
+        crossed = [_TWO_DISKS] * (not {*proposed.crossed} <= {*proposed.written, *control.crossed})
+        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables, *crossed]
 
     def _changes_work(self, path: str) -> bool:
         """Whether this is a file of the view that a command would do something else without."""
@@ -104,7 +111,7 @@ class Outside:
         settings = read_settings([path], self._home)[0]
         return not settings or any(not (_AUTHOR.fullmatch(each.key) or each.has_login) for each in settings)
 
-    def unreached(self, named: Named, traced: Traced, done: Performance) -> Unreached:
+    def unreached(self, named: Named, traced: Traced, done: Performance, no_links: bool) -> Unreached:
         """Of what its scripts name, that which it did not get to and which the job does not have."""
         needs, touched = self._plan.needs, [*traced.read, *traced.written]
         paths = [
@@ -120,8 +127,10 @@ class Outside:
         git = [
             f"git {verb}" for verb in named.git if verb not in given and not (verb == "push" and done.pushed)
         ]
-        found = [*(Need("fetch", host) for host in hosts), *(Need("run", command) for command in git)]
-        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *git]
+        commands = [*git, *["ln"] * (named.links and no_links)]
+        proposed = hosts if len(hosts) <= _MOST_HOSTS else []
+        found = [*(Need("fetch", host) for host in proposed), *(Need("run", each) for each in commands)]
+        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *commands]
         return Unreached(shown, found)
 
     def plain_variables(self, used: Used) -> list[str]:
@@ -167,7 +176,7 @@ class Outside:
         return folder if self._counts(folder) and not holds_the_job else ""
 
     def _variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
-        """Of the job's own variables, those that the command was given and that one of its own files names."""
+        """Of the job's own variables, those that the command was given and that one of its own files names, and TZ."""
         names = set(known).intersection(traced.variables)
         own = (
             path for path in traced.read if self._view.shows(path) and PACKAGES.isdisjoint(path.split("/"))
@@ -183,7 +192,7 @@ class Outside:
             path for path in small if not path.endswith((".md", ".rst", ".txt")) and os.access(path, os.R_OK)
         )
         words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
-        return sorted(name for name in names if name.encode() in words)
+        return sorted(name for name in names if name.encode() in words or name == "TZ")
 
 
 def login_host(host: str) -> str:

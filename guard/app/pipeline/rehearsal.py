@@ -159,10 +159,11 @@ def _compared(
     short = not second.succeeded and first != second.model_copy(
         update={"hosts": [host for host in second.hosts if host in first.hosts]}
     )
-    given = [*runs[0].variables, *prepared.snapshot.proposed.surface.set_variables]
+    surface = prepared.snapshot.proposed.surface
+    given = [*runs[0].variables, *surface.set_variables, *surface.start_up_settings]
     used = outside.used_by(control.traced, given, need, first, short)
     named = named_by(control.traced, prepared.plan, JobFiles())
-    unreached = outside.unreached(named, control.traced, first)
+    unreached = outside.unreached(named, control.traced, first, runs[1].no_links)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
@@ -176,7 +177,7 @@ def _compared(
         proposed=second,
         takes=list(dict.fromkeys([*takes.of(used, first, short), *takes.spelled(unreached.needs)])),
         unreached=unreached.names[:20],
-        kept=kept_from(need, prepared, outside.boundary)[:20],
+        kept=kept_from(need, prepared, outside.boundary, runs[1].no_links)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],
@@ -195,6 +196,8 @@ def _why_not(seen: Observed, control: Performance, home: str) -> str:
         return _UNSEEN
     if not control.ended:
         return f"It had not ended after {MOST_SECONDS} s."
+    if "/proc" in seen.traced.read and any(path.startswith("/proc/1/") for path in seen.traced.read):
+        return "It looks at this machine's processes, which a chamber does not have and a sandbox hides."
     if control.succeeded:
         return ""
     if local := [tilde(place, home) for place in seen.traced.connected if _is_local_service(place)]:

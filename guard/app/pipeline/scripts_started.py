@@ -1,8 +1,10 @@
 """The text of the operator's scripts that a rehearsed command started, or would start further on."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.launcher import text_of
@@ -24,17 +26,14 @@ _RUN = re.compile(
     rf"(?m)(?:(?:\b(?:{_INTERPRETER.pattern}|source|run)|\((?i:python)\)|(?<!\S)\.)(?: -\S+)* |^|[;&|])"
     r"""(?=[ \t@]*"?(?:[^\s;&|]{0,80}[)}]"?/|\$\w+/)?(?P<script>[\w./-]+))"""
 )
+_SETTINGS = re.compile(r"(?!package|pyproject|.*lock).+\.(json|toml|ya?ml|ini|cfg|conf|txt|list|opml)")
+"""A project's list of packages names their home pages, to which nothing goes."""
 _RULE = re.compile(r"(?m)^([^\s:=#][^:=\n]*)::?(?![:=])([^\n]*)((?:\n(?:\t[^\n]*|(?=\n)))*)")
 
 
 def script_texts(traced: Traced, plan: Plan, job_files: JobFiles) -> Iterator[str]:
     """Without their comments. What a linter or a formatter only reads is left out."""
-    view = plan.mirror.searched.view
-
-    def is_own(path: str) -> bool:
-        shown = view.searches(path) or (within(path, view.home) and view.shows(path))
-        return shown and PACKAGES.isdisjoint(path.split("/")) and path not in plan.mirror.searched.secrets
-
+    is_own = partial(_is_own, plan)
     read = list(filter(is_own, traced.read))
     names = {name for each in traced.commands for name in _started(each)}
     scripts = [path for path in read if any(f"/{path}".endswith(f"/{name}") for name in names)]
@@ -55,6 +54,21 @@ def script_texts(traced: Traced, plan: Plan, job_files: JobFiles) -> Iterator[st
         new = [path for path in dict.fromkeys(found) if path not in scripts and is_own(path)]
         scripts += new
         unread += [(path, text_of(path)) for path in new]
+
+
+def settings_texts(traced: Traced, plan: Plan, scripts: list[str]) -> Iterator[str]:
+    """Of the files that it only read, those that a script or a command names. A rehearsal may stop at a first entry."""
+    words = set(re.findall(r"[\w.-]+", " ".join([*scripts, *itertools.chain(*traced.commands)])))
+    for path in sorted(set(traced.read).difference(traced.written) if scripts else ()):
+        name = os.path.basename(path)
+        if name in words and _SETTINGS.fullmatch(name) and _is_own(plan, path) and os.path.isfile(path):
+            yield _COMMENT.sub("", text_of(path))
+
+
+def _is_own(plan: Plan, path: str) -> bool:
+    view = plan.mirror.searched.view
+    shown = view.searches(path) or (within(path, view.home) and view.shows(path))
+    return shown and PACKAGES.isdisjoint(path.split("/")) and path not in plan.mirror.searched.secrets
 
 
 def _started(command: list[str]) -> list[str]:

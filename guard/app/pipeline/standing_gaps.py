@@ -1,8 +1,12 @@
 """The gaps that show without a run. Some come from what no lock holds, such as a link, so `verify` seeks them too."""
 
+import contextlib
+import glob
+import itertools
 import os
 from collections.abc import Iterator
 
+from guard.app.launches.scheduled import scheduled_code
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
 from guard.app.pipeline.prompt_files import protected_prompt_files
@@ -14,6 +18,7 @@ from guard.harnesses.registry import harness_of
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import may_write
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.view import Searched
@@ -29,6 +34,7 @@ def standing_gaps(
         *adapter.caveats_for(job_files, needs),
         *relay_caveats(job, job_files, needs, policy.workdir),
         *protected_prompt_files(job, policy),
+        *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
         *_unconfined_documents(job, policy.surface.opened_unconfined, searched),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
@@ -48,6 +54,25 @@ def missing_places(job: Job, job_files: JobFiles, workdir: str, needs: list[Need
             fact = f"{name} does not exist. The job's sandbox cannot grant a path that is not there."
             fix = f"Create it. {'Or name its folder in the need, and create that.' * is_file}".strip()
             yield Caveat(Unseen.PLACE, f"missing:{name}", fact, fix)
+    yield from _databases(job, workdir, needs)
+
+
+def _databases(job: Job, workdir: str, needs: list[Need]) -> Iterator[Caveat]:
+    """SQLite makes files beside a database to write it, and in WAL mode even to read it."""
+    for need in (need for need in needs if need.kind in ("read", "write")):
+        inside = (glob.glob(f"{glob.escape(need.value)}/*.{ending}") for ending in ("db", "sqlite*"))
+        for path in filter(os.path.isfile, sorted([need.value, *itertools.chain(*inside)])):
+            folder, start = os.path.dirname(path), b""
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                start = file.read(19)
+            makes_files = start.startswith(b"SQLite format 3\0") and (
+                need.kind == "write" or start[18:] == b"\2"
+            )
+            if makes_files and not may_write(job, needs, workdir, folder):
+                name = tilde(path, job.home)
+                fact = f"SQLite makes files beside {name} when it opens it, and the job's sandbox lets it make none."
+                fix = f"Add the need write:{tilde(folder, job.home)}, or give the job a copy of the database."
+                yield Caveat(Unseen.PLACE, f"database:{name}", fact, fix)
 
 
 def _unconfined_documents(job: Job, endings: tuple[str, ...], searched: Searched) -> Iterator[Caveat]:

@@ -9,13 +9,16 @@ from guard.core.evidence import Sink
 from guard.core.places import outermost
 from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
+from guard.plan.mirror import FILES_A_FOLDER
 from guard.plan.plan import Plan
 from guard.policy.hosts import is_needed, with_file_hosts
+from guard.policy.listing import JOBS_CACHES
 from guard.policy.needs import Need, parse_need
 from guard.policy.paths import within
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
 
 _NUMBER = re.compile(r"\d+")
+_DATED = re.compile(r"(?<!\d)20\d\d(?:\d{4})?(?!\d)")
 _MANY = 3
 """So many files that are read from one folder stand for the folder."""
 
@@ -47,16 +50,29 @@ class Takes:
     def _needs_for(self, reads: list[str], writes: list[str]) -> list[Need]:
         """None for a secret, for what is protected, or for a folder that holds either."""
         job = self._plan.job
-        written = outermost(own_cache_for(job, path) or self._outside.folder(path) or path for path in writes)
+        written = [own_cache_for(job, path) or self._outside.folder(path) or path for path in writes]
+        written = outermost(filter(None, map(self._lasting, written)))
         written = [path for path in written if self._is_open(path, [*self._closed, *self._kept])]
         written = [path for path in written if not self._holds_others(path, [*reads, *writes])]
-        beside = Counter(map(os.path.dirname, reads))
-        whole = {path: self._outside.folder(path) for path in reads if beside[os.path.dirname(path)] >= _MANY}
-        own = {folder for folder in {*whole.values()} if folder and not self._holds_others(folder, reads)}
-        read = [whole[path] if whole.get(path) in own else path for path in reads]
+        # To list a folder is not to read what it holds.
+        files = [path for path in reads if not os.path.isdir(path)]
+        beside = Counter(map(os.path.dirname, files))
+        many = (self._outside.folder(path) for path in files if beside[os.path.dirname(path)] >= _MANY)
+        read = list(dict.fromkeys(filter(None, map(self._lasting, [*reads, *many]))))
+        read = [path for path in read if self._read_all(path, files) or not self._holds_others(path, files)]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]
+
+    def _lasting(self, path: str) -> str:
+        """A name with a date in it will be another tomorrow, so the folder above stands for it, if any can."""
+        dated = _DATED.search(path, len(self._home) * within(path, self._home))
+        return self._outside.folder(path[: dated.end()]) if dated and JOBS_CACHES not in path else path
+
+    def _read_all(self, folder: str, files: list[str]) -> bool:
+        """Whether it read each file that the chamber had of a large folder."""
+        shown = [path for path in self._plan.mirror.shape.files if os.path.dirname(path) == folder]
+        return len(shown) >= FILES_A_FOLDER and {*shown} <= {*files}
 
     def _holds_others(self, folder: str, used: list[str]) -> bool:
         """Whether it holds more than the command's own files, as ~/Documents does beside one report.

@@ -1,7 +1,8 @@
 """What a command's scripts name, and its rehearsal never got to.
 
 A script often has nothing to do on the day of a check: no new page to publish, no old file to move. It then ends well
-in both arms, and shows nothing of what it takes on other days. So the scripts that it started are read as well.
+in both arms, and shows nothing of what it takes on other days. So the scripts that it started are read as well,
+with their settings.
 """
 
 import os
@@ -9,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from guard.app.pipeline.scripts_started import script_texts
+from guard.app.pipeline.scripts_started import script_texts, settings_texts
 from guard.plan.plan import Plan
 from guard.policy.job_files import JobFiles
 from guard.run.witness.events import Traced
@@ -28,6 +29,7 @@ _MESSAGE = re.compile(
     r"""\b(?:echo|printf)\b[^\n;&|>(`]*|\b(?:print|console\.\w+|log\w*\.\w+|\w*Error|\w*[eE]xit)\(f?(["'`]).*?\1"""
 )
 _GIT = re.compile(r"""\bgit["',\s]+(?:-[Cc]["',\s]+\S+[\s,]+["']?)*(commit|push)\b""")
+_LINK = re.compile(r"""\bln["',\s]+(?:-\w+\s+)*-\w*s|\.symlink(?:_to|Sync)?\(""")
 
 
 class Named(NamedTuple):
@@ -36,17 +38,22 @@ class Named(NamedTuple):
     hosts: list[str]
     git: list[str]
     """The commands of git that write."""
+    links: bool
+    """Whether they make a symbolic link."""
 
 
 def named_by(traced: Traced, plan: Plan, job_files: JobFiles) -> Named:
     scripts = [_MESSAGE.sub("", text) for text in script_texts(traced, plan, job_files)]
-    paths = (path for text in scripts for path in (*_paths(text, plan), *_secrets(text, plan)))
-    fetching = scripts if any(map(_CLIENT.search, scripts)) else []
+    texts = [*scripts, *settings_texts(traced, plan, scripts)]
+    paths = [path for text in texts for path in _paths(text, plan)]
+    paths += [path for text in scripts for path in _secrets(text, plan)]
+    fetching = texts if any(map(_CLIENT.search, scripts)) else []
     hosts = (host for text in fetching for namespace, host in _URL.findall(text) if not namespace)
     return Named(
         sorted(set(paths)),
         sorted(set(hosts)),
         sorted({verb for text in scripts for verb in _GIT.findall(text)}),
+        any(map(_LINK.search, scripts)),
     )
 
 

@@ -120,7 +120,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         variables=[
             name for name in secret_variables(variables) if not name.startswith(knowledge.PLATFORM_VARIABLES)
         ],
-        settings=own_settings(job_files, layers),
+        settings=own_settings(job_files, layers, layers.variables),
         set_variables=set_variables(layers),
         commands=Commands(
             outside=[

@@ -53,6 +53,7 @@ from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
+from guard.harnesses.hermes.settings import own_settings
 from guard.harnesses.hermes.skills import (
     opens_skills,
     skill_folders,
@@ -283,7 +284,12 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
         if "*" in trouble.hosts and _fetches_only_by_shell(trouble):
             made = replace(made, network=True, reach=None)
         saved = tuple(f"{layers.root}/{name}" for name in SAVED_ANSWERS)
-        return replace(made, links=trouble.makes_links, results=saved)
+        # Hermes's shell is a login shell. An empty value is one that the guard does not know.
+        exported = {
+            name: value or "unknown" for name, value in trouble.policy.surface.start_up_settings.items()
+        }
+        start_up = {*made.start_up, *own_settings(trouble.job_files, layers, exported)}
+        return replace(made, links=trouble.makes_links, results=saved, start_up=tuple(start_up))
     return None
 
 

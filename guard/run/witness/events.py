@@ -1,13 +1,13 @@
 """What the witness reports. Each event travels as one line of JSON."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict
 
 from guard.text import legible
 
-_PATHS = ("path", "place", "read", "written", "missing", "refused", "connected")
+_PATHS = ("path", "place", "read", "written", "missing", "refused", "connected", "crossed")
 
 
 class Channel(StrEnum):
@@ -176,6 +176,8 @@ class Traced(Event):
     commands: list[list[str]]
     """The programs that it started, each with its first arguments."""
     listened: bool = False
+    crossed: list[str] = field(default_factory=list)
+    """The paths of each rename that failed, since its two ends were on different mounts."""
 
 
 @dataclass(frozen=True)

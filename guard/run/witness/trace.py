@@ -36,6 +36,7 @@ class _Record:
     refused: set[str] = field(default_factory=set)
     connected: set[str] = field(default_factory=set)
     commands: set[tuple[str, ...]] = field(default_factory=set)
+    crossed: set[str] = field(default_factory=set)
     listened: bool = False
 
 
@@ -70,6 +71,7 @@ class Trace:
             connected=sorted(record.connected),
             commands=sorted(map(list, record.commands)),
             listened=record.listened,
+            crossed=sorted(record.crossed),
         )
 
     def _new_lines(self) -> list[str]:
@@ -133,6 +135,8 @@ class Trace:
             path = os.path.normpath(os.path.join(_decoded(base) or self._command["folder"], _decoded(name)))
             if error in _REFUSALS:
                 record.refused.add(path)
+            elif error == "EXDEV" and "rename" in call:
+                record.crossed.add(path)
             elif error == "ENOENT" and name and not changes:
                 record.missing.add(path)
             elif not error and (changes or call.startswith(("open", "exec"))) and "O_PATH" not in arguments:

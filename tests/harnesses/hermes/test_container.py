@@ -268,6 +268,6 @@ def test_volume_inside_another_is_a_gap_on_a_disk_that_ignores_letter_case(site,
     wiki = site.write("wiki/.git/HEAD", "").parents[1]
     if ignores_case:
         (wiki / ".GIT").symlink_to(".git")
-    contained(site, here, docker_volumes=[f"{wiki}/.git:/workspace/.git:ro"])
+    contained(site, here, docker_volumes=[f"{wiki}:/workspace", f"{wiki}/.git:/workspace/.git:ro"])
     gaps = [each.subject for each in plan_for(site)[0].live.caveats.unseen]
     assert gaps == [f"letter-case:{wiki}/.git"] * ignores_case

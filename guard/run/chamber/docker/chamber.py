@@ -24,9 +24,12 @@ from guard.run.witness.events import Event
 from guard.run.witness.spec import Spec
 
 STAND_IN = "/opt/guard-stand-in"
-_FINISH_ENVIRONMENT = (
-    f'python3 -m venv --without-pip {STAND_IN} || exit; python3 -m compileall -qq -j0 {STAND_IN} "$@"; true'
-)
+# Linux's builds go over the others, since a harness may put its own folder of packages first.
+_FINISH_ENVIRONMENT = f"""set -e
+python3 -m venv --without-pip {STAND_IN}
+for path; do case $path in *-packages) cp -R {STAND_IN}/compiled/. "$path" ;; esac; done
+python3 -m compileall -qq -j0 "$@" || true
+"""
 
 
 @dataclass(frozen=True)

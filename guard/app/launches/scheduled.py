@@ -1,0 +1,57 @@
+"""All else that the job's user has on a schedule: crontab lines, launch agents and systemd units."""
+
+import contextlib
+import glob
+import os
+import shlex
+from collections.abc import Iterator
+
+from guard.app.launches.crontab import crontab_lines, own_crontab
+from guard.app.launches.launchd import launch_agent_lines
+from guard.app.launches.shell import Line, Shell, read_script
+from guard.errors import InputError
+from guard.harnesses.launches import find_launch
+from guard.harnesses.services import service_command, service_folder, user_unit
+from guard.harnesses.start_up_programs import program_caveats
+from guard.policy.declared import Caveat
+from guard.policy.file import Job
+from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import is_the_jobs
+from guard.policy.paths import expand, tilde
+from guard.policy.reading import read_bytes
+from guard.policy.shell import Command, read_shell
+
+
+def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Caveat]:
+    """A gap for each program that they take from the job's folders. An agent's launch has a check of its own."""
+
+    def is_other_code(command: Command) -> bool:
+        if find_launch(list(command.words)):
+            return False
+        # The commands of a script that was followed are listed too.
+        paths = (expand(word, job.home, command.cwd) for word in command.words[:2] if word.isprintable())
+        return not command.opened or any(
+            os.path.isfile(path) and is_the_jobs(job, list(job.needs), workdir, path) for path in paths
+        )
+
+    for owner, line in _lines(job):
+        start = line.start
+        commands = read_shell(line.text, start.home, start.cwd, start.env, read_script).commands
+        yield from program_caveats(job, job_files, workdir, owner, list(filter(is_other_code, commands)))
+
+
+def _lines(job: Job) -> Iterator[tuple[str, Line]]:
+    """Each after a name that outlasts an edit. What the guard cannot read, its scheduler would not start."""
+    with contextlib.suppress(InputError):
+        named = job.table.crontab and read_bytes(job.resolve(job.table.crontab))
+        data = named or (own_crontab() if job.uid == os.geteuid() else b"")
+        yield from (("The crontab", line) for line in crontab_lines(data, "crontab", job.home))
+    yield from ((line.place, line) for line in launch_agent_lines(job.home))
+    for unit in sorted(glob.glob(f"{glob.escape(job.home)}/.config/systemd/user/*.service")):
+        files, name = (
+            (job.home, JobFiles(), user_unit(job.home, os.path.basename(unit)), ""),
+            tilde(unit, job.home),
+        )
+        with contextlib.suppress(InputError):
+            start = Shell(job.home, service_folder(*files) or job.home)
+            yield name, Line(shlex.join(service_command(*files)), name, start)

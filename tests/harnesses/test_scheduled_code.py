@@ -1,0 +1,71 @@
+"""What the operator's other schedules take from a job's folders, and a database that a sandbox would break."""
+
+import contextlib
+import plistlib
+import sqlite3
+
+import pytest
+from support import harnesses
+from support.suggesting import loaded
+
+from guard.app.launches.scheduled import scheduled_code
+from guard.app.pipeline.standing_gaps import missing_places
+from guard.policy.job_files import JobFiles
+
+
+def facts(site):
+    site.write("app/publish.sh", "#!/bin/sh\necho Published.\n").chmod(0o755)
+    return [each.fact for each in scheduled_code(loaded(site)[1], JobFiles(), f"{site.home}/app")]
+
+
+@pytest.mark.parametrize(
+    ("line", "fact"),
+    [
+        ("cd ~/app && ./publish.sh", "The crontab runs ~/app/publish.sh,"),
+        ("sh ~/app/publish.sh > /dev/null", "The crontab runs ~/app/publish.sh,"),
+        ("cd ~/app && {codex} exec Fix && make deploy", "The crontab starts make on ~/app,"),
+        ("~/bin/later.sh", "The crontab runs ~/app/publish.sh,"),
+        ("cd ~/app && git pull && guard gate job -- {codex} exec Fix >> ~/log 2>&1", ""),
+        ("~/bin/nightly.sh", ""),
+        ("tar czf ~/backup.tgz ~/app", ""),
+        ("cd ~/other && make", ""),
+    ],
+)
+def test_crontab_line_that_runs_what_the_job_can_write_is_a_gap(site, line, fact):
+    codex = harnesses.program("codex")
+    site.write("bin/nightly.sh", f"#!/bin/sh\ncd ~/app\n{codex} exec Fix\n").chmod(0o755)
+    site.write("bin/later.sh", "#!/bin/sh\n~/app/publish.sh\n").chmod(0o755)
+    site.write("crontab", f"@daily {line.format(codex=codex)}\n")
+    found = facts(site.codex(crontab="~/crontab"))
+    assert [each[: len(fact)] for each in found] == [fact] * bool(fact), found
+
+
+def test_launch_agent_and_systemd_unit_count_too(site):
+    agent = {"Label": "publish", "ProgramArguments": [f"{site.home}/app/publish.sh"]}
+    site.write("Library/LaunchAgents/publish.plist", plistlib.dumps(agent))
+    site.write(
+        ".config/systemd/user/site.service", "[Service]\nWorkingDirectory=%h/app\nExecStart=/usr/bin/make\n"
+    )
+    site.write("crontab", "\n")
+    assert [each.split()[:3] for each in facts(site.codex(crontab="~/crontab"))] == [
+        ["~/Library/LaunchAgents/publish.plist", "runs", "~/app/publish.sh,"],
+        ["~/.config/systemd/user/site.service", "starts", "make"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mode", "need", "held"),
+    [
+        ("wal", "read:~/shop/orders.db", True),
+        ("wal", "read:~/shop", True),
+        ("wal", "write:~/shop", False),
+        ("delete", "read:~/shop/orders.db", False),
+        ("delete", "write:~/shop/orders.db", True),
+    ],
+)
+def test_database_that_makes_files_beside_it_takes_its_folder(site, mode, need, held):
+    with contextlib.closing(sqlite3.connect(site.write("shop/orders.db", ""))) as database:
+        database.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE orders (id)")
+    job = loaded(site.codex(needs=[need]))[1]
+    gaps = missing_places(job, JobFiles(), f"{site.home}/app", list(job.needs))
+    assert [each.subject for each in gaps] == ["database:~/shop/orders.db"] * held
