@@ -17,7 +17,7 @@ exec 6>> "$door/users"; /usr/bin/flock -s 6; : > "$door/used"
     setsid env -i PATH=$PATH HOME=/ TMPDIR="$door" HTTP_PROXY="$HTTP_PROXY" HTTPS_PROXY="$HTTPS_PROXY" \
         NO_PROXY="$NO_PROXY" "${proxy[@]}" --settings /dev/fd/7 -- bash -pc '
         echo "${HTTP_PROXY%@*}@127.0.0.1:3128" > address
-        socat UNIX-LISTEN:socket,fork,unlink-close=0,backlog=128 "TCP:${HTTP_PROXY##*@}" &
+        socat UNIX-LISTEN:socket,fork,unlink-close=0,backlog=128 "TCP:${HTTP_PROXY##*@},retry=200,interval=0.05" &
         until rm -f used; sleep 1.5; flock -n users -c "[ ! -e used ] && rm -f socket"; do :; done
     ' 7<<< "$rules" < /dev/null &> log 3>&- 4>&- 5>&- 6>&- 8>&- 9>&- &
     for _ in {1..1200}; do [ -S socket ] && exit; kill -0 $! 2> /dev/null && sleep 0.05 || break; done
