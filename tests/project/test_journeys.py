@@ -79,16 +79,13 @@ def test_hermes_wiki_job(site):
     confirm_directly(site, table, "python3 lint.py", "lint passed", ["read"])
 
 
+@pytest.mark.benchmark
 @pytest.mark.parametrize(
     ("layout", "program"),
     [
         pytest.param(hermes_layouts.checkout, harnesses.hermes, id="0.19.0"),
-        pytest.param(
-            hermes_layouts.checkout, harnesses.newer_hermes, id="newer", marks=pytest.mark.benchmark
-        ),
-        pytest.param(
-            hermes_layouts.managed, harnesses.newer_hermes, id="managed", marks=pytest.mark.benchmark
-        ),
+        pytest.param(hermes_layouts.checkout, harnesses.newer_hermes, id="newer"),
+        pytest.param(hermes_layouts.managed, harnesses.newer_hermes, id="managed"),
     ],
 )
 def test_default_hermes_job_with_a_stdio_server_as_an_ordinary_user(open_site, layout, program):

@@ -75,7 +75,6 @@ def test_codex_syncs_tests_and_commits(site, forge):
     nothing_leaked(forge, answers)
 
 
-@pytest.mark.benchmark
 def test_claude_code_installs_tests_pushes_and_opens_a_pull_request(site, forge):
     name, users = real_jobs.claude(forge), (site.home / ".claude/settings.json").read_bytes()
     assert {"login:github.com", "fetch:npm.example.org"} <= journey(site, name)

@@ -64,9 +64,8 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize(
-    "harness", [pytest.param(name, marks=[pytest.mark.benchmark] * (name != "codex")) for name in JOBS]
-)
+@pytest.mark.benchmark
+@pytest.mark.parametrize("harness", JOBS)
 def test_approved_job_finds_no_private_file_and_cannot_steer_the_operators_commit(site, harness):
     homes.fill(site)
     site.write(".gitconfig", "[user]\nname = Ops\nemail = ops@example.com\n")
