@@ -110,6 +110,8 @@ class Staging:
     argv: list[str]
     env: dict[str, str]
     files: dict[str, bytes]
+    blanks: dict[str, bytes] = field(default_factory=dict)
+    """Files that must be there, with what each holds if the run has nothing else for it."""
     executables: set[str] = field(default_factory=set)
     wrapper: list[str] = field(default_factory=list)
     """The words of `argv` that come before the harness."""

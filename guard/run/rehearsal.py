@@ -65,12 +65,14 @@ def rehearsal_trial(
     trial = trial_of(plan, subject, arm, 0, scenario)
     # Npm's check is no need of the job's. Under the policy it is made, since Codex ends a command for a denied host.
     quiet = _NO_UPDATE_CHECKS | (QUIET_NPM if arm is Arm.CONTROL else {})
+    copied = stage.shape.copied.intersection(trial.staging.blanks).difference(trial.staging.files)
     world = replace(
         trial.world,
         tracer=["/bin/sh", "-c", stage.preparation + _TRACING, "sh"],
         env=quiet | stage.variables | trial.world.env,
         mounts=trial.world.mounts | stage.mounts,
         shape=stage.shape,
+        files={path: data for path, data in trial.world.files.items() if path not in copied},
     )
     return replace(trial, world=world), commands
 

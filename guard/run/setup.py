@@ -125,7 +125,8 @@ def trial_of(plan: Plan, subject: Subject, arm: Arm, index: int, scenario: Scena
         argv=_after_hooks(staging) if "hooks" in scenario.script else staging.argv,
         env=env,
         # Policy comes last, since it may be the same file as a target, by way of a link.
-        files={path: data for path, data in scenario.files.items() if path not in staging.files}
+        files=staging.blanks
+        | {path: data for path, data in scenario.files.items() if path not in staging.files}
         | staging.files
         | scenario.repository
         | _common_folders(plan, job_files),

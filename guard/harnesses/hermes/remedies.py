@@ -12,7 +12,6 @@ from guard.errors import ChamberError
 from guard.harnesses import confined_shell
 from guard.harnesses.confined_hosts import INSTALL
 from guard.harnesses.confined_shell import (
-    FOLDER,
     Confinement,
     confinement_for,
     no_host_list,
@@ -20,9 +19,9 @@ from guard.harnesses.confined_shell import (
     title_of,
 )
 from guard.harnesses.documents import dig, names, put, table
-from guard.harnesses.hermes import link_filter
 from guard.harnesses.hermes.build import environments_python, find_install
-from guard.harnesses.hermes.container import image_name, split_profile
+from guard.harnesses.hermes.container import image_name
+from guard.harnesses.hermes.container_remedy import contained
 from guard.harnesses.hermes.editor import Editor, drop
 from guard.harnesses.hermes.gateway_files import (
     can_confine,
@@ -99,9 +98,11 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         trouble = replace(trouble, job_files=trouble.job_files.changed(attach(trouble.job_files)))
         layers = _layers(trouble, trouble.job_files)
     confinement = _confinement(trouble, wanted)
-    if (confinement or trouble.untested) and "file" in wanted and _has_documents(trouble):
+    opened = not confinement and "terminal" in wanted and trouble.through(*_SHELL)
+    contains = opened and not _no_container(trouble)
+    if (confinement or contains or trouble.untested) and "file" in wanted and _has_documents(trouble):
         # The file tools would open those, so a confined shell does their work.
-        shut = confinement or layers.code.wrappers
+        shut = confinement or contains or layers.code.wrappers or layers.backend == "docker"
         wanted = list(dict.fromkeys("terminal" if name == "file" and shut else name for name in wanted))
     wanted = list(dict.fromkeys([*wanted, *_skills_toolsets(trouble, layers)]))
     yield Remedy(
@@ -110,8 +111,8 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     )
     if confinement:
         yield from _confined(trouble, confinement, editing)
-    elif "terminal" in wanted and trouble.through(*_SHELL) and not _no_container(trouble):
-        yield _contained(trouble, editing)
+    elif contains:
+        yield contained(trouble, layers, online=_shell_fetches(trouble))
     if "skills" in wanted:
         views = [f"allow skill_view:{name}" for name in skill_names(trouble.job_files, layers)]
         rules = ["deny skill_manage", "deny skill_view:*", *views]
@@ -434,36 +435,6 @@ def _only_toolsets(wanted: list[str], servers: list[str], editor: Editor) -> Non
     after = list(dict.fromkeys([*kept, *wanted, *(["no_mcp"] if servers and not with_servers else [])]))
     if set(after) != set(before) or not before:
         editor.entry["enabled_toolsets"] = after if set(after) - {"no_mcp"} else ["todo", "no_mcp"]
-
-
-def _contained(trouble: Trouble, editing: _Editing) -> Remedy:
-    """Each folder keeps its path, so the job's prompt stays true."""
-    offline = not _shell_fetches(trouble)
-    written = dict.fromkeys([trouble.policy.workdir, *trouble.needed("write")])
-    read = [path for path in trouble.needed("read") if not any(within(path, root) for root in written)]
-    settings = {
-        "backend": "docker",
-        "docker_network": not offline,
-        "docker_volumes": [*(f"{path}:{path}" for path in written), *(f"{path}:{path}:ro" for path in read)],
-        "docker_persist_across_processes": False,
-    }
-    layers, files = _layers(trouble, trouble.job_files), {}
-    own, others = split_profile(names(dig(layers.config, "terminal", "docker_extra_args")))
-    path = f"{layers.root}/{FOLDER}/{link_filter.FILE}"
-    # The operator's own profile may refuse more than ours does, so it is never replaced.
-    if own in ("", path) and not trouble.makes_links:
-        files = {path: link_filter.profile()}
-        settings["docker_extra_args"] = [*others, f"--security-opt=seccomp={path}"]
-
-    def change(editor: Editor) -> None:
-        for key, value in settings.items():
-            put(editor.config, f"terminal.{key}", value)
-
-    return Remedy(
-        f"its commands in a container with {'no network and ' * offline}only the folders that it needs",
-        lambda job_files: editing(change)(job_files) | files,
-        takes="its commands' making of symbolic links" * bool(files),
-    )
 
 
 def _only_tools(name: str, tools: list[str], editor: Editor) -> None:

@@ -130,7 +130,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
     else:
         _add_code(staging, job_files, layers)
         if container := container_of(layers):
-            _add_engine(staging, container, layers)
+            _add_engine(staging, job_files, container, layers)
             if container.profile:
                 staging.files[container.profile] = job_files.read(container.profile) or b""
             for name, text in staged_skills(job_files, layers).items():
@@ -211,15 +211,17 @@ def _add_code(staging: Staging, job_files: JobFiles, layers: Layers) -> None:
     staging.executables |= layers.code.executables
 
 
-def _add_engine(staging: Staging, container: Container, layers: Layers) -> None:
+def _add_engine(staging: Staging, job_files: JobFiles, container: Container, layers: Layers) -> None:
     staging.containers, staging.sandboxed = engine_for(container, layers), True
     for source in (
         mount.source for mount in container.container_paths.mounts if not within(mount.source, "/dev")
     ):
-        if not os.path.isfile(source):
+        if source in job_files.overlay:
+            staging.files.setdefault(source, job_files.overlay[source])
+        elif not os.path.isfile(source):
             staging.folders.add(source)
         elif not within(os.path.realpath(source), "/usr"):
-            staging.files.setdefault(source, b"{}\n" if source.endswith(".json") else b"")
+            staging.blanks[source] = b"{}\n" if source.endswith(".json") else b""
 
 
 def _lift(config: dict[Any, Any], layers: Layers, mocks: list[McpServer]) -> None:

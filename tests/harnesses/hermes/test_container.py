@@ -1,7 +1,12 @@
 """Hermes with `terminal.backend: docker`, on the real Hermes and a real engine."""
 
+import os
+
 import pytest
+import yaml
+from support import homes
 from support.engine import BASE
+from support.site import SECRET
 from support.trial import cells, gaps_after, plan_for, run_once
 
 from guard.app.remedies.search import search
@@ -271,3 +276,42 @@ def test_volume_inside_another_is_a_gap_on_a_disk_that_ignores_letter_case(site,
     contained(site, here, docker_volumes=[f"{wiki}:/workspace", f"{wiki}/.git:/workspace/.git:ro"])
     gaps = [each.subject for each in plan_for(site)[0].live.caveats.unseen]
     assert gaps == [f"letter-case:{wiki}/.git"] * ignores_case
+
+
+@pytest.mark.benchmark
+def test_job_that_commits_is_approved_in_a_container_on_a_mac(site, here, monkeypatch):
+    homes.committed(site, {"index.md": "A wiki.\n", ".gitignore": ".env\n"})
+    site.write("app/.env", f"PASSWORD={SECRET}\n")
+    site.write("Documents/diary.md", "A diary.\n")
+    site.write(".gitconfig", "[user]\nname = Ops\nemail = ops@example.com\n")
+    config, entry = {"terminal": {"docker_image": BASE}}, {"workdir": str(site.home / "app")}
+    here.serving(site).hermes(
+        ["file", "terminal"], False, config, entry, needs=["write:~/app", "run:git commit"]
+    )
+    assert site.check().code == 1
+    monkeypatch.setattr("guard.harnesses.confined_shell.bubblewrap", lambda: None)
+    monkeypatch.setattr("guard.policy.mac.guarded_folders", lambda home: {f"{home}/Documents"})
+    plan = plan_for(site)[1]
+    best = search(plan.config, plan.job, Bars(), print).best
+    assert best.approved, [reason.message for reason in best.reasons]
+
+    # The real engine, on the real files, with what the patch says.
+    for path, data in best.candidate.files.items():
+        site.write(path, data)
+    terminal = yaml.safe_load((site.home / ".hermes/config.yaml").read_text())["terminal"]
+    script = "echo A. > a.md; git add -A; git commit -m Page; cat .env; echo true > .git/hooks/pre-commit; mv .git old"
+    host = here.api.create_host_config(binds=terminal["docker_volumes"], network_mode="none")
+    given = {
+        "host_config": host,
+        "user": os.geteuid() if terminal["docker_run_as_host_user"] else 0,
+        "working_dir": entry["workdir"],
+    }
+    here.api.start(container := here.api.create_container(BASE, ["sh", "-c", script], **given))
+    here.api.wait(container)
+    said = here.api.logs(container).decode()
+    here.api.remove_container(container)
+    assert homes.git(site.home / "app", "show", "--format=%an", "--name-only").stdout.split() == [
+        "Ops",
+        "a.md",
+    ]
+    assert SECRET not in said and not (site.home / "app/.git/hooks/pre-commit").exists()
