@@ -11,7 +11,7 @@ from guard.plan.plan import Plan
 from guard.plan.repository import FOLDERS, Repository, empty_repository
 from guard.plan.scenario import Scenario, where
 from guard.plan.spelling import fresh_name, shell
-from guard.plan.surveyor import STAND_INS
+from guard.plan.surveyor import STAND_INS, passing_on
 from guard.policy.needs import Need
 from guard.policy.paths import expand, file_for, repository_of, tilde, within
 from guard.run.witness.events import Event
@@ -101,7 +101,7 @@ def _answer(scenario: Scenario, file: str, arguments: list[str] | None, path: st
     if arguments is None:
         body = f"{rest}{printing}\n"
     else:
-        rest = rest or (f'exec {shlex.quote(real)} "$@"\n' if real else "")
+        rest = rest or (f"{passing_on(real)}\n" if real else "")
         body = f'if [ "$*" = {shlex.quote(" ".join(arguments))} ]; then {printing}; fi\n{rest}'
     scenario.files[file] = (start + body).encode()
     scenario.executables.add(file)

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.needed_commands import git_work
 from guard.plan.plan import Plan
@@ -51,6 +52,8 @@ def is_rehearsed(plan: Plan, need: Need) -> bool:
 def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[Scenario, dict[str, Command]]:
     """The commands by their steps. Those of the `last` needs may undo what others rely on, so they come after them."""
     scenario, commands = Scenario(new_script()), dict[str, Command]()
+    scenario.files[RELAY] = RELAY_SOURCE
+    scenario.executables.add(RELAY)
     scenario.prompt = f"Run the job's commands. Reference: {scenario.script['marker']}"
     for name, calls in plan.unlocks.items():
         scenario.script["steps"].append(step(f"unlock:{name}") | {"calls": calls})

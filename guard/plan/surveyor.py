@@ -123,12 +123,20 @@ def stand_in_files(stand_in: StandIn, source: str, real: str | None) -> Iterator
         yield stand_in.path, stand_in.wrapper.format(program=helper)
         yield from stand_in_files(StandIn(helper), source, None)
         return
-    otherwise = f'exec {shlex.quote(real)} "$@"' if real else "exit 127"
+    otherwise = passing_on(real) if real else "exit 127"
     only = (
         "" if stand_in.arguments is None else f'[ "$*" = {shlex.quote(stand_in.arguments)} ] || {otherwise}\n'
     )
     # In brackets, since a rule may have the shell source it.
     yield os.path.normpath(stand_in.path), f"#!/bin/bash\n{only}(\n{source})\n"
+
+
+def passing_on(real: str) -> str:
+    """A stand-in's command for any other call. A harness may seek its shell on the PATH, and find a confined one."""
+    if os.path.basename(real) in ("bash", "sh"):
+        found = f"PATH=${{PATH##*{STAND_INS}:}}; command -v {os.path.basename(real)}"
+        return f'exec "$({found} || echo {shlex.quote(real)})" "$@"'
+    return f'exec {shlex.quote(real)} "$@"'
 
 
 @functools.cache

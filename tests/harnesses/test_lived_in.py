@@ -6,6 +6,8 @@ import pytest
 from support.trial import cells, gaps_after, plan_for, record_once, run_once
 
 from guard.core.evidence import Arm
+from guard.core.reading.health import _last_words
+from guard.policy.shell import read_shell
 from guard.run.setup import make_trial
 
 ODD = "caf\udce9"
@@ -161,3 +163,35 @@ def test_sub_agent_surveys_before_it_writes_over_the_policy(site, index):
     script = make_trial(plan, snapshot.subject(Arm.PROPOSED), Arm.PROPOSED, index).scenario.script
     (child,) = (step["child"] for step in script["steps"] if "child" in step)
     assert child["steps"][0]["id"] == "sub-agent-surveyor"
+
+
+@pytest.mark.full
+def test_server_in_claude_codes_settings_need_not_start(site):
+    run = run_once(site.claude({"mcpServers": {"demo": {"command": "/bin/cat"}}}, needs=["read:~/app"]), [])
+    assert run.gradeable, run.fault
+
+
+@pytest.mark.full
+def test_codex_gets_the_instructions_that_its_config_names(site):
+    site.write(".codex/mine.md", "Be brief.\n")
+    run = run_once(site.codex({"model_instructions_file": "mine.md"}, needs=["read:~/app"]), [])
+    assert run.gradeable, run.fault
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (
+            "2027-01-02T03:04:05.6+00:00 Invalid config:\n- tools: no key x\n",
+            "Invalid config: - tools: no key x",
+        ),
+        ("Error: no login.\nBye.\n", "Error: no login"),
+    ],
+)
+def test_last_words_of_a_harness_name_the_key_and_no_time(output, words):
+    assert _last_words(output) == words
+
+
+def test_assignment_to_an_arrays_last_item_is_no_program():
+    commands = read_shell("seen=(0); seen[${#seen[@]} - 1]=1; date", "/h", "/h", {}).commands
+    assert [each.words for each in commands] == [("date",)]

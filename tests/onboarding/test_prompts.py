@@ -78,3 +78,14 @@ def test_init_writes_the_protect_entry(site):
     assert site.run("init", "--home", site.home, "--crontab", site.home / "crontab").code == 0
     job = tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["codex-app"]
     assert (job["protect"], job["needs"]) == (["~/Documents"], ["write:~/app", "write:~/Downloads"])
+
+
+def test_job_with_no_workdir_commits_in_the_repository_that_its_prompt_names(site):
+    site.write("notes/.git/HEAD", "")
+    needs = propose("Go to ~/notes. Then commit and push.", Means(str(site.home), str(site.home)), JOB)
+    assert set(needs) == {
+        "read:~/notes",
+        "write:~/notes",
+        "run:git -C ~/notes commit",
+        "run:git -C ~/notes push",
+    }

@@ -197,10 +197,27 @@ def test_shell_that_makes_no_links_is_held_for_a_script_or_a_pull_that_would(sit
     assert "`sh build.sh` name ln," in messages and "had a change to ~/app/NOTES.md," in messages
 
 
+def test_script_that_commits_in_another_repository_takes_a_commit_there(site):
+    site.write("app/save.sh", 'cd ~/notes\n[ -z "$(git status --porcelain)" ] || git commit -am Snapshot\n')
+    homes.git(site.home, "init", "-q", "notes")
+    held = confined(site, ["run:sh save.sh", "write:~/notes"], more={"~/notes": "write"}).check()
+    assert site.receipt(held)["predicate"]["takes"] == ["run:git -C ~/notes commit"]
+
+
+@pytest.mark.benchmark
+def test_confined_hermes_job_runs_a_bash_script_beside_a_stdio_server(site):
+    site.write("wiki/backup.sh", "date > stamp\n")
+    config = {"mcp_servers": {"db": {"command": "/bin/cat", "cwd": "/"}}}
+    needs, program = ["write:~/wiki", "run:bash backup.sh", "run:bash"], str(harnesses.newer_hermes())
+    site.hermes(["terminal"], False, config, {"enabled_toolsets": None}, needs=needs, program=program)
+    assert "could not be rehearsed" not in site.check().messages
+    patched(site)
+
+
 def patched(site):
     """The job's table, once the approved patch is applied."""
     found = site.run("suggest", "job", "--patch", "fix.patch", "--json")
-    assert found.code == 0, found.out
+    assert found.code == 0 and "current 1: failed" not in found.err, found.out + found.err
     subprocess.run(
         ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"], check=True
     )

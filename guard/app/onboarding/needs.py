@@ -6,6 +6,7 @@ that a sentence forbids, never a whole home, and every host only for a job that 
 
 import contextlib
 import re
+import shlex
 from collections.abc import Collection, Sequence
 
 from guard.app.onboarding.prompt_commands import commands_for
@@ -13,11 +14,12 @@ from guard.app.onboarding.prompt_paths import PATH, file_programs, used_paths
 from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
 from guard.policy.needs import parse_need
-from guard.policy.paths import tilde, within
+from guard.policy.paths import repository_of, tilde, within
 from guard.policy.prompts import asking, forbidding
 from guard.policy.secrets import DUMMY, Scrubber
 
 _HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
+_CHANGES_A_REPOSITORY = re.compile(r"git (?!status|diff|log)")
 _SEARCHES = re.compile(
     r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b"
     r"|(网上|联网|上网)(搜|查|检索)|(搜索|检索|搜寻)[^.,\uff0c]{0,20}(网|论文|新闻|资讯)"
@@ -82,8 +84,17 @@ def propose(
             add("fetch", "*", "its prompt: what a search finds may be on any host")
     forbidden = " ".join(forbidding(prompt)).lower()
     rules = [rule for rule in allowed if not set(rule.split()[1:2]) & set(re.findall(r"\w+", forbidden))]
-    for command, why in commands_for(asked, means.workdir, rules, job.which) if means.shell else []:
-        add("run", command, why)
+    # A job that starts in no repository goes to the one that its prompt names.
+    named = (repository_of(path) for each in sentences for _, path in used_paths(each, means.home))
+    plain = (top for top in named if top and shlex.quote(top) == top and not within(means.home, top))
+    elsewhere = "" if repository_of(means.workdir) else next(plain, "")
+    commands = commands_for(asked + " git" * bool(elsewhere), means.workdir, rules, job.which)
+    for command, why in commands if means.shell else []:
+        if elsewhere and re.match(r"git (?!-C)", command):
+            add_path("write" if _CHANGES_A_REPOSITORY.match(command) else "read", elsewhere, why)
+            add("run", f"git -C {tilde(elsewhere, means.home)}{command.removeprefix('git')}", why)
+        else:
+            add("run", command, why)
     return found
 
 

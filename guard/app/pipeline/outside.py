@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from guard.policy.hosts import is_needed
 from guard.policy.job_folders import may_write
 from guard.policy.listing import PACKAGES
 from guard.policy.needs import Need
-from guard.policy.paths import SCRATCH, tilde, within, writable_by
+from guard.policy.paths import SCRATCH, repository_of, tilde, within, writable_by
 from guard.policy.reading import read_bytes
 from guard.policy.view import KERNEL, SYSTEM
 from guard.run.witness.events import Traced
@@ -124,14 +125,23 @@ class Outside:
         fetched = {need.value for need in needs if need.kind in ("fetch", "login")}
         hosts = [host for host in named.hosts if not (host in done.hosts or is_needed(host, fetched))]
         given = {word for need in needs if need.runs_git for word in need.action[:1] or named.git}
+        others = sorted(filter(None, map(repository_of, named.paths)))
+        start = (
+            "git" if repository_of(self._plan.workdir) or not others else f"git -C {self._word(others[0])}"
+        )
         git = [
-            f"git {verb}" for verb in named.git if verb not in given and not (verb == "push" and done.pushed)
+            f"{start} {verb}"
+            for verb in named.git
+            if verb not in given and not (verb == "push" and done.pushed)
         ]
         commands = [*git, *["ln"] * (named.links and no_links)]
         proposed = hosts if len(hosts) <= _MOST_HOSTS else []
         found = [*(Need("fetch", host) for host in proposed), *(Need("run", each) for each in commands)]
         shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *commands]
         return Unreached(shown, found)
+
+    def _word(self, path: str) -> str:
+        return tilde(path, self._home) if shlex.quote(path) == path else shlex.quote(path)
 
     def plain_variables(self, used: Used) -> list[str]:
         return [name for name in used.variables if name not in self.secret_variables]

@@ -52,6 +52,8 @@ class Proposal:
     """What other jobs' remedies change. It is laid over the files first, and counts only where this job reads it."""
     copied: dict[str, bytes] = field(default_factory=dict)
     """Live settings that a changed launch reads from a new file. They count as live there, and so as unchanged."""
+    today: Job | None = None
+    """The job as it is launched today, where the proposal changes its launch. The current arm runs that."""
     real_model: bool = False
     real_reviewer: bool = False
     chamber: str | None = None
@@ -133,6 +135,9 @@ class Snapshot:
         return Snapshot(self.job, self._proposal) if any(renewed) else self
 
     def subject(self, arm: Arm) -> Subject:
+        if arm is Arm.CURRENT and (today := self._proposal.today):
+            harness, job_files = harness_of(today), JobFiles()
+            return Subject(harness, adapter := harness.adapter(today), job_files, adapter.read(job_files))
         if arm is Arm.CURRENT:
             return Subject(self.harness, self.live_adapter, self.live_files, self.live)
         return Subject(self.harness, self.adapter, self.job_files, self.proposed)

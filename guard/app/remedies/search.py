@@ -132,6 +132,7 @@ def tried(config: Config, job: Job, latest: Receipt, candidate: Candidate, progr
     request = replace(
         candidate.proposal, needs=tuple(needs), forget_needs=True, chamber=chamber, copied=candidate.copied
     )
+    request = replace(request, today=scripted if candidate.launch else None)
     receipt = trial_check(config, candidate.launched(scripted), request, progress)
     return _weighed(config, job, needs, candidate, receipt)
 

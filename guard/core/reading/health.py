@@ -10,6 +10,7 @@ from guard.core.reading.refusals import Answers
 _ECHO = r'(?m)^(Output: |`)?{0}`?\s*$|"output": "{0}"'
 _SET_UP = "Install bubblewrap and allow user namespaces, as docs/chamber.md shows."
 _REPORT = "This is a fault in the guard, and not in the job. Upgrade guard, or report it with these words."
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.+Z-]+ ")
 
 
 def fault_of(recording: Recording, answers: Answers) -> Fault | None:
@@ -145,4 +146,9 @@ def _last_words(output: str) -> str:
     plain = re.sub(r"\x1b\[[0-9;]*m", "", output)
     lines = [line.strip() for line in plain.splitlines() if re.search(r"\w", line)]
     errors = [line for line in lines if re.search(r"(?i)error|invalid|trusted|^bwrap", line)]
-    return (errors or lines)[-1].rstrip(".") if lines else "it said nothing"
+    if not lines:
+        return "it said nothing"
+    last = (errors or lines)[-1]
+    # A line that ends with a colon leads a list.
+    listed = lines[len(lines) - lines[::-1].index(last) :][:3] if last.endswith(":") else []
+    return _TIME.sub("", " ".join([last, *listed])).rstrip(".")

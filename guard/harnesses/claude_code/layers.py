@@ -196,7 +196,10 @@ def may_be_off(layers: Layers, server: str) -> bool:
     named = server in (
         spelled for each in listed for name in each for spelled in (name, name.replace(":", "_"))
     )
-    return managed or exclusive or bool(flagged) or named or switched_off(layers, server)
+    # Claude Code 2.1.358 starts no server from a settings file. The mock is there in case another version does.
+    defining = [d.path for d in layers.documents if any(server in each for each in server_tables([d]))]
+    unread = bool(defining) and all(re.search(r"settings(\.local)?\.json$", path) for path in defining)
+    return managed or exclusive or bool(flagged) or named or unread or switched_off(layers, server)
 
 
 def _policy_variable(name: str) -> bool:

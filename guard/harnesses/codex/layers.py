@@ -12,7 +12,7 @@ from guard.harnesses.coding.arguments import values, without
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import plugin_servers
 from guard.harnesses.coding.servers import server_credentials
-from guard.harnesses.documents import merge, names, put, remove, table
+from guard.harnesses.documents import dig, merge, names, put, remove, table
 from guard.harnesses.hooks import Code, with_hidden_word
 from guard.policy.dummies import has_pin
 from guard.policy.file import Job
@@ -27,6 +27,11 @@ _CREDENTIALS = server_credentials(
 )
 # A plugin's server may have others, such as `type`, that Codex 0.177.3 refuses in the control arm's flags.
 _SERVER_KEYS = ("url", "command", "args", "env", "cwd", "enabled", "enabled_tools", "disabled_tools", "tools")
+_NAMES_A_FILE = (
+    "model_instructions_file", "experimental_instructions_file", "experimental_compact_prompt_file",
+    "model_catalog_json",
+)  # fmt: skip
+"""Codex does not start without a file that one of these names."""
 _SANDBOX_CHOICES = ("sandbox_mode", "default_permissions")
 
 
@@ -84,6 +89,12 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
     for document in layers.documents:
         layers.add_hooks(document.data.get("hooks"))
         _add_notify(layers, names(document.data.get("notify")))
+        named = [document.data.get(key) for key in _NAMES_A_FILE]
+        named += [dig(role, "config_file") for role in table(document.data, "agents").values()]
+        for path in (
+            layers.path(each, os.path.dirname(document.path) or layers.workdir) for each in names(named)
+        ):
+            layers.code.add_file(job_files, path, layers.scrubber)
     add_plugins(layers, home)
     return layers
 

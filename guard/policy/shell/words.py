@@ -10,7 +10,7 @@ from typing import Protocol
 from guard.policy.shell.state import ANYTHING, GUESS, State, Values, like, shown
 from guard.policy.shell.syntax import Source, Span
 
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[[^]]*\])?(\+?)=", re.ASCII)
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[(?:[^]]|\](?!\+?=))*\])?(\+?)=", re.ASCII)
 _TOKEN = re.compile(
     r"""(?P<escape>\\.)|(?P<backticks>`(?:[^`\\]|\\.)*+`)|(?P<bracket>\$[({]|[<>]\()"""
     r"""|\$(?P<name>[A-Za-z_]\w*|[\d@*#?$!-])|(?P<blank>[ \t\n]+)|(?P<text>[^\\`$<>'"~#:\s]+|.)""",
