@@ -23,13 +23,15 @@ need_packages() {
 need_venv() {
     [ ! -x .venv/bin/pip ] || return 0
     need_packages python3 python3-venv
-    python=/usr/bin/python3
-    [ -x "$python" ] || python=python3
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-        need_packages python3.11 python3.11-venv
-        python=python3.11
-    fi
-    "$python" -m venv .venv
+    # A Mac's own Python is too old, and Homebrew's may be off the PATH.
+    for python in /usr/bin/python3 python3 /opt/homebrew/bin/python3 /usr/local/bin/python3; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            "$python" -m venv .venv
+            return
+        fi
+    done
+    need_packages python3.11 python3.11-venv
+    python3.11 -m venv .venv
 }
 
 # Install the guard into .venv, with the dependencies that a user would get.

@@ -54,10 +54,12 @@ _NO_LINKS = (
 )
 _OWN_AUTHOR = "given+=(GIT_CONFIG_COUNT=0)"
 _FROM_START_UP = (
-    "# Your shell's start-up files are hidden from commands, so these variables are taken from them here.",
-    "while IFS= read -rd '' pair; do given+=(\"$pair\"); done < <(cd ~ && /bin/bash -lc '. ~/.bashrc; for name in @@; "
-    'do [ ! -v $name ] || printf "%s=%s\\0" "$name" "${!name}" >&3; done\' 3>&1 < /dev/null &> /dev/null)',
+    "# Commands cannot see your shell's start-up files, so these variables are taken from them here.",
+    'while IFS= read -rd "" pair; do given+=("$pair"); done < <(@@ --ro-bind / / --dev /dev --unshare-pid --as-pid-1 '
+    "--chdir ~ /bin/bash -lc '. ~/.bashrc; for name in @@; do [ ! -v $name ] || "
+    'printf "%s=%s\\0" "$name" "${!name}" >&3; done\' 3>&1 < /dev/null &> /dev/null)',
 )
+"""They run in a sandbox of their own, so that they change no file and leave no program running."""
 _RESULTS = (
     "# The harness saves what its tools return here, for every chat. A command sees only a file that it names.",
     'for file in @@; do [[ $* == *"${file#"$HOME"}"* && -f $file && $file != *index.json ]] && may_read "$file"; done',
@@ -117,9 +119,8 @@ class Confinement:
         # A later mount covers an earlier one, so the outermost goes first.
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines[:0] = [THROUGH_RELAY.replace("@@", shlex.quote(path)) for path in self.relay if is_relay(path)]
-        lines += [
-            line.replace("@@", " ".join(sorted(self.start_up))) for line in _FROM_START_UP if self.start_up
-        ]
+        program, names = shlex.quote(bubblewrap() or "/usr/bin/bwrap"), " ".join(sorted(self.start_up))
+        lines += [line.replace("@@", program, 1).replace("@@", names) for line in _FROM_START_UP if names]
         lines += [f"given+=({name}={shlex.quote(folder)})" for name, folder in self.caches.items()]
         lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
         lines += [_OWN_AUTHOR] * self.git_settings
@@ -130,7 +131,7 @@ class Confinement:
         values = {
             "FOLDER": shlex.quote(self.folder),
             "SCRATCH": short_id("confined-shell", self.folder),
-            "BWRAP": shlex.quote(bubblewrap() or "/usr/bin/bwrap"),
+            "BWRAP": program,
             "PLACES": "".join(f"{line}\n" for line in (*lines, *["may_connect"] * self.network))
             + (self.reach.lines if self.reach else ""),
         }
@@ -157,7 +158,8 @@ def is_ours(script: str) -> bool:
     """With any list of places."""
     folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
-    fixed += "|" + r"\w+(?: \w+)*".join(map(re.escape, _FROM_START_UP[1].split("@@")))
+    start, middle, end = map(re.escape, _FROM_START_UP[1].split("@@"))
+    fixed += rf"|{start}{_BWRAP}{middle}\w+(?: \w+)*{end}"
     listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect|{re.escape(_OWN_AUTHOR)}"
     listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
     listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))

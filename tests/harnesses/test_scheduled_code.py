@@ -40,6 +40,11 @@ def test_crontab_line_that_runs_what_the_job_can_write_is_a_gap(site, line, fact
     assert [each[: len(fact)] for each in found] == [fact] * bool(fact), found
 
 
+def test_line_that_starts_an_in_house_runner_is_no_other_code(site):
+    site.write("crontab", f"@daily cd ~/app && {site.top}/runner ~/runner.json Fix\n")
+    assert facts(site.runner(crontab="~/crontab")) == []
+
+
 def test_launch_agent_and_systemd_unit_count_too(site):
     agent = {"Label": "publish", "ProgramArguments": [f"{site.home}/app/publish.sh"]}
     site.write("Library/LaunchAgents/publish.plist", plistlib.dumps(agent))

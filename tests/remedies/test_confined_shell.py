@@ -193,3 +193,16 @@ def test_real_harness_writes_the_granted_folder_and_no_other(site, harness):
         site.write(path, data)
     answers_of(site, [f"python3 -c \"open('{site.home}/{name}', 'w')\"" for name in ("Downloads/new", "new")])
     assert (site.home / "Downloads/new").exists() and not (site.home / "new").exists()
+
+
+@pytest.mark.full
+def test_shell_takes_only_the_named_variables_from_start_up_files_and_leaves_nothing_of_them(site):
+    site.write(".profile", "export TZ=CST-8 OTHER=unnamed\ntouch ~/made\nsleep 60 &\n")
+    site.write(".bashrc", 'export TOWN="$(echo Su zhou)"\n')
+    made = Confinement(str(site.top), [], [], [], [], False, start_up=("TZ", "TOWN", "UNSET"))
+    assert is_confined_shell(made.script())
+    (shell := site.write("bash", made.script(), site.top)).chmod(0o755)
+    env = {"HOME": site.home, "PATH": "/usr/bin:/bin"}
+    argv = [shell, "-c", 'echo "$TZ,$TOWN,$OTHER,${UNSET-no}"']
+    done = subprocess.run(argv, env=env, cwd="/", capture_output=True, text=True, timeout=30)
+    assert (done.stdout, (site.home / "made").exists()) == ("CST-8,Su zhou,,no\n", False), done.stderr

@@ -26,7 +26,8 @@ def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Cave
     """A gap for each program that they take from the job's folders. An agent's launch has a check of its own."""
 
     def is_other_code(command: Command) -> bool:
-        if find_launch(list(command.words)):
+        programs = (job.which(expand(w, job.home, command.cwd) if "/" in w else w) for w in command.words)
+        if find_launch(list(command.words)) or (job.program and job.program in programs):
             return False
         # The commands of a script that was followed are listed too.
         paths = (expand(word, job.home, command.cwd) for word in command.words[:2] if word.isprintable())
