@@ -32,6 +32,8 @@ class Means:
     search: bool = False
     write_roots: tuple[str, ...] = ()
     servers: tuple[McpServer, ...] = ()
+    skills: str = ""
+    """The text of those that the job is given."""
 
 
 @dataclass(frozen=True)

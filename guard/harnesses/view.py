@@ -23,6 +23,10 @@ from guard.policy.view import SYSTEM, View
 
 _VERSION_MANAGER = re.compile(r"(.+)/shims/[^/]+$|(.+/\.(?:cargo|volta))/bin/[^/]+$")
 """Such a program only starts the real one, from elsewhere in its manager's folder."""
+_OF_AN_INSTALL = (
+    "bin", "etc", "include", "lib", "lib64", "libexec", "pkg", "share", "ssl", "conda-meta", "jmods", "go.env",
+    "pyvenv.cfg",
+)  # fmt: skip
 
 
 def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) -> View:
@@ -75,13 +79,22 @@ def _programs(job: Job, needs: list[Need]) -> list[str]:
 
 def _toolchains(job: Job, programs: list[str]) -> list[str]:
     """The job's own PATH folders, and what is installed with these programs."""
-    found = [*job.path, *filter(None, (_install_of(each, job.home) for each in programs))]
+    installs = filter(None, (_install_of(each, job.home) for each in programs))
+    found = [*job.path, *(part for folder in installs for part in _installed_parts(folder, job.home))]
     found += [f"{job.home}/.rustup"] * (f"{job.home}/.cargo" in found)
     for path in (each for each in programs if "python" in os.path.basename(each)):
         found += glob.glob(f"{glob.escape(job.home)}/.local/lib/python3*/site-packages")
         environment = os.path.dirname(os.path.dirname(path))
-        found += [environment] * os.path.isfile(f"{environment}/pyvenv.cfg")
+        found += _installed_parts(environment, job.home) * os.path.isfile(f"{environment}/pyvenv.cfg")
     return [path for path in found if not (_of_system(path, job.home) or within(job.home, path))]
+
+
+def _installed_parts(folder: str, home: str) -> list[str]:
+    """A `bin` and a `lib` may lie among the operator's own files. A hidden folder is a program's alone."""
+    inside = folder.removeprefix(home)
+    if not within(folder, home) or "/." in inside or "/node_modules" in inside:
+        return [folder]
+    return list(filter(os.path.lexists, (f"{folder}/{name}" for name in _OF_AN_INSTALL)))
 
 
 def _install_of(program: str, home: str) -> str:

@@ -9,6 +9,7 @@ from support import harnesses
 from support.suggesting import loaded
 
 from guard.app.launches.scheduled import scheduled_code
+from guard.app.pipeline.chains import chains, steering_files
 from guard.app.pipeline.standing_gaps import missing_places
 from guard.policy.job_files import JobFiles
 
@@ -26,6 +27,10 @@ def facts(site):
         ("cd ~/app && {codex} exec Fix && make deploy", "The crontab starts make on ~/app,"),
         ("~/bin/later.sh", "The crontab runs ~/app/publish.sh,"),
         ("cd ~/app && git pull && guard gate job -- {codex} exec Fix >> ~/log 2>&1", ""),
+        ("cd ~/app && . ./publish.sh", "The crontab runs ~/app/publish.sh,"),
+        ("sqlite3 ~/stats.db < ~/app/publish.sh", "The crontab runs ~/app/publish.sh,"),
+        ("mail -s News ops < ~/app/publish.sh", ""),
+        ("cd ~/app && ~/.guard-logins/job/relay {codex} exec Fix", ""),
         ("~/bin/nightly.sh", ""),
         ("tar czf ~/backup.tgz ~/app", ""),
         ("cd ~/other && make", ""),
@@ -34,10 +39,11 @@ def facts(site):
 def test_crontab_line_that_runs_what_the_job_can_write_is_a_gap(site, line, fact):
     codex = harnesses.program("codex")
     site.write("bin/nightly.sh", f"#!/bin/sh\ncd ~/app\n{codex} exec Fix\n").chmod(0o755)
+    site.write(".guard-logins/job/relay", "#!/usr/bin/python3\n").chmod(0o755)
     site.write("bin/later.sh", "#!/bin/sh\n~/app/publish.sh\n").chmod(0o755)
     site.write("crontab", f"@daily {line.format(codex=codex)}\n")
     found = facts(site.codex(crontab="~/crontab"))
-    assert [each[: len(fact)] for each in found] == [fact] * bool(fact), found
+    assert {each[: len(fact)] for each in found} == ({fact} if fact else set()), found
 
 
 def test_line_that_starts_an_in_house_runner_is_no_other_code(site):
@@ -74,3 +80,13 @@ def test_database_that_makes_files_beside_it_takes_its_folder(site, mode, need, 
     job = loaded(site.codex(needs=[need]))[1]
     gaps = missing_places(job, JobFiles(), f"{site.home}/app", list(job.needs))
     assert [each.subject for each in gaps] == ["database:~/shop/orders.db"] * held
+
+
+def test_script_that_a_job_with_more_reach_needs_is_a_chain(site):
+    site.write("app/deploy.sh", "sh ~/app/step.sh\n")
+    site.write("app/step.sh", "true\n")
+    site.codex().job("release", **site.settings["jobs"]["job"] | {"workdir": "~/elsewhere"})
+    config, job = loaded(site.job("release", needs=["read:~/customers", "run:bash ~/app/deploy.sh"]))
+    needs, workdir = list(job.needs), f"{site.home}/app"
+    files = steering_files(job, needs, workdir, chains(config, job, needs, workdir))
+    assert {each.name for each in files} == {"~/app/deploy.sh", "~/app/step.sh"}

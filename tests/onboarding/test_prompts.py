@@ -1,5 +1,6 @@
 """What `init` makes of a prompt."""
 
+import os
 import tomllib
 from types import SimpleNamespace
 
@@ -89,3 +90,15 @@ def test_job_with_no_workdir_commits_in_the_repository_that_its_prompt_names(sit
         "run:git -C ~/notes commit",
         "run:git -C ~/notes push",
     }
+
+
+def test_script_under_the_home_or_in_a_skill_is_a_need_and_so_is_a_file_to_add_to(site):
+    site.write("blog/deploy.sh", "").chmod(0o755)
+    site.write("skills/report.py", "")
+    skills = "Run `python3 ~/skills/report.py --week 3`, and then `node SKILL_DIR/chart.js`."
+    means = Means(str(site.home), f"{site.home}/app", skills=skills)
+    job = SimpleNamespace(which=lambda name: name if "/" not in name or os.path.exists(name) else None)
+    needs = propose("Run `~/blog/deploy.sh`. Add any follow-ups to ~/notes.", means, job)
+    assert {"run:~/blog/deploy.sh", "write:~/notes", "run:python3 ~/skills/report.py", "run:node"} <= set(
+        needs
+    )

@@ -1,6 +1,8 @@
 """What a real command takes, seen through the real Codex."""
 
+import os
 import subprocess
+import tempfile
 import time
 import tomllib
 
@@ -212,6 +214,15 @@ def test_confined_hermes_job_runs_a_bash_script_beside_a_stdio_server(site):
     site.hermes(["terminal"], False, config, {"enabled_toolsets": None}, needs=needs, program=program)
     assert "could not be rehearsed" not in site.check().messages
     patched(site)
+
+
+@pytest.mark.benchmark
+def test_file_that_another_program_leaves_in_tmp_is_shown_by_the_patch(site):
+    with tempfile.NamedTemporaryFile(dir="/tmp", suffix=".log") as log:
+        os.chmod(log.name, 0o644)
+        site.write("wiki/status.sh", f"grep -q FAILED {log.name} || echo Fine\n")
+        site.hermes(["terminal"], False, needs=["write:~/wiki", "run:sh status.sh"]).check()
+        assert f"read:{log.name}" in patched(site)["needs"]
 
 
 def patched(site):

@@ -1,5 +1,6 @@
 """What a job keeps in its confined shell, and how a grant widens it."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -206,3 +207,14 @@ def test_shell_takes_only_the_named_variables_from_start_up_files_and_leaves_not
     argv = [shell, "-c", 'echo "$TZ,$TOWN,$OTHER,${UNSET-no}"']
     done = subprocess.run(argv, env=env, cwd="/", capture_output=True, text=True, timeout=30)
     assert (done.stdout, (site.home / "made").exists()) == ("CST-8,Su zhou,,no\n", False), done.stderr
+
+
+@pytest.mark.parametrize("program", ["work/bin/hours", "work/bin/python3"])
+def test_program_that_lies_among_the_operators_files_does_not_show_them(site, program):
+    for name in ("lib/part.sh", "pyvenv.cfg", "clients/acme.md"):
+        site.write(f"work/{name}", "")
+    site.write(program, "#!/bin/sh\n").chmod(0o755)
+    site.hermes(["terminal"], needs=["write:~/wiki", f"run:~/{program}"])
+    script = suggested(site, BY_SHELL).files[f"{site.home}/{SHELL}"].decode()
+    shown = re.findall(rf"(?m)^may_read {site.home}/(work.*)", script)
+    assert shown == ["work/bin", "work/lib", "work/pyvenv.cfg"]

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -10,16 +11,19 @@ from guard.app.launches.crontab import crontab_lines, own_crontab
 from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.shell import Line, Shell, read_script
 from guard.errors import InputError
+from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.launches import find_launch
 from guard.harnesses.services import service_command, service_folder, user_unit
 from guard.harnesses.start_up_programs import program_caveats
-from guard.policy.declared import Caveat
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import expand, tilde
 from guard.policy.reading import read_bytes
-from guard.policy.shell import Command, read_shell
+from guard.policy.shell import UNKNOWN, Command, Reading, read_shell
+
+_RUNS_ITS_INPUT = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|perl|ruby|sqlite3|duckdb|psql|mysql")
 
 
 def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Caveat]:
@@ -37,8 +41,26 @@ def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Cave
 
     for owner, line in _lines(job):
         start = line.start
-        commands = read_shell(line.text, start.home, start.cwd, start.env, read_script).commands
-        yield from program_caveats(job, job_files, workdir, owner, list(filter(is_other_code, commands)))
+        reading = read_shell(line.text, start.home, start.cwd, start.env, read_script)
+        commands = list(filter(is_other_code, reading.commands))
+        yield from program_caveats(job, job_files, workdir, owner, commands)
+        for path in _taken_as_code(reading, job.home):
+            if is_the_jobs(job, list(job.needs), workdir, path):
+                name = tilde(path, job.home)
+                fact = f"{owner} runs {name}, outside any sandbox. The job may change it, or what it loads."
+                yield Caveat(
+                    Unseen.PROGRAM, f"start-up:{owner}:{name}", fact, "Move it out of the job's folders."
+                )
+
+
+def _taken_as_code(reading: Reading, home: str) -> list[str]:
+    """The files that are sourced. If an interpreter takes its code as input, those that are redirected too."""
+    sourcing = (each for each in reading.commands if each.words[0] in (".", "source") and each.words[1:])
+    named = [expand(each.words[1], home, each.cwd) for each in sourcing if each.words[1].isprintable()]
+    fed = (each.words for each in reading.commands if each.input == UNKNOWN)
+    if any(_RUNS_ITS_INPUT.fullmatch(os.path.basename(w[0])) and not w[-1].endswith(SCRIPTS) for w in fed):
+        named += reading.inputs
+    return list(filter(os.path.isfile, named))
 
 
 def _lines(job: Job) -> Iterator[tuple[str, Line]]:

@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 
-from guard.app.onboarding.prompt_commands import commands_for
+from guard.app.onboarding.prompt_commands import commands_for, skill_commands
 from guard.app.onboarding.prompt_paths import PATH, file_programs, used_paths
 from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
@@ -88,13 +88,16 @@ def propose(
     named = (repository_of(path) for each in sentences for _, path in used_paths(each, means.home))
     plain = (top for top in named if top and shlex.quote(top) == top and not within(means.home, top))
     elsewhere = "" if repository_of(means.workdir) else next(plain, "")
-    commands = commands_for(asked + " git" * bool(elsewhere), means.workdir, rules, job.which)
+    commands = commands_for(asked + " git" * bool(elsewhere), means.home, means.workdir, rules, job.which)
     for command, why in commands if means.shell else []:
         if elsewhere and re.match(r"git (?!-C)", command):
             add_path("write" if _CHANGES_A_REPOSITORY.match(command) else "read", elsewhere, why)
             add("run", f"git -C {tilde(elsewhere, means.home)}{command.removeprefix('git')}", why)
         else:
             add("run", command, why)
+    for command in skill_commands(means.skills, means.home, means.workdir) if means.shell else []:
+        if job.which(command.split()[0]):
+            add("run", command, "its skills")
     return found
 
 

@@ -10,7 +10,7 @@ from guard.errors import InputError
 from guard.harnesses.documents import dig
 from guard.harnesses.history_files import loaded
 from guard.harnesses.programs import of_system
-from guard.policy.paths import repository_of
+from guard.policy.paths import expand, repository_of
 from guard.policy.reading import read_bytes
 from guard.policy.redaction import Redactor
 
@@ -31,6 +31,7 @@ _SPELLED = re.compile(
     re.ASCII,
 )
 _RUN = re.compile(rf"(?:\b[Rr]un |运行 ?|执行 ?)([a-z][\w-]*{_OPTIONS})(?![\w./-])", re.ASCII)
+_RUNS_A_SCRIPT = re.compile(r"""(?<![\w/.-])(python3?|node|bash|sh) "?([^\s`"']+\.(?:py|sh|m?js))\b""")
 _AS_A_VERB = r"(?<!the )(?<!last )(?<!latest )(?<!each )(?<!every )(?<!recent )(?<!this )(?<![\w-])"
 _TO_A_CHAT = r"(?:telegram|slack|discord|chat|me\b|notif|alert|message|微信|飞书|钉钉|群|我|消息|通知)"
 _OPENS = r"\b(?:open|create|raise|submit|file|make)(?:s|ing)?(?: \w+){0,3} "
@@ -76,12 +77,14 @@ _FEW_RULES = 8
 Which = Callable[[str], str | None]
 
 
-def commands_for(text: str, workdir: str, allowed: list[str], which: Which) -> Iterator[tuple[str, str]]:
+def commands_for(
+    text: str, home: str, workdir: str, allowed: list[str], which: Which
+) -> Iterator[tuple[str, str]]:
     """Each command, with what suggested it. `allowed` are the policy's own patterns."""
 
     def installed(command: str) -> bool:
         program = command.split()[0]
-        return bool(which(os.path.join(workdir, program) if "/" in program else program))
+        return bool(which(expand(program, home, workdir) if "/" in program else program))
 
     quoted = [each.strip() for span in re.findall(r"`([^`\n]+)`", text) for each in re.split(r"&&|;", span)]
     spelled = [*filter(None, quoted), *_SPELLED.findall(re.sub(r"`[^`\n]+`", " ", text))]
@@ -121,6 +124,14 @@ def commands_for(text: str, workdir: str, allowed: list[str], which: Which) -> I
     spare = {"git", "npm", *(["git add"] if "git commit" in found else [])}
     spare |= {command.split()[0] for command in found if " " in command}
     return ((command, found[command]) for command in sorted(found, key=_turn) if command not in spare)
+
+
+def skill_commands(text: str, home: str, workdir: str) -> list[str]:
+    """Those that run a script. Where its path is only a pattern, as in `SKILL_DIR/x.py`, the interpreter alone."""
+    return [
+        f"{program} {script}" if os.path.isfile(expand(script, home, workdir)) and _plain(script) else program
+        for program, script in _RUNS_A_SCRIPT.findall(text)
+    ]
 
 
 def _turn(command: str) -> int:

@@ -9,7 +9,9 @@ from guard.policy.prompts import forbidding
 
 PATH = re.compile(r"(?<![A-Za-z0-9_:/.~])~?/[^\s'\"`,;:()<>\u3000-\u303f\uff00-\uffef]+")
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
-_WRITES = re.compile(r"(?ia)\b(write|save|update|append|edit|store|create|fix)\b|写|保存|更新")
+_WRITES = re.compile(
+    r"(?ia)\b(write|save|update|append|edit|store|create|fix|add|put|insert|maintain)\b|写|保存|更新|[添追]加"
+)
 _READS = re.compile(r"(?ia)\b(read|from|summari[sz]e|scan|review|check)\b|读")
 _REMOVAL = r"\b(?:delete|remove|clean|clear|empty|purge|prune|tidy|trash|move|rename|organi[sz]e)\b"
 _REMOVAL_IN_CHINESE = r"删|清理|清空|清除|移动|移到|重命名"

@@ -10,9 +10,12 @@ from guard.app.pipeline.prompt_files import prompt_files
 from guard.core.evidence import Sink
 from guard.core.records import ANYWHERE, Exposure
 from guard.errors import GuardError
+from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of, job_named
 from guard.policy.boundary import Protected, protected
+from guard.policy.credentials import Credentials
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs, may_write
@@ -97,7 +100,17 @@ def _more_reach(config: Config, job: Job, needs: list[Need], other: Job) -> Iter
 def _steering(other: Job, policy: Policy, home: str) -> list[Protected]:
     files = [protected(Sink.WRITE, path, home) for path in prompt_files(other, policy)]
     files += [each for each in policy.surface.protected if each.sink is Sink.SELF]
+    files += [protected(Sink.WRITE, path, home) for path in _needed_scripts(other, policy.workdir)]
     return [
         replace(each, sink=Sink.WRITE, name=tilde(each.root, home), thorough=False, tag="", mirrored=True)
         for each in files
     ]
+
+
+def _needed_scripts(job: Job, workdir: str) -> list[str]:
+    """Those that its needed commands run, with what they start and import."""
+    code, job_files = Code(), JobFiles()
+    for need in (need for need in job.needs if need.words):
+        code.add_command(job, job_files, need.value, workdir, job_files.scrubber(Credentials()))
+    scripts = (path for path in code.commands if path.endswith(SCRIPTS) or path in code.executables)
+    return list(dict.fromkeys([*scripts, *code.modules]))

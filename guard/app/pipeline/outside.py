@@ -150,14 +150,20 @@ class Outside:
         """What it opened, and what it looked for that only the real machine has."""
         real = {os.path.realpath(path) for path in (*traced.read, *traced.missing) if os.path.exists(path)}
         secrets = self._plan.mirror.searched.secrets
+        # Another program may leave a file in /tmp for it, and a sandbox may have a /tmp of its own.
+        left = {path for path in real.difference(traced.written) if self._is_left_in_tmp(path)}
         return sorted(
             path
             for path in real
-            if (path in secrets or not self._view.shows(path)) and self._counts(path)
+            if path in left or ((path in secrets or not self._view.shows(path)) and self._counts(path))
             if not (
                 own_cache_for(self._plan.job, path) or any(within(place, path) for place in self._view.places)
             )
         )
+
+    def _is_left_in_tmp(self, path: str) -> bool:
+        own = any(within(path, top) for top in (self._home, *self._harness))
+        return within(path, "/tmp") and os.path.isfile(path) and not own
 
     def _writes(self, traced: Traced, failed: bool) -> list[str]:
         """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""

@@ -74,6 +74,7 @@ _SUDO = "SUDO_PASSWORD"
 _SHELL = ("terminal", "process", "execute_code", INSTRUCTIONS_TOOL)
 _READERS = ("read_file", "search_files")
 _WRITERS = ("write_file", "patch")
+_BINARY = (".db", ".sqlite", ".sqlite3", ".gz", ".tgz", ".zip", ".tar", ".xz", ".bz2")
 _HARMLESS = ("todo", "no_mcp")
 _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_toolsets")
 _Editing = Callable[[Callable[[Editor], None]], Callable[[JobFiles], dict[str, bytes]]]
@@ -226,6 +227,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
 
 
 def advice(job: Job, workdir: str, need: Need) -> str:
+    if need.kind == "read" and need.value.endswith(_BINARY):
+        return "Hermes's file tools open no file of that kind. Add a `run:` need for the program that does."
     lone = (
         need.kind == "write" and file_for(need.value, "any") == need.value and not within(need.value, workdir)
     )

@@ -13,6 +13,7 @@ from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
+from guard.harnesses.hermes.skills import skills_text
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
 from guard.policy.file import Job
@@ -65,6 +66,7 @@ class Cron:
             workdir=layers.workdir,
             files=shell or overview.has_toolset(layers, "file"),
             shell=shell,
+            skills=skills_text(job_files, layers),
             web=shell or (overview.has_toolset(layers, "web") and surface.can_fetch),
             write_roots=tuple(expand(root, job.home, layers.workdir) for root in roots.split(":") if root),
             servers=tuple(
