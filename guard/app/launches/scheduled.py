@@ -64,17 +64,26 @@ def _taken_as_code(reading: Reading, home: str) -> list[str]:
 
 
 def _lines(job: Job) -> Iterator[tuple[str, Line]]:
-    """Each after a name that outlasts an edit. What the guard cannot read, its scheduler would not start."""
-    with contextlib.suppress(InputError):
-        named = job.table.crontab and read_bytes(job.resolve(job.table.crontab))
-        data = named or (own_crontab() if job.uid == os.geteuid() else b"")
-        yield from (("The crontab", line) for line in crontab_lines(data, "crontab", job.home))
+    """Each after a name that outlasts an edit."""
+    for read in (_named_crontab, _installed_crontab):
+        with contextlib.suppress(InputError):
+            yield from (("The crontab", line) for line in crontab_lines(read(job), "crontab", job.home))
     yield from ((line.place, line) for line in launch_agent_lines(job.home))
     for unit in sorted(glob.glob(f"{glob.escape(job.home)}/.config/systemd/user/*.service")):
-        files, name = (
-            (job.home, JobFiles(), user_unit(job.home, os.path.basename(unit)), ""),
+        name, files, job_files = (
             tilde(unit, job.home),
+            user_unit(job.home, os.path.basename(unit)),
+            JobFiles(),
         )
         with contextlib.suppress(InputError):
-            start = Shell(job.home, service_folder(*files) or job.home)
-            yield name, Line(shlex.join(service_command(*files)), name, start)
+            start = Shell(job.home, service_folder(job.home, job_files, files, "") or job.home)
+            yield name, Line(shlex.join(service_command(job.home, job_files, files, "")), name, start)
+
+
+def _named_crontab(job: Job) -> bytes:
+    return (job.table.crontab and read_bytes(job.resolve(job.table.crontab))) or b""
+
+
+def _installed_crontab(job: Job) -> bytes:
+    """The named one may be an old copy of this."""
+    return own_crontab() if job.uid == os.geteuid() else b""
