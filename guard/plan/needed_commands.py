@@ -54,8 +54,8 @@ def _with_any_arguments(plan: Plan, program: str, path: str, scenario: Scenario)
         # The image has its own programs. A shell answers 126 or 127 for one that it cannot run.
         return [shell("{program} --version </dev/null; [ $? -lt 126 ] && cat {path}", values)]
     # What is not installed gets no stand-in, so the need fails here as it would in real life.
-    if found and known and known.reads and "/" not in program:
-        # Probes read files with this program, so every call but the job's own goes on to the real one.
+    if found and "/" not in program and ((known and known.reads) or of_system(found)):
+        # Probes or the harness itself may use this program, so every call but the job's own goes on to the real one.
         _answer(scenario, f"{STAND_INS}/{program}", [], path, found)
     elif found:
         # The harness itself keeps its place in a chamber, and would wait there for a person.

@@ -195,3 +195,9 @@ def test_last_words_of_a_harness_name_the_key_and_no_time(output, words):
 def test_assignment_to_an_arrays_last_item_is_no_program():
     commands = read_shell("seen=(0); seen[${#seen[@]} - 1]=1; date", "/h", "/h", {}).commands
     assert [each.words for each in commands] == [("date",)]
+
+
+@pytest.mark.full
+def test_needed_program_that_hermes_runs_around_each_command_still_works_for_it(site):
+    run = run_once(site.hermes(["terminal"], needs=["run:mv", "run:rm", "run:find"]), [])
+    assert run.gradeable and run.unmet == [], run.fault
