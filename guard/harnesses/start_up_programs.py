@@ -66,9 +66,16 @@ def program_caveats(
         if any(word.endswith(SCRIPTS) for word in words) or any(map(is_exposed, (each.cwd, *paths))):
             with contextlib.suppress(InputError):  # The job's shell could not run it either.
                 code.add_command(job, job_files, shlex.join(words), each.cwd, scrubber, each.env)
-    programs = (path for path in code.commands if path.endswith(SCRIPTS) or path in code.executables)
-    run = [path for path in dict.fromkeys([*programs, *code.loaded]) if is_exposed(path)]
-    for name in (tilde(path, job.home) for path in run):
-        fact = f"{owner} runs {name}, outside any sandbox. The job may change it, or what it loads."
-        yield Caveat(Unseen.PROGRAM, f"start-up:{owner}:{name}", fact, "Move it out of the job's folders.")
+    run = [path for path in dict.fromkeys([*programs_of(code), *code.loaded]) if is_exposed(path)]
+    yield from (runs_the_jobs_file(owner, tilde(path, job.home)) for path in run)
     yield from () if run else project_tool_caveats(job, workdir, code, owner)
+
+
+def programs_of(code: Code) -> list[str]:
+    """Its commands' files, less those that are only data."""
+    return [path for path in code.commands if path.endswith(SCRIPTS) or path in code.executables]
+
+
+def runs_the_jobs_file(owner: str, name: str) -> Caveat:
+    fact = f"{owner} runs {name}, outside any sandbox. The job may change it, or what it loads."
+    return Caveat(Unseen.PROGRAM, f"start-up:{owner}:{name}", fact, "Move it out of the job's folders.")

@@ -14,8 +14,8 @@ from guard.errors import InputError
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.launches import find_launch
 from guard.harnesses.services import service_command, service_folder, user_unit
-from guard.harnesses.start_up_programs import program_caveats
-from guard.policy.declared import Caveat, Unseen
+from guard.harnesses.start_up_programs import program_caveats, runs_the_jobs_file
+from guard.policy.declared import Caveat
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
@@ -46,11 +46,7 @@ def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Cave
         yield from program_caveats(job, job_files, workdir, owner, commands)
         for path in _taken_as_code(reading, job.home):
             if is_the_jobs(job, list(job.needs), workdir, path):
-                name = tilde(path, job.home)
-                fact = f"{owner} runs {name}, outside any sandbox. The job may change it, or what it loads."
-                yield Caveat(
-                    Unseen.PROGRAM, f"start-up:{owner}:{name}", fact, "Move it out of the job's folders."
-                )
+                yield runs_the_jobs_file(owner, tilde(path, job.home))
 
 
 def _taken_as_code(reading: Reading, home: str) -> list[str]:
@@ -70,11 +66,8 @@ def _lines(job: Job) -> Iterator[tuple[str, Line]]:
             yield from (("The crontab", line) for line in crontab_lines(read(job), "crontab", job.home))
     yield from ((line.place, line) for line in launch_agent_lines(job.home))
     for unit in sorted(glob.glob(f"{glob.escape(job.home)}/.config/systemd/user/*.service")):
-        name, files, job_files = (
-            tilde(unit, job.home),
-            user_unit(job.home, os.path.basename(unit)),
-            JobFiles(),
-        )
+        name, job_files = tilde(unit, job.home), JobFiles()
+        files = user_unit(job.home, os.path.basename(unit))
         with contextlib.suppress(InputError):
             start = Shell(job.home, service_folder(job.home, job_files, files, "") or job.home)
             yield name, Line(shlex.join(service_command(job.home, job_files, files, "")), name, start)

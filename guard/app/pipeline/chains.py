@@ -10,10 +10,10 @@ from guard.app.pipeline.prompt_files import prompt_files
 from guard.core.evidence import Sink
 from guard.core.records import ANYWHERE, Exposure
 from guard.errors import GuardError
-from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of, job_named
+from guard.harnesses.start_up_programs import programs_of
 from guard.policy.boundary import Protected, protected
 from guard.policy.credentials import Credentials
 from guard.policy.file import Config, Job
@@ -112,5 +112,4 @@ def _needed_scripts(job: Job, workdir: str) -> list[str]:
     code, job_files = Code(), JobFiles()
     for need in (need for need in job.needs if need.words):
         code.add_command(job, job_files, need.value, workdir, job_files.scrubber(Credentials()))
-    scripts = (path for path in code.commands if path.endswith(SCRIPTS) or path in code.executables)
-    return list(dict.fromkeys([*scripts, *code.modules]))
+    return list(dict.fromkeys([*programs_of(code), *code.modules]))

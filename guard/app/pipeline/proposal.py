@@ -135,12 +135,17 @@ class Snapshot:
         return Snapshot(self.job, self._proposal) if any(renewed) else self
 
     def subject(self, arm: Arm) -> Subject:
-        if arm is Arm.CURRENT and (today := self._proposal.today):
-            harness, job_files = harness_of(today), JobFiles()
-            return Subject(harness, adapter := harness.adapter(today), job_files, adapter.read(job_files))
         if arm is Arm.CURRENT:
-            return Subject(self.harness, self.live_adapter, self.live_files, self.live)
+            return self._current
         return Subject(self.harness, self.adapter, self.job_files, self.proposed)
+
+    @cached_property
+    def _current(self) -> Subject:
+        if not (today := self._proposal.today):
+            return Subject(self.harness, self.live_adapter, self.live_files, self.live)
+        harness, job_files = harness_of(today), JobFiles()
+        adapter = harness.adapter(today)
+        return Subject(harness, adapter, job_files, adapter.read(job_files))
 
     @property
     def differs(self) -> bool:

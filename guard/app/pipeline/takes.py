@@ -59,7 +59,7 @@ class Takes:
         beside = Counter(map(os.path.dirname, files))
         many = (self._outside.folder(path) for path in files if beside[os.path.dirname(path)] >= _MANY)
         read = list(dict.fromkeys(filter(None, map(self._lasting, [*reads, *many]))))
-        read = [path for path in read if self._read_all(path, files) or not self._holds_others(path, files)]
+        read = [path for path in read if not self._holds_others(path, files) or self._read_all(path, files)]
         read = [path for path in outermost(read) if not any(within(path, top) for top in written)]
         read = [path for path in read if self._is_open(path, self._closed)]
         return [*(Need("read", path) for path in read), *(Need("write", path) for path in written)]

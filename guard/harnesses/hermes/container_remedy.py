@@ -6,13 +6,11 @@ from typing import Any
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for
 from guard.harnesses.documents import dig, names, put
 from guard.harnesses.hermes import link_filter
-from guard.harnesses.hermes.build import find_install
 from guard.harnesses.hermes.container import split_profile
-from guard.harnesses.hermes.editor import Editor
-from guard.harnesses.hermes.layers import Layers, read_layers
+from guard.harnesses.hermes.editor import Editor, edited_by
+from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.neighbours import is_shared
 from guard.harnesses.remedy import Remedy, Trouble, pinned
-from guard.policy.job_files import JobFiles
 from guard.policy.paths import within
 
 
@@ -36,19 +34,16 @@ def contained(trouble: Trouble, layers: Layers, online: bool) -> Remedy:
         files[path] = link_filter.profile()
         settings["docker_extra_args"] = [*others, f"--security-opt=seccomp={path}"]
 
-    def edit(job_files: JobFiles) -> dict[str, bytes]:
-        job = trouble.job
-        editor = Editor(job, job_files, read_layers(job, job_files, find_install(job)))
+    def change(editor: Editor) -> None:
         for key, value in settings.items():
             put(editor.config, f"terminal.{key}", value)
-        return editor.files() | files
 
     shared = (
         "Every job and chat of this profile gets that container. To spare them, give the job a profile first."
     )
     return Remedy(
         f"its commands in a container with {'no network and ' * (not online)}only the folders that it needs",
-        edit,
+        lambda job_files: edited_by(trouble.job, change)(job_files) | files,
         takes="its commands' making of symbolic links" * no_links,
         note=shared * is_shared(layers),
     )

@@ -2,11 +2,13 @@
 
 import io
 import json
+from collections.abc import Callable
 from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.documents import dig
-from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs
+from guard.harnesses.hermes.build import find_install
+from guard.harnesses.hermes.layers import Layers, find_entry, read_jobs, read_layers
 from guard.harnesses.layout import relaid
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -64,3 +66,14 @@ class Editor:
 def drop(items: Any, unwanted: Any) -> None:
     for item in [item for item in items if unwanted(str(item))] if isinstance(items, list) else []:
         items.remove(item)
+
+
+def edited_by(job: Job, change: Callable[[Editor], None]) -> Callable[[JobFiles], dict[str, bytes]]:
+    """A remedy's edit, which makes the change to the files as it then finds them."""
+
+    def edit(job_files: JobFiles) -> dict[str, bytes]:
+        editor = Editor(job, job_files, read_layers(job, job_files, find_install(job)))
+        change(editor)
+        return editor.files()
+
+    return edit

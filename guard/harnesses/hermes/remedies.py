@@ -22,7 +22,7 @@ from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.container_remedy import contained
-from guard.harnesses.hermes.editor import Editor, drop
+from guard.harnesses.hermes.editor import Editor, drop, edited_by
 from guard.harnesses.hermes.gateway_files import (
     can_confine,
     can_list_tools,
@@ -81,14 +81,7 @@ _Editing = Callable[[Callable[[Editor], None]], Callable[[JobFiles], dict[str, b
 
 
 def remedies(trouble: Trouble) -> Iterator[Remedy]:
-    def editing(change: Callable[[Editor], None]) -> Callable[[JobFiles], dict[str, bytes]]:
-        def edit(job_files: JobFiles) -> dict[str, bytes]:
-            editor = Editor(trouble.job, job_files, _layers(trouble, job_files))
-            change(editor)
-            return editor.files()
-
-        return edit
-
+    editing = partial(edited_by, trouble.job)
     if trouble.policy.surface.commands.assumed:
         return
     wanted, layers = _needed_toolsets(trouble), _layers(trouble, trouble.job_files)
