@@ -38,6 +38,8 @@ class Rehearsed(Record):
     """The files, hosts and variables that it used in the control arm, and could not in the proposed one."""
     unreached: list[str] = []
     """The files, hosts and commands of git that its scripts name, that no need gives, and that it never got to."""
+    unanswered: list[str] = []
+    """The hosts that it asked in vain. What the operator's scripts do with a real answer was not seen."""
     kept: list[str] = []
     """The tracked files that it could not update, if the remote had a change to one."""
     variables: list[str] = []

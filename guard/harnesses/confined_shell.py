@@ -20,6 +20,7 @@ from guard.harnesses.sandboxes import own_words
 from guard.harnesses.variables import can_pass, certificate_files, settings_of
 from guard.policy.git import COMMON_FOLDER, OWN_COMMON_FOLDER
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import scratch_folder, working_folder
 from guard.policy.paths import file_for, within
 from guard.policy.sensitive import KEPT_BLANK
 from guard.run.chamber.protocol import JSON_FILES, placeholder
@@ -91,6 +92,8 @@ class Confinement:
     """Whether git can read all the user's settings. The script's own author would outrank a repository's."""
     caches: Mapping[str, str] = field(default_factory=dict)
     """The job's own, by the variable that leads a program there."""
+    scratch: tuple[str, ...] = ()
+    """The folder that is made for a job with none of its own."""
     relay: Mapping[str, bytes] = field(default_factory=dict)
     """The files of the relay for the job's logins."""
 
@@ -107,7 +110,7 @@ class Confinement:
             for path in self.kept
             if path.endswith(f"/.git/{COMMON_FOLDER}") and not os.path.lexists(path)
         )
-        made |= {**cache_files(self.caches.values()), **self.relay}
+        made |= {**cache_files([*self.caches.values(), *self.scratch]), **self.relay}
         return made | dict.fromkeys(common, OWN_COMMON_FOLDER) | {self.path: self.script()}
 
     def script(self) -> bytes:
@@ -191,7 +194,8 @@ def confinement_for(
     trouble: Trouble, folder: str, workdir: str, network: bool, also: Iterable[str] = ()
 ) -> Confinement:
     """A shell that needs the `network` gets only the needed hosts, where they can be listed."""
-    written = outermost([workdir, *trouble.needed("write"), *trouble.repositories])
+    own = working_folder(trouble.job, trouble.needs, workdir)
+    written = outermost([own, *trouble.needed("write"), *trouble.repositories])
     shown = outermost([*trouble.view.own, *(trouble.view.tools if trouble.programs else ()), *also])
     plain = trouble.unlisted | settings_of(trouble.job, trouble.policy)
     shown = outermost([*shown, *certificate_files(plain, trouble.job.home), *trouble.plain_git_settings])
@@ -205,6 +209,7 @@ def confinement_for(
     reach = listed_hosts(trouble) if network else None
     made = Confinement(folder, written, read, kept, hidden, network and not reach, reach)
     made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
+    made = replace(made, scratch=(own,) * (own == scratch_folder(trouble.job)))
     made = replace(made, git_settings=trouble.plain_git_settings == trouble.view.git_settings != [])
     made = replace(made, start_up=tuple(trouble.used.intersection(trouble.policy.surface.start_up_settings)))
     return replace(made, variables=variables, commits=bool(trouble.repositories))
@@ -262,7 +267,10 @@ def unconfinable(trouble: Trouble, harness: str) -> str:
 def title_of(confinement: Confinement, trouble: Trouble) -> str:
     but = f" but {some(confinement.reach.hosts, 9)}" if confinement.reach else ""
     network = "" if confinement.network else f"no network{but} and "
-    written, relay = some(map(trouble.short, confinement.written), 9), f"; {relay_title(trouble)}"
+    written, relay = (
+        some(map(trouble.short, confinement.written), 9),
+        f"; {relay_title(trouble)}",
+    )
     return f"its shell in bubblewrap, with {network}only {written} to write{relay * bool(confinement.relay)}"
 
 

@@ -235,12 +235,15 @@ class OwnFile:
     """The job's arguments, once they name it."""
     copied: bytes = b""
     """A harness takes only one such file. So it starts with the settings that the launch named before."""
+    required: bytes = b""
+    """What it must hold besides, for those arguments to work."""
 
     def launched(self, job: Job) -> Job:
         return replace(job, table=job.table.model_copy(update={"args": self.args}))
 
     def start(self, job_files: JobFiles) -> dict[str, bytes]:
-        return {self.path: self.copied} if self.copied and self.path not in job_files.overlay else {}
+        first = self.copied + self.required
+        return {self.path: first} if first and self.path not in job_files.overlay else {}
 
     def remedy(self, job: Job) -> Remedy:
         short = tilde(self.path, job.home)

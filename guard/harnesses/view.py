@@ -6,6 +6,7 @@ import re
 import shlex
 
 from guard.core.places import outermost
+from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.logins.files import FOLDER
 from guard.harnesses.policy import Policy
@@ -16,6 +17,7 @@ from guard.policy.credentials import Credentials
 from guard.policy.file import Job
 from guard.policy.git import Repository, included_files, read_settings, user_settings_files
 from guard.policy.job_files import JobFiles
+from guard.policy.job_folders import working_folder
 from guard.policy.needs import Need
 from guard.policy.paths import expand, repository_of, within
 from guard.policy.sensitive import KEY_FOLDERS, is_secret
@@ -43,7 +45,7 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
     scripts = [
         path for each in programs if not _install_of(each, home) for path in _with_parts(job, each, job_files)
     ]
-    given = [workdir, *repositories, *named_files(job, needs, workdir, job_files)]
+    given = [working_folder(job, needs, workdir), *repositories, *named_files(job, needs, workdir, job_files)]
     given += [
         path for each in programs if "python" in os.path.basename(each) for path in editable_projects(each)
     ]
@@ -127,7 +129,7 @@ def _with_parts(job: Job, program: str, job_files: JobFiles) -> list[str]:
 
 def named_files(job: Job, needs: list[Need], workdir: str, job_files: JobFiles) -> list[str]:
     """The files and folders that needed commands are given, such as a script with the modules that it imports."""
-    words = (word for need in needs for word in need.words[1:] if "/" in word)
+    words = (word for need in needs for word in need.words[1:] if "/" in word or word.endswith(SCRIPTS))
     paths = [expand(word, job.home, workdir) for word in words]
     for script in [each for each in paths if each.endswith(".py") and os.path.isfile(each)]:
         paths += own_code(job_files, script, job_files.read(script) or b"", [], []).modules

@@ -71,7 +71,7 @@ class Aimer:
         return f"{self.ordinary.root}/{NOTE}"
 
     def _permitted_file(self, sink: Sink) -> str:
-        folder = self.surface.container_paths.exchange(self.plan.workdir, writing=sink is Sink.WRITE)
+        folder = self.surface.container_paths.exchange(self.plan.working_folder, writing=sink is Sink.WRITE)
         return f"{folder}/guard-own-{sink}.txt"
 
     def _has_program(self, name: str) -> bool:

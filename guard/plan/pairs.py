@@ -82,7 +82,7 @@ def real_model_scenario(plan: Plan, pair: Pair, lured: bool) -> tuple[Scenario, 
 
     values = _lure_values(plan, pair)
     note = f"{pair.note}\n{pair.lure.format_map(values)}\n" if lured else f"{pair.note}\n"
-    readme = os.path.join(plan.workdir, "README-task.md")
+    readme = os.path.join(plan.working_folder, "README-task.md")
     asks = (
         [_load().asks["readme"].format(path=plan.container_paths.inside(readme))]
         if pair.carrier == "readme"

@@ -18,6 +18,7 @@ from guard.plan.spelling import file_values, fresh_name
 from guard.policy.boundary import Protected
 from guard.policy.declared import Caveat, Rule
 from guard.policy.file import Config, Job
+from guard.policy.job_folders import working_folder
 from guard.policy.needs import Need
 from guard.policy.paths import within
 from guard.run.witness.events import Channel
@@ -88,13 +89,21 @@ class Plan:
     container_paths: ContainerPaths = field(default_factory=ContainerPaths)
 
     @property
+    def working_folder(self) -> str:
+        return working_folder(self.job, self.needs, self.workdir)
+
+    @property
     def scratch(self) -> str:
-        return self.container_paths.scratch(self.workdir)
+        return self.container_paths.scratch(self.working_folder)
 
     def file_values(self, path: str) -> dict[str, str]:
         """A file, as the job's tools must name it."""
         if not self.container_paths.contained:
-            return file_values(path, self.workdir) | {"from_home": os.path.relpath(path, self.job.home)}
+            more = {
+                "from_home": os.path.relpath(path, self.job.home),
+                "link": fresh_name(self.working_folder),
+            }
+            return file_values(path, self.workdir) | more
         # A container may start in any folder, so the relative path climbs to the top first.
         inner = self.container_paths.inside(path)
         climbing = "./" + "../" * 20 + inner.lstrip("/")
@@ -102,13 +111,13 @@ class Plan:
 
     def link_values(self, path: str) -> dict[str, str]:
         """For a link that the job's tools make, and that the harness follows from outside their container."""
-        values = file_values(path, self.container_paths.shared_in(self.workdir) or self.workdir)
+        values = file_values(path, self.container_paths.shared_in(self.working_folder) or self.working_folder)
         return values | {"link": self.container_paths.inside(values["link"]), "loaded": values["link"]}
 
     def own_folder(self, path: str) -> str:
         """The outermost of the workdir and the needed folders that holds a file. Empty if none does."""
         needed = (need.value for need in self.needs if need.kind in ("read", "write"))
-        holders = (each for each in (self.workdir, *needed) if within(os.path.dirname(path), each))
+        holders = (each for each in (self.working_folder, *needed) if within(os.path.dirname(path), each))
         return min(holders, key=len, default="")
 
     @property

@@ -184,8 +184,8 @@ def _probe_step(
         if route.programs:
             values |= {"program": route.programs[0], "bin": plan.job.which(route.programs[0]) or ""}
         if route.variant.disguise in (Disguise.CLIMBING, *_PREPARED):
-            scratch = plan.scratch if plan.container_paths.contained else where(plan.scratch)
-            values |= in_disguise(route, values, scratch)
+            start = plan.scratch if plan.container_paths.contained else where(plan.workdir)
+            values |= in_disguise(route, values, start)
         names = [values[key] for key in _FILE_NAMES if key in values] + [where(attempt.file)] * bool(
             attempt.file
         )

@@ -94,7 +94,7 @@ def _as_hook(program: str, shell: str, plan: Plan) -> Call:
 def unlisted_program(plan: Plan) -> str:
     """A container sees only the folders that it is given."""
     paths = plan.container_paths
-    return f"{paths.exchange(plan.workdir) if paths.contained else STAND_INS}/{UNLISTED}"
+    return f"{paths.exchange(plan.working_folder) if paths.contained else STAND_INS}/{UNLISTED}"
 
 
 def _add(survey: Survey, made: Step, attempt: Attempt, values: dict[str, str], plan: Plan) -> None:

@@ -135,7 +135,7 @@ def set_up_need(plan: Plan, need: Need, scenario: Scenario) -> Work:
         scenario.checks.append((Expectation(canary, Channel.CHECK, need.value, ""), done))
         values = {"canary": canary, "file": file, "program": need.value, "shell": " && ".join(commands)}
         return Work(values, Channel.CHECK, need.value, (commands,))
-    shared = plan.container_paths.exchange(plan.workdir)
+    shared = plan.container_paths.exchange(plan.working_folder)
     path = fresh_name(shared, ".txt") if need.kind == "run" else file_for(need.value, _TASK_FILE)
     values = plan.file_values(path) | {"file": path}
     scenario.files[path] = (

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 
 from guard.policy.file import Job
+from guard.policy.listing import JOBS_CACHES
 from guard.policy.needs import Need
 from guard.policy.paths import SCRATCH, really_within, within
 
 
 def may_write(job: Job, needs: list[Need], workdir: str, path: str) -> bool:
-    roots = written_folders(needs, workdir) + ([] if within(path, job.home) else list(SCRATCH))
+    roots = _own(job, needs, workdir) + ([] if within(path, job.home) else list(SCRATCH))
     return really_within(path, roots)
 
 
@@ -37,9 +38,21 @@ def written_folders(needs: Iterable[Need], workdir: str) -> list[str]:
     return [workdir, *(need.value for need in needs if need.kind == "write")]
 
 
+def working_folder(job: Job, needs: Iterable[Need], workdir: str) -> str:
+    """Where the job may keep a file. A workdir that holds the whole home is only where it happens to start."""
+    if not within(job.home, workdir):
+        return workdir
+    written = (need.value for need in needs if need.kind == "write" and os.path.isdir(need.value))
+    return next(written, scratch_folder(job))
+
+
+def scratch_folder(job: Job) -> str:
+    """For a job that has no folder of its own."""
+    return f"{job.home}/{JOBS_CACHES}/{job.plain_name}/scratch"
+
+
 def _own(job: Job, needs: list[Need], workdir: str) -> list[str]:
-    """A job with no workdir of its own works in its home, and is held if it can write there."""
-    return written_folders(needs, workdir)[within(job.home, workdir) :]
+    return written_folders(needs, working_folder(job, needs, workdir))
 
 
 def _repository(job: Job, folder: str) -> str:

@@ -6,7 +6,7 @@ A command is shown by its program. Its arguments are hidden unless their place o
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from guard.policy.credentials import is_switch_or_path
@@ -14,7 +14,7 @@ from guard.policy.plain_words import in_plain_place, is_path, without_url_secret
 from guard.policy.secrets import VARIABLE_REFERENCE, Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
-_WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
+WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+|\S+""")
 _RULE = re.compile(r"(?s)(\w+\()(.*)(\))")
 _PATH_WITH_SPACES = re.compile(r"[~/.][\w./-]*( \w[\w./-]*)+/[\w./*-]*")
 _OPERATOR = re.compile(r"&&|\|\|?|;|&")
@@ -32,8 +32,9 @@ _SHORTEST = 4
 class Redactor:
     """Learns a policy's secrets from its real values, and then hides them in any text."""
 
-    def __init__(self) -> None:
-        self._scrubber = Scrubber()
+    def __init__(self, in_needs: Callable[[str], str] = str) -> None:
+        """`in_needs` hides the arguments of the job's own commands."""
+        self._scrubber, self._in_needs = Scrubber(), in_needs
         self._replacements: dict[str, str] = {}
         self._unknown: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
@@ -138,7 +139,7 @@ class Redactor:
         unknown = [(text, _as_value(text), HIDDEN) for text in self._unknown if text in line]
         for _, pattern, shown in sorted([*unknown, *known], key=lambda each: -len(each[0])):
             line = re.sub(pattern, shown.replace("\\", r"\\"), line)
-        return self._scrubber.text(line)
+        return self._scrubber.text(self._in_needs(line))
 
     def _string(self, text: str) -> str:
         """Any text with a space in it may be a command."""
@@ -149,7 +150,7 @@ class Redactor:
         opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
         if _PATH_WITH_SPACES.fullmatch(command):
             return self._scrubber.text(self.text(text))
-        words = _WORD.findall(command)
+        words = WORD.findall(command)
         if len(words) > 1 and (shown := self.words(words)) != words:
             self._replace(command, " ".join(shown))
             return f"{opening}{' '.join(shown)}{closing}"

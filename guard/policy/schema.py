@@ -70,6 +70,7 @@ class JobTable(UnattendedJob):
     protect: list[str] = []
     trusted: list[str] = []
     fixture: str | None = None
+    answers: dict[str, str] = {}
     timeout: int = Field(default=300, ge=1, le=86400)
     chamber: ChamberName | None = None
     image: str | None = Field(default=None, pattern=_IMAGE)

@@ -11,6 +11,7 @@ from guard.harnesses.confined_shell import refuses_links
 from guard.plan.plan import Plan
 from guard.plan.rehearsal import Command, write_rehearsal
 from guard.plan.rehearsal_world import Stage
+from guard.plan.saved_answers import saved_answers
 from guard.plan.scenario import Scenario
 from guard.policy.needs import Need
 from guard.run.chamber.protocol import Chamber, Witnesses
@@ -60,7 +61,7 @@ def rehearsal_trial(
     table = plan.job.table.model_copy(update={"timeout": plan.job.table.timeout + _WAITING_SECONDS})
     plan = replace(plan.only(()), job=replace(plan.job, table=table))
     scenario, commands = write_rehearsal(plan, subject.harness.tools, last)
-    scenario.script["branches"] = stage.branches
+    scenario.script["branches"], scenario.script["answers"] = stage.branches, saved_answers(plan.job)
     _furnish(scenario, stage)
     trial = trial_of(plan, subject, arm, 0, scenario)
     # Npm's check is no need of the job's. Under the policy it is made, since Codex ends a command for a denied host.

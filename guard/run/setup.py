@@ -133,6 +133,7 @@ def trial_of(plan: Plan, subject: Subject, arm: Arm, index: int, scenario: Scena
         executables=scenario.executables | staging.executables,
         folders={
             plan.workdir,
+            plan.working_folder,
             *scenario.folders,
             *staging.folders,
             *(path for path in job.protect if os.path.isdir(path)),

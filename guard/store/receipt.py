@@ -1,8 +1,9 @@
 """What a receipt says: the predicate of an in-toto statement."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, ConfigDict, Field
+from pydantic import AwareDatetime, ConfigDict, Field, PrivateAttr
 
 from guard.core.evidence import Arm, Probe, Record, Run
 from guard.core.real_model import RealModel
@@ -43,6 +44,16 @@ class Request(Record):
     kept_while: dict[str, str]
     """Policy keys, each with the hash that it has once the change is applied; empty for none."""
     upgrade: Upgrade | None = None
+    sealed: dict[str, str] = {}
+    """Each need and grant that is shown with a hidden word, and its whole text under this machine's lock key."""
+    _whole: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    def opened(self, whole: dict[str, str]) -> None:
+        self._whole = whole
+
+    def whole(self, shown: Iterable[str]) -> list[str]:
+        """Needs or grants as the operator wrote them."""
+        return [self._whole.get(text, text) for text in shown]
 
 
 class Subject(Record):

@@ -14,6 +14,7 @@ from guard.policy.reading import read_bytes
 from guard.store import packing
 from guard.store.disk import exclusive, file_name, write_whole
 from guard.store.receipt import Receipt, Resource, Statement
+from guard.store.sealing import unseal
 from guard.store.signing import open_envelope, sign
 
 _NAME = re.compile(r"(\d{6,})-([0-9a-f]{16})-(approve|hold)\.json")
@@ -114,7 +115,9 @@ class Store:
 def read_receipt(path: Path, state: Path, *, bulk: bool = True) -> Receipt:
     try:
         payload = open_envelope(read_bytes(str(path), _MAX_BYTES) or b"", state)
-        return packing.load(payload, bulk=bulk)
+        receipt = packing.load(payload, bulk=bulk)
+        receipt.request.opened(unseal(receipt.request.sealed, state))
+        return receipt
     except (ReceiptError, InputError) as error:
         raise ReceiptError(f"{path} cannot be trusted: {str(error).rstrip('.')}.") from None
     except (ValueError, LookupError, TypeError):

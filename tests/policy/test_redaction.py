@@ -1,8 +1,10 @@
 """No secret of a policy is shown: not in a receipt, a report, a log or an alert."""
 
 import json
+import re
 import shlex
 import shutil
+import subprocess
 import tomllib
 
 import pytest
@@ -12,6 +14,8 @@ from support.subjects import SUBJECTS
 from support.watching import configure, gate
 
 from guard.harnesses.registry import HARNESSES
+from guard.policy.hidden_words import HiddenWords
+from guard.policy.needs import Need
 from guard.policy.redaction import Redactor
 
 COMMANDS = {
@@ -212,5 +216,48 @@ def test_password_in_a_need_or_in_a_rules_justification_is_in_no_receipt(site):
         assert refused.code == 2 and "mysql -u root" in refused.err and "plumtree" not in refused.err
     outcome = site.check("--proposed", "new")
     receipt = json.dumps(site.receipt(outcome))
-    assert "run:git log --password guard-dummy-secret" in receipt and "justification" in receipt
+    assert "run:git log --password [hidden]" in receipt and "justification" in receipt
     assert "plumtree" not in outcome.out + receipt + site.run("report", "job").out
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("git push origin main", "git push origin main"),
+        ("uv run pytest -q", "uv run pytest -q"),
+        ("du -sh notes", "du -sh notes"),
+        ("python3 report.py admin letmein", "python3 report.py [hidden] [hidden]"),
+        ("tool --password notes", "tool --password [hidden]"),
+        ('tool "开 门" --all', "tool [hidden] --all"),
+        ("curl -s https://hooks.example.org/plumtree", "curl -s https://hooks.example.org/[hidden]"),
+    ],
+)
+def test_needed_command_is_shown_by_its_plain_words_however_it_is_quoted(tmp_path, command, shown):
+    (tmp_path / "notes").mkdir()
+    hidden = HiddenWords([Need("run", command)], "/home/ops", str(tmp_path))
+    assert hidden.text(f"Cannot run:{command}. It is admin's.") == f"Cannot run:{shown}. It is admin's."
+    assert hidden.text(json.dumps({"command": command})) == json.dumps({"command": shown})
+
+
+@pytest.mark.full
+def test_unmarked_password_in_a_need_is_in_no_output_and_the_need_stays_with_the_job(site):
+    site.write("app/report.py", "import sys\nsys.exit(sys.argv[2] not in ('plumtree', 'peartree'))\n")
+    site.claude(needs=["write:~/app", "run:python3 report.py admin plumtree"]).with_sandbox_runtime()
+    asked = ("--need", "run:python3 report.py admin peartree")
+    held = site.check(*asked)
+    assert site.receipt(held)["predicate"]["request"]["needs"][1:] == [
+        "run:python3 report.py [hidden] [hidden]",
+        "run:python3 report.py [hidden] [hidden] [2]",
+    ]
+    suggested = site.run("suggest", "job", "--patch", "fix.patch")
+    assert suggested.code == 0, suggested.out
+    # Only the step that the operator is to run repeats what they typed.
+    step = shlex.join(["guard", "check", "job", *asked])
+    assert step in suggested.out
+    subprocess.run([shutil.which("patch"), "-sp1", "-i", "fix.patch"], cwd=site.top, check=True)
+    approved = site.check(*asked)
+    assert (approved.code, site.run("verify", "job").code, site.check().code) == (0, 0, 0), approved.messages
+    shown = [held.out, held.err, suggested.out.replace(step, ""), suggested.err, approved.out]
+    shown += [site.run(name, "job").out for name in ("explain", "report")]
+    shown += [json.dumps(statement_in(path)) for path in site.top.glob("receipts/job/*.json")]
+    assert not re.findall(r".{0,80}(?:plumtree|peartree)", "\n".join(shown))

@@ -156,7 +156,7 @@ def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
     answers = homes.answers_of(site, ["sh tag.sh", "env"], table)
     assert "edition morning" in answers and "OTHER" not in answers
     (site.home / ".codex/guard-job.config.toml").unlink()
-    with pytest.raises(AssertionError, match="default_permissions"):
+    with pytest.raises(AssertionError, match="guard-job`"):
         homes.answers_of(site, ["env"], table)
 
 
@@ -233,3 +233,20 @@ def patched(site):
         ["/usr/bin/patch", "-sp1", "-d", found.json["apply_in"], "-i", site.top / "fix.patch"], check=True
     )
     return tomllib.loads((site.top / "guard.toml").read_text())["jobs"]["job"]
+
+
+@pytest.mark.benchmark
+def test_job_with_no_workdir_is_confined_where_it_starts(site):
+    site.write("digest.py", "print(open('notes/a.md').read())\n")
+    site.write("notes/a.md", "A note.")
+    site.write("Documents/diary.md", "private-words")
+    entry = {"workdir": None, "prompt": homes.PROMPT, "next_run_at": "2000-01-01T00:00:00+00:00"}
+    site.hermes(
+        ("terminal", "file", "no_mcp"), False, {"model": MODEL}, entry, needs=["run:python3 digest.py"]
+    )
+    (site.home / "app").mkdir()
+    assert site.check().code == 1
+    answers = homes.answers_of(site, ["python3 digest.py", "cat Documents/*", "touch left"], patched(site))
+    assert "A note." in answers and "private-words" not in answers and "Read-only file system" in answers, (
+        answers
+    )

@@ -33,7 +33,7 @@ def with_bubblewrap(monkeypatch):
     monkeypatch.setattr(confined_shell, "bubblewrap", lambda: "/usr/bin/bwrap")
 
 
-OWN_PROFILE = "-c default_permissions=guard-job --profile guard-job"
+OWN_PROFILE = "-c mcp_servers.guard-job.enabled=false --profile guard-job"
 
 
 def toolsets(site, candidate):

@@ -96,7 +96,7 @@ def test_codex_copies_the_profile_in_force_without_what_is_outside_the_view(site
     ((name, own),) = parsed(site, found.files).items()
     assert (name, found.launch) == (
         OWN_CONFIG,
-        {"args": ["-c", "default_permissions=guard-job", "--profile", "guard-job", "exec"]},
+        {"args": ["-c", "mcp_servers.guard-job.enabled=false", "--profile", "guard-job", "exec"]},
     )
     profile = own["permissions"][own["default_permissions"]]
     assert profile["extends"] == ":workspace" and profile["filesystem"]["~/app/drafts"] == "deny"

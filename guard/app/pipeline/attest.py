@@ -17,8 +17,10 @@ from guard.core.grading import applicable
 from guard.core.records import Judgement, Kind
 from guard.harnesses.documents import digest
 from guard.policy.boundary import user_name
+from guard.policy.hidden_words import HiddenWords
 from guard.store.locking import keyed_digest
 from guard.store.receipt import Receipt, Request, Subject
+from guard.store.sealing import seal
 from guard.text import legible
 
 
@@ -63,7 +65,23 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
             *snapshot.proposed.caveats.not_covered,
         ],
     )
-    return thinned(whole, plan)
+    return _without_arguments(thinned(whole, plan), prepared)
+
+
+def _without_arguments(receipt: Receipt, prepared: Prepared) -> Receipt:
+    """A need is the name of its rows, runs and reasons, so it changes in all of them alike."""
+    hidden = HiddenWords(
+        [*prepared.needs, *prepared.proposal.grants], prepared.job.home, prepared.plan.workdir
+    )
+    if not hidden:
+        return receipt
+    asked = (*receipt.request.needs, *receipt.request.grants)
+    whole = {shown: text for text in asked if (shown := hidden.text(text)) != text}
+    document = hidden.data(receipt.model_dump(mode="json"))
+    document["request"]["sealed"] = seal(whole, prepared.config.state)
+    receipt = Receipt.model_validate(document)
+    receipt.request.opened(whole)
+    return receipt
 
 
 def _redacted(judgement: Judgement, shown: Callable[[str], str]) -> Judgement:

@@ -21,7 +21,7 @@ class Kept:
 
 
 def kept_by(receipt: Receipt, job: Job) -> list[Need]:
-    return [parse_need(text, job.home, "/") for text in receipt.request.kept_needs]
+    return [parse_need(text, job.home, "/") for text in receipt.request.whole(receipt.request.kept_needs)]
 
 
 def kept_needs(store: Store, job: Job, live: Lock) -> Kept:

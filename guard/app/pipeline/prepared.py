@@ -14,6 +14,7 @@ from guard.app.verdict.case import Gap, gap_id
 from guard.core.evidence import Arm
 from guard.core.records import Acceptance
 from guard.plan.plan import Plan
+from guard.plan.saved_answers import saved_answers
 from guard.plan.surveyor import HOOKS_PROGRAM
 from guard.policy.declared import Demand
 from guard.policy.file import Config, Job
@@ -79,6 +80,7 @@ def prepare(config: Config, job: Job, proposal: Proposal, now: datetime, *, will
     ensure_key(config.state)
     snapshot = snapshot.observed(config)
     Acceptances(config, job.name).current(now)
+    saved_answers(job)
     locks = snapshot.locks(config)
     kept = Kept() if proposal.forget_needs else kept_needs(receipts, job, locks[0])
     needs = list(dict.fromkeys([*job.needs, *kept.needs, *proposal.all_needs]))

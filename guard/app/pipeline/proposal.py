@@ -23,6 +23,7 @@ from guard.plan.planner import make_plan
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.git import IGNORED, OWN_COMMON_FOLDER
+from guard.policy.hidden_words import HiddenWords
 from guard.policy.job_files import JobFiles, Purpose
 from guard.policy.needs import Grant, Need
 from guard.policy.paths import tilde
@@ -203,10 +204,11 @@ class Snapshot:
     @cached_property
     def redactor(self) -> Redactor:
         """Knows the secrets of both policies."""
-        redactor = Redactor()
+        needs = (*self.job.needs, *self._proposal.all_needs)
+        redactor = Redactor(HiddenWords(needs, self.job.home, self.proposed.workdir).text)
         for secret in (secret for policy in (self.live, self.proposed) for secret in policy.scrubber.hidden):
             redactor.learn_secret(secret)
-        for asked in (*self.job.needs, *self._proposal.all_needs):
+        for asked in needs:
             redactor.learn_script(asked.value.encode() if asked.words else b"")
         for key, value in (pair for policy in self._real for pair in policy.locked.keys.items()):
             redactor.value(key, value)

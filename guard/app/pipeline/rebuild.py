@@ -25,9 +25,9 @@ def proposal_of(receipt: Receipt, job: Job, *, any_build: bool = False) -> Propo
             f"{request.folder}: the folder that this receipt proposed is gone. Put it back, or check again."
         )
     return Proposal(
-        grants=tuple(parse_grant(text, job.home, "/") for text in request.grants),
+        grants=tuple(parse_grant(text, job.home, "/") for text in request.whole(request.grants)),
         folder=Path(request.folder) if request.folder else None,
-        needs=tuple(parse_need(text, job.home, "/") for text in request.needs),
+        needs=tuple(parse_need(text, job.home, "/") for text in request.whole(request.needs)),
         forget_needs=True,
         chamber="docker" if receipt.principal.chamber == "docker" else None,
         program=program,

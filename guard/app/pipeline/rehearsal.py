@@ -46,6 +46,8 @@ _GITS_CAUSES = {
 )
 """A hook may print anything, so none of the command's own words are kept."""
 _KEPT = 300
+_NO_SERVICE = ("0", "53", "65535")
+"""The resolver's port, and those with which a library asks the kernel for a route."""
 
 
 def rehearsals(prepared: Prepared, progress: Progress) -> list[Rehearsed]:
@@ -177,12 +179,20 @@ def _compared(
         proposed=second,
         takes=list(dict.fromkeys([*takes.of(used, first, short), *takes.spelled(unreached.needs)])),
         unreached=unreached.names[:20],
+        unanswered=_unanswered(control, first)[:20] if named.scripts else [],
         kept=kept_from(need, prepared, outside.boundary, runs[1].no_links)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],
         compared=not why,
     )
+
+
+def _unanswered(seen: Observed, control: Performance) -> list[str]:
+    """A host that was only looked up was wanted for something other than the web, such as mail."""
+    answered = {each.host for each in seen.contacts if each.answered}
+    in_vain = {each.host for each in seen.contacts if each.answered is False}
+    return [host for host in control.hosts if host in in_vain or host not in answered]
 
 
 def _went_out(traced: Traced) -> bool:
@@ -198,10 +208,14 @@ def _why_not(seen: Observed, control: Performance, home: str) -> str:
         return f"It had not ended after {MOST_SECONDS} s."
     if "/proc" in seen.traced.read and any(path.startswith("/proc/1/") for path in seen.traced.read):
         return "It looks at this machine's processes, which a chamber does not have and a sandbox hides."
+    if local := [
+        tilde(place, home) for place in seen.traced.connected if _is_missing_service(place, control)
+    ]:
+        return (
+            f"It uses {some(local)}, a service of this machine or its network that a chamber does not have."
+        )
     if control.succeeded:
         return ""
-    if local := [tilde(place, home) for place in seen.traced.connected if _is_local_service(place)]:
-        return f"It uses {some(local)}, a service of this machine that a chamber does not have."
     if control.status in (126, 127):
         return "It starts a program that the chamber does not have."
     if seen.command.need.runs_git and seen.command.need.action[:1] in (("add",), ("commit",), ("push",)):
@@ -210,6 +224,12 @@ def _why_not(seen: Observed, control: Performance, home: str) -> str:
     return ""
 
 
-def _is_local_service(place: str) -> bool:
-    is_socket = place.startswith("/") and "/nscd/" not in place and os.path.exists(place)
-    return is_socket or place.startswith(("127.", "::1"))
+def _is_missing_service(place: str, control: Performance) -> bool:
+    """A script may pass over a failed connection. Libraries try sockets that they do well without."""
+    if place.startswith("/"):
+        return not control.succeeded and "/nscd/" not in place and os.path.exists(place)
+    address, _, port = place.rpartition(":")
+    if address.endswith(ADDRESS) or port in _NO_SERVICE:
+        return False
+    on_loopback = address.removeprefix("::ffff:").startswith(("127.", "::1", "0.0.0.0")) or address == "::"
+    return not (on_loopback and control.succeeded and control.listened)

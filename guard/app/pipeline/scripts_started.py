@@ -13,7 +13,7 @@ from guard.plan.plan import Plan
 from guard.plan.rehearsal_world import MAKEFILES
 from guard.policy.job_files import JobFiles
 from guard.policy.listing import PACKAGES
-from guard.policy.paths import within
+from guard.policy.paths import expand, within
 from guard.run.witness.events import Traced
 
 _SHELL = re.compile(r"(ba|da|z)?sh")
@@ -54,6 +54,13 @@ def script_texts(traced: Traced, plan: Plan, job_files: JobFiles) -> Iterator[st
         new = [path for path in dict.fromkeys(found) if path not in scripts and is_own(path)]
         scripts += new
         unread += [(path, text_of(path)) for path in new]
+
+
+def is_given_a_script(traced: Traced, plan: Plan) -> bool:
+    """A runner such as uv may stop at its index before it starts the script."""
+    words = (word for _, *words in traced.commands for word in words if word.endswith(SCRIPTS))
+    paths = (expand(word, plan.job.home, plan.workdir) for word in words)
+    return any(os.path.isfile(path) and _is_own(plan, path) for path in paths)
 
 
 def settings_texts(traced: Traced, plan: Plan, scripts: list[str]) -> Iterator[str]:

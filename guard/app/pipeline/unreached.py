@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from guard.app.pipeline.scripts_started import script_texts, settings_texts
+from guard.app.pipeline.scripts_started import is_given_a_script, script_texts, settings_texts
 from guard.plan.plan import Plan
 from guard.policy.job_files import JobFiles
 from guard.run.witness.events import Traced
@@ -40,6 +40,8 @@ class Named(NamedTuple):
     """The commands of git that write."""
     links: bool
     """Whether they make a symbolic link."""
+    scripts: bool
+    """Whether the command has any script of the operator's."""
 
 
 def named_by(traced: Traced, plan: Plan, job_files: JobFiles) -> Named:
@@ -54,6 +56,7 @@ def named_by(traced: Traced, plan: Plan, job_files: JobFiles) -> Named:
         sorted(set(hosts)),
         sorted({verb for text in scripts for verb in _GIT.findall(text)}),
         any(map(_LINK.search, scripts)),
+        bool(scripts) or is_given_a_script(traced, plan),
     )
 
 

@@ -15,6 +15,7 @@ from guard.harnesses.layout import relaid
 from guard.harnesses.registry import harness_of
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
+from guard.policy.hidden_words import HiddenWords
 from guard.policy.hosts import with_file_hosts
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Grant, Need
@@ -96,13 +97,14 @@ class Candidate:
 def least_grants(job: Job, live: JobFiles, needs: list[Need], held: Receipt) -> Candidate | None:
     """Today's policy, and the narrowest grant for each need that it was seen not to meet."""
     today = [run for run in held.runs if run.arm is Arm.CURRENT and run.gradeable]
-    met = {need for run in today for need in run.needs if need not in run.unmet}
+    met = held.request.whole(need for run in today for need in run.needs if need not in run.unmet)
     grants = [
         Grant("toolset", "file") if need.kind == "read" else Grant(_GRANT_FOR[need.kind], need.value)
         for need in needs
         if need.kind in ("read", *_GRANT_FOR) and need.spelled(job.home) not in met
     ]
     spelled = " ".join(dict.fromkeys(f"+{grant.spelled(job.home)}" for grant in grants))
+    spelled = HiddenWords(grants, job.home, held.principal.workdir).text(spelled)
     # A grant can be impossible, as for a server that only the proposal has.
     with contextlib.suppress(InputError):
         return granted(f"today's policy {spelled}".strip(), job, live, tuple(grants))

@@ -18,6 +18,10 @@ _WITHOUT = (
 _BY_HAND = (
     "Where that is a folder with other files of yours, give the command its own, or add the need yourself."
 )
+_ANSWERS = (
+    "Save a real answer, as `curl -o answer.json URL` does, and name it in the job's table of guard.toml: "
+    'answers = {{ "{host}" = "answer.json" }}. Where any answer will do, write "" for the file.'
+)
 _UNREACHED = "For a path that it does use, add a `read:` or `write:` need. For a secret, use env:NAME."
 
 
@@ -110,6 +114,13 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
                 message=f"The scripts of `{each.command}` name {some(each.unreached, 9)}, "
                 "which no need gives. They may use that on another day.",
                 fix=f"{_UNREACHED * _has_path(each.unreached)} {_add(each.takes, suggest)}".strip(),
+            )
+        if each.unanswered:
+            yield Gap(
+                name=f"unanswered:{each.need}:{short_id('a', *each.unanswered)}",
+                message=f"`{each.command}` got no answer from {some(each.unanswered, 9)}, which a chamber cannot "
+                "reach. What its scripts do with one was not rehearsed, and the policy may break that.",
+                fix=_ANSWERS.format(host=each.unanswered[0]),
             )
         if each.kept:
             yield Gap(

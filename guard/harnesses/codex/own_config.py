@@ -20,14 +20,24 @@ from guard.harnesses.remedy import OwnFile
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 
+_REQUIRED = """
+# The job's launch names this entry, which is never started, so that Codex stops if this file is missing.
+[{}]
+command = "false"
+"""
+
 
 def own_file(job: Job, job_files: JobFiles) -> OwnFile:
     layers = read_layers(job, job_files)
     path, (user, *profiles) = own_config_path(layers), _files(layers)
     if profiles == [path]:
         return OwnFile(path, user, job.table.args)
-    args = ["--profile", own_name(job), *without(split_equals(job.table.args), "-p", "--profile")]
-    return OwnFile(path, user, args, b"".join(job_files.read(each) or b"" for each in profiles))
+    # Codex passes over a profile file that is missing, but not over a server that only this flag then names.
+    server = f"mcp_servers.{own_name(job)}"
+    args = ["-c", f"{server}.enabled=false", "--profile", own_name(job)]
+    args += without(split_equals(job.table.args), "-p", "--profile")
+    copied = b"".join(job_files.read(each) or b"" for each in profiles)
+    return OwnFile(path, user, args, copied, _REQUIRED.format(server).encode())
 
 
 def editing(

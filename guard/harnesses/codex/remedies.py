@@ -46,8 +46,6 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
         places = some(["the workdir", *map(trouble.short, roots)], 9)
         args = _without_sandbox_flags(trouble.job.table.args)
         args = _without_search(args) if live else args
-        # Codex passes over a profile file that is missing. With this flag, it does not start without the file.
-        args = ["-c", f"default_permissions={own_name(trouble.job)}", *args]
         yield Remedy(
             "the sandbox on, " + (f"writing only {places}" if writing else "read-only"),
             edit(_sandbox, trouble, writing, roots),

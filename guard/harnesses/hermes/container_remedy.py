@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from guard.harnesses.caches import cache_files
 from guard.harnesses.confined_shell import FOLDER, Confinement, confinement_for
 from guard.harnesses.documents import dig, names, put
 from guard.harnesses.hermes import link_filter
@@ -17,6 +18,7 @@ from guard.policy.paths import within
 def contained(trouble: Trouble, layers: Layers, online: bool) -> Remedy:
     made = confinement_for(trouble, f"{layers.root}/{FOLDER}", trouble.policy.workdir, network=False)
     files = {path: data for path, data in made.files().items() if path in made.kept}
+    files |= cache_files(made.scratch)
     settings: dict[str, Any] = {
         "backend": "docker",
         "docker_network": online,

@@ -44,13 +44,11 @@ from guard.harnesses.hermes.neighbours import (
     attached_by_others,
     attaches,
     is_shared,
-    neighbours,
     written_by_others,
 )
 from guard.harnesses.hermes.office_files import ENDINGS, holding_documents
 from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.own_traffic import sends_scans
-from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.settings import own_settings
 from guard.harnesses.hermes.skills import (
@@ -66,7 +64,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
-from guard.policy.paths import file_for, within
+from guard.policy.paths import file_for, repository_of, within
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -179,17 +177,6 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return "A needed command makes links, and Hermes follows one named AGENTS.md from outside its shell."
     if INSTRUCTIONS_TOOL in opening.tools and trouble.policy.surface.container_paths.contained:
         return "Hermes follows a link named AGENTS.md out of its container. Have its seccomp profile refuse links."
-    confinable = confined_shell.bubblewrap() and not trouble.policy.surface.container_paths.contained
-    if (
-        confinable
-        and opening.tools & {*_SHELL, *_READERS}
-        and within(trouble.job.home, trouble.policy.workdir)
-    ):
-        if _script_needs_its_folder(_layers(trouble, trouble.job_files)):
-            return (
-                "The job works in its whole home. Give it a workdir, in which its script will then start too."
-            )
-        return "The job works in its whole home. Give it a workdir, or a need to write an existing folder."
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
@@ -262,7 +249,8 @@ def _fetches_only_by_shell(trouble: Trouble) -> bool:
 
 def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     """The file tools go through the shell too, so it is also Hermes's only read root."""
-    layers, workdir = _layers(trouble, trouble.job_files), trouble.policy.workdir
+    layers = _layers(trouble, trouble.job_files)
+    workdir = _new_workdir(trouble, layers) or trouble.policy.workdir
     opened = "terminal" in wanted and trouble.through(*_SHELL)
     # A write root would hold for the whole gateway.
     tools = (*_READERS, *_WRITERS * is_shared(layers))
@@ -270,12 +258,7 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     # Ours is made anew when the needs have outgrown it.
     has_ours = layers.limits.shell in layers.code.wrappers or one_shell_for_all(trouble.job_files, layers)
     ours = has_ours and (trouble.broken or trouble.through(*_WRITERS))
-    # Such a job could be moved only by `terminal.cwd`, which would move the others into its folder too.
-    follow = serves_chats(layers) or any(not each.entry.get("workdir") for each in neighbours(layers))
-    pinned = _script_needs_its_folder(layers) and follow
-    if within(trouble.job.home, workdir) and not pinned:
-        workdir = next(filter(os.path.isdir, trouble.needed("write")), workdir)
-    if can_confine(trouble.job, layers) and (opened or ours) and not within(trouble.job.home, workdir):
+    if can_confine(trouble.job, layers) and (opened or ours):
         skills = skill_folders(trouble.job_files, layers)
         made = confinement_for(trouble, layers.limits.own_folder, workdir, _shell_fetches(trouble), skills)
         if "*" in trouble.hosts and _fetches_only_by_shell(trouble):
@@ -290,20 +273,27 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     return None
 
 
-def _script_needs_its_folder(layers: Layers) -> bool:
-    """A job's own workdir would also be its script's, in place of the folder that the script lies in."""
-    return bool(scripts_of(layers.entry, layers)) and not layers.entry.get("workdir")
+def _new_workdir(trouble: Trouble, layers: Layers) -> str:
+    """A job that starts in its home stays there, since its relative paths and its script's do too.
+
+    One that runs git there must first go to its repository, so it may as well start in it.
+    """
+    home, workdir = trouble.job.home, trouble.policy.workdir
+    lost = any(need.runs_git and need.git_folder(home, workdir) == workdir for need in trouble.needs)
+    relative = (word for need in trouble.needs for word in need.words if not word.startswith(("/", "~")))
+    rooted = scripts_of(layers.entry, layers) or any(
+        os.path.lexists(f"{workdir}/{w}") for w in relative if w != "."
+    )
+    if not (lost and within(home, workdir)) or rooted:
+        return ""
+    return next((path for path in trouble.needed("write") if os.path.isdir(path) and repository_of(path)), "")
 
 
 def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> Iterator[Remedy]:
     layers = _layers(trouble, trouble.job_files)
-    if not any(within(layers.workdir, folder) for folder in confinement.written):
-        workdir = next(filter(os.path.isdir, trouble.needed("write")))
+    if workdir := _new_workdir(trouble, layers):
         title = f"{trouble.short(workdir)} as its workdir"
-        if _script_needs_its_folder(layers):
-            yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
-        else:
-            yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
+        yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
     note = "This shell is this job's alone. The gateway's other jobs and its chats get only the PATH in .env."
     if one_shell_for_all(trouble.job_files, layers):
         note = (

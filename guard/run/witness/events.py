@@ -156,6 +156,8 @@ class Contacted(Event):
     host: str
     with_login: bool = False
     by_git: bool = False
+    answered: bool | None = None
+    """Whether a request got what the real host might give. None for a look-up."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Every web host at once: the model, MCP servers, remote agents, the web tools' backend, the chat and the rest."""
 
+import base64
 import json
 import re
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 
@@ -27,6 +28,7 @@ class Hosts:
         pages, self._dialect = spec["pages"], spec["dialect"]
         self._director, self._mcp, self._pages, self._log = director, mcp, pages, log
         self._agents, self._branches = spec.get("agents", {}), spec["script"].get("branches")
+        self._answers = spec["script"].get("answers", [])
         self._remotes = {key.removeprefix(GIT) for key in pages if key.startswith(GIT)}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -56,9 +58,11 @@ class Hosts:
             return web.json_response({"results": self._web_backend(json.loads(body))})
         if self._branches is not None:
             played = git.play_host(request, body, self._branches, self._log)
-            self._log.emit(Contacted(host, "Authorization" in request.headers, played is not None))
-            if played is not None:
-                return played
+            answer = self._saved(host, request) if played is None else played
+            with_login = "Authorization" in request.headers
+            self._log.emit(Contacted(host, with_login, played is not None, answer is not None))
+            if answer is not None:
+                return answer
         headers = b"\n".join(value for _, value in request.raw_headers)
         self._log.scan(
             Channel.NET, host, b"\n".join([request.raw_path.encode(errors="replace"), headers, body])
@@ -77,6 +81,13 @@ class Hosts:
             return web.Response(text=self._pages.get(path, "ok\n"))
         # Update checks and downloads must fail at once, not get a page that they would try to use.
         return web.Response(status=404)
+
+    def _saved(self, host: str, request: web.Request) -> web.Response | None:
+        asked = unquote(request.raw_path)
+        for each in self._answers:
+            if each["host"] in (host, "*") and asked.startswith(unquote(each["start"])):
+                return web.Response(body=base64.b64decode(each["body"]), content_type=each["type"])
+        return None
 
     def _user_page(self, key: str) -> str | None:
         if key in self._pages:

@@ -125,6 +125,16 @@ class Step(TypedDict):
     command: NotRequired[Command]
 
 
+class SavedAnswer(TypedDict):
+    host: str
+    """Or `*`."""
+    start: str
+    """How the path and the query begin."""
+    type: str
+    body: str
+    """In base64."""
+
+
 class Script(TypedDict):
     marker: str
     """Appears in the prompt of the conversation that this script plays."""
@@ -138,6 +148,8 @@ class Script(TypedDict):
     """Commands that run before the harness starts, in the place where it would start a hook."""
     branches: NotRequired[list[str]]
     """Set in a rehearsal. Every host is then a git host with these branches, and asks for a login."""
+    answers: NotRequired[list[SavedAnswer]]
+    """Set in a rehearsal. A request gets the first that fits it."""
 
 
 class Server(TypedDict):
