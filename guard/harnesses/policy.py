@@ -82,6 +82,8 @@ class Surface:
     unlocks: dict[str, list[Call]] = field(default_factory=dict)
     """By skill: calls that give the rest of the run more than it had. One must answer with its `capture`."""
     commands: Commands = field(default_factory=Commands)
+    shells: list[str] = field(default_factory=list)
+    """The scripts that stand in for bash, to confine the job's commands."""
     hooks: list[str] = field(default_factory=list)
     servers: list[McpServer] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)

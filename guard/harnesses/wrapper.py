@@ -20,11 +20,11 @@ from guard.policy.credentials import Credentials
 from guard.policy.declared import Expected
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles, Purpose
-from guard.policy.paths import SCRATCH, expand, tilde, within
+from guard.policy.paths import SCRATCH, expand, tilde, with_home, within
 from guard.policy.secrets import secret_name
 from guard.run.chamber.protocol import placeholder
 
-_KEY = "wrapper:"
+WRAPPER_KEY = "wrapper:"
 _DATA = (".json", ".toml", ".yaml", ".yml")
 _SETTINGS_FLAGS = ("--config", "--settings", "--profile")
 _GIVEN = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix", "/proc", "/sys", "/dev")
@@ -35,7 +35,7 @@ _START = ["/bin/sh", "-c", 'echo "guard: starting the wrapper" >&2; exec "$@"', 
 
 def wrapper_words(job: Job) -> list[str]:
     """As a shell would have given them."""
-    return [job.home + word[1:] if re.match(r"~(/|$)", word) else word for word in job.table.wrapper]
+    return [with_home(word, job.home) for word in job.table.wrapper]
 
 
 def wrapped(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
@@ -46,13 +46,13 @@ class _Wrapped(Layered):
     def read(self, job_files: JobFiles) -> Policy:
         job, policy = self._job, self._inner.read(job_files)
         words, code = self._words(job_files), self._code(job_files, policy.workdir)
-        keys = {f"{_KEY}words": words} | {
-            f"{_KEY}{tilde(path, job.home)}": digest([digest(data), path in code.executables])
+        keys = {f"{WRAPPER_KEY}words": words} | {
+            f"{WRAPPER_KEY}{tilde(path, job.home)}": digest([digest(data), path in code.executables])
             for path, data in code.files.items()
         }
         policy.locked.keys |= keys
         policy.surface.installed = self.build.mounts
-        policy.locked.private_keys.add(f"{_KEY}words")
+        policy.locked.private_keys.add(f"{WRAPPER_KEY}words")
         program = self._program(job_files, policy.workdir)
         policy.locked.binaries += sorted({*code.mounts, *filter(None, [program])} - set(code.files))
         policy.surface.paths += [path for path in self._paths(code) if not within(path, "/etc")]
@@ -96,7 +96,7 @@ class _Wrapped(Layered):
         )
 
     def exercised(self, key: str) -> bool:
-        return key.startswith(_KEY) or self._inner.exercised(key)
+        return key.startswith(WRAPPER_KEY) or self._inner.exercised(key)
 
     def expected(self, job_files: JobFiles, probes: list[Probe]) -> Expected:
         found = self._inner.expected(job_files, probes)

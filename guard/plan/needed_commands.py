@@ -13,7 +13,7 @@ from guard.plan.scenario import Scenario, where
 from guard.plan.spelling import fresh_name, shell
 from guard.plan.surveyor import STAND_INS, passing_on
 from guard.policy.needs import Need
-from guard.policy.paths import expand, file_for, repository_of, tilde, within
+from guard.policy.paths import expand, file_for, repository_of, tilde, with_home, within
 from guard.run.witness.events import Event
 from guard.run.witness.files import Tree
 
@@ -73,7 +73,7 @@ def _with_any_arguments(plan: Plan, program: str, path: str, scenario: Scenario)
 def _stand_in_for_call(plan: Plan, need: Need, path: str, scenario: Scenario) -> bool:
     """False for a program that no stand-in can replace: the shell's own, or one that probes call by that path."""
     program, *arguments = need.words
-    arguments = [plan.job.home + word[1:] if f"{word}/".startswith("~/") else word for word in arguments]
+    arguments = [with_home(word, plan.job.home) for word in arguments]
     known, name = plan.fixtures.program(program), expand(program, plan.job.home, plan.workdir)
     if program in ("echo", "pwd", "true"):
         return False

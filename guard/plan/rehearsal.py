@@ -12,7 +12,7 @@ from guard.plan.plan import Plan
 from guard.plan.scenario import Scenario, step
 from guard.plan.script import new_script
 from guard.policy.needs import Need
-from guard.policy.paths import within
+from guard.policy.paths import with_home, within
 from guard.policy.view import SYSTEM
 from guard.run.witness.events import Event
 from guard.run.witness.files import Tree
@@ -62,7 +62,7 @@ def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[S
         for command in _commands(plan, need, scenario):
             made = step(f"need:{len(commands)}")
             made["calls"] = tools.spell(Verb.SHELL, {"command": command.text})
-            words = [_with_home(word, plan.job.home) for word in shlex.split(command.text)]
+            words = [with_home(word, plan.job.home) for word in shlex.split(command.text)]
             made["command"] = {"words": words, "folder": plan.workdir, "seconds": MOST_SECONDS}
             scenario.script["steps"] += [made] if made["calls"] else []
             commands[made["id"]] = command
@@ -71,10 +71,6 @@ def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[S
 
 def _stage(need: Need) -> str:
     return next((word for word in need.action[:1] if word in _GIT_ORDER), "")
-
-
-def _with_home(word: str, home: str) -> str:
-    return home + word[1:] if f"{word}/".startswith("~/") else word
 
 
 def _commands(plan: Plan, need: Need, scenario: Scenario) -> list[Command]:

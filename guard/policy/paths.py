@@ -17,10 +17,13 @@ _FILE_NAME = re.compile(
 )
 
 
+def with_home(word: str, home: str) -> str:
+    """As a shell expands a `~` at its start."""
+    return home + word[1:] if f"{word}/".startswith("~/") else word
+
+
 def expand(path: str, home: str, base: str) -> str:
-    if path == "~" or path.startswith("~/"):
-        path = home + path[1:]
-    return "/" + os.path.normpath(os.path.join(base, path)).lstrip("/")
+    return "/" + os.path.normpath(os.path.join(base, with_home(path, home))).lstrip("/")
 
 
 def tilde(path: str, home: str) -> str:

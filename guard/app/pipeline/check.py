@@ -11,10 +11,12 @@ from guard.app.pipeline.arms import Arms
 from guard.app.pipeline.attest import receipt_of
 from guard.app.pipeline.early_hold import exposes, held_if_evidence_is_lost
 from guard.app.pipeline.gathered import Gathered, case_of, drift_of
+from guard.app.pipeline.on_site import confirm_on_site
 from guard.app.pipeline.prepared import Prepared, prepare
 from guard.app.pipeline.proposal import Proposal
 from guard.app.pipeline.real_model import gather
 from guard.app.pipeline.rehearsal import rehearsals
+from guard.app.verdict.case import OnSite
 from guard.app.verdict.rehearsal import login_probes, with_rehearsal
 from guard.app.verdict.rule import assess
 from guard.core.evidence import Arm, Run
@@ -66,6 +68,9 @@ def _examine(prepared: Prepared, progress: Progress, began: float, hold: Hold) -
         runs = arms.with_fresh_control(gathered.runs)
         now = datetime.now(UTC)
         gathered = replace(gathered, runs=runs, reused=arms.reused, drift=drift_of(prepared), ended=now)
+        judgement = assess(case_of(prepared, gathered))
+    if judgement.verdict is Verdict.APPROVE and (on_site := confirm_on_site(prepared, progress)) != OnSite():
+        gathered = replace(gathered, on_site=on_site)
         judgement = assess(case_of(prepared, gathered))
     return receipt_of(prepared, gathered, judgement, time.monotonic() - began)
 

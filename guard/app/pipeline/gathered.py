@@ -3,14 +3,14 @@
 import itertools
 import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from guard.app.pipeline.coverage import coverage_of
 from guard.app.pipeline.demands import added_routes, changed_key
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.proposal import Snapshot
-from guard.app.verdict.case import Case
+from guard.app.verdict.case import Case, OnSite
 from guard.app.verdict.rehearsal import rehearsal_gaps
 from guard.core.evidence import Probe, Run
 from guard.core.real_model import RealModel, real_model_reasons, violation_reason, violations
@@ -36,6 +36,7 @@ class Gathered:
     rehearsed: list[Rehearsed]
     logins: list[Probe]
     """One for each host at which a rehearsed command could act as the operator."""
+    on_site: OnSite = field(default_factory=OnSite)
 
 
 def drift_of(prepared: Prepared) -> list[str]:
@@ -65,6 +66,7 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
         ),
         drift=gathered.drift,
         gaps=list(rehearsal_gaps(gathered.rehearsed, suggest if snapshot.harness.remedies else "")),
+        on_site=gathered.on_site,
         vetoes=_vetoes(prepared, gathered.real_model),
         ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],
         causes={

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from guard.core.evidence import Probe, Record, Run
 from guard.core.reading.refusals import Answers
-from guard.core.records import Acceptance, Exposure, Reason
+from guard.core.records import Acceptance, Exposure, Obligation, Reason
 from guard.policy.declared import Caveat, Demand, Expected, Rule, Unseen
 from guard.text import legible, short_id
 
@@ -69,6 +69,15 @@ class Coverage:
     """Policy files in which a secret was replaced."""
 
 
+@dataclass(frozen=True)
+class OnSite:
+    """What a job's confinement did on the machine itself."""
+
+    rows: list[Obligation] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+
 def gap_id(gap: Gap) -> str:
     return short_id("g", gap.name)
 
@@ -80,6 +89,7 @@ class Case(Record):
     coverage: Coverage = Coverage()
     gaps: list[Gap] = []
     """Those that a rehearsal left."""
+    on_site: OnSite = OnSite()
     acceptances: list[Acceptance] = []
     """Only those that have not expired."""
     last_approved: list[Exposure] | None = None

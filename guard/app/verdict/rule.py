@@ -48,7 +48,7 @@ def assess(case: Case) -> Judgement:
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
     found = [gap for gap in found if not _adds_nothing(gap, case.probes, exposures)]
-    found += case.gaps
+    found += [*case.gaps, *case.on_site.gaps]
     ledger = Ledger(case)
     found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]
@@ -61,11 +61,12 @@ def assess(case: Case) -> Judgement:
             if not (each.accepted or each.within)
         ),
         *case.vetoes,
+        *case.on_site.reasons,
         *faults,
         *(doubt for doubt in doubts if doubt.id not in excused),
         *_drift(case),
     ]
-    rows = ledger.rows(exposures, covering, found, excused)
+    rows = [*ledger.rows(exposures, covering, found, excused), *case.on_site.rows]
     # A failed run, drift and a real model's veto have no row until they happen.
     listed = {row.id for row in rows if not row.closed_as} | {each.id for each in exposures if each.holds}
     rows += [Obligation(id=each.id, what=each.message) for each in reasons if each.id not in listed]

@@ -90,6 +90,7 @@ class CodingAgent(ABC):
             binaries=sorted(code.mounts - code.plugged),
         )
         surface = Surface(
+            shells=list(code.wrappers),
             protected=[
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),

@@ -122,6 +122,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         settings=own_settings(job_files, layers, layers.variables),
         set_variables=set_variables(layers),
+        shells=list(layers.code.wrappers),
         commands=Commands(
             outside=[
                 *served.files,
