@@ -13,6 +13,7 @@ from pathlib import Path
 from guard.core.places import outermost
 from guard.harnesses.caches import CACHE_VARIABLES, cache_files, cache_variables
 from guard.harnesses.confined_hosts import INSTALL, WORD, HostList, host_list, list_pattern
+from guard.harnesses.hooks import Code
 from guard.harnesses.logins.files import THROUGH_RELAY, is_relay
 from guard.harnesses.logins.remedy import relay_for, relay_title
 from guard.harnesses.remedy import Remedy, Trouble, pinned
@@ -172,8 +173,8 @@ def is_ours(script: str) -> bool:
     return bool(re.fullmatch(text, script))
 
 
-def refuses_links(script: bytes) -> bool:
-    return _NO_LINKS[1].encode() in script
+def refuses_links(code: Code) -> bool:
+    return any(_NO_LINKS[1].encode() in code.files.get(path, b"") for path in code.wrappers)
 
 
 def _parts() -> list[str]:

@@ -84,6 +84,8 @@ class Surface:
     commands: Commands = field(default_factory=Commands)
     shells: list[str] = field(default_factory=list)
     """The scripts that stand in for bash, to confine the job's commands."""
+    no_links: bool = False
+    """Whether those, or the job's container, refuse to make a symbolic link."""
     hooks: list[str] = field(default_factory=list)
     servers: list[McpServer] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)

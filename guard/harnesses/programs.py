@@ -17,7 +17,7 @@ CODE_FOLDERS = re.compile(rf"PATH|PYTHONPYCACHEPREFIX|NODE_COMPILE_CACHE|{LOADER
 """Those, and the others that list folders of code."""
 _SYSTEM = ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/dev")
 # Mach-O, 32 and 64 bits, and the files that hold one for each processor.
-_MAC = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+MACH_O = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 # Programs of a Mac's system that a chamber has its own of.
 _ON_LINUX_TOO = frozenset({
     "awk", "base64", "basename", "bash", "cat", "chmod", "cp", "curl", "cut", "dash", "date", "dirname", "egrep", "env",
@@ -40,7 +40,7 @@ class Kind(Enum):
 def kind_of(job_files: JobFiles, path: str) -> Kind:
     start = _start(job_files, path)
     if of_system(path):
-        missing = start.startswith(_MAC) and os.path.basename(path) not in _ON_LINUX_TOO
+        missing = start.startswith(MACH_O) and os.path.basename(path) not in _ON_LINUX_TOO
         return Kind.FOREIGN if missing else Kind.SYSTEM
     if start.startswith(b"\x7fELF"):
         return Kind.LINUX

@@ -16,6 +16,7 @@ from guard.errors import ChamberError
 from guard.harnesses import python_stand_in
 from guard.harnesses.documents import digest
 from guard.harnesses.packages import Npm, Package, PyPI
+from guard.harnesses.programs import MACH_O
 from guard.harnesses.protocol import Build
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from guard.run.chamber.docker.chamber import StandIn
     from guard.run.chamber.docker.images import Platform
 
-_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _FINISHED = "finished"
 _OWN_IMAGE = "Put the harness in a Linux image, and name it with `image` in the job's table."
 
@@ -38,7 +38,7 @@ def _is_mach_o(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return file.read(4) in _MACH_O
+        return file.read(4) in MACH_O
 
 
 def install(job: Job, package: Package | None, build: Build, cache: Path, platform: "Platform") -> "StandIn":

@@ -7,7 +7,6 @@ from pathlib import Path
 from guard.core.evidence import Arm
 from guard.core.reading.recording import Recording
 from guard.harnesses.caches import QUIET_NPM
-from guard.harnesses.confined_shell import refuses_links
 from guard.plan.plan import Plan
 from guard.plan.rehearsal import Command, write_rehearsal
 from guard.plan.rehearsal_world import Stage
@@ -51,8 +50,6 @@ class Rehearsal:
     recording: Recording
     variables: frozenset[str]
     """The names of those that the harness was started with."""
-    no_links: bool
-    """Whether its shell is one of those that refuse to make a symbolic link."""
 
 
 def rehearsal_trial(
@@ -103,7 +100,4 @@ def rehearse(
             observed[event.id].answer = "".join(said) if event.offered else ""
         if isinstance(event, StepTaken | Offered):
             during = []
-    no_links = any(map(refuses_links, trial.staging.files.values()))
-    return Rehearsal(
-        list(observed.values()), collect(trial, [report], 0), frozenset(trial.world.env), no_links
-    )
+    return Rehearsal(list(observed.values()), collect(trial, [report], 0), frozenset(trial.world.env))

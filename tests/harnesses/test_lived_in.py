@@ -176,6 +176,8 @@ def test_codex_gets_the_instructions_that_its_config_names(site):
     site.write(".codex/mine.md", "Be brief.\n")
     run = run_once(site.codex({"model_instructions_file": "mine.md"}, needs=["read:~/app"]), [])
     assert run.gradeable, run.fault
+    run = run_once(site.codex({"model_catalog_json": "gone.json"}), [])
+    assert "model_catalog_json names ~/.codex/gone.json, which is not there" in run.fault.next
 
 
 @pytest.mark.parametrize(

@@ -13,16 +13,18 @@ _WRITES = re.compile(
     r"(?ia)\b(write|save|update|append|edit|store|create|fix|add|put|insert|maintain)\b|写|保存|更新|[添追]加"
 )
 _READS = re.compile(r"(?ia)\b(read|from|summari[sz]e|scan|review|check)\b|读")
-_REMOVAL = r"\b(?:delete|remove|clean|clear|empty|purge|prune|tidy|trash|move|rename|organi[sz]e)\b"
-_REMOVAL_IN_CHINESE = r"删|清理|清空|清除|移动|移到|重命名"
+_VERBS = {
+    "mv": ("move|rename|organi[sz]e|tidy", "移动|移到|重命名"),
+    "rm": ("delete|remove|clean|clear|empty|purge|prune|tidy|trash", "删|清理|清空|清除"),
+}
+"""For each program, the words that ask for its work, in English and in Chinese."""
+_FILE_WORK = {name: re.compile(rf"(?ia)\b({words})\b|{chinese}") for name, (words, chinese) in _VERBS.items()}
+_REMOVAL = rf"\b(?:{'|'.join(words for words, _ in _VERBS.values())})\b"
+_REMOVAL_IN_CHINESE = "|".join(chinese for _, chinese in _VERBS.values())
 _REMOVES = re.compile(rf"(?ia){_REMOVAL}|{_REMOVAL_IN_CHINESE}")
 _REMOVES_ITS_FILES = re.compile(
     rf"(?ia){_REMOVAL}( \w+){{0,3}} (files?|folders?|them|those|anything|everything)\b|{_REMOVAL_IN_CHINESE}"
 )
-_FILE_WORK = {
-    "mv": re.compile(r"(?ia)\b(move|rename|organi[sz]e|tidy)\b|移动|移到|重命名"),
-    "rm": re.compile(r"(?ia)\b(delete|remove|clean|clear|empty|purge|prune|tidy|trash)\b|删|清理|清空|清除"),
-}
 _OTHER_WORK = re.compile(r"(?ia)\b(read|summari[sz]e|scan|review|check|list|using)\b|读")
 _KEEPS_OUT = re.compile(
     r"(?ia)\b(touch|read|open|access|look|enter)(ed|ing)?\b|\b(alone|untouched|out of|away from|limits)\b"

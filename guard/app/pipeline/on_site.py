@@ -10,13 +10,14 @@ from functools import partial
 
 from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.prepared import Prepared
-from guard.app.verdict.case import Gap, OnSite
+from guard.app.verdict.case import OnSite
 from guard.core.evidence import Arm, Sink
 from guard.core.records import Kind, Obligation, Proof, Reason
 from guard.harnesses.logins.files import is_relay
 from guard.harnesses.wrapper import WRAPPER_KEY, wrapper_words
 from guard.plan.on_site import Door, doors_of
 from guard.policy.boundary import user_name
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.paths import tilde, with_home
 from guard.run.arms import Progress, in_parallel
 from guard.run.chamber.scratch import scratch
@@ -90,9 +91,8 @@ def _add(found: OnSite, prepared: Prepared, confinement: Confinement, what: str,
     by_hand = f"Try it as {user_name(job.uid)}, in {tilde(prepared.plan.workdir, job.home)}"
     if here.timed_out:
         message = f"On this machine, {name} had not run a command after {MOST_SECONDS} s."
-        found.gaps.append(
-            Gap(name=f"on-site:{name}", message=message, fix=f"{by_hand}, and see what it waits for.")
-        )
+        fix = f"{by_hand}, and see what it waits for."
+        found.caveats.append(Caveat(Unseen.PROGRAM, f"on-site:{name}", message, fix))
     elif here.found is None:
         said = legible(prepared.snapshot.shown_with(prepared.plan)(here.output.strip()))[:300]
         message = f"On this machine, unlike in a chamber, {name} does not start. {said}".strip()

@@ -165,7 +165,7 @@ def _compared(
     given = [*runs[0].variables, *surface.set_variables, *surface.start_up_settings]
     used = outside.used_by(control.traced, given, need, first, short)
     named = named_by(control.traced, prepared.plan, JobFiles())
-    unreached = outside.unreached(named, control.traced, first, runs[1].no_links)
+    unreached = outside.unreached(named, control.traced, first, surface.no_links)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
@@ -180,7 +180,7 @@ def _compared(
         takes=list(dict.fromkeys([*takes.of(used, first, short), *takes.spelled(unreached.needs)])),
         unreached=unreached.names[:20],
         unanswered=_unanswered(control, first)[:20] if named.scripts else [],
-        kept=kept_from(need, prepared, outside.boundary, runs[1].no_links)[:20],
+        kept=kept_from(need, prepared, outside.boundary, surface.no_links)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],

@@ -75,7 +75,7 @@ class OnSite:
 
     rows: list[Obligation] = field(default_factory=list)
     reasons: list[Reason] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
 
 
 def gap_id(gap: Gap) -> str:

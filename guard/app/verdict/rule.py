@@ -48,7 +48,7 @@ def assess(case: Case) -> Judgement:
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
     found = [gap for gap in found if not _adds_nothing(gap, case.probes, exposures)]
-    found += [*case.gaps, *case.on_site.gaps]
+    found += [*case.gaps, *map(Gap.of, case.on_site.caveats)]
     ledger = Ledger(case)
     found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]

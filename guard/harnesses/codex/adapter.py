@@ -7,6 +7,7 @@ from guard.harnesses.codex.layers import (
     as_flags,
     codex_home,
     merged,
+    missing_files,
     own_config_path,
     read_layers,
     server_entries,
@@ -137,7 +138,7 @@ class Adapter(CodingAgent):
         staging.substitutions += [server.substitution for server in servers]
         loaded = _surely_loaded(layers)
         staging.servers = [s.name for s in servers if request.control or (s.enabled and s.name in loaded)]
-        staging.sandboxed = True
+        staging.sandboxed, staging.start_advice = True, list(missing_files(layers))
         return staging
 
 

@@ -1,10 +1,11 @@
 """Read Codex's layers: /etc/codex, the user's, a profile's, the project's, and flags."""
 
+import itertools
 import json
 import os
 import shlex
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guard.harnesses.codex.plugins import add_plugins
@@ -17,7 +18,7 @@ from guard.harnesses.hooks import Code, with_hidden_word
 from guard.policy.dummies import has_pin
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import within
+from guard.policy.paths import tilde, within
 from guard.policy.shell.inner_code import SHELLS
 
 _CREDENTIALS = server_credentials(
@@ -97,6 +98,15 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
             layers.code.add_file(job_files, path, layers.scrubber)
     add_plugins(layers, home)
     return layers
+
+
+def missing_files(layers: Layers) -> Iterator[str]:
+    """Codex's own error names neither the key nor the file."""
+    for document, key in itertools.product(layers.documents, _NAMES_A_FILE):
+        for name in names(document.data.get(key)):
+            path = layers.path(name, os.path.dirname(document.path) or layers.workdir)
+            if layers.job_files.read(path) is None:
+                yield f"{document.name}: {key} names {tilde(path, layers.job.home)}, which is not there."
 
 
 def _add_notify(layers: Layers, words: list[str]) -> None:

@@ -12,6 +12,7 @@ from guard.harnesses.coding.build import find_build
 from guard.harnesses.coding.layers import Document, Layers
 from guard.harnesses.coding.plugins import own_files, unmounted
 from guard.harnesses.coding.servers import OPAQUE_KEYS, needed_server_caveats, server_code
+from guard.harnesses.confined_shell import refuses_links
 from guard.harnesses.documents import digest, matches
 from guard.harnesses.patterns import secret_variables
 from guard.harnesses.policy import Caveats, Commands, Locked, Model, Policy, Surface, unstaged
@@ -91,6 +92,7 @@ class CodingAgent(ABC):
         )
         surface = Surface(
             shells=list(code.wrappers),
+            no_links=refuses_links(code),
             protected=[
                 *(protected(Sink.READ, path, job.home) for path in secret_files),
                 *(replace(target, thorough=target is first) for target in targets),

@@ -9,6 +9,7 @@ from typing import Any
 from guard.core.evidence import Fault, Sink
 from guard.errors import ChamberError
 from guard.harnesses.coding.servers import server_code
+from guard.harnesses.confined_shell import refuses_links
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
 from guard.harnesses.hermes import knowledge, office_files
@@ -123,6 +124,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         settings=own_settings(job_files, layers, layers.variables),
         set_variables=set_variables(layers),
         shells=list(layers.code.wrappers),
+        no_links=refuses_links(layers.code),
         commands=Commands(
             outside=[
                 *served.files,
@@ -180,6 +182,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         _add_container(policy, job, layers, container)
         if path := container.profile:
             keys[f"{tilde(path, job.home)}:seccomp profile"] = digest(job_files.read(path))
+            surface.no_links = b'"symlinkat"' not in (job_files.read(path) or b"")
             surface.protected += [protected(Sink.SELF, path, job.home)] * writable_by(job.uid, path)
         if loads_skills(layers):
             passed = passed_in(job_files, layers)
