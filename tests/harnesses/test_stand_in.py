@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 from support import harnesses, hermes_layouts
@@ -9,7 +10,10 @@ from support.engine import BASE
 from support.suggesting import loaded
 
 from guard.app.pipeline.chambers import base_image
+from guard.app.verdict.case import Gap, gap_id
+from guard.harnesses.packages import Npm
 from guard.harnesses.protocol import Build
+from guard.harnesses.stand_in import install
 from guard.run.chamber.docker.archive import Archive
 
 MACH_O = b"\xcf\xfa\xed\xfe" + bytes(28)
@@ -82,3 +86,21 @@ def test_default_image_has_the_python_of_a_macs_harness(site):
     )
     assert base_image(*loaded(site.hermes()), build) == "python:3.13-bookworm"
     assert base_image(*loaded(site.codex()), build) == "node:22-bookworm"
+
+
+def test_acceptance_of_a_stand_in_lasts_across_versions_and_an_edited_source_is_another_gap(site):
+    def gaps(version, own_text):
+        installed = site.top / f"cache/stand-ins/gemini-{version}-x86_64-3.11"
+        site.write("finished", "", installed)
+        site.write("node_modules/agent/cli.js", "// As published.\n", installed)
+        site.write("agent/package.json", {})
+        program = str(site.write("agent/cli.js", own_text))
+        build = Build(program, version=version, hashed=(program,))
+        platform = SimpleNamespace(machine="x86_64", python="3.11")
+        made = install(loaded(site.gemini())[1], Npm("agent", "cli.js"), build, site.top / "cache", platform)
+        return {gap_id(Gap.of(each)): each.fact for each in made.caveats}
+
+    first = gaps("1.0.0", "// As published.\n")
+    assert len(first) == 1 and gaps("1.1.0", "// As published.\n") == first
+    (edited,) = gaps("1.1.0", "// Patched.\n").items() - first.items()
+    assert edited[1] == "The stand-in's source differs from this build's: cli.js."
