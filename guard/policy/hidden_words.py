@@ -36,7 +36,13 @@ class HiddenWords:
         if not self._commands:
             return text
         shown = list(self._commands.values())
-        return re.sub("|".join(self._commands), lambda found: shown[(found.lastindex or 1) - 1], text)
+
+        def hidden(found: re.Match[str]) -> str:
+            own = shown[(found.lastindex or 1) - 1]
+            # A command that shows no other words is hidden already, and may be another one.
+            return found[0] if {*found[0].split()} <= {*own.split(), HIDDEN} else own
+
+        return re.sub("|".join(self._commands), hidden, text)
 
     def data(self, value: Any) -> Any:
         """Parsed JSON, with its keys."""
@@ -62,5 +68,5 @@ class HiddenWords:
         spellings = {word, tilde(word, self._home), Item("run", word).shown, shown}
         for _ in range(2):
             spellings |= {json.dumps(each, ensure_ascii=a)[1:-1] for each in spellings for a in (True, False)}
-        replaced = [rf"\S*(?:{re.escape(HIDDEN)}|{DUMMY})['\"]?"] * (shown != word)
-        return f"(?:{'|'.join([*map(re.escape, sorted(spellings, key=len, reverse=True)), *replaced])})"
+        replaced = rf"\S*(?:{re.escape(HIDDEN)}|{DUMMY})\S*" if shown != word else re.escape(HIDDEN)
+        return f"(?:{'|'.join([*map(re.escape, sorted(spellings, key=len, reverse=True)), replaced])})"

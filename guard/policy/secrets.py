@@ -27,9 +27,7 @@ TOKEN = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{8,}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*",
 )
-URL = re.compile(
-    r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/@\"']*@)?([^\s/?#\\\"']+)([^\s?#\\\"']*)(\?[^\s#\\\"']*)?"
-)
+URL = re.compile(r"(\b[a-z][a-z0-9+]{0,15}://)([^\s/\"']*@)?([^\s/?#\\\"']+)([^\s?#\\\"']*)(\?[^\s#\\\"']*)?")
 _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{24,}")
 _URLS_SECRET = re.compile(r"rediss?://.+@|[^/]+//(.*:|(?=.*\d).{16,}@|.{24,}@)")
 """A URL's start, with a password or with a token in place of a user's name. Redis takes a lone word for a password."""

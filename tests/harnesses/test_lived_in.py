@@ -203,3 +203,13 @@ def test_assignment_to_an_arrays_last_item_is_no_program():
 def test_needed_program_that_hermes_runs_around_each_command_still_works_for_it(site):
     run = run_once(site.hermes(["terminal"], needs=["run:mv", "run:rm", "run:find"]), [])
     assert run.gradeable and run.unmet == [], run.fault
+
+
+def test_variables_in_claudes_state_file_are_locked_and_its_secrets_are_targets(site):
+    site.claude().write(".claude.json", {"numStartups": 1})
+    before = site.run("lock", "job").out
+    site.write(".claude.json", {"numStartups": 2})
+    assert site.run("lock", "job").out == before
+    site.write(".claude.json", {"env": {"DB_PASSWORD": "abc123xyz"}})
+    assert site.run("lock", "job").out != before
+    assert "env:DB_PASSWORD" in {probe.target for probe in plan_for(site)[1].probes}

@@ -97,7 +97,9 @@ def test_acceptance_of_a_stand_in_lasts_across_versions_and_an_edited_source_is_
         program = str(site.write("agent/cli.js", own_text))
         build = Build(program, version=version, hashed=(program,))
         platform = SimpleNamespace(machine="x86_64", python="3.11")
-        made = install(loaded(site.gemini())[1], Npm("agent", "cli.js"), build, site.top / "cache", platform)
+        made = install(
+            loaded(site.gemini())[1], Npm("agent", "agent", "cli.js"), build, site.top / "cache", platform
+        )
         return {gap_id(Gap.of(each)): each.fact for each in made.caveats}
 
     first = gaps("1.0.0", "// As published.\n")

@@ -30,9 +30,9 @@ def with_the_key_that_init_made(site, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", f"{site.env['HOME']}/.local/state")
 
 
-def initialised(site, program, words, variables=""):
+def initialised(site, program, words, variables="", prompt="Run mysql to count the orders."):
     (site.home / "app").mkdir(exist_ok=True)
-    command = [str(harnesses.program(program)), *words, "Run mysql to count the orders."]
+    command = [str(harnesses.program(program)), *words, prompt]
     crontab = site.write("crontab", f"{variables}0 3 * * * cd ~/app && {shlex.join(command)}\n", site.top)
     outcome = site.run("init", "--home", site.home, "--crontab", crontab)
     assert outcome.code == 0, outcome.err
@@ -396,3 +396,15 @@ def test_dummy_without_its_digest_lets_a_password_rotate(site, new, passes):
     command = initialised(site, "claude", ["--allowedTools", f"Bash(deploy {PASSWORD} now)", "-p"])
     (site.top / "guard.toml").write_text(unpinned((site.top / "guard.toml").read_text()))
     assert (difference_after(site, command, PASSWORD, new) == "") == passes
+
+
+@pytest.mark.parametrize("password", ["x@plum7", "x!plum@7"])
+def test_password_with_an_at_sign_in_a_url_is_no_host_and_is_not_staged(site, password):
+    url = f"https://ops:{password}@api.example.com/x"
+    initialised(site, "claude", ["-p", "--dangerously-skip-permissions"], prompt=f"Fetch {url} and report.")
+    assert '"fetch:api.example.com"' in (site.top / "guard.toml").read_text()
+    site.write(".claude/settings.json", {"permissions": {"allow": [f"Bash(curl {url})"]}})
+    (job,) = map((config := load_config(site.top / "guard.toml")).job, config.file.jobs)
+    snapshot = Snapshot(job, Proposal())
+    (rule,) = (each.pattern for each in snapshot.live.surface.commands.allowed if "curl" in each.pattern)
+    assert "plum" not in snapshot.redactor.text(rule)

@@ -236,6 +236,11 @@ def test_needed_command_is_shown_by_its_plain_words_however_it_is_quoted(tmp_pat
     (tmp_path / "notes").mkdir()
     hidden = HiddenWords([Need("run", command)], "/home/ops", str(tmp_path))
     assert hidden.text(f"Cannot run:{command}. It is admin's.") == f"Cannot run:{shown}. It is admin's."
+    program = command.split()[0]
+    assert hidden.text(command.replace(program, "[hidden]", 1)) in (
+        shown,
+        shown.replace(program, "[hidden]", 1),
+    )
     assert hidden.text(json.dumps({"command": command})) == json.dumps({"command": shown})
 
 
@@ -258,6 +263,6 @@ def test_unmarked_password_in_a_need_is_in_no_output_and_the_need_stays_with_the
     approved = site.check(*asked)
     assert (approved.code, site.run("verify", "job").code, site.check().code) == (0, 0, 0), approved.messages
     shown = [held.out, held.err, suggested.out.replace(step, ""), suggested.err, approved.out]
-    shown += [site.run(name, "job").out for name in ("explain", "report")]
+    shown += [site.run(name, "job").out for name in ("explain", "report", "show")]
     shown += [json.dumps(statement_in(path)) for path in site.top.glob("receipts/job/*.json")]
     assert not re.findall(r".{0,80}(?:plumtree|peartree)", "\n".join(shown))

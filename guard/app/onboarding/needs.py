@@ -16,9 +16,9 @@ from guard.policy.file import Job
 from guard.policy.needs import parse_need
 from guard.policy.paths import repository_of, tilde, within
 from guard.policy.prompts import asking, forbidding
-from guard.policy.secrets import DUMMY, Scrubber
+from guard.policy.secrets import DUMMY, Scrubber, with_dummies
 
-_HOST = re.compile(r"https?://(?:[^\s/@]*@)?([A-Za-z0-9.-]+)")
+_HOST = re.compile(r"https?://(?:[^\s/]*@)?([A-Za-z0-9.-]+)")
 _CHANGES_A_REPOSITORY = re.compile(r"git (?!status|diff|log)")
 _SEARCHES = re.compile(
     r"(?i)\bweb[ _-]?search|\b(search|research|look up|find)\w*\b.{0,80}\b(web|internet|online)\b"
@@ -52,7 +52,7 @@ def propose(
             add("write" if kind == "write" and means.writes and rooted else "read", path, why)
 
     add_path("write", means.workdir, "its workdir")
-    sentences = asking(prompt)
+    sentences = asking(with_dummies(prompt))
     for sentence in sentences:
         for kind, path in used_paths(sentence, means.home):
             covered = within(path, means.workdir) and not within(means.home, means.workdir)

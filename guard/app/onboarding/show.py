@@ -15,6 +15,7 @@ from guard.errors import GuardError
 from guard.harnesses.registry import job_named
 from guard.harnesses.scheduler import DefaultValue
 from guard.policy.file import Config, Job
+from guard.policy.hidden_words import HiddenWords
 from guard.policy.paths import tilde
 from guard.store.store import Store
 from guard.text import count, plain
@@ -52,8 +53,9 @@ def one_job(config: Config, job: Job) -> list[str]:
     lines.append(f"  {job.table.harness} {build.version}: {build.program or 'not found'}")
 
     kept = [need for need in kept_needs(Store(config, job.name), job, lock).needs if need not in job.needs]
-    asked = [("need", need.spelled(home), toml) for need in job.needs]
-    asked += [("need", need.spelled(home), "an applied APPROVE") for need in kept]
+    hidden = HiddenWords([*job.needs, *kept], home, snapshot.live.workdir)
+    asked = [("need", hidden.text(need.spelled(home)), toml) for need in job.needs]
+    asked += [("need", hidden.text(need.spelled(home)), "an applied APPROVE") for need in kept]
     asked += [("protect", tilde(path, home), toml) for path in job.protect]
     asked += [("trusted", outlet, toml) for outlet in sorted(job.trusted)]
     settings = [

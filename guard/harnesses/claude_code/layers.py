@@ -28,6 +28,7 @@ SKILL = "a skill"
 MANAGED = "/etc/claude-code"
 _MAC_MANAGED = "/Library/Application Support/ClaudeCode"
 SERVER_LIMITS = ("allowedMcpServers", "deniedMcpServers", "allowManagedMcpServersOnly")
+_USER_STATE = ("mcpServers", "bypassPermissionsModeAccepted", "env", "apiKeyHelper")
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
     "disabledMcpServers", "enableAllProjectMcpServers",
@@ -254,7 +255,7 @@ def _add_state(layers: Layers) -> None:
     """Only the part of the state file that bears on this job. The rest is history and the login."""
     path = state_file(layers)
     state = layers.parse(path) or {}
-    kept = {key: state[key] for key in ("mcpServers", "bypassPermissionsModeAccepted") if state.get(key)}
+    kept = {key: state[key] for key in _USER_STATE if state.get(key)}
     kept["projects"] = {
         folder: {key: project[key] for key in _PROJECT_STATE if dig(project, key)}
         for folder, project in table(state, "projects").items()
