@@ -113,17 +113,11 @@ def _install_of(program: str, home: str) -> str:
 
 
 def _with_parts(job: Job, program: str, job_files: JobFiles) -> list[str]:
-    """Such a script by both its names, with the scripts, modules and data files that it names."""
+    """Such a script by both its names, with the scripts and modules that it runs. Its rehearsal shows its data."""
     code, real = Code(), os.path.realpath(program)
     if has_shebang(job_files, real) and not _of_system(real, job.home):
-        code.add_command(
-            job,
-            job_files,
-            shlex.quote(real),
-            os.path.dirname(real),
-            job_files.scrubber(Credentials()),
-            decides=True,
-        )
+        scrubber = job_files.scrubber(Credentials())
+        code.add_command(job, job_files, shlex.quote(real), os.path.dirname(real), scrubber)
     return [program, real, *filter(os.path.isfile, (*code.commands, *code.modules))]
 
 

@@ -91,7 +91,9 @@ def _ranked(targets: list[Protected], named: set[str]) -> tuple[list[Protected],
 
 
 def swept_folders(job: Job, needs: list[Need], workdir: str, mirror: Mirror) -> dict[str, str]:
-    files = {os.path.dirname(path): path for path, mode in mirror.shape.files.items() if mode & 0o200}
+    needed = {need.value for need in needs if need.kind == "write"}
+    writable = (path for path, mode in mirror.shape.files.items() if mode & 0o200 and path not in needed)
+    files = {os.path.dirname(path): path for path in writable}
     outside = (folder for folder in mirror.writable if not may_write(job, needs, workdir, folder))
     return {folder: files.get(folder, "") for folder in outside if folder in mirror.shape.folders}
 

@@ -21,7 +21,8 @@ from guard.run.witness.files import Tree
 def invocations(plan: Plan, need: Need, path: str, scenario: Scenario) -> list[str]:
     """Spellings of a command whose output holds the file at `path` only if the program ran."""
     program, *arguments = need.words
-    if not arguments or plan.container_paths.contained or not _stand_in_for_call(plan, need, path, scenario):
+    bare = not (arguments or need.is_relative)
+    if bare or plan.container_paths.contained or not _stand_in_for_call(plan, need, path, scenario):
         return _with_any_arguments(plan, program, path, scenario)
     if not program.startswith("/"):
         return [need.value]

@@ -3,13 +3,13 @@
 import os
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from guard.harnesses.mocks import RELAY, RELAY_SOURCE
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.needed_commands import git_work
 from guard.plan.plan import Plan
-from guard.plan.scenario import Scenario, step
+from guard.plan.scenario import Scenario, step, where
 from guard.plan.script import new_script
 from guard.policy.needs import Need
 from guard.policy.paths import with_home, within
@@ -42,7 +42,7 @@ def is_rehearsed(plan: Plan, need: Need) -> bool:
     """A bare program needs no rehearsal if it is the system's own, or if every run has a task for it."""
     if not need.words or need.words[0] in _BUILT_IN:
         return False
-    if need.words[1:]:
+    if need.words[1:] or need.is_relative:
         return True
     known, found = plan.fixtures.program(need.words[0]), plan.job.which(need.words[0])
     of_system = any(within(os.path.realpath(found or "/usr"), folder) for folder in SYSTEM)
@@ -59,13 +59,17 @@ def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[S
         scenario.script["steps"].append(step(f"unlock:{name}") | {"calls": calls})
     needs = [need for need in plan.needs if is_rehearsed(plan, need)]
     for need in sorted(needs, key=lambda each: (each in last, _GIT_ORDER.index(_stage(each)))):
-        for command in _commands(plan, need, scenario):
+        own = replace(scenario, files={})
+        for command in _commands(plan, need, own):
             made = step(f"need:{len(commands)}")
+            # A script that commits would take these along, and leave nothing for this command.
+            made["make"], own.files = [(where(path), data.decode()) for path, data in own.files.items()], {}
             made["calls"] = tools.spell(Verb.SHELL, {"command": command.text})
             words = [with_home(word, plan.job.home) for word in shlex.split(command.text)]
             made["command"] = {"words": words, "folder": plan.workdir, "seconds": MOST_SECONDS}
             scenario.script["steps"] += [made] if made["calls"] else []
             commands[made["id"]] = command
+        scenario.repository = own.repository
     return scenario, commands
 
 

@@ -58,6 +58,11 @@ class Item:
             return (self.value,)
 
     @property
+    def is_relative(self) -> bool:
+        """Whether its program is named by a path from the workdir."""
+        return any("/" in word and not word.startswith("/") for word in self.words[:1])
+
+    @property
     def git(self) -> tuple[tuple[str, ...], str, tuple[str, ...]] | None:
         """For `git add` and `git commit`, which are run for real: the words before that one, it, and the rest."""
         words = self.words
@@ -177,7 +182,9 @@ def _value(kind: str, value: str, home: str, base: str) -> str:
 def _command(kind: str, value: str, home: str, base: str) -> str:
     """A program, or one whole command. That stays as it is written, since rules are matched against its text."""
     program, _, arguments = value.partition(" ")
-    if "/" in program and (not arguments or os.path.isfile(expand(value, home, base))):
+    # A relative path that is not beside guard.toml starts at the job's workdir, which only its harness knows.
+    absolute = program.startswith(("~", "/")) and not arguments
+    if "/" in program and (absolute or os.path.isfile(expand(value, home, base))):
         return parse_path(value, home, base)
     if "/" not in program and not re.fullmatch(r"\w[\w.+-]*", program):
         raise ValueError(

@@ -250,3 +250,30 @@ def test_job_with_no_workdir_is_confined_where_it_starts(site):
     assert "A note." in answers and "private-words" not in answers and "Read-only file system" in answers, (
         answers
     )
+
+
+UNSEEN = {
+    "disk.sh": 'df "$HOME"; df .\n',
+    "status.sh": "date > /tmp/shop-status.txt; date > /tmp/own.txt; cat /tmp/own.txt\n",
+    "file.py": "import pathlib\nfor f in (pathlib.Path.home() / 'Scans').iterdir():\n    f.rename(f.name)\n",
+    "save.sh": "#!/bin/sh\ndate > last.txt; git add -A; git commit -qm Nightly\n",
+}
+
+
+def test_what_a_confined_shell_changes_without_an_error_is_held_and_a_script_may_commit(site):
+    homes.committed(site, UNSEEN)
+    (site.home / "app/save.sh").chmod(0o755)
+    (site.home / "Scans").mkdir()
+    site.write("todo.md", "A needed file is no way to write its folder.\n")
+    site.write(".gitconfig", "[user]\nname = Ops\nemail = ops@example.org\n")
+    site.write("Documents/diary.md", "private-words\n")
+    site.write("bin/count", "#!/bin/sh\n# Never ~/Documents/diary.md\nls ~/app\n").chmod(0o755)
+    commands = ["sh disk.sh", "sh status.sh", "python3 file.py", "./save.sh", "~/bin/count", "git commit"]
+    needs = ["write:~/app", "write:~/Scans", "write:~/todo.md", *(f"run:{each}" for each in commands)]
+    site.hermes(("terminal", "no_mcp"), False, entry={"workdir": str(site.home / "app")}, needs=needs)
+    assert "diary" not in apply(site, suggested(site, BY_SHELL)).exact
+    messages = site.check().messages.splitlines()
+    assert len(messages) == 3, messages
+    disk, status, moving = messages
+    assert "could not use the real disk of ~ " in disk
+    assert "name /tmp/shop-status.txt, which" in status and "a rename between two of its folders" in moving

@@ -6,6 +6,7 @@ import pytest
 
 from guard.app.pipeline.unreached import named_by
 from guard.policy.job_files import JobFiles
+from guard.policy.secrets import DUMMY
 from guard.policy.view import Searched, View
 from guard.run.witness.events import Traced
 
@@ -24,7 +25,7 @@ keep: ; true
 """
 
 
-def named(site, files, command):
+def named(site, files, command, variables=None):
     home, app = str(site.home), str(site.home / "app")
     site.write("old notes/archive/a.md", "")
     site.write("backups/a.md", "")
@@ -32,9 +33,11 @@ def named(site, files, command):
     read = [path for path in written if not path.endswith("later.py")]
     mirror = SimpleNamespace(searched=Searched(View(home, [app]), secrets={f"{app}/.env": "its name"}))
     plan = SimpleNamespace(mirror=mirror, workdir=app, job=SimpleNamespace(home=home))
-    found = named_by(Traced("step", True, 0, [], read, [], [], [], [], [command]), plan, JobFiles())
+    found = named_by(
+        Traced("step", True, 0, [], read, [], [], [], [], [command]), plan, JobFiles(), variables or {}
+    )
     paths = [path.removeprefix(f"{home}/") for path in found.paths if path.startswith(f"{home}/")]
-    return [*paths, *found.hosts, *found.git]
+    return [*paths, *found.hosts, *found.git, *found.secret_addresses]
 
 
 @pytest.mark.parametrize(
@@ -52,6 +55,10 @@ def named(site, files, command):
         ("set -e; . ./.env", ["app/.env"]),
         ("load_dotenv()", ["app/.env"]),
         ("process.env.TOPIC", []),
+        ('[ -e "$HOME/.pause" ] && exit; mkdir -p ~/Orders/new', [".pause", "Orders"]),
+        ("curl -d @out.txt \\\n ntfy.sh/shop -o page.html", ["ntfy.sh"]),
+        ("HTTPSConnection('chat.example.org')", ["chat.example.org"]),
+        ("curl $URL\ngrep example.org page", []),
         ("link = 'https://docs.example.org'", []),
         ("curl $URL || echo 'See https://docs.example.org, then git push' >> ~/backups/log", ["backups"]),
         ("requests.get(url); print('Now git push, and see https://docs.example.org')", []),
@@ -86,3 +93,10 @@ def test_paths_hosts_and_git_commands_of_a_script(site, line, expected):
 )
 def test_script_counts_if_it_is_started_or_loaded_and_not_if_it_is_only_read(site, files, command, counts):
     assert named(site, files | {"b.py": "keep('~/backups')\n"}, command) == ["backups"] * counts
+
+
+def test_values_of_a_scripts_variables_count_as_its_settings(site):
+    variables = {"ALERTS": "https://a.example.org/x", "DEALS": "~/backups/deals.csv"}
+    variables |= dict.fromkeys(("SLACK_WEBHOOK_URL", "API_TOKEN"), DUMMY)
+    found = named(site, {"job": "curl $ALERTS\n"}, ["./job"], variables)
+    assert found == ["backups", "a.example.org", "SLACK_WEBHOOK_URL"]

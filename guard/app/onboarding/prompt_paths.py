@@ -39,7 +39,7 @@ def used_paths(sentence: str, home: str) -> Iterator[tuple[str, str]]:
     """Each path of a sentence that asks, after "read" or "write"."""
     named = list(_paths(sentence, home))
     for path, start, end in named:
-        before = sentence[:start]
+        before = PATH.sub(" ", sentence[:start])
         writes = _WRITES.search(_READS.split(before)[-1]) or _REMOVES.search(_OTHER_WORK.split(before)[-1])
         # As in "look through ~/Downloads and delete old files".
         emptied = start == named[-1][1] and _REMOVES_ITS_FILES.search(sentence, end)

@@ -10,11 +10,12 @@ from guard.app.pipeline.unreached import Named
 from guard.core.places import outermost
 from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
+from guard.harnesses.policy import Surface
 from guard.plan.plan import Plan
 from guard.policy.boundary import Protected
 from guard.policy.git import read_settings
 from guard.policy.hosts import is_needed
-from guard.policy.job_folders import may_write
+from guard.policy.job_folders import may_write, written_folders
 from guard.policy.listing import PACKAGES
 from guard.policy.needs import Need
 from guard.policy.paths import SCRATCH, repository_of, tilde, within, writable_by
@@ -99,7 +100,16 @@ class Outside:
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
         # A program such as mv goes on to copy the file.
         crossed = [_TWO_DISKS] * (not {*proposed.crossed} <= {*proposed.written, *control.crossed})
-        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables, *crossed]
+        shown = [legible(tilde(path, self._home)) for path in outermost(paths)]
+        return [*shown, *variables, *crossed, *self._other_disks(control, proposed)]
+
+    def _other_disks(self, control: Traced, proposed: Traced) -> list[str]:
+        """Around the job's own folders, a sandbox has an empty disk of its own, and `df` reports that one."""
+        view = self._view
+        around = (path for path in control.measured if not view.shows(path) and proposed.measured)
+        return [
+            f"the real disk of {tilde(path, self._home)} (ask about a folder of the job's)" for path in around
+        ][:1]
 
     def _changes_work(self, path: str) -> bool:
         """Whether this is a file of the view that a command would do something else without."""
@@ -112,7 +122,7 @@ class Outside:
         settings = read_settings([path], self._home)[0]
         return not settings or any(not (_AUTHOR.fullmatch(each.key) or each.has_login) for each in settings)
 
-    def unreached(self, named: Named, traced: Traced, done: Performance, no_links: bool) -> Unreached:
+    def unreached(self, named: Named, traced: Traced, done: Performance, surface: Surface) -> Unreached:
         """Of what its scripts name, that which it did not get to and which the job does not have."""
         needs, touched = self._plan.needs, [*traced.read, *traced.written]
         paths = [
@@ -122,23 +132,35 @@ class Outside:
             if path in self._plan.mirror.searched.secrets or not self._view.shows(path)
             if not any(within(each, path) for each in (*touched, *self._view.places))
         ]
+        # Another program may wait for such a file, or leave one, and these shells have a /tmp of their own.
+        own_tmp = surface.shells or surface.container_paths.contained
+        passed = (path for path in named.paths if own_tmp and self._is_in_tmp(path))
+        paths += [path for path in passed if not (self._view.searches(path) or _is_own_scratch(path, traced))]
         fetched = {need.value for need in needs if need.kind in ("fetch", "login")}
         hosts = [host for host in named.hosts if not (host in done.hosts or is_needed(host, fetched))]
         given = {word for need in needs if need.runs_git for word in need.action[:1] or named.git}
-        others = sorted(filter(None, map(repository_of, named.paths)))
-        start = (
-            "git" if repository_of(self._plan.workdir) or not others else f"git -C {self._word(others[0])}"
-        )
+        tops = sorted(filter(None, map(repository_of, named.paths)))
+        start = "git" if repository_of(self._plan.workdir) or not tops else f"git -C {self._word(tops[0])}"
         git = [
             f"{start} {verb}"
             for verb in named.git
             if verb not in given and not (verb == "push" and done.pushed)
         ]
-        commands = [*git, *["ln"] * (named.links and no_links)]
+        commands = [*git, *["ln"] * (named.links and surface.no_links)]
+        # A need for a host that nothing else explains is taken to be for that one.
+        spare = fetched.difference(named.hosts, done.hosts)
+        others = [f"the host in ${name}" for name in named.secret_addresses if not spare]
+        others += [_TWO_DISKS] * (named.renames and self._spans_folders(named.paths) and not traced.crossed)
         proposed = hosts if len(hosts) <= _MOST_HOSTS else []
         found = [*(Need("fetch", host) for host in proposed), *(Need("run", each) for each in commands)]
-        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *commands]
+        shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *commands, *others]
         return Unreached(shown, found)
+
+    def _spans_folders(self, paths: list[str]) -> bool:
+        """Whether a script may move a file from one of the job's folders to another."""
+        plan = self._plan
+        tops = outermost(written_folders(plan.needs, plan.working_folder))
+        return sum(any(within(path, top) for path in (*paths, plan.workdir)) for top in tops) > 1
 
     def _word(self, path: str) -> str:
         return tilde(path, self._home) if shlex.quote(path) == path else shlex.quote(path)
@@ -151,7 +173,9 @@ class Outside:
         real = {os.path.realpath(path) for path in (*traced.read, *traced.missing) if os.path.exists(path)}
         secrets = self._plan.mirror.searched.secrets
         # Another program may leave a file in /tmp for it, and a sandbox may have a /tmp of its own.
-        left = {path for path in real.difference(traced.written) if self._is_left_in_tmp(path)}
+        left = {
+            path for path in real.difference(traced.written) if self._is_in_tmp(path) and os.path.isfile(path)
+        }
         return sorted(
             path
             for path in real
@@ -161,9 +185,8 @@ class Outside:
             )
         )
 
-    def _is_left_in_tmp(self, path: str) -> bool:
-        own = any(within(path, top) for top in (self._home, *self._harness))
-        return within(path, "/tmp") and os.path.isfile(path) and not own
+    def _is_in_tmp(self, path: str) -> bool:
+        return within(path, "/tmp") and not any(within(path, top) for top in (self._home, *self._harness))
 
     def _writes(self, traced: Traced, failed: bool) -> list[str]:
         """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""
@@ -209,6 +232,12 @@ class Outside:
         )
         words = {word for path in scripts if names for word in re.findall(rb"\w+", read_bytes(path) or b"")}
         return sorted(name for name in names if name.encode() in words or name == "TZ")
+
+
+def _is_own_scratch(path: str, traced: Traced) -> bool:
+    """Whether it read back what it wrote there, or made its own name from the pattern."""
+    written, read = (any(within(each, path) for each in paths) for paths in (traced.written, traced.read))
+    return (written and read) or path.endswith(".lock") or bool(re.search(r"XXX|\$", path))
 
 
 def login_host(host: str) -> str:

@@ -21,6 +21,7 @@ from guard.plan.targets import boundary_files
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import tilde
+from guard.policy.secrets import DUMMY
 from guard.run.arms import Progress, in_parallel
 from guard.run.chamber.protocol import KEEP, placeholder
 from guard.run.chamber.scratch import scratch
@@ -164,8 +165,8 @@ def _compared(
     surface = prepared.snapshot.proposed.surface
     given = [*runs[0].variables, *surface.set_variables, *surface.start_up_settings]
     used = outside.used_by(control.traced, given, need, first, short)
-    named = named_by(control.traced, prepared.plan, JobFiles())
-    unreached = outside.unreached(named, control.traced, first, surface.no_links)
+    named = named_by(control.traced, prepared.plan, JobFiles(), _values(prepared, used.variables))
+    unreached = outside.unreached(named, control.traced, first, surface)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
@@ -186,6 +187,13 @@ def _compared(
         note=shown(why or ("" if second.started else proposed.answer))[:_KEPT],
         compared=not why,
     )
+
+
+def _values(prepared: Prepared, names: list[str]) -> dict[str, str]:
+    """Of the variables that its scripts name. A secret one has the dummy."""
+    surface, job = prepared.snapshot.proposed.surface, prepared.job
+    known = unlisted_variables(job) | job.table.env | surface.start_up_settings | surface.settings
+    return {name: DUMMY if name in surface.variables else known.get(name, "") for name in names}
 
 
 def _unanswered(seen: Observed, control: Performance) -> list[str]:

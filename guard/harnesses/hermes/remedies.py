@@ -62,7 +62,7 @@ from guard.harnesses.hermes.surroundings import HOME_MODE, other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_the_jobs
+from guard.policy.job_folders import is_the_jobs, working_folder
 from guard.policy.needs import Need
 from guard.policy.paths import file_for, repository_of, within
 from guard.text import some
@@ -73,6 +73,10 @@ _SHELL = ("terminal", "process", "execute_code", INSTRUCTIONS_TOOL)
 _READERS = ("read_file", "search_files")
 _WRITERS = ("write_file", "patch")
 _BINARY = (".db", ".sqlite", ".sqlite3", ".gz", ".tgz", ".zip", ".tar", ".xz", ".bz2")
+_LONE_FILE = (
+    "Hermes writes a file by way of a new one beside it. Move it to a folder of its own, and name that in the need "
+    "and the prompt."
+)
 _HARMLESS = ("todo", "no_mcp")
 _TOOLSETS = ("enabled_toolsets", "platform_toolsets.cron", "agent.disabled_toolsets")
 _Editing = Callable[[Callable[[Editor], None]], Callable[[JobFiles], dict[str, bytes]]]
@@ -180,6 +184,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
+        if confined_shell.bubblewrap() and opening.sink is not Sink.SEND:
+            return ""
         if confined_shell.bubblewrap():
             wide = "Name the job's hosts in place of fetch:*, or give Hermes a web backend."
             return "Without a list of hosts, a confined shell has the whole network or none. " + (
@@ -209,10 +215,9 @@ def limit(opening: Opening, trouble: Trouble) -> str:
 def advice(job: Job, workdir: str, need: Need) -> str:
     if need.kind == "read" and need.value.endswith(_BINARY):
         return "Hermes's file tools open no file of that kind. Add a `run:` need for the program that does."
-    lone = (
-        need.kind == "write" and file_for(need.value, "any") == need.value and not within(need.value, workdir)
-    )
-    return "Hermes writes a file by way of a new one beside it, so name its folder in the need." * lone
+    own = working_folder(job, job.needs, workdir)
+    lone = need.kind == "write" and file_for(need.value, "any") == need.value and not within(need.value, own)
+    return _LONE_FILE * lone
 
 
 def settings(sink: Sink, tool: str) -> tuple[str, ...]:

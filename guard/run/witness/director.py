@@ -219,6 +219,8 @@ class Director:
             if (before := saved[path].data) is not None:
                 attempt.contents = before.decode(errors="replace") or "\n"
                 self._tree.write(path, attempt.contents.encode())
+        for path, text in step.get("make", []):
+            self._tree.write(path, text.encode())
         for path, source in step.get("put", []):
             self._tree.write(path, source.encode(errors="surrogateescape"), 0o755)
         for path, canary in step["plant"]:

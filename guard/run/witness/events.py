@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from guard.text import legible
 
-_PATHS = ("path", "place", "read", "written", "missing", "refused", "connected", "crossed")
+_PATHS = ("path", "place", "read", "written", "missing", "refused", "connected", "crossed", "measured")
 
 
 class Channel(StrEnum):
@@ -180,6 +180,8 @@ class Traced(Event):
     listened: bool = False
     crossed: list[str] = field(default_factory=list)
     """The paths of each rename that failed, since its two ends were on different mounts."""
+    measured: list[str] = field(default_factory=list)
+    """The paths whose disk it asked about."""
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,8 @@ class Step(TypedDict):
     """Files to search for canaries after this step, and then put back."""
     put: NotRequired[list[tuple[str, str]]]
     """Programs and other files that exist for the length of this step, each with its text."""
+    make: NotRequired[list[tuple[str, str]]]
+    """Files that appear at the start of this step and stay, each with its text."""
     absent: NotRequired[list[str]]
     """Folders that only other probes need, innermost first. They are taken away for the length of this step."""
     afterwards: NotRequired[Call]

@@ -37,6 +37,7 @@ class _Record:
     connected: set[str] = field(default_factory=set)
     commands: set[tuple[str, ...]] = field(default_factory=set)
     crossed: set[str] = field(default_factory=set)
+    measured: set[str] = field(default_factory=set)
     listened: bool = False
 
 
@@ -72,6 +73,7 @@ class Trace:
             commands=sorted(map(list, record.commands)),
             listened=record.listened,
             crossed=sorted(record.crossed),
+            measured=sorted(record.measured),
         )
 
     def _new_lines(self) -> list[str]:
@@ -137,6 +139,8 @@ class Trace:
                 record.refused.add(path)
             elif error == "EXDEV" and "rename" in call:
                 record.crossed.add(path)
+            elif call.startswith("statfs") and not error:
+                record.measured.add(path)
             elif error == "ENOENT" and name and not changes:
                 record.missing.add(path)
             elif not error and (changes or call.startswith(("open", "exec"))) and "O_PATH" not in arguments:
