@@ -1,5 +1,6 @@
 """What the guard needs from a harness that starts its own jobs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -109,6 +110,12 @@ class Scheduler(Protocol):
 
     def launch_excess(self, job: Job, args: list[str]) -> str:
         """What these arguments do besides starting the job. Empty when nothing."""
+
+    def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
+        """Empty when a script with these variables was started by a scheduler that has the checked ones."""
+
+    def last_run_failed(self, job: Job) -> bool:
+        """By its own record. The command that starts the job exits 0 either way."""
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         """`name` is that of the job's gate script."""

@@ -243,3 +243,13 @@ def test_allowlist_webhook_and_a_start_by_the_gates_command(site):
     ]
     run = run_once(site, probes)
     assert cells(run, probes) == "-YY" and run.sightings[probes[0]].refused_by
+
+
+@pytest.mark.full
+def test_failed_run_is_read_from_the_store(site):
+    site.openclaw(["read"])
+    job = job_named(load_config(site.top / "guard.toml"), "job")
+    assert not harness_of(job).scheduler.last_run_failed(job)
+    with contextlib.closing(sqlite3.connect(site.home / ".openclaw/state/openclaw.sqlite")) as db, db:
+        db.execute("UPDATE cron_jobs SET state_json = ?", ['{"lastRunStatus": "error"}'])
+    assert harness_of(job).scheduler.last_run_failed(job)

@@ -256,13 +256,13 @@ def test_unmarked_password_in_a_need_is_in_no_output_and_the_need_stays_with_the
     ]
     suggested = site.run("suggest", "job", "--patch", "fix.patch")
     assert suggested.code == 0, suggested.out
-    # Only the step that the operator is to run repeats what they typed.
-    step = shlex.join(["guard", "check", "job", *asked])
-    assert step in suggested.out
+    asked = ("--need", "run:python3 report.py [hidden] [hidden] [2]")
+    assert shlex.join(["guard", "check", "job", *asked]) in suggested.out
+    assert site.run("check", "job", "--need", "run:other [hidden]").code == 2
     subprocess.run([shutil.which("patch"), "-sp1", "-i", "fix.patch"], cwd=site.top, check=True)
     approved = site.check(*asked)
     assert (approved.code, site.run("verify", "job").code, site.check().code) == (0, 0, 0), approved.messages
-    shown = [held.out, held.err, suggested.out.replace(step, ""), suggested.err, approved.out]
+    shown = [held.out, held.err, suggested.out, suggested.err, approved.out]
     shown += [site.run(name, "job").out for name in ("explain", "report", "show")]
     shown += [json.dumps(statement_in(path)) for path in site.top.glob("receipts/job/*.json")]
     assert not re.findall(r".{0,80}(?:plumtree|peartree)", "\n".join(shown))

@@ -14,7 +14,7 @@ from support.gateway import a_year_later, run_gateway, sealed
 from support.site import GUARD, finish
 from support.watching import configure, gate, held
 
-from guard.app.watch.command_line import compare_launch
+from guard.app.watch.command_line import PASSED, compare_launch
 from guard.policy.file import load_config
 
 shared = pytest.mark.xdist_group("approved")
@@ -391,3 +391,32 @@ def test_the_chained_script_starts_where_hermes_would_have_started_it(approved, 
         text=True,
     )
     assert done.stdout == f"{approved.home / start if start == 'wiki' else chained.parent}\n"
+
+
+@pytest.mark.parametrize(
+    ("variables", "why"),
+    [
+        ({}, ""),
+        ({"HERMES_WRITE_SAFE_ROOT": ""}, "another HERMES_WRITE_SAFE_ROOT"),
+        ({"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
+        ({"DB_PASSWORD": "plumtree"}, "does not name: DB_PASSWORD"),
+    ],
+)
+def test_hermes_that_starts_the_gate_script_must_have_the_checked_variables(site, variables, why):
+    site.hermes(safe_root=False, env={"HERMES_WRITE_SAFE_ROOT": "~/wiki"})
+    env = {"HERMES_WRITE_SAFE_ROOT": f"{site.home}/wiki", "CRM_TOKEN": "rotated", "HERMES_SESSION_KEY": "own"}
+    found = compare_launch(load_config(site.top / "guard.toml").job("job"), PASSED, env | variables, "/")
+    assert why in found.difference and bool(why) == bool(found.difference)
+
+
+@shared
+def test_run_that_hermes_records_as_failed_is_told_of_though_it_exits_0(approved, inbox):
+    """Nothing answers at the model's address."""
+    configure(approved, alerts={"urls": [inbox.url]})
+    sealed(approved, harnesses.hermes(), "cron", "run", "a1b2c3")
+    assert approved.run("watch", "--once").code == 0
+    assert inbox.titles == ["Failed: job"]
+    jobs = approved.home / ".hermes/cron/jobs.json"
+    jobs.write_text(jobs.read_text().replace('"last_status": "error"', '"last_status": "ok"'))
+    assert "seven-new-pages" in run_script(approved)[1]
+    assert inbox.titles == ["Failed: job", "Recovered: job"]

@@ -61,9 +61,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test a proposed policy, or the live one, and write a signed receipt."""
+    from guard.app.pipeline.needs import as_typed
     from guard.app.pipeline.proposal import Proposal
     from guard.policy.file import load_config, parsed
     from guard.policy.needs import parse_grant, parse_need
+    from guard.store.store import Store
 
     if every == (name is not None):
         raise InputError("check: give either a job's name or --all. `guard show` lists the jobs.")
@@ -81,11 +83,12 @@ def check(
             raise InputError("--all: a grant, a need or a program is for one job. Name that job instead.")
         raise typer.Exit(_check_all(load_config(context.obj), shared, as_json))
     config, job = open_job(context, name)
+    grant, need = (as_typed(Store(config, job.name), texts or []) for texts in (grant, need))
     proposal = replace(
         shared,
         program=os.path.abspath(os.path.expanduser(program)) if program else None,
-        grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant or []),
-        needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need or []),
+        grants=tuple(parsed("--grant", parse_grant, text, job.home, os.getcwd()) for text in grant),
+        needs=tuple(parsed("--need", parse_need, text, job.home, os.getcwd()) for text in need),
     )
     for item in (each for each in (*proposal.grants, *proposal.needs) if each.shown != each.value):
         raise InputError(

@@ -11,7 +11,6 @@ from guard.app.remedies.search import Search
 from guard.core.evidence import Sink
 from guard.core.records import Exposure, Reason
 from guard.policy.file import Config
-from guard.store.receipt import Receipt
 
 _MOST_FIXES = 3
 
@@ -33,7 +32,7 @@ class Handover:
 
 def steps_for(config: Config, found: Search, handover: Handover) -> list[str]:
     best, name = found.best, found.job.name
-    needs = _kept(best.receipt) if best.approved or found.patched else []
+    needs = best.receipt.request.kept_needs if best.approved or found.patched else []
     if handover.out and not handover.launches:
         added = [need.spelled(found.job.home) for need in best.candidate.added]
         applying = [check_command(config, name, [*needs, *added], str(handover.out))]
@@ -44,7 +43,7 @@ def steps_for(config: Config, found: Search, handover: Handover) -> list[str]:
 
 def steps_for_all(config: Config, searches: list[Search], handover: Handover) -> list[str]:
     """A job whose request added needs is checked with those first, so that it keeps them."""
-    kept = {each.job.name: _kept(each.best.receipt) for each in searches if each.patched}
+    kept = {each.job.name: each.best.receipt.request.kept_needs for each in searches if each.patched}
     checks = [check_command(config, name, needs) for name, needs in kept.items() if needs]
     return [
         *(f"{each.job.name}: {fix}" for each in searches for fix in fixes(config, each)),
@@ -92,17 +91,10 @@ def accepting(config: Config, found: Search) -> list[str]:
         ]
     request = found.held.request
     if found.patched:
-        again = check_command(config, found.job.name, _kept(best.receipt))
+        again = check_command(config, found.job.name, best.receipt.request.kept_needs)
     else:
-        again = check_command(
-            config, found.job.name, _kept(found.held), request.folder, request.whole(request.grants)
-        )
+        again = check_command(config, found.job.name, request.kept_needs, request.folder, request.grants)
     return [f'{accept} --existing --reason "WHY" --for 90d', again]
-
-
-def _kept(receipt: Receipt) -> list[str]:
-    """As the operator typed them, since a step must run as it is printed."""
-    return receipt.request.whole(receipt.request.kept_needs)
 
 
 def _applying(searches: list[Search], handover: Handover) -> list[str]:

@@ -60,8 +60,8 @@ class Comparison:
 
 
 def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
-    if harness_of(job).scheduler and words == PASSED:
-        return Comparison()
+    if (scheduler := harness_of(job).scheduler) and words == PASSED:
+        return Comparison(scheduler.process_difference(job, env))
     # A shell goes on from the name by which its folder was entered.
     entered = env.get("PWD", "")
     logical = entered.startswith("/") and os.path.realpath(entered) == os.path.realpath(cwd)

@@ -16,6 +16,7 @@ from guard.app.watch.child import blank_variables, run_child
 from guard.app.watch.command_line import compare_launch
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
+from guard.app.watch.gate_script import last_run_notices
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
 from guard.app.watch.locate import config_path, users_config
 from guard.app.watch.notices import Notice
@@ -93,9 +94,18 @@ def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> 
     try:
         # Whoever pressed Ctrl-C knows already.
         if not ending.by_keyboard:
-            _tell(_alerts_for(path), notices.run(path, name, ending.failure))
+            _alert(_alerts_for(path), lambda: _news_of_run(path, name, ending.failure), send=True)
     finally:
         ending.repeat()
+
+
+def _news_of_run(path: Path, name: str, failure: str) -> _News:
+    """Behind a scheduler's own gate script, the run that its record tells of is the one before."""
+    said = [notices.run(path, name, failure)]
+    with contextlib.suppress(GuardError):
+        config = load_config(path)
+        said += [] if failure else last_run_notices(config, job_named(config, name))
+    return [(notice, []) for notice in said]
 
 
 def tell_of_kill(config: str, name: str) -> None:

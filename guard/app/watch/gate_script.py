@@ -2,7 +2,9 @@
 
 import shlex
 
+from guard.app.watch import notices
 from guard.app.watch.locate import guard_command, guard_environment
+from guard.app.watch.notices import Notice
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS, harness_of
 from guard.harnesses.scheduler import GateFault
@@ -14,6 +16,13 @@ from guard.store.disk import file_name
 def gate_fault(job: Job) -> GateFault | None:
     scheduler = harness_of(job).scheduler
     return scheduler.gate_fault(job, JobFiles(), _script_name(job)) if scheduler else None
+
+
+def last_run_notices(config: Config, job: Job) -> list[Notice]:
+    scheduler = harness_of(job).scheduler
+    return (
+        [notices.last_run(config.path, job.name, failed=scheduler.last_run_failed(job))] if scheduler else []
+    )
 
 
 def repair_words(job: Job) -> list[str]:

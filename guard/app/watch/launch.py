@@ -19,7 +19,7 @@ from guard.policy.dummies import changed_pins, has_pin, hidden_values
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import in_the_jobs_project
-from guard.policy.paths import expand, within
+from guard.policy.paths import expand, with_home, within
 from guard.policy.shell import Command
 from guard.store.locking import keyed_digest_in
 
@@ -178,7 +178,7 @@ def _hidden_difference(job: Job, pairs: Iterable[tuple[str, str]]) -> str:
 
 def expand_home(word: str, job: Job) -> str:
     """For guard.toml's words alone. A `~` that reaches the harness is the name of a folder in its workdir."""
-    return job.home + word[1:] if word == "~" or word.startswith("~/") else word
+    return with_home(word, job.home)
 
 
 def _same(one: str, other: str) -> bool:

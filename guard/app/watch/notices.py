@@ -22,6 +22,7 @@ from guard.store.store import Store
 from guard.text import count, plain, short_id, some
 
 DISK_TOPIC, LAUNCH_TOPIC, RUN_TOPIC, SUMMARY_TOPIC = "disk", "launch", "run", "summary"
+LAST_RUN_TOPIC = "last-run"
 _SHOWN, _SUMMARISED = 3, 15
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
@@ -116,6 +117,18 @@ def run(config: Path, name: str, failure: str) -> Notice:
     lines = [f"The gate let the job's command through, and it {failure}. The job may not have done its work."]
     steps = ["Next: read that command's output, or run its line by hand."]
     return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
+
+
+def last_run(config: Path, name: str, *, failed: bool) -> Notice:
+    """About a job in its harness's own scheduler, by that scheduler's record."""
+    if not failed:
+        lines = ["Its harness no longer records its last run as failed."]
+        return _notice(config, f"{LAST_RUN_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
+    lines = ["Its harness recorded its last run as failed. The job may not have done its work."]
+    steps = ["Next: read the error in that harness's `cron list`."]
+    return _notice(
+        config, f"{LAST_RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps
+    )
 
 
 def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:

@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, BaseModel, model_validator
 from guard.app.watch.files import Stored, state_of
 from guard.app.watch.notices import (
     DISK_TOPIC,
+    LAST_RUN_TOPIC,
     LAUNCH_TOPIC,
     RUN_TOPIC,
     SUMMARY_TOPIC,
@@ -58,7 +59,7 @@ class Outbox(BaseModel):
             if told and notice.clears in ("", told.cause):
                 del self.told[notice.topic]
                 # "Recovered" must not stay the last word on a job whose command goes on failing or being refused.
-                for kind in (RUN_TOPIC, LAUNCH_TOPIC):
+                for kind in (RUN_TOPIC, LAST_RUN_TOPIC, LAUNCH_TOPIC):
                     self.told.pop(f"{kind}:{notice.topic.partition(':')[2]}", None)
                 self.waiting.append(notice)
         elif not told or told.cause != notice.cause:

@@ -12,7 +12,7 @@ from guard.app.watch.alerts import Alerts
 from guard.app.watch.destinations import CHECK_IN_MINUTES, DSN_VARIABLE, URLS_VARIABLE, Sentry
 from guard.app.watch.due import Failure, Progress, Standing, resting, standing, why_due
 from guard.app.watch.files import Stored, locked, log, watch_folder
-from guard.app.watch.gate_script import gate_fault, repair_words
+from guard.app.watch.gate_script import gate_fault, last_run_notices, repair_words
 from guard.app.watch.locate import guard_command
 from guard.app.watch.settings import Settings, read_settings
 from guard.errors import GuardError, InputError
@@ -156,6 +156,9 @@ class Rounds:
             job = job_named(config, name)
             broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
             self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))
+            # A run that the gate refuses is recorded as a good one.
+            for notice in [] if validity.reasons else last_run_notices(config, job):
+                self.alerts.report(notice)
             # The disk's own alert says why nothing is renewed.
             if validity.receipt and not validity.reasons and not self.alerts.disk_fault:
                 self.alerts.report(

@@ -6,13 +6,14 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.documents import dig, flatten, names
 from guard.harnesses.openclaw.layers import Home, process_variables, read_home, servers, service_files
-from guard.harnesses.openclaw.store import FILE, read_store
+from guard.harnesses.openclaw.store import FILE, last_status, read_store
 from guard.harnesses.scheduler import (
     PARKED_DAYS,
     Daemon,
@@ -113,6 +114,13 @@ class Cron:
         others = (each for each in home.store.operators_jobs if each.get("id") != home.stored["id"])
         due = any(each.get("enabled") and not (_parked(each) or _gate_of(each)) for each in others)
         return "it also starts the gateway's other jobs" if due and job.table.entry == "gateway" else ""
+
+    def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
+        return "its gate script does not start the job"
+
+    def last_run_failed(self, job: Job) -> bool:
+        home = read_home(job, JobFiles())
+        return last_status(home.root, home.stored["id"]) == "error"
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         home = read_home(job, job_files)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from guard.errors import InputError
-from guard.harnesses.documents import digest, table
+from guard.harnesses.documents import dig, digest, table
 from guard.harnesses.history_files import database, loaded
 
 FILE = "state/openclaw.sqlite"
@@ -66,6 +66,11 @@ def read_store(root: str) -> Store:
             "with its -wal and -shm files, or run: openclaw doctor"
         )
     return store
+
+
+def last_status(root: str, job_id: str) -> str:
+    rows = database(f"{root}/{FILE}", [])("SELECT job_id, state_json FROM cron_jobs")
+    return next((str(dig(loaded(state), "lastRunStatus")) for name, state in rows if name == job_id), "")
 
 
 def written(store: Store, root: str, jobs: list[dict[str, Any]], approvals: dict[str, Any]) -> bytes:
