@@ -1,7 +1,6 @@
 """A script that asks a host is rehearsed past that only with a saved answer."""
 
 import pytest
-from rehearsal.test_takes import confined
 from support import homes
 from support.suggesting import loaded
 
@@ -52,7 +51,7 @@ def test_script_is_held_at_its_first_request_and_goes_on_with_a_saved_answer(sit
     site.write("ledger/0.csv", "1.0")
     site.write("rates.json", {"kind": "ledger"}, site.top)
     needs = ["run:python3 rates.py", "run:python3 sensor.py", "run:curl -s https://api.example.org/"]
-    held = confined(site, needs).check()
+    held = homes.confined(site, needs).check()
     assert held.messages.count("got no answer") == 1
     assert "`python3 rates.py` got no answer from api.example.org" in held.messages
     assert "sensor.py could not be rehearsed. It uses 192.0.2.7:8123" in held.messages

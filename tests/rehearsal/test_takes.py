@@ -8,6 +8,7 @@ import tomllib
 
 import pytest
 from support import harnesses, homes
+from support.homes import confined
 from support.suggesting import BY_SHELL, apply, suggested
 
 from benchmarks.corpus.direct import URL
@@ -33,14 +34,6 @@ cp drafts/* "$HOME/site/pages-$(date +%F)"
 curl -d done https://hooks.example.org/published
 git push
 """
-
-
-def confined(site, needs, config=None, more=(), **keys):
-    shown = {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
-    profile = {"extends": ":workspace", "filesystem": shown | dict(more)}
-    return site.codex(
-        {"default_permissions": "p", "permissions": {"p": profile}} | (config or {}), needs=needs, **keys
-    )
 
 
 def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_suite_is_not(site):

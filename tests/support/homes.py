@@ -4,6 +4,7 @@ import shlex
 import subprocess
 
 from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
+from support import harnesses
 from support.harnesses import CACHE
 
 PRIVATE = "private-words"
@@ -67,3 +68,12 @@ def answers_of(site, acts, table=None, **options):
     seen, log = run_scripts(site, table | {"env": env}, scripts_for(table["harness"], acts), **options)
     assert PROMPT in seen["finished"], log
     return "\n".join(seen["answers"].values())
+
+
+def confined(site, needs, config=None, more=(), **keys):
+    """A Codex job that sees only its workdir."""
+    shown = {":root": "deny", ":minimal": "read"} | dict.fromkeys(harnesses.installed("codex"), "read")
+    profile = {"extends": ":workspace", "filesystem": shown | dict(more)}
+    return site.codex(
+        {"default_permissions": "p", "permissions": {"p": profile}} | (config or {}), needs=needs, **keys
+    )

@@ -234,15 +234,17 @@ def test_token_is_found_in_utf16(site):
     assert list(found(site.codex()).secrets) == ["~/app/win.ps1"]
 
 
-def test_view_has_a_scripts_data_and_a_pythons_editable_projects(site):
-    site.write("tools/report", '#!/bin/sh\ncat "$(dirname "$0")/template.txt"\n').chmod(0o755)
-    wanted = [site.write(name, "") for name in ("tools/template.txt", "src/lib/lib.py")]
+def test_view_has_a_scripts_code_and_a_pythons_editable_projects(site):
+    site.write("tools/report", '#!/bin/sh\n. "$(dirname "$0")/common.sh"\necho Not ~/diary.md\n').chmod(0o755)
+    wanted = [site.write(name, "") for name in ("tools/common.sh", "src/lib/lib.py")]
+    diary = site.write("diary.md", "A diary.\n")
     site.write("app/.venv/pyvenv.cfg", "")
     site.write("app/.venv/lib/python3.11/site-packages/lib.pth", f"{site.home}/src/lib\n")
     site.write("app/.venv/bin/python", "").chmod(0o755)
     needs = ["run:~/tools/report", "run:~/app/.venv/bin/python run.py"]
     view = plan_for(site.codex(needs=needs))[1].mirror.searched.view
     assert [path for path in wanted if not view.shows(str(path))] == []
+    assert not view.shows(str(diary))
 
 
 def test_view_has_what_a_version_managers_program_starts(site):
