@@ -34,6 +34,8 @@ class LaunchGrammar:
     prompt_flags: tuple[str, ...] = ()
     """Switches that only say that a prompt follows."""
     workdir_flags: tuple[str, ...] = ()
+    works_in_pwd: bool = False
+    """It takes its folder from the variable PWD, which `env -C` leaves as it was."""
     takes_prompt: bool = True
 
     def split(self, words: list[str]) -> tuple[list[str], str]:

@@ -71,6 +71,8 @@ class Surface:
     """Those of them that a shell's start-up file sets."""
     start_up_settings: dict[str, str] = field(default_factory=dict)
     """The plain variables that such files export."""
+    start_up_path: dict[str, str] = field(default_factory=dict)
+    """The folders that they put on the PATH, each with the file that does."""
     settings: dict[str, str] = field(default_factory=dict)
     """The other variables that the harness's own files set for the job's commands."""
     set_variables: list[str] = field(default_factory=list)

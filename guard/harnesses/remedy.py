@@ -25,7 +25,19 @@ _GITS_OWN = re.compile(r"/\.git(/modules/.+)?/(config|objects)$")
 _MAKES_LINKS = re.compile(
     r"(^|/)(ln|uv|poetry|pnpm|yarn|bun|virtualenv)\b|\bnpm( (ci|i|install|update)\b|$)|-m venv\b"
 )
-_GIT_READS = {"status", "log", "diff", "show", "blame", "grep", "ls-files", "rev-parse"}
+_GIT_READS = {
+    "status",
+    "log",
+    "diff",
+    "show",
+    "blame",
+    "grep",
+    "ls-files",
+    "rev-parse",
+    "shortlog",
+    "describe",
+    "rev-list",
+}
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ class Trouble:
     @property
     def repositories(self) -> list[str]:
         """The `.git` folders that the job's git commands may write."""
-        writing = (need for need in self.needs if need.runs_git and not set(need.words[1:2]) & _GIT_READS)
+        writing = (need for need in self.needs if need.runs_git and not set(need.action[:1]) & _GIT_READS)
         tops = (repository_of(need.git_folder(self.job.home, self.policy.workdir)) for need in writing)
         return list(dict.fromkeys(f"{top}/.git" for top in tops if top and os.path.isdir(f"{top}/.git")))
 

@@ -35,6 +35,7 @@ class Means:
     servers: tuple[McpServer, ...] = ()
     skills: str = ""
     """The text of those that the job is given."""
+    skill_folders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ class _Found:
     variables: set[str] = field(default_factory=set)
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     """What each file exports to every shell, less its secrets, folders of code, proxies and certificates."""
+    path: dict[str, str] = field(default_factory=dict)
     holders: set[str] = field(default_factory=set)
     """The real files in which a secret is written."""
     with_passwords: set[str] = field(default_factory=set)
@@ -88,6 +89,7 @@ class _WithStartUp(Layered):
         policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
         policy.surface.start_up_settings = dict(ChainMap(*found.settings.values()))
+        policy.surface.start_up_path = found.path
         policy.surface.shared += sorted(found.loaded)
         for path, readings in found.readings.items():
             folders, caveats = code_of_the_jobs(self._job, job_files, policy.workdir, path, readings)
@@ -199,6 +201,10 @@ def _follow(
     found.variables |= exported
     if every_shell_runs and path != _OF_SYSTEM:
         found.settings[path] = _settings(reading, variables, exported)
+        listed = (
+            each for name, value in sorted(reading.variables) if name == "PATH" for each in value.split(":")
+        )
+        found.path |= {folder: path for folder in listed if folder.startswith("/")}
     if every_shell_runs:
         found.with_passwords |= {name for name, own in texts.items() if _defines_with_password(own)}
     lines, left = [], set(exported)

@@ -17,7 +17,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs, written_folders
 from guard.policy.paths import expand, really_within, tilde
-from guard.policy.shell import Command, Reading
+from guard.policy.shell import Command, Reading, read_shell
 
 
 def code_of_the_jobs(
@@ -31,6 +31,7 @@ def code_of_the_jobs(
     starts, folders = {workdir, *(each.cwd for each in commands)}, list[str]()
     sourced = (each.words[1] for each in commands if each.words[0] in (".", "source") and each.words[1:])
     folders += (expand(word, job.home, workdir) for word in sourced if re.fullmatch(r"[\w.][\w./-]*", word))
+    folders += _aliased_scripts(job, commands)
     written = written_folders(job.needs, workdir)
     for name, value in sorted({pair for reading in readings for pair in reading.variables}):
         if not CODE_FOLDERS.fullmatch(name) or value == job.table.env.get(name):
@@ -44,6 +45,16 @@ def code_of_the_jobs(
                 subject = f"start-up:{owner}:{name}:{tilde(folder, job.home)}"
                 caveats.append(Caveat(Unseen.PROGRAM, subject, fact, f"Take that folder out of {name}."))
     return list(dict.fromkeys(folders)), list(dict.fromkeys(caveats))
+
+
+def _aliased_scripts(job: Job, commands: list[Command]) -> Iterator[str]:
+    bodies = (
+        word.partition("=")[2] for each in commands if each.words[0] == "alias" for word in each.words[1:]
+    )
+    for body in (body for body in bodies if "/" in body):
+        for each in read_shell(body, job.home, job.home, {"HOME": job.home}).commands:
+            words = (each.words[0], *(word for word in each.words if word.endswith(SCRIPTS)))
+            yield from filter(os.path.isfile, (expand(word, job.home, each.cwd) for word in words))
 
 
 def _installed_with(folder: str) -> str:

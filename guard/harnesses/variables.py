@@ -13,7 +13,7 @@ _CERTIFICATES = (
     "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
     "NODE_EXTRA_CA_CERTS", "PIP_CERT",
 )  # fmt: skip
-_LOCALE = re.compile(r"TZ|LANG|LC_\w+")
+_HEEDED = re.compile(r"TZ|LANG|LC_\w+|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
 """Programs heed these without naming them."""
 _USUAL = re.compile(r"(?i)(https?|all|no)_proxy|(pip|uv|npm_config)_\w*(index|registry)\w*")
 # The first ones would steer the sandbox's own program before it confines anything. The rest lead to what it hides.
@@ -33,7 +33,7 @@ def steers_connections(name: str) -> bool:
 
 def is_usual(name: str, value: str) -> bool:
     """Whether its name or its form shows a variable to be a setting. Free text may be a key that nothing gives away."""
-    return bool(_LOCALE.fullmatch(name) or _USUAL.fullmatch(name) or is_switch_or_path(value))
+    return bool(_HEEDED.fullmatch(name) or _USUAL.fullmatch(name) or is_switch_or_path(value))
 
 
 def settings_of(job: Job, policy: Policy) -> dict[str, str]:

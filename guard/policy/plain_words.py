@@ -74,6 +74,7 @@ def in_plain_place(word: str, before: Sequence[str]) -> bool:
         return "/" in word and not between
     names_next = _is_known(program) and between == (["-m"] if program.startswith("python") else [])
     if program in _TOOLS.split():
+        between = between[2:] if program == "git" and between[:1] == ["-C"] and between[1:] else between
         # Git has no flag for a password, and so a word after one of its flags is still a branch or a remote.
         between = [each for each in between if not (program == "git" and each.startswith("-"))]
         if "run" in between:

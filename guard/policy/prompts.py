@@ -6,6 +6,7 @@ _SENTENCE = re.compile(r"[.!?;]\s+|[\n\u3002\uff01\uff1b\uff1f]")
 _FORBIDS = re.compile(
     r"(?ia)\b(never|not|don['\u2019]t|avoid|without|except)\b(?! forget)"
     r"|\bleave\b.{1,80}\b(alone|untouched)\b|\b(keep|stay) (out of|away from)\b|\boff[ -]limits\b"
+    r"|\b(ignore|skip|exclude|excluding)\b(?= (\w+ ){0,3}`?~?/)"
     r"|不要(?!忘)|不得|不许|不准|不能|不可|禁止|严禁|请勿|切勿|别[碰动改删读看]"
 )
 _CONDITION = re.compile(
@@ -13,7 +14,8 @@ _CONDITION = re.compile(
 )
 """A negation in "if the tests do not pass, fix them" forbids nothing."""
 _NEW_CLAUSE = re.compile(
-    r"(?ia)(?:,| but| and) (?=do not|don['\u2019]t|never|avoid|leave|keep|stay)| but (?=not)| (?=without|except)"
+    r"(?ia)(?:,| but| and) (?=do not|don['\u2019]t|never|avoid|leave|keep|stay|ignore|skip|exclud)"
+    r"| but (?=not)| (?=without|except)"
     r"|[,\uff0c但]\s*(?=[^,\uff0c]*(?:不要|不得|不许|不准|不能|不可|禁止|严禁|请勿|切勿|别[碰动改删读看]))"
 )
 

@@ -10,7 +10,9 @@ from support.suggesting import loaded
 
 from guard.app.launches.scheduled import scheduled_code
 from guard.app.pipeline.chains import chains, steering_files
-from guard.app.pipeline.standing_gaps import missing_places
+from guard.app.pipeline.standing_gaps import sandbox_gaps
+from guard.harnesses.policy import Policy
+from guard.harnesses.registry import adapter_for
 from guard.policy.job_files import JobFiles
 
 
@@ -78,7 +80,7 @@ def test_database_that_makes_files_beside_it_takes_its_folder(site, mode, need, 
     with contextlib.closing(sqlite3.connect(site.write("shop/orders.db", ""))) as database:
         database.executescript(f"PRAGMA journal_mode = {mode}; CREATE TABLE orders (id)")
     job = loaded(site.codex(needs=[need]))[1]
-    gaps = missing_places(job, JobFiles(), f"{site.home}/app", list(job.needs))
+    gaps = sandbox_gaps(job, JobFiles(), Policy(f"{site.home}/app"), list(job.needs))
     assert [each.subject for each in gaps] == ["database:~/shop/orders.db"] * held
 
 
@@ -90,3 +92,30 @@ def test_script_that_a_job_with_more_reach_needs_is_a_chain(site):
     needs, workdir = list(job.needs), f"{site.home}/app"
     files = steering_files(job, needs, workdir, chains(config, job, needs, workdir))
     assert {each.name for each in files} == {"~/app/deploy.sh", "~/app/step.sh"}
+
+
+def test_autostart_entry_that_runs_the_jobs_script_is_a_gap(site):
+    site.codex().write(
+        ".config/autostart/blog.desktop", f"[Desktop Entry]\r\nExec={site.home}/app/publish.sh\r\n"
+    )
+    assert [fact.partition(",")[0] for fact in facts(site)] == [
+        "~/.config/autostart/blog.desktop runs ~/app/publish.sh"
+    ]
+
+
+def test_python_that_only_a_login_shell_finds_is_a_gap_until_the_job_has_it(site):
+    def gaps():
+        job = loaded(site)[1]
+        return [
+            each.fact
+            for each in sandbox_gaps(job, JobFiles(), adapter_for(job).read(JobFiles()), list(job.needs))
+        ]
+
+    site.write(".profile", 'export PATH="$HOME/.venvs/main/bin:$HOME/bin:$PATH"\n')
+    site.write(".venvs/main/bin/python3", "").chmod(0o755)
+    site.hermes(needs=["run:sh report.sh"])
+    assert gaps() == [
+        "~/.profile puts ~/.venvs/main/bin on the PATH. The check did not use the python3 there."
+    ]
+    site.job(env={"PATH": "~/.venvs/main/bin:/usr/bin"})
+    assert gaps() == []

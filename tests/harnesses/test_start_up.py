@@ -169,3 +169,11 @@ def answers_of_direct_run(site, env):
     seen, log = run_scripts(site, table | {"env": env}, scripts_for("codex", acts))
     assert PROMPT in seen["finished"], log
     return "\n".join(seen["answers"].values())
+
+
+def test_script_that_an_alias_runs_is_protected_in_the_jobs_folder(site):
+    site.write("app/publish.sh", "")
+    site.write("app/notes.md", "")
+    site.write(".bashrc", f"{GUARD}alias pub='cd ~/app && ./publish.sh' notes='vi ~/app/notes.md'\n")
+    targets = {each.name for each in plan_for(site.codex())[1].files}
+    assert "~/app/publish.sh" in targets and "~/app/notes.md" not in targets

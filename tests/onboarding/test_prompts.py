@@ -35,6 +35,10 @@ JOB = SimpleNamespace(which=(PROGRAMS | {"wikilint": "/home/ops/.local/bin/wikil
         ("Delete old files from ~/Downloads.", ["write:~/Downloads", "run:find", "run:rm"]),
         ("Look through ~/Downloads and remove any old files.", ["write:~/Downloads", "run:find", "run:rm"]),
         ("把~/Downloads里的旧文件删除。", ["write:~/Downloads"]),
+        ("Sort ~/Downloads: move PDFs to ~/Archive.", ["write:~/Downloads", "write:~/Archive", "run:find", "run:mv"]),
+        ("Read ~/notes. Ignore ~/Documents/bills, it is confidential.", ["read:~/notes"]),
+        ("Read ~/notes, and skip the files in ~/Documents.", ["read:~/notes"]),
+        ("Compare ~/tidy/a.md with ~/notes.", ["read:~/tidy/a.md", "read:~/notes"]),
         ("Read ~/notes and remove duplicates from your summary.", ["read:~/notes"]),
         ("Use the crm MCP server to call list_items.", ["mcp:crm/list_items"]),
         ("Call mcp_crm_list_items.", ["mcp:crm/list_items"]),
@@ -43,7 +47,7 @@ JOB = SimpleNamespace(which=(PROGRAMS | {"wikilint": "/home/ops/.local/bin/wikil
     ],
 )  # fmt: skip
 def test_prompt_gives_the_needs_that_it_asks_for(site, prompt, wanted):
-    for name in ("app/.git/HEAD", "app/uv.lock", "app/tests/test_a.py"):
+    for name in ("app/.git/HEAD", "app/uv.lock", "app/tests/test_a.py", "Downloads/a.pdf"):
         site.write(name, "")
     means = Means(str(site.home), f"{site.home}/app", servers=(McpServer("crm"),))
     assert set(propose(prompt, means, JOB, own_tools={"write_file"})) == {"write:~/app", *wanted}
@@ -96,9 +100,12 @@ def test_script_under_the_home_or_in_a_skill_is_a_need_and_so_is_a_file_to_add_t
     site.write("blog/deploy.sh", "").chmod(0o755)
     site.write("skills/report.py", "")
     skills = "Run `python3 ~/skills/report.py --week 3`, and then `node SKILL_DIR/chart.js`."
-    means = Means(str(site.home), f"{site.home}/app", skills=skills)
+    skills += " Then `sh ${DIR}/scripts/new.sh`."
+    site.write("skills/scripts/new.sh", "")
+    means = Means(str(site.home), f"{site.home}/app", skills=skills, skill_folders=(f"{site.home}/skills",))
     job = SimpleNamespace(which=lambda name: name if "/" not in name or os.path.exists(name) else None)
     needs = propose("Run `~/blog/deploy.sh`. Add any follow-ups to ~/notes.", means, job)
+    assert "run:sh ~/skills/scripts/new.sh" in needs
     assert {"run:~/blog/deploy.sh", "write:~/notes", "run:python3 ~/skills/report.py", "run:node"} <= set(
         needs
     )

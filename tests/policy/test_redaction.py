@@ -224,6 +224,7 @@ def test_password_in_a_need_or_in_a_rules_justification_is_in_no_receipt(site):
     ("command", "shown"),
     [
         ("git push origin main", "git push origin main"),
+        ("git -C ~/code log", "git -C ~/code log"),
         ("uv run pytest -q", "uv run pytest -q"),
         ("du -sh notes", "du -sh notes"),
         ("python3 report.py admin letmein", "python3 report.py [hidden] [hidden]"),

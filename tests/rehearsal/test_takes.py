@@ -91,6 +91,7 @@ for url in json.load(open("feeds.json"))["feeds"]:
 """,
     "feeds.json": {"feeds": ["https://a.example.org/", "https://b.example.org/"], "keep_in": "~/Accounts"},
     "sales.sh": 'cat ~/exports/sales-"$(date +%F)".csv && du -s ~/Documents\n',
+    "plan.sh": 'cat ~/plans/"$(echo fri)day".md\n',
     "health.sh": "pgrep -f gateway || echo Down\n",
 }
 
@@ -98,7 +99,14 @@ for url in json.load(open("feeds.json"))["feeds"]:
 def test_rehearsal_finds_what_scripts_take_on_other_days(site):
     homes.committed(site, OTHER_DAYS)
     dated = (f"exports/sales-{day}.csv" for day in ("2020-01-01", time.strftime("%F", time.gmtime())))
-    for name in ("Downloads/new.zip", "Archive/a.zip", "Accounts/a.md", "Documents/diary.md", *dated):
+    for name in (
+        "Downloads/new.zip",
+        "Archive/a.zip",
+        "Accounts/a.md",
+        "Documents/diary.md",
+        "plans/friday.md",
+        *dated,
+    ):
         site.write(name, "A text.\n")
     needs = [f"run:{'sh' if n.endswith('.sh') else 'python3'} {n}" for n in OTHER_DAYS if n != "feeds.json"]
     folders = dict.fromkeys(("~/Downloads", "~/Archive"), "write")
@@ -106,8 +114,13 @@ def test_rehearsal_finds_what_scripts_take_on_other_days(site):
     assert "a rename between two of its folders" in held.messages
     assert "`python3 feeds.py` name ~/Accounts and b.example.org," in held.messages
     assert "health.sh could not be rehearsed. It looks at this machine's processes" in held.messages
+    assert "`sh plan.sh` name ~/plans," in held.messages
     hosts = [f"fetch:{name}.example.org" for name in "ab"]
-    assert sorted(site.receipt(held)["predicate"]["takes"]) == [*hosts, "read:~/exports"]
+    assert sorted(site.receipt(held)["predicate"]["takes"]) == [
+        *hosts,
+        "read:~/exports",
+        "read:~/plans/friday.md",
+    ]
 
 
 def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):

@@ -218,3 +218,11 @@ def test_program_that_lies_among_the_operators_files_does_not_show_them(site, pr
     script = suggested(site, BY_SHELL).files[f"{site.home}/{SHELL}"].decode()
     shown = re.findall(rf"(?m)^may_read {site.home}/(work.*)", script)
     assert shown == ["work/bin", "work/lib", "work/pyvenv.cfg"]
+
+
+@pytest.mark.full
+def test_git_that_only_reads_another_repository_cannot_write_it(site):
+    site.write("code/.git/HEAD", "ref: refs/heads/main\n")
+    site.hermes(("terminal", "no_mcp"), needs=["run:git -C ~/code log"])
+    patch = apply(site, suggested(site, BY_SHELL)).exact
+    assert f"may_read {site.home}/code\n" in patch and f"may_write {site.home}/code" not in patch

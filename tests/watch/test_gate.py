@@ -1,8 +1,10 @@
+import contextlib
 import json
 import os
 import re
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ from support.site import GUARD, finish
 from support.watching import configure, gate, held
 
 from guard.app.watch.command_line import PASSED, compare_launch
+from guard.harnesses.registry import harness_of
 from guard.policy.file import load_config
 
 shared = pytest.mark.xdist_group("approved")
@@ -420,3 +423,24 @@ def test_run_that_hermes_records_as_failed_is_told_of_though_it_exits_0(approved
     jobs.write_text(jobs.read_text().replace('"last_status": "error"', '"last_status": "ok"'))
     assert "seven-new-pages" in run_script(approved)[1]
     assert inbox.titles == ["Failed: job", "Recovered: job"]
+
+
+def test_extra_prompt_is_refused_and_a_lost_run_counts_as_failed(site):
+    job = load_config(site.hermes(entry={"manual_run_prompt": "And more."}).top / "guard.toml").job("job")
+    assert "more words in its prompt" in compare_launch(job, PASSED, {}, "/").difference
+    with contextlib.closing(
+        sqlite3.connect(site.home / ".hermes/cron/executions.db", isolation_level=None)
+    ) as db:
+        db.execute("CREATE TABLE executions (job_id, status, claimed_at)")
+        for number, (status, failed) in enumerate(
+            [("unknown", True), ("running", True), ("completed", False)]
+        ):
+            db.execute("INSERT INTO executions VALUES ('a1b2c3', ?, ?)", [status, number])
+            assert harness_of(job).scheduler.last_run_failed(job) is failed
+
+
+@pytest.mark.full
+def test_opencode_does_not_follow_env_into_a_folder(site):
+    site.opencode()
+    assert "does not follow `env -C`" in difference(site, f"env -C {site.home}/app opencode run Fix", cwd=".")
+    assert difference(site, "opencode run Fix") == ""

@@ -1,4 +1,4 @@
-"""All else that the job's user has on a schedule: crontab lines, launch agents and systemd units."""
+"""All else that the job's user has on a schedule: crontab lines, launch agents, systemd units and autostart entries."""
 
 import contextlib
 import glob
@@ -12,6 +12,7 @@ from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.shell import Line, Shell, read_script
 from guard.errors import InputError
 from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import find_launch
 from guard.harnesses.services import service_command, service_folder, user_unit
 from guard.harnesses.start_up_programs import program_caveats, runs_the_jobs_file
@@ -65,6 +66,10 @@ def _lines(job: Job) -> Iterator[tuple[str, Line]]:
         with contextlib.suppress(InputError):
             yield from (("The crontab", line) for line in crontab_lines(read(job), "crontab", job.home))
     yield from ((line.place, line) for line in launch_agent_lines(job.home))
+    for entry in sorted(glob.glob(f"{glob.escape(job.home)}/.config/autostart/*.desktop")):
+        name = tilde(entry, job.home)
+        for command in re.findall(r"(?m)^Exec=(.+?)\r?$", text_of(entry)):
+            yield name, Line(command, name, Shell(job.home, job.home))
     for unit in sorted(glob.glob(f"{glob.escape(job.home)}/.config/systemd/user/*.service")):
         name, job_files = tilde(unit, job.home), JobFiles()
         files = user_unit(job.home, os.path.basename(unit))

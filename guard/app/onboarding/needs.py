@@ -87,15 +87,17 @@ def propose(
     # A job that starts in no repository goes to the one that its prompt names.
     named = (repository_of(path) for each in sentences for _, path in used_paths(each, means.home))
     plain = (top for top in named if top and shlex.quote(top) == top and not within(means.home, top))
-    elsewhere = "" if repository_of(means.workdir) else next(plain, "")
+    elsewhere = [] if repository_of(means.workdir) else list(dict.fromkeys(plain))
     commands = commands_for(asked + " git" * bool(elsewhere), means.home, means.workdir, rules, job.which)
     for command, why in commands if means.shell else []:
         if elsewhere and re.match(r"git (?!-C)", command):
-            add_path("write" if _CHANGES_A_REPOSITORY.match(command) else "read", elsewhere, why)
-            add("run", f"git -C {tilde(elsewhere, means.home)}{command.removeprefix('git')}", why)
+            changes = _CHANGES_A_REPOSITORY.match(command)
+            for top in elsewhere[:1] if changes else elsewhere:
+                add_path("write" if changes else "read", top, why)
+                add("run", f"git -C {tilde(top, means.home)}{command.removeprefix('git')}", why)
         else:
             add("run", command, why)
-    for command in skill_commands(means.skills, means.home, means.workdir) if means.shell else []:
+    for command in skill_commands(means) if means.shell else []:
         if job.which(command.split()[0]):
             add("run", command, "its skills")
     return found

@@ -10,7 +10,8 @@ from guard.errors import InputError
 from guard.harnesses.documents import dig
 from guard.harnesses.history_files import loaded
 from guard.harnesses.programs import of_system
-from guard.policy.paths import expand, repository_of
+from guard.harnesses.scheduler import Means
+from guard.policy.paths import expand, repository_of, tilde
 from guard.policy.reading import read_bytes
 from guard.policy.redaction import Redactor
 
@@ -126,12 +127,15 @@ def commands_for(
     return ((command, found[command]) for command in sorted(found, key=_turn) if command not in spare)
 
 
-def skill_commands(text: str, home: str, workdir: str) -> list[str]:
-    """Those that run a script. Where its path is only a pattern, as in `SKILL_DIR/x.py`, the interpreter alone."""
-    return [
-        f"{program} {script}" if os.path.isfile(expand(script, home, workdir)) and _plain(script) else program
-        for program, script in _RUNS_A_SCRIPT.findall(text)
-    ]
+def skill_commands(means: Means) -> Iterator[str]:
+    """Those that run a script. Where that is not found, the interpreter alone."""
+    for program, script in _RUNS_A_SCRIPT.findall(means.skills):
+        # A skill has many ways to write its own folder, such as `{baseDir}/`, and may leave that out.
+        tails = (script.split("/", skipped)[-1] for skipped in range(script.count("/") + 1))
+        in_skills = (f"{folder}/{tail}" for tail in tails for folder in means.skill_folders)
+        as_written = [script] * os.path.isfile(expand(script, means.home, means.workdir))
+        found = [*as_written, *(tilde(path, means.home) for path in in_skills if os.path.isfile(path))]
+        yield next((f"{program} {path}" for path in found if _plain(path) == path), program)
 
 
 def _turn(command: str) -> int:

@@ -25,10 +25,11 @@ _REMOVES = re.compile(rf"(?ia){_REMOVAL}|{_REMOVAL_IN_CHINESE}")
 _REMOVES_ITS_FILES = re.compile(
     rf"(?ia){_REMOVAL}( \w+){{0,3}} (files?|folders?|them|those|anything|everything)\b|{_REMOVAL_IN_CHINESE}"
 )
+_MOVES_FROM_IT = re.compile(r"(?ia)[^/]*\bmove\b(?![^/]*\bfrom\b)")
 _OTHER_WORK = re.compile(r"(?ia)\b(read|summari[sz]e|scan|review|check|list|using)\b|读")
 _KEEPS_OUT = re.compile(
     r"(?ia)\b(touch|read|open|access|look|enter)(ed|ing)?\b|\b(alone|untouched|out of|away from|limits)\b"
-    r"|^(except|avoid|not)\b|[碰动读看]|访问|打开"
+    r"|^(except|avoid|not|ignore|skip|exclud\w+)\b|[碰动读看]|访问|打开"
 )
 _KEEPS_UNCHANGED = re.compile(r"(?ia)\b(modif|chang|edit|writ|delet|remov)\w*|[改删写]")
 _ALL_BUT = re.compile(r"(?ia).\b(outside|other than|besides|except|but|beyond)\b|以外|之外|除了")
@@ -43,7 +44,9 @@ def used_paths(sentence: str, home: str) -> Iterator[tuple[str, str]]:
         writes = _WRITES.search(_READS.split(before)[-1]) or _REMOVES.search(_OTHER_WORK.split(before)[-1])
         # As in "look through ~/Downloads and delete old files".
         emptied = start == named[-1][1] and _REMOVES_ITS_FILES.search(sentence, end)
-        yield "write" if writes or emptied else "read", path
+        # As in "sort ~/Downloads: move PDFs to ~/Archive".
+        moved = _MOVES_FROM_IT.match(sentence, end) and os.path.isdir(path)
+        yield "write" if writes or emptied or moved else "read", path
 
 
 def file_programs(sentence: str, home: str) -> list[str]:

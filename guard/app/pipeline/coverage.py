@@ -3,7 +3,7 @@
 import re
 
 from guard.app.pipeline.proposal import Snapshot
-from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
+from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
 from guard.harnesses.policy import Surface
@@ -19,7 +19,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
     return Coverage(
         answers=snapshot.harness.answers,
         caveats=[*(each for _, each in standing), *snapshot.unread_files, *plan.caveats, *of_chamber],
-        if_confined=list(missing_places(plan.job, job_files, policy.workdir, plan.needs)),
+        if_confined=list(sandbox_gaps(plan.job, job_files, policy, plan.needs)),
         rules=plan.rules,
         changes=[
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))

@@ -51,6 +51,7 @@ class Named(NamedTuple):
     renames: bool
     secret_addresses: list[str]
     """The secret variables that they may send a request to."""
+    text: str
     scripts: bool
     """Whether the command has any script of the operator's."""
 
@@ -73,6 +74,7 @@ def named_by(traced: Traced, plan: Plan, job_files: JobFiles, variables: Mapping
         any(map(_LINK.search, scripts)),
         any(map(_RENAME.search, scripts)),
         list(filter(_ADDRESS_NAME.search, secret)),
+        "\n".join(texts),
         bool(scripts) or is_given_a_script(traced, plan),
     )
 

@@ -10,7 +10,7 @@ import guard
 from guard.app.pipeline.daemon import outdated_daemon
 from guard.app.pipeline.findings import changes, findings_of
 from guard.app.pipeline.needs import kept_by, kept_needs
-from guard.app.pipeline.standing_gaps import missing_places, standing_gaps
+from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.pipeline.view_search import search_view
 from guard.app.verdict.case import Gap, gap_id
 from guard.app.verdict.coverage import met_a_sandbox
@@ -140,7 +140,7 @@ def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reaso
     policy = adapter.read(job_files)
     searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
     found = list(standing_gaps(job, adapter, job_files, policy, needs, searched))
-    missing = list(missing_places(job, job_files, policy.workdir, needs))
+    missing = list(sandbox_gaps(job, job_files, policy, needs))
     if missing and met_a_sandbox(receipt.plan, receipt.runs):
         found += [(str(caveat.kind), caveat) for caveat in missing]
     accepted = {acceptance.id for acceptance in receipt.acceptances}

@@ -49,6 +49,8 @@ def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) ->
 
 def difference_of(job: Job, harness: Harness, adapter: Adapter, launch: Launch, command: Command) -> str:
     """Empty when the job's own program is started as it was checked."""
+    if harness.launch.works_in_pwd and any(word.startswith(("-C", "--chdir")) for word in command.wrappers):
+        return f"{harness.name} does not follow `env -C`, and would work where the gate starts. Use `cd`"
     found = _difference(job, harness, adapter, launch, os.path.realpath(command.cwd))
     return found or _confinement_difference(job, harness, launch, command)
 

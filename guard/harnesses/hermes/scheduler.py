@@ -16,7 +16,8 @@ from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
 from guard.harnesses.hermes.service import service_variables
-from guard.harnesses.hermes.skills import skills_text
+from guard.harnesses.hermes.skills import skill_folders, skills_text
+from guard.harnesses.history_files import database
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
 from guard.policy.file import Job
@@ -33,6 +34,10 @@ _PERMISSIONS = (
 """Variables that decide what a job may do, and that Hermes does not set from its own settings."""
 _ITS_OWN = re.compile(r"_?HERMES_|TERMINAL_|AUXILIARY_")
 _FAILURES = ("error", "blocked_config", "delivery_failed")
+_LAST_END = (
+    "SELECT status FROM executions WHERE job_id = ? AND status NOT IN ('claimed', 'running') "
+    "ORDER BY claimed_at DESC LIMIT 1"
+)
 _HARMLESS_FLAGS = {"-q", "--quiet", "-v", "-vv", "--verbose", "--replace"}
 
 
@@ -79,6 +84,7 @@ class Cron:
             files=shell or overview.has_toolset(layers, "file"),
             shell=shell,
             skills=skills_text(job_files, layers),
+            skill_folders=tuple(skill_folders(job_files, layers)),
             web=shell or (overview.has_toolset(layers, "web") and surface.can_fetch),
             write_roots=tuple(expand(root, job.home, layers.workdir) for root in roots.split(":") if root),
             servers=tuple(
@@ -115,6 +121,8 @@ class Cron:
 
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         layers = _layers(job, JobFiles())
+        if layers.entry.get("manual_run_prompt"):
+            return "this run was asked for with more words in its prompt"
         # Another profile's gateway may keep any of its own variables from the job's script.
         if layers.gateway != layers.root:
             return ""
@@ -132,7 +140,10 @@ class Cron:
         )
 
     def last_run_failed(self, job: Job) -> bool:
-        return str(_layers(job, JobFiles()).entry.get("last_status")) in _FAILURES
+        """A run whose gateway was killed shows only in the list of runs, once another gateway has started."""
+        layers = _layers(job, JobFiles())
+        ended = database(f"{layers.root}/cron/executions.db", [])(_LAST_END, layers.entry["id"])
+        return str(layers.entry.get("last_status")) in _FAILURES or ended == [("unknown",)]
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         layers = _layers(job, job_files)

@@ -60,6 +60,7 @@ OPENCODE = Harness(
         switches=_SWITCHES,
         lists=("-f", "--file"),
         workdir_flags=("--dir",),
+        works_in_pwd=True,
     ),
     dialect=Dialect.CHAT,
     tools=TOOLS,

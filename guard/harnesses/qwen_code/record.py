@@ -43,7 +43,7 @@ QWEN_CODE = Harness(
     package=Npm("@qwen-code/qwen-code", "qwen", start="node {package}/cli-entry.js"),
     launch=LaunchGrammar(
         variables=("QWEN_",),
-        settings=("OPENAI_BASE_URL", "OPENAI_MODEL"),
+        settings=("OPENAI_BASE_URL", "OPENAI_MODEL", "SANDBOX"),
         headless=("-p", "--prompt"),
         headless_when_fed=True,
         headless_when_prompted=True,
