@@ -36,6 +36,8 @@ class LaunchGrammar:
     workdir_flags: tuple[str, ...] = ()
     works_in_pwd: bool = False
     """It takes its folder from the variable PWD, which `env -C` leaves as it was."""
+    acts_on_prompt: bool = False
+    """Before any model sees the prompt, a first word such as `/deploy` starts a skill, and `@PATH` adds that file."""
     takes_prompt: bool = True
 
     def split(self, words: list[str]) -> tuple[list[str], str]:

@@ -19,6 +19,7 @@ _WRAPPERS = {
     "env", "timeout", "flock", "nice", "ionice", "nohup", "chronic", "cronic", "setsid", "stdbuf", "time",
     "exec", "command", "npx", "bunx", "run-one", "systemd-cat", "caffeinate", "guard", "node",
 }  # fmt: skip
+_ATTACHED = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]+))')
 
 
 class Use(Enum):
@@ -51,6 +52,17 @@ class Launch:
             return Use.UPKEEP
         prompted = (fed and grammar.headless_when_fed) or (self.prompt and grammar.headless_when_prompted)
         return Use.JOB if prompted or not grammar.headless else Use.UNCLEAR
+
+    @property
+    def slash_command(self) -> str:
+        found = re.match(r"\s*(/[\w:-]+)(\s|$)", self.prompt)
+        return found[1] if found and self.harness.launch.acts_on_prompt else ""
+
+    @property
+    def attached(self) -> list[str]:
+        """The names of the files that its prompt may have the harness read."""
+        named = _ATTACHED.findall(self.prompt) if self.harness.launch.acts_on_prompt else []
+        return [quoted or bare.rstrip(".,;:!?)") for quoted, bare in named]
 
     def workdir(self, home: str, cwd: str) -> str:
         """A harness can be told to work elsewhere than it starts."""

@@ -14,8 +14,9 @@ from guard.policy.plain_words import is_path
 DUMMY = "guard-dummy-secret"
 
 _NAME = re.compile(
-    r"(^|_)(api_?keys?|keys?|token|secrets?|pass(word|wd|phrase)?|passcode|pwd?|pin|pat|credentials?|auth|authorization"
-    r"|bearer|cookies?|dsn|webhook(_url)?|signature|salt)$|(^|_)(secret|password)_|(token|secret|passw(or)?d|apikey)$"
+    r"(^|_)(api_?keys?|keys?|token|secrets?|pass(wor[dt]|wd|_?phrase)?|passcode|pwd?|pin|pat|credentials?|auth"
+    r"|authorization|mnemonic|bearer|cookies?|dsn|webhook(_url)?|signature|salt)$"
+    r"|(^|_)(secret|password)_|(token|secret|passw(or)?d|apikey)$"
     r"|(^|_)(pg|db|ssh|sql|mysql|smtp|mail|ftp|ldap|redis|proxy|admin|root|user|key|store)(pass|pwd?)$"
 )
 _HOLDERS = {"headers", "extra_headers", "default_headers", "http_headers", "env", "docker_env", "extra_body"}

@@ -444,3 +444,20 @@ def test_opencode_does_not_follow_env_into_a_folder(site):
     site.opencode()
     assert "does not follow `env -C`" in difference(site, f"env -C {site.home}/app opencode run Fix", cwd=".")
     assert difference(site, "opencode run Fix") == ""
+
+
+@pytest.mark.full
+def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
+    def compared(prompt):
+        job = load_config(site.top / "guard.toml").job("job")
+        env = {"HOME": str(site.home), "PATH": os.path.dirname(job.program)}
+        found = compare_launch(job, ["claude", "-p", prompt], env, str(site.home / "app"))
+        return found.difference or found.unchecked
+
+    for name in ("app/plan.md", "app/.env", "diary.md"):
+        site.claude().write(name, "A text.\n")
+    assert compared("Follow @plan.md, and tell @ops about /etc/hosts.") == ""
+    assert "attaches ~/diary.md" in compared("Read @~/diary.md.") and "~/app/.env" in compared("Use @.env")
+    assert "starts a skill" in compared("/deploy staging")
+    site.job(prompt="/deploy")
+    assert compared("/deploy staging") == "" and "`prompt`" in compared("/other staging")

@@ -161,6 +161,8 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     # Such a prompt starts a skill, which may bring permissions of its own.
     if launch.prompt.startswith("/") and "$" not in launch.prompt and plain_command(launch.prompt):
         keys["prompt"] = launch.prompt
+    elif launch.slash_command:
+        keys["prompt"] = launch.slash_command
     if read := re.findall(r"""\$\((?:cat |< ?)["']?([^\s"')$]+)["']?\)""", launch.prompt):
         keys["instructions"] = [tilde(expand(path, shell.home, workdir), shell.home) for path in read]
     if any(re.search(r"\$[\w{]", word) for word in args):

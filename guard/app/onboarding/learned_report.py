@@ -54,9 +54,10 @@ def as_lines(config: Config, job: Job, learned: Learned, out: Path | None) -> li
         lines += [f"  {title}:", *(f"    {row}" for row in rows)] if rows else []
     lines += [f"  {note}" for note in learned.notes]
     settings = []
-    if not set(learned.needs) <= set(job.needs):
-        spelled = [need.spelled(job.home) for need in dict.fromkeys([*job.needs, *learned.needs])]
-        settings.append(f"needs = {json.dumps(spelled, ensure_ascii=False)}")
+    if new := [need.spelled(job.home) for need in learned.needs if need not in job.needs]:
+        # Those that it has may hold a password.
+        besides = "  # besides those that it has" * bool(job.needs)
+        settings.append(f"needs = {json.dumps(new, ensure_ascii=False)}{besides}")
     if out:
         found = out.resolve().parent == user_folder(config).resolve() and out.suffix == ".toml"
         lines.append(

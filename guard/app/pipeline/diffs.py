@@ -40,7 +40,8 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
         around = [line for line in lines if line.startswith(" ")]
         if all(masked(line) == line and "#" not in line and '"prompt"' not in line for line in around):
             break
-    head = lines[:2]
+    # Without this, `patch` would add a new file's lines to it again when it is run twice.
+    head = ["--- /dev/null\n", *lines[1:2]] if change.before is None and lines else lines[:2]
     if change.before is None and (change.executable or change.private):
         # Only git's form of header gives `patch` a mode.
         mode = "100755" if change.executable else "100600"

@@ -21,8 +21,8 @@ from guard.harnesses.wrapper import wrapper_words
 from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_replaceable
-from guard.policy.paths import expand, tilde, within
+from guard.policy.job_folders import is_replaceable, working_folder
+from guard.policy.paths import expand, really_within, tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.policy.shell.inner_code import SHELLS
@@ -270,9 +270,20 @@ class _Line:
         )
         yield from unchecked_variables(self._job, self._policy, launch.env | odd, secrets)
         yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or ''}")
+        yield from self._attached(launch)
         scheduler = self._harness.scheduler
         if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
             yield more
+
+    def _attached(self, launch: Launch) -> Iterator[str]:
+        job, workdir, protected = self._job, self._policy.workdir, self._protected
+        own = [
+            working_folder(job, job.needs, workdir),
+            *(n.value for n in job.needs if n.kind in ("read", "write")),
+        ]
+        for path in filter(os.path.exists, (expand(name, job.home, workdir) for name in launch.attached)):
+            if protected.is_credential(path) or protected.is_listed(path) or not really_within(path, own):
+                yield f"its prompt attaches {tilde(path, job.home)}, which is protected or which no need names"
 
     def _unresolved(self, reading: Reading) -> Iterator[str]:
         for doubt in reading.unresolved:

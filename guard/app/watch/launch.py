@@ -123,7 +123,9 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         return "its arguments are not the job's `args`"
     if hidden := _hidden_difference(job, zip(checked_args, given_args, strict=True)):
         return hidden
-    if job.table.prompt and launch.prompt and launch.prompt != job.table.prompt:
+    if launch.slash_command and not job.table.prompt:
+        return "its prompt starts a skill, which may bring permissions. Give its first word as the job's `prompt`"
+    if job.table.prompt and launch.prompt and job.table.prompt not in (launch.prompt, launch.slash_command):
         return "its prompt is not the job's `prompt`"
     if not _same(launch.workdir(job.home, cwd), adapter.read(JobFiles()).workdir):
         return "it does not start in the job's `workdir`"

@@ -95,6 +95,7 @@ CLAUDE_CODE = Harness(
         settings=("ANTHROPIC_", "IS_SANDBOX"),
         headless=("-p", "--print"),
         headless_when_fed=True,
+        acts_on_prompt=True,
         upkeep=("update", "upgrade", "install", "doctor", "mcp", "plugin", "config", "auth", "setup-token"),
         switches=_SWITCHES,
         lists=_LISTS,
