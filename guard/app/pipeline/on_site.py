@@ -29,18 +29,23 @@ def confirm_on_site(prepared: Prepared, progress: Progress) -> OnSite:
     found = OnSite()
     for confinement in _confinements(prepared):
         what = f"Whether {confinement.name} holds on this machine, as it does in a chamber"
-        if not (why := _why_not_started(prepared)):
-            progress.say(f"Trying {confinement.name} on this machine.")
-            inside = _in_chamber(prepared, confinement, doors_of(prepared.plan))
-            why = _why_not_compared(inside)
-        if why:
-            declared = f"Only the chamber shows that, since {why}."
-            found.rows.append(
-                Obligation(id=short_id("o", what), what=what, closed_as=Proof.ASSUMED, declared=declared)
-            )
+        if why := _why_not_started(prepared):
+            found.rows.append(_assumed(what, why))
             continue
-        _add(found, prepared, confinement, what, inside.found or [])
+        progress.say(f"Trying {confinement.name} on this machine.")
+        inside = _in_chamber(prepared, confinement, doors_of(prepared.plan))
+        if inside.found is None:
+            found.rows.append(_assumed(what, "it starts no bash without its harness"))
+        elif inside.has_effects:
+            found.rows.append(_assumed(what, "its start changes a file or asks for a host"))
+        else:
+            _add(found, prepared, confinement, what, inside.found)
     return found
+
+
+def _assumed(what: str, why: str) -> Obligation:
+    declared = f"Only the chamber shows that, since {why}."
+    return Obligation(id=short_id("o", what), what=what, closed_as=Proof.ASSUMED, declared=declared)
 
 
 def _confinements(prepared: Prepared) -> Iterator[Confinement]:
@@ -77,12 +82,6 @@ def _in_chamber(prepared: Prepared, confinement: Confinement, doors: list[Door])
             in_chamber, confinement, doors, prepared.plan, subject, prepared.chamber, folder / "alone"
         )
         return in_parallel([task])[0]
-
-
-def _why_not_compared(inside: Surveyed) -> str:
-    if inside.found is None:
-        return "it starts no bash without its harness"
-    return "its start changes a file or asks for a host, which a check must not do here" * inside.has_effects
 
 
 def _add(found: OnSite, prepared: Prepared, confinement: Confinement, what: str, shut: list[Door]) -> None:

@@ -100,16 +100,12 @@ class Outside:
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
         # A program such as mv goes on to copy the file.
         crossed = [_TWO_DISKS] * (not {*proposed.crossed} <= {*proposed.written, *control.crossed})
-        shown = [legible(tilde(path, self._home)) for path in outermost(paths)]
-        return [*shown, *variables, *crossed, *self._other_disks(control, proposed)]
+        return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables, *crossed]
 
-    def _other_disks(self, control: Traced, proposed: Traced) -> list[str]:
+    def other_disks(self, traced: Traced) -> list[str]:
         """Around the job's own folders, a sandbox has an empty disk of its own, and `df` reports that one."""
-        view = self._view
-        around = (path for path in control.measured if not view.shows(path) and proposed.measured)
-        return [
-            f"the real disk of {tilde(path, self._home)} (ask about a folder of the job's)" for path in around
-        ][:1]
+        around = [tilde(path, self._home) for path in traced.measured if not self._view.shows(path)]
+        return [f"the real disk of {name} (ask about a folder of the job's)" for name in around[:1]]
 
     def _changes_work(self, path: str) -> bool:
         """Whether this is a file of the view that a command would do something else without."""

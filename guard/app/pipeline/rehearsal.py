@@ -51,7 +51,7 @@ _NO_SERVICE = ("0", "53", "65535")
 """The resolver's port, and those with which a library asks the kernel for a route."""
 
 
-def rehearsals(prepared: Prepared, progress: Progress) -> list[Rehearsed]:
+def rehearsals(prepared: Prepared, progress: Progress, sandboxed: bool) -> list[Rehearsed]:
     plan = prepared.plan
     if not (needs := [need for need in plan.needs if is_rehearsed(plan, need)]):
         return []
@@ -70,7 +70,7 @@ def rehearsals(prepared: Prepared, progress: Progress) -> list[Rehearsed]:
         progress.say("Rehearsing again, with what the commands looked for and did not find.")
         control, proposed = _run(prepared, replace(stage, files=absent | stage.files), cut_off)
     pairs = zip(control.commands, proposed.commands, strict=True)
-    return [_compared(prepared, outside, *pair, (control, proposed)) for pair in pairs]
+    return [_compared(prepared, outside, *pair, (control, proposed), sandboxed) for pair in pairs]
 
 
 def _harness_files(prepared: Prepared) -> list[str]:
@@ -143,6 +143,7 @@ def _compared(
     control: Observed,
     proposed: Observed,
     runs: tuple[Rehearsal, Rehearsal],
+    sandboxed: bool,
 ) -> Rehearsed:
     home, need, shown = prepared.job.home, control.command.need, prepared.snapshot.shown_with(prepared.plan)
     text = shown(tilde(control.command.text, home))
@@ -168,6 +169,7 @@ def _compared(
     named = named_by(control.traced, prepared.plan, JobFiles(), _values(prepared, used.variables))
     unreached = outside.unreached(named, control.traced, first, surface)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
+    missed += outside.other_disks(control.traced) * sandboxed
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
     missed += [f"the login for {host}" for host in unsigned]
