@@ -44,11 +44,13 @@ from guard.harnesses.hermes.neighbours import (
     attached_by_others,
     attaches,
     is_shared,
+    neighbours,
     written_by_others,
 )
 from guard.harnesses.hermes.office_files import ENDINGS, holding_documents
 from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.own_traffic import sends_scans
+from guard.harnesses.hermes.prerequisites import serves_chats
 from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.settings import own_settings
 from guard.harnesses.hermes.skills import (
@@ -279,26 +281,31 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
 
 
 def _new_workdir(trouble: Trouble, layers: Layers) -> str:
-    """A job that starts in its home stays there, since its relative paths and its script's do too.
+    """A job that starts in its home stays there, since its relative paths do too.
 
     One that runs git there must first go to its repository, so it may as well start in it.
     """
     home, workdir = trouble.job.home, trouble.policy.workdir
     lost = any(need.runs_git and need.git_folder(home, workdir) == workdir for need in trouble.needs)
     relative = (word for need in trouble.needs for word in need.words if not word.startswith(("/", "~")))
-    rooted = scripts_of(layers.entry, layers) or any(
-        os.path.lexists(f"{workdir}/{w}") for w in relative if w != "."
-    )
-    if not (lost and within(home, workdir)) or rooted:
+    rooted = any(os.path.lexists(f"{workdir}/{word}") for word in relative if word != ".")
+    # A job with a script could be moved only by `terminal.cwd`, which would move the others into its folder too.
+    follow = serves_chats(layers) or any(not each.entry.get("workdir") for each in neighbours(layers))
+    if not (lost and within(home, workdir)) or rooted or (follow and scripts_of(layers.entry, layers)):
         return ""
-    return next((path for path in trouble.needed("write") if os.path.isdir(path) and repository_of(path)), "")
+    folders = list(filter(os.path.isdir, trouble.needed("write")))
+    return next(itertools.chain(filter(repository_of, folders), folders), "")
 
 
 def _confined(trouble: Trouble, confinement: Confinement, editing: _Editing) -> Iterator[Remedy]:
     layers = _layers(trouble, trouble.job_files)
     if workdir := _new_workdir(trouble, layers):
         title = f"{trouble.short(workdir)} as its workdir"
-        yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
+        # A job's own workdir would also be its script's, in place of the folder that the script lies in.
+        if scripts_of(layers.entry, layers):
+            yield Remedy(title, editing(lambda editor: put(editor.config, "terminal.cwd", workdir)))
+        else:
+            yield Remedy(title, editing(lambda editor: editor.entry.update(workdir=workdir)))
     note = "This shell is this job's alone. The gateway's other jobs and its chats get only the PATH in .env."
     if one_shell_for_all(trouble.job_files, layers):
         note = (
