@@ -182,7 +182,7 @@ def _compared(
         proposed=second,
         takes=list(dict.fromkeys([*takes.of(used, first, short), *takes.spelled(unreached.needs)])),
         unreached=unreached.names[:20],
-        unanswered=_unanswered(control, first)[:20] if named.scripts else [],
+        unanswered=_unanswered(control, first)[:20] if named.scripts and not need.runs_gh else [],
         kept=kept_from(need, prepared, outside.boundary, surface.no_links)[:20],
         variables=outside.plain_variables(used),
         missed=missed[:20] if second.started else [],

@@ -75,7 +75,7 @@ def named_by(traced: Traced, plan: Plan, job_files: JobFiles, variables: Mapping
         any(map(_RENAME.search, scripts)),
         list(filter(_ADDRESS_NAME.search, secret)),
         "\n".join(texts),
-        bool(scripts) or is_given_a_script(traced, plan),
+        any(scripts) or is_given_a_script(traced, plan),
     )
 
 
