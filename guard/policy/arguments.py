@@ -14,7 +14,7 @@ from guard.policy.secrets import DUMMY, VARIABLE_REFERENCE, Scrubber
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _IS = r"""["']?\s*[:=]\s*"""
-_PROMPT_NAME = r"(?:prompt|instructions|description)"
+_PROMPT_NAME = r"(?:prompt|instructions|description|title)"
 _VARIABLES_NAME = r"\b(?:env|environment|set|\w*[hH]eaders|query_params)"
 _SETTING = (
     r"(?:TZ|LANG|LC_\w+|GIT_(?:AUTHOR|COMMITTER)_\w+|TERM"

@@ -33,6 +33,10 @@ _LONG_SEGMENT = re.compile(r"(?=[^/]*\d)[^/]{16,}|(?<=/)(?=[a-z]*[A-Z])[A-Za-z]{
 _URLS_SECRET = re.compile(r"rediss?://.+@|[^/]+//(.*:|(?=.*\d).{16,}@|.{24,}@)")
 """A URL's start, with a password or with a token in place of a user's name. Redis takes a lone word for a password."""
 _TOKEN_IN_PATH = re.compile(r"/((?=[^/]*\d)\w{20,}|(?=([^/]*\d){4})[\w-]{24,})")
+_TOKEN_AS_HOST = re.compile(r"\b(?!http|ws)[a-z]+://(?=[\w:-]*\d{3})[\w:-]{24,}(?![\w.:-])")
+"""As in the addresses of chat services, such as `tgram://` and `feishu://`."""
+_OF_SYSTEMD = "MEMORY_PRESSURE_WRITE"
+"""Every service has it, and its value is in base64."""
 _ASSIGNED = re.compile(
     r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']|=| (?=[^\s-]*\d))((?:[^\s"'$`(){}\\]|\\(?!["'])){8,}(?<!;))"""
 )
@@ -134,9 +138,9 @@ def with_dummies(text: str) -> str:
 
 def secret_variable(name: str, value: str) -> bool:
     """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
-    if not value or is_path(value) or _HARMLESS.fullmatch(value):
+    if not value or is_path(value) or _HARMLESS.fullmatch(value) or name == _OF_SYSTEMD:
         return False
-    if _ENCODED.fullmatch(value):
+    if _ENCODED.fullmatch(value) or _TOKEN_AS_HOST.search(value):
         return True
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
     urls = URL.findall(value)

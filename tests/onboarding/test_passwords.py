@@ -408,3 +408,20 @@ def test_password_with_an_at_sign_in_a_url_is_no_host_and_is_not_staged(site, pa
     snapshot = Snapshot(job, Proposal())
     (rule,) = (each.pattern for each in snapshot.live.surface.commands.allowed if "curl" in each.pattern)
     assert "plum" not in snapshot.redactor.text(rule)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("NOTIFY", "tgram://123456789:AAF7kq2Zp9Rt4Vw1Ys8Nb3Mc6Dx7Kq2Zp9R/55", True),
+        ("NOTIFY", "feishu://5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278", True),
+        ("SOURCE", "redis://cache:6379/0", False),
+        ("MEMORY_PRESSURE_WRITE", "c29tZSAyMDAwMDAgMjAwMDAwMAA=", False),
+    ],
+)
+def test_chat_services_address_is_a_secret_and_systemds_own_variable_is_not(name, value, is_secret):
+    assert secret_variable(name, value) is is_secret
+
+
+def test_title_is_free_text_like_a_prompt():
+    assert without_passwords(["run", "--title", "db plumtree"]) == ["run", "--title", DUMMY]

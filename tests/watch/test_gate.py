@@ -461,3 +461,12 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
     assert "starts a skill" in compared("/deploy staging")
     site.job(prompt="/deploy")
     assert compared("/deploy staging") == "" and "`prompt`" in compared("/other staging")
+
+
+def test_command_that_does_not_end_is_told_of_and_goes_on(site, inbox):
+    configure(site.runner(), alerts={"urls": [inbox.url]})
+    approve_without_a_run(site)
+    hurried = "import guard.app.watch.child as child; child.OVERDUE_HOURS = 1e-4; import guard.__main__"
+    words = ("gate", "job", "--no-strict", "--", "/bin/sleep", "1.5")
+    assert finish(site.start(*words, command=(sys.executable, "-P", "-c", hurried))).code == 0
+    assert inbox.titles == ["Failed: job", "Recovered: job"]

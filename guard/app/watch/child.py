@@ -8,7 +8,7 @@ import resource
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -16,6 +16,8 @@ from guard.app.watch.inherited import Inherited
 from guard.harnesses.launcher import text_of
 
 _STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+OVERDUE_HOURS: float = 6
+"""A harness may wait for its provider for ever."""
 _PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
@@ -50,7 +52,9 @@ class Ending:
         os._exit(self.code if self.code >= 0 else 128 - self.code)
 
 
-def run_child(command: list[str], inherited: Inherited, if_killed: list[str]) -> Ending:
+def run_child(
+    command: list[str], inherited: Inherited, if_killed: list[str], if_overdue: Callable[[], None]
+) -> Ending:
     """The command gets our streams and our signals. Raises OSError or ValueError if it cannot be executed.
 
     SIGKILL cannot be passed on. If it ends this process, a sentinel kills the command and runs `if_killed`.
@@ -75,6 +79,10 @@ def run_child(command: list[str], inherited: Inherited, if_killed: list[str]) ->
             child, early = started, list(received)
             for number in early:
                 child.send_signal(number)
+            try:
+                child.wait(OVERDUE_HOURS * 3600)
+            except subprocess.TimeoutExpired:
+                if_overdue()
             return Ending(child.wait(), next((each for each in _STOPPING if each in received), None))
     finally:
         for number, handler in before.items():

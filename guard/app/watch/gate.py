@@ -12,7 +12,7 @@ from typing import NoReturn
 from guard.app.pipeline.verify import Validity, live_lock, verify
 from guard.app.watch import notices
 from guard.app.watch.alerts import Alerts
-from guard.app.watch.child import blank_variables, run_child
+from guard.app.watch.child import OVERDUE_HOURS, blank_variables, run_child
 from guard.app.watch.command_line import compare_launch
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
@@ -23,7 +23,7 @@ from guard.app.watch.notices import Notice
 from guard.app.watch.sending import attempt
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError, InputError
-from guard.harnesses.registry import adapter_for, job_named
+from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.policy.file import Job, load_config
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_replaceable
@@ -86,7 +86,7 @@ def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> 
     blank_variables(DSN_VARIABLE, URLS_VARIABLE)
     if_killed = [sys.executable, "-I", "-c", _TELL_OF_KILL, str(path), name]
     try:
-        ending = run_child(command, inherited, if_killed)
+        ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
         _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
@@ -106,6 +106,15 @@ def _news_of_run(path: Path, name: str, failure: str) -> _News:
         config = load_config(path)
         said += [] if failure else last_run_notices(config, job_named(config, name))
     return [(notice, []) for notice in said]
+
+
+def _tell_of_stall(path: Path, name: str) -> None:
+    """The command goes on. A gateway is meant to."""
+    with contextlib.suppress(GuardError):
+        job = job_named(load_config(path), name)
+        if harness_of(job).scheduler and job.table.entry == "gateway":
+            return
+    _tell(_alerts_for(path), notices.run(path, name, f"has not ended after {OVERDUE_HOURS:g} hours"))
 
 
 def tell_of_kill(config: str, name: str) -> None:
