@@ -29,7 +29,7 @@ class Door:
 def doors_of(plan: Plan) -> list[Door]:
     """Only a file that is there can be tried without a change. Any one in a protected folder stands for that."""
     wanted = [(each.sink, _a_file(each.file, each.root)) for each in plan.files]
-    wanted += [(Sink.READ, files[0]) for files in plan.glanced.values() if files]
+    wanted += [(Sink.READ, next(filter(os.path.isfile, files), "")) for files in plan.glanced.values()]
     there = (Door(sink, file) for sink, file in wanted if os.path.isfile(file))
     return [Door(Sink.SEND), *itertools.islice(dict.fromkeys(there), MOST_FILES)]
 

@@ -38,6 +38,13 @@ def test_wrapper_that_is_open_only_on_the_machine_is_held(site):
     assert "lets the job read ~/.ssh/id_ed25519, write ~/.bashrc" in held.messages
 
 
+def test_ordinary_file_outside_the_view_is_tried_on_the_machine(site):
+    site.write("Documents/diary.md", "A diary.\n")
+    hiding = 'exec bwrap --dev-bind / / --tmpfs "$HOME/Documents" "$@"'
+    held = jailed(site, f'{ON_THE_MACHINE} exec "$@"\n{hiding}').check()
+    assert "read ~/Documents/diary.md" in held.messages
+
+
 def test_wrapper_that_starts_only_in_a_chamber_breaks_the_job(site):
     held = jailed(site, f"{ON_THE_MACHINE} echo No namespaces. >&2 && exit 1").check()
     assert (held.code, held.kinds) == (1, {"job-broken"})
