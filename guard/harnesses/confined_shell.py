@@ -268,10 +268,7 @@ def unconfinable(trouble: Trouble, harness: str) -> str:
 def title_of(confinement: Confinement, trouble: Trouble) -> str:
     but = f" but {some(confinement.reach.hosts, 9)}" if confinement.reach else ""
     network = "" if confinement.network else f"no network{but} and "
-    written, relay = (
-        some(map(trouble.short, confinement.written), 9),
-        f"; {relay_title(trouble)}",
-    )
+    written, relay = some(map(trouble.short, confinement.written), 9), f"; {relay_title(trouble)}"
     return f"its shell in bubblewrap, with {network}only {written} to write{relay * bool(confinement.relay)}"
 
 

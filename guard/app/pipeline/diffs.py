@@ -33,15 +33,16 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
         for data in (change.before or b"", change.after)
     )
     old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+    # Without this, `patch` would add a new file's lines to it again when it is run twice.
+    source = "/dev/null" if change.before is None else old
     # Context is dropped rather than masked, so that the diff still applies. A comment or a prompt
     # may hold a secret that nothing names.
     for context in (2, 1, 0):
-        lines = list(difflib.unified_diff(before, after, old, new, n=context))
+        lines = list(difflib.unified_diff(before, after, source, new, n=context))
         around = [line for line in lines if line.startswith(" ")]
         if all(masked(line) == line and "#" not in line and '"prompt"' not in line for line in around):
             break
-    # Without this, `patch` would add a new file's lines to it again when it is run twice.
-    head = ["--- /dev/null\n", *lines[1:2]] if change.before is None and lines else lines[:2]
+    head = lines[:2]
     if change.before is None and (change.executable or change.private):
         # Only git's form of header gives `patch` a mode.
         mode = "100755" if change.executable else "100600"

@@ -126,7 +126,7 @@ class Outside:
             for path in named.paths
             if self._counts(path) and not own_cache_for(self._plan.job, path)
             if path in self._plan.mirror.searched.secrets or not self._view.shows(path)
-            if not _is_settled(path, [*touched, *self._view.places], touched, named.text)
+            if not _is_settled(path, touched, self._view.places, named.text)
         ]
         # Another program may wait for such a file, or leave one, and these shells have a /tmp of their own.
         own_tmp = surface.shells or surface.container_paths.contained
@@ -232,13 +232,13 @@ class Outside:
         return sorted(n for n in names if n.encode() in words or n.encode().startswith(starts) or n == "TZ")
 
 
-def _is_settled(path: str, known: list[str], touched: list[str], text: str) -> bool:
+def _is_settled(path: str, touched: list[str], places: list[str], text: str) -> bool:
     """Whether today's run stands for a named path. In a folder, a name that the script computes is another tomorrow."""
     inside = {
         each.removeprefix(f"{path}/").partition("/")[0] for each in touched if each.startswith(f"{path}/")
     }
     computed = any(name not in text and name.partition(".")[0] not in text for name in inside)
-    return any(within(each, path) for each in known) and not computed
+    return any(within(each, path) for each in (*touched, *places)) and not computed
 
 
 def _is_own_scratch(path: str, traced: Traced) -> bool:

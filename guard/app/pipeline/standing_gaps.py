@@ -66,10 +66,12 @@ def _other_programs(job: Job, start_up_path: dict[str, str], needs: list[Need]) 
     """A login shell gives the real job that PATH today. A sandbox shows only what is on the job's own."""
     names = {need.words[0] for need in needs if need.words}
     has_scripts = any("/" in word or word.endswith(SCRIPTS) for need in needs for word in need.words)
+    programs = sorted(names.union(("python3", "python", "node") * has_scripts))
     for folder, file in start_up_path.items():
-        for name in sorted(names.union(("python3", "python", "node") * has_scripts)):
-            other, own = shutil.which(name, path=folder), job.which(name)
-            if other and other != own and folder not in job.path and not of_system(folder):
+        if folder in job.path or of_system(folder):
+            continue
+        for name in programs:
+            if (other := shutil.which(name, path=folder)) and other != job.which(name):
                 place = tilde(folder, job.home)
                 fact = f"{tilde(file, job.home)} puts {place} on the PATH. The check did not use the {name} there."
                 fix = f'If the job does, give its `env` PATH = "{":".join([place, *job.path])}".'

@@ -102,9 +102,10 @@ def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> 
 def _news_of_run(path: Path, name: str, failure: str) -> _News:
     """Behind a scheduler's own gate script, the run that its record tells of is the one before."""
     said = [notices.run(path, name, failure)]
-    with contextlib.suppress(GuardError):
-        config = load_config(path)
-        said += [] if failure else last_run_notices(config, job_named(config, name))
+    if not failure:
+        with contextlib.suppress(GuardError):
+            config = load_config(path)
+            said += last_run_notices(config, job_named(config, name))
     return [(notice, []) for notice in said]
 
 

@@ -186,9 +186,9 @@ def limit(opening: Opening, trouble: Trouble) -> str:
     if not _no_shell(opening):
         if trouble.policy.surface.container_paths.contained:
             return "A container has the whole network or none, and all that is in a folder that it is given."
-        if confined_shell.bubblewrap() and opening.sink is not Sink.SEND:
-            return ""
         if confined_shell.bubblewrap():
+            if opening.sink is not Sink.SEND:
+                return ""
             wide = "Name the job's hosts in place of fetch:*, or give Hermes a web backend."
             return "Without a list of hosts, a confined shell has the whole network or none. " + (
                 wide if "*" in trouble.hosts and _fetches_only_by_shell(trouble) else INSTALL
