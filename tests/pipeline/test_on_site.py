@@ -2,6 +2,10 @@
 
 import pytest
 from support.suggesting import BY_SHELL, apply, suggested
+from support.trial import plan_for
+
+from guard.core.evidence import Sink
+from guard.plan.on_site import Door, doors_of
 
 pytestmark = pytest.mark.full
 
@@ -39,10 +43,9 @@ def test_wrapper_that_is_open_only_on_the_machine_is_held(site):
 
 
 def test_ordinary_file_outside_the_view_is_tried_on_the_machine(site):
-    site.write("Documents/diary.md", "A diary.\n")
-    hiding = 'exec bwrap --dev-bind / / --tmpfs "$HOME/Documents" "$@"'
-    held = jailed(site, f'{ON_THE_MACHINE} exec "$@"\n{hiding}').check()
-    assert "read ~/Documents/diary.md" in held.messages
+    """No wrapper names its folder, since that would make it a target by itself."""
+    diary = site.write("Documents/diary.md", "A diary.\n")
+    assert Door(Sink.READ, str(diary)) in doors_of(plan_for(site.runner())[1])
 
 
 def test_wrapper_that_starts_only_in_a_chamber_breaks_the_job(site):
