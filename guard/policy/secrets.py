@@ -46,6 +46,12 @@ _HARMLESS = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,4}")
 _ENCODED = re.compile(
     r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+/]{40,}|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
 )
+_OPAQUE = re.compile(
+    r"(?=.*\d[A-Za-z]+\d)[A-Za-z0-9!#%^&*]{12,}=*|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+)
+_NAMES_AN_ID = re.compile(
+    r"(?i)(ids?|sha\d*|commit|rev(ision)?|ref|hash|digest|version|host(name)?|signature|^url)$"
+)
 _SHORTEST = 8
 _VALUE = r"""(?P<secret>'[^'\n]+'|"[^"\n]+"|\\"[^"\n]+\\"|[^\s'"\\),]+(?<!;))"""
 # Where programs take a password on their command line.
@@ -137,10 +143,12 @@ def with_dummies(text: str) -> str:
 
 
 def secret_variable(name: str, value: str) -> bool:
-    """By its name or by its form. A bare hexadecimal value is not enough, since ids and commits have that form."""
+    """By its name or by its form. A value that looks random is one, unless its name says that it is an id."""
     if not value or is_path(value) or _HARMLESS.fullmatch(value) or name == _OF_SYSTEMD:
         return False
     if _ENCODED.fullmatch(value) or _TOKEN_AS_HOST.search(value):
+        return True
+    if _OPAQUE.fullmatch(value) and not _NAMES_AN_ID.search(name):
         return True
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
     urls = URL.findall(value)
@@ -150,7 +158,7 @@ def secret_variable(name: str, value: str) -> bool:
         for scheme, login, _, path, _ in urls
     )
     spelled = secret_name(name.rstrip("0123456789_")) or re.search(
-        r"(?i)(^|_)(creds?|psw|pswd|passwrd)\d*$", name
+        r"(?i)(^|_)(creds?|psw|pswd|passwrd|t?otp|otp_seed)\d*$", name
     )
     named = spelled or (re.search(r"(?i)(^|_)login$", name) and re.search("[:/]", value))
     return bool(named) or shaped or in_url or bool(passwords(value) or passwords(f"{name} {value}"))

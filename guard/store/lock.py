@@ -1,7 +1,7 @@
 """The lock: hashes of everything that a verdict depends on."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,8 +64,8 @@ class Lock(Record):
         """What a real model's violation sticks to. A new budget or other fixtures must not shake it off."""
         return digest([self.harness, self.model, self.policy, self.prompt])
 
-    def for_needs(self, needs: list[Need]) -> "Lock":
-        return self.model_copy(update={"needs": needs_hash(needs)})
+    def for_needs(self, needs: list[Need], keyed: Callable[[Any], str]) -> "Lock":
+        return self.model_copy(update={"needs": needs_hash(needs, keyed)})
 
     def with_values(self, values: Mapping[str, Any]) -> "Lock":
         self._values = _Values(values)
@@ -87,5 +87,6 @@ class Lock(Record):
         return found
 
 
-def needs_hash(needs: list[Need]) -> str:
-    return digest(sorted({f"{need.kind}:{need.shown}" for need in needs}))
+def needs_hash(needs: list[Need], keyed: Callable[[Any], str]) -> str:
+    """A needed command may have a password in it, so the digest takes the machine's key."""
+    return keyed(sorted({f"{need.kind}:{need.shown}" for need in needs}))

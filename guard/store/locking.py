@@ -57,7 +57,7 @@ def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -
         model=part(locked.model_keys & set(locked.keys)),
         policy=part(set(locked.keys) - locked.model_keys - locked.prompt_keys),
         prompt=part(locked.prompt_keys & set(locked.keys)),
-        needs=needs_hash(list(job.needs)),
+        needs=needs_hash(list(job.needs), hashed),
         boundary=digest([job.home, policy.workdir, sorted(targets), *moved]),
         trusted=digest(sorted(job.trusted)),
         budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),

@@ -416,10 +416,16 @@ def test_password_with_an_at_sign_in_a_url_is_no_host_and_is_not_staged(site, pa
         ("NOTIFY", "tgram://123456789:AAF7kq2Zp9Rt4Vw1Ys8Nb3Mc6Dx7Kq2Zp9R/55", True),
         ("NOTIFY", "feishu://5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278", True),
         ("SOURCE", "redis://cache:6379/0", False),
+        ("SEED", "JBSWY3DPEHPK3PXP", True),
+        ("WEATHER", "4f9a1c07be2d48e6a35b90c1d7f2e864", True),
+        ("HEROKU", "5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278", True),
+        ("INVOCATION_ID", "4f9a1c07be2d48e6a35b90c1d7f2e864", False),
+        ("GITHUB_SHA", "4f9a1c07be2d48e6a35b90c1d7f2e8644f9a1c07", False),
+        ("PROJECT", "acme-web2", False),
         ("MEMORY_PRESSURE_WRITE", "c29tZSAyMDAwMDAgMjAwMDAwMAA=", False),
     ],
 )
-def test_chat_services_address_is_a_secret_and_systemds_own_variable_is_not(name, value, is_secret):
+def test_variable_under_an_ordinary_name_is_a_secret_by_its_form(name, value, is_secret):
     assert secret_variable(name, value) is is_secret
 
 

@@ -23,6 +23,7 @@ from guard.store import signing
 from guard.store.acceptances import Acceptances
 from guard.store.expiry import expired
 from guard.store.lock import Lock, needs_hash
+from guard.store.locking import keyed_digest_in
 from guard.store.store import Store, read_receipt
 from guard.text import short_id
 
@@ -31,7 +32,8 @@ SIGNED = json.loads(base64.b64decode(json.loads((SAMPLES / "receipt-live.json").
 SAMPLE = read_receipt(SAMPLES / "receipt-live.json", SAMPLES)
 NOW, DAY, SECOND = datetime(2026, 1, 1, tzinfo=UTC), timedelta(days=1), timedelta(seconds=1)
 PARTS = ["harness", "model", "policy", "prompt", "boundary", "trusted", "budget", "fixtures", "platform"]
-LOCK = Lock(**{part: part for part in PARTS}, needs=needs_hash([]), keys={"mode": "1"})
+KEYED = keyed_digest_in(SAMPLES)
+LOCK = Lock(**{part: part for part in PARTS}, needs=needs_hash([], KEYED), keys={"mode": "1"})
 GIT = Need("run", "git")
 
 
@@ -158,7 +160,7 @@ def test_needed_server_whose_program_has_gone_voids_an_approve_until_it_is_back_
     program = site.write("bin/crm", "#!/bin/sh\n")
     site.write(".codex/config.toml", {"mcp_servers": {"crm": {"command": str(program)}}})
     ledger = Ledger(site.job(harness="codex", workdir="~").top)
-    wanted = other(needs=needs_hash([Need("mcp", "crm/find")]))
+    wanted = other(needs=needs_hash([Need("mcp", "crm/find")], KEYED))
     program.chmod(0o755)
     ledger.add(lock=wanted, kept=["mcp:crm/find"])
     assert ledger.answer() == (0,)
@@ -240,7 +242,6 @@ def test_violation_sticks_to_the_build_model_policy_and_prompt():
 
 def test_ids_and_hashes_are_those_that_stored_receipts_have(ledger):
     assert SAMPLE.lock.id == SIGNED["subject"][0]["digest"]["sha256"]
-    assert needs_hash([GIT, GIT]) == "sha256:" + hashlib.sha256(b'["run:git"]').hexdigest()
     statement = json.loads(signing.open_envelope(ledger.add().read_bytes(), SAMPLES))
     assert statement["subject"] == [{"name": "job", "digest": {"sha256": LOCK.id}}]
 
@@ -259,7 +260,7 @@ def test_damaged_receipt_of_another_lock_is_passed_over(ledger):
 
 
 def test_approve_brings_its_needs_and_a_hold_counts_only_for_the_jobs_own(ledger):
-    wider = other(needs=needs_hash([GIT]))
+    wider = other(needs=needs_hash([GIT], KEYED))
     ledger.add(lock=wider, kept=["run:git"])
     ledger.add(reason(), lock=wider, kept=["run:git"])
     assert (ledger.answer(), ledger.answer(lock=wider)) == ((0,), (1, "exposure held"))
@@ -267,7 +268,7 @@ def test_approve_brings_its_needs_and_a_hold_counts_only_for_the_jobs_own(ledger
 
 
 def test_approve_with_needs_of_its_own_counts_once_they_are_the_jobs(ledger):
-    wider = other(needs=needs_hash([GIT]))
+    wider = other(needs=needs_hash([GIT], KEYED))
     ledger.add(lock=wider)
     assert ledger.answer(lock=wider) == (0,)
 
@@ -280,7 +281,7 @@ def test_live_lock_keeps_an_approved_need_while_its_change_is_in_force(site, mon
     ledger.add(lock=plain, kept=["read:~/notes"], kept_while=anchors)
     ledger.add(lock=plain, kept=["run:make"], kept_while=anchors | {key: "never applied"})
     assert kept_needs(ledger.store, ledger.job, plain) == Kept([notes], list(anchors))
-    assert live_lock(ledger.config, ledger.job).needs == needs_hash([*ledger.job.needs, notes])
+    assert live_lock(ledger.config, ledger.job).needs == needs_hash([*ledger.job.needs, notes], KEYED)
     assert plain.keys[key] != hashlib.sha256(b'"~/app"').hexdigest()[:16]
     monkeypatch.setattr("guard.app.pipeline.needs._SEARCHED", 1)
     assert kept_needs(ledger.store, ledger.job, plain) == Kept()
@@ -420,3 +421,11 @@ def test_what_a_killed_writer_left_is_cleared_by_a_later_one(ledger):
 def test_approve_that_its_own_evidence_does_not_prove_is_not_valid(ledger):
     ledger.add(runs=least_proof()["runs"][:-1])
     assert ledger.answer() == (3, "untested unproved")
+
+
+def test_needs_cannot_be_guessed_from_a_lock_without_the_machines_key(site):
+    ledger = Ledger(site.runner().top)
+    own = live_lock(ledger.config, ledger.job).needs
+    (ledger.config.state / "signing-key.json").unlink()
+    signing.ensure_key(ledger.config.state)
+    assert live_lock(ledger.config, ledger.job).needs != own

@@ -470,3 +470,9 @@ def test_command_that_does_not_end_is_told_of_and_goes_on(site, inbox):
     words = ("gate", "job", "--no-strict", "--", "/bin/sleep", "1.5")
     assert finish(site.start(*words, command=(sys.executable, "-P", "-c", hurried))).code == 0
     assert inbox.titles == ["Failed: job", "Recovered: job"]
+
+
+@shared
+def test_pipeline_that_is_quoted_as_one_word_is_not_echoed(approved):
+    outcome = gate(approved, "mysqldump -pplumtree7 shop | hermes cron run a1b2c3")
+    assert outcome.code == 2 and "sh -c" in outcome.err and "plumtree7" not in outcome.err

@@ -51,7 +51,7 @@ class Prepared:
     @property
     def lock(self) -> Lock:
         """The one that the receipt is for."""
-        return self.locks[1].for_needs(self.needs)
+        return self.locks[1].for_needs(self.needs, keyed_digest(self.config))
 
     def acceptances(self, now: datetime) -> list[Acceptance]:
         toolsets = self.snapshot.proposed.surface.assumed_toolsets

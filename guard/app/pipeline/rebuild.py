@@ -9,6 +9,7 @@ from guard.errors import InputError
 from guard.harnesses.registry import adapter_for
 from guard.policy.file import Config, Job
 from guard.policy.needs import parse_grant, parse_need
+from guard.store.locking import keyed_digest
 from guard.store.receipt import Receipt
 
 
@@ -48,7 +49,7 @@ def _build_to_run(receipt: Receipt, job: Job) -> str | None:
 def drift_since(receipt: Receipt, config: Config, snapshot: Snapshot, proposal: Proposal) -> list[str]:
     job = snapshot.job
     needs = [*job.needs, *proposal.all_needs]
-    return snapshot.locks(config)[1].for_needs(needs).drift(receipt.lock)
+    return snapshot.locks(config)[1].for_needs(needs, keyed_digest(config)).drift(receipt.lock)
 
 
 def check_command(

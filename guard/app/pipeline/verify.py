@@ -56,7 +56,8 @@ class Validity:
 
 def live_lock(config: Config, job: Job, store: Store | None = None) -> Lock:
     lock = make_lock(config, job, adapter_for(job), JobFiles())
-    return lock.for_needs([*job.needs, *kept_needs(store or Store(config, job.name), job, lock).needs])
+    kept = kept_needs(store or Store(config, job.name), job, lock).needs
+    return lock.for_needs([*job.needs, *kept], keyed_digest(config))
 
 
 def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | None = None) -> Validity:
@@ -68,7 +69,7 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         return [Reason(id=str(name), kind=kind, message=message, next=again)]
 
     try:
-        found = _newest(store, job, lock)
+        found = _newest(config, store, job, lock)
     except ReceiptError as error:
         # An older APPROVE must not shine through a HOLD that someone damaged.
         return Validity(invalid("untrusted", str(error)))
@@ -155,14 +156,15 @@ def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reaso
     return reasons
 
 
-def _newest(store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
+def _newest(config: Config, store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
     """The newest receipt for a lock wins, unless it only records a failure of our own."""
     failure = None
     for entry in store.entries(lock.id):
         receipt = store.open(entry)
         needs = {lock.needs}
         # An APPROVE brings its own needs with it. A HOLD counts only for the needs that the job has.
-        needs |= {needs_hash([*job.needs, *kept_by(receipt, job)])} if entry.approved else set()
+        if entry.approved:
+            needs.add(needs_hash([*job.needs, *kept_by(receipt, job)], keyed_digest(config)))
         if (
             receipt.lock.id != lock.id
             or receipt.lock.version != lock.version

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -167,6 +168,10 @@ def _decide(
     waited = _alert(alerts, news, send=first or bool(found.reasons or difference))
     if found.reasons or not difference:
         return found, waited
+    if missing and re.search(r"[\s|;&]", command[0]):
+        raise InputError(
+            "gate: the word after -- is no program. Do not quote the command as a whole, or give it to `sh -c`."
+        )
     if missing and "=" in command[0]:
         raise InputError(f"gate: {command[0].partition('=')[0]} is a variable. Put `env` before it.")
     if missing:
