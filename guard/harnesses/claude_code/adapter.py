@@ -63,7 +63,7 @@ class Adapter(CodingAgent):
         "sandbox.excludedCommands", "sandbox.filesystem.*Read", "sandbox.filesystem.*Write",
         "sandbox.network.*Domains", "hooks", "disableAllHooks", "mcpServers", "projects", "*McpjsonServers",
         "enableAllProjectMcpServers", "theme", "$schema", "cleanupPeriodDays", "byte-order mark",
-        "enabledPlugins", "sandbox.credentials.envVars", "sandbox.network.strictAllowlist",
+        "enabledPlugins", "deniedMcpServers", "sandbox.credentials.envVars", "sandbox.network.strictAllowlist",
     )  # fmt: skip
     untestable_flags = (
         "--cloud", "--bg", "--background", "--worktree", "-w", "--resume", "-r", "--continue", "-c",
@@ -74,7 +74,7 @@ class Adapter(CodingAgent):
         return claude.read_layers(self.job, job_files)
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
-        return claude.server_entries(layers)
+        return claude.started_servers(layers)
 
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)

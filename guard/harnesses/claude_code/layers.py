@@ -173,6 +173,13 @@ def server_entries(layers: Layers) -> dict[Any, Any]:
     return plugin_servers(layers) | own
 
 
+def started_servers(layers: Layers) -> dict[Any, Any]:
+    """The entries, less those that any layer denies by name."""
+    listed = (each.data.get("deniedMcpServers") for each in layers.documents)
+    denied = [dig(entry, "serverName") for each in listed if isinstance(each, list) for entry in each]
+    return {name: entry for name, entry in server_entries(layers).items() if name not in denied}
+
+
 def servers(layers: Layers) -> list[McpServer]:
     named = [rule.tool.split("__", 2) for rule in rules(layers) if rule.tool.startswith("mcp__")]
     return [

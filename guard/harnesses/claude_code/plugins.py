@@ -8,7 +8,7 @@ from guard.harnesses.coding.layers import Document, Layers, Plugin
 from guard.harnesses.coding.plugins import (
     add_plugin,
     document,
-    not_run,
+    not_installed,
     note_unknown,
     parts,
     plugging,
@@ -78,7 +78,7 @@ def _add_installed(layers: Layers, store: str, name: str, records: dict[str, dic
     if dig(known, "source", "source") in ("directory", "file") and isinstance(dig(entry, "source"), str):
         roots = [layers.path(dig(entry, "source"), listing.removesuffix(f"/{_CATALOGUE}"))]
     if not (entry and roots and all(map(os.path.isdir, roots))):
-        not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
+        not_installed(layers, name, dig(layers.merged(), "enabledPlugins", name))
         return
     for root in dict.fromkeys(roots):
         _add(layers, store, name, root, entry)

@@ -12,13 +12,14 @@ from guard.core.evidence import Sink
 from guard.harnesses.caches import own_caches
 from guard.harnesses.claude_code.documentation_hosts import HOSTS, PARTLY_OPEN
 from guard.harnesses.claude_code.hook_remedy import confined_hooks
-from guard.harnesses.claude_code.layers import config_folder, read_layers
+from guard.harnesses.claude_code.layers import config_folder, read_layers, started_servers
 from guard.harnesses.claude_code.own_settings import editing, own_file
 from guard.harnesses.claude_code.placeholders import ignored_placeholders
 from guard.harnesses.claude_code.skills import RULE
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import exclude, include, section
 from guard.harnesses.coding.layers import Layers
+from guard.harnesses.coding.spare_parts import without_absent_plugins, without_spare_servers
 from guard.harnesses.documents import dig, names, table
 from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, steady_git
@@ -91,6 +92,10 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
                 yield Remedy("no documentation sites but those that it needs", edit(_deny, hosts))
         else:
             yield Remedy("no fetch tool", edit(_deny, ["WebFetch"]))
+    yield from without_absent_plugins(trouble, layers, partial(edit, _disable_plugins))
+    # The list of denied servers does not know a plugin's by the name under which it is offered.
+    own = {name: entry for name, entry in started_servers(layers).items() if not name.startswith("plugin_")}
+    yield from without_spare_servers(trouble, layers, own, partial(edit, _deny_servers))
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         yield Remedy(
@@ -237,6 +242,15 @@ def _hide(variables: list[str], document: Any) -> None:
 
 def _deny(rules: list[str], document: Any) -> None:
     include(section(document, "permissions"), "deny", *rules)
+
+
+def _disable_plugins(plugins: list[str], document: Any) -> None:
+    section(document, "enabledPlugins").update(dict.fromkeys(plugins, False))
+
+
+def _deny_servers(servers: list[str], document: Any) -> None:
+    listed = document.setdefault("deniedMcpServers", [])
+    listed += [entry for name in servers if (entry := {"serverName": name}) not in listed]
 
 
 def _tools(server: str, tools: list[str], allowed: list[str], document: Any) -> None:

@@ -6,7 +6,7 @@ from guard.harnesses.coding.layers import Layers, Plugin
 from guard.harnesses.coding.plugins import (
     add_plugin,
     document,
-    not_run,
+    not_installed,
     note_unknown,
     parts,
     plugging,
@@ -25,7 +25,7 @@ def add_plugins(layers: Layers, home: str) -> None:
         short, _, market = name.partition("@")
         with plugging(layers, name):
             if not (roots := subfolders(f"{home}/plugins/cache/{market}/{short}")):
-                not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
+                not_installed(layers, name, dig(layers.merged(), "plugins", name, "enabled"))
             for root in roots:
                 _add(layers, name, root, f"{home}/plugins/data/{short}-{market}")
 

@@ -12,6 +12,7 @@ from guard.harnesses.codex.layers import merged, own_name, read_layers
 from guard.harnesses.codex.own_config import editing, own_file
 from guard.harnesses.coding.arguments import split_equals, values, without
 from guard.harnesses.coding.editing import exclude, include, section
+from guard.harnesses.coding.spare_parts import without_absent_plugins, without_spare_servers
 from guard.harnesses.documents import dig, merge, names, remove, table
 from guard.harnesses.logins.remedy import relayed
 from guard.harnesses.remedy import Opening, Remedy, Trouble, pinned, steady_git
@@ -89,6 +90,9 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
     if any(each.tools != {LIVE_SEARCH} for each in trouble.at(Sink.SEND)):
         named = "the public web" if "*" in hosts else some(hosts, 9)
         yield Remedy(f"no network{f' but {named}' if hosts else ''}", edit(_only_hosts, hosts))
+    yield from without_absent_plugins(trouble, layers, partial(edit, _disable, "plugins"))
+    own = table(config, "mcp_servers")
+    yield from without_spare_servers(trouble, layers, own, partial(edit, _disable, "mcp_servers"))
     for server in trouble.servers:
         tools = trouble.needed_tools(server)
         yield Remedy(
@@ -249,6 +253,11 @@ def _only_hosts(hosts: list[str], config: Any) -> None:
         section(config, "features")["network_proxy"] = True
     else:
         _profile(config).pop("network", None)
+
+
+def _disable(kind: str, spare: list[str], config: Any) -> None:
+    for name in spare:
+        section(config, kind, name)["enabled"] = False
 
 
 def _tools(name: str, tools: list[str], config: Any) -> None:

@@ -98,6 +98,8 @@ class Layers:
     unstaged: dict[str, str] = field(default_factory=dict)
     """Policy that no chamber can hold, such as a Mac's managed preferences: a digest for each file."""
     plugins: list[Plugin] = field(default_factory=list)
+    absent_plugins: list[str] = field(default_factory=list)
+    """Enabled, and not installed."""
     plugin_records: list[str] = field(default_factory=list)
     """Files that say which plugins are installed, and where."""
 

@@ -31,6 +31,13 @@ def not_run(layers: Layers, name: str, why: str, fix: str = "Disable it for this
         layers.code.unresolved.append(Caveat(Unseen.PLUGIN, name, f"Plugin {name} {why}.", fix))
 
 
+def not_installed(layers: Layers, name: str, in_force: object) -> None:
+    """A harness may fetch such a plugin as it starts, unless the strongest layer that names it has it off."""
+    if in_force is not False:
+        layers.absent_plugins.append(name)
+        not_run(layers, name, "is enabled, but is not installed", "Install it, or disable it.")
+
+
 @contextmanager
 def plugging(layers: Layers, name: str) -> Iterator[None]:
     """All that is read inside belongs to a plugin. One that cannot be read is a gap, and stops nothing."""
