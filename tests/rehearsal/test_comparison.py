@@ -46,6 +46,17 @@ def ran(status, **more):
     return Performance(started=True, status=status, **more)
 
 
+def test_relative_path_of_an_older_call_starts_where_its_process_is(tmp_path):
+    (file := tmp_path / TRACE_FILE.lstrip("/")).parent.mkdir(parents=True)
+    trace = Trace(str(tmp_path), {"words": ["rsync"], "folder": "/h", "seconds": 0})
+    file.write_text(
+        '8 execve("/usr/bin/rsync", ["rsync"], []) = 0\n9 chdir("copy") = 0\n10 unlink("old.md") = 0\n'
+        '11 openat(AT_FDCWD</h/out>, "/etc/x", O_RDONLY) = 3</etc/x>\n11 mkdir("new", 0777) = 0\n'
+        '8 mkdir("own", 0777) = 0\n'
+    )
+    assert asyncio.run(trace.ended("step")).written == ["/h/copy/old.md", "/h/out/new", "/h/own"]
+
+
 @pytest.mark.parametrize(
     ("control", "proposed", "short"),
     [

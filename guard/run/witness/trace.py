@@ -17,6 +17,7 @@ _LINE = re.compile(
 _CALL = re.compile(r"(\w+)\((.*)\) += (?:-1 (\w+))?.*")
 _END = re.compile(r"\+\+\+ (?:exited with (\d+)|killed by).*")
 _PATH = re.compile(rf"(?:\w+<((?:[^>\\]|\\.)*)>, )?{_TEXT}")
+_OWN_FOLDER = re.compile(r"AT_FDCWD<((?:[^>\\]|\\.)*)>")
 _STARTED = re.compile(rf"{_TEXT}, \[((?:{_TEXT}(?:\.\.\.)?(?:, )?)*)\], (.*)")
 _ADDRESS = re.compile(r'sun_path="(/[^"]*)"|htons\((\d+)\).*?"([\d.:a-f]+)"')
 _CHANGES = re.compile(r"creat|mkdir|mknod|rmdir|unlink|rename|symlink|link|truncate|f?chmod")
@@ -49,6 +50,9 @@ class Trace:
         self._older: set[str] = set()
         self._unfinished: dict[str, str] = {}
         self._offset = 0
+        self._folders: dict[str, str] = {}
+        """Where each process is, by its id."""
+        self._last_folder = command["folder"]
         self._older |= {line.partition(" ")[0] for line in self._new_lines()}
 
     async def ended(self, step: str) -> Traced:
@@ -97,7 +101,20 @@ class Trace:
         elif pid == record.pid and (end := _END.fullmatch(text)):
             record.status = int(end[1] or 128)
         elif pid not in self._older and (call := _CALL.fullmatch(text)):
-            self._note(*call.groups(""))
+            name, arguments, error = call.groups("")
+            self._note(name, arguments, error, self._folder_of(pid, name, arguments, error))
+
+    def _folder_of(self, pid: str, call: str, arguments: str, error: str) -> str:
+        """Where a relative path of this call starts. Older calls, such as mkdir and rename, do not say.
+
+        A process that has not shown its folder yet is taken to be a child of the one that was active last.
+        """
+        shown = _OWN_FOLDER.match(arguments)
+        folder = after = _decoded(shown[1]) if shown else self._folders.get(pid, self._last_folder)
+        if call == "chdir" and not error and (target := _PATH.match(arguments)):
+            after = os.path.normpath(os.path.join(folder, _decoded(target[2])))
+        self._folders[pid] = self._last_folder = after
+        return folder
 
     def _await_start(self, pid: str, text: str) -> None:
         self._older.add(pid)
@@ -108,13 +125,13 @@ class Trace:
         wanted = self._command["words"]
         if (os.path.basename(program), arguments) == (os.path.basename(wanted[0]), wanted[1:]):
             self._older.remove(pid)
-            self._record.pid = pid
+            self._record.pid, self._folders[pid] = pid, self._command["folder"]
             self._record.variables = sorted(
                 {each.partition("=")[0] for each in re.findall(_TEXT, started[4])}
             )
-            self._note("execve", call[2], "")
+            self._note("execve", call[2], "", self._command["folder"])
 
-    def _note(self, call: str, arguments: str, error: str) -> None:
+    def _note(self, call: str, arguments: str, error: str, folder: str) -> None:
         record = self._record
         record.listened |= call == "listen" and not error
         if call == "connect":
@@ -134,7 +151,7 @@ class Trace:
         )
         changes = bool(_CHANGES.match(call) or ("open" in call and _OPENS_TO_WRITE.search(arguments)))
         for base, name in named:
-            path = os.path.normpath(os.path.join(_decoded(base) or self._command["folder"], _decoded(name)))
+            path = os.path.normpath(os.path.join(_decoded(base) or folder, _decoded(name)))
             if error in _REFUSALS:
                 record.refused.add(path)
             elif error == "EXDEV" and "rename" in call:
