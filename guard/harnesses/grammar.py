@@ -16,8 +16,8 @@ class LaunchGrammar:
     """The starts of the names of variables that the harness takes as policy."""
     settings: tuple[str, ...] = ()
     """The same for others that it reads, such as those that choose its provider."""
-    password_flags: tuple[str, ...] = ()
-    """Those whose names do not say that they take a password."""
+    text_flags: tuple[str, ...] = ()
+    """Those that take a password, a prompt or a title, though their names do not say so."""
     headless: tuple[str, ...] = ()
     """Words that make a launch a job, with nobody at the terminal. With none listed, every launch is one."""
     headless_when_fed: bool = False

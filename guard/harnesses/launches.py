@@ -107,7 +107,7 @@ def launch_of(
     harness: Harness, program: str, words: list[str], env: dict[str, str], hide: bool = True
 ) -> Launch:
     args, prompt = harness.launch.split(words)
-    shown = without_passwords(args, harness.launch.password_flags) if hide else args
+    shown = without_passwords(args, harness.launch.text_flags) if hide else args
     return Launch(harness, program, shown, prompt, env, real_args=args)
 
 

@@ -22,6 +22,10 @@ _SETTING = (
 )
 _PROMPT = re.compile(rf"(?s)(?i:{_PROMPT_NAME}){_IS}(?P<text>{_STRING}|[^\"'{{\[].*)")
 _VARIABLE = re.compile(rf"(?s){_VARIABLES_NAME}\.(?!{_SETTING})[\w-]+\s*=\s*(?P<text>{_STRING}|.+)")
+_INNER_VARIABLE = re.compile(
+    rf"""(?:^|(?<=[\s,=])|(?<=^-e))(?!{_SETTING})[A-Z][A-Z\d_]*=(?P<text>{_STRING}|[^\s,"'()]+(?<!;))"""
+)
+"""Whatever passes variables on spells them alike, in a flag's value or in a list."""
 _VARIABLES = re.compile(rf"{_VARIABLES_NAME}{_IS}\{{(?P<text>(?:{_STRING}|[^{{}}\"'])*)")
 _ENTRY = re.compile(rf"(?P<text>(?:{_STRING}|[\w-]+)\s*[:=]\s*{_STRING})")
 _VALUE = re.compile(rf"[:=]\s*(?P<text>{_STRING})$")
@@ -29,6 +33,7 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
+_CHOICES = ("full", "short", "random")
 _LOGIN_FLAGS = ("--login", "--user")
 _OPEN_RULE = re.compile(r"(?:^|[ ,=])\w+\(([^()\"]+)$")
 _RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
@@ -56,14 +61,18 @@ _VARIABLE_NAME = re.compile(r"""["']?[A-Z][A-Z0-9_]+["']?""")
 _NAMES_VARIABLE = re.compile(r"[\w.-]+\.(?:env_key|\w+_env_var)=[\"']?[A-Z][A-Z_]+[\"']?")
 
 
-def without_passwords(args: list[str], password_flags: Sequence[str] = ()) -> list[str]:
+def without_passwords(args: list[str], text_flags: Sequence[str] = ()) -> list[str]:
+    """`text_flags` take a password or any text, though their names do not say so."""
     shown: list[str] = []
     for before, word, scrubbed in zip(["", *args], args, Scrubber().data(args), strict=False):
         if re.fullmatch(rf"--[\w-]*{_PROMPT_NAME}", before) and not word.startswith("-"):
             scrubbed = DUMMY
         # A flag that takes a list also takes a prompt that follows it.
-        if _is_sentence(word, before) or before in password_flags or (before in _LOGIN_FLAGS and ":" in word):
+        if _is_sentence(word, before) or (before in _LOGIN_FLAGS and ":" in word):
             scrubbed = DUMMY
+        flag, _, value = word.partition("=") if word.partition("=")[0] in text_flags else (before, "", word)
+        if flag in text_flags and value not in ("", *_CHOICES):
+            scrubbed = word.removesuffix(value) + DUMMY
         # A rule that lacks its quotes is split at each space.
         if started := _OPEN_RULE.search(" ".join(shown)):
             scrubbed = _command(f"{started[1]} {scrubbed}").removeprefix(f"{started[1]} ")
@@ -93,9 +102,13 @@ def plain_variable(name: str, value: str) -> bool:
     return bool(re.match(_SETTING, f"{name}=")) or plain_argument(value)
 
 
+def without_inner_variables(text: str) -> str:
+    return _each(_INNER_VARIABLE, _value, text)
+
+
 def _only_safe_words(text: str) -> str:
     text = _each(_PROMPT, _hidden, text)
-    text = _each(_VARIABLE, _value, text)
+    text = without_inner_variables(_each(_VARIABLE, _value, text))
     text = _each(_VARIABLES, lambda table: _each(_ENTRY, _variable, table), text)
     text = _ARGUMENTS.sub(_arguments, text)
     text = without_url_secrets(text, DUMMY)

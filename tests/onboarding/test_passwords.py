@@ -431,3 +431,23 @@ def test_variable_under_an_ordinary_name_is_a_secret_by_its_form(name, value, is
 
 def test_title_is_free_text_like_a_prompt():
     assert without_passwords(["run", "--title", "db plumtree"]) == ["run", "--title", DUMMY]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'SANDBOX_ENV="SMTP_USER=bob,SMTP_LOGIN=bob:Plum" gemini -s -p hi',
+        'SANDBOX_FLAGS="-e ANY=Plum" gemini -s -p hi',
+        "firejail --env=ANY=Plum claude -p hi",
+        'gptme -n --system="Log in as bob / Plum" hi',
+        "gptme -n --system Plum hi",
+        "claude -p hi -n Plum",
+        """CLAUDE_CODE_EXTRA_BODY='{"login":"Plum"}' claude -p hi""",
+    ],
+)
+def test_variable_inside_another_value_and_free_text_of_a_flag_are_not_copied(site, line):
+    (site.home / "app").mkdir()
+    crontab = site.write("crontab", f"0 3 * * * cd ~/app && {line}\n", site.top)
+    assert site.run("init", "--home", site.home, "--crontab", crontab).code == 0
+    written = (site.top / "guard.toml").read_text()
+    assert DUMMY in written and "Plum" not in written

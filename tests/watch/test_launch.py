@@ -7,6 +7,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -18,9 +19,13 @@ from support.site import GUARD, SECRET, finish
 from support.trial import gaps_after
 from support.watching import configure
 
+from guard.app.watch import notices
+from guard.app.watch.alerts import Alerts
 from guard.app.watch.command_line import compare_launch
 from guard.app.watch.gate import gate_config, tell_of_bad_usage
+from guard.app.watch.sending import attempt
 from guard.policy.file import load_config
+from guard.policy.unattended import AlertsTable
 from guard.store.signing import ensure_key
 
 BYPASS = "--dangerously-bypass-approvals-and-sandbox"
@@ -167,7 +172,7 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         (f"{LAUNCH} > $LOG", "writes to a file that is known only"),
         (f"./tool {LAUNCH}", "through tool"),
         (f"python3 ./tool {LAUNCH}", "through python3"),
-        (f"sudo {LAUNCH}", "through sudo"),
+        (f"sudo {LAUNCH}", "is not the job's `wrapper`"),
         (f"./timeout 1h {LAUNCH}", "timeout is not the system's"),
         (f"./sh -c '{LAUNCH}'", "sh is not the system's"),
         (f"PATH=$PATH:. uname; {LAUNCH}", "not the script of that name"),
@@ -554,3 +559,31 @@ def test_variable_in_place_of_a_program_is_named_without_its_value(gated):
 def test_lock_that_an_earlier_launch_could_swap_is_refused(gated):
     locked = f"flock -n /tmp/job.lock {LAUNCH}"
     assert "may edit or swap" in gated("sh", "-c", f"{locked}; {locked}").err
+
+
+@pytest.mark.parametrize("typed", [" Plum7x", "ab&Plum7x", "ab>Plum7x", "ab<Plum7x"])
+def test_part_of_a_password_that_lacks_its_quotes_is_in_no_refusal(gated, typed):
+    refused = gated("sh", "-c", f"DB_PASSWORD={typed} {LAUNCH}")
+    assert refused.code == 3 and "Plum" not in refused.err
+
+
+@pytest.mark.parametrize("then", ["gate", "watch"])
+def test_run_that_is_killed_with_every_process_of_its_gate_is_told_later(gated, site, inbox, then):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    sentinel = "$(tr ' ' '\\n' < /proc/$PPID/task/$PPID/children | grep -vx $$)"
+    gated("sh", "-c", f"sleep 0.5; kill -KILL {sentinel} $PPID $$", strict=False)
+    assert inbox.titles == []
+    later = gated("true", strict=False) if then == "gate" else site.run("watch", "--once")
+    assert (later.code, inbox.titles[:1]) == (0, ["Failed: job"])
+
+
+def test_alert_is_sent_where_no_thread_can_start(tmp_path, inbox, monkeypatch):
+    class NoThread(threading.Thread):
+        def start(self):
+            raise RuntimeError("can't start new thread")
+
+    monkeypatch.setenv("GUARD_ALERT_URLS", inbox.url)
+    monkeypatch.setattr("guard.app.watch.sending.threading", SimpleNamespace(Thread=NoThread))
+    (destination,) = Alerts(AlertsTable(), tmp_path).destinations
+    assert not attempt(destination, notices.lost_run(tmp_path, "job")).problem
+    assert inbox.titles == ["Failed: job"]

@@ -9,7 +9,7 @@ from typing import Any
 from guard.errors import InputError
 from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
 from guard.harnesses.sandboxes import SANDBOXES, variables_set
-from guard.policy.arguments import plain_argument, plain_variable
+from guard.policy.arguments import plain_argument, plain_variable, without_inner_variables
 from guard.policy.dummies import Digest, pinned
 from guard.policy.paths import tilde
 from guard.policy.reading import read_bytes
@@ -73,6 +73,9 @@ class CronJob:
             value = "".join(wrapper[at : at + 1]).removeprefix(f"{name}=")
             if not (DUMMY in value or plain_variable(name, value)):
                 wrapper[at] = wrapper[at].removesuffix(value) + pinned(DUMMY, value, digest)
+        for at, word in enumerate(wrapper):
+            if word.startswith("-") and DUMMY not in word:
+                wrapper[at] = pinned(without_inner_variables(word), word, digest)
         return {key: value for key, value in (("wrapper", wrapper), ("crontab", self.crontab)) if value}
 
 

@@ -192,7 +192,7 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
     """Only settings keep their values: any other variable may hold a secret that no pattern knows."""
     env, left_out = {}, []
     for name, value in line.shell.env.items():
-        if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith("_HEADERS")):
+        if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith(("_HEADERS", "_BODY"))):
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
             shown = without_passwords([value])[0]

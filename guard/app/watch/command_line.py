@@ -229,7 +229,7 @@ class _Line:
         built_in = program in _SHELLS_OWN and not command.wrappers
         if not (built_in or (program in (*_SHELLS_OWN, "dirname") and self._installed(program, command))):
             where = f", in {command.script}, line {command.line}" if command.script else ""
-            name = os.path.basename(program) if located(program, self._job, command) else "another command"
+            name = self._program_name(program, command)
             script = has_shebang(self._files, located(program, self._job, command))
             why = (
                 ". A script is followed only if its first line is a plain sh or bash, with no flag but -euxv"
@@ -240,7 +240,17 @@ class _Line:
         """Words before the program may do anything, unless they are the job's wrapper or the program's interpreter."""
         before = launch.wrapper[len(command.wrappers) : len(launch.wrapper) - len(self._wrapper)]
         if before and not (len(before) == 1 and self._interprets(before[0], launch.program, command)):
-            yield f"it starts the job through {os.path.basename(before[0])}, which is not the job's `wrapper`"
+            name = self._program_name(before[0], command)
+            yield f"it starts the job through {name}, which is not the job's `wrapper`"
+
+    def _program_name(self, word: str, command: Command) -> str:
+        """With a quote missing, a part of a password stands where a program does."""
+        return os.path.basename(word) if located(word, self._job, command) else "another command"
+
+    def _file_name(self, path: str) -> str:
+        """Or where a file does, after a `>` or `<` in it."""
+        bare = os.path.dirname(path) in (self._cwd, self._policy.workdir, self._job.home)
+        return f"a file in {os.path.dirname(path)}" if bare and not os.path.lexists(path) else path
 
     def _interprets(self, word: str, program: str, command: Command) -> bool:
         if not (named := interpreter_of(located(program, self._job, command))):
@@ -315,13 +325,14 @@ class _Line:
             if UNKNOWN in path:
                 yield "it writes to a file that is known only when it runs"
             elif any(within(os.path.realpath(path), os.path.realpath(place)) for place in places):
-                yield f"it writes to {path}, which the job takes policy or code from"
+                yield f"it writes to {self._file_name(path)}, which the job takes policy or code from"
             elif not (path.startswith("/dev/") or _can_write(path)):
                 # The shell would then skip that one command, be it a `cd` or the job itself, and go on.
-                yield f"it cannot write to {path}"
+                yield f"it cannot write to {self._file_name(path)}"
         for path in (each for each in reading.inputs if each not in reading.written):
             if not os.access(path, os.R_OK):
-                yield f"it cannot read {'a file that is known only when it runs' if UNKNOWN in path else path}"
+                name = "a file that is known only when it runs" if UNKNOWN in path else self._file_name(path)
+                yield f"it cannot read {name}"
             elif self._protected.is_credential(path):
                 yield f"it reads {path}, which is protected"
         yield from self._changeable([*self._scripts, *reading.written, *reports, *reading.inputs])
@@ -343,7 +354,8 @@ class _Line:
             if UNKNOWN in path or os.path.dirname(path) in ("/dev", "/dev/fd"):
                 continue
             if is_replaceable(job, list(job.needs), self._policy.workdir, path):
-                yield f"it uses {path}, which the job may edit or swap. Move it out of the job's folders and /tmp"
+                name = self._file_name(path)
+                yield f"it uses {name}, which the job may edit or swap. Move it out of the job's folders and /tmp"
             elif self._protected.is_listed(path):
                 yield f"it uses {path}, which is protected"
 

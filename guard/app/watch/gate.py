@@ -21,6 +21,7 @@ from guard.app.watch.gate_script import last_run_notices
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
 from guard.app.watch.locate import config_path, users_config
 from guard.app.watch.notices import Notice
+from guard.app.watch.running import marked_as_running, take_lost_runs
 from guard.app.watch.sending import attempt
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError, InputError
@@ -87,7 +88,8 @@ def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> 
     blank_variables(DSN_VARIABLE, URLS_VARIABLE)
     if_killed = [sys.executable, "-I", "-c", _TELL_OF_KILL, str(path), name]
     try:
-        ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
+        with marked_as_running(_alerts_for(path).folder, name):
+            ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
         _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
@@ -120,7 +122,9 @@ def _tell_of_stall(path: Path, name: str) -> None:
 
 
 def tell_of_kill(config: str, name: str) -> None:
-    _tell(_alerts_for(Path(config)), notices.run(Path(config), name, "was stopped by SIGKILL"))
+    alerts = _alerts_for(Path(config))
+    _tell(alerts, notices.run(Path(config), name, "was stopped by SIGKILL"))
+    take_lost_runs(alerts.folder, name)
 
 
 def _alerts_for(path: Path) -> Alerts:
@@ -163,6 +167,7 @@ def _decide(
             (notices.config_loads(path), []),
             (notices.verdict(config, name, found, lock, refused=True), left),
         ]
+        said += [(notices.lost_run(path, name), [])] if take_lost_runs(alerts.folder, name) else []
         return said if found.reasons else [*said, (notices.launch(path, name, difference), [])]
 
     waited = _alert(alerts, news, send=first or bool(found.reasons or difference))

@@ -119,6 +119,10 @@ def run(config: Path, name: str, failure: str) -> Notice:
     return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 
 
+def lost_run(config: Path, name: str) -> Notice:
+    return run(config, name, "was cut off together with its gate, as by SIGKILL or a restart")
+
+
 def last_run(config: Path, name: str, *, failed: bool) -> Notice:
     """About a job in its harness's own scheduler, by that scheduler's record."""
     if not failed:

@@ -14,6 +14,7 @@ from guard.app.watch.due import Failure, Progress, Standing, resting, standing, 
 from guard.app.watch.files import Stored, locked, log, watch_folder
 from guard.app.watch.gate_script import gate_fault, last_run_notices, repair_words
 from guard.app.watch.locate import guard_command
+from guard.app.watch.running import take_lost_runs
 from guard.app.watch.settings import Settings, read_settings
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import job_named
@@ -153,6 +154,8 @@ class Rounds:
         self._say(f"job:{name}", f"HOLD  {name}: {first}" if first else f"APPROVE  {name}")
         if self.alerts.destinations:
             self.alerts.report(notices.verdict(config, name, validity, found.lock))
+            if take_lost_runs(self.alerts.folder, name):
+                self.alerts.report(notices.lost_run(config.path, name))
             job = job_named(config, name)
             broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
             self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))

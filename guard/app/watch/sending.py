@@ -32,8 +32,12 @@ def attempt(destination: Destination, notice: Notice) -> Attempt:
 def _once(destination: Destination, notice: Notice) -> Attempt:
     began, problems = time.monotonic(), []
     sender = threading.Thread(target=lambda: problems.append(_problem(destination, notice)), daemon=True)
-    sender.start()
-    sender.join(_WAITS * destination.seconds)
+    try:
+        sender.start()
+        sender.join(_WAITS * destination.seconds)
+    except RuntimeError:
+        # The job's limit on memory or processes is the gate's too, and may leave no room for a thread.
+        problems.append(_problem(destination, notice))
     problem = problems[0] if problems else "the service did not finish its answer"
     silent = time.monotonic() - began >= min(destination.seconds, _PROMPT_SECONDS)
     return Attempt(f"{destination.place}: {problem}.", silent) if problem else Attempt()

@@ -97,6 +97,7 @@ CLAUDE_CODE = Harness(
         headless_when_fed=True,
         acts_on_prompt=True,
         upkeep=("update", "upgrade", "install", "doctor", "mcp", "plugin", "config", "auth", "setup-token"),
+        text_flags=("-n", "--name"),
         switches=_SWITCHES,
         lists=_LISTS,
         prompt_flags=("-p", "--print"),

@@ -44,6 +44,7 @@ GPTME = Harness(
         headless=("-n", "--non-interactive"),
         headless_when_fed=True,
         headless_when_prompted=True,
+        text_flags=("--system", "--name"),
         switches=_SWITCHES,
         workdir_flags=("-w", "--workspace"),
     ),
