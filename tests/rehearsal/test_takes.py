@@ -283,3 +283,17 @@ def test_what_a_confined_shell_changes_without_an_error_is_held_and_a_script_may
     disk, status, moving = messages
     assert "could not use the real disk of ~ " in disk
     assert "name /tmp/shop-status.txt, which" in status and "a rename between two of its folders" in moving
+
+
+def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
+    files = {
+        "seen.py": "import pathlib\nfile = pathlib.Path.home() / '.codex/news/seen.json'\n"
+        "print(file.read_text() if file.exists() else 'all is new')\n",
+        "backup.sh": "tar cf backup.tar --ignore-failed-read -C ~ .codex\n",
+    }
+    homes.committed(site, files)
+    site.write(".codex/news/seen.json", "[]")
+    held = confined(site, ["run:python3 seen.py", "run:sh backup.sh"]).check()
+    receipt = site.receipt(held)["predicate"]
+    assert [each["takes"] for each in receipt["rehearsed"]] == [["read:~/.codex/news/seen.json"], []]
+    assert "~/.codex" in receipt["rehearsed"][1]["missed"]

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from guard.app.pipeline.unreached import Named
@@ -38,6 +39,7 @@ _SHARED = (
 )
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """Where git and gh find a login. That is known by the host that it is shown to."""
+_HARNESS_SCRATCH = re.compile(r"/(cache|\.?tmp|shell.snapshots)(/|$)")
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
 _MOST_HOSTS = 50
@@ -67,16 +69,47 @@ class Outside:
     """Tells which of a command's files lie outside what the job has."""
 
     def __init__(
-        self, plan: Plan, boundary: list[Protected], harness_files: Iterable[str], secret_variables: list[str]
+        self, plan: Plan, boundary: list[Protected], build: Iterable[str], secret_variables: list[str]
     ) -> None:
+        """`build` has the folders of the harness's code."""
         self._plan, self._view, self._home = plan, plan.mirror.searched.view, plan.job.home
-        self.boundary, self._harness, self.secret_variables = boundary, [*harness_files], secret_variables
+        self.boundary, self._build, self.secret_variables = boundary, [*build], secret_variables
+        self._harness = sorted(plan.mirror.unshaped.difference(plan.job.path, [self._home]))
+
+    def commands_own(self, traced: Traced) -> Traced:
+        """Without what the harness did meanwhile in its own folders, and the temporary files that it has there."""
+        doubtful = set(traced.doubtful)
+
+        def own(paths: list[str]) -> list[str]:
+            return [
+                path
+                for path in paths
+                if not any(
+                    within(path, top) and (path in doubtful or _HARNESS_SCRATCH.match(path, len(top)))
+                    for top in self._harness
+                    if not self._view.searches(path)
+                )
+            ]
+
+        read, written, missing, refused = map(
+            own, (traced.read, traced.written, traced.missing, traced.refused)
+        )
+        return replace(traced, read=read, written=written, missing=missing, refused=refused)
+
+    def walked(self, traced: Traced) -> list[str]:
+        """The harness's folders that it went through, as a backup does. A chamber has little of what they hold."""
+        return [top for top in self._harness if top in traced.read and self._is_hidden_folder(top)]
+
+    def _is_hidden_folder(self, path: str) -> bool:
+        return os.path.isdir(path) and not self._view.shows(path)
 
     def used_by(
         self, traced: Traced, given: Iterable[str], need: Need, done: Performance, failed: bool
     ) -> Used:
         """`given` are the names of the harness's variables."""
-        files = (self.reads(traced), self._writes(traced, failed))
+        walked = self.walked(traced)
+        read = [path for path in self.reads(traced) if not any(within(path, top) for top in walked)]
+        files = (read, self._writes(traced, failed))
         reads, writes = (
             [p for p in paths if not ((need.action or done.logins) and _LOGINS.search(p))] for paths in files
         )
@@ -182,7 +215,9 @@ class Outside:
         )
 
     def _is_in_tmp(self, path: str) -> bool:
-        return within(path, "/tmp") and not any(within(path, top) for top in (self._home, *self._harness))
+        return within(path, "/tmp") and not any(
+            within(path, top) for top in (self._home, *self._harness, *self._build)
+        )
 
     def _writes(self, traced: Traced, failed: bool) -> list[str]:
         """Locks and temporary files count only if the command `failed`. A folder counts by what it was given."""
@@ -201,14 +236,14 @@ class Outside:
         given = () if within(path, self._home) else (*KERNEL, *SYSTEM, *SCRATCH)
         shared = path in (self._home + name for name in _SHARED) or within(self._home, path)
         by_the_way = "/__pycache__" in path
-        return not (shared or by_the_way or any(within(path, top) for top in (*given, *self._harness)))
+        return not (shared or by_the_way or any(within(path, top) for top in (*given, *self._build)))
 
     def folder(self, path: str) -> str:
         """The cache that holds it, or else its own folder. Empty for one that all programs share."""
         cache = _CACHE.match(path.removeprefix(self._home)) if within(path, self._home) else None
         folder = self._home + cache[0] if cache else os.path.dirname(path)
         holds_the_job = any(within(place, folder) for place in (self._home, self._plan.workdir))
-        return folder if self._counts(folder) and not holds_the_job else ""
+        return folder if self._counts(folder) and not (holds_the_job or folder in self._harness) else ""
 
     def _variables(self, traced: Traced, known: Iterable[str]) -> list[str]:
         """Of the job's own variables, those that the command was given and that one of its own files names, and TZ."""

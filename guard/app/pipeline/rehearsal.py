@@ -63,26 +63,20 @@ def rehearsals(prepared: Prepared, progress: Progress, sandboxed: bool) -> list[
     stage.variables = {name: value for name, value in given if not name.upper().endswith("_PROXY")}
     progress.say(f"Rehearsing {count(len(needs), 'command')}.")
     boundary = boundary_files(prepared.config, prepared.job, prepared.snapshot.proposed)
-    outside = Outside(plan, boundary, _harness_files(prepared), prepared.snapshot.proposed.surface.variables)
-    control, proposed = _run(prepared, stage, ())
+    snapshot = prepared.snapshot
+    outside = Outside(plan, boundary, snapshot.adapter.build.mounts, snapshot.proposed.surface.variables)
+    control, proposed = _run(prepared, stage, outside, ())
     absent, cut_off = _absent(control, outside), _cut_off(control)
     if absent or cut_off:
         progress.say("Rehearsing again, with what the commands looked for and did not find.")
-        control, proposed = _run(prepared, replace(stage, files=absent | stage.files), cut_off)
+        control, proposed = _run(prepared, replace(stage, files=absent | stage.files), outside, cut_off)
     pairs = zip(control.commands, proposed.commands, strict=True)
     return [_compared(prepared, outside, *pair, (control, proposed), sandboxed) for pair in pairs]
 
 
-def _harness_files(prepared: Prepared) -> list[str]:
-    """Its own folders, which it uses while a command runs."""
-    plan = prepared.plan
-    own = (path for path in plan.mirror.unshaped if path not in plan.job.path and path != plan.job.home)
-    return [*own, *prepared.snapshot.adapter.build.mounts]
-
-
-def _run(prepared: Prepared, stage: Stage, last: Collection[Need]) -> list[Rehearsal]:
+def _run(prepared: Prepared, stage: Stage, outside: Outside, last: Collection[Need]) -> list[Rehearsal]:
     with scratch() as folder:
-        return in_parallel(
+        runs = in_parallel(
             [
                 partial(
                     rehearse,
@@ -93,6 +87,9 @@ def _run(prepared: Prepared, stage: Stage, last: Collection[Need]) -> list[Rehea
                 for arm in (Arm.CONTROL, Arm.PROPOSED)
             ]
         )
+    for seen in (seen for run in runs for seen in run.commands):
+        seen.traced = seen.traced and outside.commands_own(seen.traced)
+    return runs
 
 
 def _absent(control: Rehearsal, outside: Outside) -> dict[str, bytes]:
@@ -170,6 +167,7 @@ def _compared(
     unreached = outside.unreached(named, control.traced, first, surface)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
     missed += outside.other_disks(control.traced) * sandboxed
+    missed += [tilde(top, home) for top in outside.walked(control.traced)] * sandboxed
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))
     missed += [f"the login for {host}" for host in unsigned]

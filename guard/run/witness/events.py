@@ -182,6 +182,8 @@ class Traced(Event):
     """The paths of each rename that failed, since its two ends were on different mounts."""
     measured: list[str] = field(default_factory=list)
     """The paths whose disk it asked about."""
+    doubtful: list[str] = field(default_factory=list)
+    """Those of its paths that only a thread or a fork used. Such a one may be the harness's."""
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ class _Record:
     crossed: set[str] = field(default_factory=set)
     measured: set[str] = field(default_factory=set)
     listened: bool = False
+    programs: set[str] = field(default_factory=set)
+    """The ids of the processes that have started a program."""
+    certain: set[str] = field(default_factory=set)
+    """The paths that those used."""
 
 
 class Trace:
@@ -78,6 +82,9 @@ class Trace:
             listened=record.listened,
             crossed=sorted(record.crossed),
             measured=sorted(record.measured),
+            doubtful=sorted(
+                {*record.read, *record.written, *record.missing, *record.refused} - record.certain
+            ),
         )
 
     def _new_lines(self) -> list[str]:
@@ -101,8 +108,7 @@ class Trace:
         elif pid == record.pid and (end := _END.fullmatch(text)):
             record.status = int(end[1] or 128)
         elif pid not in self._older and (call := _CALL.fullmatch(text)):
-            name, arguments, error = call.groups("")
-            self._note(name, arguments, error, self._folder_of(pid, name, arguments, error))
+            self._note(pid, *call.groups(""))
 
     def _folder_of(self, pid: str, call: str, arguments: str, error: str) -> str:
         """Where a relative path of this call starts. Older calls, such as mkdir and rename, do not say.
@@ -129,16 +135,17 @@ class Trace:
             self._record.variables = sorted(
                 {each.partition("=")[0] for each in re.findall(_TEXT, started[4])}
             )
-            self._note("execve", call[2], "", self._command["folder"])
+            self._note(pid, "execve", call[2], "")
 
-    def _note(self, call: str, arguments: str, error: str, folder: str) -> None:
-        record = self._record
+    def _note(self, pid: str, call: str, arguments: str, error: str) -> None:
+        record, folder = self._record, self._folder_of(pid, call, arguments, error)
         record.listened |= call == "listen" and not error
         if call == "connect":
             places = _ADDRESS.findall(arguments)
             record.connected |= {path or f"{address}:{port}" for path, port, address in places}
             return
         started = _STARTED.match(arguments) if call == "execve" and not error else None
+        record.programs.update([pid] if started else [])
         if started and len(record.commands) < _MOST_COMMANDS:
             words = [started[1], *re.findall(_TEXT, started[2])[1:_MOST_WORDS]]
             record.commands.add(tuple(map(_decoded, words)))
@@ -152,6 +159,7 @@ class Trace:
         changes = bool(_CHANGES.match(call) or ("open" in call and _OPENS_TO_WRITE.search(arguments)))
         for base, name in named:
             path = os.path.normpath(os.path.join(_decoded(base) or folder, _decoded(name)))
+            record.certain.update([path] if pid in record.programs else [])
             if error in _REFUSALS:
                 record.refused.add(path)
             elif error == "EXDEV" and "rename" in call:
