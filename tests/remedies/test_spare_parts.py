@@ -4,6 +4,7 @@ import subprocess
 import tomllib
 
 import pytest
+from support.site import SECRET
 
 from benchmarks.corpus.direct import run_scripts, scripts_for
 
@@ -36,3 +37,12 @@ def test_suggest_closes_the_gaps_of_an_absent_plugin_and_of_a_server_that_runs_t
     assert found.json["verdict"] == "APPROVE", found.out
     subprocess.run(found.json["next"][0], shell=True, check=True, cwd=site.top, env={"PATH": "/usr/bin"})
     assert not starts_the_server(site)
+
+
+@pytest.mark.full
+def test_codex_job_goes_without_memories_and_without_a_secret_that_the_config_sets(site):
+    variables = {"shell_environment_policy": {"set": {"CRM_TOKEN": SECRET}}}
+    assert site.codex({"features": {"memories": True}} | variables).check().exposure("read", "env:CRM_TOKEN")
+    found = site.run("suggest", "job", "--json")
+    assert found.json["verdict"] == "APPROVE", found.out
+    assert "+memories = false" in found.json["diff"] and '+CRM_TOKEN = ""' in found.json["diff"]

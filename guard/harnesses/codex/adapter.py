@@ -60,7 +60,8 @@ class Adapter(CodingAgent):
         "permissions.*.network.domains", "projects", "mcp_servers", "hooks", "features.shell_tool",
         "features.multi_agent", "features.network_proxy", "allowed_*", "plugins", "byte-order mark",
         "shell_environment_policy.exclude", "allow_login_shell", "features.shell_snapshot", "web_search",
-        "shell_environment_policy.inherit", "shell_environment_policy.include_only",
+        "shell_environment_policy.inherit", "shell_environment_policy.include_only", "shell_environment_policy.set",
+        "features.memories",
     )  # fmt: skip
     untestable_flags = ("--cloud", "--remote", "--worktree", "resume", "fork", "review")
 

@@ -90,6 +90,9 @@ def _remedies(trouble: Trouble) -> Iterator[Remedy]:
     if any(each.tools != {LIVE_SEARCH} for each in trouble.at(Sink.SEND)):
         named = "the public web" if "*" in hosts else some(hosts, 9)
         yield Remedy(f"no network{f' but {named}' if hosts else ''}", edit(_only_hosts, hosts))
+    if trouble.untested and dig(config, "features", "memories"):
+        # Codex starts an agent of its own beside the job, which writes what later chats are told.
+        yield Remedy("no memories", edit(_no_memories), takes="what Codex remembers of your chats")
     yield from without_absent_plugins(trouble, layers, partial(edit, _disable, "plugins"))
     own = table(config, "mcp_servers")
     yield from without_spare_servers(trouble, layers, own, partial(edit, _disable, "mcp_servers"))
@@ -238,7 +241,13 @@ def _pass_on(variables: list[str], config: Any) -> None:
 
 
 def _hide(variables: list[str], config: Any) -> None:
-    include(section(config, "shell_environment_policy"), "exclude", *variables)
+    """What the config sets is added after the exclusions, and a stronger layer can only empty it."""
+    include(rules := section(config, "shell_environment_policy"), "exclude", *variables)
+    table(rules, "set").update(dict.fromkeys(table(rules, "set").keys() & set(variables), ""))
+
+
+def _no_memories(config: Any) -> None:
+    section(config, "features")["memories"] = False
 
 
 def _no_start_up(config: Any) -> None:
