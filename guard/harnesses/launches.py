@@ -40,6 +40,8 @@ class Launch:
     wrapper: tuple[str, ...] = ()
     """The words from a sandbox up to the program, with secrets replaced."""
     real_args: list[str] = field(default_factory=list, repr=False)
+    fed: str = field(default="", repr=False)
+    """Its standard input, which it adds to its prompt."""
 
     def use(self, fed: bool = False) -> Use:
         """What it is started for. `fed` says that it has standard input. The gate must compare every use."""
@@ -55,13 +57,13 @@ class Launch:
 
     @property
     def slash_command(self) -> str:
-        found = re.match(r"\s*(/[\w:-]+)(\s|$)", self.prompt)
+        found = re.match(r"\s*(/[\w:-]+)(\s|$)", self.prompt or self.fed)
         return found[1] if found and self.harness.launch.acts_on_prompt else ""
 
     @property
     def attached(self) -> list[str]:
         """The names of the files that its prompt may have the harness read."""
-        named = _ATTACHED.findall(self.prompt) if self.harness.launch.acts_on_prompt else []
+        named = _ATTACHED.findall(f"{self.prompt}\n{self.fed}") if self.harness.launch.acts_on_prompt else []
         return [quoted or bare.rstrip(".,;:!?)") for quoted, bare in named]
 
     def workdir(self, home: str, cwd: str) -> str:

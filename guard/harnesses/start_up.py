@@ -55,6 +55,15 @@ _SETS_UP_SHELL = frozenset({
     "oh-my-posh", "opam", "path_helper", "pyenv", "rbenv", "register-python-argcomplete", "starship", "zoxide",
 })  # fmt: skip
 """These print code that sets paths, a prompt or completions. What any other program prints may export a secret."""
+_SUBSTITUTED = re.compile(r"""(\w+)=["']?(?:\$\((?!\()|`)\s*(<|[^\s)`]+)""")
+"""A variable that is given what a program prints. That is how people keep a secret out of such a file."""
+_NAMES_NO_SECRET = re.compile(
+    r"(PATH|HOME|DIR|ROOT|PREFIX|FLAGS|VERSION|SOCK|PID|TTY|DISPLAY|COLORS|TZ|LANG)$|^(PS|LESS)"
+)
+_TELLS_OF_THE_MACHINE = (
+    "basename", "cd", "command", "date", "dirname", "getconf", "hostname", "id", "nproc", "pwd", "readlink", "realpath",
+    "tput", "uname", "which", "whoami",
+)  # fmt: skip
 _TESTS = ("[", "[[", "test", "command", "type", "which", "hash", "eval", ".", "source", UNKNOWN)
 
 
@@ -185,6 +194,15 @@ def _follow(
     found.readings[path] = [*found.readings.get(path, []), reading]
     protected_text = "\n".join(own for name, own in texts.items() if is_protected(name))
     secrets = secrets_among(set(reading.variables) - set(variables.items()), protected_text)
+    fetched = {
+        name
+        for name, program in _SUBSTITUTED.findall("\n".join(texts.values()))
+        if not (
+            _NAMES_NO_SECRET.search(name)
+            or os.path.basename(program) in (*_TELLS_OF_THE_MACHINE, *_SETS_UP_SHELL)
+        )
+    }
+    secrets |= {pair for pair in reading.variables if pair[0] in fetched and UNKNOWN in pair[1]}
     for source in (each for each in opened if is_protected(each) or _is_in_home(job, each)):
         assigning = rf"(\w+)=(?:(?!\s\w+=)[^\n;])*{re.escape(os.path.basename(source))}"
         named = re.findall(assigning, "\n".join(texts.values()))

@@ -70,6 +70,7 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
         ('env -u DB_PASS {codex} "Use $DB_PASS"', "DB_PASS", "its prompt holds the secret in DB_PASS"),
         ('DB_PASS=peartree8; {codex} "Use $DB_PASS"', "CRM_TOKEN", "its prompt holds the secret in DB_PASS"),
         ("env db.password=peartree8 {codex} Fix", "CRM_TOKEN", "does not name: db.password"),
+        ("X=; Y=; while true; do {codex} $X Fix; X=$Y; Y=--yolo; done", "CRM_TOKEN", "only when it runs"),
         ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
         ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
         ("{codex} Fix < ~/hard.txt", "CRM_TOKEN", "which is protected"),
@@ -461,6 +462,34 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
     assert "starts a skill" in compared("/deploy staging")
     site.job(prompt="/deploy")
     assert compared("/deploy staging") == "" and "`prompt`" in compared("/other staging")
+
+
+@pytest.mark.parametrize(
+    "feed", ["{gate} {claude} < ~/p.md", "cat ~/p.md | {gate} {claude}", "{gate} ~/run.sh"]
+)
+def test_prompt_on_standard_input_is_read_like_any_other_and_still_arrives(site, feed):
+    program = site.write("bin/claude", "#!/bin/sh\n/bin/cat\n", site.top)
+    program.chmod(0o755)
+    site.claude().job(program=str(program), env={"PATH": "/usr/bin:/bin"}).write("diary.md", "A text.\n")
+    site.write("run.sh", f"#!/bin/sh\n{program} -p < ~/p.md\n").chmod(0o755)
+    approve_without_a_run(site)
+    line = feed.format(gate=f"{GUARD} --config {site.top}/guard.toml gate job --", claude=f"{program} -p")
+    env = {
+        "HOME": str(site.home),
+        "PATH": "/usr/bin:/bin",
+        "KF_RULE_CACHE_DIR": site.env["KF_RULE_CACHE_DIR"],
+    }
+
+    def run(prompt):
+        site.write("p.md", prompt)
+        return subprocess.run(
+            line, shell=True, env=env, cwd=site.home / "app", capture_output=True, text=True
+        )
+
+    passed = run("Fix the tests.\n")
+    assert passed.stdout == "Fix the tests.\n", passed.stderr
+    assert "attaches ~/diary.md" in run("Summarise @~/diary.md\n").stderr
+    assert "starts a skill" in run("/books\n").stderr
 
 
 def test_command_that_does_not_end_is_told_of_and_goes_on(site, inbox):

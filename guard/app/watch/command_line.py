@@ -8,12 +8,14 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from guard.app.watch.inherited import standard_input
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
 from guard.app.watch.protected_files import ProtectedFiles
 from guard.app.watch.variables import copied_secrets, unchecked_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
+from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, interpreter_of, of_system
 from guard.harnesses.registry import harness_of
@@ -97,6 +99,7 @@ class _Line:
                 continue
             launches, (launch, difference) = launches + 1, started
             if launch.args not in (["--version"], ["--help"]):
+                launch = replace(launch, fed=self._input_of(command, reading))
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
                 unchecked += self._given(launch, command, reading)
             if difference and not command.script:
@@ -116,6 +119,15 @@ class _Line:
             )
         unchecked += [] if launches else ["the job's program is not in it"]
         return Comparison(unchecked=next(iter(unchecked), ""))
+
+    def _input_of(self, command: Command, reading: Reading) -> str:
+        """Only where the harness acts on its words. A command that is redirected may have any of the line's files."""
+        if not self._harness.launch.acts_on_prompt:
+            return ""
+        if command.input is None:
+            return standard_input()
+        files = filter(os.path.isfile, reading.inputs if command.input == UNKNOWN else ())
+        return "\n".join(map(text_of, files)) or command.input
 
     def _only_looks_up(self, command: Command) -> bool:
         program = command.words[0]
@@ -279,7 +291,7 @@ class _Line:
             {*reading.variables, *odd.items()}, "\n".join([*sourced, *self._protected.env_files()])
         )
         yield from unchecked_variables(self._job, self._policy, launch.env | odd, secrets)
-        yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or ''}")
+        yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or launch.fed}")
         yield from self._attached(launch)
         scheduler = self._harness.scheduler
         if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):

@@ -4,10 +4,16 @@ import contextlib
 import os
 import pwd
 import re
+import select
+import shutil
+import stat
+import tempfile
 from dataclasses import dataclass
 
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 
+_SILENT_PIPE_SECONDS = 10
+"""A harness that reads its prompt there gives up on a silent pipe sooner than this."""
 _ROUTING = re.compile(r"(?i)(https?|all)_proxy|ssl_cert_(file|dir)|(requests|curl)_ca_bundle")
 
 
@@ -30,6 +36,21 @@ def set_aside() -> Inherited:
     except FileNotFoundError:
         os.chdir("/")
     return Inherited(env, umask)
+
+
+def standard_input() -> str:
+    """What the command will read there. A pipe is emptied into a file, which takes its place."""
+    with contextlib.suppress(OSError):
+        mode = os.fstat(0).st_mode
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            with tempfile.TemporaryFile() as spool, open(0, "rb", closefd=False) as pipe:
+                if select.select([0], [], [], _SILENT_PIPE_SECONDS)[0]:
+                    shutil.copyfileobj(pipe, spool)
+                spool.seek(0)
+                os.dup2(spool.fileno(), 0)
+        if stat.S_ISREG((found := os.fstat(0)).st_mode):
+            return os.fsdecode(os.pread(0, found.st_size, os.lseek(0, 0, os.SEEK_CUR)))
+    return ""
 
 
 def return_home() -> None:

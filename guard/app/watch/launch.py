@@ -125,7 +125,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         return hidden
     if launch.slash_command and not job.table.prompt:
         return "its prompt starts a skill, which may bring permissions. Give its first word as the job's `prompt`"
-    if job.table.prompt and launch.prompt and job.table.prompt not in (launch.prompt, launch.slash_command):
+    given_prompt = launch.prompt or (launch.slash_command and launch.fed.strip())
+    if job.table.prompt and given_prompt and job.table.prompt not in (given_prompt, launch.slash_command):
         return "its prompt is not the job's `prompt`"
     if not _same(launch.workdir(job.home, cwd), adapter.read(JobFiles()).workdir):
         return "it does not start in the job's `workdir`"

@@ -34,6 +34,12 @@ class _Frame:
     local: list[str] = field(default_factory=list)
 
 
+def _unsure(state: State) -> tuple[object, ...]:
+    """All of a state that a later round could read, with every unresolved value alike."""
+    values = {name: GUESS if GUESS in "".join(each) else each for name, each in state.variables.items()}
+    return GUESS in state.cwd or state.cwd, values, state.exported, set(state.functions)
+
+
 class Walk:
     def __init__(self, read_script: ScriptReader | None) -> None:
         self._read_script = read_script
@@ -200,13 +206,14 @@ class Walk:
         head = [child for child in node.children if child not in body]
         if node.type == "c_style_for_statement":
             state, head = self._expression(head[1].start_byte, head[-1].end_byte, source, state), []
-        # A first round shows what the loop changes. The second lists its commands, with that unresolved.
+        # Each round shows more of what the loop changes. The last lists its commands, with all that unresolved.
         first = len(self._commands)
-        after = merged(state, *self._block([*head, *body], source, state))
-        if after != state:
+        while True:
+            after = merged(state, *self._block([*head, *body], source, state))
+            if _unsure(after) == _unsure(state):
+                return after
             del self._commands[first:], self._outputs[first:]
-            after = merged(after, *self._block([*head, *body], source, after))
-        return after
+            state = after
 
     def _simple(self, simple: Simple, state: State, vanished: bool) -> Outcome:
         if not simple.words:
