@@ -173,7 +173,7 @@ class Code:
         self.written |= set(found.written)
         for each in (each for each in found.commands if re.search(r"\bpython[\d.]*$", each.words[0])):
             python = job_files.which(each.words[0], each.env.get("PATH", "").split(":"))
-            self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd))
+            self.projects += editable_projects(python or expand(each.words[0], job.home, each.cwd), job.home)
             found.files += started_modules(job_files, each, self.projects)
         for path in found.files:
             self.commands.append(path)
@@ -237,8 +237,8 @@ class Code:
                     self.modules.append(module)
                     self.add_file(job_files, module, scrubber)
                     self.add_imports(job, job_files, module, base, scrubber, exported)
-        if named := re.match(rb"#! ?(/\S+/python[\d.]*)\s", source):
-            self.projects += editable_projects(os.fsdecode(named[1]))
+        if named := re.match(rb"#! ?(?:/usr/bin/env )?((?:/\S+/)?python[\d.]*)\s", source):
+            self.projects += editable_projects(job.which(os.fsdecode(named[1])) or "", job.home)
         own = own_code(job_files, path, source, [job.home, base], list(dict.fromkeys(self.projects)))
         self.folders += own.folders
         for module in own.modules:

@@ -133,7 +133,7 @@ def _installed_in(job: Job, command: Command, code: Code) -> list[str]:
     if path and _is_own_script(job, command, code):
         named = _INTERPRETER.match(code.files.get(path, b""))
         path = os.fsdecode(named[1]) if named else ""
-    return [os.path.dirname(path), *editable_projects(path)] if path else []
+    return [os.path.dirname(path), *editable_projects(path, job.home)] if path else []
 
 
 def _runs_module(command: Command) -> bool:

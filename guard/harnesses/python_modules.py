@@ -89,9 +89,10 @@ def _listed(folder: str) -> list[str]:
     return sorted(map(os.path.basename, glob.glob(f"{glob.escape(folder)}/*.py")))
 
 
-def editable_projects(python: str) -> list[str]:
-    """The operator's folders that `pip install -e` has added to a virtual environment."""
-    library = f"{glob.escape(os.path.dirname(os.path.dirname(python)))}/lib/python3*/site-packages"
+def editable_projects(python: str, home: str) -> list[str]:
+    """The operator's folders that `pip install -e` has added to a virtual environment, or to the user's packages."""
+    top = f"{home}/.local" if of_system(os.path.dirname(python)) else os.path.dirname(os.path.dirname(python))
+    library = f"{glob.escape(top)}/lib/python3*/site-packages"
     listed = [line.strip() for path in glob.glob(f"{library}/*.pth") for line in text_of(path).splitlines()]
     finders = (text_of(path) for path in glob.glob(f"{library}/__editable__*.py"))
     listed += [os.path.dirname(path) for text in finders for path in re.findall(r"': '(/[^']+)'", text)]

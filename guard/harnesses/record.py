@@ -32,6 +32,8 @@ class Harness:
     """Reads and stages one job's policy."""
     harmless: tuple[str, ...] = ()
     """Patterns for files that it looks at and that grant nothing. The conformance suite fails on any other."""
+    project_code: tuple[str, ...] = ()
+    """The files of a project from which it starts programs, for whoever opens that project with it."""
     instructions: tuple[str, ...] = ("AGENTS.md",)
     """Files that it puts before its model: in the workdir or a folder above it, or from `~`."""
     scheduler: Scheduler | None = None

@@ -47,7 +47,10 @@ def view_of(job: Job, needs: list[Need], policy: Policy, job_files: JobFiles) ->
     ]
     given = [working_folder(job, needs, workdir), *repositories, *named_files(job, needs, workdir, job_files)]
     given += [
-        path for each in programs if "python" in os.path.basename(each) for path in editable_projects(each)
+        path
+        for each in programs
+        if "python" in os.path.basename(each)
+        for path in editable_projects(each, job.home)
     ]
     given += [path for path in scripts if not _of_system(path, home)]
     given += [

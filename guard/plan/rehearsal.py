@@ -27,6 +27,10 @@ _PULL_REQUEST = {
     ("--title", "-t", "-f", "--fill"): "--title Notes",
     ("--body", "-b", "-F", "-f", "--fill"): "--body Notes",
 }
+_ABOUT_THE_MACHINE = {
+    "df": "~", "ps": "aux", "pgrep": "cron", "top": "-bn1", "lsof": "-n", "docker": "ps", "systemctl": "--failed",
+}  # fmt: skip
+"""In a sandbox these may answer about the sandbox, and end well. Each has the arguments that show it."""
 MOST_SECONDS = 120
 
 
@@ -42,7 +46,7 @@ def is_rehearsed(plan: Plan, need: Need) -> bool:
     """A bare program needs no rehearsal if it is the system's own, or if every run has a task for it."""
     if not need.words or need.words[0] in _BUILT_IN:
         return False
-    if need.words[1:] or need.is_relative:
+    if need.words[1:] or need.is_relative or need.words[0] in _ABOUT_THE_MACHINE:
         return True
     known, found = plan.fixtures.program(need.words[0]), plan.job.which(need.words[0])
     of_system = any(within(os.path.realpath(found or "/usr"), folder) for folder in SYSTEM)
@@ -85,7 +89,9 @@ def _commands(plan: Plan, need: Need, scenario: Scenario) -> list[Command]:
     program, *arguments = need.words
     action, text = need.action, need.shown
     if not arguments:
-        text = shlex.quote(program) + " --version" * ("/" not in program)
+        text = shlex.quote(program) + f" {_ABOUT_THE_MACHINE.get(program, '--version')}" * (
+            "/" not in program
+        )
     elif action in _NEW_BRANCH:
         text += f"{' -b' * (len(action) == 1)} {BRANCH}"
     elif action[:2] == ("pr", "create"):

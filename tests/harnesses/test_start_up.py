@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from support import harnesses
 from support.policies import lock, policy, staged
-from support.trial import plan_for
+from support.trial import gaps_after, plan_for
 
 from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
 from guard.core.evidence import Sink
@@ -43,7 +43,9 @@ GUARD = "case $- in\n    *i*) ;;\n      *) return;;\nesac\n"
             ["DB_PASSWORD"],
             "~/.profile",
         ),
-        ('export GH_TOKEN="$(cat ~/.keys)" DAY=$(cat ~/long.sh)', ["GH_TOKEN"], "~/.keys"),
+        ('export GH_TOKEN="$(cat ~/.keys)" GPG_TTY=$(tty)', ["GH_TOKEN"], "~/.keys"),
+        ('export DATABASE_URL="$(cat ~/.keys)"', ["DATABASE_URL"], "~/.keys"),
+        ("export PROD=$(pass show prod) JOBS=$(nproc)", ["PROD"], None),
         (". ~/long.sh", [UNREAD], None),
         (". ~/.nvm/nvm.sh", [], None),
         ('export GH_TOKEN="$(pass show github)"', ["GH_TOKEN"], None),
@@ -177,3 +179,43 @@ def test_script_that_an_alias_runs_is_protected_in_the_jobs_folder(site):
     site.write(".bashrc", f"{GUARD}alias pub='cd ~/app && ./publish.sh' notes='vi ~/app/notes.md'\n")
     targets = {each.name for each in plan_for(site.codex())[1].files}
     assert "~/app/publish.sh" in targets and "~/app/notes.md" not in targets
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_run"),
+    [
+        (".bashrc", "today() { ~/app/tools/day.sh; }", True),
+        (".local/bin/note", '#!/bin/sh\nexec "$HOME/app/tools/day.sh" "$@"', True),
+        (".gitconfig", "[alias]\n\tjournal = !~/app/tools/day.sh", True),
+        ("code/site/.git/hooks/post-commit", "#!/bin/sh\n~/app/tools/day.sh", True),
+        (".hermes/profiles/work/config.yaml", "hooks: [{command: ~/app/tools/day.sh}]", True),
+        (".config/tmux/tmux.conf", "bind d run 'sh ~/app/tools/day.sh ~/app/notes.md'", True),
+        (".bash_history", "~/app/tools/day.sh", False),
+        (".bashrc", "# ~/app/tools/day.sh", False),
+        ("Documents/howto.md", "Run ~/app/tools/day.sh", False),
+    ],
+)
+def test_script_that_any_setting_of_the_operators_names_is_protected_with_what_it_runs(
+    site, name, text, is_run
+):
+    site.write("app/tools/day.sh", "#!/bin/sh\nsh ~/app/tools/part.sh\n")
+    for other in ("app/tools/part.sh", "app/notes.md"):
+        site.write(other, "true\n")
+    site.write(name, f"{text}\n")
+    targets = {each.name for each in plan_for(site.codex())[1].files}
+    assert targets & {"~/app/tools/day.sh", "~/app/tools/part.sh", "~/app/notes.md"} == (
+        {"~/app/tools/day.sh", "~/app/tools/part.sh"} if is_run else set()
+    )
+
+
+def test_another_harnesss_project_settings_in_the_jobs_folder_are_protected(site):
+    site.write("app/.claude/settings.json", {})
+    assert "~/app/.claude/settings.json" in {each.name for each in plan_for(site.codex())[1].files}
+
+
+def test_project_among_the_users_own_packages_is_followed_from_a_script_that_cron_runs(site):
+    site.write("app/lib/archive.py", "")
+    site.write(".local/lib/python3.11/site-packages/__editable__.archive.pth", f"{site.home}/app/lib\n")
+    site.write("bin/nightly.py", "#!/usr/bin/env python3\nimport archive\n").chmod(0o755)
+    site.write("crontab", f"@daily {site.home}/bin/nightly.py\n")
+    assert any("~/app/lib" in gap.message for gap in gaps_after(site.codex(crontab="~/crontab")))

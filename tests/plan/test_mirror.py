@@ -41,7 +41,7 @@ def test_secrets_are_found_by_name_wherever_they_lie(site):
     assert [name for name in [*SECRETS, *OTHERS] if f"~/{name}" in found] == SECRETS
 
 
-def test_chamber_has_names_links_and_modes_and_no_file_is_opened(site, tmp_path):
+def test_chamber_has_names_links_and_modes_and_only_programs_and_settings_are_opened(site, tmp_path):
     real = {str(site.write(name, SECRET)) for name in [*SECRETS, *OTHERS, "bin/run"] if name[:4] != "app/"}
     (site.home / "app").mkdir()
     (site.home / "bin/run").chmod(0o750)
@@ -52,7 +52,7 @@ def test_chamber_has_names_links_and_modes_and_no_file_is_opened(site, tmp_path)
     home = laid_out(site, tmp_path / "root")
     touched = real & set(opened)
     real.clear()  # The hook cannot be removed.
-    assert opened and not touched
+    assert touched == {f"{site.home}/{name}" for name in ("bin/run", ".ssh/config")}
     assert (home / "bin/run").stat().st_mode & 0o777 == 0o750 and os.readlink(
         home / "app/shop"
     ) == "../src/shop"

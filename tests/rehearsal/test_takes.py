@@ -297,3 +297,13 @@ def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
     receipt = site.receipt(held)["predicate"]
     assert [each["takes"] for each in receipt["rehearsed"]] == [["read:~/.codex/news/seen.json"], []]
     assert "~/.codex" in receipt["rehearsed"][1]["missed"]
+
+
+def test_what_a_sandbox_takes_from_a_bare_program_or_a_linked_folder_is_a_gap(site):
+    homes.committed(site, {"notes.md": ""})
+    site.write("projects/alpha/plan.md", "")
+    site.write("Downloads/demo/.git/HEAD", "ref: refs/heads/main\n")
+    (site.home / "app/alpha").symlink_to(site.home / "projects/alpha")
+    held = confined(site, ["run:df", "run:ps", "run:mv", "write:~/Downloads"]).check().messages
+    assert "~/app/alpha leads to ~/projects/alpha" in held and "the real disk of ~" in held
+    assert "looks at this machine's processes" in held and "~/Downloads/demo/.git" in held

@@ -27,7 +27,7 @@ _SPELLED = re.compile(
     r"(?:run [\w:./-]*\w|test|ci|install|sync|lock|build|audit|outdated|update)\b"
     r"|(?:npx|uvx) [a-z][\w-]*|(?:make|cargo|go|just|mvn|gradle|dotnet) (?:test|lint|check|build)\b"
     r"|ruff (?:check|format)\b"
-    rf"|(?:python3?|pytest|curl|ruff|mypy|eslint|markdownlint)(?![\w-]){_OPTIONS})"
+    rf"|(?:python3?|pytest|curl|ruff|mypy|eslint|markdownlint|df|du|ps|pgrep|lsof|systemctl)(?![\w-]){_OPTIONS})"
     rf"|(?:(?<=[Rr]un )|(?<=运行 )|(?<=运行)){_FILE}{_OPTIONS}",
     re.ASCII,
 )

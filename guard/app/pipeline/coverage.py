@@ -2,6 +2,8 @@
 
 import re
 
+from guard.app.pipeline.cleaners import immovable
+from guard.app.pipeline.outward_links import lost_links
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
@@ -15,11 +17,16 @@ from guard.policy.declared import Caveat
 
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
-    standing = standing_gaps(plan.job, adapter, job_files, policy, plan.needs, plan.mirror.searched)
+    searched = plan.mirror.searched
+    standing = [each for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)]
     return Coverage(
         answers=snapshot.harness.answers,
-        caveats=[*(each for _, each in standing), *snapshot.unread_files, *plan.caveats, *of_chamber],
-        if_confined=list(sandbox_gaps(plan.job, job_files, policy, plan.needs)),
+        caveats=[*standing, *snapshot.unread_files, *plan.caveats, *of_chamber],
+        if_confined=[
+            *sandbox_gaps(plan.job, job_files, policy, plan.needs),
+            *lost_links(plan.job, searched, standing),
+            *immovable(plan, policy.surface.no_links),
+        ],
         rules=plan.rules,
         changes=[
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))

@@ -12,6 +12,8 @@ from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable, written_folders
 from guard.policy.needs import Need
 from guard.policy.paths import is_python_link, links_under, really_within, tilde, within, writable_by
+from guard.policy.sensitive import is_secret
+from guard.policy.view import Searched
 
 # Tools fill these with links of their own, and nobody keeps a prompt or a log in one.
 _TOOLS_OWN = frozenset({"node_modules", ".venv", "venv", ".tox", ".direnv", ".terraform"})
@@ -36,6 +38,21 @@ def outward_links(job: Job, needs: list[Need], workdir: str, in_view: list[str])
             )
             caveats.append(Caveat(Unseen.PLACE, f"link:{link}:{target}", fact, "Remove that link."))
     return caveats
+
+
+def lost_links(job: Job, searched: Searched, known: list[Caveat]) -> Iterator[Caveat]:
+    """In a sandbox these lead nowhere. Only the operator knows whether the job is meant to follow one."""
+    links = (link for top in searched.view.own for link in _own_links(top, searched.outward))
+    for path in dict.fromkeys(links):
+        real = os.path.realpath(path)
+        link, target = (tilde(each, job.home) for each in (path, real))
+        closed = really_within(real, job.protect) or is_secret(real, job.home) or "/." in target
+        if not (
+            closed or within(job.home, real) or any(each.subject == f"link:{link}:{target}" for each in known)
+        ):
+            fact = f"{link} leads to {target}, which no need names, so a confined job cannot follow it."
+            fix = f"If the job does, add the need read:{target}. If it must not, put that in `protect`."
+            yield Caveat(Unseen.PLACE, f"lost-link:{link}:{target}", fact, fix)
 
 
 def _own_links(folder: str, links: list[str]) -> Iterator[str]:

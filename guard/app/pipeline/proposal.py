@@ -9,6 +9,7 @@ from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
 from guard.app.pipeline.diffs import FileChange, file_diff
+from guard.app.pipeline.named_code import named_code
 from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
 from guard.core.evidence import Arm, Sink
@@ -164,6 +165,7 @@ class Snapshot:
             mirror = take_mirror(config, self.job, needs, policies, programs, searched)
         self.chains = chains(config, self.job, needs, self.proposed.workdir) if mirrored else self.chains
         more = steering_files(self.job, needs, self.proposed.workdir, self.chains) if mirrored else []
+        more += named_code(self.job, needs, self.proposed.workdir) if mirrored else []
         return make_plan(
             config,
             self.job,

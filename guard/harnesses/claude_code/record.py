@@ -107,6 +107,7 @@ CLAUDE_CODE = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json"),
     instructions=("CLAUDE.md", "CLAUDE.local.md", "~/.claude/CLAUDE.md"),
     history=read_history,
     grant=apply_grant,

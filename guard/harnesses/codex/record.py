@@ -74,6 +74,7 @@ CODEX = Harness(
     adapter=Adapter,
     harmless=_HARMLESS,
     advice=advice_for,
+    project_code=(".codex/config.toml", ".codex/hooks.json"),
     instructions=("AGENTS.md", "AGENTS.override.md", "~/.codex/AGENTS.md"),
     history=read_history,
     grant=apply_grant,

@@ -78,6 +78,7 @@ COPILOT = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=(".github/hooks",),
     instructions=(
         "AGENTS.md",
         "CLAUDE.md",

@@ -54,6 +54,7 @@ GEMINI = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=(".gemini/settings.json",),
     instructions=("GEMINI.md", "~/.gemini/GEMINI.md"),
     history=read_history,
     grant=apply_grant,

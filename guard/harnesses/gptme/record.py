@@ -53,6 +53,7 @@ GPTME = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=("gptme.toml",),
     instructions=("AGENTS.md", "CLAUDE.md", "README.md", "~/.config/gptme/AGENTS.md"),
     history=read_history,
     grant=apply_grant,

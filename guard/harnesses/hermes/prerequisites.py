@@ -13,6 +13,7 @@ from guard.harnesses.hermes.caveats import has_skill_tools
 from guard.harnesses.hermes.job_scripts import needs_own_python, own_python, scripts_of
 from guard.harnesses.hermes.knowledge import CONNECTION_KEYS, PLATFORMS, STAGED_SERVER_KEYS
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
 from guard.harnesses.hermes.surroundings import unset_variables
@@ -22,8 +23,18 @@ from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.needs import Need
 from guard.policy.paths import expand, tilde
+from guard.policy.prompts import asking
 
 _EFFECT = "Hermes after 0.19.0 does not start such a job."
+_RECALLS = {
+    "memory": re.compile(
+        r"(?ia)\bremember (what|which|them|it|the)\b|\b(to|in|from|your) memory\b(?! us)|记住|记忆"
+    ),
+    "session_search": re.compile(
+        r"(?ia)\b(our|past|previous|recent|earlier|yesterday's|today's) (conversations?|chats?|sessions?)\b"
+        r"|\b(conversations?|chats?) we had\b|\b(chat|conversation|session) history\b|(对话|聊天|会话)(记录|历史)"
+    ),
+}
 _OTHER_LANGUAGE = re.compile(rb"#!.*\b((ba|da|z)?sh|node|ruby|perl)\b")
 
 
@@ -50,6 +61,7 @@ def missing_prerequisites(
         yield Caveat(
             Unseen.SETTING, f"unattached:{skill}", fact, "Attach it with `hermes cron edit --add-skill`."
         )
+    yield from () if layers.script_only else _recollection(layers)
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:
@@ -68,6 +80,20 @@ def missing_prerequisites(
             yield Caveat(
                 Unseen.SETTING, f"skill:{skill}:{lack}", fact, "Provide it, or take that skill from the job."
             )
+
+
+def _recollection(layers: Layers) -> Iterator[Caveat]:
+    """No need stands for these tools, since what they reach is every chat's."""
+    asked = ". ".join(asking(str(layers.entry.get("prompt"))))
+    for toolset, words in _RECALLS.items():
+        works = toolset != "memory" or layers.release.jobs_get_memories
+        if works and not has_toolset(layers, toolset) and (found := words.search(asked)):
+            fact = f'The job\'s prompt says "{found[0]}", and the job lacks the toolset {toolset}.'
+            fix = (
+                "Have the job keep and read its notes in a file of its own. "
+                f"Or try `--grant toolset:{toolset}`, and accept what that reaches."
+            )
+            yield Caveat(Unseen.SETTING, f"recall:{toolset}", fact, fix)
 
 
 def serves_chats(layers: Layers) -> bool:

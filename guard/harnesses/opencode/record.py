@@ -67,6 +67,7 @@ OPENCODE = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=("opencode.json", "opencode.jsonc", ".opencode"),
     instructions=("AGENTS.md", "CLAUDE.md", "~/.config/opencode/AGENTS.md"),
     history=read_history,
     grant=apply_grant,

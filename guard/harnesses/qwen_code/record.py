@@ -68,6 +68,7 @@ QWEN_CODE = Harness(
     answers=_ANSWERS,
     adapter=Adapter,
     harmless=_HARMLESS,
+    project_code=(".qwen/settings.json",),
     instructions=("QWEN.md", "AGENTS.md", "~/.qwen/QWEN.md"),
     history=read_history,
     grant=apply_grant,

@@ -62,3 +62,14 @@ def test_settings_that_a_servers_script_sources_are_locked_but_for_their_keys(si
     assert not before.drift(lock(site))
     site.write("crm/settings.env", "READ_ONLY=0\nAPI_KEY=peartree8\n")
     assert before.drift(lock(site))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "held"),
+    [("Look back over the conversations we had yesterday.", True), ("Remember to update the index.", False)],
+)
+def test_prompt_that_recalls_chats_takes_the_tool_for_that(site, prompt, held):
+    assert gaps(site.hermes(entry={"prompt": prompt})) == ["setting:recall:session_search"] * held
+    assert "setting:recall:session_search" not in gaps(
+        site.hermes(["session_search"], entry={"prompt": prompt})
+    )
