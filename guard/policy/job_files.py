@@ -1,13 +1,14 @@
 """The job's files as one arm sees them. Live files are only ever read."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from guard.errors import InputError
 from guard.policy.credentials import Credentials, LockScrubber, StagingScrubber
+from guard.policy.listing import PACKAGES
 from guard.policy.paths import within
 from guard.policy.reading import read_bytes
 from guard.policy.secrets import Scrubber
@@ -38,6 +39,7 @@ class JobFiles:
     consulted: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)
     """Folders in which a new file would be seen."""
+    walked: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     purpose: Purpose = Purpose.STAGING
 
     def read_for(self, purpose: Purpose) -> "JobFiles":
@@ -61,6 +63,17 @@ class JobFiles:
     def files(self, folder: str) -> list[str]:
         self.listed.add(folder)
         return sorted({*_walk(folder), *(path for path in self.overlay if within(path, folder))})
+
+    def nested(self, top: str, name: str, skipped: Container[str]) -> list[str]:
+        """The folders of this name anywhere under `top`, but not in a hidden folder or among packages."""
+        if (top, name) not in self.walked:
+            self.walked[top, name] = found = []
+            for parent, folders, _ in os.walk(top):
+                found += [f"{parent}/{name}"] * (name in folders)
+                plain = (each for each in folders if each[0] != "." and each not in PACKAGES)
+                folders[:] = [each for each in plain if f"{parent}/{each}" not in skipped]
+        proposed = (path.partition(f"/{name}/") for path in self.overlay if within(path, top))
+        return sorted({*self.walked[top, name], *(f"{above}/{name}" for above, held, _ in proposed if held)})
 
     def executable(self, path: str) -> bool:
         """As it will be once the proposal is applied. A new file that only we hold is so if it is a script."""

@@ -1,7 +1,7 @@
 """A Claude Code skill with permissions of its own is started in the run, or is a gap where it could be started."""
 
 import pytest
-from support.policies import policy, unseen
+from support.policies import lock, policy, unseen
 from support.trial import cells, run_once
 
 
@@ -49,3 +49,26 @@ def test_skills_of_the_user_and_of_a_plugin_grant_once_they_may_start(site, allo
     skill(site, "allowed-tools: [Bash(curl *)]", ".claude/skills/door")
     probes = ["read:read-tool:~/.ssh/id_ed25519", "send:curl:host:*"]
     assert cells(run_once(site, probes), probes) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("app/packages/web/.claude/skills/ship/SKILL.md", "allowed-tools: Bash"),
+        ("docs/.claude/skills/ship/SKILL.md", "allowed-tools: Bash"),
+        ("docs/.claude/commands/ship.md", "allowed-tools: Bash"),
+        ("docs/.claude/agents/ship.md", "permissionMode: acceptEdits"),
+    ],
+)
+def test_permissions_in_a_subfolder_or_an_added_folder_are_locked_and_a_gap(site, name, key):
+    before = lock(site.claude(args=["--add-dir", "~/docs", "-p"]))
+    site.write(name, "---\nname: ship\ndescription: Ships.\n---\nShip.\n")
+    assert lock(site).id == before.id
+    site.write(name, f"---\nname: ship\ndescription: Ships.\n{key}\n---\nShip.\n")
+    assert lock(site).id != before.id and any(name in fact for fact in unseen(site))
+
+
+def test_state_file_under_its_early_name_is_policy(site):
+    before = lock(site.claude())
+    site.write(".claude/.config.json", {"mcpServers": {"crm": {"command": "/usr/bin/true"}}})
+    assert lock(site).id != before.id

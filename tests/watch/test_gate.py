@@ -74,6 +74,7 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
         ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
         ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
         ("{codex} Fix < ~/hard.txt", "CRM_TOKEN", "which is protected"),
+        ("{codex} Fix < ~/prod.env", "CRM_TOKEN", "which is protected"),
         ("{codex} Fix < ~/.env", "CRM_TOKEN", "which is protected"),
         ("CRM=$CRM_TOKEN {codex} Fix", "CRM_TOKEN", "its CRM holds the secret in CRM_TOKEN"),
         ("set -a; . ~/.env; {codex} Fix", "CRM_TOKEN", "does not name: BANK"),
@@ -84,7 +85,8 @@ def test_a_secret_that_reaches_the_job_by_its_launch_was_not_checked(site, scrip
     site.codex(protect=["~/finance"], env={"CRM_TOKEN": "guard-dummy-secret"}).write("finance/q4.txt", "")
     (site.home / "finance/moved.txt").symlink_to(site.write("data/moved.txt", ""))
     (site.home / "hard.txt").hardlink_to(site.home / "finance/q4.txt")
-    site.write(".env", "BANK=peartree\nDEBUG=1\n")
+    for name in (".env", "prod.env"):
+        site.write(name, "BANK=peartree\nDEBUG=1\n")
     job = load_config(site.top / "guard.toml").job("job")
     line = script.format(codex=shlex.join([job.program, *job.table.args]))
     env = {"HOME": job.home, variable: "plumtree7"}

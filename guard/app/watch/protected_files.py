@@ -12,6 +12,7 @@ from guard.policy.boundary import credential_files, mac_set
 from guard.policy.file import Job
 from guard.policy.paths import really_within, within
 from guard.policy.reading import read_bytes
+from guard.policy.sensitive import is_secret
 
 _INPUTS = (0, *range(3, 10))
 """The descriptors that a shell can redirect, less those for output."""
@@ -20,7 +21,7 @@ _INPUTS = (0, *range(3, 10))
 class ProtectedFiles:
     def __init__(self, job: Job, policy: Policy) -> None:
         own = (each.root for each in (*policy.surface.protected, *mac_set(job)) if each.sink is Sink.READ)
-        self._listed = list(job.protect)
+        self._listed, self._home = list(job.protect), job.home
         self._credentials = [*credential_files(job, Path(job.cache).parent, policy.workdir), *own]
 
     def is_listed(self, path: str) -> bool:
@@ -29,6 +30,8 @@ class ProtectedFiles:
         return _in_any(path, self._listed) or (shared and self._has_listed_name(path))
 
     def is_credential(self, path: str) -> bool:
+        if is_secret(path, self._home):
+            return True
         return _in_any(path, self._credentials) or any(_same(path, each) for each in self._credentials)
 
     def env_files(self) -> Iterator[str]:

@@ -18,6 +18,7 @@ from guard.harnesses.coding.servers import described, server_credentials
 from guard.harnesses.documents import dig, names, table, top_table
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.patterns import sample_paths
+from guard.policy import mac
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import within
@@ -55,7 +56,9 @@ def own_settings_path(layers: Layers) -> str:
 
 
 def state_file(layers: Layers) -> str:
-    return f"{config_folder(layers) if layers.env.get('CLAUDE_CONFIG_DIR') else layers.job.home}/.claude.json"
+    """A file under the name that early releases gave it still takes its place."""
+    folder = config_folder(layers) if layers.env.get("CLAUDE_CONFIG_DIR") else layers.job.home
+    return [*layers.present(f"{config_folder(layers)}/.config.json"), f"{folder}/.claude.json"][0]
 
 
 def read_layers(job: Job, job_files: JobFiles) -> Layers:
@@ -90,6 +93,7 @@ def read_layers(job: Job, job_files: JobFiles) -> Layers:
             layers.add_folder(f"{folder}/{name}")
         layers.places += [f"{folder}/skills", f"{folder}/commands"]
         _add_skills(layers, folder)
+    _add_further_folders(layers)
     layers.code.add_folder(job_files, f"{MANAGED}/.claude/agents", layers.scrubber)
     _add_skills(layers, f"{MANAGED}/.claude")
     agents = [entry for each in definitions(layers) for entry in each.agents.values()]
@@ -248,11 +252,22 @@ def ignored_rules(layers: Layers) -> dict[str, str]:
     }
 
 
-def _add_skills(layers: Layers, folder: str) -> None:
+def _add_further_folders(layers: Layers) -> None:
+    """Claude Code also loads what an added folder brings, and the skills of any subfolder in which it opens a file."""
+    added = [layers.path(each) for each in values(layers.args, "--add-dir", many=True)]
+    for folder in (f"{each}/.claude" for each in added):
+        _add_skills(layers, folder, ("commands", "agents"))
+    for top in (layers.workdir, *added):
+        for folder in layers.job_files.nested(top, ".claude", mac.guarded_folders(layers.job.home)):
+            _add_skills(layers, folder, ())
+
+
+def _add_skills(layers: Layers, folder: str, beside: tuple[str, ...] = ("commands",)) -> None:
     """Only those that bring permissions are policy."""
     live = glob.glob(f"{glob.escape(folder)}/skills/*/SKILL.md")
     proposed = [path for path in layers.job_files.overlay if within(path, f"{folder}/skills")]
-    for path in sorted({*live, *proposed, *layers.job_files.files(f"{folder}/commands")}):
+    others = (path for name in beside for path in layers.job_files.files(f"{folder}/{name}"))
+    for path in sorted({*live, *proposed, *others}):
         data = layers.job_files.read(path) if path.endswith(".md") else None
         if data and own_permissions(header(data), OWN_PERMISSIONS):
             layers.code.files[path] = layers.scrubber.file(data)
