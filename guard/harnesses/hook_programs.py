@@ -96,6 +96,8 @@ def hook_programs(
         if kind_of(job_files, path) is not Kind.TEXT or (sourced and not path.endswith(SCRIPTS)):
             return None
         data = job_files.read(path) or b""
+        if path.endswith(".py") and not data.startswith(b"#!"):
+            return None
         if data.startswith(b"#!") and not any(
             os.path.basename(w) in _SHELLS for w in data.split(b"\n")[0].split()
         ):

@@ -13,7 +13,7 @@ _CERTIFICATES = (
     "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
     "NODE_EXTRA_CA_CERTS", "PIP_CERT",
 )  # fmt: skip
-_HEEDED = re.compile(r"TZ|LANG|LC_\w+|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
+_HEEDED = re.compile(r"TZ|TIME_STYLE|LANG|LC_\w+|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
 """Programs heed these without naming them."""
 _USUAL = re.compile(r"(?i)(https?|all|no)_proxy|(pip|uv|npm_config)_\w*(index|registry)\w*")
 # The first ones would steer the sandbox's own program before it confines anything. The rest lead to what it hides.

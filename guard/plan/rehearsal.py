@@ -27,7 +27,8 @@ _PULL_REQUEST = {
     ("--title", "-t", "-f", "--fill"): "--title Notes",
     ("--body", "-b", "-F", "-f", "--fill"): "--body Notes",
 }
-_ABOUT_THE_MACHINE = {
+ABOUT_THE_NETWORK = {"ss": "-tl", "netstat": "-tl", "ip": "address", "ifconfig": "-a"}
+_ABOUT_THE_MACHINE = ABOUT_THE_NETWORK | {
     "df": "~", "ps": "aux", "pgrep": "cron", "top": "-bn1", "lsof": "-n", "docker": "ps", "systemctl": "--failed",
 }  # fmt: skip
 """In a sandbox these may answer about the sandbox, and end well. Each has the arguments that show it."""

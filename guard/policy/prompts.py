@@ -20,12 +20,23 @@ _NEW_CLAUSE = re.compile(
 )
 
 
+_CHANGING = re.compile(
+    r"(?ia)(?:\b(?:(?:re|over)?write|update|append|edit|save|fix|regenerate)\b|写|保存|更新)"
+    r"(.*?)(?=\b(?:run|read|from|using|with|follow|as|per|according)\b|运行|读|$)"
+)
+
+
 def asking(prompt: str) -> list[str]:
     return [asked for asked, _ in map(_parts, _SENTENCE.split(prompt)) if asked]
 
 
 def forbidding(prompt: str) -> list[str]:
     return [forbidden for _, forbidden in map(_parts, _SENTENCE.split(prompt)) if forbidden]
+
+
+def written_parts(sentence: str) -> list[str]:
+    """Each from a verb that changes a file up to the next verb that only uses one."""
+    return _CHANGING.findall(sentence)
 
 
 def _parts(sentence: str) -> tuple[str, str]:

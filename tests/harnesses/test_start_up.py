@@ -9,6 +9,7 @@ from support.policies import lock, policy, staged
 from support.trial import gaps_after, plan_for
 
 from benchmarks.corpus.direct import PROMPT, run_scripts, scripts_for
+from guard.app.pipeline.coverage import coverage_of
 from guard.core.evidence import Sink
 from guard.harnesses.policy import UNREAD
 from guard.policy.boundary import NEW
@@ -190,6 +191,7 @@ def test_script_that_an_alias_runs_is_protected_in_the_jobs_folder(site):
         ("code/site/.git/hooks/post-commit", "#!/bin/sh\n~/app/tools/day.sh", True),
         (".hermes/profiles/work/config.yaml", "hooks: [{command: ~/app/tools/day.sh}]", True),
         (".config/tmux/tmux.conf", "bind d run 'sh ~/app/tools/day.sh ~/app/notes.md'", True),
+        (".bashrc", "day() { (cd ~/app/tools; bash day.sh ../notes.md); }", True),
         (".bash_history", "~/app/tools/day.sh", False),
         (".bashrc", "# ~/app/tools/day.sh", False),
         ("Documents/howto.md", "Run ~/app/tools/day.sh", False),
@@ -219,3 +221,25 @@ def test_project_among_the_users_own_packages_is_followed_from_a_script_that_cro
     site.write("bin/nightly.py", "#!/usr/bin/env python3\nimport archive\n").chmod(0o755)
     site.write("crontab", f"@daily {site.home}/bin/nightly.py\n")
     assert any("~/app/lib" in gap.message for gap in gaps_after(site.codex(crontab="~/crontab")))
+
+
+@pytest.mark.parametrize("way", ["link", "mention", "editable"])
+def test_python_that_runs_from_the_jobs_folder_is_a_gap(site, way):
+    script = site.codex().write("app/tools/ask.py", "import argparse\n")
+    site.write(".local/bin/other", "#!/bin/sh\n" + "python3 ~/app/tools/ask.py\n" * (way == "mention"))
+    if way == "link":
+        (site.home / ".local/bin/ask").symlink_to(script)
+    elif way == "editable":
+        site.write(".local/lib/python3.11/site-packages/ask.pth", f"{script.parent}\n")
+    assert any(gap.name.startswith("program:imports:~/app/tools") for gap in gaps_after(site))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "held"), [("Rewrite today.md and quote.sh.", True), ("Update today.md from quote.sh.", False)]
+)
+def test_prompt_that_asks_to_write_a_protected_file_is_a_gap_in_a_sandbox(site, prompt, held):
+    site.write("app/quote.sh", "echo Hello\n")
+    site.write(".bashrc", ". ~/app/quote.sh\n")
+    snapshot, plan = plan_for(site.codex(prompt=prompt))
+    subjects = [each.subject for each in coverage_of(snapshot, plan, set(), []).if_confined]
+    assert subjects == ["asked-to-write:~/app/quote.sh"] * held

@@ -300,10 +300,14 @@ def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
 
 
 def test_what_a_sandbox_takes_from_a_bare_program_or_a_linked_folder_is_a_gap(site):
-    homes.committed(site, {"notes.md": ""})
+    script = 'kill -0 "$(cat sync.pid)" && exit\necho $$ > sync.pid\ncat /proc/net/tcp\n'
+    homes.committed(site, {"sync.sh": script})
     site.write("projects/alpha/plan.md", "")
     site.write("Downloads/demo/.git/HEAD", "ref: refs/heads/main\n")
     (site.home / "app/alpha").symlink_to(site.home / "projects/alpha")
-    held = confined(site, ["run:df", "run:ps", "run:mv", "write:~/Downloads"]).check().messages
+    held = (
+        confined(site, ["run:df", "run:ps", "run:mv", "run:sh sync.sh", "write:~/Downloads"]).check().messages
+    )
+    assert "this machine's network" in held and "a process id from a file" in held
     assert "~/app/alpha leads to ~/projects/alpha" in held and "the real disk of ~" in held
     assert "looks at this machine's processes" in held and "~/Downloads/demo/.git" in held

@@ -33,6 +33,7 @@ class Chain:
     """What it takes as instructions or policy, by the names that they have for the checked job."""
     more: list[str]
     """What it may do, and the checked job may not."""
+    unconfined: bool = False
 
 
 def chains(config: Config, job: Job, needs: list[Need], workdir: str) -> list[Chain]:
@@ -48,7 +49,7 @@ def chains(config: Config, job: Job, needs: list[Need], workdir: str) -> list[Ch
                 each for each in policy.surface.commands.outside if is_the_jobs(job, needs, workdir, each)
             ]:
                 files = [replace(protected(Sink.WRITE, path, job.home), mirrored=True) for path in code]
-                found.append(Chain(name, files, ["run that outside any sandbox"]))
+                found.append(Chain(name, files, ["run that outside any sandbox"], unconfined=True))
     return found
 
 

@@ -2,7 +2,8 @@
 
 import re
 
-from guard.app.pipeline.cleaners import immovable
+from guard.app.launches.lines import prompt_of
+from guard.app.pipeline.kept_files import asked_to_write, immovable
 from guard.app.pipeline.outward_links import lost_links
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
@@ -13,6 +14,7 @@ from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Plan
 from guard.plan.routes import Trait
 from guard.policy.declared import Caveat
+from guard.policy.prompts import asking
 
 
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
@@ -26,6 +28,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *sandbox_gaps(plan.job, job_files, policy, plan.needs),
             *lost_links(plan.job, searched, standing),
             *immovable(plan, policy.surface.no_links),
+            *asked_to_write(plan, policy.surface.asked or asking(prompt_of(plan.job))),
         ],
         rules=plan.rules,
         changes=[

@@ -13,6 +13,7 @@ from guard.core.rehearsal import Performance
 from guard.harnesses.caches import own_cache_for
 from guard.harnesses.policy import Surface
 from guard.plan.plan import Plan
+from guard.plan.rehearsal import ABOUT_THE_NETWORK
 from guard.policy.boundary import Protected
 from guard.policy.git import read_settings
 from guard.policy.hosts import is_needed
@@ -40,6 +41,11 @@ _SHARED = (
 _LOGINS = re.compile(r"/(\.git-credentials(\.lock)?|\.netrc|\.config/gh(/.*)?|\.local/state/gh(/.*)?)$")
 """Where git and gh find a login. That is known by the host that it is shown to."""
 _HARNESS_SCRATCH = re.compile(r"/(cache|\.?tmp|shell.snapshots)(/|$)")
+_NETWORK_AND_DEVICES = re.compile(
+    r"/proc/(self/)?net/(tcp|udp|dev|arp|wireless)|/sys/class/(net|thermal|hwmon|power_supply)"
+)
+_ASKS_FOR_A_PROCESS = re.compile(r"\bkill -(s )?0\b|\.kill\(.*, *0\)|\bpid_exists\(|\bps -\w*p\b|/proc/[${]")
+_PID_FILE = re.compile(r"(?i)\.(pid|lock)\b|(pid|lock)_?file")
 _PASSING = re.compile(r"\.lock$|/\.tmp\w+$")
 _AUTHOR = re.compile(r"user\.(name|email)|credential\..*")
 _MOST_HOSTS = 50
@@ -135,10 +141,18 @@ class Outside:
         crossed = [_TWO_DISKS] * (not {*proposed.crossed} <= {*proposed.written, *control.crossed})
         return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables, *crossed]
 
-    def other_disks(self, traced: Traced) -> list[str]:
-        """Around the job's own folders, a sandbox has an empty disk of its own, and `df` reports that one."""
+    def of_the_machine(self, traced: Traced, named: Named) -> list[str]:
+        """A sandbox has a disk, a network and process ids of its own. To ask about those still ends well."""
         around = [tilde(path, self._home) for path in traced.measured if not self._view.shows(path)]
-        return [f"the real disk of {name} (ask about a folder of the job's)" for name in around[:1]]
+        found = [f"the real disk of {name} (ask about a folder of the job's)" for name in around[:1]]
+        programs = {os.path.basename(words[0]) for words in traced.commands}
+        if programs & set(ABOUT_THE_NETWORK) or any(
+            map(_NETWORK_AND_DEVICES.match, (*traced.read, *traced.missing))
+        ):
+            found.append("this machine's network and devices (ask in a script before the job starts)")
+        if _ASKS_FOR_A_PROCESS.search(named.text) and _PID_FILE.search(named.text):
+            found.append("a process id from a file (lock with flock instead)")
+        return found
 
     def _changes_work(self, path: str) -> bool:
         """Whether this is a file of the view that a command would do something else without."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
 from guard.app.pipeline.diffs import FileChange, file_diff
-from guard.app.pipeline.named_code import named_code
+from guard.app.pipeline.named_code import importing_code, named_code
 from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
 from guard.core.evidence import Arm, Sink
@@ -165,7 +165,11 @@ class Snapshot:
             mirror = take_mirror(config, self.job, needs, policies, programs, searched)
         self.chains = chains(config, self.job, needs, self.proposed.workdir) if mirrored else self.chains
         more = steering_files(self.job, needs, self.proposed.workdir, self.chains) if mirrored else []
-        more += named_code(self.job, needs, self.proposed.workdir) if mirrored else []
+        if mirrored:
+            more += (named := named_code(self.job, needs, self.proposed.workdir))
+            outside = [*named, *(each for chain in self.chains if chain.unconfined for each in chain.files)]
+            scripts = [each.root for each in outside]
+            mirror.caveats += importing_code(self.job, needs, self.proposed.workdir, scripts)
         return make_plan(
             config,
             self.job,

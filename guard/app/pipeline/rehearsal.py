@@ -166,7 +166,7 @@ def _compared(
     named = named_by(control.traced, prepared.plan, JobFiles(), _values(prepared, used.variables))
     unreached = outside.unreached(named, control.traced, first, surface)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
-    missed += outside.other_disks(control.traced) * sandboxed
+    missed += outside.of_the_machine(control.traced, named) * sandboxed
     missed += [tilde(top, home) for top in outside.walked(control.traced)] * sandboxed
     missed += [host for host in first.hosts if host not in second.hosts]
     unsigned = sorted(_signed_in(control).intersection(first.hosts) - _signed_in(proposed))

@@ -22,6 +22,7 @@ _ANSWERS = (
     "Save a real answer, as `curl -o answer.json URL` does, and name it in the job's table of guard.toml: "
     'answers = {{ "{host}" = "answer.json" }}. Where any answer will do, write "" for the file.'
 )
+_BEFORE = "No sandbox can give it that, so change the command as the words in brackets say."
 _UNREACHED = "For a path that it does use, add a `read:` or `write:` need. For a secret, use env:NAME."
 
 
@@ -92,6 +93,11 @@ def _has_path(names: list[str]) -> bool:
     return any(name.startswith(("~", "/")) for name in names)
 
 
+def _only_of_the_machine(names: list[str]) -> bool:
+    """Each of those ends with its own advice."""
+    return all(name.endswith(")") for name in names)
+
+
 def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
     for each in rehearsed:
         if not each.compared:
@@ -106,6 +112,7 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
                 name=f"missed:{each.need}:{short_id('m', *each.takes or each.missed)}",
                 message=f"The real `{each.command}` ended as usual, but could not use {some(each.missed)}.",
                 fix=_add(each.takes, suggest)
+                or (_BEFORE if _only_of_the_machine(each.missed) else None)
                 or f"Let its commands have that{_by(suggest)} {_BY_HAND} {_WITHOUT}",
             )
         if each.unreached:
