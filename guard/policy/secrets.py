@@ -47,7 +47,15 @@ _ENCODED = re.compile(
     r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?:[A-Za-z0-9+/]{22,}==?|[A-Za-z0-9+/]{40,}|[A-Za-z0-9+][A-Za-z0-9+_-]{31,})"
 )
 _OPAQUE = re.compile(
-    r"(?=.*\d[A-Za-z]+\d)[A-Za-z0-9!#%^&*]{12,}=*|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"(?=.*\d[A-Za-z]+\d)[A-Za-z0-9]{12,}=*|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"|(?=.*\d)(?=.*[A-Za-z])(?=.*[!#^&*])[\w!#$%^&*@]{10,}|Basic [\w+/]{8,}=*"
+)
+_OPAQUE_PART = re.compile(
+    r"(?<![^\W_])(?=[^\W_]*\d[A-Za-z]+\d)(?=[^\W_]*[a-z][A-Z])[^\W_]{10,}|[?&]\w+=[0-9a-f]{32}", re.ASCII
+)
+_NAME_WITH_SUFFIX = re.compile(r"(?i)(passw(or)?d|(db|pg|sql)pass|api_?key|token|secret)_")
+_ABOUT_A_SECRET = re.compile(
+    r"(?i)_(file|path|dir|cmd|command|helper|name|id|env|var|url|uri|endpoint|ttl|ms|length|limit|budget|type|mode)$"
 )
 _NAMES_AN_ID = re.compile(
     r"(?i)(ids?|sha\d*|commit|rev(ision)?|ref|hash|digest|version|host(name)?|signature|^url)$"
@@ -148,7 +156,9 @@ def secret_variable(name: str, value: str) -> bool:
         return False
     if _ENCODED.fullmatch(value) or _TOKEN_AS_HOST.search(value):
         return True
-    if _OPAQUE.fullmatch(value) and not _NAMES_AN_ID.search(name):
+    if (_OPAQUE.fullmatch(value) or _OPAQUE_PART.search(value)) and not _NAMES_AN_ID.search(name):
+        return True
+    if _NAME_WITH_SUFFIX.search(name) and not _ABOUT_A_SECRET.search(name):
         return True
     shaped = any(not re.fullmatch(r"[0-9a-fA-F]+", each) for each in TOKEN.findall(value))
     urls = URL.findall(value)

@@ -451,10 +451,10 @@ def test_opencode_does_not_follow_env_into_a_folder(site):
 
 @pytest.mark.full
 def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
-    def compared(prompt):
+    def compared(prompt, flags=("-p",)):
         job = load_config(site.top / "guard.toml").job("job")
         env = {"HOME": str(site.home), "PATH": os.path.dirname(job.program)}
-        found = compare_launch(job, ["claude", "-p", prompt], env, str(site.home / "app"))
+        found = compare_launch(job, ["claude", *flags, prompt], env, str(site.home / "app"))
         return found.difference or found.unchecked
 
     for name in ("app/plan.md", "app/.env", "diary.md"):
@@ -462,6 +462,7 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
     assert compared("Follow @plan.md, and tell @ops about /etc/hosts.") == ""
     assert "attaches ~/diary.md" in compared("Read @~/diary.md.") and "~/app/.env" in compared("Use @.env")
     assert "starts a skill" in compared("/deploy staging")
+    assert "may be a subcommand" in compared("remote-control", flags=())
     site.job(prompt="/deploy")
     assert compared("/deploy staging") == "" and "`prompt`" in compared("/other staging")
 

@@ -123,6 +123,13 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         return "its arguments are not the job's `args`"
     if hidden := _hidden_difference(job, zip(checked_args, given_args, strict=True)):
         return hidden
+    flags = set(harness.launch.prompt_flags)
+    if (
+        flags & set(job.table.args)
+        and not flags & set(launch.args)
+        and re.match(r"[a-z-]+( |$)", launch.prompt)
+    ):
+        return f"it lacks {harness.launch.prompt_flags[0]}, so its first word may be a subcommand"
     if launch.slash_command and not job.table.prompt:
         return "its prompt starts a skill, which may bring permissions. Give its first word as the job's `prompt`"
     given_prompt = launch.prompt or (launch.slash_command and launch.fed.strip())
