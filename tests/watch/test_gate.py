@@ -98,7 +98,7 @@ def test_a_variable_that_the_callers_shell_took_from_a_file_of_credentials_is_a_
     job = load_config(site.top / "guard.toml").job("job")
     found = [
         compare_launch(job, [job.program, *job.table.args], {"HOME": job.home} | env, job.workdir).unchecked
-        for env in ({"BANK": "peartree"}, {"BANK": "another", "DEBUG": "1"})
+        for env in ({"BANK": "peartree"}, {"BANK": "other", "DEBUG": "1"})
     ]
     assert "does not name: BANK" in found[0] and found[1] == ""
 
@@ -508,3 +508,14 @@ def test_command_that_does_not_end_is_told_of_and_goes_on(site, inbox):
 def test_pipeline_that_is_quoted_as_one_word_is_not_echoed(approved):
     outcome = gate(approved, "mysqldump -pplumtree7 shop | hermes cron run a1b2c3")
     assert outcome.code == 2 and "sh -c" in outcome.err and "plumtree7" not in outcome.err
+
+
+def test_free_text_in_a_variable_passes_only_if_the_job_or_the_system_names_it(site):
+    job = load_config(site.codex(env={"PROJECT": "acme-web"}).top / "guard.toml").job("job")
+    usual = {"HOME": job.home, "PROJECT": "acme-web", "WIKI": "/srv/wiki", "MAILTO": "ops@example.org"}
+    usual |= {"JOURNAL_STREAM": "8:51234", "LANG": "en_US.UTF-8", "LIMIT": "250000"}
+    found = [
+        compare_launch(job, [job.program, *job.table.args], usual | more, job.workdir).unchecked
+        for more in ({}, {"GMAIL": "qzvk wmrt xjpl hdnb"})
+    ]
+    assert found[0] == "" and "does not name: GMAIL" in found[1] and "qzvk" not in found[1]

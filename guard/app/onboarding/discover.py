@@ -204,7 +204,9 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         elif name not in CRONS_OWN:
             left_out.append(name)
     if left_out:
-        found.notes.append(f"Add to `env` any of these that the harness reads: {some(left_out, 10)}.")
+        found.notes.append(
+            f"Add these to `env`. The gate refuses any that holds free text: {some(left_out, 10)}."
+        )
     return env
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from guard.app.watch.inherited import standard_input
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
 from guard.app.watch.protected_files import ProtectedFiles
-from guard.app.watch.variables import copied_secrets, unchecked_variables, writable_code
+from guard.app.watch.variables import copied_secrets, unchecked_variables, unvouched_variables, writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
@@ -294,6 +294,9 @@ class _Line:
         yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or launch.fed}")
         yield from self._attached(launch)
         scheduler = self._harness.scheduler
+        # A gateway and a person's own shell each have many variables that cron's line does not.
+        if not (scheduler or os.isatty(2)):
+            yield from unvouched_variables(self._job, self._policy, launch.env)
         if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
             yield more
 
