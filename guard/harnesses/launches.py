@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from guard.harnesses.mentions import mentioned_paths
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES
@@ -19,7 +20,6 @@ _WRAPPERS = {
     "env", "timeout", "flock", "nice", "ionice", "nohup", "chronic", "cronic", "setsid", "stdbuf", "time",
     "exec", "command", "npx", "bunx", "run-one", "systemd-cat", "caffeinate", "guard", "node",
 }  # fmt: skip
-_ATTACHED = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]+))')
 
 
 class Use(Enum):
@@ -57,14 +57,13 @@ class Launch:
 
     @property
     def slash_command(self) -> str:
-        found = re.match(r"\s*(/[\w:-]+)(\s|$)", self.prompt or self.fed)
+        found = re.match(r"[\s\ufeff]*(/[\w:-]+)(\s|$)", self.prompt or self.fed)
         return found[1] if found and self.harness.launch.acts_on_prompt else ""
 
-    @property
-    def attached(self) -> list[str]:
-        """The names of the files that its prompt may have the harness read."""
-        named = _ATTACHED.findall(f"{self.prompt}\n{self.fed}") if self.harness.launch.acts_on_prompt else []
-        return [quoted or bare.rstrip(".,;:!?)") for quoted, bare in named]
+    def attached(self, home: str, workdir: str) -> list[str]:
+        """The files that its prompt may have the harness read."""
+        text = f"{self.prompt}\n{self.fed}" if self.harness.launch.acts_on_prompt else ""
+        return list(filter(os.path.exists, mentioned_paths(text, home, workdir)))
 
     def workdir(self, home: str, cwd: str) -> str:
         """A harness can be told to work elsewhere than it starts."""

@@ -84,7 +84,7 @@ def _is_sentence(word: str, before: str) -> bool:
     """After a flag, several words may be a command. After a flag's value, they are a prompt or more rules."""
     first, *rest = re.sub(r"\w\([^()]*\)", "", word).split() or [""]
     plain = [each for each in rest if each.isalpha() and each.islower()]
-    is_prose = bool(plain) and first.isalpha() and (first.istitle() or before[:1] not in ("", "-"))
+    is_prose = bool(plain) and first.isalnum() and (first.istitle() or before[:1] not in ("", "-"))
     return is_prose or bool(_SENTENCE.match(word))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from support.policies import policy
-from support.trial import plan_for
+from support.trial import gaps_after, plan_for
 
 from guard.app.pipeline.prompt_files import protected_prompt_files
 from guard.core.evidence import Sink
@@ -55,3 +55,12 @@ def test_memory_that_is_kept_in_a_protected_folder_is_a_gap(site, by_link):
     gaps = protected_prompt_files(plan_for(site)[1].job, policy(site))
     name = "~/.claude/projects/app/memory" if by_link else "~/finance/mind"
     assert [each.subject for each in gaps] == [f"prompt:{name}"]
+
+
+@pytest.mark.parametrize("text", ["**Read @~/diary.txt** first", "[@~/diary.txt](x)", "看。@~/diary.txt然后"])
+def test_import_that_no_need_names_is_a_gap_whatever_stands_around_it(site, text):
+    site.claude().write("diary.txt", "")
+    site.write(".claude/CLAUDE.md", f"{text}\nAsk ops@example.org or @bob. @style.md")
+    site.write(".claude/style.md", "")
+    assert [gap.name for gap in gaps_after(site)] == ["place:import:~/diary.txt"]
+    assert gaps_after(site.job(needs=["read:~/diary.txt"])) == []

@@ -468,13 +468,15 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
 
 
 @pytest.mark.parametrize(
-    "feed", ["{gate} {claude} < ~/p.md", "cat ~/p.md | {gate} {claude}", "{gate} ~/run.sh"]
+    "feed",
+    ["{gate} {claude} < ~/p.md", "cat ~/p.md | {gate} {claude}", "{gate} ~/run.sh", "{gate} ~/exec.sh"],
 )
 def test_prompt_on_standard_input_is_read_like_any_other_and_still_arrives(site, feed):
     program = site.write("bin/claude", "#!/bin/sh\n/bin/cat\n", site.top)
     program.chmod(0o755)
     site.claude().job(program=str(program), env={"PATH": "/usr/bin:/bin"}).write("diary.md", "A text.\n")
     site.write("run.sh", f"#!/bin/sh\n{program} -p < ~/p.md\n").chmod(0o755)
+    site.write("exec.sh", f"#!/bin/sh\nexec < ~/p.md\n{program} -p\n").chmod(0o755)
     approve_without_a_run(site)
     line = feed.format(gate=f"{GUARD} --config {site.top}/guard.toml gate job --", claude=f"{program} -p")
     env = {
@@ -491,7 +493,7 @@ def test_prompt_on_standard_input_is_read_like_any_other_and_still_arrives(site,
 
     passed = run("Fix the tests.\n")
     assert passed.stdout == "Fix the tests.\n", passed.stderr
-    assert "attaches ~/diary.md" in run("Summarise @~/diary.md\n").stderr
+    assert "attaches ~/diary.md" in run("\ufeff@~/diary.md\u3002\n").stderr
     assert "starts a skill" in run("/books\n").stderr
 
 

@@ -121,13 +121,13 @@ class _Line:
         return Comparison(unchecked=next(iter(unchecked), ""))
 
     def _input_of(self, command: Command, reading: Reading) -> str:
-        """Only where the harness acts on its words. A command that is redirected may have any of the line's files."""
+        """Only where the harness acts on its words. `exec` may have given it any input of the line."""
         if not self._harness.launch.acts_on_prompt:
             return ""
-        if command.input is None:
-            return standard_input()
-        files = filter(os.path.isfile, reading.inputs if command.input == UNKNOWN else ())
-        return "\n".join(map(text_of, files)) or command.input
+        own = standard_input() if command.input is None else command.input
+        documents = (each.input or "" for each in reading.commands if each.words[0] == "exec")
+        texts = (own, *map(text_of, filter(os.path.isfile, reading.inputs)), *documents)
+        return "\n".join(text for text in texts if text not in ("", UNKNOWN))
 
     def _only_looks_up(self, command: Command) -> bool:
         program = command.words[0]
@@ -306,7 +306,7 @@ class _Line:
             working_folder(job, job.needs, workdir),
             *(n.value for n in job.needs if n.kind in ("read", "write")),
         ]
-        for path in filter(os.path.exists, (expand(name, job.home, workdir) for name in launch.attached)):
+        for path in launch.attached(job.home, workdir):
             if protected.is_credential(path) or protected.is_listed(path) or not really_within(path, own):
                 yield f"its prompt attaches {tilde(path, job.home)}, which is protected or which no need names"
 

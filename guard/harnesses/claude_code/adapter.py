@@ -10,7 +10,7 @@ from guard.harnesses.claude_code import agents, permissions, skills
 from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.control import lift
 from guard.harnesses.claude_code.documentation_hosts import samples
-from guard.harnesses.claude_code.instructions import user_instructions
+from guard.harnesses.claude_code.instructions import unneeded_imports, user_instructions
 from guard.harnesses.claude_code.placeholders import COVERED
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
@@ -29,6 +29,7 @@ from guard.policy import mac
 from guard.policy.boundary import protected
 from guard.policy.declared import Caveat, Expected
 from guard.policy.job_files import JobFiles
+from guard.policy.needs import Need
 from guard.policy.secrets import DUMMY
 from guard.policy.view import SYSTEM
 from guard.run.witness.spec import MODEL_URL
@@ -75,6 +76,12 @@ class Adapter(CodingAgent):
 
     def server_entries(self, layers: Layers) -> dict[Any, Any]:
         return claude.started_servers(layers)
+
+    def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
+        layers = self.layers(job_files)
+        given = [layers.workdir, *(need.value for need in needs if need.kind in ("read", "write"))]
+        imports = unneeded_imports(job_files, claude.config_folder(layers), self.job.home, given)
+        return [*super().caveats_for(job_files, needs), *imports]
 
     def read(self, job_files: JobFiles) -> Policy:
         layers = self.layers(job_files)

@@ -7,12 +7,14 @@ write one of them can have the next run read any file.
 import contextlib
 import os
 import re
+from collections.abc import Iterator
 
 from guard.errors import InputError
+from guard.harnesses.mentions import mentioned_paths
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand, links_under
+from guard.policy.paths import links_under, really_within, tilde, within
 
-_IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
 _CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
 _DEEPEST = 5
 """Claude Code follows no longer chain of imports."""
@@ -34,8 +36,21 @@ def _imports(job_files: JobFiles, path: str, home: str) -> list[str]:
     text = ""
     with contextlib.suppress(InputError):  # It is a folder, or too large for Claude Code as well.
         text = _CODE.sub("", os.fsdecode(job_files.read(path) or b""))
-    names = [name.replace("\\ ", " ") for name in _IMPORT.findall(text) if name.isprintable()]
     folders = dict.fromkeys(map(os.path.dirname, (path, os.path.realpath(path))))
-    paths = ((name, expand(name, home, folder)) for name in names for folder in folders)
-    # Prose has other words that start with @, such as a package's name.
-    return [path for name, path in paths if os.path.isfile(path) or name.endswith(".md")]
+    return [
+        each for folder in folders for each in mentioned_paths(text, home, folder) if not os.path.isdir(each)
+    ]
+
+
+def unneeded_imports(job_files: JobFiles, folder: str, home: str, given: list[str]) -> Iterator[Caveat]:
+    """`given` are the job's own files and folders. Instructions that are linked from elsewhere bring their folder."""
+    files = list(filter(os.path.isfile, user_instructions(job_files, folder, home)))
+    beside = (os.path.dirname(os.path.realpath(path)) for path in files if within(path, folder))
+    own = [top for top in (folder, *beside, *given) if not within(home, top)]
+    for name in (
+        tilde(path, home) for path in files if not (within(path, folder) or really_within(path, own))
+    ):
+        fact = f"Your instructions import {name}, which no need names, into the job's prompt."
+        yield Caveat(
+            Unseen.PLACE, f"import:{name}", fact, f"Add the need read:{name}, or take that import out."
+        )
