@@ -104,10 +104,8 @@ class Outside:
 
     def walked(self, traced: Traced) -> list[str]:
         """The harness's folders that it went through, as a backup does. A chamber has little of what they hold."""
-        return [top for top in self._harness if top in traced.read and self._is_hidden_folder(top)]
-
-    def _is_hidden_folder(self, path: str) -> bool:
-        return os.path.isdir(path) and not self._view.shows(path)
+        opened = (top for top in self._harness if top in traced.read)
+        return [top for top in opened if os.path.isdir(top) and not self._view.shows(top)]
 
     def used_by(
         self, traced: Traced, given: Iterable[str], need: Need, done: Performance, failed: bool

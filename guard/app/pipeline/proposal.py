@@ -159,14 +159,13 @@ class Snapshot:
         policies = [self.live, self.proposed]
         programs = [*self.live_adapter.build.mounts, *self.adapter.build.mounts]
         view = view_of(self.job, needs, self.proposed, JobFiles(self.job_files.overlay))
-        mirror = Mirror(Searched(view))
+        mirror, more = Mirror(Searched(view)), []
         if mirrored:
             searched = search_view(config, self.job, needs, self.proposed.workdir, view)
             mirror = take_mirror(config, self.job, needs, policies, programs, searched)
-        self.chains = chains(config, self.job, needs, self.proposed.workdir) if mirrored else self.chains
-        more = steering_files(self.job, needs, self.proposed.workdir, self.chains) if mirrored else []
-        if mirrored:
-            more += (named := named_code(self.job, needs, self.proposed.workdir))
+            self.chains = chains(config, self.job, needs, self.proposed.workdir)
+            named = named_code(self.job, needs, self.proposed.workdir)
+            more = [*steering_files(self.job, needs, self.proposed.workdir, self.chains), *named]
             outside = [*named, *(each for chain in self.chains if chain.unconfined for each in chain.files)]
             scripts = [each.root for each in outside]
             mirror.caveats += importing_code(self.job, needs, self.proposed.workdir, scripts)

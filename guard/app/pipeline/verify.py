@@ -158,13 +158,13 @@ def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reaso
 
 def _newest(config: Config, store: Store, job: Job, lock: Lock) -> tuple[Path, Receipt] | None:
     """The newest receipt for a lock wins, unless it only records a failure of our own."""
-    failure = None
+    failure, keyed = None, keyed_digest(config)
     for entry in store.entries(lock.id):
         receipt = store.open(entry)
         needs = {lock.needs}
         # An APPROVE brings its own needs with it. A HOLD counts only for the needs that the job has.
         if entry.approved:
-            needs.add(needs_hash([*job.needs, *kept_by(receipt, job)], keyed_digest(config)))
+            needs.add(needs_hash([*job.needs, *kept_by(receipt, job)], keyed))
         if (
             receipt.lock.id != lock.id
             or receipt.lock.version != lock.version
