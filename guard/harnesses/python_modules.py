@@ -91,7 +91,12 @@ def _listed(folder: str) -> list[str]:
 
 def editable_projects(python: str, home: str) -> list[str]:
     """The operator's folders that `pip install -e` has added to a virtual environment, or to the user's packages."""
-    top = f"{home}/.local" if of_system(os.path.dirname(python)) else os.path.dirname(os.path.dirname(python))
+    folder = os.path.dirname(python)
+    tops = [os.path.dirname(folder), *[f"{home}/.local"] * of_system(folder)]
+    return list(dict.fromkeys(path for top in tops for path in _editable_under(top)))
+
+
+def _editable_under(top: str) -> list[str]:
     library = f"{glob.escape(top)}/lib/python3*/site-packages"
     listed = [line.strip() for path in glob.glob(f"{library}/*.pth") for line in text_of(path).splitlines()]
     finders = (text_of(path) for path in glob.glob(f"{library}/__editable__*.py"))

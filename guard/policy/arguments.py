@@ -33,7 +33,7 @@ _ITEMS = rf"(?P<text>(?:{_STRING}|[^\]\"'])*)"
 _ARGUMENTS = re.compile(rf"\b(?:args{_IS}\[|(?:notify|command){_IS}\[\s*(?P<program>{_STRING})){_ITEMS}")
 _ITEM = re.compile(rf"(?P<text>{_STRING})")
 _RULES_ALONE = re.compile(r"""\w\((?P<text>(?:\\.|"[^"]*"|[^()"\\])*)""")
-_CHOICES = ("full", "short", "random")
+_CHOICES = {"--system": ("full", "short"), "--name": ("random",)}
 _LOGIN_FLAGS = ("--login", "--user")
 _OPEN_RULE = re.compile(r"(?:^|[ ,=])\w+\(([^()\"]+)$")
 _RULES_PROGRAM = re.compile(r"(?i:bash|shell\w*)\((?P<text>[^\s()/=]+)(?=[\s)])")
@@ -71,7 +71,7 @@ def without_passwords(args: list[str], text_flags: Sequence[str] = ()) -> list[s
         if _is_sentence(word, before) or (before in _LOGIN_FLAGS and ":" in word):
             scrubbed = DUMMY
         flag, _, value = word.partition("=") if word.partition("=")[0] in text_flags else (before, "", word)
-        if flag in text_flags and value not in ("", *_CHOICES):
+        if flag in text_flags and value not in ("", *_CHOICES.get(flag, ())):
             scrubbed = word.removesuffix(value) + DUMMY
         # A rule that lacks its quotes is split at each space.
         if started := _OPEN_RULE.search(" ".join(shown)):

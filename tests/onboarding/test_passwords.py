@@ -460,3 +460,13 @@ def test_variable_inside_another_value_and_free_text_of_a_flag_are_not_copied(si
     assert site.run("init", "--home", site.home, "--crontab", crontab).code == 0
     written = (site.top / "guard.toml").read_text()
     assert DUMMY in written and "Plum" not in written
+
+
+def test_password_is_hidden_though_another_flag_takes_the_same_word_as_a_choice():
+    flags = ("-p", "--system")
+    assert without_passwords(["-p", "short", "--system", "short"], flags) == [
+        "-p",
+        DUMMY,
+        "--system",
+        "short",
+    ]

@@ -71,6 +71,7 @@ def test_a_path_that_leads_to_another_bubblewrap_was_not_checked(site):
         ('DB_PASS=peartree8; {codex} "Use $DB_PASS"', "CRM_TOKEN", "its prompt holds the secret in DB_PASS"),
         ("env db.password=peartree8 {codex} Fix", "CRM_TOKEN", "does not name: db.password"),
         ("X=; Y=; while true; do {codex} $X Fix; X=$Y; Y=--yolo; done", "CRM_TOKEN", "only when it runs"),
+        ("while true; do DB_PASS=peartree8; {codex} Fix; set -a; done", "CRM_TOKEN", "DB_PASS"),
         ("{codex} Fix", "DB_PASS2", "does not name: DB_PASS2"),
         ("{codex} Fix < ~/finance/moved.txt", "CRM_TOKEN", "which is protected"),
         ("{codex} Fix < ~/hard.txt", "CRM_TOKEN", "which is protected"),

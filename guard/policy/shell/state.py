@@ -110,6 +110,7 @@ def merged(*states: State) -> State:
             cwd=first.cwd if first.cwd == other.cwd else like(first.cwd, GUESS),
             variables=variables,
             exported=first.exported | other.exported,
+            export_all=first.export_all or other.export_all,
             read_only=first.read_only | other.read_only,
             folders=first.folders if first.folders == other.folders else (),
             functions={**other.functions, **first.functions},

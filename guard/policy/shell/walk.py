@@ -37,7 +37,7 @@ class _Frame:
 def _unsure(state: State) -> tuple[object, ...]:
     """All of a state that a later round could read, with every unresolved value alike."""
     values = {name: GUESS if GUESS in "".join(each) else each for name, each in state.variables.items()}
-    return GUESS in state.cwd or state.cwd, values, state.exported, set(state.functions)
+    return GUESS in state.cwd or state.cwd, values, state.exported, state.export_all, set(state.functions)
 
 
 class Walk:
@@ -207,10 +207,10 @@ class Walk:
         if node.type == "c_style_for_statement":
             state, head = self._expression(head[1].start_byte, head[-1].end_byte, source, state), []
         # Each round shows more of what the loop changes. The last lists its commands, with all that unresolved.
-        first = len(self._commands)
+        first, start = len(self._commands), state
         while True:
             after = merged(state, *self._block([*head, *body], source, state))
-            if _unsure(after) == _unsure(state):
+            if after == state or (state is not start and _unsure(after) == _unsure(state)):
                 return after
             del self._commands[first:], self._outputs[first:]
             state = after
