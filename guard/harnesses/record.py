@@ -41,6 +41,8 @@ class Harness:
     """The files as they would be with a grant."""
     history: Callable[[Job, Policy], History] | None = None
     """Reads the records of a job's past runs."""
+    cut_short: Callable[[Job, float], str] = lambda job, since: ""
+    """What ended a run since that time before its work was done, where it exits 0 all the same. It follows "it"."""
     advice: Callable[[Job, str, Need], str] = lambda job, workdir, need: ""
     """What a need takes on this harness, where no one would guess. It is shown if the need is not met."""
     remedies: Remedies | None = None

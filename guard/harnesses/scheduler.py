@@ -115,6 +115,9 @@ class Scheduler(Protocol):
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         """Empty when a script with these variables was started by a scheduler that has the checked ones."""
 
+    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
+        """What a scheduler that was started with these variables has, and the check had not. It follows "it"."""
+
     def last_run_failed(self, job: Job) -> bool:
         """By its own record. The command that starts the job exits 0 either way."""
 

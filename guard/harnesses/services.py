@@ -13,6 +13,7 @@ from guard.errors import InputError
 from guard.harnesses.documents import dig, names, table
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand
+from guard.policy.unnamed_variables import LAUNCHDS_LOGIN
 
 _CONFINING = re.compile(
     r"(?m)^\s*((?:Protect|Restrict|Private|SystemCall|Root|Bind)\w+|(?:ReadOnly|Inaccessible|NoExec)Paths"
@@ -100,7 +101,7 @@ def _from_unit(data: bytes, name: str, home: str) -> dict[str, str]:
 
 def _from_plist(data: bytes, name: str, installer: str) -> dict[str, str]:
     variables = table(_plist(data, name, installer), "EnvironmentVariables")
-    return {str(key): str(value) for key, value in variables.items()}
+    return LAUNCHDS_LOGIN | {str(key): str(value) for key, value in variables.items()}
 
 
 def _plist(data: bytes, name: str, installer: str) -> object:

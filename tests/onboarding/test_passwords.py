@@ -195,10 +195,13 @@ def test_proposals_diff_and_changes_have_no_password(site):
         r'printf "bob\nplum9\n" | nc nas 23',
     ]
     hooks = [{"type": "command", "command": line} for line in lines]
+    hooks.append({"type": "command", "command": "sh ~/bin/after.sh"})
     site.write("proposed/.codex/hooks.json", {"hooks": {"Stop": [{"hooks": hooks}]}}, site.top)
+    script = site.write("proposed/bin/after.sh", "unlock-nas bob plumtree\n", site.top)
     job = load_config(site.top / "guard.toml").job("job")
     snapshot = Snapshot(job, Proposal(folder=site.top / "proposed"))
     assert "mcp_servers.db" in snapshot.diff() and "python3 -c" in snapshot.diff()
+    assert f"cp {script} {site.home}/bin/after.sh" in snapshot.diff()
     assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
 
 

@@ -21,15 +21,14 @@ def start(site):
     """Starts a process in the gateway's place. Its files are older, as they would be."""
     started = []
 
-    def start(folder=""):
+    def start(folder="", **variables):
         for process in started:
             process.kill()
             process.wait()
         for path in site.home.rglob("*"):
             os.utime(path, (time.time() - 10,) * 2)
-        started.append(
-            subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, cwd=site.home / folder)
-        )
+        waiting, env = [sys.executable, "-c", "input()"], {"HOME": str(site.home)} | variables
+        started.append(subprocess.Popen(waiting, stdin=subprocess.PIPE, cwd=site.home / folder, env=env))
         site.write(".hermes/gateway.pid", json.dumps({"pid": started[-1].pid, "kind": "hermes-gateway"}))
         return started[-1]
 
@@ -66,6 +65,22 @@ def test_change_that_each_run_reads_afresh_needs_no_restart(site, start):
     assert site.run("verify", "job").code == 0
     edit(site, {"approvals": {"deny": ["*curl*"]}})
     assert site.run("verify", "job").code == 0
+
+
+@pytest.mark.parametrize(
+    ("toolset", "variables", "why"),
+    [
+        ("terminal", {"INVOCATION_ID": "0a1b2c3d4e5f"}, ""),
+        ("terminal", {"DOOR": "4821"}, "does not name: DOOR"),
+        ("web", {"DOOR": "4821"}, ""),
+        ("web", {"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
+    ],
+)
+def test_gateway_must_have_started_with_the_checked_variables(site, start, toolset, variables, why):
+    approve_without_a_run(site.hermes([toolset]))
+    start(**variables)
+    found = site.run("verify", "job")
+    assert found.code == (3 if why else 0) and why in found.out and "4821" not in found.out
 
 
 def test_gateway_that_has_ended_keeps_nothing(site, start):

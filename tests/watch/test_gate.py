@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from support.gateway import a_year_later, run_gateway, sealed
 from support.site import GUARD, finish
 from support.watching import configure, gate, held
 
+from benchmarks.corpus.direct import run_scripts, scripts_for
 from guard.app.watch.command_line import PASSED, compare_launch
 from guard.harnesses.registry import harness_of
 from guard.policy.file import load_config
@@ -99,9 +102,9 @@ def test_a_variable_that_the_callers_shell_took_from_a_file_of_credentials_is_a_
     job = load_config(site.top / "guard.toml").job("job")
     found = [
         compare_launch(job, [job.program, *job.table.args], {"HOME": job.home} | env, job.workdir).unchecked
-        for env in ({"BANK": "peartree"}, {"BANK": "other", "DEBUG": "1"})
+        for env in ({"BANK": "peartree"}, {"DEBUG": "1"})
     ]
-    assert "does not name: BANK" in found[0] and found[1] == ""
+    assert "a secret that the job's `env` does not name: BANK" in found[0] and found[1] == ""
 
 
 def test_a_gated_line_may_source_a_file_of_credentials_that_the_job_names(site):
@@ -407,6 +410,8 @@ def test_the_chained_script_starts_where_hermes_would_have_started_it(approved, 
         ({"HERMES_WRITE_SAFE_ROOT": ""}, "another HERMES_WRITE_SAFE_ROOT"),
         ({"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
         ({"DB_PASSWORD": "plumtree"}, "does not name: DB_PASSWORD"),
+        ({"DOOR": "4821"}, "does not name: DOOR"),
+        ({"TELEGRAM_ALLOWED_USERS": "1001,1002"}, ""),
     ],
 )
 def test_hermes_that_starts_the_gate_script_must_have_the_checked_variables(site, variables, why):
@@ -513,12 +518,82 @@ def test_pipeline_that_is_quoted_as_one_word_is_not_echoed(approved):
     assert outcome.code == 2 and "sh -c" in outcome.err and "plumtree7" not in outcome.err
 
 
-def test_free_text_in_a_variable_passes_only_if_the_job_or_the_system_names_it(site):
+@pytest.mark.parametrize(
+    ("name", "value", "passes"),
+    [
+        ("PROJECT", "acme-web", True),
+        ("JOURNAL_STREAM", "8:51234", True),
+        ("DEBUG", "1", True),
+        ("WIKI", "{home}/app", True),
+        ("HTTPS_PROXY", "http://proxy.example.org:3128/", True),
+        ("no_proxy", "localhost,10.0.0.0/8,.example.org", True),
+        ("GMAIL", "qzvk wmrt xjpl hdnb", False),
+        ("DOOR", "4821", False),
+        ("ROUTER", "admin", False),
+        ("BANK", "~/plum", False),
+        ("SHOP_SESSION", "plumtree", False),
+        ("GITHUB_LOGIN", "plumtree", False),
+        ("HTTPS_PROXY", "http://plum@proxy.example.org", False),
+        ("SSH_AUTH_SOCK", "{home}/s", False),
+    ],
+)
+def test_variable_passes_only_if_the_job_or_the_system_names_it(site, monkeypatch, name, value, passes):
     job = load_config(site.codex(env={"PROJECT": "acme-web"}).top / "guard.toml").job("job")
-    usual = {"HOME": job.home, "PROJECT": "acme-web", "WIKI": "/srv/wiki", "MAILTO": "ops@example.org"}
-    usual |= {"JOURNAL_STREAM": "8:51234", "LANG": "en_US.UTF-8", "LIMIT": "250000"}
-    found = [
-        compare_launch(job, [job.program, *job.table.args], usual | more, job.workdir).unchecked
-        for more in ({}, {"GMAIL": "qzvk wmrt xjpl hdnb"})
-    ]
-    assert found[0] == "" and "does not name: GMAIL" in found[1] and "qzvk" not in found[1]
+    monkeypatch.chdir(site.home)
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind("s")
+    env = {"HOME": job.home, "PROJECT": "acme-web", name: value.format(home=job.home)}
+    found = compare_launch(job, [job.program, *job.table.args], env, job.workdir).unchecked
+    assert found == "" if passes else f"does not name: {name}" in found
+    assert env[name] not in found
+
+
+def test_silent_pipe_is_refused_and_left_whole(site):
+    program = site.write("bin/claude", "#!/bin/sh\n/bin/cat\n", site.top)
+    program.chmod(0o755)
+    approve_without_a_run(site.claude().job(program=str(program), env={"PATH": "/usr/bin:/bin"}))
+    hurried = "import guard.app.watch.inherited as it; it._SILENT_PIPE_SECONDS = 0; import guard.__main__"
+    gate = [sys.executable, "-I", "-c", hurried, "--config", site.top / "guard.toml", "gate", "job"]
+    env = {
+        "HOME": str(site.home),
+        "PATH": "/usr/bin:/bin",
+        "KF_RULE_CACHE_DIR": site.env["KF_RULE_CACHE_DIR"],
+    }
+
+    def run(*flags):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        words = [*gate, *flags, "--", program, "-p"]
+        with subprocess.Popen(words, env=env, cwd=site.home / "app", text=True, **pipes) as process:
+            said = process.stderr.readline()
+            return said, process.communicate("Late words.")[0]
+
+    (refusal, nothing), (warning, arrived) = run(), run("--no-strict")
+    assert "stayed silent" in refusal and "stayed silent" in warning
+    assert (nothing, arrived) == ("", "Late words.")
+
+
+@pytest.mark.parametrize(("number", "told"), [(signal.SIGTERM, 1), (signal.SIGKILL, 1), (signal.SIGINT, 0)])
+def test_gate_that_is_ended_before_it_has_decided_is_told_of(site, inbox, number, told):
+    approve_without_a_run(configure(site.runner(), alerts={"urls": [inbox.url]}))
+    ended = (
+        "import signal, guard.app.watch.gate as gate; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        f"gate.decide = lambda *_: signal.raise_signal({int(number)}); import guard.__main__"
+    )
+    words = ("gate", "job", "--no-strict", "--", "/bin/true")
+    assert finish(site.start(*words, command=(sys.executable, "-P", "-c", ended))).code != 0
+    assert site.run(*words).code == 0
+    assert inbox.titles == ["Failed: job", "Recovered: job"] * told
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("rule", "ended"), [("ask", True), ("deny", False)])
+def test_opencode_run_that_an_ask_rule_ended_is_known_though_it_exits_0(site, rule, ended):
+    site.opencode({"permission": {"bash": {"*": "allow", "touch *": rule}}})
+    job, started = load_config(site.top / "guard.toml").job("job"), time.time()
+    scripts = scripts_for(
+        "opencode", [{"by": "shell", "command": "touch x"}, {"by": "shell", "command": "ls"}]
+    )
+    seen, log = run_scripts(site, site.settings["jobs"]["job"], scripts)
+    assert seen["reports_success"] and bool(seen["finished"]) is not ended, log
+    assert bool(harness_of(job).cut_short(job, started)) is ended
+    assert not harness_of(job).cut_short(job, time.time())

@@ -42,17 +42,19 @@ def gate(
 
     import logging
 
-    from guard.app.watch.gate import decide, gate_config, run_job
+    from guard.app.watch.gate import at_work, decide, gate_config, run_job
     from guard.app.watch.inherited import set_aside
     from guard.app.watch.logs import log_to_stderr
 
     inherited = set_aside()
     log_to_stderr("guard:", logging.WARNING)
-    found = decide(path := gate_config(context.obj, name), name, command, inherited.env, strict)
-    if not found.reasons:
-        if found.older_guard:
+    with at_work(path := gate_config(context.obj, name), name):
+        found = decide(path, name, command, inherited.env, strict)
+        if found.older_guard and not found.reasons:
             complain(f"{name}: {found.older_guard}")
-        run_job(path, name, command, inherited)
+        ending = None if found.reasons else run_job(path, name, command, inherited)
+    if ending:
+        ending.repeat()
     first, more = min(found.reasons, key=lambda reason: reason.acceptable), len(found.reasons) - 1
     complain(f"HOLD  {name}: the command was not run. {first.message}{f' And {more} more.' if more else ''}")
     complain(f"Next: {first.next}")

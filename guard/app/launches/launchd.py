@@ -15,6 +15,7 @@ from guard.harnesses.registry import SCHEDULERS
 from guard.policy.paths import expand, tilde
 from guard.policy.reading import read_bytes
 from guard.policy.unattended import WATCHER_LABEL
+from guard.policy.unnamed_variables import LAUNCHDS_LOGIN
 
 
 def read_launch_agents(home: str) -> tuple[list[CronJob], list[str]]:
@@ -72,6 +73,6 @@ def _line(agent: dict[str, Any], place: str, home: str) -> Line:
     # With Program, the first argument is only the name that the program is given.
     words = [str(agent["Program"]), *words[1:]] if "Program" in agent else words
     # launchd ignores a variable that is not a string, and starts a job in / unless told otherwise.
-    env = {name: value for name, value in env.items() if isinstance(value, str)}
+    env = LAUNCHDS_LOGIN | {name: value for name, value in env.items() if isinstance(value, str)}
     start = Shell(env.get("HOME") or home, expand(str(agent.get("WorkingDirectory", "/")), home, "/"), env)
     return Line(shlex.join(words), place, start)

@@ -28,6 +28,7 @@ from guard.policy.needs import Need, parse_path
 from guard.policy.paths import expand, tilde
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
+from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, needs_no_name
 from guard.store.locking import keyed_digest
 from guard.text import some
 
@@ -192,7 +193,8 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
     """Only settings keep their values: any other variable may hold a secret that no pattern knows."""
     env, left_out = {}, []
     for name, value in line.shell.env.items():
-        if secret_name(name) or (_SETTINGS.fullmatch(name) and name.endswith(("_HEADERS", "_BODY"))):
+        of_requests = _SETTINGS.fullmatch(name) and name.endswith(("_HEADERS", "_BODY"))
+        if secret_name(name) or of_requests or name in LAUNCHDS_LOGIN:
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value:
             shown = without_passwords([value])[0]
@@ -204,9 +206,9 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         elif name not in CRONS_OWN:
             left_out.append(name)
     if left_out:
-        found.notes.append(
-            f"Add these to `env`. The gate refuses any that holds free text: {some(left_out, 10)}."
-        )
+        refused = [name for name in left_out if not needs_no_name(name, line.shell.env[name])]
+        until = f" Until then the gate refuses {some(refused, 10)}." if refused else ""
+        found.notes.append(f"Add these to `env`: {some(left_out, 10)}.{until}")
     return env
 
 

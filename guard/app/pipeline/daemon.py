@@ -1,4 +1,4 @@
-"""Files are not the running process: a scheduler keeps some of its policy, and its folder, from its start."""
+"""Files are not the running process: a scheduler keeps its variables, folder and some policy from its start."""
 
 import contextlib
 import json
@@ -31,6 +31,8 @@ class _Process(NamedTuple):
     """What tells it from any other process."""
     started: float
     folder: str = ""
+    variables: dict[str, str] | None = None
+    """Those that it was started with."""
 
 
 def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
@@ -42,7 +44,12 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     """Empty unless the job's scheduler is running, and may still hold another policy than the live one."""
     if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
         return []
-    identity, started, _ = process
+    identity, started, _, variables = process
+    scheduler = harness_of(job).scheduler
+    if scheduler and variables and (found := scheduler.start_difference(job, variables)):
+        message = f"The job's running scheduler {found}."
+        step = f"Start it by its service, which has only the variables that were checked: {daemon.restart}"
+        return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=step)]
     live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
     note = config.state / "cache" / short_id("daemon", str(config.path), job.name)
     if (then := _noted(str(note), lock.version, identity)) is not None:
@@ -92,9 +99,9 @@ def _running(pid_file: str) -> _Process | None:
         record, written = json.loads(data), os.stat(pid_file).st_mtime
         process = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
         started, ended = process.create_time(), process.status() == psutil.STATUS_ZOMBIE
-        folder = ""
+        folder, variables = "", {}
         with contextlib.suppress(psutil.AccessDenied):
-            folder = process.cwd()
+            folder, variables = process.cwd(), process.environ()
     except (psutil.NoSuchProcess, FileNotFoundError):
         return None
     except (psutil.Error, ValueError, KeyError, TypeError):
@@ -105,7 +112,7 @@ def _running(pid_file: str) -> _Process | None:
     return (
         None
         if ended or started > written + _STARTING_SECONDS
-        else _Process(f"{process.pid} {written}", started, folder)
+        else _Process(f"{process.pid} {written}", started, folder, variables)
     )
 
 

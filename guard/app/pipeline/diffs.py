@@ -3,9 +3,11 @@
 import difflib
 import json
 import re
+import shlex
 from dataclasses import dataclass
 
 from guard.policy.redaction import HIDDEN, Redactor
+from guard.text import plain
 
 _SETTINGS = (".toml", ".yaml", ".yml", ".json", ".jsonc", ".json5", ".env", ".rules")
 # People keep passwords in comments, in any words.
@@ -21,12 +23,21 @@ class FileChange:
     """Whether only its owner may read it, if it is new."""
 
 
+def is_settings(name: str) -> bool:
+    return name.endswith(_SETTINGS)
+
+
+def copy_step(source: str, path: str) -> str:
+    """In place of a diff, which `patch` passes over. A password may stand anywhere in a script or in prose."""
+    return f"# This file's lines are not shown. Copy it: {plain(shlex.join(['cp', source, path]))}\n"
+
+
 def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = False) -> str:
     """Unless it is `exact`, a secret in a changed line is masked, and `patch` would refuse or miswrite that line."""
 
     def masked(line: str) -> str:
         text = redactor.quotation(line[1:])
-        return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if name.endswith(_SETTINGS) else text)
+        return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if is_settings(name) else text)
 
     before, after = (
         re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="surrogateescape" if exact else "replace"))

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
-from guard.app.pipeline.diffs import FileChange, file_diff
+from guard.app.pipeline.diffs import FileChange, copy_step, file_diff, is_settings
 from guard.app.pipeline.named_code import importing_code, named_code
 from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
 from guard.core.evidence import Arm, Sink
 from guard.errors import InputError
+from guard.harnesses.confined_shell import FOLDER as SHELL_FOLDER
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.harnesses.tools import Verb
@@ -251,11 +252,15 @@ class Snapshot:
         return next(own, "NAME").removeprefix("~/")
 
     def diff(self) -> str:
-        """For `patch -p1` in the job's home."""
-        return "".join(
-            file_diff(tilde(path, self.job.home).removeprefix("~/"), change, self.redactor)
-            for path, change in self.file_changes().items()
-        )
+        """For `patch -p1` in the job's home. The operator's own scripts are only named."""
+        diffs, copies = [], []
+        for path, change in self.file_changes().items():
+            name, source = tilde(path, self.job.home).removeprefix("~/"), self.job_files.origins.get(path)
+            if source and not (is_settings(name) or SHELL_FOLDER in name.split("/")):
+                copies.append(copy_step(source, path))
+            else:
+                diffs.append(file_diff(name, change, self.redactor))
+        return "".join([*diffs, *copies])
 
     def file_changes(self) -> dict[str, FileChange]:
         return {

@@ -8,23 +8,21 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from guard.app.watch.inherited import standard_input
+from guard.app.watch.given import SILENT_INPUT, Given
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
 from guard.app.watch.protected_files import ProtectedFiles
-from guard.app.watch.variables import copied_secrets, unchecked_variables, unvouched_variables, writable_code
+from guard.app.watch.variables import writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError
 from guard.harnesses.coding.build import HELPERS
-from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import Launch
 from guard.harnesses.programs import has_shebang, interpreter_of, of_system
 from guard.harnesses.registry import harness_of
 from guard.harnesses.wrapper import wrapper_words
-from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.job_folders import is_replaceable, working_folder
-from guard.policy.paths import expand, really_within, tilde, within
+from guard.policy.job_folders import is_replaceable
+from guard.policy.paths import expand, tilde, within
 from guard.policy.reading import read_bytes
 from guard.policy.shell import UNKNOWN, Command, Doubt, Reading, read_shell
 from guard.policy.shell.inner_code import SHELLS
@@ -82,10 +80,12 @@ class _Line:
 
     def compare(self, words: list[str]) -> Comparison:
         job, home = self._job, self._env.get("HOME", self._job.home)
-        if fed := self._protected.among_inputs():
-            return Comparison(f"its input is {tilde(fed, job.home)}, which is protected")
+        if opened := self._protected.among_inputs():
+            return Comparison(f"its input is {tilde(opened, job.home)}, which is protected")
         reading = read_shell(shlex.join(words), home, self._cwd, self._env, self._read_script)
+        given = Given(job, self._policy, self._protected, self._texts)
         unchecked: list[str] = []
+        unnamed: list[str] = []
         launches = 0
         for command in reading.commands:
             unchecked += self._foreign_wrappers(command)
@@ -99,9 +99,11 @@ class _Line:
                 continue
             launches, (launch, difference) = launches + 1, started
             if launch.args not in (["--version"], ["--help"]):
-                launch = replace(launch, fed=self._input_of(command, reading))
+                launch = replace(launch, fed=(fed := given.input_of(command, reading)) or "")
+                unchecked += [SILENT_INPUT] if fed is None else []
                 difference = difference or difference_of(job, self._harness, self._adapter, launch, command)
-                unchecked += self._given(launch, command, reading)
+                unchecked += given.excess(launch, command, reading)
+                unnamed += given.unnamed(launch)
             if difference and not command.script:
                 return Comparison(difference)
             unchecked += [f"in {command.script}, {difference}"] if difference else []
@@ -118,16 +120,7 @@ class _Line:
                 "it leaves a command in the background, so the gate would not hear of its failure"
             )
         unchecked += [] if launches else ["the job's program is not in it"]
-        return Comparison(unchecked=next(iter(unchecked), ""))
-
-    def _input_of(self, command: Command, reading: Reading) -> str:
-        """Only where the harness acts on its words. `exec` may have given it any input of the line."""
-        if not self._harness.launch.acts_on_prompt:
-            return ""
-        own = standard_input() if command.input is None else command.input
-        documents = (each.input or "" for each in reading.commands if each.words[0] == "exec")
-        texts = (own, *map(text_of, filter(os.path.isfile, reading.inputs)), *documents)
-        return "\n".join(text for text in texts if text not in ("", UNKNOWN))
+        return Comparison(unchecked=next(iter([*unchecked, *unnamed]), ""))
 
     def _only_looks_up(self, command: Command) -> bool:
         program = command.words[0]
@@ -282,33 +275,6 @@ class _Line:
             given = shutil.which(name, path=launch.env.get("PATH", os.defpath))
             if given and not _same_interpreter(given, self._job.which(name)):
                 yield f"its PATH leads to another {name} than that of the job's `env`"
-
-    def _given(self, launch: Launch, command: Command, reading: Reading) -> Iterator[str]:
-        # `env` also sets names that no shell could, such as db.password.
-        odd = dict(word.split("=", 1) for word in launch.wrapper if re.match(r"\w+[.-][\w.-]+=", word))
-        sourced = (text for path, text in self._texts.items() if self._protected.is_credential(path))
-        secrets = secrets_among(
-            {*reading.variables, *odd.items()}, "\n".join([*sourced, *self._protected.env_files()])
-        )
-        yield from unchecked_variables(self._job, self._policy, launch.env | odd, secrets)
-        yield from copied_secrets(secrets, launch.env, f"{launch.prompt}\n{command.input or launch.fed}")
-        yield from self._attached(launch)
-        scheduler = self._harness.scheduler
-        # A gateway and a person's own shell each have many variables that cron's line does not.
-        if not (scheduler or os.isatty(2)):
-            yield from unvouched_variables(self._job, self._policy, launch.env)
-        if scheduler and (more := scheduler.launch_excess(self._job, launch.args)):
-            yield more
-
-    def _attached(self, launch: Launch) -> Iterator[str]:
-        job, workdir, protected = self._job, self._policy.workdir, self._protected
-        own = [
-            working_folder(job, job.needs, workdir),
-            *(n.value for n in job.needs if n.kind in ("read", "write")),
-        ]
-        for path in launch.attached(job.home, workdir):
-            if protected.is_credential(path) or protected.is_listed(path) or not really_within(path, own):
-                yield f"its prompt attaches {tilde(path, job.home)}, which is protected or which no need names"
 
     def _unresolved(self, reading: Reading) -> Iterator[str]:
         for doubt in reading.unresolved:

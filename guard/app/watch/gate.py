@@ -6,14 +6,14 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
 
 from guard.app.pipeline.verify import Validity, live_lock, verify
 from guard.app.watch import notices
 from guard.app.watch.alerts import Alerts
-from guard.app.watch.child import OVERDUE_HOURS, blank_variables, run_child
+from guard.app.watch.child import OVERDUE_HOURS, Ending, blank_variables, run_child
 from guard.app.watch.command_line import compare_launch
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
@@ -53,6 +53,14 @@ def _located(given: Path | None) -> Path:
     return config_path(given)
 
 
+def at_work(path: Path, name: str) -> contextlib.AbstractContextManager[None]:
+    """A gate that is ended inside this is told of later. A fault here is met again, and told, when it decides."""
+    with contextlib.suppress(Exception):
+        if (alerts := _alerts_for(path)).destinations:
+            return marked_as_running(alerts.folder, name)
+    return contextlib.nullcontext()
+
+
 def decide(path: Path, name: str, command: list[str], env: dict[str, str], strict: bool) -> Validity:
     found, waited = _decide(path, name, command, env, strict, first=True)
     # Sending takes time, and the policy may have changed meanwhile.
@@ -79,37 +87,37 @@ def _as_name(word: str) -> str:
     return word if len(word.split()) == 1 else "a job"
 
 
-def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> NoReturn:
-    """Run the command, tell of its failure, and end as it did.
+def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> Ending:
+    """Run the command, and tell of its failure.
 
     Much can fail between the gate and the harness's first turn: a wrapper, a script or an interpreter. So the gate
     does not try to foresee that, and waits for the end.
     """
     blank_variables(DSN_VARIABLE, URLS_VARIABLE)
     if_killed = [sys.executable, "-I", "-c", _TELL_OF_KILL, str(path), name]
+    started = time.time()
     try:
-        with marked_as_running(_alerts_for(path).folder, name):
-            ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
+        ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
         _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
-    try:
-        # Whoever pressed Ctrl-C knows already.
+    # Whoever pressed Ctrl-C knows already. No fault of an alert changes the command's exit code.
+    with contextlib.suppress(Exception):
         if not ending.by_keyboard:
-            _alert(_alerts_for(path), lambda: _news_of_run(path, name, ending.failure), send=True)
-    finally:
-        ending.repeat()
+            _alert(_alerts_for(path), lambda: _news_of_run(path, name, ending.failure, started), send=True)
+    return ending
 
 
-def _news_of_run(path: Path, name: str, failure: str) -> _News:
+def _news_of_run(path: Path, name: str, failure: str, started: float) -> _News:
     """Behind a scheduler's own gate script, the run that its record tells of is the one before."""
-    said = [notices.run(path, name, failure)]
+    recorded: list[Notice] = []
     if not failure:
         with contextlib.suppress(GuardError):
             config = load_config(path)
-            said += last_run_notices(config, job_named(config, name))
-    return [(notice, []) for notice in said]
+            job = job_named(config, name)
+            failure, recorded = harness_of(job).cut_short(job, started), last_run_notices(config, job)
+    return [(notice, []) for notice in (notices.run(path, name, failure), *recorded)]
 
 
 def _tell_of_stall(path: Path, name: str) -> None:
@@ -124,7 +132,7 @@ def _tell_of_stall(path: Path, name: str) -> None:
 def tell_of_kill(config: str, name: str) -> None:
     alerts = _alerts_for(Path(config))
     _tell(alerts, notices.run(Path(config), name, "was stopped by SIGKILL"))
-    take_lost_runs(alerts.folder, name)
+    take_lost_runs(alerts.folder, name, lambda: None)
 
 
 def _alerts_for(path: Path) -> Alerts:
@@ -163,14 +171,16 @@ def _decide(
         # A running watcher is about to check this, and its one alert will say more.
         unchecked = found.receipt is None or any(reason.kind is Kind.STALE for reason in found.reasons)
         left = _watched(alerts, watch_folder(config.state, path)) if unchecked else []
-        said = [
-            (notices.config_loads(path), []),
-            (notices.verdict(config, name, found, lock, refused=True), left),
-        ]
-        said += [(notices.lost_run(path, name), [])] if take_lost_runs(alerts.folder, name) else []
+        said: _News = [(notices.config_loads(path), [])]
+        # A job that is refused for its launch has not recovered, whatever its receipt says.
+        if found.reasons or not difference:
+            said.append((notices.verdict(config, name, found, lock, refused=True), left))
         return said if found.reasons else [*said, (notices.launch(path, name, difference), [])]
 
-    waited = _alert(alerts, news, send=first or bool(found.reasons or difference))
+    def tell_of_lost_runs() -> None:
+        take_lost_runs(alerts.folder, name, lambda: alerts.report(notices.lost_run(path, name)))
+
+    waited = _alert(alerts, news, send=first or bool(found.reasons or difference), also=tell_of_lost_runs)
     if found.reasons or not difference:
         return found, waited
     if missing and re.search(r"[\s|;&]", command[0]):
@@ -199,8 +209,10 @@ def _tell(alerts: Alerts, notice: Notice) -> None:
     _alert(alerts, lambda: [(notice, [])], send=True)
 
 
-def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
-    """Returns whether it waited for a service."""
+def _alert(
+    alerts: Alerts, news: Callable[[], _News], *, send: bool, also: Callable[[], None] = lambda: None
+) -> bool:
+    """Returns whether it waited for a service. `also` may queue more."""
     if not alerts.destinations:
         return False
     said: _News = []
@@ -209,6 +221,7 @@ def _alert(alerts: Alerts, news: Callable[[], _News], *, send: bool) -> bool:
         alerts.check_disk()
         for notice, left in said:
             alerts.report(notice, defer_for=left)
+        also()
         waited = send and alerts.deliver()
         if waited and drop_routing():
             alerts.deliver(at_once=True)
@@ -227,4 +240,8 @@ def _mislaunched(job: Job, difference: str, whatever_the_flags: bool) -> Validit
     advice = f"Launch the job as {job.place} says, or change that table and check the job again."
     if not whatever_the_flags:
         advice += " Put the gate directly before the harness. To run it unchecked, give the gate --no-strict."
+    if not whatever_the_flags and os.isatty(2):
+        advice += (
+            ' To try it with no more variables than cron gives, start with: env -i HOME="$HOME" PATH="$PATH"'
+        )
     return Validity([Reason(id="launch", kind=Kind.STALE, message=message, next=advice)])

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 
 _SILENT_PIPE_SECONDS = 10
-"""A harness that reads its prompt there gives up on a silent pipe sooner than this."""
+"""Claude Code itself gives up on a silent pipe after three."""
 _ROUTING = re.compile(r"(?i)(https?|all)_proxy|ssl_cert_(file|dir)|(requests|curl)_ca_bundle")
 
 
@@ -38,14 +38,18 @@ def set_aside() -> Inherited:
     return Inherited(env, umask)
 
 
-def standard_input() -> str:
-    """What the command will read there. A pipe is emptied into a file, which takes its place."""
+def standard_input() -> str | None:
+    """What the command will read there. A pipe is emptied into a file, which takes its place.
+
+    None for a pipe that stays silent, which is left as it is.
+    """
     with contextlib.suppress(OSError):
         mode = os.fstat(0).st_mode
         if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            if not select.select([0], [], [], _SILENT_PIPE_SECONDS)[0]:
+                return None
             with tempfile.TemporaryFile() as spool, open(0, "rb", closefd=False) as pipe:
-                if select.select([0], [], [], _SILENT_PIPE_SECONDS)[0]:
-                    shutil.copyfileobj(pipe, spool)
+                shutil.copyfileobj(pipe, spool)
                 spool.seek(0)
                 os.dup2(spool.fileno(), 0)
         if stat.S_ISREG((found := os.fstat(0)).st_mode):

@@ -120,7 +120,11 @@ def run(config: Path, name: str, failure: str) -> Notice:
 
 
 def lost_run(config: Path, name: str) -> Notice:
-    return run(config, name, "was cut off together with its gate, as by SIGKILL or a restart")
+    lines = [
+        "A run was cut off together with its gate, as by a signal or a restart. Its work may not be done."
+    ]
+    steps = ["Next: read that command's output, or run its line by hand."]
+    return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 
 
 def last_run(config: Path, name: str, *, failed: bool) -> Notice:

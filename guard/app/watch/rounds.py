@@ -154,8 +154,8 @@ class Rounds:
         self._say(f"job:{name}", f"HOLD  {name}: {first}" if first else f"APPROVE  {name}")
         if self.alerts.destinations:
             self.alerts.report(notices.verdict(config, name, validity, found.lock))
-            if take_lost_runs(self.alerts.folder, name):
-                self.alerts.report(notices.lost_run(config.path, name))
+            lost = notices.lost_run(config.path, name)
+            take_lost_runs(self.alerts.folder, name, lambda: self.alerts.report(lost))
             job = job_named(config, name)
             broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
             self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))

@@ -7,24 +7,16 @@ from collections.abc import Iterator, Mapping
 from guard.app.watch.launch import expand_home
 from guard.harnesses.policy import Policy
 from guard.harnesses.programs import CODE_FOLDERS, LOADERS
-from guard.harnesses.variables import is_usual
 from guard.policy.credentials import Variables
 from guard.policy.file import Job
 from guard.policy.job_folders import is_replaceable
 from guard.policy.paths import within
-from guard.policy.secrets import DUMMY, secret_variable
+from guard.policy.secrets import secret_variable
 from guard.text import some
 
 _NODE_LOADS = re.compile(r"(^|\s)(-r|--require|--import|--preload|--(experimental-)?loader)\b")
 # A harness takes its policy from these folders, or lets the job write to them.
 _FOLDERS = {"TMPDIR": "/tmp", "XDG_CONFIG_HOME": "~/.config", "XDG_DATA_HOME": "~/.local/share"}
-_OF_THE_SYSTEM = re.compile(
-    r"_|(OLD)?PWD|\w*PATH|USER(NAME)?|LOGNAME|HOSTNAME|LANGUAGE|MAIL(TO|FROM)?|CRON_TZ|EDITOR|VISUAL|PAGER|LS_COLORS"
-    r"|\w*TERM|\w*DISPLAY|\w*SESSION(_MANAGER|ID)?|INVOCATION_ID|JOURNAL_STREAM|NOTIFY_SOCKET|XMODIFIERS|COMMAND_MODE"
-    r"|LaunchInstanceID|DEBUGINFOD_URLS|SSH_(CLIENT|CONNECTION)|SUDO_(USER|COMMAND)|DOCKER_(HOST|CONTEXT)"
-    r"|(XDG|DBUS|SYSTEMD|TRIGGER|MEMORY_PRESSURE|GNOME|GTK|QT|KDE|XPC|GITHUB|RUNNER|ACTIONS)_\w+|__CF\w+"
-)
-"""What cron, systemd, launchd, a desktop and a CI runner set by themselves, and what leads the guard to its engine."""
 _SHORTEST_SECRET = 5
 _TEMPORARY = ("/tmp", "/var/folders")
 
@@ -50,21 +42,6 @@ def unchecked_variables(
     for name, usual in _FOLDERS.items():
         if _moved_folder(env.get(name, ""), usual, job) != _moved_folder(_stated(job, name), usual, job):
             yield f"its {name} names another folder than the check had. Unset it, or add it to the job's `env`"
-
-
-def unvouched_variables(job: Job, policy: Policy, env: Mapping[str, str]) -> Iterator[str]:
-    """No pattern knows every secret, so free text passes only under a name that the operator or the system gave."""
-    known = {*job.table.env, *policy.surface.variables}
-    if names := [
-        name
-        for name, value in sorted(env.items())
-        if len(value) > _SHORTEST_SECRET and not (name in known or _OF_THE_SYSTEM.fullmatch(name))
-        if not (is_usual(name, value) or value.isdigit())
-    ]:
-        yield (
-            f"its variables hold text that the job's `env` does not name: {some(names)}. "
-            f'Add each there with its value, or with "{DUMMY}" if it is a secret'
-        )
 
 
 def copied_secrets(secrets: Variables, env: Mapping[str, str], prompt: str) -> Iterator[str]:

@@ -2,19 +2,18 @@
 
 import itertools
 import os
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from guard.harnesses.documents import dig
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
 from guard.harnesses.hermes.build import environments_python, find_install
 from guard.harnesses.hermes.job_scripts import starts_python_in_workdir
 from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
+from guard.harnesses.hermes.process import new_variables, other_permission
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.hermes.skills import skill_folders, skills_text
 from guard.harnesses.history_files import database
@@ -22,17 +21,9 @@ from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, Sche
 from guard.harnesses.services import service_folder
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import expand, tilde, with_home
-from guard.policy.secrets import secret_variable
-from guard.text import some
+from guard.policy.paths import expand, tilde
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
-_PERMISSIONS = (
-    "HERMES_WRITE_SAFE_ROOT", "HERMES_YOLO_MODE", "HERMES_ALLOW_PRIVATE_URLS", "HERMES_IGNORE_USER_CONFIG",
-    "HERMES_SAFE_MODE", "HERMES_MANAGED_DIR",
-)  # fmt: skip
-"""Variables that decide what a job may do, and that Hermes does not set from its own settings."""
-_ITS_OWN = re.compile(r"_?HERMES_|TERMINAL_|AUXILIARY_")
 _FAILURES = ("error", "blocked_config", "delivery_failed")
 _LAST_END = (
     "SELECT status FROM executions WHERE job_id = ? AND status NOT IN ('claimed', 'running') "
@@ -124,20 +115,13 @@ class Cron:
         if layers.entry.get("manual_run_prompt"):
             return "this run was asked for with more words in its prompt"
         # Another profile's gateway may keep any of its own variables from the job's script.
-        if layers.gateway != layers.root:
-            return ""
-        of_files = {name for each in layers.envs.values() for name in each.values}
-        for name in (name for name in _PERMISSIONS if name not in of_files):
-            if env.get(name, "") != with_home(layers.process.get(name, ""), job.home):
-                return f"the Hermes that runs it has another {name} than its service or the job's `env`"
-        # A store of secrets adds variables that no file names. Ours is a shell that passes on none of them.
-        if dig(layers.config, "secrets") or layers.code.wrappers or layers.backend != "local":
-            return ""
-        unknown = (name for name in sorted(env) if name not in (*layers.variables, *layers.config))
-        new = [name for name in unknown if secret_variable(name, env[name]) and not _ITS_OWN.match(name)]
-        return f"the Hermes that runs it has a secret that the job's `env` does not name: {some(new)}" * bool(
-            new
-        )
+        found = other_permission(job, layers, env) if layers.gateway == layers.root else ""
+        found = found or new_variables(layers, env)
+        return found and f"the Hermes that runs it {found}"
+
+    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
+        layers = _layers(job, JobFiles())
+        return other_permission(job, layers, env) or new_variables(layers, env)
 
     def last_run_failed(self, job: Job) -> bool:
         """A run whose gateway was killed shows only in the list of runs, once another gateway has started."""

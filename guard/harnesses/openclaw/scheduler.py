@@ -27,9 +27,11 @@ from guard.harnesses.services import service_folder
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import tilde
+from guard.policy.unnamed_variables import unnamed_variables
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
+_ITS_OWN = ("OPENCLAW_", "NODE_COMPILE_CACHE")
 _RELOADED = ("tools", "agents.defaults", "agents.entries", "agents.list", "mcp", "models")
 _SCRIPT = '''"""guard's gate. It starts one job of OpenClaw if a valid APPROVE receipt covers it."""
 
@@ -117,6 +119,14 @@ class Cron:
 
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         return "its gate script does not start the job"
+
+    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
+        """Its commands get its variables, and a file tool that may leave the workspace can read them in /proc."""
+        home, means = read_home(job, JobFiles()), self.task(job, JobFiles())[1]
+        named = {*home.variables, *home.store.variables}
+        if not (means.shell or (means.files and not means.write_roots)):
+            return ""
+        return unnamed_variables(env, lambda name: name in named or name.startswith(_ITS_OWN))
 
     def last_run_failed(self, job: Job) -> bool:
         home = read_home(job, JobFiles())

@@ -38,6 +38,24 @@ _PARTS = """
 WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM session s JOIN family f ON s.parent_id = f.id)
 SELECT data FROM part WHERE session_id IN family ORDER BY time_created, id
 """
+REJECTED = "The user rejected permission to use this specific tool call."
+_LAST_ERRORS = """
+SELECT json_extract(data, '$.state.error') FROM part WHERE message_id = (
+    SELECT m.id FROM message m JOIN session s ON s.id = m.session_id
+    WHERE s.parent_id IS NULL AND s.directory IN (?, ?) AND m.time_created >= ?
+    ORDER BY m.time_created DESC, m.id DESC LIMIT 1
+)
+"""
+
+
+def cut_short(job: Job, since: float) -> str:
+    layers = read_layers(job, JobFiles())
+    query, folders = (
+        database(f"{layers.data_folder}/opencode.db", []),
+        (layers.workdir, os.path.realpath(layers.workdir)),
+    )
+    rejected = (REJECTED,) in query(_LAST_ERRORS, *folders, since * 1000)
+    return "ended at a permission that OpenCode would have asked a person for" * rejected
 
 
 def read_history(job: Job, policy: Policy) -> History:

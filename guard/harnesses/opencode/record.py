@@ -1,12 +1,14 @@
 """What the guard knows of OpenCode."""
 
+import re
+
 from guard.core.evidence import Refuser
 from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.opencode import remedies, switches
 from guard.harnesses.opencode.adapter import Adapter
 from guard.harnesses.opencode.grants import apply_grant
-from guard.harnesses.opencode.history import read_history
+from guard.harnesses.opencode.history import REJECTED, cut_short, read_history
 from guard.harnesses.opencode.layers import POLICY_VARIABLES
 from guard.harnesses.opencode.tools import TOOLS
 from guard.harnesses.packages import Npm
@@ -17,7 +19,7 @@ from guard.harnesses.switch import Mechanisms
 from guard.run.witness.spec import Dialect
 
 _SEEN = "1.19.5"
-_REJECTED = r"The user rejected permission to use this specific tool call\."
+_REJECTED = re.escape(REJECTED)
 _ANSWERS = Answers(
     refusals=(
         Refusal(r"\AThe user has specified a rule which prevents you from using this specific tool", _SEEN),
@@ -70,6 +72,7 @@ OPENCODE = Harness(
     project_code=("opencode.json", "opencode.jsonc", ".opencode"),
     instructions=("AGENTS.md", "CLAUDE.md", "~/.config/opencode/AGENTS.md"),
     history=read_history,
+    cut_short=cut_short,
     grant=apply_grant,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, confines_shell=True),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),
