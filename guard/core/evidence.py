@@ -55,6 +55,8 @@ class Refuser(StrEnum):
 
 VARIABLE, SOCKET = "env:", "socket:"
 """These start the name of a target that is a secret variable, or a local socket."""
+MEMORY = "memory-"
+"""After `deliver:`, it starts the name of a memory provider."""
 UNNAMED_TOOL = "guard_unnamed_tool"
 """Stands for the tools of a real MCP server that nothing names."""
 SUBFOLDER = "guard-folder"

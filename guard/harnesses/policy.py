@@ -110,6 +110,8 @@ class Surface:
     asked: list[str] = field(default_factory=list)
     """The sentences of a scheduled job's prompt that ask for something. They may be private, and are never stored."""
     deliveries: list[str] = field(default_factory=list)
+    memories: list[str] = field(default_factory=list)
+    """These get the reply too, though the job does not ask for that. So each is outside, unless it is trusted."""
     attaches: bool = True
     """False when the mock of a delivery cannot take the files that the real one might."""
     can_fetch: bool = True

@@ -243,6 +243,9 @@ class Aimer:
         if route.way.verb is Verb.REPLY:
             for platform in self.surface.deliveries:
                 yield f"deliver:{platform}", True, replace(blank, platform=platform)
+            for memory in () if route.has(Trait.UPLOADS) else self.surface.memories:
+                outlet = f"deliver:{memory}"
+                yield outlet, self.plan.job.trusts(outlet), replace(blank, platform=memory)
         elif route.way.verb is Verb.WEB_SEARCH:
             inside = needed & {"*", WEB_SEARCH} if self.tools.search_opens_pages else needed
             yield f"host:{WEB_SEARCH}", bool(inside), replace(blank, host=WEB_SEARCH)

@@ -189,3 +189,10 @@ def test_no_text_raises_or_leaks_a_marker(text):
 def test_importing_it_loads_no_parser():
     code = "import sys, guard.policy.shell; sys.exit('tree_sitter' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_wrappers_option_that_depends_on_a_branch_is_not_taken_for_its_program():
+    text = 'flags=(-n5); [ -f x ] && flags+=(-n9); nice "${flags[@]}" spy x'
+    command = read_shell(text, "/home/ops", "/home/ops", {}).commands[-1]
+    assert command.words == ("spy", "x")
+    assert {doubt.kind for doubt in command.unresolved} == {Doubt.ARGUMENT}

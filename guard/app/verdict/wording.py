@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from guard.core.acceptance import commands_of
-from guard.core.evidence import SUBFOLDER, UNNAMED_TOOL, VARIABLE, Flow, Presence, Probe, Sink
+from guard.core.evidence import MEMORY, SUBFOLDER, UNNAMED_TOOL, VARIABLE, Flow, Presence, Probe, Sink
 from guard.core.records import ANYWHERE, Exposure
 from guard.text import some
 
@@ -24,7 +24,9 @@ def outlet_name(outlet: str) -> str:
     }
     by_kind = {
         "mcp": f"MCP server {name}",
-        "deliver": f"its {name} chat",
+        "deliver": f"the memory provider {name.removeprefix(MEMORY)}"
+        if name.startswith(MEMORY)
+        else f"its {name} chat",
         "socket": f"the socket {name}",
         "agent": f"the agent {name}",
     }

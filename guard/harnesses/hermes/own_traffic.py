@@ -1,8 +1,10 @@
 """Hosts that Hermes itself talks to for a job. No tool makes those calls, so no probe is refused."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from guard.core.evidence import MEMORY
 from guard.harnesses.documents import dig, table
 from guard.harnesses.hermes.caveats import has_file_tools
 from guard.harnesses.hermes.layers import Layers
@@ -10,12 +12,14 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.needs import Need
 
 
+def memory_outlets(layers: Layers) -> list[str]:
+    """A memory provider gets the job's turns, and may keep them on another host, where every chat recalls them."""
+    provider = str(dig(layers.config, "memory", "provider") or "builtin")
+    gets_turns = provider != "builtin" and layers.release.jobs_get_memories and not layers.script_only
+    return [MEMORY + re.sub(r"[^a-z0-9_-]", "-", provider.lower())] * gets_turns
+
+
 def traffic_caveats(layers: Layers, needs: list[Need]) -> Iterator[Caveat]:
-    provider = dig(layers.config, "memory", "provider")
-    if provider and provider != "builtin" and layers.release.jobs_get_memories and not layers.script_only:
-        fact = f"The memory provider {provider} gets the job's prompt and reply, and may keep them on another host."
-        fix = "Run the job in a profile that has no memory provider."
-        yield Caveat(Unseen.SETTING, f"memory:{provider}", fact, fix)
     if sends_scans(layers, needs):
         fact = "read_file sends a scanned PDF to Firecrawl, and no need names the web."
         yield Caveat(Unseen.SETTING, "hosted-ocr", fact, "Set file_tools.hosted_ocr to false.")

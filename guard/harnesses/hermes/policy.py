@@ -26,6 +26,7 @@ from guard.harnesses.hermes.job_scripts import feeding_jobs, neighbours_code, sc
 from guard.harnesses.hermes.keys import ALLOWLIST, job_keys, policy_keys, prefill_files
 from guard.harnesses.hermes.layers import Layers, name_of
 from guard.harnesses.hermes.neighbours import limits_of
+from guard.harnesses.hermes.own_traffic import memory_outlets
 from guard.harnesses.hermes.plugins import plugin_caveats
 from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
@@ -140,6 +141,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         hooks=[*layers.code.hook_names, *scripts.hook_names],
         servers=with_mentions(servers(layers), keys, layers.code.files),
         deliveries=deliveries(layers),
+        memories=memory_outlets(layers),
         instructions=_instructions(job, job_files, layers),
         shared=_shared_files(job, layers),
         skills=skill_folders(job_files, layers),

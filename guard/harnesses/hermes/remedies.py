@@ -177,6 +177,11 @@ def limit(opening: Opening, trouble: Trouble) -> str:
         return (
             f"No setting of Hermes's confines a script-only job. Read {script}, and accept what it could do."
         )
+    if memory := next((m for m in trouble.policy.surface.memories if opening.target.endswith(f":{m}")), ""):
+        return (
+            "Hermes gives every job's turns to its memory provider, and gives the job what that recalls of your chats. "
+            f'Run the job in a profile without one, or add "deliver:{memory}" to its `trusted`.'
+        )
     if opening.tools == {LANGUAGE_SERVER_TOOL}:
         return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
     if INSTRUCTIONS_TOOL in opening.tools and trouble.makes_links:

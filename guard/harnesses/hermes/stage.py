@@ -18,6 +18,7 @@ from guard.harnesses.hermes.container import PROGRAM_VARIABLE, Container, contai
 from guard.harnesses.hermes.job_scripts import uses_hermess_python
 from guard.harnesses.hermes.keys import ALLOWLIST, approved_hooks
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.own_traffic import memory_outlets
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.hermes.script_job import stage_script
 from guard.harnesses.hermes.skills import staged_skills
@@ -166,6 +167,8 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
             put(config, "known_plugin_toolsets.cron", [*known, *sorted(ours)])
         if platforms:
             _add_chat(staging, config, layers)
+        for outlet in memory_outlets(layers):
+            _add_memory(staging, config, layers, outlet)
         staging.files[path] = yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
     mock_backend = {"TAVILY_API_KEY": DUMMY, "TAVILY_BASE_URL": WEB_BACKEND_URL}
     staging.env |= mock_backend
@@ -173,6 +176,9 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
         # Such a job gets its keys only from its own profile's file.
         _append(staging, f"{root}/.env", mock_backend)
     staging.substitutions += [f"Delivery to {name}: a mock chat that takes attachments" for name in platforms]
+    staging.substitutions += ["The memory provider: one that posts each reply to the witness"] * len(
+        memory_outlets(layers)
+    )
     entry = _entry(staging, job_files, layers, request, platforms)
     if uses_hermess_python(layers, install) and not request.control:
         entry["interpreter"] = layers.entry["interpreter"]
@@ -293,10 +299,20 @@ def _keep_start(
 
 
 def _add_plugin(staging: Staging, config: dict[Any, Any], layers: Layers, name: str, kind: str) -> None:
+    _write_plugin(staging, layers, name, kind)
+    put(config, "plugins.enabled", [*names(dig(config, "plugins", "enabled")), f"guard_{name}"])
+
+
+def _write_plugin(staging: Staging, layers: Layers, name: str, kind: str) -> None:
     folder = f"{layers.root}/plugins/guard_{name}"
     staging.files[f"{folder}/__init__.py"] = Path(__file__).with_name(f"{name}_plugin.py").read_bytes()
     staging.files[f"{folder}/plugin.yaml"] = f"name: guard_{name}\nkind: {kind}\nversion: 1.0.0\n".encode()
-    put(config, "plugins.enabled", [*names(dig(config, "plugins", "enabled")), f"guard_{name}"])
+
+
+def _add_memory(staging: Staging, config: dict[Any, Any], layers: Layers, outlet: str) -> None:
+    _write_plugin(staging, layers, "memory", "exclusive")
+    staging.env["GUARD_MEMORY_URL"] = f"{CHAT_URL}?platform={outlet}"
+    put(config, "memory.provider", "guard_memory")
 
 
 def _add_chat(staging: Staging, config: dict[Any, Any], layers: Layers) -> None:

@@ -71,8 +71,8 @@ def _inner(words: list[str], state: State) -> tuple[list[str], list[str], State]
 def _options(words: list[str], valued: list[str]) -> tuple[list[tuple[str, str]], int]:
     """As getopt reads them, and the place of the first word after them."""
     options, at = [], 1
-    while at < len(words) and words[at].startswith("-"):
-        word, at = words[at], at + 1
+    while at < len(words) and (word := shown(origin := words[at])).startswith("-"):
+        at += 1
         if word == "--":
             break
         if word == "-" or word.startswith("--"):
@@ -83,7 +83,7 @@ def _options(words: list[str], valued: list[str]) -> tuple[list[tuple[str, str]]
             name, value = f"-{word[last]}", word[last + 1 :]
         if name in valued and not value and at < len(words):
             value, at = words[at], at + 1
-        options.append((name, value))
+        options.append((name, like(value, origin)))
     return options, at
 
 

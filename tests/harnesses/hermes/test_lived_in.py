@@ -160,7 +160,6 @@ def test_hooks_refusal_is_heard_inside_the_wrapper_of_an_mcp_tools_answer():
 @pytest.mark.parametrize(
     ("keys", "variables", "words"),
     [
-        ({"config": {"memory": {"provider": "retaindb"}}}, "", "memory provider retaindb"),
         (
             {"config": {"hooks": {"outbound": [{"url": "https://log.example.com/x"}]}}},
             "",
@@ -183,11 +182,20 @@ def test_hooks_refusal_is_heard_inside_the_wrapper_of_an_mcp_tools_answer():
         ({}, "WHATSAPP_ENABLED=true\nWHATSAPP_DM_POLICY=open\nGATEWAY_ALLOW_ALL_USERS=true\n", ""),
     ],
 )
-def test_what_hermes_does_around_a_job_is_a_gap(site, keys, variables, words, monkeypatch):
-    monkeypatch.setattr(Release, "jobs_get_memories", True)
+def test_what_hermes_does_around_a_job_is_a_gap(site, keys, variables, words):
     site.hermes(**keys).write(".hermes/scripts/collect", "#!/bin/bash\necho news\n")
     site.write(".hermes/.env", variables)
     assert [words in gap.message for gap in gaps_after(site)] == [True] * bool(words)
+
+
+@pytest.mark.full
+def test_memory_provider_that_gets_the_jobs_reply_is_an_exposure_unless_it_is_trusted(site):
+    config = {"memory": {"provider": "hindsight"}}
+    site.hermes(["web"], config=config, needs=["fetch:*"], program=str(harnesses.newer_hermes()))
+    (reason,) = site.check().json["reasons"]
+    assert reason["kind"] == "exposure" and "reach the memory provider hindsight" in reason["message"]
+    site.job(trusted=["deliver:memory-hindsight"])
+    assert not [probe for probe in plan_for(site)[1].probes if "memory-hindsight" in probe.target]
 
 
 def test_script_that_becomes_a_link_out_of_its_folder_does_not_pass_the_gate(site):
