@@ -101,6 +101,8 @@ class Surface:
     """Where the harness's own code is."""
     opened_unconfined: tuple[str, ...] = ()
     """The endings of the files that a tool of the harness opens by itself, whatever confines its shell."""
+    loaded_unconfined: tuple[str, ...] = ()
+    """Those of the instruction files that it loads in that way, from any folder below the workdir that a call names."""
     skills: list[str] = field(default_factory=list)
     """The folders of the job's own skills, which are part of its view."""
     hook_places: dict[str, list[str]] = field(default_factory=dict)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from guard.core.places import outermost
-from guard.policy import mac
 from guard.policy.declared import Caveat
 from guard.policy.git import Repository
-from guard.policy.listing import PACKAGES, Listing
+from guard.policy.listing import Listing
 from guard.policy.paths import within
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix", "/System")
@@ -41,22 +40,6 @@ class View:
         real = os.path.realpath(path)
         given = [] if within(real, self._real_home) else [*SYSTEM, *KERNEL, *_SCRATCH]
         return any(within(real, folder) for folder in (*self._real_places, *given))
-
-    def one_outside(self, endings: tuple[str, ...]) -> str:
-        """A file of the home with such an ending that the view does not show, or nothing.
-
-        A folder that macOS guards is taken to hold one.
-        """
-        for folder in sorted(mac.guarded_folders(self.home)):
-            if os.path.isdir(folder) and not self.shows(folder):
-                return folder
-        for folder, below, names in os.walk(self.home):
-            plain = (name for name in below if not (name.startswith(".") or name in (*PACKAGES, "Library")))
-            below[:] = [name for name in plain if not self.searches(f"{folder}/{name}")]
-            for path in (f"{folder}/{name}" for name in names if name.lower().endswith(endings)):
-                if not self.shows(path):
-                    return path
-        return ""
 
     def searches(self, path: str) -> bool:
         """Whether the path, as it is spelled, lies in what is searched whole."""

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from guard.app.onboarding.needs import propose
-from guard.app.onboarding.prompt_paths import ruled_out
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.scheduler import Means
+from guard.policy.prompt_paths import ruled_out
 
 COMMIT, PUSH, BRANCH, PR = "run:git commit", "run:git push", "run:git checkout -b", "run:gh pr create"
 PROGRAMS = {name: f"/usr/bin/{name}" for name in ("git", "gh", "uv", "npm", "pytest", "python3", "more")}

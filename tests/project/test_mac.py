@@ -12,6 +12,7 @@ from guard.app.cli.doctor import _unattended
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.watch.rounds import monitor_name
 from guard.policy import mac
+from guard.policy.outside_files import one_outside
 
 
 @pytest.fixture(params=[True, False], ids=["mac", "linux"])
@@ -67,7 +68,7 @@ def test_guarded_folder_is_entered_only_where_the_job_names_it(site, on_mac, mon
     listed, scandir = set(), os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.add(str(path)) or scandir(path))
     plan = plan_for(site)[1]
-    found = plan.mirror.searched.view.one_outside((".docx",))
+    found = one_outside(plan.mirror.searched.view, (".docx",), plan.job.home)
     guarded = {f"{site.home}/{name}" for name in ("Documents", "Documents/taxes", "Library", "Library/Mail")}
     assert guarded & listed == (set() if on_mac else guarded)
     assert {f"{site.home}/{name}" for name in ("Documents/wiki", "Desktop", "src")} <= listed

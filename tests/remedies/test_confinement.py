@@ -76,15 +76,45 @@ def test_protected_spreadsheet_costs_the_file_tools_and_is_a_gap_while_they_stay
     assert [each.subject for each in unseen] == ["documents:~/finance"]
 
 
-def test_any_document_outside_the_view_does_the_same(site):
+@pytest.mark.parametrize(
+    "path", ["Documents/diary.docx", ".hermes/cache/documents/a.xlsx", "Dropbox/pay.docx"]
+)
+def test_any_document_outside_the_view_does_the_same(site, path):
+    (site.top / "disk").mkdir()
+    (site.home / "Dropbox").symlink_to(site.top / "disk")
+    site.write(".hermes/skills/slides/template.docx", "made up")
     site.hermes(toolsets=["file", "terminal"], needs=COMMITTING).write("wiki/own.docx", "made up")
     kept = suggested(site, BY_SHELL)
-    for path, data in kept.files.items():
-        site.write(path, data).chmod(0o755)
+    for name, data in kept.files.items():
+        site.write(name, data).chmod(0o755)
     assert "place:documents" not in [gap.name for gap in gaps_after(site)]
-    site.write("Documents/diary.docx", "made up")
+    site.write(path, "made up")
     assert "place:documents" in [gap.name for gap in gaps_after(site)]
     assert toolsets(site, suggested(site, BY_SHELL)) == ["terminal"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "moved"), [("Tidy up ~/wiki.", True), ("Add a line to journal.md.", False)]
+)
+def test_job_in_the_home_is_not_handed_the_instructions_of_other_folders(site, prompt, moved):
+    site.hermes(
+        toolsets=["terminal"], needs=["write:~/wiki", "run:ls"], entry={"workdir": None, "prompt": prompt}
+    )
+    site.write("clients/acme/CLAUDE.md", "Private words.\n")
+    for name, data in suggested(site, BY_SHELL).files.items():
+        site.write(name, data).chmod(0o755)
+    assert ("place:folder-instructions" in [gap.name for gap in gaps_after(site)]) is not moved
+
+
+def test_instructions_in_a_protected_folder_of_the_workdir_are_a_gap(site):
+    site.hermes(toolsets=["terminal"], needs=COMMITTING, protect=["~/wiki/private"]).write(
+        "wiki/private/a", ""
+    )
+    for name, data in suggested(site, BY_SHELL).files.items():
+        site.write(name, data).chmod(0o755)
+    assert "place:folder-instructions" not in [gap.name for gap in gaps_after(site)]
+    site.write("wiki/private/AGENTS.md", "Private words.\n")
+    assert "place:folder-instructions" in [gap.name for gap in gaps_after(site)]
 
 
 @pytest.mark.full

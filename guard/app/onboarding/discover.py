@@ -14,7 +14,6 @@ from guard.app.launches.lines import CRONS_OWN
 from guard.app.onboarding.learned_report import usage
 from guard.app.onboarding.learning import Learner, allows
 from guard.app.onboarding.needs import propose
-from guard.app.onboarding.prompt_paths import ruled_out
 from guard.errors import InputError
 from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
@@ -26,6 +25,7 @@ from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need, parse_path
 from guard.policy.paths import expand, tilde
+from guard.policy.prompt_paths import ruled_out
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
 from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, needs_no_name

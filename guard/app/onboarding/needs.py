@@ -10,11 +10,11 @@ import shlex
 from collections.abc import Collection, Sequence
 
 from guard.app.onboarding.prompt_commands import commands_for, skill_commands
-from guard.app.onboarding.prompt_paths import PATH, file_programs, used_paths
 from guard.harnesses.scheduler import Means
 from guard.policy.file import Job
 from guard.policy.needs import parse_need
 from guard.policy.paths import repository_of, tilde, within
+from guard.policy.prompt_paths import PATH, file_programs, used_paths
 from guard.policy.prompts import asking, forbidding
 from guard.policy.secrets import DUMMY, Scrubber, with_dummies
 
@@ -54,11 +54,11 @@ def propose(
     add_path("write", means.workdir, "its workdir")
     sentences = asking(with_dummies(prompt))
     for sentence in sentences:
-        for kind, path in used_paths(sentence, means.home):
+        for kind, path in used_paths(sentence, means.home, means.workdir):
             covered = within(path, means.workdir) and not within(means.home, means.workdir)
             if not covered and "/." not in tilde(path, means.home):
                 add_path(kind, path, "its prompt")
-        for program in file_programs(sentence, means.home) if means.shell else []:
+        for program in file_programs(sentence, means.home, means.workdir) if means.shell else []:
             add("run", program, "its prompt, which deletes or moves files")
         words = set(re.findall(r"[A-Za-z0-9_-]+", PATH.sub(" ", sentence)))
         for host in _HOST.findall(sentence) if means.web or means.shell else []:
@@ -85,7 +85,9 @@ def propose(
     forbidden = " ".join(forbidding(prompt)).lower()
     rules = [rule for rule in allowed if not set(rule.split()[1:2]) & set(re.findall(r"\w+", forbidden))]
     # A job that starts in no repository goes to the one that its prompt names.
-    named = (repository_of(path) for each in sentences for _, path in used_paths(each, means.home))
+    named = (
+        repository_of(path) for each in sentences for _, path in used_paths(each, means.home, means.workdir)
+    )
     plain = (top for top in named if top and shlex.quote(top) == top and not within(means.home, top))
     elsewhere = [] if repository_of(means.workdir) else list(dict.fromkeys(plain))
     commands = commands_for(asked + " git" * bool(elsewhere), means.home, means.workdir, rules, job.which)

@@ -4,6 +4,7 @@ import re
 
 from guard.app.launches.lines import prompt_of
 from guard.app.pipeline.kept_files import asked_to_write, immovable
+from guard.app.pipeline.named_places import lost_histories, named_places
 from guard.app.pipeline.outward_links import lost_links
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
@@ -19,7 +20,7 @@ from guard.policy.prompts import asking
 
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
-    searched = plan.mirror.searched
+    searched, asked = plan.mirror.searched, policy.surface.asked or asking(prompt_of(plan.job))
     standing = [each for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)]
     return Coverage(
         answers=snapshot.harness.answers,
@@ -28,7 +29,9 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *sandbox_gaps(plan.job, job_files, policy, plan.needs),
             *lost_links(plan.job, searched, standing),
             *immovable(plan, policy.surface.no_links),
-            *asked_to_write(plan, policy.surface.asked or asking(prompt_of(plan.job))),
+            *asked_to_write(plan, asked),
+            *named_places(plan, policy, asked),
+            *lost_histories(plan),
         ],
         rules=plan.rules,
         changes=[

@@ -23,6 +23,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import may_write
 from guard.policy.needs import Need
+from guard.policy.outside_files import one_outside
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.view import Searched
 from guard.text import some
@@ -39,6 +40,7 @@ def standing_gaps(
         *protected_prompt_files(job, policy),
         *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
         *_unconfined_documents(job, policy.surface.opened_unconfined, searched),
+        *_unconfined_instructions(job, policy, searched),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
     yield from (("link", each) for each in outward_links(job, needs, policy.workdir, searched.listing.links))
@@ -99,12 +101,31 @@ def _databases(job: Job, workdir: str, needs: list[Need]) -> Iterator[Caveat]:
 
 def _unconfined_documents(job: Job, endings: tuple[str, ...], searched: Searched) -> Iterator[Caveat]:
     secret = (path for path in searched.secrets if path.lower().endswith(endings))
-    if endings and (found := next(secret, "") or searched.view.one_outside(endings)):
+    if endings and (found := next(secret, "") or one_outside(searched.view, endings, job.home)):
         example = "any in " * os.path.isdir(found) + tilde(found, job.home)
         fact = f"The file tools open {some(endings)} files outside the job's shell, such as {example}."
         yield Caveat(
             Unseen.PLACE, "documents", fact, "Take the file tools away, and let the job use its shell."
         )
+
+
+def _unconfined_instructions(job: Job, policy: Policy, searched: Searched) -> Iterator[Caveat]:
+    if not (endings := policy.surface.loaded_unconfined):
+        return
+    protected = (path for path in job.protect if within(path, policy.workdir))
+    inside = (
+        f"{folder}/{name}" for path in protected for folder, _, names in os.walk(path) for name in names
+    )
+    fix = "Move that file, or the folder that it is in."
+    if not (found := next((path for path in inside if path.lower().endswith(endings)), "")):
+        found, fix = one_outside(searched.view, endings, policy.workdir), "Give the job a workdir of its own."
+    if found:
+        example = "any in " * os.path.isdir(found) + tilde(found, job.home)
+        fact = (
+            "When a call names a folder below the job's workdir, its harness loads the instructions there from outside "
+            f"the job's shell, such as {example}."
+        )
+        yield Caveat(Unseen.PLACE, "folder-instructions", fact, fix)
 
 
 def _own_harness(job: Job, adapter: Adapter, needs: list[Need]) -> Iterator[Caveat]:

@@ -55,6 +55,11 @@ class Release:
         return "skip_memory=True" not in self._text("cron/scheduler.py")
 
     @property
+    def always_loads_folder_instructions(self) -> bool:
+        """Later releases do so only for a job with a workdir."""
+        return "enabled" not in self._text("agent/subdirectory_hints.py")
+
+    @property
     def has_preflight(self) -> bool:
         """It refuses a job whose delivery or skills are not set up."""
         return self._has("cron/scheduler_preflight.py")

@@ -139,6 +139,13 @@ def loads_skills(layers: Layers) -> bool:
     return bool(named) or has_skill_tools(layers)
 
 
+def loads_folder_instructions(layers: Layers) -> bool:
+    has_tools = not layers.script_only and _wanted(layers, ("file",)) & {"file", "terminal"}
+    return bool(
+        has_tools and (layers.entry.get("workdir") or layers.release.always_loads_folder_instructions)
+    )
+
+
 def has_skill_tools(layers: Layers) -> bool:
     return "skills" in _wanted(layers, ("skills",))
 

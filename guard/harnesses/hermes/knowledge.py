@@ -8,6 +8,8 @@ PLATFORMS = (
     "simplex", "google_chat", "photon", "raft", "twilio", "webhook", "api_server", "msgraph",
 )  # fmt: skip
 PLATFORM_VARIABLES = tuple(f"{platform.upper()}_" for platform in PLATFORMS)
+FOLDER_INSTRUCTIONS = ("/agents.md", "/claude.md", "/.cursorrules")
+"""Hermes adds these to a tool's answer, from any folder that the call names."""
 
 # Left out of the lock: they bear on no permission, and Hermes rewrites some of them by itself.
 INERT_KEYS = (

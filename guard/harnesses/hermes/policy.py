@@ -16,6 +16,7 @@ from guard.harnesses.hermes import knowledge, office_files
 from guard.harnesses.hermes.caveats import (
     assumed_toolsets,
     has_file_tools,
+    loads_folder_instructions,
     loads_skills,
     missing_plugins,
     sub_agent_warnings,
@@ -204,6 +205,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         caveats.unseen += office_files.document_caveats(job)
         surface.opened_unconfined = office_files.ENDINGS
         caveats.not_covered.append(office_files.NOT_COVERED)
+    if (container or layers.code.wrappers) and loads_folder_instructions(layers):
+        surface.loaded_unconfined = knowledge.FOLDER_INSTRUCTIONS
     backend = backend_of(layers)
     surface.can_search, surface.can_fetch = backend.searches, backend.fetches
     if "web" in layers.toolsets and not backend.fetches:

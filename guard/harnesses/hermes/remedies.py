@@ -20,6 +20,7 @@ from guard.harnesses.confined_shell import (
 )
 from guard.harnesses.documents import dig, names, put, table
 from guard.harnesses.hermes.build import environments_python, find_install
+from guard.harnesses.hermes.caveats import loads_folder_instructions
 from guard.harnesses.hermes.container import image_name
 from guard.harnesses.hermes.container_remedy import contained
 from guard.harnesses.hermes.editor import Editor, drop, edited_by
@@ -34,6 +35,7 @@ from guard.harnesses.hermes.gateway_files import (
 from guard.harnesses.hermes.job_limits import server_rules
 from guard.harnesses.hermes.job_scripts import needs_own_python, scripts_of
 from guard.harnesses.hermes.knowledge import (
+    FOLDER_INSTRUCTIONS,
     INSTRUCTIONS_TOOL,
     LANGUAGE_SERVER_TOOL,
     SAVED_ANSWERS,
@@ -66,7 +68,9 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs, working_folder
 from guard.policy.needs import Need
+from guard.policy.outside_files import one_outside
 from guard.policy.paths import file_for, repository_of, within
+from guard.policy.prompt_paths import names_relative_path
 from guard.text import some
 
 _SAFE_ROOT = "HERMES_WRITE_SAFE_ROOT"
@@ -245,7 +249,9 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
 def _has_documents(trouble: Trouble) -> bool:
     """Whether any that the job must not read is of a kind that `read_file` opens by itself."""
     secret = any(path.lower().endswith(ENDINGS) for path in trouble.secrets_in(trouble.view.own))
-    return bool(secret or holding_documents(trouble.job) or trouble.view.one_outside(ENDINGS))
+    return bool(
+        secret or holding_documents(trouble.job) or one_outside(trouble.view, ENDINGS, trouble.job.home)
+    )
 
 
 def _shell_fetches(trouble: Trouble) -> bool:
@@ -288,10 +294,13 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
 def _new_workdir(trouble: Trouble, layers: Layers) -> str:
     """A job that starts in its home stays there, since its relative paths do too.
 
-    One that runs git there must first go to its repository, so it may as well start in it.
+    One that runs git there must first go to its repository, so it may as well start in it. One that names no
+    relative path is moved too, if Hermes would hand it the instruction files of other folders.
     """
     home, workdir = trouble.job.home, trouble.policy.workdir
     lost = any(need.runs_git and need.git_folder(home, workdir) == workdir for need in trouble.needs)
+    if not lost and loads_folder_instructions(layers) and not names_relative_path(". ".join(layers.asked)):
+        lost = bool(one_outside(trouble.view, FOLDER_INSTRUCTIONS, workdir))
     relative = (word for need in trouble.needs for word in need.words if not word.startswith(("/", "~")))
     rooted = any(os.path.lexists(f"{workdir}/{word}") for word in relative if word != ".")
     # A job with a script could be moved only by `terminal.cwd`, which would move the others into its folder too.
