@@ -9,7 +9,9 @@ from guard.policy.paths import tilde
 
 ENDINGS = (".docx", ".xlsx", ".ipynb")
 _MOST_FOLDERS = 2000
-NOT_COVERED = "Word, Excel and notebook files among installed programs or outside the home, which read_file opens by itself."
+NOT_COVERED = (
+    "Word, Excel and notebook files among programs or outside the home, which read_file opens by itself."
+)
 
 
 def holding_documents(job: Job) -> list[str]:
