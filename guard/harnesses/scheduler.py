@@ -10,6 +10,9 @@ from guard.policy.job_files import JobFiles
 
 PARKED_DAYS = 36500
 """A job that repeats this seldom is parked: its scheduler never starts it, and only a gate does."""
+LOST_SCHEDULE = (
+    "# The job has no schedule of its own any more. Write the one that it should have in place of SCHEDULE."
+)
 
 
 def parked_every(seconds: float) -> bool:

@@ -194,6 +194,13 @@ def test_gate_is_a_second_job_that_starts_the_first(site):
     parked = {"kind": "every", "everyMs": 36500 * 86_400_000}
     assert fault(enabled=True).broke and not fault(enabled=False).broke
     assert fault(enabled=True, schedule=parked) is None
+    # OpenClaw disables a job that keeps failing, as one does whose gate refuses.
+    gate["enabled"] = False
+    assert "is disabled" in fault(schedule=parked).message
+    assert "cron enable g && " in site.run("gate", "job", "--openclaw-script").err
+    openclaw.write_store(site.home / ".openclaw", [openclaw.entry(FILES, schedule=parked)])
+    assert "is gone" in scheduler.gate_fault(job_of(site), JobFiles(), script.name).message
+    assert "in place of SCHEDULE" in site.run("gate", "job", "--openclaw-script").err
     script.unlink()
     assert "missing or damaged" in fault(enabled=True, schedule=parked).message
 

@@ -320,6 +320,12 @@ def test_a_hermes_job_whose_gate_is_deleted_or_broken_does_not_start_and_is_told
     [asked] = a_year_later(site, hermes)
     assert "seven-new-pages" in asked
 
+    sealed(site, hermes, "cron", "pause", "guard-start-job")
+    assert "the job that does is paused" in site.run("doctor").out
+    printed = site.run("gate", "job", "--hermes-script").err
+    sealed(site, "/bin/sh", "-ec", next(line for line in printed.splitlines() if " cron resume " in line))
+    assert "paused" not in site.run("doctor").out
+
     pre_run, starter = scripts / "guard-gate-job.py", scripts / "guard-start-job.py"
     pre_run.unlink()
     assert a_year_later(site, hermes) == []

@@ -7,7 +7,7 @@ from typing import Any
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import gate_command, is_gate
-from guard.harnesses.scheduler import PARKED_DAYS, GateFault, parked_every
+from guard.harnesses.scheduler import LOST_SCHEDULE, PARKED_DAYS, GateFault, parked_every
 from guard.policy.job_files import JobFiles
 
 _PREFIX = "guard-start-"
@@ -39,11 +39,13 @@ def steps(hermes: str, layers: Layers, gate_script: str) -> list[str]:
     """`hermes` is the start of a shell command for the job's profile."""
     name, folder = script_name(gate_script), f"{layers.root}/scripts"
     copy = shlex.join(["cp", f"{folder}/{gate_script}", f"{folder}/{name}"])
-    if _starter(layers, name):
-        return [copy, park(hermes, layers)]
+    if starter := _starter(layers, name):
+        resume = [] if is_active(starter) else [f"{hermes} cron resume {shlex.quote(str(starter.get('id')))}"]
+        return [copy, *resume, park(hermes, layers)]
     create = ["cron", "create", _schedule(layers.entry), "--name", name.removesuffix(".py")]
     create += ["--script", name, "--no-agent", "--deliver", str(layers.entry.get("deliver") or "local")]
-    return [copy, f"{hermes} {shlex.join(create)} && {park(hermes, layers)}"]
+    notes = [LOST_SCHEDULE] * is_parked(layers.entry)
+    return [copy, *notes, f"{hermes} {shlex.join(create)} && {park(hermes, layers)}"]
 
 
 def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | None:
@@ -59,6 +61,8 @@ def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | 
         return GateFault("Its schedule is years away, and the job that starts it is gone.")
     if not is_gate(job_files.read(f"{layers.root}/scripts/{name}") or b""):
         return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
+    if not is_active(starter):
+        return GateFault("Nothing starts it, since the job that does is paused.")
     if starter.get("last_status") == "error":
         return GateFault(f"It was not started, since the last run of {name} failed.")
     return None

@@ -15,6 +15,7 @@ from guard.harnesses.documents import dig, flatten, names
 from guard.harnesses.openclaw.layers import Home, process_variables, read_home, servers, service_files
 from guard.harnesses.openclaw.store import FILE, last_status, read_store
 from guard.harnesses.scheduler import (
+    LOST_SCHEDULE,
     PARKED_DAYS,
     Daemon,
     GateFault,
@@ -135,8 +136,12 @@ class Cron:
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         home = read_home(job, job_files)
         starter = _starter(home, name)
-        if starter and starter.get("enabled") and not _starts(job_files.read(_gate_of(starter)) or b"", home):
+        if starter and not _starts(job_files.read(_gate_of(starter)) or b"", home):
             return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
+        if starter and not starter.get("enabled"):
+            return GateFault("Nothing starts it, since the job that does is disabled.")
+        if not starter and _parked(home.stored) and job_files.read(f"{home.root}/scripts/{name}"):
+            return GateFault("Its schedule is years away, and the job that starts it is gone.")
         if _parked(home.stored) or not (starter or job.table.entry == "cron-run"):
             return None
         if home.stored.get("enabled"):
@@ -162,12 +167,14 @@ class Cron:
         cron += [shlex.quote(program), "cron"]
         command = shlex.join([sys.executable, f"{folder}/{name}"])
         steps = [["edit", number, "--every", f"{PARKED_DAYS}d", "--disable"]]
-        if not _starter(home, name):
+        notes = [LOST_SCHEDULE] * (_parked(home.stored) and not _starter(home, name))
+        if starter := _starter(home, name):
+            steps.insert(0, ["enable", str(starter["id"])])
+        else:
             add = ["add", "--name", name.removesuffix(".py"), *_schedule(job, home), "--command", command]
             steps.insert(0, [*add, "--no-deliver"])
-        return GateScript(
-            source, folder, [" && ".join(" ".join([*cron, shlex.join(words)]) for words in steps)]
-        )
+        line = " && ".join(" ".join([*cron, shlex.join(words)]) for words in steps)
+        return GateScript(source, folder, [*notes, line])
 
     def installed_gate(self, job: Job, job_files: JobFiles) -> list[str] | None:
         home = read_home(job, job_files)
