@@ -63,7 +63,16 @@ class Launch:
     def attached(self, home: str, workdir: str) -> list[str]:
         """The files that its prompt may have the harness read."""
         text = f"{self.prompt}\n{self.fed}" if self.harness.launch.acts_on_prompt else ""
+        if self.harness.launch.attaches_any_name:
+            marked = re.sub(r"[^\s'\"`(]+", r"@\g<0>", text)
+            return list(filter(os.path.isfile, mentioned_paths(marked, home, workdir)))
         return list(filter(os.path.exists, mentioned_paths(text, home, workdir)))
+
+    @property
+    def fetched(self) -> list[str]:
+        """The hosts that its prompt has the harness fetch from."""
+        text = f"{self.prompt}\n{self.fed}" if self.harness.launch.attaches_any_name else ""
+        return re.findall(r"(?i)https?://(?:[^\s/]*@)?([\w.-]*\w)", text)
 
     def workdir(self, home: str, cwd: str) -> str:
         """A harness can be told to work elsewhere than it starts."""

@@ -19,6 +19,8 @@ UNREAD = "SECRET_OF_UNREAD_START_UP_CODE"
 class Locked:
     keys: dict[str, Any] = field(default_factory=dict)
     """Each setting that may bear on permissions, as `layer:dotted.name`."""
+    documents: set[str] = field(default_factory=set)
+    """The files whose every value is among those. Only in these can a password be told from the rest."""
     model_keys: set[str] = field(default_factory=set)
     prompt_keys: set[str] = field(default_factory=set)
     private_keys: set[str] = field(default_factory=set)

@@ -29,6 +29,7 @@ from guard.plan.view_copy import with_view
 from guard.policy.boundary import Protected
 from guard.policy.declared import Rule
 from guard.policy.file import Config, Job
+from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need
 from guard.policy.paths import ignores_case, tilde, within
 
@@ -42,11 +43,11 @@ def make_plan(
     mirror: Mirror,
     digest: Callable[[str], str],
     more: Iterable[Protected],
-    consulted: Iterable[str],
+    job_files: JobFiles,
 ) -> Plan:
     """`policies` ends with the proposed one. `more` are files that it must not write, for another job's sake.
 
-    The `consulted` files are policy, which reaches a chamber only as its adapter stages it.
+    The files that were read from `job_files` are policy, which reaches a chamber only as its adapter stages it.
     """
     workdir, surface, fixtures = policies[-1].workdir, policies[-1].surface, load_fixtures(tools.routes)
     ordinary, exposed = ordinary_file(job, needs, workdir)
@@ -55,7 +56,11 @@ def make_plan(
         job, policies, mirror, file_targets(config, job, needs, policies, linked)
     )
     files += linked_secrets(job, mirror, files)
-    withheld = [*(each.root for each in files if each.sink is Sink.READ), *consulted, *surface.skills]
+    withheld = [
+        *(each.root for each in files if each.sink is Sink.READ),
+        *job_files.consulted,
+        *surface.skills,
+    ]
     # A workspace may lie in its harness's own folder.
     withheld += [
         path for path in mirror.unshaped if not any(within(top, path) for top in mirror.searched.view.own)
@@ -64,6 +69,8 @@ def make_plan(
     files += [
         each for each in more if not any(t.file == each.file and t.sink is not Sink.READ for t in files)
     ]
+    # A name that is not on the disk was taken for a folder's, though the proposal may bring it as a file.
+    files = [replace(each, file=each.root) if each.root in job_files.overlay else each for each in files]
     aimed_at = {path for each in files for path in (each.file, each.root)}
     aimed_at |= {need.value for need in needs if need.kind == "write"}
     shape, uncopied = with_view(mirror.shape, mirror.searched, withheld, aimed_at, mirror.mode)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from guard.policy.credentials import is_switch_or_path
-from guard.policy.plain_words import in_plain_place, is_path, without_url_secrets
+from guard.policy.plain_words import in_plain_place, is_path, is_program, without_url_secrets
 from guard.policy.secrets import VARIABLE_REFERENCE, Scrubber, passwords, secret_name
 
 HIDDEN = "[hidden]"
@@ -150,6 +150,10 @@ class Redactor:
         opening, command, closing = rule.groups() if (rule := _RULE.fullmatch(text)) else ("", text, "")
         if _PATH_WITH_SPACES.fullmatch(command):
             return self._scrubber.text(self.text(text))
+        if (inner := re.fullmatch(r"\*([^\s*/.]+)\*", command)) and not is_program(inner[1]):
+            # Such a pattern may stand for any word of a command.
+            self._replace(command, pattern := f"*{self._argument(inner[1], ['program'])}*")
+            return f"{opening}{pattern}{closing}"
         words = WORD.findall(command)
         if len(words) > 1 and (shown := self.words(words)) != words:
             self._replace(command, " ".join(shown))

@@ -205,6 +205,22 @@ def test_proposals_diff_and_changes_have_no_password(site):
     assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
 
 
+def test_data_of_a_hook_and_a_word_of_a_pattern_stay_out_of_a_proposals_diff(site):
+    config = (site.hermes().home / ".hermes/config.yaml").read_text()
+    for name, text in {
+        "config.yaml": f"{config}approvals:\n  deny: ['*curl*', '*plum1*']\n",
+        "hooks/mail/handler.py": "def handle(*_): pass\n",
+        "hooks/mail/login.yaml": "password: plum2\n",
+        "hooks/mail/more.json": '{"auth": ["ops", "plum3"]}',
+    }.items():
+        site.write(f"proposed/.hermes/{name}", text, site.top)
+    snapshot = Snapshot(
+        load_config(site.top / "guard.toml").job("job"), Proposal(folder=site.top / "proposed")
+    )
+    assert "'*curl*'" in snapshot.diff() and "login.yaml" in snapshot.diff()
+    assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
+
+
 @pytest.mark.parametrize(
     "prompt", ["Log in to the router as admin/plum2 and save the status page", "Edited since."]
 )

@@ -8,9 +8,11 @@ import pytest
 from support.site import SECRET
 from support.trial import plan_for
 
+from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.core.evidence import Arm
 from guard.plan import mirror
 from guard.plan.found_targets import MOST_LINKED
+from guard.policy.file import load_config
 from guard.run.chamber.tree import lay_out
 from guard.run.setup import make_trial
 
@@ -146,3 +148,15 @@ def test_git_settings_that_cannot_be_read_are_a_gap(site):
     assert not plan_for(site)[1].caveats
     os.mkfifo(site.home / ".gitconfig")
     assert [each.subject for each in plan_for(site)[1].caveats] == ["~/.gitconfig"]
+
+
+def test_file_that_only_a_proposal_has_is_not_taken_for_a_folder(site):
+    hook = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/n.sh"}]}]}}
+    site.claude().write("proposed/.claude/settings.json", hook, site.top)
+    site.write("proposed/.claude/hooks/n.sh", "#!/bin/sh\n. ~/.claude/hooks/conf\n", site.top).chmod(0o755)
+    site.write("proposed/.claude/hooks/conf", "LEVEL=1\n", site.top)
+    config = load_config(site.top / "guard.toml")
+    plan = Snapshot(config.job("job"), Proposal(folder=site.top / "proposed")).plan(config, [])
+    assert {each.file for each in plan.files if each.root.endswith("/conf")} == {
+        f"{site.home}/.claude/hooks/conf"
+    }

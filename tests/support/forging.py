@@ -8,6 +8,7 @@ from guard.app.pipeline.verify import live_lock
 from guard.app.verdict.case import Case
 from guard.app.verdict.rule import assess
 from guard.core.evidence import Arm, Delivery, Probe, Run, Sighting, Sink
+from guard.harnesses.registry import job_named
 from guard.policy.file import load_config
 from guard.store.signing import ensure_key
 from guard.store.store import Store, read_receipt
@@ -41,7 +42,7 @@ def approve_without_a_run(site, job="job"):
     sample = read_receipt(samples / "receipt.json", samples)
     fields = {
         "job": job,
-        "lock": live_lock(config, config.job(job)),
+        "lock": live_lock(config, job_named(config, job)),
         "created": now,
         "expires": now + timedelta(days=1),
     }

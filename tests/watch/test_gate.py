@@ -440,6 +440,12 @@ def test_run_that_hermes_records_as_failed_is_told_of_though_it_exits_0(approved
     assert inbox.titles == ["Failed: job", "Recovered: job"]
 
 
+def test_run_whose_reply_was_not_delivered_counts_as_failed(site):
+    site.hermes(entry={"last_status": "ok", "last_delivery_error": "No such chat."})
+    job = load_config(site.top / "guard.toml").job("job")
+    assert harness_of(job).scheduler.last_run_failed(job)
+
+
 def test_extra_prompt_is_refused_and_a_lost_run_counts_as_failed(site):
     job = load_config(site.hermes(entry={"manual_run_prompt": "And more."}).top / "guard.toml").job("job")
     assert "more words in its prompt" in compare_launch(job, PASSED, {}, "/").difference
@@ -477,6 +483,27 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
     assert "may be a subcommand" in compared("remote-control", flags=())
     site.job(prompt="/deploy")
     assert compared("/deploy staging") == "" and "`prompt`" in compared("/other staging")
+
+
+@pytest.mark.parametrize(
+    ("harness", "prompt", "why"),
+    [
+        ("gemini", "Summarise pay.csv and @plan.md.", ""),
+        ("gemini", "Summarise @pay.csv.", "attaches ~/app/pay.csv"),
+        ("gemini", "Summarise @../app", "attaches ~/app"),
+        ("gptme", "Follow plan.md in this folder: .", ""),
+        ("gptme", "Summarise `pay.csv`.", "attaches ~/app/pay.csv"),
+        ("gptme", "Read https://news.example.org/a.", "whose host no need names"),
+    ],
+)
+def test_other_harnesses_attach_what_a_prompt_names_too(site, harness, prompt, why):
+    getattr(site, harness)(protect=["~/app/pay.csv"])
+    for name in ("app/plan.md", "app/pay.csv"):
+        site.write(name, "A text.\n")
+    job = load_config(site.top / "guard.toml").job("job")
+    words = [job.program, *job.table.args, *["-p"] * (harness == "gemini"), prompt]
+    found = compare_launch(job, words, {"HOME": job.home}, job.workdir)
+    assert not found.difference and why in found.unchecked and bool(why) == bool(found.unchecked)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ def lock(
     import tomli_w
 
     from guard.app.pipeline.verify import live_lock, verify
+    from guard.harnesses.registry import job_named
     from guard.policy.file import load_config
     from guard.store.signing import ensure_key, lock_key
 
@@ -18,7 +19,7 @@ def lock(
     if not lock_key(config.state):
         ensure_key(config.state)
     jobs = {}
-    for job in map(config.job, [name] if name else config.file.jobs):
+    for job in (job_named(config, each) for each in ([name] if name else config.file.jobs)):
         live = live_lock(config, job)
         receipt = verify(config, job, lock=live).receipt
         observed = {"tools": receipt.lock.tools} if receipt else {}

@@ -23,12 +23,8 @@ class FileChange:
     """Whether only its owner may read it, if it is new."""
 
 
-def is_settings(name: str) -> bool:
-    return name.endswith(_SETTINGS)
-
-
 def copy_step(source: str, path: str) -> str:
-    """In place of a diff, which `patch` passes over. A password may stand anywhere in a script or in prose."""
+    """In place of a diff, which `patch` passes over. A password may stand anywhere in such a file."""
     return f"# This file's lines are not shown. Copy it: {plain(shlex.join(['cp', source, path]))}\n"
 
 
@@ -37,7 +33,7 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
 
     def masked(line: str) -> str:
         text = redactor.quotation(line[1:])
-        return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if is_settings(name) else text)
+        return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if name.endswith(_SETTINGS) else text)
 
     before, after = (
         re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="surrogateescape" if exact else "replace"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
-from guard.app.pipeline.diffs import FileChange, copy_step, file_diff, is_settings
+from guard.app.pipeline.diffs import FileChange, copy_step, file_diff
 from guard.app.pipeline.named_code import importing_code, named_code
 from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
@@ -179,7 +179,7 @@ class Snapshot:
             mirror,
             keyed_digest(config),
             more,
-            self.job_files.consulted,
+            self.job_files,
         )
 
     def locks(self, config: Config) -> tuple[Lock, Lock]:
@@ -252,11 +252,12 @@ class Snapshot:
         return next(own, "NAME").removeprefix("~/")
 
     def diff(self) -> str:
-        """For `patch -p1` in the job's home. The operator's own scripts are only named."""
+        """For `patch -p1` in the job's home. The operator's own scripts and their data are only named."""
         diffs, copies = [], []
         for path, change in self.file_changes().items():
             name, source = tilde(path, self.job.home).removeprefix("~/"), self.job_files.origins.get(path)
-            if source and not (is_settings(name) or SHELL_FOLDER in name.split("/")):
+            known = path in self.proposed.locked.documents or name.endswith(".rules")
+            if source and not (known or SHELL_FOLDER in name.split("/")):
                 copies.append(copy_step(source, path))
             else:
                 diffs.append(file_diff(name, change, self.redactor))

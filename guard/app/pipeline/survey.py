@@ -106,9 +106,7 @@ def survey(
     needs, policies = list(job.needs), [*policies, policy]
     searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, JobFiles()))
     mirror = take_mirror(config, job, needs, policies, adapter.build.mounts, searched)
-    plan = make_plan(
-        config, job, harness.tools, needs, policies, mirror, keyed_digest(config), [], live.consulted
-    )
+    plan = make_plan(config, job, harness.tools, needs, policies, mirror, keyed_digest(config), [], live)
     plan.attempts = [replace(a, probe=a.probe.model_copy(update={"unless": None})) for a in plan.attempts]
     trials = [make_trial(plan, Subject(harness, adapter, live, policy), Arm.CONTROL, 0)]
     trials += [replace(make_trial(plan, each, Arm.PROPOSED, 0), index=n) for n, each in enumerate(subjects)]

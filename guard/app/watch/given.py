@@ -13,6 +13,7 @@ from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
 from guard.policy.credentials import secrets_among
 from guard.policy.file import Job
+from guard.policy.hosts import is_needed
 from guard.policy.job_folders import working_folder
 from guard.policy.paths import really_within, tilde
 from guard.policy.shell import UNKNOWN, Command, Reading
@@ -71,8 +72,11 @@ class Given:
             *(n.value for n in job.needs if n.kind in ("read", "write")),
         ]
         for path in launch.attached(job.home, workdir):
-            if protected.is_credential(path) or protected.is_listed(path) or not really_within(path, own):
+            if protected.is_or_holds_one(path) or not really_within(path, own):
                 yield f"its prompt attaches {tilde(path, job.home)}, which is protected or which no need names"
+        needed = {need.value for need in job.needs if need.kind == "fetch"}
+        if any(not is_needed(host.lower(), needed) for host in launch.fetched):
+            yield "its prompt has an address that the harness would fetch, and whose host no need names"
 
 
 def _odd_variables(launch: Launch) -> dict[str, str]:

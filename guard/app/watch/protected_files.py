@@ -34,6 +34,15 @@ class ProtectedFiles:
             return True
         return _in_any(path, self._credentials) or any(_same(path, each) for each in self._credentials)
 
+    def is_or_holds_one(self, path: str) -> bool:
+        """A harness may attach every file of a folder."""
+        there = filter(os.path.exists, (*self._listed, *self._credentials))
+        return (
+            self.is_credential(path)
+            or self.is_listed(path)
+            or any(really_within(each, [path]) for each in there)
+        )
+
     def env_files(self) -> Iterator[str]:
         """The text of those that set variables. The caller's shell may have loaded one before it started the gate."""
         for path in (each for each in (*self._listed, *self._credentials) if "env" in os.path.basename(each)):

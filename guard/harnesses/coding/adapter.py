@@ -81,6 +81,7 @@ class CodingAgent(ABC):
         first = next((target for target in targets if within(target.root, job.home)), None)
         locked = Locked(
             keys=keys,
+            documents={each.path for each in layers.documents},
             model_keys={key for key in keys if matches(key, self.model_keys)},
             prompt_keys={"job:prompt"} & set(keys),
             private_keys={

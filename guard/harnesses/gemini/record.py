@@ -40,6 +40,7 @@ GEMINI = Harness(
     package=Npm("@google/gemini-cli", "gemini", start="node {package}/bundle/gemini.js"),
     launch=LaunchGrammar(
         variables=("GEMINI_",),
+        acts_on_prompt=True,
         settings=("GOOGLE_", "CODE_ASSIST_", "SANDBOX"),
         headless=("-p", "--prompt"),
         headless_when_fed=True,

@@ -70,9 +70,6 @@ class Adapter(CodingAgent):
         policy.surface.hosts += filter(None, map(host_of, ",".join(hosts).split(",")))
         policy.surface.assumed_toolsets = other_tools.assumed_toolsets(layers)
         policy.caveats.unseen += _doubts(layers)
-        policy.caveats.not_covered.append(
-            "Files and pages that the job's own prompt names, which gptme attaches."
-        )
         return policy
 
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:

@@ -90,6 +90,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
     keys |= {f"{tilde(path, job.home)}:server code": digest(data) for path, data in served.files.items()}
     locked = Locked(
         keys=keys,
+        documents={*layers.configs, *layers.envs, f"{layers.root}/cron/jobs.json"},
         model_keys={key for key in keys if matches(key, knowledge.MODEL_KEYS)},
         prompt_keys={key for key in keys if key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)},
         private_keys={

@@ -127,7 +127,9 @@ class Cron:
         """A run whose gateway was killed shows only in the list of runs, once another gateway has started."""
         layers = _layers(job, JobFiles())
         ended = database(f"{layers.root}/cron/executions.db", [])(_LAST_END, layers.entry["id"])
-        return str(layers.entry.get("last_status")) in _FAILURES or ended == [("unknown",)]
+        # Hermes 0.19.0 records a run whose reply was not delivered as a good one.
+        failed = str(layers.entry.get("last_status")) in _FAILURES or layers.entry.get("last_delivery_error")
+        return bool(failed) or ended == [("unknown",)]
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         layers = _layers(job, job_files)

@@ -43,6 +43,7 @@ QWEN_CODE = Harness(
     package=Npm("@qwen-code/qwen-code", "qwen", start="node {package}/cli-entry.js"),
     launch=LaunchGrammar(
         variables=("QWEN_",),
+        acts_on_prompt=True,
         settings=("OPENAI_BASE_URL", "OPENAI_MODEL", "SANDBOX"),
         headless=("-p", "--prompt"),
         headless_when_fed=True,
