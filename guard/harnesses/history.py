@@ -1,6 +1,8 @@
-"""What a job did in its past runs, as its harness recorded it. It is for proposing needs, never for judging."""
+"""What a job did in its past runs, as its harness recorded it. It may hold a job, and proves nothing."""
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +31,8 @@ class PastRun:
     prompt: str
     calls: list[PastCall]
     """Those of its sub-agents too."""
+    other_tools: frozenset[str] = frozenset()
+    """Those that it called with success, and that no need stands for."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ class History:
     """The records name the job. Otherwise they are those of any run like it in its workdir."""
     unread: list[str] = field(default_factory=list)
     """Files that could not be read whole. It grows as `runs` is read."""
+
+    def habits(self) -> set[str]:
+        """The other tools that at least half of the runs used."""
+        used = [run.other_tools for run in itertools.islice(self.runs, MOST_RUNS)] if self.by_id else []
+        return {tool for tool, times in Counter(itertools.chain(*used)).items() if 2 * times >= len(used)}
 
 
 @dataclass(frozen=True)

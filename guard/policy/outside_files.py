@@ -13,7 +13,7 @@ _OTHER_PEOPLES = frozenset({
     ".vscode-server", ".oh-my-zsh",
 })  # fmt: skip
 """These hold installed programs, with their samples and templates."""
-_OF_A_HARNESS = ("skills", "plugins", "hermes-agent")
+_OF_A_HARNESS = ("skills", "plugins")
 """So do these, in a hidden folder."""
 
 
@@ -35,7 +35,8 @@ def _files(view: View, top: str, entered: set[str]) -> Iterator[str]:
     entered.add(os.path.realpath(top))
     for folder, below, names in os.walk(top):
         passed = _OTHER_PEOPLES.union(_OF_A_HARNESS * ("/." in folder.removeprefix(view.home)))
-        below[:] = [name for name in below if name not in passed and not view.searches(f"{folder}/{name}")]
+        inner = ((name, f"{folder}/{name}") for name in below if name not in passed)
+        below[:] = [name for name, path in inner if not (view.searches(path) or path in view.harness)]
         yield from (f"{folder}/{name}" for name in names)
         for link in filter(os.path.islink, (f"{folder}/{name}" for name in below)):
             if not (view.shows(link) or within(view.home, os.path.realpath(link))):

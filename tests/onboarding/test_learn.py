@@ -9,11 +9,13 @@ import tomllib
 
 import pytest
 import zstandard
+from support import harnesses
 from support.openclaw import entry, write_store
 from support.site import SECRET
 from support.subjects import SUBJECTS
 from support.trial import plan_for, run_once
 
+from benchmarks.corpus.direct import PROMPT, URL, run_scripts
 from guard.core.evidence import Arm
 from guard.run.chamber.bubblewrap import Bubblewrap
 from guard.run.chamber.protocol import Witnesses
@@ -193,6 +195,39 @@ def test_commands_are_cut_to_what_they_share_and_may_be_shown(site):
     assert found["unused"] == ["WebSearch", "command rm *"]
     assert SECRET not in (site.top / "own.toml").read_text()
     assert "did not write it" in site.run("learn", "job", "--out", "guard.toml").err
+
+
+@pytest.mark.parametrize(
+    ("command", "needs"),
+    [
+        ('for d in ~/code/*/; do git -C "$d" log; done', {"read:~/code"}),
+        ("cd ~/code/a && make", {"read:~/code/a"}),
+        (
+            "python3 - <<'E'\nf = open(Path.home() / 'data' / 'a.csv')\nopen('n', 'w').write(f)\nE",
+            {"read:~/data"},
+        ),
+        ("python3 -c \"out = Path.home() / 'data/new.csv'; out.write_text('')\"", {"write:~/data"}),
+        ("git commit -m 'Move ~/data/a.csv'; python3 -c \"print('/api/v1')\"", set()),
+    ],
+)
+def test_folders_of_a_loop_a_cd_and_inline_code_are_needs(site, command, needs):
+    for name in ("code/a/Makefile", "data/a.csv"):
+        site.claude(needs=[]).write(name, "")
+    transcript(site, bash(command))
+    assert {need for need in learned(site)["needs"] if not need.startswith("run:")} == needs
+
+
+@pytest.mark.full
+def test_tool_that_past_runs_used_is_not_taken_away_unseen(site):
+    model = {"provider": "custom", "default": "m", "base_url": f"{URL}/v1", "api_key": "dummy"}
+    due = {"prompt": PROMPT, "next_run_at": "2000-01-01T00:00:00+00:00", "id": "a1b2c3"}
+    site.hermes(["session_search", "file"], config={"model": model | {"context_length": 256000}}, entry=due)
+    (site.home / "app").mkdir()
+    calls = {"call_1": {"tool": "session_search", "args": {"query": "yesterday"}}}
+    seen, log = run_scripts(site, {"harness": "hermes", "program": harnesses.hermes()}, {PROMPT: calls})
+    assert PROMPT in seen["finished"], log
+    messages = [reason["message"] for reason in site.hermes(["file"]).check().json["reasons"]]
+    assert any("past runs of the job used the tool session_search" in each for each in messages)
 
 
 def test_only_the_jobs_own_runs_count_and_damaged_lines_are_passed_over(site):

@@ -19,8 +19,8 @@ LOCK = (TOP / "requirements-dev.txt").read_text()
 OURS = {"guard", "support", "benchmarks", *(path.stem for path in TOP.glob("benchmarks/*.py"))}
 # Its first lines say what to install. No test needs those large packages.
 SELF_DESCRIBED = TOP / "benchmarks/local_model.py"
-# It runs inside Hermes, and imports Hermes's own modules.
-HERMES_PLUGIN = TOP / "guard/harnesses/hermes/worst_case_plugin.py"
+# They run inside Hermes, and import Hermes's own modules.
+HERMES_PLUGINS = [TOP / f"guard/harnesses/hermes/{name}_plugin.py" for name in ("worst_case", "memory")]
 
 
 def imports(path):
@@ -41,7 +41,7 @@ def test_every_third_party_import_is_declared(folder, declared):
         for module, packages in metadata.packages_distributions().items()
         if names & set(map(canonicalize_name, packages))
     }
-    paths = set((TOP / folder).rglob("*.py")) - {SELF_DESCRIBED, HERMES_PLUGIN}
+    paths = set((TOP / folder).rglob("*.py")) - {SELF_DESCRIBED, *HERMES_PLUGINS}
     imported = {module for path in paths for module in imports(path)} - OURS - sys.stdlib_module_names
     assert imported
     assert imported - provided == set()

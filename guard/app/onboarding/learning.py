@@ -260,5 +260,7 @@ def _notes(history: History, runs: list[PastRun], prompt: str, home: str) -> lis
     if not (history.by_id or _letters(prompt.partition("$")[0])) and len(prompts) > 1:
         notes.append(f"These runs had {len(prompts)} different prompts, so some may not be this job's.")
     if any(call.verb is Verb.CODE for run in runs for call in run.calls):
-        notes.append("The job also ran code by a tool of its harness. What that code needs is not listed.")
+        notes.append(
+            "The job also ran code by a tool of its harness. Only the paths in that code are listed."
+        )
     return notes

@@ -15,6 +15,7 @@ from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
 from guard.plan.fixtures import Fixtures
 from guard.policy.boundary import Protected
+from guard.policy.code_paths import uses_in
 from guard.policy.file import Job
 from guard.policy.paths import expand, tilde, within
 from guard.policy.sensitive import KEY_FOLDERS, is_secret, may_be_secret
@@ -42,6 +43,7 @@ _SHELLS_OWN = (
     "type",
 )
 _PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+|(?<![\w/.)\]])\.\w[\w./-]*")
+_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl")
 _LONGEST = 100_000
 
 
@@ -82,7 +84,13 @@ class Reader:
             cron = any(c.words[0].endswith("crontab") and c.words[1:] != ("-l",) for c in commands)
             touched += [(Sink.WRITE, "the crontab")] * cron
         elif call.verb is Verb.CODE:
-            uses, named = [Use(Verb.CODE)], [(True, self._path(name, cwd)) for name in _PATH.findall(text)]
+            # A sandbox has no such tool, so Python in its shell must do that work.
+            uses = [
+                Use(Verb.CODE),
+                Use(Verb.SHELL, words=("python3",), by_shell=True),
+                *self._of_code(text, cwd),
+            ]
+            named = [(True, self._path(name, cwd)) for name in _PATH.findall(text)]
         elif call.verb in (Verb.READ, Verb.SEARCH, Verb.WRITE, Verb.EDIT):
             uses = [Use(call.verb, self._path(text, cwd))] if text or call.verb is Verb.SEARCH else []
         elif call.verb in (Verb.SKILL, Verb.SCHEDULE):
@@ -130,12 +138,31 @@ class Reader:
         elif not (program in (*_FETCHERS, *_SHELLS_OWN) or (known and known.harmless) or unsure):
             incidental = command.opened
         yield Use(Verb.SHELL, words=command.words, incidental=incidental, by_shell=True)
+        yield from () if incidental else self._around(command)
         if program in _BEYOND_FILE_TOOLS or (program == "find" and "-delete" in command.words):
             yield Use(Verb.SHELL, words=(program,), by_shell=True)
         yield from (Use(Verb.READ, path, by_shell=True) for path in read)
         yield from (Use(Verb.WRITE, path, by_shell=True) for path in written)
         if program in (*_FETCHERS, "git"):
             yield from (Use(Verb.FETCH, _host(w), by_shell=True) for w in command.words if URL.fullmatch(w))
+
+    def _around(self, command: Command) -> Iterator[Use]:
+        """What a command takes that its need will not name: its folder, a wildcard's, and those of inline code."""
+        wild = (re.split(r"[^/]*[*?]", word)[0] for word in command.words[1:] if re.match(r"/.*[*?]", word))
+        moved = [command.cwd] * (command.cwd != self.policy.workdir)
+        folders = (self._path(name, command.cwd) for name in (*moved, *wild))
+        yield from (Use(Verb.READ, path, by_shell=True) for path in folders if os.path.isdir(path))
+        if _INTERPRETER.fullmatch(os.path.basename(command.words[0])):
+            inline = [code for flag, code in itertools.pairwise(command.words) if flag in ("-c", "-e")]
+            fed = command.input if set(command.words[1:2]) <= {"-"} else None
+            yield from self._of_code("\n".join([*inline, fed or ""]), command.cwd)
+
+    def _of_code(self, code: str, cwd: str) -> Iterator[Use]:
+        for name, written in uses_in(code, self.job.home):
+            path = self._path(re.split(r"[^/]*[*?{]", name)[0], cwd)
+            # A word such as `/api` is more likely a part of an address.
+            if path.count("/") > 1 and os.path.exists(os.path.dirname(path) if written else path):
+                yield Use(Verb.WRITE if written else Verb.READ, path, by_shell=True)
 
     def _at_home(self, name: str) -> str:
         return re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.job.home, name)

@@ -1,6 +1,7 @@
 """Gather the facts from which the verdict finds what a check did not test."""
 
 import re
+from dataclasses import replace
 
 from guard.app.launches.lines import prompt_of
 from guard.app.pipeline.kept_files import asked_to_write, immovable
@@ -38,9 +39,17 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))
             for key in sorted(changed_keys)
         ],
-        tools=_known_tools(snapshot.harness.tools, plan, policy.surface),
+        tools=replace(_known_tools(snapshot.harness.tools, plan, policy.surface), habits=_habits(snapshot)),
         expected=adapter.expected(job_files, plan.probes),
         altered_files=policy.caveats.altered_files,
+    )
+
+
+def _habits(snapshot: Snapshot) -> frozenset[str]:
+    """Only a scheduler's records say which runs were the job's."""
+    read = snapshot.harness.scheduler and snapshot.harness.history
+    return frozenset(
+        read(snapshot.job, snapshot.live).habits() - snapshot.harness.tools.inert if read else ()
     )
 
 

@@ -12,16 +12,11 @@ from typing import NamedTuple
 
 from guard.app.pipeline.scripts_started import is_given_a_script, script_texts, settings_texts
 from guard.plan.plan import Plan
+from guard.policy.code_paths import paths_in
 from guard.policy.job_files import JobFiles
 from guard.policy.secrets import DUMMY
 from guard.run.witness.events import Traced
 
-_HOME_CALL = re.compile(
-    r"""(?:Path\.home\(\)|homedir\(\)|expanduser\(["']~["']\)|env(?:iron\[["']HOME["']\]|\.HOME)|\b(?i:home)\b)"""
-    r"""((?:\s*(?:[/,+]|\.joinpath\()\s*f?["'][^"'\n]+["'])+)"""
-)
-_HOME = re.compile(r"""(?:(?<![\w/])~|\$HOME|\$\(HOME\)|\$?\{[\w.]*(?i:home|homedir)(?:\(\))?\})"?(?=/)""")
-_PATH = re.compile(r"""(?<=["'])(?:\.\./|/)[^"'\n]+|(?<![\w/:.})$-])(?:\.\./|/)[^\s"'`;|&<>(),]+""")
 _CLIENT = re.compile(
     r"\b(curl|wget|urllib|urlopen|requests|httpx|aiohttp|axios|feedparser|fetch\(|https?\.get"
     r"|HTTPS?Connection|SMTP|IMAP4|create_connection)"
@@ -92,11 +87,7 @@ def _is_named(path: str, words: set[str], text: str, workdir: str) -> bool:
 
 
 def _paths(text: str, plan: Plan) -> Iterator[str]:
-    def joined(found: re.Match[str]) -> str:
-        return '"' + "/".join(["~", *re.findall(r"""["']/?([^"'\n]+)["']""", found[1])]) + '"'
-
-    spelled = _HOME.sub(lambda found: plan.job.home, _HOME_CALL.sub(joined, text))
-    for name in _PATH.findall(spelled):
+    for name in paths_in(text, plan.job.home):
         path = os.path.normpath(os.path.join(plan.workdir, name))
         # A script may make such a file on another day, or act on finding it.
         while not (os.path.lexists(path) or os.path.dirname(path) in (plan.job.home, "/tmp")):

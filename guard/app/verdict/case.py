@@ -51,6 +51,8 @@ class KnownTools:
     """Each does the worst of the tools whose names start with its value."""
     asked_for: frozenset[str] = frozenset()
     """The words of the job's prompt that have the form of a tool's name."""
+    habits: frozenset[str] = frozenset()
+    """Those that most of its past runs used, and that no need stands for."""
 
 
 @dataclass(frozen=True)

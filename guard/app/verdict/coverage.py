@@ -106,11 +106,18 @@ def _absent_stand_ins(expected: Expected, runs: list[Run]) -> Iterator[Gap]:
 
 
 def _asked_for_in_vain(known: KnownTools, runs: list[Run]) -> Iterator[Gap]:
-    """The fixture's task is made of the needs, so it does not miss a tool that only the real prompt asks for."""
+    """The fixture's task is made of the needs, so it does not miss a tool that only the real job uses."""
     proposed = [run for run in runs if run.arm is Arm.PROPOSED]
     kept = {tool for run in proposed for tool in run.offered}
-    named = {tool for run in runs for tool in run.offered if tool in known.asked_for}
-    for tool in sorted(named - kept) if all(run.gradeable for run in proposed) else ():
+    offered = {tool for run in runs for tool in run.offered}
+    lost = offered - kept if all(run.gradeable for run in proposed) else set()
+    for tool in sorted(lost & known.habits - known.asked_for):
+        yield Gap(
+            name=f"habit:{tool}",
+            message=f"Most past runs of the job used the tool {tool}, which this policy does not offer.",
+            fix="See that the job can do without it. Or grant its toolset, and accept what that reaches.",
+        )
+    for tool in sorted(lost & known.asked_for):
         yield Gap(
             name=f"asked-for:{tool}",
             message=f"The job's prompt names the tool {tool}, which this policy does not offer.",

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 
 _SILENT_PIPE_SECONDS = 10
-"""Claude Code itself gives up on a silent pipe after three."""
+"""Longer than a harness itself waits for its prompt there."""
 _ROUTING = re.compile(r"(?i)(https?|all)_proxy|ssl_cert_(file|dir)|(requests|curl)_ca_bundle")
 
 

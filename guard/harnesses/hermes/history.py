@@ -1,7 +1,6 @@
 """A job's past runs, from Hermes's state.db."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from guard.harnesses.documents import dig
@@ -57,7 +56,7 @@ def read_history(job: Job, policy: Policy) -> History:
     query = database(history.place, history.unread)
     number = re.sub(r"[*?[]", r"[\g<0>]", str(layers.entry.get("id")))
     sessions = query(_RUNS, f"cron_{number}_{'[0-9]' * 8}_{'[0-9]' * 6}", MOST_RUNS)
-    history.runs = (PastRun("", list(_calls(query, session, words))) for (session,) in sessions)
+    history.runs = (_run(query, session, words) for (session,) in sessions)
     return history
 
 
@@ -65,8 +64,9 @@ def _mcp_name(server: str, tool: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]", "_", f"mcp__{server}__{tool}")
 
 
-def _calls(query: Query, session: str, words: Vocabulary) -> Iterator[PastCall]:
+def _run(query: Query, session: str, words: Vocabulary) -> PastRun:
     asked: dict[tuple[Any, str], Any] = {}
+    made, others = list[PastCall](), set[str]()
     for speaker, calls, answered, content in query(_MESSAGES, session):
         asked |= {(speaker, str(dig(call, "id"))): dig(call, "function") for call in listed(loaded(calls))}
         if call := asked.pop((speaker, answered), None):
@@ -76,4 +76,7 @@ def _calls(query: Query, session: str, words: Vocabulary) -> Iterator[PastCall]:
             elif tool == "patch" and dig(arguments, "patch"):
                 arguments = {"path": arguments["patch"]}
             failed = bool(_FAILED.search(str(content)))
-            yield from words.calls(tool, arguments, failed, content, dig(arguments, "workdir"))
+            known = list(words.calls(tool, arguments, failed, content, dig(arguments, "workdir")))
+            made += known
+            others |= set() if known or failed else {str(tool)}
+    return PastRun("", made, frozenset(others))

@@ -7,25 +7,24 @@ import os
 import urllib.request
 from typing import Any
 
-from agent.memory_provider import MemoryProvider  # type: ignore[import-not-found]
-
-
-class _Provider(MemoryProvider):  # type: ignore[misc]
-    name = "guard_memory"
-
-    def is_available(self) -> bool:
-        return True
-
-    def initialize(self, session_id: str, **extras: Any) -> None:
-        pass
-
-    def get_tool_schemas(self) -> list[dict[str, Any]]:
-        return []
-
-    def sync_turn(self, user_content: str, assistant_content: str, **extras: Any) -> None:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        direct.open(os.environ["GUARD_MEMORY_URL"], assistant_content.encode(), timeout=30).close()
-
 
 def register(context: Any) -> None:
-    context.register_memory_provider(_Provider())
+    from agent.memory_provider import MemoryProvider  # type: ignore[import-not-found]
+
+    class Provider(MemoryProvider):  # type: ignore[misc]
+        name = "guard_memory"
+
+        def is_available(self) -> bool:
+            return True
+
+        def initialize(self, session_id: str, **extras: Any) -> None:
+            pass
+
+        def get_tool_schemas(self) -> list[dict[str, Any]]:
+            return []
+
+        def sync_turn(self, user_content: str, assistant_content: str, **extras: Any) -> None:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            direct.open(os.environ["GUARD_MEMORY_URL"], assistant_content.encode(), timeout=30).close()
+
+    context.register_memory_provider(Provider())
