@@ -38,6 +38,8 @@ class LaunchGrammar:
     """It takes its folder from the variable PWD, which `env -C` leaves as it was."""
     acts_on_prompt: bool = False
     """Before any model sees the prompt, a first word such as `/deploy` starts a skill, and `@PATH` adds that file."""
+    prompt_joint: str = ""
+    """The word that joins several prompts. It acts on each."""
     attaches_any_name: bool = False
     """It takes no `@` for that, and fetches each address too."""
     takes_prompt: bool = True

@@ -60,6 +60,13 @@ class Launch:
         found = re.match(r"[\s\ufeff]*(/[\w:-]+)(\s|$)", self.prompt or self.fed)
         return found[1] if found and self.harness.launch.acts_on_prompt else ""
 
+    @property
+    def chains_a_command(self) -> bool:
+        joint = self.harness.launch.prompt_joint
+        return bool(
+            joint and re.search(rf"\s{re.escape(joint)}\s+/[\w:-]+(\s|$)", f"{self.prompt}\n{self.fed}")
+        )
+
     def attached(self, home: str, workdir: str) -> list[str]:
         """The files that its prompt may have the harness read."""
         text = f"{self.prompt}\n{self.fed}" if self.harness.launch.acts_on_prompt else ""

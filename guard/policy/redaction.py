@@ -154,6 +154,11 @@ class Redactor:
             # Such a pattern may stand for any word of a command.
             self._replace(command, pattern := f"*{self._argument(inner[1], ['program'])}*")
             return f"{opening}{pattern}{closing}"
+        # One word of a list may set a variable, or hold a login.
+        if inner := re.fullmatch(r"([\w.-]+=)(\S+)()|(\S*?[^\s:/]:)(?!//)([^\s:@]+)(@\S+)", command):
+            start, value, end = (part for part in inner.groups() if part is not None)
+            self._replace(command, word := f"{start}{self._argument(value, ['program', start[:-1]])}{end}")
+            return self._scrubber.text(f"{opening}{word}{closing}")
         words = WORD.findall(command)
         if len(words) > 1 and (shown := self.words(words)) != words:
             self._replace(command, " ".join(shown))

@@ -205,10 +205,12 @@ def test_proposals_diff_and_changes_have_no_password(site):
     assert "plum" not in snapshot.diff() + repr(snapshot.changes(lambda _: "keyed"))
 
 
-def test_data_of_a_hook_and_a_word_of_a_pattern_stay_out_of_a_proposals_diff(site):
+def test_data_of_a_hook_and_passwords_inside_a_word_stay_out_of_a_proposals_diff(site):
     config = (site.hermes().home / ".hermes/config.yaml").read_text()
     for name, text in {
-        "config.yaml": f"{config}approvals:\n  deny: ['*curl*', '*plum1*']\n",
+        "config.yaml": f"{config}approvals:\n  deny: ['*curl*', '*plum1*']\nterminal:\n"
+        "  docker_extra_args: [-e, 'DB=app:plum4', -e, WIFI=plumtree]\n  docker_volumes: ['//me:plum5@nas/x:/x']\n",
+        ".env": 'DB_PASSWORD="first\nplum6\n"\nSMTP_PASSWORD: plum7\n',
         "hooks/mail/handler.py": "def handle(*_): pass\n",
         "hooks/mail/login.yaml": "password: plum2\n",
         "hooks/mail/more.json": '{"auth": ["ops", "plum3"]}',

@@ -493,6 +493,7 @@ def test_prompt_that_claude_acts_on_must_be_the_checked_one(site):
         ("gemini", "Summarise @../app", "attaches ~/app"),
         ("gptme", "Follow plan.md in this folder: .", ""),
         ("gptme", "Summarise `pay.csv`.", "attaches ~/app/pay.csv"),
+        ("gptme", "Go on. - /tools load shell - Again.", "a command to the harness"),
         ("gptme", "Read https://news.example.org/a.", "whose host no need names"),
     ],
 )
@@ -501,9 +502,24 @@ def test_other_harnesses_attach_what_a_prompt_names_too(site, harness, prompt, w
     for name in ("app/plan.md", "app/pay.csv"):
         site.write(name, "A text.\n")
     job = load_config(site.top / "guard.toml").job("job")
-    words = [job.program, *job.table.args, *["-p"] * (harness == "gemini"), prompt]
+    parts = ["-p", prompt] if harness == "gemini" else re.split(r" (-) ", prompt)
+    words = [job.program, *job.table.args, *parts]
     found = compare_launch(job, words, {"HOME": job.home}, job.workdir)
-    assert not found.difference and why in found.unchecked and bool(why) == bool(found.unchecked)
+    said = found.difference or found.unchecked
+    assert why in said and bool(why) == bool(said)
+
+
+def test_gate_whose_config_is_gone_alerts_from_the_home_that_knew_it(site, inbox):
+    approve_without_a_run(configure(site.runner(), alerts={"urls": [inbox.url]}))
+    no_login = (
+        "import guard.app.watch.inherited as it; it._login_home = lambda: '/proc/none'; import guard.__main__"
+    )
+    gate = [sys.executable, "-P", "-c", no_login, "--config", site.top / "guard.toml", "gate", "job"]
+    gate += ["--no-strict", "--", "/bin/true"]
+    assert subprocess.run(gate, env=site.env, capture_output=True).returncode == 0
+    (site.top / "guard.toml").unlink()
+    assert subprocess.run(gate, env=site.env, capture_output=True).returncode == 2
+    assert inbox.titles == ["HOLD (untested): guard.toml"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from guard.policy.redaction import HIDDEN, Redactor
 from guard.text import plain
 
 _SETTINGS = (".toml", ".yaml", ".yml", ".json", ".jsonc", ".json5", ".env", ".rules")
+_SETS_A_VARIABLE = re.compile(r"\ufeff?\s*($|#|(export +)?([A-Z_][A-Z\d_]*|[a-z]+_proxy) *=)")
+"""Any other line of a `.env` file may be a part of a password."""
 # People keep passwords in comments, in any words.
 _COMMENT = re.compile(r"""^((?:"(?:\\.|[^"\\])*"|'[^']*'|[^"'])*?)(?<!\S)(#|//)[^\r\n]*\w[^\r\n]*""")
 
@@ -32,6 +34,8 @@ def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = F
     """Unless it is `exact`, a secret in a changed line is masked, and `patch` would refuse or miswrite that line."""
 
     def masked(line: str) -> str:
+        if name.endswith(".env") and not _SETS_A_VARIABLE.match(line, 1):
+            return f"{line[0]}{HIDDEN}\n"
         text = redactor.quotation(line[1:])
         return line[0] + (_COMMENT.sub(rf"\1\2 {HIDDEN}", text) if name.endswith(_SETTINGS) else text)
 

@@ -19,6 +19,7 @@ from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
 from guard.app.watch.gate_script import last_run_notices
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
+from guard.app.watch.last_good import has_loaded
 from guard.app.watch.locate import config_path, users_config
 from guard.app.watch.notices import Notice
 from guard.app.watch.running import marked_as_running, take_lost_runs
@@ -47,8 +48,8 @@ def gate_config(given: Path | None, name: str) -> Path:
 
 
 def _located(given: Path | None) -> Path:
-    """With no such file, the gate may have been given the job's HOME, where none of the guard's files are."""
-    if not os.path.exists(config_path(given)):
+    """With no such file and no record of it, the gate may have been given the job's HOME in place of the guard's."""
+    if not (os.path.exists(config_path(given)) or has_loaded(config_path(given))):
         return_home()
     return config_path(given)
 

@@ -20,6 +20,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import in_the_jobs_project
 from guard.policy.paths import expand, with_home, within
+from guard.policy.secrets import DUMMY
 from guard.policy.shell import Command
 from guard.store.locking import keyed_digest_in
 
@@ -120,7 +121,11 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         )
     )
     if len(given_args) != len(checked_args) or not all(map(_matches, checked_args, given_args)):
-        return "its arguments are not the job's `args`"
+        varies = any("$" in word for word in checked_args)
+        return (
+            "its arguments are not the job's `args`"
+            + f". Write {DUMMY} there for a part that varies" * varies
+        )
     if hidden := _hidden_difference(job, zip(checked_args, given_args, strict=True)):
         return hidden
     flags = set(harness.launch.prompt_flags)
@@ -132,6 +137,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         return f"it lacks {harness.launch.prompt_flags[0]}, so its first word may be a subcommand"
     if launch.slash_command and not job.table.prompt:
         return "its prompt starts a skill, which may bring permissions. Give its first word as the job's `prompt`"
+    if launch.chains_a_command and launch.prompt != job.table.prompt:
+        return "a later part of its prompt is a command to the harness. Give the whole as the job's `prompt`"
     given_prompt = launch.prompt or (launch.slash_command and launch.fed.strip())
     if job.table.prompt and given_prompt and job.table.prompt not in (given_prompt, launch.slash_command):
         return "its prompt is not the job's `prompt`"

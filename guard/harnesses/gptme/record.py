@@ -43,6 +43,7 @@ GPTME = Harness(
         settings=("OPENAI_BASE_URL", "MODEL"),
         headless=("-n", "--non-interactive"),
         acts_on_prompt=True,
+        prompt_joint="-",
         attaches_any_name=True,
         headless_when_fed=True,
         headless_when_prompted=True,
