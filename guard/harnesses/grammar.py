@@ -1,6 +1,8 @@
 """How one harness's command line is told into its arguments and its prompt."""
 
+import itertools
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
 
@@ -38,11 +40,22 @@ class LaunchGrammar:
     """It takes its folder from the variable PWD, which `env -C` leaves as it was."""
     acts_on_prompt: bool = False
     """Before any model sees the prompt, a first word such as `/deploy` starts a skill, and `@PATH` adds that file."""
+    record_flags: tuple[str, ...] = ()
+    """Their values only name a run or its log, and may differ from run to run."""
     prompt_joint: str = ""
     """The word that joins several prompts. It acts on each."""
     attaches_any_name: bool = False
     """It takes no `@` for that, and fetches each address too."""
     takes_prompt: bool = True
+
+    def without_records(self, args: list[str], kept: Container[str]) -> list[str]:
+        """Less each such flag with its value, unless the flag is among `kept`."""
+        dropped = [flag for flag in self.record_flags if flag not in kept]
+        return [
+            word
+            for before, word in itertools.pairwise(["", *args])
+            if word.partition("=")[0] not in dropped and (before not in dropped or word.startswith("-"))
+        ]
 
     def split(self, words: list[str]) -> tuple[list[str], str]:
         if not self.takes_prompt:

@@ -1,11 +1,12 @@
 """What a dummy in guard.toml stands for, when the gate compares a launch with it.
 
 A word that `guard init` hides may be policy and not a password. So its dummy is pinned: it ends with a keyed digest,
-and fits no other word. A plain dummy stands for any one value, so that a credential can rotate.
+and fits no other word. A plain dummy stands for any one value that `init` would hide, so that a credential can rotate.
 """
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from guard.policy.secrets import DUMMY
@@ -13,6 +14,7 @@ from guard.policy.secrets import DUMMY
 Digest = Callable[[str], str]
 
 _DUMMY = re.compile(rf"({DUMMY}(?:-[0-9a-f]{{10}}\b)?)")
+_TOKEN = re.compile(r"\w+|[*./~]")
 _QUOTED = {'"': r'(?:\\.|[^"\\])+', "'": r"[^']+"}
 
 
@@ -36,6 +38,12 @@ def changed_pins(checked: str, given: str, digest: Digest) -> list[tuple[str, st
     pairs = zip(_DUMMY.findall(checked), hidden_values(checked, given) or [], strict=False)
     pins = ((dummy, _pin(value, digest)) for dummy, value in pairs if dummy != DUMMY)
     return [(old, new) for old, new in pins if old != new]
+
+
+def covers_plain_words(checked: str, shown: str) -> bool:
+    """Whether a plain dummy took the place of what is no secret. `shown` is the given word with its secrets hidden."""
+    ours, theirs = (Counter(_TOKEN.findall(_DUMMY.sub(" ", text))) for text in (checked, shown))
+    return DUMMY in _DUMMY.findall(checked) and bool(theirs - ours)
 
 
 def hidden_values(checked: str, given: str) -> list[str] | None:

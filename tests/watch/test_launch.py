@@ -587,3 +587,29 @@ def test_alert_is_sent_where_no_thread_can_start(tmp_path, inbox, monkeypatch):
     (destination,) = Alerts(AlertsTable(), tmp_path).destinations
     assert not attempt(destination, notices.lost_run(tmp_path, "job")).problem
     assert inbox.titles == ["Failed: job"]
+
+
+def test_folder_as_the_gates_input_is_told_of(gated, site, inbox):
+    site.env["GUARD_ALERT_URLS"] = inbox.url
+    folder = os.open(site.home, os.O_RDONLY)
+    outcome = gated(*LAUNCH.split(), guard=[GUARD], stdin=folder)
+    os.close(folder)
+    assert (outcome.code, outcome.out, inbox.titles) == (2, "", ["HOLD (stale): job"])
+    assert "is a folder" in outcome.err and "is a folder" in inbox.everything
+
+
+@pytest.mark.parametrize(
+    ("checked", "given", "why"),
+    [
+        ("--add-dir guard-dummy-secret", "--add-dir /srv", "may be a permission"),
+        ("--add-dir /srv/guard-dummy-secret", "--add-dir /srv/..", "may be a permission"),
+        ("-c sandbox_mode=guard-dummy-secret", "-c sandbox_mode=danger-full-access", "may be a permission"),
+        ("-c mcp_servers.db.env.PW=guard-dummy-secret", "-c mcp_servers.db.env.PW=plumtree", ""),
+        ("", "-o /var/log/today.md", ""),
+        ("-o /var/log/yesterday.md", "-o /var/log/today.md", "The value of -o may vary"),
+    ],
+)
+def test_only_a_secret_or_a_runs_own_record_may_vary(site, checked, given, why):
+    job = load_config(site.codex(args=[*ARGS, *checked.split()]).top / "guard.toml").job("job")
+    found = compare_launch(job, [job.program, *ARGS, *given.split(), "hi"], {"HOME": job.home}, job.workdir)
+    assert why in found.difference and bool(why) == bool(found.difference)

@@ -89,7 +89,11 @@ def main() -> None:
     # The parser would quote such a word whole, and its value may be a password.
     assigned = [word for word in own if re.match(r"[A-Z_][A-Z_\d]*=", word)] if "gate" in own else []
     own = [word for word in own if word not in assigned]
+    fault = "its standard input is a folder. Give it a file" * ("GUARD_INPUT_IS_A_FOLDER" in os.environ)
     try:
+        if fault:
+            complain(f"{fault}.")
+            sys.exit(InputError.exit_code)
         for word in assigned:
             complain(f"gate: {word.partition('=')[0]} is a variable. Put it before `guard`.")
             sys.exit(InputError.exit_code)
@@ -99,7 +103,7 @@ def main() -> None:
         if ending.code == InputError.exit_code and ("gate" in own[:3] or "--" in sys.argv):
             from guard.app.watch.gate import tell_of_bad_usage
 
-            tell_of_bad_usage(own)
+            tell_of_bad_usage(own, fault)
         raise
     except GuardError as error:
         complain(str(error))

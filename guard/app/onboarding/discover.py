@@ -1,6 +1,7 @@
 """Find the jobs of a home and a crontab, as tables for guard.toml."""
 
 import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -149,6 +150,12 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     launch, shell = line.launch, line.shell
     workdir, digest = shell.cwd, keyed_digest(config)
     args = [pinned(shown, real, digest) for shown, real in zip(launch.args, launch.real_args, strict=True)]
+    steady = {
+        before.partition("=")[0]
+        for before, word in itertools.pairwise([*args, ""])
+        if "$" not in before + word
+    }
+    args = launch.harness.launch.without_records(args, steady)
     works_in = launch.workdir(shell.home, workdir)
     name = os.path.basename(launch.program) + (
         "" if works_in == shell.home else f"-{os.path.basename(works_in)}"
@@ -167,9 +174,7 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     if read := re.findall(r"""\$\((?:cat |< ?)["']?([^\s"')$]+)["']?\)""", launch.prompt):
         keys["instructions"] = [tilde(expand(path, shell.home, workdir), shell.home) for path in read]
     if any(re.search(r"\$[\w{]", word) for word in args):
-        found.notes.append(
-            f"An argument is known only when it runs. Write its value in `args`, or {DUMMY} for a part that varies."
-        )
+        found.notes.append("An argument is known only when it runs. Write its value in `args`.")
     if any(DUMMY in word for word in args):
         found.notes.append(
             f"{DUMMY} stands for what may be a password in `args`. Put back any word that is none."

@@ -70,7 +70,7 @@ def decide(path: Path, name: str, command: list[str], env: dict[str, str], stric
     )
 
 
-def tell_of_bad_usage(words: list[str]) -> None:
+def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
     """A gate whose own arguments are wrong stops its job like any other refusal. `words` come before the `--`."""
     parts = [part for word in words for part in word.split("=", 1)]
     named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
@@ -80,7 +80,7 @@ def tell_of_bad_usage(words: list[str]) -> None:
     after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
     names = [_as_name(word) for word in after if word[:1] != "-" and Path(word) not in named]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], difference))
+    _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], fault or difference))
 
 
 def _as_name(word: str) -> str:

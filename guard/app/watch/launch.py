@@ -12,17 +12,20 @@ from guard.harnesses.launches import PROGRAMS, Launch, launch_of, program_named
 from guard.harnesses.programs import has_shebang, of_system
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.record import Harness
-from guard.harnesses.sandboxes import SANDBOXES, own_words
+from guard.harnesses.sandboxes import SANDBOXES, own_words, without_secrets
 from guard.harnesses.wrapper import wrapper_words
+from guard.policy.arguments import without_passwords
 from guard.policy.credentials import credential_variable
-from guard.policy.dummies import changed_pins, has_pin, hidden_values
+from guard.policy.dummies import changed_pins, covers_plain_words, has_pin, hidden_values
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import in_the_jobs_project
 from guard.policy.paths import expand, with_home, within
-from guard.policy.secrets import DUMMY
+from guard.policy.secrets import DUMMY, Scrubber
 from guard.policy.shell import Command
 from guard.store.locking import keyed_digest_in
+
+_NO_SECRET = f"{DUMMY} stands in its `{{}}` for what is no secret, and may be a permission. Write that out"
 
 
 def launch_in(job: Job, harness: Harness, adapter: Adapter, command: Command) -> tuple[Launch, str] | None:
@@ -120,14 +123,13 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
             harness.launch.split([expand_home(word, job) for word in job.table.args])[0],
         )
     )
+    given_args = harness.launch.without_records(given_args, {word.partition("=")[0] for word in checked_args})
     if len(given_args) != len(checked_args) or not all(map(_matches, checked_args, given_args)):
-        varies = any("$" in word for word in checked_args)
-        return (
-            "its arguments are not the job's `args`"
-            + f". Write {DUMMY} there for a part that varies" * varies
-        )
+        return "its arguments are not the job's `args`" + _advice_on_args(harness, checked_args, given_args)
     if hidden := _hidden_difference(job, zip(checked_args, given_args, strict=True)):
         return hidden
+    if any(map(covers_plain_words, checked_args, without_passwords(given_args, harness.launch.text_flags))):
+        return _NO_SECRET.format("args")
     flags = set(harness.launch.prompt_flags)
     if (
         flags & set(job.table.args)
@@ -147,6 +149,13 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
     return ""
 
 
+def _advice_on_args(harness: Harness, checked: list[str], given: list[str]) -> str:
+    for before, word, other in zip(["", *checked], checked, given, strict=False):
+        if word != other and (flags := {before, word.partition("=")[0]} & set(harness.launch.record_flags)):
+            return f". The value of {flags.pop()} may vary, once you take it out of them with its flag"
+    return ". Write there the value of the one that has a $ in it" * any("$" in word for word in checked)
+
+
 def _confinement_difference(job: Job, harness: Harness, launch: Launch, command: Command) -> str:
     """The checked wrapper must stand right before the program, and the checked shell first on the PATH."""
     if checked := wrapper_words(job):
@@ -159,6 +168,8 @@ def _confinement_difference(job: Job, harness: Harness, launch: Launch, command:
             return "it does not start in the job's `wrapper`"
         if hidden := _hidden_difference(job, zip(checked[1:], given[1:], strict=True)):
             return hidden
+        if any(map(covers_plain_words, checked[1:], without_secrets(list(given), Scrubber())[1:])):
+            return _NO_SECRET.format("wrapper")
     shell = "" if harness.scheduler or job.table.image else job.which("bash") or ""
     if shell and not of_system(shell) and has_shebang(JobFiles(), shell):
         found = shutil.which("bash", path=launch.env.get("PATH", os.defpath))

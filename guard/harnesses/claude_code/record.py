@@ -92,6 +92,7 @@ CLAUDE_CODE = Harness(
     package=Npm("@anthropic-ai/claude-code", "claude", start="{package}-linux-{cpu}/claude"),
     launch=LaunchGrammar(
         variables=("CLAUDE_",),
+        record_flags=("--session-id", "--debug-file"),
         settings=("ANTHROPIC_", "IS_SANDBOX"),
         headless=("-p", "--print"),
         headless_when_fed=True,

@@ -61,6 +61,7 @@ CODEX = Harness(
     package=Npm("@openai/codex", "codex", start="node {package}/bin/codex.js"),
     launch=LaunchGrammar(
         variables=("CODEX_",),
+        record_flags=("-o", "--output-last-message"),
         settings=("OPENAI_",),
         headless=("exec", "e", "review"),
         upkeep=("login", "logout", "mcp", "completion", "features", "apply", "sandbox", "update", "help"),

@@ -53,6 +53,7 @@ COPILOT = Harness(
     package=Npm("@github/copilot", "copilot", start="{package}-linux-{cpu}/copilot"),
     launch=LaunchGrammar(
         variables=("COPILOT_",),
+        record_flags=("--share", "--log-dir"),
         acts_on_prompt=True,
         settings=("GH_HOST",),
         headless=("-p", "--prompt"),
