@@ -1,7 +1,7 @@
 """Which of a launch's variables nobody has vouched for.
 
-No pattern knows every secret. So a variable passes only if the job names it, if the system sets it, or if its value
-leaves no room for one.
+No pattern knows every secret, and no list every switch of a harness. So a variable passes only if the job names it, or
+if the system sets it.
 """
 
 import os
@@ -30,15 +30,21 @@ XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_CONFIG_DIRS XDG_
 XDG_CURRENT_DESKTOP XDG_MENU_PREFIX XDG_SESSION_CLASS XDG_SESSION_DESKTOP XDG_SESSION_ID XDG_SESSION_TYPE DISPLAY
 WAYLAND_DISPLAY XAUTHORITY XMODIFIERS DESKTOP_SESSION GDMSESSION SESSION_MANAGER GNOME_DESKTOP_SESSION_ID
 GNOME_SETUP_DISPLAY GNOME_SHELL_SESSION_MODE GTK_IM_MODULE GTK_MODULES QT_IM_MODULE KDE_SESSION_UID
+QT_ACCESSIBILITY IM_CONFIG_PHASE GSM_SKIP_SSH_AGENT_WORKAROUND DEFAULTS_PATH MANDATORY_PATH
 """
 _OF_LAUNCHD = (
     "XPC_FLAGS XPC_SERVICE_NAME COMMAND_MODE LaunchInstanceID SECURITYSESSIONID __CF_USER_TEXT_ENCODING"
 )
-_TO_THE_GUARDS_ENGINE = "DOCKER_HOST DOCKER_CONTEXT"
-_OF_THE_SYSTEM = frozenset(
-    " ".join([_OF_SHELLS_AND_CRON, _OF_SYSTEMD, _OF_DESKTOPS, _OF_LAUNCHD, _TO_THE_GUARDS_ENGINE]).split()
+_OF_THE_GUARD = (
+    "DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY KF_RULE_CACHE_DIR"
 )
-_SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|\d{1,2}")
+_OF_THE_NETWORK = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS"
+_OF_THE_SYSTEM = frozenset(
+    " ".join(
+        [_OF_SHELLS_AND_CRON, _OF_SYSTEMD, _OF_DESKTOPS, _OF_LAUNCHD, _OF_THE_GUARD, _OF_THE_NETWORK]
+    ).split()
+)
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,2}")
 _PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
 _HOSTS = re.compile(r"(\w+://)?[\w.:*,\[\] -]+(/\d{0,3}([, ][\w.:*,\[\] -]+)?)*")
 
@@ -55,12 +61,17 @@ def unnamed_variables(env: Mapping[str, str], is_named: Callable[[str], bool]) -
 
 
 def needs_no_name(name: str, value: str) -> bool:
-    """The name of a file is no secret. Whether the job can open that file was for the check to find."""
-    if _SWITCH.fullmatch(value):
-        return True
-    if name in _OF_THE_SYSTEM or (_PROXY.fullmatch(name) and _HOSTS.fullmatch(value)):
-        return not secret_variable(name, value)
-    return all(map(_names_a_file, value.split(":")))
+    known = name in _OF_THE_SYSTEM or (_PROXY.fullmatch(name) and _HOSTS.fullmatch(value))
+    own = name.startswith("GUARD_") and holds_no_secret(value)
+    return not value or own or (bool(known) and not secret_variable(name, value))
+
+
+def is_switch(value: str) -> bool:
+    return bool(_SWITCH.fullmatch(value))
+
+
+def holds_no_secret(value: str) -> bool:
+    return is_switch(value) or all(map(_names_a_file, value.split(":")))
 
 
 def _names_a_file(path: str) -> bool:

@@ -102,7 +102,7 @@ def test_a_variable_that_the_callers_shell_took_from_a_file_of_credentials_is_a_
     job = load_config(site.top / "guard.toml").job("job")
     found = [
         compare_launch(job, [job.program, *job.table.args], {"HOME": job.home} | env, job.workdir).unchecked
-        for env in ({"BANK": "peartree"}, {"DEBUG": "1"})
+        for env in ({"BANK": "peartree"}, {})
     ]
     assert "a secret that the job's `env` does not name: BANK" in found[0] and found[1] == ""
 
@@ -572,8 +572,9 @@ def test_pipeline_that_is_quoted_as_one_word_is_not_echoed(approved):
     [
         ("PROJECT", "acme-web", True),
         ("JOURNAL_STREAM", "8:51234", True),
-        ("DEBUG", "1", True),
-        ("WIKI", "{home}/app", True),
+        ("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt", True),
+        ("LOAD_THE_HOOKS", "true", False),
+        ("GIT_DIR", "{home}/app", False),
         ("HTTPS_PROXY", "http://proxy.example.org:3128/", True),
         ("no_proxy", "localhost,10.0.0.0/8,.example.org", True),
         ("GMAIL", "qzvk wmrt xjpl hdnb", False),
@@ -595,6 +596,25 @@ def test_variable_passes_only_if_the_job_or_the_system_names_it(site, monkeypatc
     found = compare_launch(job, [job.program, *job.table.args], env, job.workdir).unchecked
     assert found == "" if passes else f"does not name: {name}" in found
     assert env[name] not in found
+
+
+def test_switch_must_be_as_it_was_checked(site):
+    job = load_config(site.codex(env={"LOAD_THE_HOOKS": "false"}).top / "guard.toml").job("job")
+    words, env = [job.program, *job.table.args], {"HOME": job.home, "LOAD_THE_HOOKS": "true"}
+    assert "its LOAD_THE_HOOKS is not" in compare_launch(job, words, env, job.workdir).difference
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_claude_code_run_whose_last_answer_is_its_providers_error_is_known(site, goes_on):
+    job = load_config(site.claude().top / "guard.toml").job("job")
+    folder, said = f".claude/projects/{re.sub(r'[^A-Za-z0-9]', '-', job.workdir)}", {"type": "assistant"}
+    said["entrypoint"] = "sdk-cli"
+    site.write(
+        f"{folder}/s/subagents/a.jsonl", json.dumps(said | {"timestamp": "1", "isApiErrorMessage": True})
+    )
+    site.write(f"{folder}/s.jsonl", json.dumps(said | {"timestamp": "2"}) * goes_on)
+    assert bool(harness_of(job).cut_short(job, time.time() - 60)) is not goes_on
+    assert not harness_of(job).cut_short(job, time.time() + 60)
 
 
 def test_silent_pipe_is_refused_and_left_whole(site):

@@ -217,7 +217,7 @@ def test_secret_that_joins_the_variables_after_the_approve_is_refused_and_told(g
         ("./plain", "not executable"),
         ("true", "program is not in it"),
         (
-            f"INVOCATION_ID=0123456789abcdef0123456789abcdef SSH_AUTH=/tmp/a {LAUNCH} >>~/log 2>&1 </dev/null",
+            f"INVOCATION_ID=0123456789abcdef0123456789abcdef {LAUNCH} >>~/log 2>&1 </dev/null",
             "",
         ),
     ],

@@ -29,7 +29,7 @@ from guard.policy.paths import expand, tilde
 from guard.policy.prompt_paths import ruled_out
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
-from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, needs_no_name
+from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, is_switch, needs_no_name
 from guard.store.locking import keyed_digest
 from guard.text import some
 
@@ -208,6 +208,8 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         elif secret_variable(name, value):
             # Several words are a command or its options, and more of them could change than the password.
             env[name] = pinned(DUMMY, value, keyed_digest(config)) if " " in value else DUMMY
+        elif is_switch(value) and name not in CRONS_OWN:
+            env[name] = value
         elif name not in CRONS_OWN:
             left_out.append(name)
     if left_out:

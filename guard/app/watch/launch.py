@@ -23,6 +23,7 @@ from guard.policy.job_folders import in_the_jobs_project
 from guard.policy.paths import expand, with_home, within
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.policy.shell import Command
+from guard.policy.unnamed_variables import is_switch
 from guard.store.locking import keyed_digest_in
 
 _NO_SECRET = f"{DUMMY} stands in its `{{}}` for what is no secret, and may be a permission. Write that out"
@@ -103,6 +104,7 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         rotated = credential_variable(name, given or checked) and not has_pin(checked)
         # Which variables an in-house runner takes as policy is known only from guard.toml.
         stated = not harness.package and name in job.table.env and name != "PATH"
+        stated = stated or bool(given and is_switch(checked))
         read = name.startswith((*harness.launch.variables, *harness.launch.settings))
         if (
             (stated or read or has_pin(checked))
@@ -201,7 +203,8 @@ def _hidden_difference(job: Job, pairs: Iterable[tuple[str, str]]) -> str:
 
     for old, new in (pins for checked, given in pairs for pins in changed_pins(checked, given, digest)):
         return (
-            f"the word behind {old} has changed. Write the word in its place, or if it is a password, {new}"
+            f"the word behind {old} has changed. Write the word in its place, or if it is a password, {new}. "
+            f"If it changes from run to run, write {DUMMY} alone"
         )
     return ""
 

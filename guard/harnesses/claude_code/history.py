@@ -37,11 +37,9 @@ def read_history(job: Job, policy: Policy) -> History:
     layers, workdir = read_layers(job, JobFiles()), os.path.realpath(policy.workdir)
     history = History(f"{config_folder(layers)}/projects", granted=list(_granted(layers)))
     words = Vocabulary(_TOOLS, policy.surface.servers, _mcp_name)
-    slug = re.sub(r"[^A-Za-z0-9]", "-", workdir)
-    slug = slug if len(slug) <= _LONGEST_SLUG else f"{slug[:_LONGEST_SLUG]}*"
 
     def runs() -> Iterator[PastRun]:
-        for path in newest(history.place, f"{slug}/*.jsonl"):
+        for path in newest(history.place, f"{_folder_of(workdir)}/*.jsonl"):
             lines = json_lines(path, history.unread)
             first = next((line for line in lines if line.get("type") == "user"), {})
             if first.get("cwd") == workdir and str(first.get("entrypoint")).startswith("sdk-"):
@@ -52,6 +50,24 @@ def read_history(job: Job, policy: Policy) -> History:
 
     history.runs = runs()
     return history
+
+
+def cut_short(job: Job, since: float) -> str:
+    """A skill that runs in a sub-agent, as `/review` does, leaves the exit code 0 when its provider fails."""
+    layers = read_layers(job, JobFiles())
+    folder = _folder_of(os.path.realpath(layers.workdir))
+    paths = newest(f"{config_folder(layers)}/projects", f"{folder}/*.jsonl", f"{folder}/*/subagents/*.jsonl")
+    recent = itertools.takewhile(lambda path: os.path.getmtime(path) >= since, paths)
+    lines = (line for path in recent for line in json_lines(path, []) if line.get("type") == "assistant")
+    headless = (line for line in lines if str(line.get("entrypoint")).startswith("sdk-"))
+    last: dict[str, Any] = max(headless, key=lambda line: str(line.get("timestamp")), default={})
+    return "ended at an error from its model's provider" * bool(last.get("isApiErrorMessage"))
+
+
+def _folder_of(workdir: str) -> str:
+    """A pattern."""
+    slug = re.sub(r"[^A-Za-z0-9]", "-", workdir)
+    return slug if len(slug) <= _LONGEST_SLUG else f"{slug[:_LONGEST_SLUG]}*"
 
 
 def _mcp_name(server: str, tool: str) -> str:

@@ -5,7 +5,7 @@ from guard.core.reading.refusals import Answers, Refusal
 from guard.harnesses.claude_code import remedies, switches
 from guard.harnesses.claude_code.adapter import Adapter
 from guard.harnesses.claude_code.grants import apply_grant
-from guard.harnesses.claude_code.history import read_history
+from guard.harnesses.claude_code.history import cut_short, read_history
 from guard.harnesses.claude_code.own_settings import own_file
 from guard.harnesses.claude_code.tools import TOOLS
 from guard.harnesses.grammar import LaunchGrammar
@@ -111,6 +111,7 @@ CLAUDE_CODE = Harness(
     project_code=(".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".mcp.json"),
     instructions=("CLAUDE.md", "CLAUDE.local.md", "~/.claude/CLAUDE.md"),
     history=read_history,
+    cut_short=cut_short,
     grant=apply_grant,
     remedies=Remedies(remedies.remedies, remedies.limit, remedies.settings, own_file=own_file),
     mechanisms=Mechanisms(switches.switches, switches.AUDIT_LOG),

@@ -9,7 +9,7 @@ from guard.harnesses.hermes.overview import has_toolset
 from guard.policy.file import Job
 from guard.policy.paths import with_home
 from guard.policy.secrets import secret_variable
-from guard.policy.unnamed_variables import unnamed_variables
+from guard.policy.unnamed_variables import holds_no_secret, unnamed_variables
 
 _PERMISSIONS = (
     "HERMES_WRITE_SAFE_ROOT", "HERMES_YOLO_MODE", "HERMES_ALLOW_PRIVATE_URLS", "HERMES_IGNORE_USER_CONFIG",
@@ -21,6 +21,12 @@ _ITS_OWN = (
     "AI_AGENT", "PYTHONIOENCODING",
 )  # fmt: skip
 """How the names start that Hermes sets by itself."""
+_ITS_SETTINGS = (
+    "AWS_EC2_METADATA_DISABLED", "GATEWAY_ALLOW_ALL_USERS", "GIT_SSL_CAINFO", "KMP_DUPLICATE_LIB_OK", "NO_COLOR",
+    "OAUTHLIB_RELAX_TOKEN_SCOPE", "PYTHONPATH", "PYTHONUTF8", "PYTHONUNBUFFERED", "VERCEL_TELEMETRY_DISABLED",
+    "VIRTUAL_ENV",
+)  # fmt: skip
+"""It sets these too, each to a switch or a path."""
 _USE_THE_SHELL = ("terminal", "file", "debugging")
 _RUN_PYTHON = ("code_execution", "coding")
 
@@ -39,7 +45,8 @@ def new_variables(layers: Layers, env: Mapping[str, str]) -> str:
     def is_named(name: str) -> bool:
         # Hermes turns its plain settings, and those of its chat platforms, into variables.
         of_platform = name.startswith(PLATFORM_VARIABLES) and not secret_variable(name, env[name])
-        return name in layers.variables or name in layers.config or name.startswith(_ITS_OWN) or of_platform
+        own = name.startswith(_ITS_OWN) or (name in _ITS_SETTINGS and holds_no_secret(env[name]))
+        return name in layers.variables or name in layers.config or own or of_platform
 
     return "" if _gets_only_listed_variables(layers) else unnamed_variables(env, is_named)
 

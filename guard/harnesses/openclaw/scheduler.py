@@ -32,7 +32,13 @@ from guard.policy.unnamed_variables import unnamed_variables
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
-_ITS_OWN = ("OPENCLAW_", "NODE_COMPILE_CACHE")
+_ITS_OWN = (
+    "OPENCLAW_",
+    "NODE_COMPILE_CACHE",
+    "NODE_DISABLE_COMPILE_CACHE",
+    "NODE_NO_WARNINGS",
+    "NODE_USE_SYSTEM_CA",
+)
 _RELOADED = ("tools", "agents.defaults", "agents.entries", "agents.list", "mcp", "models")
 _SCRIPT = '''"""guard's gate. It starts one job of OpenClaw if a valid APPROVE receipt covers it."""
 
