@@ -417,6 +417,7 @@ def test_the_chained_script_starts_where_hermes_would_have_started_it(approved, 
         ({"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
         ({"DB_PASSWORD": "plumtree"}, "does not name: DB_PASSWORD"),
         ({"DOOR": "4821"}, "does not name: DOOR"),
+        (dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/var/tmp"), ""),
         ({"TELEGRAM_ALLOWED_USERS": "1001,1002"}, ""),
     ],
 )

@@ -24,7 +24,7 @@ _ITS_OWN = (
 _ITS_SETTINGS = (
     "AWS_EC2_METADATA_DISABLED", "GATEWAY_ALLOW_ALL_USERS", "GIT_SSL_CAINFO", "KMP_DUPLICATE_LIB_OK", "NO_COLOR",
     "OAUTHLIB_RELAX_TOKEN_SCOPE", "PYTHONPATH", "PYTHONUTF8", "PYTHONUNBUFFERED", "VERCEL_TELEMETRY_DISABLED",
-    "VIRTUAL_ENV",
+    "VIRTUAL_ENV", "TMP", "TEMP",
 )  # fmt: skip
 """It sets these too, each to a switch or a path."""
 _USE_THE_SHELL = ("terminal", "file", "debugging")
