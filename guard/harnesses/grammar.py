@@ -42,6 +42,8 @@ class LaunchGrammar:
     """Before any model sees the prompt, a first word such as `/deploy` starts a skill, and `@PATH` adds that file."""
     record_flags: tuple[str, ...] = ()
     """Their values only name a run or its log, and may differ from run to run."""
+    output_flags: tuple[str, ...] = ()
+    """Those of them whose value is a file. The harness writes it outside any sandbox."""
     prompt_joint: str = ""
     """The word that joins several prompts. It acts on each."""
     attaches_any_name: bool = False

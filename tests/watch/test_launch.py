@@ -613,3 +613,13 @@ def test_only_a_secret_or_a_runs_own_record_may_vary(site, checked, given, why):
     job = load_config(site.codex(args=[*ARGS, *checked.split()]).top / "guard.toml").job("job")
     found = compare_launch(job, [job.program, *ARGS, *given.split(), "hi"], {"HOME": job.home}, job.workdir)
     assert why in found.difference and bool(why) == bool(found.difference)
+
+
+@pytest.mark.parametrize(
+    ("name", "why"), [("out.md", ""), (".codex/config.toml", "takes policy"), ("app/out.md", "edit or swap")]
+)
+def test_unchecked_output_file_of_the_harness_counts_as_a_redirection(site, name, why):
+    job = load_config(site.codex(args=ARGS).top / "guard.toml").job("job")
+    words = [job.program, *ARGS, "-o", f"{job.home}/{name}", "hi"]
+    found = compare_launch(job, words, {"HOME": job.home}, job.workdir).unchecked
+    assert why in found and bool(why) == bool(found)

@@ -302,6 +302,12 @@ class _Line:
             for before, word in itertools.pairwise(command.wrappers)
             if before in ("-o", "--output") or word.startswith("--output=")
         ]
+        checked = {word.partition("=")[0] for word in self._job.table.args}
+        unchecked = set(self._harness.launch.output_flags) - checked
+        for command in reading.commands:
+            parts = [part for word in command.words for part in word.split("=", 1)]
+            named = (word for flag, word in itertools.pairwise(parts) if flag in unchecked)
+            reports += (expand(word, self._job.home, command.cwd) for word in named)
         for path in (*reading.written, *reports):
             if UNKNOWN in path:
                 yield "it writes to a file that is known only when it runs"

@@ -93,6 +93,7 @@ CLAUDE_CODE = Harness(
     launch=LaunchGrammar(
         variables=("CLAUDE_",),
         record_flags=("--session-id", "--debug-file"),
+        output_flags=("--debug-file",),
         settings=("ANTHROPIC_", "IS_SANDBOX"),
         headless=("-p", "--print"),
         headless_when_fed=True,

@@ -62,6 +62,7 @@ CODEX = Harness(
     launch=LaunchGrammar(
         variables=("CODEX_",),
         record_flags=("-o", "--output-last-message"),
+        output_flags=("-o", "--output-last-message"),
         settings=("OPENAI_",),
         headless=("exec", "e", "review"),
         upkeep=("login", "logout", "mcp", "completion", "features", "apply", "sandbox", "update", "help"),

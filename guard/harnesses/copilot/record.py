@@ -53,7 +53,8 @@ COPILOT = Harness(
     package=Npm("@github/copilot", "copilot", start="{package}-linux-{cpu}/copilot"),
     launch=LaunchGrammar(
         variables=("COPILOT_",),
-        record_flags=("--share", "--log-dir"),
+        record_flags=("--share",),
+        output_flags=("--share",),
         acts_on_prompt=True,
         settings=("GH_HOST",),
         headless=("-p", "--prompt"),

@@ -50,10 +50,8 @@ SELECT json_extract(data, '$.state.error') FROM part WHERE message_id = (
 
 def cut_short(job: Job, since: float) -> str:
     layers = read_layers(job, JobFiles())
-    query, folders = (
-        database(f"{layers.data_folder}/opencode.db", []),
-        (layers.workdir, os.path.realpath(layers.workdir)),
-    )
+    query = database(f"{layers.data_folder}/opencode.db", [])
+    folders = (layers.workdir, os.path.realpath(layers.workdir))
     rejected = (REJECTED,) in query(_LAST_ERRORS, *folders, since * 1000)
     return "ended at a permission that OpenCode would have asked a person for" * rejected
 
