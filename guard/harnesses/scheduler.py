@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from guard.harnesses.mocks import McpServer
+from guard.harnesses.start_variables import CheckedStart
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 
@@ -118,8 +119,8 @@ class Scheduler(Protocol):
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         """Empty when a script with these variables was started by a scheduler that has the checked ones."""
 
-    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
-        """What a scheduler that was started with these variables has, and the check had not. It follows "it"."""
+    def checked_start(self, job: Job) -> CheckedStart:
+        """The variables that the scheduler may be started with."""
 
     def last_run_failed(self, job: Job) -> bool:
         """By its own record. The command that starts the job exits 0 either way."""

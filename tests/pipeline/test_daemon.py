@@ -12,6 +12,9 @@ from support import harnesses
 from support.forging import approve_without_a_run
 from support.watching import finish, gate
 
+from guard.harnesses.registry import harness_of
+from guard.policy.file import load_config
+
 SERVERS = {"crm": {"url": "https://crm.example.com/mcp", "tools": {"include": ["find", "delete"]}}}
 NARROW = {"crm": SERVERS["crm"] | {"tools": {"include": ["find"]}}}
 
@@ -28,6 +31,7 @@ def start(site):
         for path in site.home.rglob("*"):
             os.utime(path, (time.time() - 10,) * 2)
         waiting, env = [sys.executable, "-c", "input()"], {"HOME": str(site.home)} | variables
+        env = {name: value for name, value in env.items() if value is not None}
         started.append(subprocess.Popen(waiting, stdin=subprocess.PIPE, cwd=site.home / folder, env=env))
         site.write(".hermes/gateway.pid", json.dumps({"pid": started[-1].pid, "kind": "hermes-gateway"}))
         return started[-1]
@@ -72,8 +76,11 @@ def test_change_that_each_run_reads_afresh_needs_no_restart(site, start):
     [
         ("terminal", {"INVOCATION_ID": "0a1b2c3d4e5f"}, ""),
         ("terminal", {"DOOR": "4821"}, "does not name: DOOR"),
-        ("web", {"DOOR": "4821"}, ""),
-        ("web", {"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
+        ("web", {"DOOR": "4821"}, "does not name: DOOR"),
+        ("web", {"HERMES_ENABLE_PROJECT_PLUGINS": "1"}, "does not name: HERMES_ENABLE_PROJECT_PLUGINS"),
+        ("web", {"TERMINAL_ENV": "ssh"}, "does not name: TERMINAL_ENV"),
+        ("web", {"PYTHONPATH": "/opt"}, "does not name: PYTHONPATH"),
+        ("web", {"HERMES_SUPERVISED_CHILD": "1"}, ""),
     ],
 )
 def test_gateway_must_have_started_with_the_checked_variables(site, start, toolset, variables, why):
@@ -81,6 +88,40 @@ def test_gateway_must_have_started_with_the_checked_variables(site, start, tools
     start(**variables)
     found = site.run("verify", "job")
     assert found.code == (3 if why else 0) and why in found.out and "4821" not in found.out
+
+
+@pytest.mark.parametrize(
+    ("checked", "given", "passes"),
+    [("0", "0", True), ("0", "1", False), ("1", "", False), ("guard-dummy-secret", "1", False)],
+)
+def test_gateway_must_have_the_value_of_each_checked_variable(site, start, checked, given, passes):
+    approve_without_a_run(site.hermes(env={"HERMES_ACCEPT_HOOKS": checked}))
+    start(HERMES_ACCEPT_HOOKS=given)
+    assert ("another HERMES_ACCEPT_HOOKS" not in site.run("verify", "job").out) == passes
+
+
+def test_gateway_with_another_bash_or_with_no_record_of_its_variables_is_refused(site, start):
+    site.write("tools/bash", "#!/bin/sh\n").chmod(0o755)
+    approve_without_a_run(site.hermes())
+    start(PATH=f"{site.home}/tools:/usr/bin")
+    assert "another bash" in site.run("verify", "job").out
+    start(HOME=None)
+    assert "SPT_NOENV=1" in site.run("verify", "job").out
+
+
+@pytest.mark.parametrize(
+    ("variables", "why"),
+    [
+        ({"OPENCLAW_NODE_OPTIONS_READY": "1", "OPENCLAW_DEBUG": "0"}, ""),
+        ({"OPENCLAW_DEBUG": "1"}, "does not name: OPENCLAW_DEBUG"),
+        ({"OPENCLAW_LOAD_SHELL_ENV": "1"}, "does not name: OPENCLAW_LOAD_SHELL_ENV"),
+    ],
+)
+def test_openclaws_own_switches_are_no_exception(site, variables, why):
+    site.openclaw(["read"]).write(".openclaw/.env", "OPENCLAW_DEBUG=0\n")
+    job = load_config(site.top / "guard.toml").job("job")
+    found = harness_of(job).scheduler.checked_start(job).difference(job, job.table.env | variables)
+    assert why in found and bool(why) == bool(found)
 
 
 def test_gateway_that_has_ended_keeps_nothing(site, start):

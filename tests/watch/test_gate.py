@@ -32,10 +32,12 @@ def widen(site):
     site.write(".hermes/.env", (site.home / ".hermes/.env").read_text().replace("/wiki", ""))
 
 
-def run_script(site, name="guard-gate-job.py", **env):
+def run_script(site, name="guard-gate-job.py", cwd=None, **env):
     script = site.home / ".hermes/scripts" / name
     env = {"HOME": str(site.home), "PATH": "/usr/bin:/bin"} | env
-    done = subprocess.run([sys.executable, script], env=env, capture_output=True, text=True, timeout=300)
+    # The shell stands for the Hermes that starts the script.
+    words = ["/bin/sh", "-c", '"$@"; exit $?', "sh", sys.executable, script]
+    done = subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
     return done.returncode, done.stdout
 
 
@@ -399,33 +401,34 @@ def test_the_chained_script_starts_where_hermes_would_have_started_it(approved, 
     gate_script = approved.home / ".hermes/scripts/guard-gate-job.py"
     chained = approved.write(".hermes/scripts/own/where.sh", "pwd\n")
     text = re.sub(r"(?m)^CHAINED = .*", f"CHAINED = {str(chained)!r}", gate_script.read_text())
-    done = subprocess.run(
-        [sys.executable, approved.write(".hermes/scripts/copy.py", text)],
-        cwd=approved.home / start,
-        env={"HOME": str(approved.home), "PATH": "/usr/bin:/bin"},
-        capture_output=True,
-        text=True,
-    )
-    assert done.stdout == f"{approved.home / start if start == 'wiki' else chained.parent}\n"
+    approved.write(".hermes/scripts/copy.py", text)
+    out = run_script(approved, "copy.py", approved.home / start)[1]
+    assert out == f"{approved.home / start if start == 'wiki' else chained.parent}\n"
 
 
 @pytest.mark.parametrize(
     ("variables", "why"),
     [
         ({}, ""),
-        ({"HERMES_WRITE_SAFE_ROOT": ""}, "another HERMES_WRITE_SAFE_ROOT"),
-        ({"HERMES_YOLO_MODE": "1"}, "another HERMES_YOLO_MODE"),
         ({"DB_PASSWORD": "plumtree"}, "does not name: DB_PASSWORD"),
         ({"DOOR": "4821"}, "does not name: DOOR"),
         (dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/var/tmp"), ""),
         ({"TELEGRAM_ALLOWED_USERS": "1001,1002"}, ""),
     ],
 )
-def test_hermes_that_starts_the_gate_script_must_have_the_checked_variables(site, variables, why):
+def test_hermes_must_not_have_gained_a_variable_since_its_start(site, variables, why):
     site.hermes(safe_root=False, env={"HERMES_WRITE_SAFE_ROOT": "~/wiki"})
     env = {"HERMES_WRITE_SAFE_ROOT": f"{site.home}/wiki", "CRM_TOKEN": "rotated", "HERMES_SESSION_KEY": "own"}
     found = compare_launch(load_config(site.top / "guard.toml").job("job"), PASSED, env | variables, "/")
     assert why in found.difference and bool(why) == bool(found.difference)
+
+
+@shared
+@pytest.mark.parametrize(
+    "name", ["HERMES_YOLO_MODE", "HERMES_ENABLE_PROJECT_PLUGINS", "AUXILIARY_VISION_MODEL"]
+)
+def test_hermes_that_was_started_by_hand_with_another_variable_runs_nothing(approved, name):
+    assert run_script(approved, **{name: "1"}) == (0, CLOSED)
 
 
 @shared

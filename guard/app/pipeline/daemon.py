@@ -10,6 +10,7 @@ from guard.errors import GuardError
 from guard.harnesses.documents import matches
 from guard.harnesses.registry import harness_of
 from guard.harnesses.scheduler import Daemon
+from guard.harnesses.start_variables import variables_of
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
@@ -46,7 +47,11 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
         return []
     identity, started, _, variables = process
     scheduler = harness_of(job).scheduler
-    if scheduler and variables and (found := scheduler.start_difference(job, variables)):
+    if (
+        scheduler
+        and variables is not None
+        and (found := scheduler.checked_start(job).difference(job, variables))
+    ):
         message = f"The job's running scheduler {found}."
         step = f"Start it by its service, which has only the variables that were checked: {daemon.restart}"
         return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=step)]
@@ -99,9 +104,9 @@ def _running(pid_file: str) -> _Process | None:
         record, written = json.loads(data), os.stat(pid_file).st_mtime
         process = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
         started, ended = process.create_time(), process.status() == psutil.STATUS_ZOMBIE
-        folder, variables = "", {}
+        folder, variables = "", None if ended else variables_of(process)
         with contextlib.suppress(psutil.AccessDenied):
-            folder, variables = process.cwd(), process.environ()
+            folder = process.cwd()
     except (psutil.NoSuchProcess, FileNotFoundError):
         return None
     except (psutil.Error, ValueError, KeyError, TypeError):

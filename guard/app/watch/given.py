@@ -60,7 +60,9 @@ class Given:
     def unnamed(self, launch: Launch) -> Iterator[str]:
         job, env = self._job, launch.env | _odd_variables(launch)
         if scheduler := self._harness.scheduler:
-            found = scheduler.start_difference(job, env)
+            # Any other launch is no service's, and its values are compared with those of the job's `env`.
+            start = scheduler.checked_start(job)
+            found = start.difference(job, env) if job.table.entry == "gateway" else start.unnamed(env)
         else:
             found = unnamed_variables(env, {*job.table.env, *self._policy.surface.variables}.__contains__)
         yield from [f"it {found}"] if found else []

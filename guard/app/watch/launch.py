@@ -106,6 +106,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         stated = not harness.package and name in job.table.env and name != "PATH"
         stated = stated or bool(given and is_switch(checked))
         read = name.startswith((*harness.launch.variables, *harness.launch.settings))
+        if DUMMY in checked and is_switch(given) and not rotated:
+            return _NO_SECRET.format("env")
         if (
             (stated or read or has_pin(checked))
             and not rotated

@@ -13,12 +13,13 @@ from guard.harnesses.hermes.job_scripts import starts_python_in_workdir
 from guard.harnesses.hermes.keys import ALLOWLIST
 from guard.harnesses.hermes.layers import Layers, name_of, read_jobs, read_layers
 from guard.harnesses.hermes.policy import describe
-from guard.harnesses.hermes.process import new_variables, other_permission
+from guard.harnesses.hermes.process import checked_start, gained_variables, scripts_starter
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.hermes.skills import skill_folders, skills_text
 from guard.harnesses.history_files import database
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
+from guard.harnesses.start_variables import CheckedStart
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde
@@ -114,14 +115,13 @@ class Cron:
         layers = _layers(job, JobFiles())
         if layers.entry.get("manual_run_prompt"):
             return "this run was asked for with more words in its prompt"
-        # Another profile's gateway may keep any of its own variables from the job's script.
-        found = other_permission(job, layers, env) if layers.gateway == layers.root else ""
-        found = found or new_variables(layers, env)
+        at_start = scripts_starter(layers)
+        found = "" if at_start is None else checked_start(job, layers).difference(job, at_start)
+        found = found or gained_variables(layers, env)
         return found and f"the Hermes that runs it {found}"
 
-    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
-        layers = _layers(job, JobFiles())
-        return other_permission(job, layers, env) or new_variables(layers, env)
+    def checked_start(self, job: Job) -> CheckedStart:
+        return checked_start(job, _layers(job, JobFiles()))
 
     def last_run_failed(self, job: Job) -> bool:
         """A run whose gateway was killed shows only in the list of runs, once another gateway has started."""

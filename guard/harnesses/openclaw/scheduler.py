@@ -25,19 +25,15 @@ from guard.harnesses.scheduler import (
     parked_every,
 )
 from guard.harnesses.services import service_folder
+from guard.harnesses.start_variables import CheckedStart, stands_for
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import tilde
-from guard.policy.unnamed_variables import unnamed_variables
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
-_ITS_OWN = (
-    "OPENCLAW_",
-    "NODE_COMPILE_CACHE",
-    "NODE_DISABLE_COMPILE_CACHE",
-    "NODE_NO_WARNINGS",
-    "NODE_USE_SYSTEM_CA",
+_OF_LAUNCHERS = re.compile(
+    r"OPENCLAW_(CLI|NO_RESPAWN|\w+_RESPAWNED|NODE_\w+_READY)|NODE_((DISABLE_)?COMPILE_CACHE|NO_WARNINGS|USE_SYSTEM_CA)"
 )
 _RELOADED = ("tools", "agents.defaults", "agents.entries", "agents.list", "mcp", "models")
 _SCRIPT = '''"""guard's gate. It starts one job of OpenClaw if a valid APPROVE receipt covers it."""
@@ -127,13 +123,13 @@ class Cron:
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         return "its gate script does not start the job"
 
-    def start_difference(self, job: Job, env: Mapping[str, str]) -> str:
-        """Its commands get its variables, and a file tool that may leave the workspace can read them in /proc."""
-        home, means = read_home(job, JobFiles()), self.task(job, JobFiles())[1]
-        named = {*home.variables, *home.store.variables}
-        if not (means.shell or (means.files and not means.write_roots)):
-            return ""
-        return unnamed_variables(env, lambda name: name in named or name.startswith(_ITS_OWN))
+    def checked_start(self, job: Job) -> CheckedStart:
+        home = read_home(job, JobFiles())
+        return CheckedStart(
+            process_variables(job, JobFiles()),
+            {*home.store.variables},
+            lambda name, value: bool(_OF_LAUNCHERS.fullmatch(name)) or _is_as_filed(home, name, value),
+        )
 
     def last_run_failed(self, job: Job) -> bool:
         home = read_home(job, JobFiles())
@@ -199,6 +195,12 @@ class Cron:
         lock = f"{home.root}/tmp/openclaw-{job.uid}/gateway.state.lock"
         folder = service_folder(job.home, job_files, service_files(job), "openclaw gateway install")
         return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart", folder)
+
+
+def _is_as_filed(home: Home, name: str, value: str) -> bool:
+    """A variable of OpenClaw's start wins over its files, so it must have their value."""
+    filed = name in home.variables and name not in home.layers.job.table.env
+    return filed and bool(value) and stands_for(home.variables[name], value)
 
 
 def _starter(home: Home, name: str) -> dict[str, Any] | None:
