@@ -125,6 +125,9 @@ class Scheduler(Protocol):
     def last_run_failed(self, job: Job) -> bool:
         """By its own record. The command that starts the job exits 0 either way."""
 
+    def runs_command(self, job: Job) -> str:
+        """It shows the operator why that run failed."""
+
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         """`name` is that of the job's gate script."""
 

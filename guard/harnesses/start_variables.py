@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from guard.policy.credentials import is_switch
 from guard.policy.file import Job
 from guard.policy.paths import with_home
 from guard.policy.secrets import DUMMY
-from guard.policy.unnamed_variables import is_switch, unnamed_variables
+from guard.policy.unnamed_variables import unnamed_variables
 
 if TYPE_CHECKING:
     import psutil

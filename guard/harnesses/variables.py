@@ -8,11 +8,8 @@ from guard.policy.credentials import is_switch_or_path
 from guard.policy.file import Job
 from guard.policy.paths import expand, within
 from guard.policy.secrets import DUMMY, secret_variable
+from guard.policy.unnamed_variables import CERTIFICATES
 
-_CERTIFICATES = (
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
-    "NODE_EXTRA_CA_CERTS", "PIP_CERT",
-)  # fmt: skip
 _HEEDED = re.compile(r"TZ|TIME_STYLE|LANG|LC_\w+|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
 """Programs heed these without naming them."""
 _USUAL = re.compile(r"(?i)(https?|all|no)_proxy|(pip|uv|npm_config)_\w*(index|registry)\w*")
@@ -28,7 +25,7 @@ def can_pass(name: str) -> bool:
 
 def steers_connections(name: str) -> bool:
     """A chamber has neither the operator's proxy nor their certificates."""
-    return name.upper().endswith("_PROXY") or name in _CERTIFICATES
+    return name.upper().endswith("_PROXY") or name in CERTIFICATES
 
 
 def is_usual(name: str, value: str) -> bool:
@@ -51,6 +48,6 @@ def plain(variables: dict[str, str]) -> dict[str, str]:
 
 
 def certificate_files(variables: dict[str, str], home: str) -> list[str]:
-    named = (variables.get(name, "") for name in _CERTIFICATES)
+    named = (variables.get(name, "") for name in CERTIFICATES)
     paths = (expand(value, home, "/") for value in named if value.startswith(("/", "~/")))
     return [path for path in dict.fromkeys(paths) if os.path.exists(path) and not within(home, path)]

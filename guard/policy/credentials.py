@@ -18,7 +18,7 @@ _CERTAIN = re.compile(
 _LIKELY = re.compile(r"(?i)(^|[_-])(key|pass|pat|auth|cookie|dsn|webhook(_url)?)$")
 _SWITCH = re.compile(
     r"(?i)true|false|yes|no|on|off|none|all|any|allow(ed)?|deny|denied|ask|prompt|approve|block|enforce|audit|auto"
-    r"|enabled?|disabled?|required|optional|always|never|\d{1,4}"
+    r"|enabled?|disabled?|required|optional|always|never|\d{1,2}"
 )
 _RANDOM = re.compile(r"(?=.*(\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z]))[^\s./|,*]{12,}")
 _ASSIGNED = re.compile(r"""(?<![\w-])([\w-]{1,64})["']?(?:\s*[:=]\s*["']?| )([^\s"'$`(){}]{12,}(?<!;))""")
@@ -61,8 +61,13 @@ def secrets_among(variables: Variables, protected_text: str) -> Variables:
     }
 
 
+def is_switch(value: str) -> bool:
+    return bool(_SWITCH.fullmatch(value))
+
+
 def is_switch_or_path(value: str) -> bool:
-    return bool(_SWITCH.fullmatch(value)) or is_path(value)
+    """Or a small number, such as a limit or a port."""
+    return is_switch(value) or bool(re.fullmatch(r"\d{3,4}", value)) or is_path(value)
 
 
 def credential_variable(name: str, value: str) -> bool:

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
+from guard.policy.credentials import is_switch
 from guard.policy.secrets import DUMMY, secret_variable
 from guard.text import some
 
@@ -38,13 +39,15 @@ _OF_LAUNCHD = (
 _OF_THE_GUARD = (
     "DOCKER_HOST DOCKER_CONTEXT DOCKER_CONFIG DOCKER_CERT_PATH DOCKER_TLS_VERIFY KF_RULE_CACHE_DIR"
 )
-_OF_THE_NETWORK = "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS"
+CERTIFICATES = (
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH",
+    "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+)  # fmt: skip
 _OF_THE_SYSTEM = frozenset(
     " ".join(
-        [_OF_SHELLS_AND_CRON, _OF_SYSTEMD, _OF_DESKTOPS, _OF_LAUNCHD, _OF_THE_GUARD, _OF_THE_NETWORK]
+        [_OF_SHELLS_AND_CRON, _OF_SYSTEMD, _OF_DESKTOPS, _OF_LAUNCHD, _OF_THE_GUARD, *CERTIFICATES]
     ).split()
 )
-_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,2}")
 _PROXY = re.compile(r"(?i)(https?|all|no)_proxy")
 _HOSTS = re.compile(r"(\w+://)?[\w.:*,\[\] -]+(/\d{0,3}([, ][\w.:*,\[\] -]+)?)*")
 
@@ -64,10 +67,6 @@ def needs_no_name(name: str, value: str) -> bool:
     known = name in _OF_THE_SYSTEM or (_PROXY.fullmatch(name) and _HOSTS.fullmatch(value))
     own = name.startswith("GUARD_") and holds_no_secret(value)
     return not value or own or (bool(known) and not secret_variable(name, value))
-
-
-def is_switch(value: str) -> bool:
-    return bool(_SWITCH.fullmatch(value))
 
 
 def holds_no_secret(value: str) -> bool:

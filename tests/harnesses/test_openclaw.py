@@ -9,18 +9,22 @@ import sys
 
 import pytest
 from support import openclaw
+from support.forging import approve_without_a_run
 from support.site import SECRET
 from support.subjects import CONFINED, sound_openclaw
+from support.suggesting import loaded
 from support.trial import cells, plan_for, run_once
 
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.app.pipeline.verify import live_lock
+from guard.app.remedies.search import starting_points
 from guard.errors import InputError
 from guard.harnesses.protocol import RunRequest
 from guard.harnesses.registry import adapter_for, harness_of, job_named
 from guard.policy.file import load_config
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import parse_grant
+from guard.store.store import Store
 
 OPENAI = {"agents": {"defaults": {"model": "openai/gpt-5.5"}}}
 FILES = ["read", "write"]
@@ -215,6 +219,18 @@ def test_grant_in_the_database_comes_with_the_commands_that_store_it(site):
     assert '"pattern": "rg"' in approve and approve.endswith("| openclaw approvals set --stdin")
 
 
+def test_suggest_starts_from_a_grant_that_is_in_the_database(site):
+    config, job = loaded(site.openclaw(FILES))
+    approve_without_a_run(site)
+    held = (store := Store(config, "job")).open(next(store.entries()))
+    request = held.request.model_copy(update={"grants": ["toolset:edit"], "folder": None, "needs": []})
+    request.opened({})
+    queue = starting_points(config, job, held.model_copy(update={"request": request}), None)[1]
+    entries = [json.loads(data) for each in queue for path, data in each.files.items() if "#a1b2c3" in path]
+    assert ["read", "write", "edit"] in [entry["payload"]["toolsAllow"] for entry in entries]
+    assert all(each.size < 10 for each in queue)
+
+
 @pytest.mark.benchmark
 def test_approvals_that_the_real_program_stores_match_the_proposal(site):
     snapshot = granted(site.openclaw(["exec"]), "command:rg")
@@ -260,3 +276,4 @@ def test_failed_run_is_read_from_the_store(site):
     with contextlib.closing(sqlite3.connect(site.home / ".openclaw/state/openclaw.sqlite")) as db, db:
         db.execute("UPDATE cron_jobs SET state_json = ?", ['{"lastRunStatus": "error"}'])
     assert harness_of(job).scheduler.last_run_failed(job)
+    assert harness_of(job).scheduler.runs_command(job) == "openclaw cron runs --id a1b2c3"

@@ -608,14 +608,21 @@ def test_switch_must_be_as_it_was_checked(site):
     assert "its LOAD_THE_HOOKS is not" in compare_launch(job, words, env, job.workdir).difference
 
 
+def test_dummy_does_not_stand_for_a_switch(site):
+    job = load_config(site.codex(env={"CODEX_LOAD_HOOKS": "guard-dummy-secret"}).top / "guard.toml").job(
+        "job"
+    )
+    words, env = [job.program, *job.table.args], {"HOME": job.home, "CODEX_LOAD_HOOKS": "always"}
+    assert "what is no secret" in compare_launch(job, words, env, job.workdir).difference
+
+
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_claude_code_run_whose_last_answer_is_its_providers_error_is_known(site, goes_on):
     job = load_config(site.claude().top / "guard.toml").job("job")
     folder, said = f".claude/projects/{re.sub(r'[^A-Za-z0-9]', '-', job.workdir)}", {"type": "assistant"}
     said["entrypoint"] = "sdk-cli"
-    site.write(
-        f"{folder}/s/subagents/a.jsonl", json.dumps(said | {"timestamp": "1", "isApiErrorMessage": True})
-    )
+    cut = (said | {"timestamp": "1", "isApiErrorMessage": error} for error in (False, True))
+    site.write(f"{folder}/s/subagents/a.jsonl", "\n".join(map(json.dumps, cut)))
     site.write(f"{folder}/s.jsonl", json.dumps(said | {"timestamp": "2"}) * goes_on)
     assert bool(harness_of(job).cut_short(job, time.time() - 60)) is not goes_on
     assert not harness_of(job).cut_short(job, time.time() + 60)

@@ -21,6 +21,7 @@ from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
 from guard.harnesses.scheduler import Means, Scheduler
 from guard.harnesses.tools import Verb
 from guard.policy.arguments import plain_command, without_passwords
+from guard.policy.credentials import is_switch
 from guard.policy.dummies import pinned
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
@@ -29,7 +30,7 @@ from guard.policy.paths import expand, tilde
 from guard.policy.prompt_paths import ruled_out
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
-from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, is_switch, needs_no_name
+from guard.policy.unnamed_variables import LAUNCHDS_LOGIN, needs_no_name
 from guard.store.locking import keyed_digest
 from guard.text import some
 

@@ -17,7 +17,6 @@ from guard.core.records import Exposure, Kind, Reason, Verdict
 from guard.errors import InputError
 from guard.harnesses.remedy import Trouble
 from guard.policy.file import Config, Job
-from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need, parse_need
 from guard.run.arms import Progress
 from guard.store.acceptances import Acceptances
@@ -148,7 +147,9 @@ def starting_points(
             f'List what it must be able to do, as in needs = ["write:~/wiki", "run:git commit"]. '
             f"`{shlex.join([*config.command, 'learn', job.name])}` finds them in its past runs."
         )
-    live, alone = JobFiles(earlier or {}), Snapshot(job, proposal)
+    alone = Snapshot(job, proposal)
+    # Those of a snapshot also hold what a harness keeps in a database.
+    live = alone.live_files.changed(earlier or {})
     snapshot = Snapshot(job, replace(proposal, earlier=earlier)) if earlier else alone
     asked = Candidate("the request" if alone.files else "today's policy", snapshot.files, live)
     request = (

@@ -19,10 +19,10 @@ def gate_fault(job: Job) -> GateFault | None:
 
 
 def last_run_notices(config: Config, job: Job) -> list[Notice]:
-    scheduler = harness_of(job).scheduler
-    return (
-        [notices.last_run(config.path, job.name, failed=scheduler.last_run_failed(job))] if scheduler else []
-    )
+    if not (scheduler := harness_of(job).scheduler):
+        return []
+    shown_by = scheduler.runs_command(job) if scheduler.last_run_failed(job) else ""
+    return [notices.last_run(config.path, job.name, shown_by)]
 
 
 def repair_words(job: Job) -> list[str]:

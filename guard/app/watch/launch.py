@@ -15,7 +15,7 @@ from guard.harnesses.record import Harness
 from guard.harnesses.sandboxes import SANDBOXES, own_words, without_secrets
 from guard.harnesses.wrapper import wrapper_words
 from guard.policy.arguments import without_passwords
-from guard.policy.credentials import credential_variable
+from guard.policy.credentials import credential_variable, is_switch
 from guard.policy.dummies import changed_pins, covers_plain_words, has_pin, hidden_values
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -23,7 +23,6 @@ from guard.policy.job_folders import in_the_jobs_project
 from guard.policy.paths import expand, with_home, within
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.policy.shell import Command
-from guard.policy.unnamed_variables import is_switch
 from guard.store.locking import keyed_digest_in
 
 _NO_SECRET = f"{DUMMY} stands in its `{{}}` for what is no secret, and may be a permission. Write that out"

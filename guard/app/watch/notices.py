@@ -115,25 +115,26 @@ def run(config: Path, name: str, failure: str) -> Notice:
         lines = ["Its command ended with exit code 0."]
         return _notice(config, f"{RUN_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = [f"The gate let the job's command through, and it {failure}. The job may not have done its work."]
-    steps = ["Next: read that command's output, or run its line by hand."]
-    return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
+    return _failed_run(config, name, lines)
 
 
 def lost_run(config: Path, name: str) -> Notice:
-    lines = [
-        "A run was cut off together with its gate, as by a signal or a restart. Its work may not be done."
-    ]
+    line = "A run was cut off together with its gate, as by a signal or a restart. Its work may not be done."
+    return _failed_run(config, name, [line])
+
+
+def _failed_run(config: Path, name: str, lines: list[str]) -> Notice:
     steps = ["Next: read that command's output, or run its line by hand."]
     return _notice(config, f"{RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps)
 
 
-def last_run(config: Path, name: str, *, failed: bool) -> Notice:
-    """About a job in its harness's own scheduler, by that scheduler's record."""
-    if not failed:
+def last_run(config: Path, name: str, error_shown_by: str) -> Notice:
+    """About a job in its harness's own scheduler, by that scheduler's record. With no command, the all-clear."""
+    if not error_shown_by:
         lines = ["Its harness no longer records its last run as failed."]
         return _notice(config, f"{LAST_RUN_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = ["Its harness recorded its last run as failed. The job may not have done its work."]
-    steps = ["Next: read the error in that harness's `cron list`."]
+    steps = [f"Next: read the error with: {error_shown_by}"]
     return _notice(
         config, f"{LAST_RUN_TOPIC}:{name}", name, "failed", "error", f"Failed: {name}", lines, steps
     )

@@ -60,8 +60,9 @@ def cut_short(job: Job, since: float) -> str:
     recent = itertools.takewhile(lambda path: os.path.getmtime(path) >= since, paths)
     lines = (line for path in recent for line in json_lines(path, []) if line.get("type") == "assistant")
     headless = (line for line in lines if str(line.get("entrypoint")).startswith("sdk-"))
-    last: dict[str, Any] = max(headless, key=lambda line: str(line.get("timestamp")), default={})
-    return "ended at an error from its model's provider" * bool(last.get("isApiErrorMessage"))
+    # An answer that was cut off, and the error that follows it, may have one time.
+    ends = ((str(line.get("timestamp")), bool(line.get("isApiErrorMessage"))) for line in headless)
+    return "ended at an error from its model's provider" * max(ends, default=("", False))[1]
 
 
 def _folder_of(workdir: str) -> str:

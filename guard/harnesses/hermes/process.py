@@ -31,7 +31,7 @@ _ITS_OWN = (
 )  # fmt: skip
 """How the names start that Hermes sets while it runs."""
 _ITS_SETTINGS = (
-    "AWS_EC2_METADATA_DISABLED", "GATEWAY_ALLOW_ALL_USERS", "GIT_SSL_CAINFO", "KMP_DUPLICATE_LIB_OK", "NO_COLOR",
+    "AWS_EC2_METADATA_DISABLED", "GATEWAY_ALLOW_ALL_USERS", "KMP_DUPLICATE_LIB_OK", "NO_COLOR",
     "OAUTHLIB_RELAX_TOKEN_SCOPE", "PYTHONPATH", "SPT_NOENV", "VERCEL_TELEMETRY_DISABLED",
 )  # fmt: skip
 """It sets these too, each to a switch or a path."""

@@ -131,6 +131,12 @@ class Cron:
         failed = str(layers.entry.get("last_status")) in _FAILURES or layers.entry.get("last_delivery_error")
         return bool(failed) or ended == [("unknown",)]
 
+    def runs_command(self, job: Job) -> str:
+        root = _layers(job, JobFiles()).root
+        return (
+            f"HERMES_HOME={shlex.quote(root)} " * (root != f"{job.home}/{self.folder}") + "hermes cron list"
+        )
+
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         layers = _layers(job, job_files)
         if layers.script_only or not starter.is_active(layers.entry):

@@ -29,6 +29,7 @@ from guard.harnesses.start_variables import CheckedStart, stands_for
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import tilde
+from guard.policy.secrets import DUMMY
 
 _CRON = ("cron", "automations")
 _READ_AT_START = ("env", "contents", "OPENCLAW_*", "PATH", "SHELL")
@@ -135,6 +136,11 @@ class Cron:
         home = read_home(job, JobFiles())
         return last_status(home.root, home.stored["id"]) == "error"
 
+    def runs_command(self, job: Job) -> str:
+        """`cron list` leaves out a disabled job, as a gated one is."""
+        words = ["openclaw", "cron", "runs", "--id", str(read_home(job, JobFiles()).stored["id"])]
+        return " ".join([*_own_variables(job), shlex.join(words)])
+
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         home = read_home(job, job_files)
         starter = _starter(home, name)
@@ -163,10 +169,7 @@ class Cron:
         number, folder = home.stored["id"], f"{home.root}/scripts"
         environment = environment | job.table.env | {"HOME": job.home, "PATH": ":".join(job.path)}
         source = _SCRIPT.format(gate=gate, start=[program, "cron", "run", number], environment=environment)
-        cron = [
-            *(f"{key}={shlex.quote(value)}" for key, value in job.table.env.items() if "OPENCLAW_" in key)
-        ]
-        cron += [shlex.quote(program), "cron"]
+        cron = [*_own_variables(job), shlex.quote(program), "cron"]
         command = shlex.join([sys.executable, f"{folder}/{name}"])
         steps = [["edit", number, "--every", f"{PARKED_DAYS}d", "--disable"]]
         notes = [LOST_SCHEDULE] * (_parked(home.stored) and not _starter(home, name))
@@ -195,6 +198,15 @@ class Cron:
         lock = f"{home.root}/tmp/openclaw-{job.uid}/gateway.state.lock"
         folder = service_folder(job.home, job_files, service_files(job), "openclaw gateway install")
         return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart", folder)
+
+
+def _own_variables(job: Job) -> list[str]:
+    """As words before a command. They choose the job's profile and gateway."""
+    return [
+        f"{name}={shlex.quote(value)}"
+        for name, value in job.table.env.items()
+        if "OPENCLAW_" in name and DUMMY not in value
+    ]
 
 
 def _is_as_filed(home: Home, name: str, value: str) -> bool:
