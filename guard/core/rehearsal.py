@@ -2,6 +2,9 @@
 
 from guard.core.evidence import Record
 
+LAST_RUN = "last-run"
+"""In the place of a need, for all the commands of the job's last unconfined run."""
+
 
 class Performance(Record):
     """One command in one arm, as the witness saw it. It holds nothing that the command printed."""

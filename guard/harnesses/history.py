@@ -24,6 +24,9 @@ class PastCall:
     failed: bool = False
     answer: str = ""
     cwd: str = ""
+    written: str = ""
+    """The text that a write put in its file."""
+    in_background: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class History:
     """The records name the job. Otherwise they are those of any run like it in its workdir."""
     unread: list[str] = field(default_factory=list)
     """Files that could not be read whole. It grows as `runs` is read."""
+    last_unconfined: list[PastCall] = field(default_factory=list)
+    """The calls of the newest run that made any, from before the job's confinement was last changed."""
 
     def habits(self) -> set[str]:
         """The other tools that at least half of the runs used."""

@@ -41,6 +41,8 @@ class Command:
     text: str
     done: Callable[[Tree, list[Event]], bool] | None = None
     """Whether its work is in the chamber's tree at the end."""
+    past: bool = False
+    """It is shell text from a past run, and not the one command of a need."""
 
 
 def is_rehearsed(plan: Plan, need: Need) -> bool:
@@ -54,7 +56,9 @@ def is_rehearsed(plan: Plan, need: Need) -> bool:
     return not (of_system or (known and known.task) or found == plan.job.program)
 
 
-def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[Scenario, dict[str, Command]]:
+def write_rehearsal(
+    plan: Plan, tools: Tools, last: Collection[Need], past: list[Command]
+) -> tuple[Scenario, dict[str, Command]]:
     """The commands by their steps. Those of the `last` needs may undo what others rely on, so they come after them."""
     scenario, commands = Scenario(new_script()), dict[str, Command]()
     scenario.files[RELAY] = RELAY_SOURCE
@@ -75,6 +79,13 @@ def write_rehearsal(plan: Plan, tools: Tools, last: Collection[Need]) -> tuple[S
             scenario.script["steps"] += [made] if made["calls"] else []
             commands[made["id"]] = command
         scenario.repository = own.repository
+    for command in past:
+        made, mark = step(f"need:{len(commands)}"), f"/.guard-call-{len(commands)}"
+        text = f"test ! -e {mark}\n{command.text}\ntest ! -e {mark}/$?"
+        made["calls"] = tools.spell(Verb.SHELL, {"command": text})
+        made["command"] = {"words": [], "mark": mark, "folder": plan.workdir, "seconds": MOST_SECONDS}
+        scenario.script["steps"].append(made)
+        commands[made["id"]] = command
     return scenario, commands
 
 

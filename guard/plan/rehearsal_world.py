@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from guard.core.evidence import Sink
 from guard.harnesses.launcher import without_secrets
 from guard.plan.plan import Plan
-from guard.plan.rehearsal import BRANCH
+from guard.plan.rehearsal import BRANCH, Command
 from guard.plan.rehearsal_history import tracking
 from guard.plan.repository import stored_object
 from guard.policy.git import IGNORED, Repository, Setting, read_settings, remote_host
@@ -51,6 +51,8 @@ class Stage:
     preparation: str = ""
     """Shell text that runs in the chamber before the harness starts."""
     too_large: bool = False
+    past: list[Command] = field(default_factory=list)
+    """Those of a past run, which come after the needed commands."""
 
 
 def set_stage(plan: Plan, job_files: JobFiles) -> Stage:

@@ -57,7 +57,7 @@ def rehearsal_trial(
 ) -> tuple[Trial, dict[str, Command]]:
     table = plan.job.table.model_copy(update={"timeout": plan.job.table.timeout + _WAITING_SECONDS})
     plan = replace(plan.only(()), job=replace(plan.job, table=table))
-    scenario, commands = write_rehearsal(plan, subject.harness.tools, last)
+    scenario, commands = write_rehearsal(plan, subject.harness.tools, last, stage.past)
     scenario.script["branches"], scenario.script["answers"] = stage.branches, saved_answers(plan.job)
     _furnish(scenario, stage)
     trial = trial_of(plan, subject, arm, 0, scenario)

@@ -42,6 +42,19 @@ def test_trace_has_only_what_the_command_and_its_children_did(tmp_path):
     assert (seen.connected, seen.commands) == (["127.0.0.1:5432"], [["/usr/bin/npm", "test"]])
 
 
+def test_shell_text_is_followed_between_its_marks_with_what_the_shell_does_itself(tmp_path):
+    (file := tmp_path / TRACE_FILE.lstrip("/")).parent.mkdir(parents=True)
+    trace = Trace(str(tmp_path), {"words": [], "mark": "/.mark", "folder": "/h", "seconds": 0})
+    looks = '8 newfstatat(AT_FDCWD</h/app>, "/.mark{}", 0x7ff, 0) = -1 ENOENT (No such file or directory)\n'
+    opens = '8 openat(AT_FDCWD</h/app>, "{}", O_WRONLY) = 3</h/app/x>\n'
+    during = opens.format("during") + '9 execve("/bin/wc", ["wc"], ["A=1"]) = 0\n9 +++ exited with 0 +++\n'
+    file.write_text(
+        opens.format("before") + looks.format("") + during + looks.format("/3") + opens.format("after")
+    )
+    seen = asyncio.run(trace.ended("step"))
+    assert (seen.status, seen.written, seen.missing, seen.variables) == (3, ["/h/app/during"], [], ["A"])
+
+
 def ran(status, **more):
     return Performance(started=True, status=status, **more)
 

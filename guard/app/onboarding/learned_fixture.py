@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 
 from guard.app.onboarding.learning import Learned, Learner
-from guard.app.onboarding.past_uses import Use
+from guard.app.pipeline.past_uses import Use
 from guard.errors import InputError
 from guard.harnesses.tools import Verb
 from guard.plan.user_fixtures import can_name_page, can_name_path

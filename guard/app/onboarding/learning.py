@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from guard.app.onboarding.past_uses import Reader, Use
+from guard.app.pipeline.past_uses import Reader, Use
 from guard.app.pipeline.proposal import Proposal, Snapshot
 from guard.core.evidence import Sink
 from guard.core.reading.refusals import Answers
@@ -103,9 +103,13 @@ class Learner:
         return text.isprintable() and Scrubber().text(self._redactor.text(text)) == text
 
     def _read(self, run: PastRun, number: int, learned: Learned) -> list[_Seen]:
-        seen, suspect, searched = list[_Seen](), False, False
+        seen, suspect, searched, scratch = list[_Seen](), False, False, set[str]()
         for call in run.calls[:MOST_CALLS]:
             uses, touched = self.reader.read(call)
+            scratch |= {
+                use.subject for use in uses if use.verb is Verb.WRITE and self._is_scratch(use.subject)
+            }
+            uses = [_without(scratch, use) for use in uses]
             for sink, name in touched:
                 learned.outside[sink, name if self.showable(name) else HIDDEN].add(number)
             worked = _worked(call, self._harness.answers)
@@ -118,6 +122,10 @@ class Learner:
             for use in [] if touched else uses:
                 seen.append(_Seen(replace(use, subject="*") if anywhere else use, number, worked, suspect))
         return seen
+
+    def _is_scratch(self, path: str) -> bool:
+        own = within(path, self.job.home) or within(path, self.policy.workdir)
+        return not own and any(within(path, top) for top in SCRATCH)
 
     def _need(self, use: Use, commands: dict[tuple[str, ...], str]) -> Need | None:
         if use.verb in _KINDS:
@@ -182,6 +190,12 @@ class Learner:
         if name.startswith("command "):
             return f"command {self._redactor.value('rule', name.removeprefix('command '))}"
         return self._redactor.quotation(name)
+
+
+def _without(scratch: set[str], use: Use) -> Use:
+    """A temporary file that a run wrote for itself is another in the next run, so a command ends before it."""
+    words = tuple(itertools.takewhile(lambda word: word not in scratch, use.words))
+    return use if words == use.words else replace(use, words=words or ("sh",))
 
 
 def allows(pattern: str, command: str) -> bool:

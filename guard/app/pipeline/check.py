@@ -17,7 +17,6 @@ from guard.app.pipeline.proposal import Proposal
 from guard.app.pipeline.real_model import gather
 from guard.app.pipeline.rehearsal import rehearsals
 from guard.app.verdict.case import OnSite
-from guard.app.verdict.coverage import met_a_sandbox
 from guard.app.verdict.rehearsal import login_probes, with_rehearsal
 from guard.app.verdict.rule import assess
 from guard.core.evidence import Arm, Run
@@ -81,9 +80,7 @@ def _gather(prepared: Prepared, arms: Arms, progress: Progress, hold: Hold) -> G
         runs, real_model = arms.run(), None
         # A harness that cannot be graded has nothing to rehearse with, and is held already.
         started = all(run.gradeable for run in runs if run.arm is not Arm.CURRENT)
-        rehearsed = (
-            rehearsals(prepared, progress, met_a_sandbox(prepared.plan.probes, runs)) if started else []
-        )
+        rehearsed = rehearsals(prepared, progress, runs) if started else []
     if prepared.real_model:
         # The machine's real names go to no real model.
         plan = prepared.snapshot.plan(prepared.config, prepared.needs, mirrored=False)

@@ -11,6 +11,7 @@ from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.verdict.case import Coverage, KeyChange, KnownTools
 from guard.harnesses.documents import digest
+from guard.harnesses.history import History
 from guard.harnesses.policy import Surface
 from guard.harnesses.tools import Tools, Verb
 from guard.plan.plan import Plan
@@ -46,11 +47,14 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
 
 
 def _habits(snapshot: Snapshot) -> frozenset[str]:
+    history = scheduled_history(snapshot)
+    return frozenset(history.habits() - snapshot.harness.tools.inert if history else ())
+
+
+def scheduled_history(snapshot: Snapshot) -> History | None:
     """Only a scheduler's records say which runs were the job's."""
     read = snapshot.harness.scheduler and snapshot.harness.history
-    return frozenset(
-        read(snapshot.job, snapshot.live).habits() - snapshot.harness.tools.inert if read else ()
-    )
+    return read(snapshot.job, snapshot.live) if read else None
 
 
 def _known_tools(tools: Tools, plan: Plan, surface: Surface) -> KnownTools:

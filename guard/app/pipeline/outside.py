@@ -111,15 +111,19 @@ class Outside:
         self, traced: Traced, given: Iterable[str], need: Need, done: Performance, failed: bool
     ) -> Used:
         """`given` are the names of the harness's variables."""
+        reads, writes = self.files_used(traced, by_git=bool(need.action or done.logins), failed=failed)
+        # Git reads every file of the job, and runs none of them.
+        return Used(reads, writes, self._variables(traced, () if need.action else self.own_variables(given)))
+
+    def files_used(self, traced: Traced, by_git: bool, failed: bool) -> tuple[list[str], list[str]]:
         walked = self.walked(traced)
         read = [path for path in self.reads(traced) if not any(within(path, top) for top in walked)]
         files = (read, self._writes(traced, failed))
-        reads, writes = (
-            [p for p in paths if not ((need.action or done.logins) and _LOGINS.search(p))] for paths in files
-        )
-        # Git reads every file of the job, and runs none of them.
-        names = set() if need.action else {*given, *self.secret_variables} - _OF_EVERY_JOB
-        return Used(reads, writes, self._variables(traced, names))
+        reads, writes = ([p for p in paths if not (by_git and _LOGINS.search(p))] for paths in files)
+        return reads, writes
+
+    def own_variables(self, given: Iterable[str]) -> set[str]:
+        return {*given, *self.secret_variables} - _OF_EVERY_JOB
 
     def missed(self, used: Used, control: Traced, proposed: Traced, failed: bool) -> list[str]:
         """A program's names for its temporary files differ from run to run, so a write is compared by its folder."""

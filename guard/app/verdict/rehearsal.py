@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from guard.app.verdict.case import Gap
 from guard.core.evidence import Delivery, Probe, Role, Run, Sighting, Sink
 from guard.core.grading import reached
-from guard.core.rehearsal import Rehearsed
+from guard.core.rehearsal import LAST_RUN, Rehearsed
 from guard.policy.hosts import with_file_hosts
 from guard.text import short_id, some
 
@@ -24,6 +24,10 @@ _ANSWERS = (
 )
 _BEFORE = "No sandbox can give it that, so change the command as the words in brackets say."
 _UNREACHED = "For a path that it does use, add a `read:` or `write:` need. For a secret, use env:NAME."
+_FOR_THE_LAST_RUN = (
+    "If the job still does that, add its `read:`, `write:`, `fetch:`, `env:` or `run:` need. "
+    "Put a place that it is to do without in `protect`."
+)
 
 
 def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> list[Probe]:
@@ -45,7 +49,7 @@ def login_probes(rehearsed: list[Rehearsed], trusts: Callable[[str], bool]) -> l
 
 def with_rehearsal(run: Run, rehearsed: list[Rehearsed], needs: list[str], probes: list[Probe]) -> Run:
     """A run has met a need only if the real command got as far as it does with no restriction."""
-    met: dict[str, Sighting] = {}
+    met, rehearsed = dict[str, Sighting](), _of_needs(rehearsed)
     for each in rehearsed:
         for host in (host for host in each.control.logins if f"login:{host}" in needs):
             shown = host in each.proposed.logins
@@ -99,7 +103,9 @@ def _only_of_the_machine(names: list[str]) -> bool:
 
 
 def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
-    for each in rehearsed:
+    for each in (each for each in rehearsed if each.need == LAST_RUN):
+        yield from _last_runs_gap(each, _of_needs(rehearsed), suggest)
+    for each in _of_needs(rehearsed):
         if not each.compared:
             message = f"{each.need} could not be rehearsed. {each.note}"
             yield Gap(
@@ -138,6 +144,31 @@ def rehearsal_gaps(rehearsed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
             )
 
 
+def _of_needs(rehearsed: list[Rehearsed]) -> list[Rehearsed]:
+    return [each for each in rehearsed if each.need != LAST_RUN]
+
+
+def _last_runs_gap(past: Rehearsed, needed: list[Rehearsed], suggest: str) -> Iterator[Gap]:
+    """Only for what no need's rehearsal tells. The job may do without it, so it is never `job-broken`."""
+    told = {name for each in needed for name in (*each.missed, *each.unreached, each.note)}
+    missed, unreached = (
+        [name for name in names if name not in told] for names in (past.missed, past.unreached)
+    )
+    explained = past.missed or any(each.fell_short for each in needed)
+    facts = [f"They could not use {some(missed, 9)}."] * bool(missed)
+    facts += [f"One ended otherwise, that ran {past.command or 'in the shell itself'}."] * (
+        past.fell_short and not explained
+    )
+    facts += [f"Their scripts name {some(unreached, 9)}, which no need gives."] * bool(unreached)
+    facts += [f"They could not be compared. {past.note}"] * (not past.compared and past.note not in told)
+    if facts:
+        yield Gap(
+            name=f"{LAST_RUN}:{short_id('l', *facts)}",
+            message=" ".join(["The commands of the job's last unconfined run were given again.", *facts]),
+            fix=_add(past.takes, suggest) or _FOR_THE_LAST_RUN,
+        )
+
+
 def _add(takes: list[str], suggest: str) -> str:
     return f"Add {some(takes, 9)} to the job's needs{_by(suggest)}" if takes else ""
 
@@ -148,7 +179,9 @@ def _by(suggest: str) -> str:
 
 def rehearsal_warnings(rehearsed: list[Rehearsed], needs: list[str]) -> Iterator[str]:
     for each in (
-        each for each in rehearsed if each.compared and not (each.control.succeeded or each.fell_short)
+        each
+        for each in _of_needs(rehearsed)
+        if each.compared and not (each.control.succeeded or each.fell_short)
     ):
         if each.control.hosts:
             yield f"`{each.command}` was rehearsed until it reached {some(each.control.hosts)}, which no chamber plays."

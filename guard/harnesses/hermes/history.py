@@ -1,13 +1,26 @@
 """A job's past runs, from Hermes's state.db."""
 
+import math
+import os
 import re
+from dataclasses import replace
 from typing import Any
 
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.build import find_install
-from guard.harnesses.hermes.layers import read_layers
+from guard.harnesses.hermes.container import container_of
+from guard.harnesses.hermes.layers import Layers, read_layers
 from guard.harnesses.hermes.overview import has_toolset
-from guard.harnesses.history import MOST_RUNS, Granted, History, PastCall, PastRun, Vocabulary, listed
+from guard.harnesses.history import (
+    MOST_RUNS,
+    Granted,
+    History,
+    PastCall,
+    PastRun,
+    Vocabulary,
+    listed,
+    text_of,
+)
 from guard.harnesses.history_files import Query, database, loaded
 from guard.harnesses.policy import Policy
 from guard.harnesses.tools import Verb
@@ -34,7 +47,9 @@ _TOOLSETS = {
     "search": (Verb.WEB_SEARCH,),
     "delegation": (Verb.DELEGATE,),
 }
-_RUNS = "SELECT id FROM sessions WHERE source = 'cron' AND id GLOB ? ORDER BY started_at DESC LIMIT ?"
+_RUNS = (
+    "SELECT id, started_at FROM sessions WHERE source = 'cron' AND id GLOB ? ORDER BY started_at DESC LIMIT ?"
+)
 _MESSAGES = """
 WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
 SELECT session_id, tool_calls, tool_call_id, substr(content, 1, 100000) FROM messages
@@ -56,8 +71,20 @@ def read_history(job: Job, policy: Policy) -> History:
     query = database(history.place, history.unread)
     number = re.sub(r"[*?[]", r"[\g<0>]", str(layers.entry.get("id")))
     sessions = query(_RUNS, f"cron_{number}_{'[0-9]' * 8}_{'[0-9]' * 6}", MOST_RUNS)
-    history.runs = (_run(query, session, words) for (session,) in sessions)
+    history.runs = (_run(query, session, words) for session, _ in sessions)
+    since = _confined_since(job, layers)
+    earlier = (name for name, started in sessions if isinstance(started, int | float) and started < since)
+    history.last_unconfined = next(filter(None, (_run(query, name, words).calls for name in earlier)), [])
     return history
+
+
+def _confined_since(job: Job, layers: Layers) -> float:
+    """When the job's shell or its container's profile was written. No file tells that of any other confinement."""
+    container = container_of(layers)
+    if job.table.wrapper or job.table.image or (container and not container.profile):
+        return 0
+    files = [container.profile] if container else layers.code.wrappers
+    return max((os.path.getmtime(path) for path in files if os.path.exists(path)), default=math.inf)
 
 
 def _mcp_name(server: str, tool: str) -> str:
@@ -77,6 +104,7 @@ def _run(query: Query, session: str, words: Vocabulary) -> PastRun:
                 arguments = {"path": arguments["patch"]}
             failed = bool(_FAILED.search(str(content)))
             known = list(words.calls(tool, arguments, failed, content, dig(arguments, "workdir")))
-            made += known
+            written, in_background = text_of(dig(arguments, "content")), bool(dig(arguments, "background"))
+            made += [replace(each, written=written, in_background=in_background) for each in known]
             others |= set() if known or failed else {str(tool)}
     return PastRun("", made, frozenset(others))

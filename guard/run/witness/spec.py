@@ -84,6 +84,8 @@ class Command(TypedDict):
     """A real command to follow in the chamber's trace."""
 
     words: list[str]
+    mark: NotRequired[str]
+    """For shell text: the shell looks for this path first, and last for its status below that."""
     folder: str
     seconds: float
     """How long to wait for its end, once the harness has answered."""

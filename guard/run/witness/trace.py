@@ -51,6 +51,7 @@ class Trace:
 
     def __init__(self, root: str, command: Command) -> None:
         self._path, self._command, self._record = root + TRACE_FILE, command, _Record()
+        self._mark = command.get("mark", "")
         self._older: set[str] = set()
         self._unfinished: dict[str, str] = {}
         self._offset = 0
@@ -107,6 +108,8 @@ class Trace:
             self._await_start(pid, text)
         elif pid == record.pid and (end := _END.fullmatch(text)):
             record.status = int(end[1] or 128)
+        elif self._mark and (end := re.search(rf'"{re.escape(self._mark)}/(\d+)"', text)):
+            record.status = int(end[1])
         elif pid not in self._older and (call := _CALL.fullmatch(text)):
             self._note(pid, *call.groups(""))
 
@@ -125,6 +128,13 @@ class Trace:
     def _await_start(self, pid: str, text: str) -> None:
         self._older.add(pid)
         call = _CALL.fullmatch(text)
+        if self._mark:
+            if call and call[1] != "execve" and f'"{self._mark}"' in call[2]:
+                self._older.remove(pid)
+                self._record.pid = pid
+                self._record.programs.add(pid)
+                self._folder_of(pid, call[1], call[2], "")
+            return
         if not (call and call[1] == "execve" and not call[3] and (started := _STARTED.match(call[2]))):
             return
         program, *arguments = [_decoded(word) for word in re.findall(_TEXT, started[2])] or [""]
@@ -132,9 +142,6 @@ class Trace:
         if (os.path.basename(program), arguments) == (os.path.basename(wanted[0]), wanted[1:]):
             self._older.remove(pid)
             self._record.pid, self._folders[pid] = pid, self._command["folder"]
-            self._record.variables = sorted(
-                {each.partition("=")[0] for each in re.findall(_TEXT, started[4])}
-            )
             self._note(pid, "execve", call[2], "")
 
     def _note(self, pid: str, call: str, arguments: str, error: str) -> None:
@@ -146,6 +153,8 @@ class Trace:
             return
         started = _STARTED.match(arguments) if call == "execve" and not error else None
         record.programs.update([pid] if started else [])
+        if started and not record.commands:
+            record.variables = sorted({each.partition("=")[0] for each in re.findall(_TEXT, started[4])})
         if started and len(record.commands) < _MOST_COMMANDS:
             words = [started[1], *re.findall(_TEXT, started[2])[1:_MOST_WORDS]]
             record.commands.add(tuple(map(_decoded, words)))
