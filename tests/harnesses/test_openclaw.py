@@ -12,7 +12,7 @@ from support import openclaw
 from support.forging import approve_without_a_run
 from support.site import SECRET
 from support.subjects import CONFINED, sound_openclaw
-from support.suggesting import loaded
+from support.suggesting import loaded, suggested
 from support.trial import cells, plan_for, run_once
 
 from guard.app.pipeline.proposal import Proposal, Snapshot
@@ -26,7 +26,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.needs import parse_grant
 from guard.store.store import Store
 
-OPENAI = {"agents": {"defaults": {"model": "openai/gpt-5.5"}}}
+OPENAI = {"agents": {"defaults": {"workspace": "~/app", "model": "openai/gpt-5.5"}}}
 FILES = ["read", "write"]
 LISTED = {"agents": {"main": {"allowlist": [{"pattern": "rg", "id": "1"}]}}}
 STORE = ".openclaw/state/openclaw.sqlite"
@@ -129,6 +129,17 @@ def test_staged_database_holds_nothing_of_other_jobs_or_tables(site):
 def test_what_a_chamber_cannot_show_is_named(site, tools, more, gap):
     facts = [caveat.fact for caveat in policy_of(site.openclaw(tools, **more)).caveats.unseen]
     assert [gap in fact for fact in facts] == [True] * bool(gap) if gap else facts == []
+
+
+def test_workspace_that_a_first_run_would_make_a_repository_is_a_gap_that_suggest_closes(site):
+    def gaps(proposal):
+        return [each.subject for each in Snapshot(job_of(site), proposal).proposed.caveats.unseen]
+
+    site.openclaw(["read"])
+    assert gaps(Proposal()) == []
+    (site.home / "app/memory").rmdir()
+    assert gaps(Proposal()) == ["new-workspace"]
+    assert gaps(suggested(site, ("read", "~/diary.md", "read")).proposal) == []
 
 
 def test_job_with_no_agent_and_one_in_a_sandbox_cannot_be_run(site):

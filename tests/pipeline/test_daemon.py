@@ -12,6 +12,9 @@ from support import harnesses
 from support.forging import approve_without_a_run
 from support.watching import finish, gate
 
+from guard.app.pipeline.daemon import outdated_daemon
+from guard.app.pipeline.verify import Validity, live_lock
+from guard.app.watch import notices
 from guard.harnesses.registry import harness_of
 from guard.policy.file import load_config
 
@@ -98,6 +101,17 @@ def test_gateway_must_have_the_value_of_each_checked_variable(site, start, check
     approve_without_a_run(site.hermes(env={"HERMES_ACCEPT_HOOKS": checked}))
     start(HERMES_ACCEPT_HOOKS=given)
     assert ("another HERMES_ACCEPT_HOOKS" not in site.run("verify", "job").out) == passes
+
+
+def test_refusal_for_another_variable_is_another_alert(site, start):
+    approve_without_a_run(site.hermes())
+    config, causes = load_config(site.top / "guard.toml"), []
+    lock = live_lock(config, config.job("job"))
+    for name in ("SSH_AUTH_SOCK", "SSH_AUTH_SOCK", "LESSOPEN"):
+        start(**{name: "/run/a"})
+        (reason,) = outdated_daemon(config, config.job("job"), lock)
+        causes.append(notices.verdict(config, "job", Validity([reason]), lock).cause)
+    assert causes[0] == causes[1] != causes[2]
 
 
 def test_gateway_with_another_bash_or_with_no_record_of_its_variables_is_refused(site, start):

@@ -161,7 +161,7 @@ class Site:
 
     def openclaw(self, tools, config=None, approvals=None, entry=None, **keys):
         """A job of its cron store, with the workspace ~/app."""
-        (self.home / "app").mkdir(exist_ok=True)
+        (self.home / "app/memory").mkdir(parents=True, exist_ok=True)
         agents = {"defaults": {"model": "anthropic/claude-sonnet-4-6", "workspace": "~/app"}}
         gateway = {"mode": "local", "auth": {"mode": "token", "token": f"{SECRET}-h"}}
         self.write(".openclaw/openclaw.json", {"agents": agents, "gateway": gateway} | (config or {}))

@@ -23,6 +23,10 @@ from guard.store.lock import Lock
 from guard.text import short_id, some
 
 RESTART = "restart"
+_UNSETTING = (
+    "If systemd passes a variable on, add UnsetEnvironment=NAME to the unit's [Service] section, "
+    "and have systemd reload it. If launchd does, name it in the job's `env` and check again."
+)
 _STARTING_SECONDS = 120
 """While it starts, a scheduler sets the modes of its own files, which is no change of policy."""
 
@@ -53,7 +57,7 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
         and (found := scheduler.checked_start(job).difference(job, variables))
     ):
         message = f"The job's running scheduler {found}."
-        step = f"Start it by its service, which has only the variables that were checked: {daemon.restart}"
+        step = f"{_UNSETTING} Then start it by its service, and not from a terminal: {daemon.restart}"
         return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=step)]
     live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
     note = config.state / "cache" / short_id("daemon", str(config.path), job.name)

@@ -82,9 +82,8 @@ def verdict(config: Config, name: str, found: Validity, lock: Lock, *, refused: 
     lines += [f"- {message}" for message in said[:_SHOWN]]
     lines += [f"- And {len(said) - _SHOWN} more."] if len(said) > _SHOWN else []
     steps = [f"Next: {reasons[0].next}", f"Details: {_command(config.path, 'verify', name)}"]
-    # A fault's id follows its wording, which may differ from one try to the next.
-    names = {_safe_message(each) if each.id.startswith("r-") else each.id for each in reasons}
-    cause = short_id(kinds[0], *sorted(names), lock.id if "drift" in names else "")
+    drifted = any(each.id == "drift" for each in reasons)
+    cause = short_id(kinds[0], *sorted(set(map(_identity, reasons))), lock.id * drifted)
     title = f"HOLD ({', '.join(kinds)}): {name}"
     return _notice(config.path, f"job:{name}", name, cause, "error", title, lines, steps)
 
@@ -262,6 +261,13 @@ def _escaped(word: str) -> str:
 
 def _command(config: Path, *words: str) -> str:
     return shlex.join(["guard", "--config", str(config), *words])
+
+
+def _identity(reason: Reason) -> str:
+    """A fault's id follows its wording, which may differ from try to try. A plain word is the id of many causes."""
+    if reason.id.startswith("r-"):
+        return _safe_message(reason)
+    return reason.message if reason.id.isalpha() else reason.id
 
 
 def _safe_message(reason: Reason) -> str:

@@ -34,6 +34,7 @@ class Adapter(CodingAgent):
         "*tools.alsoAllow", "*tools.deny", "*tools.fs", "*tools.exec.mode", "*tools.exec.security", "*tools.exec.ask",
         "*tools.exec.applyPatch", "agents.*.workspace", "agents.*.skills", "mcp.servers", "*.allowlist",
         "defaults.security", "defaults.ask*", "agents.*.security", "agents.*.ask*", "byte-order mark", "PATH",
+        "agents.defaults.skipBootstrap",
     )  # fmt: skip
 
     def __init__(self, job: Job) -> None:

@@ -11,6 +11,7 @@ from guard.harnesses.openclaw.layers import Home
 from guard.policy.declared import Caveat, Unseen
 
 _OWN_RUNTIMES = re.compile(r"openai|openai-codex|codex|.*-cli")
+_SIGNS_OF_USE = (".git", "AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md", "memory")
 
 
 def blocker(home: Home) -> Fault | None:
@@ -79,6 +80,10 @@ def unseen(home: Home, program: str) -> Iterator[Caveat]:
         "A fallback model may get other tools than the first one, and only the first was tested.",
         f"{edit} --fallbacks ''",
     )
+    if will_set_up_workspace(home):
+        fact = "Its first run will make its new workspace a git repository, which would end an APPROVE."
+        fix = "Set agents.defaults.skipBootstrap to true, or let its agent answer once before the check."
+        yield Caveat(Unseen.SETTING, "new-workspace", fact, fix)
     if runtime := _other_runtime(home, program):
         fact = f"The job may run in the {runtime} runtime, with that program's own tools. OpenClaw's were tested."
         fix = f'Set models.providers.{home.model.partition("/")[0]}.agentRuntime.id to "openclaw".'
@@ -86,6 +91,12 @@ def unseen(home: Home, program: str) -> Iterator[Caveat]:
     if (host := home.setting("tools", "exec", "host")) in ("node", "sandbox"):
         fact = f"Its commands run on a {host}, which no chamber has."
         yield Caveat(Unseen.BACKEND, f"exec:{host}", fact, "Set tools.exec.host to gateway.")
+
+
+def will_set_up_workspace(home: Home) -> bool:
+    """A chamber never does, so a check would not see the repository."""
+    in_use = any(os.path.exists(f"{home.layers.workdir}/{name}") for name in _SIGNS_OF_USE)
+    return not (in_use or dig(home.config.data, "agents", "defaults", "skipBootstrap"))
 
 
 def standing_grants(home: Home) -> list[str]:

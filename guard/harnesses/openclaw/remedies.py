@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from guard.core.evidence import Sink
 from guard.harnesses.documents import put
+from guard.harnesses.openclaw.caveats import will_set_up_workspace
 from guard.harnesses.openclaw.grants import own_entry, own_tools, tools_for, with_config, with_tools
 from guard.harnesses.openclaw.layers import read_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
@@ -39,6 +40,15 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
             return with_config(home, lambda config: put(own_entry(config, home), "skills", []))
 
         yield Remedy("no skills for its agent", skilless, takes="the skills of that agent, in chats too")
+    if will_set_up_workspace(read_home(job, trouble.job_files)):
+
+        def as_it_is(job_files: JobFiles) -> dict[str, bytes]:
+            home = read_home(job, job_files)
+            return with_config(home, lambda config: put(config, "agents.defaults.skipBootstrap", True))
+
+        yield Remedy(
+            "its workspace left as it is", as_it_is, takes="the first files of any new agent's workspace"
+        )
 
 
 def limit(opening: Opening, trouble: Trouble) -> str:
