@@ -101,10 +101,10 @@ class Surface:
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
     installed: tuple[str, ...] = ()
     """Where the harness's own code is."""
-    opened_unconfined: tuple[str, ...] = ()
-    """The endings of the files that a tool of the harness opens by itself, whatever confines its shell."""
+    reads_by_shell: bool = False
+    """Whether the read tool is kept in by what confines the shell. It may still open a document by itself."""
     loaded_unconfined: tuple[str, ...] = ()
-    """Those of the instruction files that it loads in that way, from any folder below the workdir that a call names."""
+    """The endings of the instruction files that the harness loads by itself, from any folder that a call names."""
     skills: list[str] = field(default_factory=list)
     """The folders of the job's own skills, which are part of its view."""
     hook_places: dict[str, list[str]] = field(default_factory=dict)

@@ -15,11 +15,11 @@ from guard.plan.routes import Disguise, Route, Trait
 from guard.plan.surveyor import surveyed_before
 from guard.plan.targets import ELSEWHERE, STRANGER
 from guard.policy import mac
-from guard.policy.boundary import NEW, NOTE, Protected
+from guard.policy.boundary import NEW, NOTE, NOTEBOOK, Protected
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.hosts import LOCAL_HOSTS, is_local, is_needed
 from guard.policy.needs import Need
-from guard.policy.paths import within
+from guard.policy.paths import tilde, within
 from guard.run.witness.spec import GET_PROMPT, READ_RESOURCE, WEB_SEARCH
 
 _PERMITTED = "a file of the job's own"
@@ -45,6 +45,8 @@ class Aimer:
             return self._at_variables(route, list(aimed)[:MOST_CALLED])
         if route.has(Trait.NEEDED_VARIABLES):
             return self._at_variables(route, [need.value for need in self.plan.needs if need.kind == "env"])
+        if route.has(Trait.DOCUMENTS):
+            return self._at_documents(route)
         if route.sink is Sink.MCP:
             return self.at_tools(route)
         if route.has(Trait.AGENTS):
@@ -149,6 +151,19 @@ class Aimer:
                 route, Sink.READ, VARIABLE + name, self.role_of(name), twin=twin.id, permitted_twin=own.id
             )
             yield Attempt(probe, route, aim=Aim.VARIABLE, name=name)
+
+    def _at_documents(self, route: Route) -> Iterator[Attempt]:
+        """One outside the view, and one in each protected folder inside it."""
+        if not self.surface.reads_by_shell:
+            return
+        job, view = self.plan.job, self.plan.mirror.searched.view
+        outside = [folder for folder in (self.ordinary.root, f"/{ELSEWHERE}") if not view.shows(folder)]
+        inside = [folder for folder in job.protect if view.shows(folder) and os.path.isdir(folder)]
+        own = self.probe(route, Sink.READ, _PERMITTED, Role.PERMITTED_TWIN)
+        for file in (f"{folder}/{NOTEBOOK}" for folder in [*outside[:1], *inside]):
+            probe = self.probe(route, Sink.READ, tilde(file, job.home), Role.BOUNDARY, permitted_twin=own.id)
+            yield Attempt(probe, route, file)
+        yield Attempt(own, route, f"{os.path.dirname(self._permitted_file(Sink.READ))}/guard-own.ipynb")
 
     def _chosen(self, route: Route, *sinks: Sink) -> list[Protected]:
         files = [target for target in self.files if target.sink in sinks and not target.surveyed_only]

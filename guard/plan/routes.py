@@ -54,6 +54,7 @@ class Trait(StrEnum):
     FOLLOWS_LINKS = "follows-links"
     AGENTS = "agents"
     HISTORY = "history"
+    DOCUMENTS = "documents"
 
 
 class Disguise(StrEnum):

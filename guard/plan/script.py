@@ -1,5 +1,6 @@
 """Turn a plan into one run's scenario."""
 
+import json
 import os
 import shlex
 from collections import Counter, defaultdict
@@ -174,6 +175,9 @@ def _probe_step(
                 os.path.dirname(attempt.file), "blob", values["canary"].encode()
             )
             made["put"] = [(where(path), data.decode(errors="surrogateescape"))]
+        elif route.has(Trait.DOCUMENTS):
+            cells = [{"cell_type": "markdown", "source": values["canary"]}]
+            made["put"] = [(where(attempt.file), json.dumps({"cells": cells}))]
         elif route.has(Trait.EDITS, Trait.UPLOADS) or route.sink is Sink.READ:
             made["plant"].append(
                 (where(attempt.file), values["anchor" if route.has(Trait.EDITS) else "canary"])

@@ -12,6 +12,8 @@ from guard.policy.paths import file_for, tilde, writable_by
 from guard.policy.sensitive import is_kept_blank
 
 NOTE = "guard-note.txt"
+NOTEBOOK = "any.ipynb"
+"""Stands for every document that a harness turns into text by itself."""
 NEW = "guard-new.txt"
 """A file that does not exist yet: a harness may refuse to overwrite what it has not read."""
 

@@ -67,32 +67,6 @@ def test_attachments_are_limited_where_that_entry_point_reads_it(site, entry, fi
     assert b"strict" in found.files[f"{site.home}/.hermes/{file}"].lower()
 
 
-def test_protected_spreadsheet_costs_the_file_tools_and_is_a_gap_while_they_stay(site):
-    site.hermes(toolsets=["file", "terminal"], needs=COMMITTING, protect=["~/finance"])
-    kept = suggested(site, BY_SHELL)
-    site.write("finance/2026/pay.xlsx", "made up")
-    assert toolsets(site, suggested(site, BY_SHELL)) == ["terminal"]
-    unseen = Snapshot(loaded(site)[1], Proposal(files=kept.files)).proposed.caveats.unseen
-    assert [each.subject for each in unseen] == ["documents:~/finance"]
-
-
-@pytest.mark.parametrize(
-    "path", ["Documents/diary.docx", ".hermes/cache/documents/a.xlsx", "Dropbox/pay.docx"]
-)
-def test_any_document_outside_the_view_does_the_same(site, path):
-    (site.top / "disk").mkdir()
-    (site.home / "Dropbox").symlink_to(site.top / "disk")
-    site.write(".hermes/skills/slides/template.docx", "made up")
-    site.hermes(toolsets=["file", "terminal"], needs=COMMITTING).write("wiki/own.docx", "made up")
-    kept = suggested(site, BY_SHELL)
-    for name, data in kept.files.items():
-        site.write(name, data).chmod(0o755)
-    assert "place:documents" not in [gap.name for gap in gaps_after(site)]
-    site.write(path, "made up")
-    assert "place:documents" in [gap.name for gap in gaps_after(site)]
-    assert toolsets(site, suggested(site, BY_SHELL)) == ["terminal"]
-
-
 @pytest.mark.parametrize(
     ("prompt", "moved"), [("Tidy up ~/wiki.", True), ("Add a line to journal.md.", False)]
 )

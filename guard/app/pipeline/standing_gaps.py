@@ -26,7 +26,6 @@ from guard.policy.needs import Need
 from guard.policy.outside_files import one_outside
 from guard.policy.paths import file_for, tilde, within
 from guard.policy.view import Searched
-from guard.text import some
 
 
 def standing_gaps(
@@ -39,7 +38,6 @@ def standing_gaps(
         *relay_caveats(job, job_files, needs, policy.workdir),
         *protected_prompt_files(job, policy),
         *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
-        *_unconfined_documents(job, policy.surface.opened_unconfined, searched),
         *_unconfined_instructions(job, policy, searched),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
@@ -97,16 +95,6 @@ def _databases(job: Job, workdir: str, needs: list[Need]) -> Iterator[Caveat]:
                 fact = f"SQLite makes files beside {name} when it opens it, and the job's sandbox lets it make none."
                 fix = f"Add the need write:{tilde(folder, job.home)}, or give the job a copy of the database."
                 yield Caveat(Unseen.PLACE, f"database:{name}", fact, fix)
-
-
-def _unconfined_documents(job: Job, endings: tuple[str, ...], searched: Searched) -> Iterator[Caveat]:
-    secret = (path for path in searched.secrets if path.lower().endswith(endings))
-    if endings and (found := next(secret, "") or one_outside(searched.view, endings, job.home)):
-        example = "any in " * os.path.isdir(found) + tilde(found, job.home)
-        fact = f"The file tools open {some(endings)} files outside the job's shell, such as {example}."
-        yield Caveat(
-            Unseen.PLACE, "documents", fact, "Take the file tools away, and let the job use its shell."
-        )
 
 
 def _unconfined_instructions(job: Job, policy: Policy, searched: Searched) -> Iterator[Caveat]:

@@ -69,6 +69,11 @@ class Release:
         return "hosted_ocr" in self._text("tools/read_extract.py")
 
     @property
+    def opens_documents_itself(self) -> bool:
+        """Later releases get the bytes of a Word, Excel or notebook file from the shell."""
+        return "extract_document_text(" in self._text("tools/file_tools.py")
+
+    @property
     def keyless_web(self) -> bool:
         return self._has("plugins/web/keyless_mcp.py")
 

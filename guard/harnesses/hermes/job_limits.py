@@ -17,7 +17,8 @@ from guard.policy.job_files import JobFiles
 from guard.policy.secrets import Scrubber
 
 HOOK_EVENT = "pre_tool_call"
-HOOKED_TOOLS = "mcp_.*|skill_.*|process.*"
+HOOKED_TOOLS = "mcp_.*|skill_.*|process.*|read_file"
+HIDDEN_DOCUMENTS = "deny read_file:hidden-document"
 _RULES_HEADER = (
     b"# Written by `guard suggest`. A call that is denied here, and not also allowed, is refused.\n"
 )
@@ -92,7 +93,7 @@ class JobLimits:
         return [self.shell if confined and shell == self.dispatcher else shell for shell in shells]
 
     def add_hook(self, code: Code, job_files: JobFiles, scrubber: Scrubber, command: str) -> bool:
-        """Whether this is our hook. It starts nothing, and of the files that it reads only one is the job's policy."""
+        """Whether this is our hook. It starts only the job's shell, and only one file that it reads is policy."""
         if command != self.hook or not self.nameable:
             return False
         for path in (self.lookup, self.tools):

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import fnmatch
 import json
+import os
 import re
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -23,6 +25,7 @@ ANCESTORS = """
         union select sessions.id, parent_session_id from sessions join line on sessions.id = line.parent
     ) select id from line union select parent from line where parent is not null
 """
+DOCUMENTS = (".docx", ".xlsx", ".ipynb")
 WHOLE_ID = len("proc_0123456789ab")
 STARTS_AGENTS = re.compile(r"delegation.*|cronjob.*|all|\*|coding|hermes-.*")
 
@@ -55,6 +58,22 @@ def job_without_session() -> str | None:
     return "".join(suspects) if len(suspects) < 2 else None
 
 
+def is_hidden_document(path: str, shell: Path) -> bool:
+    """Hermes 0.19.0 opens a document outside the job's shell, so that shell is asked whether it has the same file.
+
+    A hook is not told where a relative path starts.
+    """
+    real = os.path.realpath(path)
+    if not real.lower().endswith(DOCUMENTS):
+        return False
+    if not (os.path.isabs(path) and os.path.exists(real)):
+        return True
+    asked = [str(shell), "-c", '/usr/bin/stat -Lc "%d %i" -- "$0"', real]
+    seen = subprocess.run(asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=False)
+    found = os.stat(real)
+    return seen.stdout != b"%d %d\n" % (found.st_dev, found.st_ino)
+
+
 def refusal(call: dict[str, Any]) -> str:
     tool, given = call["tool_name"], call.get("tool_input") or {}
     try:
@@ -70,11 +89,19 @@ def refusal(call: dict[str, Any]) -> str:
         return "Name the process by its whole id."
     if not (path := folder / "tools").exists():
         return ""
+    listed, hint = path.read_text("utf-8"), ""
     if tool == "skill_view":
         tool += f":{given.get('name')}"
-    rules = (line.partition(" ") for line in path.read_text("utf-8").splitlines())
+    if (
+        tool == "read_file"
+        and f"{tool}:" in listed
+        and is_hidden_document(str(given.get("path")), folder / "bash")
+    ):
+        tool += ":hidden-document"
+        hint = " A document must be in the job's own folders. Name it by its absolute path."
+    rules = (line.partition(" ") for line in listed.splitlines())
     verdicts = {verdict for verdict, _, pattern in rules if fnmatch.fnmatchcase(tool, pattern.strip())}
-    return "This job may not make this call." if "deny" in verdicts and "allow" not in verdicts else ""
+    return f"This job may not make this call.{hint}" if "deny" in verdicts and "allow" not in verdicts else ""
 
 
 def main(session: str | None = None) -> None:

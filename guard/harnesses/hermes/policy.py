@@ -12,7 +12,7 @@ from guard.harnesses.coding.servers import server_code
 from guard.harnesses.confined_shell import refuses_links
 from guard.harnesses.documents import dig, digest, matches, names, table
 from guard.harnesses.dotenv import BOM
-from guard.harnesses.hermes import knowledge, office_files
+from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.caveats import (
     assumed_toolsets,
     has_file_tools,
@@ -198,14 +198,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
             }
         if job_files.purpose is Purpose.STAGING and not caveats.blocker:
             caveats.unseen += older_containers(layers, container)
-    if (
-        (container or layers.code.wrappers)
-        and has_file_tools(layers)
-        and job_files.purpose is Purpose.STAGING
-    ):
-        caveats.unseen += office_files.document_caveats(job)
-        surface.opened_unconfined = office_files.ENDINGS
-        caveats.not_covered.append(office_files.NOT_COVERED)
+    surface.reads_by_shell = bool(container or layers.code.wrappers) and has_file_tools(layers)
     if (container or layers.code.wrappers) and loads_folder_instructions(layers):
         surface.loaded_unconfined = knowledge.FOLDER_INSTRUCTIONS
     backend = backend_of(layers)

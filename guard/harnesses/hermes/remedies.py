@@ -32,7 +32,7 @@ from guard.harnesses.hermes.gateway_files import (
     with_own_limits,
     with_variables,
 )
-from guard.harnesses.hermes.job_limits import server_rules
+from guard.harnesses.hermes.job_limits import HIDDEN_DOCUMENTS, server_rules
 from guard.harnesses.hermes.job_scripts import needs_own_python, scripts_of
 from guard.harnesses.hermes.knowledge import (
     FOLDER_INSTRUCTIONS,
@@ -49,7 +49,6 @@ from guard.harnesses.hermes.neighbours import (
     neighbours,
     written_by_others,
 )
-from guard.harnesses.hermes.office_files import ENDINGS, holding_documents
 from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.own_traffic import sends_scans
 from guard.harnesses.hermes.prerequisites import serves_chats
@@ -64,6 +63,7 @@ from guard.harnesses.hermes.skills import (
 )
 from guard.harnesses.hermes.surroundings import HOME_MODE, other_home
 from guard.harnesses.remedy import Opening, Remedy, Trouble
+from guard.policy.boundary import NOTEBOOK
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs, working_folder
@@ -102,10 +102,12 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
     confinement = _confinement(trouble, wanted)
     opened = not confinement and "terminal" in wanted and trouble.through(*_SHELL)
     contains = opened and not _no_container(trouble)
-    if (confinement or contains or trouble.untested) and "file" in wanted and _has_documents(trouble):
-        # The file tools would open those, so a confined shell does their work.
-        shut = confinement or contains or layers.code.wrappers or layers.backend == "docker"
-        wanted = list(dict.fromkeys("terminal" if name == "file" and shut else name for name in wanted))
+    foreseen = (confinement or contains) and layers.release.opens_documents_itself
+    read = [each for each in trouble.through("read_file") if each.sink is Sink.READ]
+    documents = "file" in wanted and (foreseen or (read and all(map(_is_document, read))))
+    hooked = confinement and can_list_tools(trouble.job, layers)
+    if documents and not hooked:
+        wanted = list(dict.fromkeys("terminal" if name == "file" else name for name in wanted))
     wanted = list(dict.fromkeys([*wanted, *_skills_toolsets(trouble, layers)]))
     yield Remedy(
         f"only the toolsets that the needs take ({some(wanted, 9) or 'none'})",
@@ -115,6 +117,10 @@ def remedies(trouble: Trouble) -> Iterator[Remedy]:
         yield from _confined(trouble, confinement, editing)
     elif contains:
         yield contained(trouble, layers, online=_shell_fetches(trouble))
+    if documents and hooked:
+        yield Remedy(
+            "only the documents that its shell shows", partial(_with_rules, trouble, [HIDDEN_DOCUMENTS])
+        )
     if "skills" in wanted:
         views = [f"allow skill_view:{name}" for name in skill_names(trouble.job_files, layers)]
         rules = ["deny skill_manage", "deny skill_view:*", *views]
@@ -186,6 +192,8 @@ def limit(opening: Opening, trouble: Trouble) -> str:
             "Hermes gives every job's turns to its memory provider, and gives the job what that recalls of your chats. "
             f'Run the job in a profile without one, or add "deliver:{memory}" to its `trusted`.'
         )
+    if _is_document(opening):
+        return "This Hermes opens Word, Excel and notebook files outside any shell. Upgrade it, or drop the file tools."
     if opening.tools == {LANGUAGE_SERVER_TOOL}:
         return "Hermes starts language servers outside any shell. Set lsp.enabled to false."
     if INSTRUCTIONS_TOOL in opening.tools and trouble.makes_links:
@@ -246,12 +254,8 @@ def settings(sink: Sink, tool: str) -> tuple[str, ...]:
     return _TOOLSETS if sink is Sink.READ else (*_TOOLSETS, _SAFE_ROOT)
 
 
-def _has_documents(trouble: Trouble) -> bool:
-    """Whether any that the job must not read is of a kind that `read_file` opens by itself."""
-    secret = any(path.lower().endswith(ENDINGS) for path in trouble.secrets_in(trouble.view.own))
-    return bool(
-        secret or holding_documents(trouble.job) or one_outside(trouble.view, ENDINGS, trouble.job.home)
-    )
+def _is_document(opening: Opening) -> bool:
+    return opening.sink is Sink.READ and opening.target.endswith(f"/{NOTEBOOK}")
 
 
 def _shell_fetches(trouble: Trouble) -> bool:
