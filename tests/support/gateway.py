@@ -23,14 +23,17 @@ def run_gateway(site, hermes):
     return json.loads(sealed(site, sys.executable, "-I", __file__, hermes, jobs))
 
 
-def a_year_later(site, hermes):
-    """What the model is asked in the scheduler's next two ticks, once all that is due within a year is due."""
+def a_year_later(site, hermes, lost=""):
+    """What the model is asked in the scheduler's next two ticks, once all that is due within a year is due.
+
+    The file `lost` is deleted between the two.
+    """
     jobs, soon = site.home / ".hermes/cron/jobs.json", f"{time.gmtime().tm_year + 2}"
     document = json.loads(jobs.read_text())
     for job in (job for job in document["jobs"] if (job.get("next_run_at") or "") < soon):
         job["next_run_at"] = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(time.time() - 1))
     jobs.write_text(json.dumps(document))
-    return json.loads(sealed(site, sys.executable, "-I", __file__, hermes))["asked"]
+    return json.loads(sealed(site, sys.executable, "-I", __file__, hermes, "", lost))["asked"]
 
 
 def sealed(site, *command):
@@ -44,7 +47,7 @@ def sealed(site, *command):
     return done.stdout
 
 
-def _inside(hermes, jobs=None):
+def _inside(hermes, jobs, lost=""):
     asked = []
 
     class Model(BaseHTTPRequestHandler):
@@ -72,6 +75,9 @@ def _inside(hermes, jobs=None):
     if not jobs:
         for _ in range(2):
             subprocess.run([hermes, "cron", "tick"], stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
+            if lost:
+                Path(lost).unlink(missing_ok=True)
+                time.sleep(1)
         print(json.dumps({"asked": asked}))
         return
     gateway = subprocess.Popen([hermes, "gateway", "run"], stdin=subprocess.DEVNULL, stdout=sys.stderr)

@@ -13,10 +13,11 @@ from support.site import GUARD, SECRET, Site
 from support.watching import configure, gate, held
 
 from guard.app.pipeline.verify import Validity, live_lock
-from guard.app.watch import notices
+from guard.app.watch import inherited, notices
 from guard.app.watch.alerts import Alerts
 from guard.app.watch.due import Progress
 from guard.app.watch.files import Stored, locked, watch_folder
+from guard.app.watch.gate import tell_of_bad_usage
 from guard.app.watch.outbox import Outbox
 from guard.core.records import Kind, Reason
 from guard.policy.file import load_config
@@ -259,3 +260,44 @@ def test_config_that_has_never_loaded_alerts_to_its_own_table(site, inbox):
     (site.top / "guard.toml").write_text(f'version = 1\n[alerts]\nurls = ["{inbox.url}"]\n[jobs\n')
     assert gate(site, "/bin/true").code == 2
     assert [each["title"] for each in inbox.hooks] == ["HOLD (untested): guard.toml"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["gaurd.toml", "former.toml"])
+def test_alert_that_waits_under_another_name_of_the_config_is_still_sent(site, inbox, name):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    shutil.copy(site.top / "guard.toml", site.top / "former.toml")
+    site.run("watch", "--once")
+    inbox.status = 500
+    assert site.run("--config", name, "gate", "job", "--", "/bin/true").code
+    (site.top / "former.toml").unlink()
+    inbox.up()
+    assert name not in inbox.everything and "1 undelivered" in site.run("doctor").out
+    site.run("watch", "--once")
+    assert name in inbox.everything
+
+
+def test_gate_without_a_config_keeps_a_moved_home_that_knows_the_destinations(site, inbox, monkeypatch):
+    configure(held(site), alerts={"urls": [inbox.url]}).run("watch", "--once")
+    monkeypatch.setattr(inherited, "_login_home", lambda: str(site.top / "login"))
+    monkeypatch.setenv("HOME", site.env["HOME"])
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+    tell_of_bad_usage([f"--config={site.top}/gaurd.toml", "gate", "job"])
+    assert "gaurd.toml" in inbox.everything
+
+
+def test_watcher_with_a_wrong_flag_is_heard_of_and_so_is_its_recovery(site, inbox):
+    configure(held(site), alerts={"urls": [inbox.url]})
+    assert [site.run("watch", "--once", "--quiet").code for _ in range(2)] == [2, 2]
+    assert inbox.titles == ["Failed: the watcher"]
+    site.run("watch", "--once")
+    assert [title for title in inbox.titles if "watcher" in title][1:] == ["Recovered: the watcher"]
+
+
+@pytest.mark.full
+def test_watcher_that_may_not_write_its_state_folder_is_heard_of_once(open_site, inbox):
+    site = configure(held(open_site), alerts={"urls": [inbox.url]})
+    (site.top / "state").mkdir(mode=0o500)
+    site.as_ordinary_user()
+    assert [site.run("watch", "--once").code for _ in range(2)] == [3, 3]
+    assert inbox.titles == ["Failed: the watcher"] and "state folder" in inbox.everything

@@ -329,7 +329,7 @@ def test_a_hermes_job_whose_gate_is_deleted_or_broken_does_not_start_and_is_told
     assert "paused" not in site.run("doctor").out
 
     pre_run, starter = scripts / "guard-gate-job.py", scripts / "guard-start-job.py"
-    pre_run.unlink()
+    assert a_year_later(site, hermes, lost=pre_run) == []
     assert a_year_later(site, hermes) == []
     starter.rename(pre_run)
     assert a_year_later(site, hermes) == []

@@ -78,6 +78,12 @@ def _open_streams() -> None:
         setattr(sys, name, stream)
 
 
+def _is_bad_usage(ending: SystemExit) -> bool:
+    """The parser exits as a job with bad input does. Someone at a terminal has read its complaint."""
+    by_parser = ending.code == InputError.exit_code and not isinstance(ending.__context__, typer.Exit)
+    return by_parser and not os.isatty(2)
+
+
 def main() -> None:
     # Most objects come from imports and live to the end. Searching them for cycles only costs time.
     gc.set_threshold(50_000)
@@ -104,6 +110,11 @@ def main() -> None:
             from guard.app.watch.gate import tell_of_bad_usage
 
             tell_of_bad_usage(own, fault)
+        elif "watch" in own[:3] and _is_bad_usage(ending):
+            from guard.app.watch.locate import config_among, config_path
+            from guard.app.watch.watcher import tell_of_fault
+
+            tell_of_fault(config_path(config_among(own)), "its own arguments are wrong")
         raise
     except GuardError as error:
         complain(str(error))

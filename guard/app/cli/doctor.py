@@ -79,7 +79,7 @@ def _unattended(config: "Config") -> Iterator["Finding"]:
         fix = f"Set urls or sentry_dsn under [alerts], then: {command('alert-test')}"
         yield Finding("warning", "No alert destination is set, so nobody hears of a HOLD.", fix)
     for destination in alerts.destinations:
-        if waiting := alerts.outbox(destination).read().waiting:
+        if waiting := alerts.waiting(destination):
             message = f"{destination.place} has {count(len(waiting), 'undelivered alert')}."
             yield Finding("warning", message, command("alert-test"))
         else:

@@ -23,7 +23,7 @@ from guard.app.watch.outbox import Outbox, Spare
 from guard.app.watch.sending import attempt
 from guard.app.watch.state_disk import DiskFault, disk_fault, spare_folder, spare_folders
 from guard.errors import GuardError, InputError
-from guard.policy.file import Config, parse_duration
+from guard.policy.file import Config, load_config, parse_duration
 from guard.policy.needs import parse_path
 from guard.policy.reading import decode, parse_toml, read_bytes
 from guard.policy.unattended import AlertsTable
@@ -70,7 +70,15 @@ class Alerts:
             return alerts
         # The mend may be to name another file, and then nothing will ever clear an alert about this one.
         alerts._remind_after = min(alerts._remind_after, _REMIND_OF_UNKNOWN_CONFIG)
-        return alerts if alerts.destinations else alerts._with(*last_good.every_table(config))
+        return alerts if alerts.destinations else alerts._with(*last_good.every_table())
+
+    @classmethod
+    def at(cls, config: Path) -> "Alerts":
+        """Whether or not that guard.toml loads."""
+        try:
+            return cls.of(load_config(config))
+        except GuardError:
+            return cls.salvaged(config)
 
     def _with(self, *tables: AlertsTable) -> "Alerts":
         more = (each for table in tables for each in destinations(table))
@@ -121,18 +129,35 @@ class Alerts:
 
     def deliver(self, *, at_once: bool = False) -> bool:
         """Send what waits, oldest first. Returns whether anything was tried."""
-        tried = [self._drain(destination, at_once) for destination in self.destinations]
+        tried = []
+        for destination in self.destinations:
+            for stored in self._left_behind(destination):
+                with contextlib.suppress(GuardError):
+                    tried.append(self._drain(destination, stored, at_once))
+            tried.append(self._drain(destination, self.outbox(destination), at_once))
         return any(tried)
 
-    def _drain(self, destination: Destination, at_once: bool) -> bool:
-        stored, now, tried = self.outbox(destination), datetime.now(UTC), False
+    def waiting(self, destination: Destination) -> list[Notice]:
+        outboxes = (*self._left_behind(destination), self.outbox(destination))
+        return [notice for stored in outboxes for notice in stored.read().waiting]
+
+    def _left_behind(self, destination: Destination) -> list[Stored[Outbox]]:
+        """Those of this user's other guard.toml files. One that was mistyped, renamed or moved has no later run."""
+        if self.folder != self._usual_folder:
+            return []
+        others = (each for each in last_good.every_folder() if each != self.folder and belongs_to_us(each))
+        paths = (folder / f"{destination.id}.json" for folder in others)
+        return [Stored(path, Outbox) for path in paths if os.path.isfile(path)]
+
+    def _drain(self, destination: Destination, stored: Stored[Outbox], at_once: bool) -> bool:
+        now, tried = datetime.now(UTC), False
         with stored.edit() as outbox:
             for topic in [t for t, n in outbox.deferred.items() if abs(now - n.created) > _DEFERRED_FOR]:
                 outbox.tell(outbox.deferred.pop(topic), self._remind_after)
         if not outbox.waiting or (outbox.resting(now) and not at_once):
             return False
         passed_over: set[str] = set()
-        with locked(self.folder / f"sending-{destination.id}", patience=0) as held:
+        with locked(stored.path.parent / f"sending-{destination.id}", patience=0) as held:
             while held is not None and len(passed_over) < _MOST_PASSED_OVER:
                 notice = next((each for each in stored.read().waiting if each.topic not in passed_over), None)
                 if notice is None:

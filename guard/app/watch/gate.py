@@ -1,7 +1,6 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
 import contextlib
-import itertools
 import os
 import re
 import shutil
@@ -19,8 +18,8 @@ from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
 from guard.app.watch.gate_script import last_run_notices
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
-from guard.app.watch.last_good import has_loaded
-from guard.app.watch.locate import config_path, users_config
+from guard.app.watch.last_good import every_table, has_loaded
+from guard.app.watch.locate import config_among, config_path, users_config
 from guard.app.watch.notices import Notice
 from guard.app.watch.running import marked_as_running, take_lost_runs
 from guard.app.watch.sending import attempt
@@ -49,15 +48,22 @@ def gate_config(given: Path | None, name: str) -> Path:
 
 def _located(given: Path | None) -> Path:
     """With no such file and no record of it, the gate may have been given the job's HOME in place of the guard's."""
-    if not (os.path.exists(config_path(given)) or has_loaded(config_path(given))):
+
+    def is_known() -> bool:
+        return os.path.exists(config_path(given)) or has_loaded(config_path(given))
+
+    if not is_known():
+        moved = os.environ["HOME"]
         return_home()
+        if not (is_known() or every_table()):
+            os.environ["HOME"] = moved
     return config_path(given)
 
 
 def at_work(path: Path, name: str) -> contextlib.AbstractContextManager[None]:
     """A gate that is ended inside this is told of later. A fault here is met again, and told, when it decides."""
     with contextlib.suppress(Exception):
-        if (alerts := _alerts_for(path)).destinations:
+        if (alerts := Alerts.at(path)).destinations:
             return marked_as_running(alerts.folder, name)
     return contextlib.nullcontext()
 
@@ -72,15 +78,14 @@ def decide(path: Path, name: str, command: list[str], env: dict[str, str], stric
 
 def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
     """A gate whose own arguments are wrong stops its job like any other refusal. `words` come before the `--`."""
-    parts = [part for word in words for part in word.split("=", 1)]
-    named = [Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"]
+    parts, named = [part for word in words for part in word.split("=", 1)], config_among(words)
     set_aside()
-    path = _located(next(iter(named), None))
+    path = _located(named)
     # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
     after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
-    names = [_as_name(word) for word in after if word[:1] != "-" and Path(word) not in named]
+    names = [_as_name(word) for word in after if word[:1] != "-" and Path(word) != named]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _tell(_alerts_for(path), notices.launch(path, [*names, "a job"][0], fault or difference))
+    _tell(Alerts.at(path), notices.launch(path, [*names, "a job"][0], fault or difference))
 
 
 def _as_name(word: str) -> str:
@@ -101,12 +106,12 @@ def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> 
         ending = run_child(command, inherited, if_killed, lambda: _tell_of_stall(path, name))
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", "") or "Not a program"
-        _tell(_alerts_for(path), notices.run(path, name, f"could not be started ({why})"))
+        _tell(Alerts.at(path), notices.run(path, name, f"could not be started ({why})"))
         raise InputError(f"gate: {command[0]}: {why}. Mend that program, or its first line.") from None
     # Whoever pressed Ctrl-C knows already. No fault of an alert changes the command's exit code.
     with contextlib.suppress(Exception):
         if not ending.by_keyboard:
-            _alert(_alerts_for(path), lambda: _news_of_run(path, name, ending.failure, started), send=True)
+            _alert(Alerts.at(path), lambda: _news_of_run(path, name, ending.failure, started), send=True)
     return ending
 
 
@@ -127,20 +132,13 @@ def _tell_of_stall(path: Path, name: str) -> None:
         job = job_named(load_config(path), name)
         if harness_of(job).scheduler and job.table.entry == "gateway":
             return
-    _tell(_alerts_for(path), notices.run(path, name, f"has not ended after {OVERDUE_HOURS:g} hours"))
+    _tell(Alerts.at(path), notices.run(path, name, f"has not ended after {OVERDUE_HOURS:g} hours"))
 
 
 def tell_of_kill(config: str, name: str) -> None:
-    alerts = _alerts_for(Path(config))
+    alerts = Alerts.at(Path(config))
     _tell(alerts, notices.run(Path(config), name, "was stopped by SIGKILL"))
     take_lost_runs(alerts.folder, name, lambda: None)
-
-
-def _alerts_for(path: Path) -> Alerts:
-    try:
-        return Alerts.of(load_config(path))
-    except GuardError:
-        return Alerts.salvaged(path)
 
 
 def _decide(

@@ -70,14 +70,19 @@ def recall(folder: Path, name: str = _LAST_GOOD) -> AlertsTable:
     return AlertsTable()
 
 
-def every_table(config: Path) -> list[AlertsTable]:
-    """Those of each guard.toml that this user has used, for when `config` is missing or is something else."""
+def every_folder() -> list[Path]:
+    """Where the outboxes are of each guard.toml that this user has named."""
     found = []
-    for own in sorted(own_watch_folder(config).parent.glob("*/")):
-        with contextlib.suppress(GuardError):
-            folder = Path(Stored(own / _POINTER, _Pointer).read().folder or own)
-            found += [recall(folder), recall(folder, WATCHERS)]
-    return found
+    with contextlib.suppress(OSError):
+        for own in sorted(own_watch_folder(Path("/")).parent.glob("*/")):
+            found += [own, Path(Stored(own / _POINTER, _Pointer).read().folder or own)]
+    return list(dict.fromkeys(found))
+
+
+def every_table() -> list[AlertsTable]:
+    """Those that are kept there, for when a guard.toml is missing or is something else."""
+    tables = (recall(folder, name) for folder in every_folder() for name in (_LAST_GOOD, WATCHERS))
+    return [table for table in tables if table != AlertsTable()]
 
 
 def last_folder(config: Path) -> Path:

@@ -1,5 +1,6 @@
 """Name guard.toml and the guard itself so that they are found from any folder, and from a service."""
 
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ def config_path(given: Path | None) -> Path:
     """The file that `load_config` would read, whether or not it can."""
     usual = [Path("guard.toml"), users_config()]
     return Path(os.path.abspath(given or next(filter(os.path.exists, usual), usual[0])))
+
+
+def config_among(words: list[str]) -> Path | None:
+    """What `--config` names in a command line that could not be parsed."""
+    parts = (part for word in words for part in word.split("=", 1))
+    return next((Path(value) for flag, value in itertools.pairwise(parts) if flag == "--config"), None)
 
 
 def users_config() -> Path:

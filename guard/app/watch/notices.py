@@ -176,6 +176,20 @@ def config_state(config: Path, error: Exception | None, *, loads: bool = False) 
     return _notice(config, "config", "", "config", "error", title, lines, steps)
 
 
+def watcher_state(config: Path, fault: str) -> Notice:
+    """With no fault, the all-clear."""
+    if not fault:
+        return _notice(config, "watcher", "", "", "info", "Recovered: the watcher", ["It runs again."])
+    lines = [
+        f"It cannot run: {fault}.",
+        "No receipt is renewed, so each gated job stops when its own expires.",
+    ]
+    steps = [f"Next: {_command(config, 'watch', '--once')}"]
+    return _notice(
+        config, "watcher", "", short_id("watcher", fault), "error", "Failed: the watcher", lines, steps
+    )
+
+
 def config_loads(config: Path) -> Notice:
     """A gate's all-clear, which says nothing of the keys that only the watcher reads."""
     return config_state(config, None).model_copy(update={"clears": "config"})

@@ -35,6 +35,8 @@ def once(path: Path) -> list[int]:
             rounds.check(name)
             rounds.prune(name)
             _send(rounds)
+        rounds.alerts.report(notices.watcher_state(path, ""))
+        rounds.alerts.deliver()
         return list(rounds.exit_codes.values())
 
 
@@ -44,7 +46,20 @@ def forever(path: Path) -> None:
         log.info("Watching %s of %s.", count(len(rounds.settings.schedules), "job"), path)
         if not rounds.alerts.destinations:
             log.warning("No [alerts] are set, so a HOLD shows only in this log.")
+        rounds.alerts.report(notices.watcher_state(path, ""))
         _Watcher(rounds).run()
+
+
+def tell_of_fault(path: Path, fault: str) -> None:
+    """Under cron or a service manager, nobody reads our standard error."""
+    _tell(Alerts.at(path), notices.watcher_state(path, fault))
+
+
+def _tell(alerts: Alerts, notice: notices.Notice) -> None:
+    with contextlib.suppress(GuardError):
+        alerts.check_disk()
+        alerts.report(notice)
+        alerts.deliver()
 
 
 @contextlib.contextmanager
@@ -56,12 +71,7 @@ def _only_watcher(path: Path) -> Iterator[Rounds]:
         rounds = Rounds(read_settings(config))
         rounds.alerts.validate(path)
     except InputError as error:
-        # Under cron or a service manager, nobody reads our standard error.
-        with contextlib.suppress(GuardError):
-            alerts = Alerts.salvaged(path)
-            alerts.check_disk()
-            alerts.report(notices.config_state(path, error, loads=config is not None))
-            alerts.deliver()
+        _tell(Alerts.salvaged(path), notices.config_state(path, error, loads=config is not None))
         raise
     rounds.alerts.check_disk()
     lock = rounds.folder / "running"
@@ -71,13 +81,19 @@ def _only_watcher(path: Path) -> Iterator[Rounds]:
         except OSError:
             rounds.alerts.deliver()
             raise GuardError(f"{rounds.folder}: {fault} Mend that, and start the watcher again.") from None
-    # A gate that asks whether a watcher runs holds this lock for a moment.
-    with locked(lock, patience=1) as held:
-        if held is None:
-            raise GuardError(f"{path}: another watcher is running for this file. Stop that one first.")
-        with contextlib.suppress(OSError):
-            os.utime(held)
-        yield rounds
+    try:
+        # A gate that asks whether a watcher runs holds this lock for a moment.
+        with locked(lock, patience=1) as held:
+            if held is not None:
+                with contextlib.suppress(OSError):
+                    os.utime(held)
+                yield rounds
+                return
+    except Exception:
+        shut = not os.access(rounds.folder, os.W_OK)
+        tell_of_fault(path, "it may not write its state folder" if shut else "the guard itself failed")
+        raise
+    raise GuardError(f"{path}: another watcher is running for this file. Stop that one first.")
 
 
 def _send(rounds: Rounds, *, at_once: bool = False) -> None:
