@@ -145,6 +145,9 @@ def parse_yaml(text: str, name: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = getattr(error, "problem", None) or "a character or value that YAML does not allow"
+        if " the tag " in problem:
+            problem = "a value that begins with ! and is not in quotes"
+        problem = re.sub(r""" (['"]).{3,}\1$""", "", problem)
         # A key without a plain space after its colon is noticed only further on.
         begun = getattr(error, "context_mark", None)
         advice = _advice(text, f"line {begun.line + 1}{place}" if begun else place)

@@ -58,7 +58,7 @@ class Redactor:
 
         Its words may also be ordinary ones, so they are hidden only where the policy itself is quoted.
         """
-        for text in (text for text in _leaves(value) if not _harmless(text)):
+        for text in (text for text in leaves(value) if not _harmless(text)):
             # A line that only gains a comma is part of a diff too, and that diff should still apply.
             if changed or not re.fullmatch(r"[a-zA-Z_ -]*|\d+", text):
                 self._unknown |= {
@@ -72,7 +72,7 @@ class Redactor:
             return {self._string(str(key)): self.unknown(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self.unknown, value))
-        return HIDDEN if any(not _harmless(text) for text in _leaves(value)) else value
+        return HIDDEN if any(not _harmless(text) for text in leaves(value)) else value
 
     def value(self, key: str, value: Any) -> Any:
         """A policy's value, as it may be shown. What is hidden in it is hidden in every later text too."""
@@ -218,10 +218,10 @@ def _passwords(text: str) -> Iterator[str]:
     return (text[start:end] for start, end in passwords(text) if not _harmless(text[start:end]))
 
 
-def _leaves(value: Any) -> Iterator[str]:
+def leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from leaves(item)
     elif isinstance(value, str) or type(value) is int:
         yield str(value)
 

@@ -11,11 +11,15 @@ import pytest
 import yaml
 from support.site import SECRET, statement_in
 from support.subjects import SUBJECTS
+from support.suggesting import loaded
 from support.watching import configure, gate
 
+from guard.app.pipeline.proposal import Proposal, Snapshot
+from guard.errors import InputError
 from guard.harnesses.registry import HARNESSES
 from guard.policy.hidden_words import HiddenWords
 from guard.policy.needs import Need
+from guard.policy.reading import parse_yaml
 from guard.policy.redaction import Redactor
 
 COMMANDS = {
@@ -267,3 +271,21 @@ def test_unmarked_password_in_a_need_is_in_no_output_and_the_need_stays_with_the
     shown += [site.run(name, "job").out for name in ("explain", "report", "show")]
     shown += [json.dumps(statement_in(path)) for path in site.top.glob("receipts/job/*.json")]
     assert not re.findall(r".{0,80}(?:plumtree|peartree)", "\n".join(shown))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"dashboard": {"who": "bob:Plum7"}}, {"skills": {"config": {"wiki": {"who": "bob:Plum7"}}}}]
+)
+@pytest.mark.parametrize("is_new", [True, False])
+def test_setting_that_bears_on_no_permission_is_hidden_too(site, settings, is_new):
+    path = site.hermes(config={} if is_new else settings).home / ".hermes/config.yaml"
+    config = yaml.safe_load(path.read_text()) | settings | {"delegation": {"max_depth": 1}, "timezone": "UTC"}
+    proposed = Snapshot(loaded(site)[1], Proposal(files={str(path): yaml.safe_dump(config).encode()}))
+    shown = proposed.diff() + repr(proposed.changes(lambda value: "a digest"))
+    assert "max_depth: 1" in shown and "Plum7" not in shown
+
+
+def test_password_that_yaml_takes_for_a_tag_is_not_in_the_error():
+    with pytest.raises(InputError, match=r"line 1.*not in quotes") as raised:
+        parse_yaml("password: !Plum7\n", "config.yaml")
+    assert "Plum7" not in str(raised.value)

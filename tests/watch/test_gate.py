@@ -331,6 +331,7 @@ def test_a_hermes_job_whose_gate_is_deleted_or_broken_does_not_start_and_is_told
     pre_run, starter = scripts / "guard-gate-job.py", scripts / "guard-start-job.py"
     assert a_year_later(site, hermes, lost=pre_run) == []
     assert a_year_later(site, hermes) == []
+    assert f"cp {starter} {pre_run}" in site.run("check", "job").out
     starter.rename(pre_run)
     assert a_year_later(site, hermes) == []
     assert site.run("watch", "--once").code == 0

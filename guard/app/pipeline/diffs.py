@@ -1,12 +1,19 @@
 """Changes to files, as `patch -p1` takes them."""
 
+import contextlib
 import difflib
 import json
 import re
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from guard.policy.redaction import HIDDEN, Redactor
+from guard.errors import InputError
+from guard.harnesses.documents import flatten, table
+from guard.policy.reading import decode, parse_json5, parse_toml, parse_yaml
+from guard.policy.redaction import HIDDEN, Redactor, leaves
+from guard.policy.secrets import secret_name
 from guard.text import plain
 
 _SETTINGS = (".toml", ".yaml", ".yml", ".json", ".jsonc", ".json5", ".env", ".rules")
@@ -28,6 +35,25 @@ class FileChange:
 def copy_step(source: str, path: str) -> str:
     """In place of a diff, which `patch` passes over. A password may stand anywhere in such a file."""
     return f"# This file's lines are not shown. Copy it: {plain(shlex.join(['cp', source, path]))}\n"
+
+
+def learn_unlocked(redactor: Redactor, path: str, change: FileChange, locked: list[Any]) -> None:
+    """A file of settings also has those that bear on no permission, such as a dashboard's login."""
+    before, after = (_settings(path, data) for data in (change.before or b"", change.after))
+    known = set(leaves(locked))
+    for key, value in (*before.items(), *after.items()):
+        # A list of tables holds jobs or the like, whose own settings are locked one by one.
+        if not (isinstance(value, list) and any(isinstance(item, dict) for item in value)):
+            texts = [text for text in leaves(value) if text not in known]
+            secret = secret_name(key.rpartition(".")[2])
+            redactor.learn_unknown(texts, changed=secret or before.get(key) != after.get(key))
+
+
+def _settings(path: str, data: bytes) -> dict[str, Any]:
+    parse = {".toml": parse_toml, ".yaml": parse_yaml, ".yml": parse_yaml}.get(Path(path).suffix, parse_json5)
+    with contextlib.suppress(InputError):
+        return flatten(table(parse(decode(data, path), path)), "")
+    return {}
 
 
 def file_diff(name: str, change: FileChange, redactor: Redactor, exact: bool = False) -> str:

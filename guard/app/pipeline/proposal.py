@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.app.pipeline.chains import Chain, chains, steering_files
-from guard.app.pipeline.diffs import FileChange, copy_step, file_diff
+from guard.app.pipeline.diffs import FileChange, copy_step, file_diff, learn_unlocked
 from guard.app.pipeline.named_code import importing_code, named_code
 from guard.app.pipeline.quotations import without_quotations
 from guard.app.pipeline.view_search import search_view
@@ -220,6 +220,9 @@ class Snapshot:
             redactor.value(key, value)
             if not self._known(key):
                 redactor.learn_unknown(value, changed=key in self.changed_keys)
+        locked = [value for policy in self._real for value in policy.locked.keys.values()]
+        for path in self.files.keys() & self.proposed.locked.documents:
+            learn_unlocked(redactor, path, FileChange(self.live_files.read(path), self.files[path]), locked)
         for data in (*self.job_files.live.values(), *self.files.values()):
             redactor.learn_script(data if data and len(data) <= _LONGEST_SCRIPT else b"")
         return redactor

@@ -59,7 +59,7 @@ def _tell(alerts: Alerts, notice: notices.Notice) -> None:
     with contextlib.suppress(GuardError):
         alerts.check_disk()
         alerts.report(notice)
-        alerts.deliver()
+        alerts.deliver(at_once=True)
 
 
 @contextlib.contextmanager

@@ -38,7 +38,8 @@ class Adapter:
         return stage(self._job, job_files, self._layers(job_files), self._install, request)
 
     def exercised(self, key: str) -> bool:
-        return matches(key, knowledge.EXERCISED_KEYS)
+        of_prompt = key.startswith("job:") and matches(key, knowledge.PROMPT_KEYS)
+        return of_prompt or matches(key, knowledge.EXERCISED_KEYS)
 
     def caveats_for(self, job_files: JobFiles, needs: list[Need]) -> list[Caveat]:
         layers = self._layers(job_files)

@@ -52,11 +52,9 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
     for path in prefill_files(layers):
         keys[f"job:prefill file.{layer(path)}"] = digest(job_files.read(path) or b"")
     # Free text can hold a secret that no pattern knows, so only its digest is kept.
-    opaque = [key for key in keys if matches(key, ("prompt", "mcp_servers.*.args", "mcp_servers.*.url"))]
+    of_servers = ("mcp_servers.*.args", "mcp_servers.*.url") * (job_files.purpose is not Purpose.LOCK)
     return keys | {
-        key: digest(keys[key])
-        for key in opaque
-        if key == "job:prompt" or job_files.purpose is not Purpose.LOCK
+        key: digest(keys[key]) for key in keys if matches(key, ("prompt", "skills.config", *of_servers))
     }
 
 

@@ -44,7 +44,7 @@ PROMPT_KEYS = (
 
 # A change to one of these shows in the probes, or is known to grant nothing.
 EXERCISED_KEYS = (
-    *MODEL_KEYS, *PROMPT_KEYS,
+    *MODEL_KEYS, "skills.config", "skills.*disabled", "skills.external_dirs", "skills.creation_nudge_interval",
     "enabled_toolsets", "workdir", "deliver", "failure_deliver", "origin", "entry", "desktop app",
     "served by", "systemd", "toolsets", "platform_toolsets",
     "agent.disabled_toolsets", "agent.max_turns", "max_turns", "agent.reasoning_*",

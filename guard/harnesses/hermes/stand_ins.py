@@ -12,8 +12,9 @@ from typing import Any
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.job_scripts import own_python
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.prerun import is_shell_script, own_script, runs_from_scripts
+from guard.harnesses.hermes.prerun import is_gate, is_shell_script, own_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills
+from guard.harnesses.hermes.starter import script_name
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.mocks import RELAY, McpServer
 from guard.harnesses.protocol import Staging
@@ -40,8 +41,17 @@ def stage_pre_run(staging: Staging, job_files: JobFiles, layers: Layers, entry: 
         shell = is_shell_script(path)
         staging.files[path] = (f"echo {shlex.quote(end)}\n" if shell else f"print({end!a})\n").encode()
     staging.substitutions.append("The pre-run script: one that only shows that Hermes started it")
-    staging.start_advice.append(
-        "Hermes must be able to run the job's script. `hermes cron run` and its saved output show why it cannot."
+    staging.start_advice.append(_script_advice(job_files, layers, path))
+
+
+def _script_advice(job_files: JobFiles, layers: Layers, path: str) -> str:
+    """Never to start the job by hand: Hermes would run it without its script, which may be its gate."""
+    copy = f"{layers.root}/scripts/{script_name(os.path.basename(path))}"
+    if not job_files.read(path) and is_gate(job_files.read(copy) or b""):
+        return f"Put the job's gate back: {shlex.join(['cp', copy, path])}"
+    return (
+        f"Hermes must be able to run the job's script. See that {path} is there, that it really lies in "
+        f"{layers.root}/scripts, and that any `interpreter` of the job is a Python."
     )
 
 
