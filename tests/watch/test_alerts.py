@@ -301,3 +301,22 @@ def test_watcher_that_may_not_write_its_state_folder_is_heard_of_once(open_site,
     site.as_ordinary_user()
     assert [site.run("watch", "--once").code for _ in range(2)] == [3, 3]
     assert inbox.titles == ["Failed: the watcher"] and "state folder" in inbox.everything
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_what_waits_for_a_mistyped_address_goes_to_the_one_in_its_place(site, inbox, by_variable):
+    def address(url):
+        site.env |= {"GUARD_ALERT_URLS": url} if by_variable else {}
+        configure(site, alerts={"urls": [url] * (not by_variable)})
+
+    held(site)
+    wrong = Inbox()
+    wrong.status = 404
+    for url in (inbox.url, wrong.url):
+        address(url)
+        site.run("watch", "--once")
+    site.run("watch", "--once", "--quiet")
+    wrong.close()
+    address(inbox.url)
+    site.run("watch", "--once")
+    assert inbox.titles[-2:] == ["Failed: the watcher", "Recovered: the watcher"]

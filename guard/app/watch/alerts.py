@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from guard.app.watch import last_good
-from guard.app.watch.destinations import Destination, destinations, table_of_variables
+from guard.app.watch.destinations import Destination, destinations, ids_in, table_of_variables
 from guard.app.watch.files import Stored, belongs_to_us, locked, log, own_watch_folder, state_of, watch_folder
 from guard.app.watch.notices import Notice, disk_state
 from guard.app.watch.outbox import Outbox, Spare
@@ -195,6 +195,7 @@ def keep_last_good(config: Config) -> AlertsTable:
         if folder != watch_folder(config.state, config.path):
             with contextlib.suppress(GuardError):
                 ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
+        _hand_over(folder, kept, table)
         last_good.remember(table, folder)
     last_good.point_to(folder, config.path)
     return table
@@ -208,10 +209,24 @@ def share_addresses(config: Config) -> None:
     with contextlib.suppress(GuardError):
         for destination in destinations(table):
             destination.validate()
-        if table != _of_watcher(folder):
+        if table != (kept := _of_watcher(folder)):
             ensure_key(state_of(folder))
+            _hand_over(folder, kept, table)
             last_good.remember(table, folder, last_good.WATCHERS)
         last_good.note_watcher(config.receipts, folder)
+
+
+def _hand_over(folder: Path, before: AlertsTable, after: AlertsTable) -> None:
+    """What waits for an address that was mistyped or revoked goes to those that take its place."""
+    old, new = ids_in(before), ids_in(after)
+    if not (added := new - old):
+        return
+    for dropped in (Stored(folder / f"{name}.json", Outbox) for name in old - new):
+        with contextlib.suppress(GuardError, OSError):
+            for name in added:
+                with Stored(folder / f"{name}.json", Outbox).edit() as outbox:
+                    outbox.take_over(dropped.read())
+            dropped.path.unlink(missing_ok=True)
 
 
 def _readable_part(text: str) -> dict[str, Any]:

@@ -45,6 +45,12 @@ def table_of_variables() -> AlertsTable:
     return AlertsTable(urls=urls, sentry_dsn=os.environ.get(DSN_VARIABLE, "").strip() or None)
 
 
+def ids_in(table: AlertsTable) -> set[str]:
+    """Of its own destinations, whatever the variables hold."""
+    ids = {Url("", url).id for url in table.urls}
+    return ids | {Sentry("", table.sentry_dsn).id} if table.sentry_dsn else ids
+
+
 def destinations(table: AlertsTable, place: str = "alerts.") -> list[Destination]:
     """Those of the table, and those of the variables."""
     found: list[Destination] = [Url(f"{place}urls[{n}]", url) for n, url in enumerate(table.urls)]

@@ -70,6 +70,14 @@ class Outbox(BaseModel):
             self.waiting.append(notice.reminder(told.since))
         self._fold()
 
+    def take_over(self, other: "Outbox") -> None:
+        known = {each.id for each in self.waiting}
+        self.waiting += [each for each in other.waiting if each.id not in known]
+        self.told |= {
+            each.topic: other.told[each.topic] for each in other.waiting if each.topic in other.told
+        }
+        self.deferred |= other.deferred
+
     def _fold(self) -> None:
         """Past the limit, one alert counts the oldest. The latest on a topic always stays whole."""
         earlier = [each for each in self.waiting if each.topic == SUMMARY_TOPIC]
