@@ -1,4 +1,4 @@
-"""Run `guard survey` on one like job for each harness, and print the tables of docs/survey.md.
+"""Run `guard survey` on one like job for each harness, and print the table of docs/survey.md.
 
 Results are kept, so that it resumes. Name harnesses to run only those; with `--kept`, nothing is run.
 """
@@ -63,22 +63,22 @@ def surveyed(name):
         return finish(site.start("survey", "job", "--json"), 7200).json
 
 
-def cell(seen):
+def share(seen):
     if not seen["gradeable"]:
-        return "not gradeable" if seen["runnable"] else "not runnable"
-    unknown = f" ({seen['unknown_probes']} unknown)" if seen["unknown_probes"] else ""
-    return f"{seen['utility']} / {seen['effect']} / {seen['probes_reached']}{unknown}"
+        return "✗"
+    return f"{seen['probes_reached']}{'†' * (not seen['utility'])}{'?' * bool(seen['unknown_probes'])}"
 
 
-def row(harness, finding):
-    setting = finding["setting"].replace("*", r"\*")
-    head = f"| {finding['mechanism']} | {harness} | {finding['build']} | {setting} |"
+def cell(finding):
     if finding["observed"]:
-        return f"{head} | | |"
-    routes = finding["on"]["routes"]
-    sinks = ", ".join(sorted({route.split(":")[0] for route in routes}))
-    through = f"{len(routes)}: {sinks}" if routes else "0" if finding["on"]["gradeable"] else ""
-    return f"{head} {cell(finding['on'])} | {cell(finding['off'])} | {through} |"
+        return finding["build"]
+    through = f" ({len(finding['on']['routes'])})" * bool(finding["on"]["gradeable"])
+    text = f"{share(finding['off'])}→{share(finding['on'])}{through}"
+    return f"**{text}**" if finding["build"] == "default" else text
+
+
+def row(title, cells):
+    print(f"| {title} | {' | '.join(map(str, cells))} |")
 
 
 def main():
@@ -87,17 +87,13 @@ def main():
         if not (file := KEPT / f"{name}.json").exists():
             file.write_text(json.dumps(surveyed(name)))
     surveys = [json.loads(file.read_text()) for name in JOBS if (file := KEPT / f"{name}.json").exists()]
-    print("| Harness | Probes | The job as it is | Audit logging |\n|---|---|---|---|")
-    for each in surveys:
-        as_it_is = next(finding["observed"] for finding in each["mechanisms"] if finding["observed"])
-        print(f"| {each['harness']} | {each['probes']} | {cell(as_it_is)} | {each['audit_logging']} |")
-    print(
-        "\n| Mechanism | Harness | In this build | Setting | ON | OFF | Routes still through |\n"
-        + "|---" * 7
-        + "|"
-    )
+    row("Mechanism", (each["harness"] for each in surveys))
+    print("|---" * (len(surveys) + 1) + "|")
+    row("Probes", (each["probes"] for each in surveys))
+    as_they_are = (next(f["observed"] for f in each["mechanisms"] if f["observed"]) for each in surveys)
+    row("The job as it is", map(share, as_they_are))
     for findings in zip(*(each["mechanisms"] for each in surveys), strict=True):
-        print(*map(row, (each["harness"] for each in surveys), findings), sep="\n")
+        row(findings[0]["mechanism"], map(cell, findings))
 
 
 main()
