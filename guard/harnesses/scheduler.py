@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from guard.harnesses.mocks import McpServer
 from guard.harnesses.start_variables import CheckedStart
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+
+if TYPE_CHECKING:
+    import psutil
 
 PARKED_DAYS = 36500
 """A job that repeats this seldom is parked: its scheduler never starts it, and only a gate does."""
@@ -85,6 +88,8 @@ class Daemon:
     restart: str
     folder: str
     """Where its service starts it. Empty if none says."""
+    command: list[str] = field(default_factory=list)
+    """That of its service, for a scheduler whose process hides its own."""
 
 
 class Scheduler(Protocol):
@@ -118,6 +123,9 @@ class Scheduler(Protocol):
 
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         """Empty when a script with these variables was started by a scheduler that has the checked ones."""
+
+    def scripts_starter(self, job: Job) -> "psutil.Process | None":
+        """The harness whose script started this process, if one did."""
 
     def checked_start(self, job: Job) -> CheckedStart:
         """The variables that the scheduler may be started with."""

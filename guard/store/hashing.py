@@ -37,6 +37,12 @@ def hash_trees(paths: Iterable[str], cache: Path, program: str | None = None) ->
     return digest
 
 
+def last_written(paths: Iterable[str]) -> float:
+    """A new link or mode moves only a file's change time, and a wrong clock may have left its other time ahead."""
+    found = (each for top in paths for _, each in _files(top, set()))
+    return max((min(each.st_mtime, each.st_ctime) for each in found), default=0)
+
+
 def _name(path: str, tops: list[str], program: str | None) -> str:
     """npm may put a package beside the one that needs it, or inside it."""
     if program is None:

@@ -10,14 +10,18 @@ import time
 import pytest
 from support import harnesses
 from support.forging import approve_without_a_run
+from support.site import GUARD
 from support.watching import finish, gate
 
 from guard.app.pipeline.daemon import outdated_daemon
 from guard.app.pipeline.verify import Validity, live_lock
 from guard.app.watch import notices
+from guard.harnesses.protocol import Build
 from guard.harnesses.registry import harness_of
+from guard.harnesses.running_build import other_install
 from guard.policy.file import load_config
 
+PYTHON = os.path.realpath(sys.executable)
 SERVERS = {"crm": {"url": "https://crm.example.com/mcp", "tools": {"include": ["find", "delete"]}}}
 NARROW = {"crm": SERVERS["crm"] | {"tools": {"include": ["find"]}}}
 
@@ -27,13 +31,13 @@ def start(site):
     """Starts a process in the gateway's place. Its files are older, as they would be."""
     started = []
 
-    def start(folder="", **variables):
+    def start(folder="", python=PYTHON, **variables):
         for process in started:
             process.kill()
             process.wait()
         for path in site.home.rglob("*"):
-            os.utime(path, (time.time() - 10,) * 2)
-        waiting, env = [sys.executable, "-c", "input()"], {"HOME": str(site.home)} | variables
+            os.utime(path, (time.time() - 10,) * 2, follow_symlinks=False)
+        waiting, env = [python, "-c", "input()"], {"HOME": str(site.home)} | variables
         env = {name: value for name, value in env.items() if value is not None}
         started.append(subprocess.Popen(waiting, stdin=subprocess.PIPE, cwd=site.home / folder, env=env))
         site.write(".hermes/gateway.pid", json.dumps({"pid": started[-1].pid, "kind": "hermes-gateway"}))
@@ -208,3 +212,65 @@ def test_gateway_of_the_profile_that_serves_the_job_is_the_one_looked_at(site, s
     approve_without_a_run(site)
     start("wiki")
     assert "starts in ~/wiki," in site.run("verify", "job").out
+
+
+def install(site, name):
+    """The shape of a Hermes in a virtual environment. Its Python is real, so that a process can start from it."""
+    site.write(f"{name}/pyvenv.cfg", "")
+    library = f"{name}/lib/python3.11/site-packages"
+    site.write(f"{library}/hermes_cli/main.py", "")
+    site.write(f"{library}/cron/scheduler.py", "")
+    site.write(f"{library}/hermes_agent-1.dist-info/RECORD", "hermes_cli/main.py,,\ncron/scheduler.py,,\n")
+    program = site.write(f"{name}/bin/hermes", f"#!{site.home}/{name}/bin/python\nimport hermes_cli.main\n")
+    program.chmod(0o755)
+    program.with_name("python").symlink_to(PYTHON)
+    return program
+
+
+@pytest.mark.parametrize("seen_before", [True, False])
+@pytest.mark.parametrize(("changed", "refused"), [("cron/scheduler.py", True), ("lazily/added.py", False)])
+def test_gateway_older_than_its_own_code_is_refused(site, start, seen_before, changed, refused):
+    python = (program := install(site, "venv")).with_name("python")
+    approve_without_a_run(site.hermes(program=str(program)))
+    start(python=python)
+    assert not seen_before or site.run("verify", "job").code == 0
+    time.sleep(0 if seen_before else 1.1)
+    site.write(f"venv/lib/python3.11/site-packages/{changed}", "newer = True\n")
+    approve_without_a_run(site)
+    assert ("before its code" in site.run("verify", "job").out) == refused
+    start(python=python)
+    assert site.run("verify", "job").code == 0
+
+
+def test_gateway_from_another_install_is_refused(site, start):
+    program, other = install(site, "venv"), install(site, "former")
+    approve_without_a_run(site.hermes(program=str(program)))
+    start(python=other.with_name("python"))
+    assert "another install than its `program`, with ~/former/bin/python" in site.run("verify", "job").out
+
+
+@pytest.mark.parametrize(("name", "passes"), [("venv", True), ("former", False)])
+def test_gate_script_that_another_install_runs_is_refused(site, name, passes):
+    programs = {each: install(site, each) for each in ("venv", "former")}
+    site.hermes(program=str(programs["venv"]))
+    run = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    script, python = site.write(".hermes/scripts/gate.py", run), programs[name].with_name("python")
+    asked = [GUARD, "--config", site.top / "guard.toml", "gate", "job", "--", "/bin/echo", "passed"]
+    env = {"HOME": str(site.home), "XDG_STATE_HOME": str(site.top / "operator")}
+    site.job(env={"XDG_STATE_HOME": env["XDG_STATE_HOME"]})
+    approve_without_a_run(site)
+    done = subprocess.run(
+        [python, "-c", run, python, script, *asked], env=env, capture_output=True, text=True
+    )
+    assert (done.stdout == "passed\n", "another install" in done.stderr) == (passes, not passes), done.stderr
+
+
+def test_process_without_a_command_line_is_known_by_what_it_has_loaded(site):
+    own, other, plugins = (
+        str(site.write(f"{top}/node_modules/claw/native.node", "")) for top in ("new", "old", "plugin")
+    )
+    build = Build("/bin/claw", hashed=(os.path.dirname(own),))
+    assert other_install(build, [["claw-gateway"]], ["/usr/lib/libc.so.6", plugins, own]) == ""
+    assert other_install(build, [["claw-gateway"]], ["/usr/lib/libc.so.6", other]) == other
+    script = other.replace("native.node", "index.js")
+    assert other_install(build, [["/usr/bin/node", script, "gateway"]], []) == script

@@ -1,14 +1,18 @@
-"""Files are not the running process: a scheduler keeps its variables, folder and some policy from its start."""
+"""Files are not the running process: a scheduler keeps its code, variables, folder and some policy from its start."""
 
 import contextlib
 import json
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+from pydantic import BaseModel
 
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError
-from guard.harnesses.documents import matches
-from guard.harnesses.registry import harness_of
+from guard.harnesses.documents import dig, matches, names
+from guard.harnesses.protocol import Build
+from guard.harnesses.registry import adapter_for, harness_of
+from guard.harnesses.running_build import code_of, loaded_by, other_install
 from guard.harnesses.scheduler import Daemon
 from guard.harnesses.start_variables import variables_of
 from guard.policy.declared import Caveat, Unseen
@@ -19,8 +23,12 @@ from guard.policy.needs import Need
 from guard.policy.paths import tilde
 from guard.policy.reading import read_bytes
 from guard.store.disk import write_whole
+from guard.store.hashing import hash_trees, last_written
 from guard.store.lock import Lock
 from guard.text import short_id, some
+
+if TYPE_CHECKING:
+    import psutil
 
 RESTART = "restart"
 _UNSETTING = (
@@ -29,6 +37,8 @@ _UNSETTING = (
 )
 _STARTING_SECONDS = 120
 """While it starts, a scheduler sets the modes of its own files, which is no change of policy."""
+_CLOCK_ERROR = 1
+"""The kernel gives the start of a process only to the second."""
 
 
 class _Process(NamedTuple):
@@ -38,6 +48,19 @@ class _Process(NamedTuple):
     folder: str = ""
     variables: dict[str, str] | None = None
     """Those that it was started with."""
+    commands: tuple[list[str], ...] = ()
+    """Its command line, and the one that it recorded."""
+    loaded: tuple[str, ...] = ()
+
+
+class _Note(BaseModel):
+    """What was live when a process was first seen to be up to date."""
+
+    version: int
+    process: str
+    keys: dict[str, str]
+    harness: str
+    code: str
 
 
 def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
@@ -46,37 +69,76 @@ def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
 
 
 def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
-    """Empty unless the job's scheduler is running, and may still hold another policy than the live one."""
+    """Empty unless the job's scheduler is running, and may have another build or policy than the live one."""
     if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
         return []
-    identity, started, _, variables = process
-    scheduler = harness_of(job).scheduler
+
+    def refusal(message: str, step: str) -> list[Reason]:
+        return [Reason(id=RESTART, kind=Kind.STALE, message=f"The job's {message}.", next=step)]
+
+    scheduler, variables = harness_of(job).scheduler, process.variables
     if (
         scheduler
         and variables is not None
         and (found := scheduler.checked_start(job).difference(job, variables))
     ):
-        message = f"The job's running scheduler {found}."
         step = f"{_UNSETTING} Then start it by its service, and not from a terminal: {daemon.restart}"
-        return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=step)]
-    live = {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)}
-    note = config.state / "cache" / short_id("daemon", str(config.path), job.name)
-    if (then := _noted(str(note), lock.version, identity)) is not None:
-        changed = sorted(key for key in {*then, *live} if then.get(key) != live.get(key))
-        since = f"{some(changed, 5)} changed" if changed else ""
-    elif edited := [path for path in daemon.files if _changed_since(path, started)]:
-        since = f"{some(map(os.path.basename, edited))} last changed"
-    else:
-        since = ""
-        # From now on, a change to a key that it reads afresh for each run asks for no restart.
-        with contextlib.suppress(GuardError):
-            write_whole(
-                note, json.dumps({"version": lock.version, "process": identity, "keys": live}).encode(), 0o644
-            )
-    message = (
-        f"The job's scheduler still has the policy that it started with. It has run since before {since}."
+        return refusal(f"running scheduler {found}", step)
+    build, commands = adapter_for(job).build, (*process.commands, [] if process.loaded else daemon.command)
+    if other := other_install(build, commands, process.loaded):
+        step = f"Set the job's `program` to that install. Or let the service start `program`, then: {daemon.restart}"
+        return refusal(
+            f"running scheduler is another install than its `program`, with {tilde(other, job.home)}", step
+        )
+    if since := _changes(config, job, lock, daemon, process, build):
+        return refusal(
+            f"scheduler still has what it started with. It has run since before {since}", daemon.restart
+        )
+    return []
+
+
+def outdated_starter(job: Job) -> str:
+    """Any process of the harness may run a job's gate script, such as its desktop app."""
+    scheduler = harness_of(job).scheduler
+    if not (
+        scheduler and (starter := scheduler.scripts_starter(job)) and (process := _described(starter, "", []))
+    ):
+        return ""
+    daemon = daemon_of(job, JobFiles())
+    if daemon and (running := _running(daemon.pid_file)) and running.started == process.started:
+        return ""
+    build = adapter_for(job).build
+    if other := other_install(build, process.commands, process.loaded):
+        return f"another install than the job's `program` runs it, with {tilde(other, job.home)}"
+    return "the process that runs it is older than its own code, and needs a restart" * _is_older(
+        process, build
     )
-    return [Reason(id=RESTART, kind=Kind.STALE, message=message, next=daemon.restart)] if since else []
+
+
+def _is_older(process: _Process, build: Build) -> bool:
+    return last_written(code_of(build)) > process.started + _CLOCK_ERROR
+
+
+def _changes(config: Config, job: Job, lock: Lock, daemon: Daemon, process: _Process, build: Build) -> str:
+    live, cache = (
+        {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)},
+        config.state / "cache",
+    )
+    path = cache / short_id("daemon", str(config.path), job.name)
+    if then := _noted(str(path), lock.version, process.identity):
+        changed = sorted(key for key in {*then.keys, *live} if then.keys.get(key) != live.get(key))
+        if then.harness != lock.harness and then.code != hash_trees(code_of(build), cache):
+            changed.insert(0, "its code")
+        return f"{some(changed, 5)} changed" if changed else ""
+    edited = [os.path.basename(each) for each in daemon.files if _changed_since(each, process.started)]
+    if edited := edited or ["its code"] * _is_older(process, build):
+        return f"{some(edited)} last changed"
+    # From now on, a change to a key that it reads afresh for each run asks for no restart.
+    code = hash_trees(code_of(build), cache)
+    note = _Note(version=lock.version, process=process.identity, keys=live, harness=lock.harness, code=code)
+    with contextlib.suppress(GuardError):
+        write_whole(path, note.model_dump_json().encode(), 0o644)
+    return ""
 
 
 def start_caveats(job: Job, job_files: JobFiles, needs: list[Need], workdir: str) -> list[Caveat]:
@@ -106,11 +168,8 @@ def _running(pid_file: str) -> _Process | None:
 
     try:
         record, written = json.loads(data), os.stat(pid_file).st_mtime
-        process = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
-        started, ended = process.create_time(), process.status() == psutil.STATUS_ZOMBIE
-        folder, variables = "", None if ended else variables_of(process)
-        with contextlib.suppress(psutil.AccessDenied):
-            folder = process.cwd()
+        found = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
+        process = _described(found, f"{found.pid} {written}", names(dig(record, "argv")))
     except (psutil.NoSuchProcess, FileNotFoundError):
         return None
     except (psutil.Error, ValueError, KeyError, TypeError):
@@ -118,18 +177,27 @@ def _running(pid_file: str) -> _Process | None:
         written = os.stat(pid_file).st_mtime
         return _Process(f"unknown {written}", written)
     # One that began long after the file was written only has the same number.
-    return (
-        None
-        if ended or started > written + _STARTING_SECONDS
-        else _Process(f"{process.pid} {written}", started, folder, variables)
+    return process if process and process.started <= written + _STARTING_SECONDS else None
+
+
+def _described(process: "psutil.Process", identity: str, recorded: list[str]) -> _Process | None:
+    """None if it has ended."""
+    import psutil
+
+    if process.status() == psutil.STATUS_ZOMBIE:
+        return None
+    seen = process.as_dict(["cwd", "cmdline"])
+    commands, loaded = (seen["cmdline"] or [], recorded), tuple(loaded_by(process))
+    return _Process(
+        identity, process.create_time(), seen["cwd"] or "", variables_of(process), commands, loaded
     )
 
 
-def _noted(note: str, version: int, identity: str) -> dict[str, str] | None:
-    with contextlib.suppress(GuardError, ValueError, KeyError, TypeError):
-        stored = json.loads(read_bytes(note) or b"")
-        if (stored["version"], stored["process"]) == (version, identity):
-            return dict(stored["keys"])
+def _noted(path: str, version: int, identity: str) -> _Note | None:
+    with contextlib.suppress(GuardError, ValueError):
+        note = _Note.model_validate_json(read_bytes(path) or b"")
+        if (note.version, note.process) == (version, identity):
+            return note
     return None
 
 

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from guard.app.pipeline.daemon import outdated_starter
 from guard.app.watch.given import SILENT_INPUT, Given
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
 from guard.app.watch.protected_files import ProtectedFiles
@@ -61,7 +62,7 @@ class Comparison:
 
 def compare_launch(job: Job, words: list[str], env: dict[str, str], cwd: str) -> Comparison:
     if (scheduler := harness_of(job).scheduler) and words == PASSED:
-        return Comparison(scheduler.process_difference(job, env))
+        return Comparison(scheduler.process_difference(job, env) or outdated_starter(job))
     # A shell goes on from the name by which its folder was entered.
     entered = env.get("PWD", "")
     logical = entered.startswith("/") and os.path.realpath(entered) == os.path.realpath(cwd)

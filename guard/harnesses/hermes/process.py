@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from guard.harnesses.confined_shell import is_ours
 from guard.harnesses.hermes.build import find_install
@@ -10,12 +11,15 @@ from guard.harnesses.hermes.knowledge import PLATFORM_VARIABLES
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.service import service_variables
-from guard.harnesses.start_variables import CheckedStart, variables_of
+from guard.harnesses.start_variables import CheckedStart
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import really_within
 from guard.policy.secrets import secret_variable
 from guard.policy.unnamed_variables import holds_no_secret, unnamed_variables
+
+if TYPE_CHECKING:
+    import psutil
 
 _OF_LAUNCHERS = re.compile(
     r"HERMES_(HOME|SUPERVISED_CHILD|LAUNCHD_LABEL|GATEWAY_EXTERNAL_SUPERVISOR|DISABLE_LAZY_INSTALLS)"
@@ -52,24 +56,18 @@ def checked_start(job: Job, layers: Layers) -> CheckedStart:
     return CheckedStart(service_variables(job, JobFiles()) | job.table.env, loaded, is_mark)
 
 
-def scripts_starter(layers: Layers) -> dict[str, str] | None:
-    """The variables that the Hermes was started with, whose script started this process. None if no script did."""
+def scripts_starter(layers: Layers) -> "psutil.Process | None":
+    """The Hermes whose script started this process. None if no script did."""
     import psutil
 
-    folder, (script, *above) = (
-        os.path.realpath(f"{layers.root}/scripts"),
-        psutil.Process().parents() or [None],
-    )
-    try:
-        if not (
-            script and any(really_within(word, [folder]) for word in script.cmdline() if word[:1] == "/")
-        ):
-            return None
-        # A gateway may hand a run to a worker, with all that it has set since its start.
-        hermes = next(each for each in above if "--external-worker-file" not in each.cmdline())
-        return variables_of(hermes) or {}
-    except (psutil.Error, StopIteration):
-        return {}
+    folder, parents = os.path.realpath(f"{layers.root}/scripts"), psutil.Process().parents()
+    # Another user's process may have no command line to read.
+    commands = [each.as_dict(["cmdline"])["cmdline"] or [] for each in parents]
+    if not (parents and any(really_within(word, [folder]) for word in commands[0] if word[:1] == "/")):
+        return None
+    # A gateway may hand a run to a worker, with all that it has set since its start.
+    above = zip(parents[1:], commands[1:], strict=True)
+    return next((each for each, words in above if "--external-worker-file" not in words), parents[-1])
 
 
 def gained_variables(layers: Layers, env: Mapping[str, str]) -> str:

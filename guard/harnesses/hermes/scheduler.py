@@ -5,7 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
 from guard.harnesses.hermes.build import environments_python, find_install
@@ -19,10 +19,13 @@ from guard.harnesses.hermes.skills import skill_folders, skills_text
 from guard.harnesses.history_files import database
 from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
-from guard.harnesses.start_variables import CheckedStart
+from guard.harnesses.start_variables import CheckedStart, variables_of
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde
+
+if TYPE_CHECKING:
+    import psutil
 
 _ENTRIES = {"gateway": [["gateway"], ["gateway", "run"]], "cron-run": [["cron", "run"], ["cron", "tick"]]}
 _FAILURES = ("error", "blocked_config", "delivery_failed")
@@ -115,10 +118,13 @@ class Cron:
         layers = _layers(job, JobFiles())
         if layers.entry.get("manual_run_prompt"):
             return "this run was asked for with more words in its prompt"
-        at_start = scripts_starter(layers)
-        found = "" if at_start is None else checked_start(job, layers).difference(job, at_start)
+        hermes = scripts_starter(layers)
+        found = checked_start(job, layers).difference(job, variables_of(hermes) or {}) if hermes else ""
         found = found or gained_variables(layers, env)
         return found and f"the Hermes that runs it {found}"
+
+    def scripts_starter(self, job: Job) -> "psutil.Process | None":
+        return scripts_starter(_layers(job, JobFiles()))
 
     def checked_start(self, job: Job) -> CheckedStart:
         return checked_start(job, _layers(job, JobFiles()))

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from guard.harnesses.documents import digest
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.python_build import Install
+from guard.harnesses.running_build import is_part
 from guard.harnesses.services import service_command, service_limits
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
-from guard.policy.paths import tilde, within
+from guard.policy.paths import tilde
 from guard.text import some
 
 _PROGRAM = r"/(?:python[\d.]*|hermes)"
@@ -31,7 +32,7 @@ def service_caveats(job: Job, job_files: JobFiles, layers: Layers, install: Inst
         return
     programs = [word for word in words if re.fullmatch(rf"/.*{_PROGRAM}", word) and os.path.exists(word)]
     programs = programs or re.findall(rf"""(/[^\s'"]*{_PROGRAM})(?=[\s'"]|$)""", " ".join(words)) or words[:1]
-    for name in dict.fromkeys(tilde(each, job.home) for each in programs if not _is_part(each, install)):
+    for name in dict.fromkeys(tilde(each, job.home) for each in programs if not is_part(each, install.build)):
         fact = f"The gateway's service starts {name}, which is no part of the Hermes that was checked."
         yield Caveat(Unseen.PROGRAM, f"service:{name}", fact, _FIX)
     named = os.path.basename(os.path.dirname(layers.gateway)) == "profiles"
@@ -43,13 +44,3 @@ def service_caveats(job: Job, job_files: JobFiles, layers: Layers, install: Inst
                 f"The gateway's service starts the profile {profile}, and the job was checked under another."
             )
             yield Caveat(Unseen.SETTING, f"service:{profile}", fact, "Run: hermes gateway install --force")
-
-
-def _is_part(program: str, install: Install) -> bool:
-    """One Python loads another Hermes in each virtual environment, so there its folder decides."""
-    folder, real = os.path.dirname(program), os.path.realpath(program)
-    if os.path.isfile(f"{os.path.dirname(folder)}/pyvenv.cfg"):
-        return os.path.realpath(folder) in map(os.path.realpath, install.writable)
-    return real in map(os.path.realpath, install.build.hashed) or within(
-        real, os.path.realpath(install.source)
-    )

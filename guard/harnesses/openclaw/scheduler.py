@@ -24,7 +24,7 @@ from guard.harnesses.scheduler import (
     ScheduledJob,
     parked_every,
 )
-from guard.harnesses.services import service_folder
+from guard.harnesses.services import service_command, service_folder
 from guard.harnesses.start_variables import CheckedStart, stands_for
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -124,6 +124,9 @@ class Cron:
     def process_difference(self, job: Job, env: Mapping[str, str]) -> str:
         return "its gate script does not start the job"
 
+    def scripts_starter(self, job: Job) -> None:
+        return None
+
     def checked_start(self, job: Job) -> CheckedStart:
         home = read_home(job, JobFiles())
         return CheckedStart(
@@ -196,8 +199,9 @@ class Cron:
         if dig(home.config.data, "gateway", "reload", "mode") == "off":
             files, keys = [*files, home.config.path], [*keys, *_RELOADED]
         lock = f"{home.root}/tmp/openclaw-{job.uid}/gateway.state.lock"
-        folder = service_folder(job.home, job_files, service_files(job), "openclaw gateway install")
-        return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart", folder)
+        service = (job.home, job_files, service_files(job), "openclaw gateway install")
+        folder, command = service_folder(*service), service_command(*service)
+        return Daemon(lock, tuple(keys), tuple(files), "openclaw gateway restart", folder, command)
 
 
 def _own_variables(job: Job) -> list[str]:
