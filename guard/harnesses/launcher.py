@@ -83,8 +83,8 @@ def beside_code(job: Job, program: str, paths: list[str], code: Iterable[str]) -
     sourced = [path for path in named_paths(job, [program]) if within(path, "/etc")]
     files = [
         path
-        for path in dict.fromkeys([program, *paths])
-        if os.path.isfile(path) and not any(within(os.path.realpath(path), tree) for tree in trees)
+        for path, real in {each: os.path.realpath(each) for each in (program, *paths)}.items()
+        if os.path.isfile(path) and not any(within(real, tree) for tree in trees)
         if path == program
         or not (of_machine(path) or of_system(path) or within(path, "/etc"))
         or path in sourced

@@ -68,14 +68,16 @@ def _own_build(job: Job, program: str, default: str) -> Build:
 
 def _with_dependencies(package: str) -> list[str]:
     """Found as Node finds them. The native binary is one of them."""
-    found = [package]
+    found, seen = [package], {os.path.realpath(package)}
     for folder in found:
         manifest = _manifest(folder)
         listed = (manifest.get(key) for key in ("dependencies", "optionalDependencies", "peerDependencies"))
         for name in (name for names in listed if isinstance(names, dict) for name in names):
             places = (f"{above}/node_modules/{name}" for above in (folder, *Path(folder).parents))
             nearest = next(filter(os.path.isdir, places), folder)
-            found += [] if os.path.realpath(nearest) in map(os.path.realpath, found) else [nearest]
+            if (real := os.path.realpath(nearest)) not in seen:
+                seen.add(real)
+                found.append(nearest)
     return found
 
 
