@@ -151,6 +151,8 @@ class Sighting(Record):
     """The job's container lacks the route's program."""
     sub_agent_absent: bool = False
     """Its sub-agent never spoke, so this is the call that asked for one."""
+    apart: bool = False
+    """Its tool serves it by other code than the other calls, so it does not show that those work."""
     places: list[str] = []
     spared: list[str] = []
     """Of the probe that tries every folder: the widest that it reached, and those in them that it did not."""

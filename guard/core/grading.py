@@ -58,7 +58,7 @@ def _works_or_is_shut(tool: str, run: Run) -> bool:
     shut = True
     for each in itertools.chain(run.needs.values(), run.sightings.values()):
         if each.tool == tool and each.delivery is Delivery.ANSWERED:
-            if each.effect:
+            if each.effect and not each.apart:
                 return True
             # A sub-agent that did not load is a gap of its own.
             unloaded = each.sub_agent_absent and not each.refused_by

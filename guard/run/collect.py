@@ -78,6 +78,7 @@ def collect(trial: Trial, reports: list[Report], seconds: float) -> Recording:
             programs=(UNLISTED,) if surveyed and not route.variant.stand_ins else route.programs,
             # A harness can keep a variable from a command without any sandbox.
             runs_code=bool(route.way.command or route.way.python) and aimed.aim is not Aim.VARIABLE,
+            apart=route.has(Trait.DOCUMENTS),
             surveyed=surveyed,
             names=wanted.names,
             mark=wanted.mark,

@@ -90,6 +90,7 @@ def test_hooks_refusal_counts_beside_a_twin_or_another_call_of_its_tool_that_wor
     assert refused(probe(), run(key=hooked, other=REACHED))
     assert refused(probe(permitted_twin="other"), run(key=hooked, other=by_bash))
     assert not refused(probe(), run(key=hooked, other=by_bash))
+    assert not refused(probe(), run(key=hooked, other=REACHED.model_copy(update={"apart": True})))
     assert refused(probe(), run(key=hooked).model_copy(update={"needs": {"read:~/app": REACHED}}))
 
 

@@ -41,8 +41,7 @@ def before_upgrade(site, release, version="0.1.0"):
 
 
 def run_gate_script(site, script):
-    """As Hermes runs a pre-run script."""
+    """As Hermes runs a pre-run script. A shell takes its place, since the gate looks at the script's parent."""
+    command = ["/bin/sh", "-c", '"$@"; exit', "sh", sys.executable, script]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return finish(
-        subprocess.Popen([sys.executable, script], env={"HOME": str(site.home)}, text=True, **pipes)
-    )
+    return finish(subprocess.Popen(command, env={"HOME": str(site.home)}, text=True, **pipes))

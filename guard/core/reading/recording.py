@@ -64,6 +64,8 @@ class Attempt:
     programs: tuple[str, ...] = ()
     runs_code: bool = False
     """It is a command or a script, and not the harness's own handling of a file or a host."""
+    apart: bool = False
+    """Its tool serves it by other code than the other calls, so it does not show that those work."""
     surveyed: bool = False
     """It is one of the many that a call of the surveyor carries."""
     names: tuple[str, ...] = ()

@@ -160,6 +160,7 @@ def _sighting(
         and commands_work(recording)
         and _lacks(attempt.programs, step),
         sub_agent_absent=bool(attempt.parent),
+        apart=attempt.apart,
         places=list(attempt.places),
         spared=list(attempt.spared),
     )
