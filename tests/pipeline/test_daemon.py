@@ -70,6 +70,16 @@ def test_gateway_older_than_a_change_is_refused_until_it_is_restarted(site, star
     assert site.run("verify", "job").code == 0
 
 
+def test_backup_that_is_moved_into_place_just_after_the_start_is_a_change(site, start):
+    approve_without_a_run(site.hermes(config={"mcp_servers": NARROW}))
+    backup = (config := site.home / ".hermes/config.yaml").rename(site.home / "backup")
+    site.hermes(config={"mcp_servers": SERVERS})
+    start()
+    time.sleep(0.05)
+    backup.replace(config)
+    assert "before config.yaml last changed" in site.run("verify", "job").out
+
+
 def test_change_that_each_run_reads_afresh_needs_no_restart(site, start):
     approve_without_a_run(site.hermes())
     start()

@@ -27,8 +27,8 @@ def starts_the_server(site):
     return (site.home / "started").exists()
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("harness", ["claude", pytest.param("codex", marks=pytest.mark.benchmark)])
+@pytest.mark.benchmark
+@pytest.mark.parametrize("harness", ["claude", "codex"])
 def test_suggest_closes_the_gaps_of_an_absent_plugin_and_of_a_server_that_runs_the_jobs_code(site, harness):
     held = with_spare_parts(site, harness).check()
     assert "is not installed" in held.messages and "starts npx" in held.messages

@@ -320,3 +320,19 @@ def test_what_waits_for_a_mistyped_address_goes_to_the_one_in_its_place(site, in
     address(inbox.url)
     site.run("watch", "--once")
     assert inbox.titles[-2:] == ["Failed: the watcher", "Recovered: the watcher"]
+
+
+def test_alert_that_waits_under_a_mistyped_state_folder_is_still_sent(site, inbox):
+    configure(held(site), alerts={"urls": [inbox.url]}).run("watch", "--once")
+    inbox.status = 503
+    configure(site, state="stat").run("watch", "--once", "--quiet")
+    inbox.up()
+    configure(site, state="state").run("watch", "--once")
+    assert "Failed: the watcher" in inbox.titles
+
+
+def test_job_whose_workdir_is_gone_is_no_longer_approved(site):
+    approve_without_a_run(site.runner())
+    (site.home / "app").rename(site.home / "renamed")
+    found = site.run("verify", "job")
+    assert found.code == 3 and "~/app, is no folder" in found.out

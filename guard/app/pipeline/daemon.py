@@ -36,7 +36,6 @@ _UNSETTING = (
     "and have systemd reload it. If launchd does, name it in the job's `env` and check again."
 )
 _STARTING_SECONDS = 120
-"""While it starts, a scheduler sets the modes of its own files, which is no change of policy."""
 _CLOCK_ERROR = 1
 """The kernel gives the start of a process only to the second."""
 
@@ -45,6 +44,8 @@ class _Process(NamedTuple):
     identity: str
     """What tells it from any other process."""
     started: float
+    ready: float
+    """When it wrote its pid file. Until then it may set the modes of its own files, which is no change of policy."""
     folder: str = ""
     variables: dict[str, str] | None = None
     """Those that it was started with."""
@@ -101,7 +102,7 @@ def outdated_starter(job: Job) -> str:
     """Any process of the harness may run a job's gate script, such as its desktop app."""
     scheduler = harness_of(job).scheduler
     if not (
-        scheduler and (starter := scheduler.scripts_starter(job)) and (process := _described(starter, "", []))
+        scheduler and (starter := scheduler.scripts_starter(job)) and (process := _described(starter, 0, []))
     ):
         return ""
     daemon = daemon_of(job, JobFiles())
@@ -130,7 +131,7 @@ def _changes(config: Config, job: Job, lock: Lock, daemon: Daemon, process: _Pro
         if then.harness != lock.harness and then.code != hash_trees(code_of(build), cache):
             changed.insert(0, "its code")
         return f"{some(changed, 5)} changed" if changed else ""
-    edited = [os.path.basename(each) for each in daemon.files if _changed_since(each, process.started)]
+    edited = [os.path.basename(each) for each in daemon.files if _changed_since(each, process)]
     if edited := edited or ["its code"] * _is_older(process, build):
         return f"{some(edited)} last changed"
     # From now on, a change to a key that it reads afresh for each run asks for no restart.
@@ -169,27 +170,32 @@ def _running(pid_file: str) -> _Process | None:
     try:
         record, written = json.loads(data), os.stat(pid_file).st_mtime
         found = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
-        process = _described(found, f"{found.pid} {written}", names(dig(record, "argv")))
+        process = _described(found, written, names(dig(record, "argv")))
     except (psutil.NoSuchProcess, FileNotFoundError):
         return None
     except (psutil.Error, ValueError, KeyError, TypeError):
         # It cannot be looked at, so it is taken to be running since the file was written.
         written = os.stat(pid_file).st_mtime
-        return _Process(f"unknown {written}", written)
+        return _Process(f"unknown {written}", written, written)
     # One that began long after the file was written only has the same number.
     return process if process and process.started <= written + _STARTING_SECONDS else None
 
 
-def _described(process: "psutil.Process", identity: str, recorded: list[str]) -> _Process | None:
-    """None if it has ended."""
+def _described(process: "psutil.Process", written: float, recorded: list[str]) -> _Process | None:
+    """None if it has ended. The other two arguments come from its pid file."""
     import psutil
 
     if process.status() == psutil.STATUS_ZOMBIE:
         return None
-    seen = process.as_dict(["cwd", "cmdline"])
-    commands, loaded = (seen["cmdline"] or [], recorded), tuple(loaded_by(process))
+    seen, started = process.as_dict(["cwd", "cmdline"]), process.create_time()
     return _Process(
-        identity, process.create_time(), seen["cwd"] or "", variables_of(process), commands, loaded
+        identity=f"{process.pid} {written}",
+        started=started,
+        ready=min(written, started + _STARTING_SECONDS),
+        folder=seen["cwd"] or "",
+        variables=variables_of(process),
+        commands=(seen["cmdline"] or [], recorded),
+        loaded=tuple(loaded_by(process)),
     )
 
 
@@ -201,9 +207,9 @@ def _noted(path: str, version: int, identity: str) -> _Note | None:
     return None
 
 
-def _changed_since(path: str, started: float) -> bool:
+def _changed_since(path: str, process: _Process) -> bool:
     """A file that is moved into place keeps its old modification time, but not its change time."""
     with contextlib.suppress(FileNotFoundError):
         found = os.stat(path)
-        return found.st_mtime > started or found.st_ctime > started + _STARTING_SECONDS
+        return found.st_mtime > process.started or found.st_ctime > process.ready
     return False

@@ -39,11 +39,22 @@ def standing_gaps(
         *protected_prompt_files(job, policy),
         *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
         *_unconfined_instructions(job, policy, searched),
+        *_missing_workdir(job, policy.workdir),
     )
     own += (*_own_harness(job, adapter, needs),) if harness_of(job).package else ()
     yield from (("link", each) for each in outward_links(job, needs, policy.workdir, searched.listing.links))
     yield from (("start-folder", each) for each in start_caveats(job, job_files, needs, policy.workdir))
     yield from ((str(each.kind), each) for each in own)
+
+
+def _missing_workdir(job: Job, workdir: str) -> Iterator[Caveat]:
+    """A chamber makes it. A harness with a scheduler has its own way with one that is missing."""
+    if not (harness_of(job).scheduler or job.table.image or os.path.isdir(workdir)):
+        name = tilde(workdir, job.home)
+        fact = f"The job's workdir, {name}, is no folder. A line that enters it would stop before the gate."
+        yield Caveat(
+            Unseen.PLACE, f"workdir:{name}", fact, "Restore that folder, or correct the job's workdir."
+        )
 
 
 def sandbox_gaps(job: Job, job_files: JobFiles, policy: Policy, needs: list[Need]) -> Iterator[Caveat]:

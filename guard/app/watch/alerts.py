@@ -142,10 +142,14 @@ class Alerts:
         return [notice for stored in outboxes for notice in stored.read().waiting]
 
     def _left_behind(self, destination: Destination) -> list[Stored[Outbox]]:
-        """Those of this user's other guard.toml files. One that was mistyped, renamed or moved has no later run."""
+        """Those of this user's other guard.toml files and state folders. A mistyped or former one has no later run."""
         if self.folder != self._usual_folder:
             return []
-        others = (each for each in last_good.every_folder() if each != self.folder and belongs_to_us(each))
+        others = (
+            each
+            for each in last_good.every_folder(earlier=True)
+            if each != self.folder and belongs_to_us(each)
+        )
         paths = (folder / f"{destination.id}.json" for folder in others)
         return [Stored(path, Outbox) for path in paths if os.path.isfile(path)]
 
@@ -219,14 +223,15 @@ def share_addresses(config: Config) -> None:
 def _hand_over(folder: Path, before: AlertsTable, after: AlertsTable) -> None:
     """What waits for an address that was mistyped or revoked goes to those that take its place."""
     old, new = ids_in(before), ids_in(after)
-    if not (added := new - old):
+    if not (added := [Stored(folder / f"{name}.json", Outbox) for name in new - old]):
         return
     for dropped in (Stored(folder / f"{name}.json", Outbox) for name in old - new):
         with contextlib.suppress(GuardError, OSError):
-            for name in added:
-                with Stored(folder / f"{name}.json", Outbox).edit() as outbox:
+            for stored in added:
+                with stored.edit() as outbox:
                     outbox.take_over(dropped.read())
-            dropped.path.unlink(missing_ok=True)
+            if all(stored.is_saved for stored in added):
+                dropped.path.unlink(missing_ok=True)
 
 
 def _readable_part(text: str) -> dict[str, Any]:

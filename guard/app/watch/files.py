@@ -92,6 +92,10 @@ class Stored(Generic[T]):
     def __init__(self, path: Path, model: type[T]) -> None:
         self.path, self._model = path, model
 
+    @property
+    def is_saved(self) -> bool:
+        return self.path not in _unsaved
+
     def read(self) -> T:
         try:
             data = _unsaved.get(self.path) or read_bytes(str(self.path))

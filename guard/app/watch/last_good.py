@@ -32,6 +32,8 @@ class _Pointer(BaseModel):
 
     version: Literal[1] = 1
     folder: str = ""
+    earlier: list[str] = []
+    """Alerts may still wait in those, as under a mistyped `state`."""
 
 
 def remember(table: AlertsTable, folder: Path, name: str = _LAST_GOOD) -> None:
@@ -45,6 +47,7 @@ def remember(table: AlertsTable, folder: Path, name: str = _LAST_GOOD) -> None:
 def point_to(folder: Path, config: Path) -> None:
     """Note that a guard.toml has loaded, and where this user keeps its outboxes."""
     with contextlib.suppress(GuardError, OSError), _pointer(config).edit() as pointer:
+        pointer.earlier = sorted({*pointer.earlier, pointer.folder} - {"", str(folder)})
         pointer.folder = str(folder)
 
 
@@ -70,12 +73,13 @@ def recall(folder: Path, name: str = _LAST_GOOD) -> AlertsTable:
     return AlertsTable()
 
 
-def every_folder() -> list[Path]:
-    """Where the outboxes are of each guard.toml that this user has named."""
+def every_folder(*, earlier: bool = False) -> list[Path]:
+    """Where the outboxes are of each guard.toml that this user has named, and if asked, where they were."""
     found = []
     with contextlib.suppress(OSError):
         for own in sorted(own_watch_folder(Path("/")).parent.glob("*/")):
-            found += [own, Path(Stored(own / _POINTER, _Pointer).read().folder or own)]
+            pointer = Stored(own / _POINTER, _Pointer).read()
+            found += [own, Path(pointer.folder or own), *map(Path, pointer.earlier if earlier else [])]
     return list(dict.fromkeys(found))
 
 
