@@ -1,7 +1,11 @@
 """`doctor` says of each crontab job whether it has a gate."""
 
+import pytest
+from support.site import GUARD
+from support.watching import configure, held
+
 from guard.app.launches import crontab
-from guard.app.onboarding.doctor import examine
+from guard.app.onboarding.doctor import _line_gates, examine
 from guard.policy.file import load_config
 
 
@@ -14,11 +18,35 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
         "scripted": "guard gate scripted -- ~/nightly",
         "misnamed": "guard gate gone -- claude -p hi",
     }
-    text = "".join(f"@daily cd ~/{name} && {line}\n" for name, line in lines.items())
+    text = f"PATH={GUARD.parent}\n" + "".join(
+        f"@daily cd ~/{name} && {line}\n" for name, line in lines.items()
+    )
     monkeypatch.setattr(crontab, "own_crontab", text.encode)
     for name in [*lines, "elsewhere"]:
         site.job(name, harness="claude-code", program="/nonexistent/claude", workdir=f"~/{name}", args=["-p"])
     said = [each for each in examine(load_config(site.top / "guard.toml")) if " gate" in each.message]
     assert [each.level for each in said] == ["warning", "warning", "ok", "ok", "missing", "warning"]
-    assert said[1].message == "also-bare: crontab line 2 has no gate, so it runs even on a HOLD."
-    assert said[1].fix.endswith("gate also-bare --")
+    assert said[1].message == "also-bare: crontab line 3 has no gate, so it runs even on a HOLD."
+    assert said[1].fix.endswith(f"{GUARD} --config {site.top}/guard.toml gate also-bare --")
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "why"),
+    [
+        ("PATH=/nonexistent guard", "", "not on that line's PATH"),
+        ("~/gone/guard", "", "~/gone/guard, which is no program"),
+        (GUARD, ">> ~/logs/job.log 2>&1", "~/logs, which is no folder"),
+        (GUARD, ">> ~/job.log 2>/dev/null", ""),
+        (f"mkdir -p ~/logs && {GUARD}", ">> ~/logs/job.log", ""),
+        (". ~/.profile && guard", "", ""),
+    ],
+)
+def test_line_that_ends_before_its_gate_is_told_of(site, inbox, start, end, why):
+    site.write(".profile", "PATH=~/.local/bin:$PATH\n")
+    site.write("crontab", f"@daily {start} gate job -- hermes cron run a1b2c3 {end}\n")
+    configure(held(site).job(crontab="~/crontab", entry="cron-run"), alerts={"urls": [inbox.url]})
+    site.run("watch", "--once")
+    assert ("Gate broken: job" in inbox.titles) == bool(why) and why in inbox.everything
+    config = load_config(site.top / "guard.toml")
+    said = (each.message for each in _line_gates(config, config.job("job")))
+    assert any("Its gate never starts" in each for each in said) == bool(why)

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from guard.app.launches.obstacles import obstacle_before
 from guard.errors import InputError
 from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
 from guard.harnesses.sandboxes import SANDBOXES, variables_set
@@ -57,6 +58,8 @@ class CronJob:
     shell: Shell
     gate: str = field(default="", kw_only=True)
     """The job whose gate it is started through."""
+    obstacle: str = field(default="", kw_only=True)
+    """What would stop its line today before that gate starts, and so with no alert."""
 
     crontab: str = ""
     """The file that holds its line, unless that is the user's own crontab."""
@@ -103,11 +106,10 @@ def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[l
         if launch and use is Use.JOB:
             env = command.env | launch.env
             shell = Shell(_home(command, start.home), command.cwd, env, _doubts(command, launch, start.home))
-            jobs += (
-                [job]
-                if (job := CronJob(place, launch, shell, gate=_gate(command, reading.commands))) not in jobs
-                else []
-            )
+            gating, gate = _gate(command, reading.commands)
+            obstacle = obstacle_before(gating, reading, start.home) if gate else ""
+            job = CronJob(place, launch, shell, gate=gate, obstacle=obstacle)
+            jobs += [job] if job not in jobs else []
         elif why := _why_left_out(command, use, scripts, named):
             notes.append(f"{_where(place, command, start.home)} was left out: {why}.")
     for each in unread:
@@ -116,14 +118,16 @@ def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[l
     return jobs, list(dict.fromkeys(notes))
 
 
-def _gate(command: Command, commands: tuple[Command, ...]) -> str:
-    """Before the agent itself, or before the script or shell that starts it."""
+def _gate(command: Command, commands: tuple[Command, ...]) -> tuple[Command, str]:
+    """The command that has one, and the job that it names. That is the agent, or the script or shell that starts it."""
     before = commands[: commands.index(command)]
     outer = [each for each in before if each.opened] if command.script else before[-1:]
-    for words in (each.wrappers for each in (command, *(each for each in outer if each.opened))):
+    for gating in (command, *(each for each in outer if each.opened)):
+        words = gating.wrappers
         if "gate" in words and "--" in words and "guard" in map(os.path.basename, words):
-            return next((word for word in words[words.index("gate") + 1 :] if not word.startswith("-")), "")
-    return ""
+            after = words[words.index("gate") + 1 :]
+            return gating, next((word for word in after if not word.startswith("-")), "")
+    return command, ""
 
 
 def _by_script(command: Command, launch: Launch, commands: tuple[Command, ...]) -> tuple[Command, Launch]:

@@ -3,7 +3,9 @@
 import os
 import pwd
 import shlex
+import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -103,7 +105,9 @@ def _proxy(job: Job) -> Iterator[Finding]:
 
 
 def _line_gates(config: Config, job: Job) -> Iterator[Finding]:
-    gate = shlex.join(["guard", "--config", str(config.path), "gate", job.name, "--"])
+    # Cron's PATH lacks the folder that pipx uses.
+    guard = shutil.which("guard", path=os.path.dirname(sys.executable)) or "guard"
+    gate = shlex.join([guard, "--config", str(config.path), "gate", job.name, "--"])
     fix = f"Put this before the agent's command: {gate}"
     try:
         lines = lines_of(job)
@@ -116,7 +120,12 @@ def _line_gates(config: Config, job: Job) -> Iterator[Finding]:
         unseen = "No crontab line or launch agent that the guard can read starts it"
         yield Finding("warning", f"{job.name}: no gate was found. {unseen}.", fix)
     for line in lines:
-        if line.gate == job.name:
+        if line.gate == job.name and line.obstacle:
+            mend = f"Make each folder that the line writes to, and start its gate as: {gate}"
+            yield Finding(
+                "missing", f"{job.name}: {line.place} {line.obstacle}. Its gate never starts.", mend
+            )
+        elif line.gate == job.name:
             yield Finding("ok", f"{job.name}: {line.place} starts it through the gate.")
         elif line.gate:
             yield Finding("missing", f"{job.name}: the gate in {line.place} names an unknown job.", fix)

@@ -140,7 +140,7 @@ def last_run(config: Path, name: str, error_shown_by: str) -> Notice:
 
 
 def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:
-    """About the gate of a job in its harness's own scheduler. With no fault, the all-clear."""
+    """About a gate that does not start its job. With no fault, the all-clear."""
     if not fault:
         lines = ["The gate is what starts the job again. Nothing to do."]
         return _notice(config, f"gate:{name}", name, "", "info", f"Recovered: {name}", lines)

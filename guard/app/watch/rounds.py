@@ -7,6 +7,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from guard.app.launches.lines import stopped_line
 from guard.app.watch import notices
 from guard.app.watch.alerts import Alerts
 from guard.app.watch.destinations import CHECK_IN_MINUTES, DSN_VARIABLE, URLS_VARIABLE, Sentry
@@ -158,7 +159,8 @@ class Rounds:
             take_lost_runs(self.alerts.folder, name, lambda: self.alerts.report(lost))
             job = job_named(config, name)
             broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
-            self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))
+            repair = repair_words(job) if broken else ["doctor"]
+            self.alerts.report(notices.arrangement(config.path, name, broken or stopped_line(job), repair))
             # A run that the gate refuses is recorded as a good one.
             for notice in [] if validity.reasons else last_run_notices(config, job):
                 self.alerts.report(notice)
