@@ -10,7 +10,7 @@ from support.neighbours import CHAT, patched, run_together, three_jobs
 from benchmarks.corpus.calls import call
 from guard.harnesses.hermes.job_limits import HIDDEN_DOCUMENTS
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.benchmark
 RULES = ".hermes/confined-shell/jobs/wiki1/tools"
 WORD = '<document xmlns="http://schemas.openxmlformats.org/wordprocessingml/2006/main"><p><t>{}</t></p></document>'
 
@@ -35,9 +35,7 @@ def wiki(site, program):
     return [*(document(site.home / name) for name in names), document(site.home / "../share/plan.docx")]
 
 
-@pytest.mark.parametrize(
-    "program", [harnesses.hermes, pytest.param(harnesses.newer_hermes, marks=pytest.mark.benchmark)]
-)
+@pytest.mark.parametrize("program", [harnesses.hermes, harnesses.newer_hermes])
 def test_approved_job_opens_only_its_own_documents_and_a_chat_opens_any(site, program):
     own, *others = wiki(site, program())
     patched(site, "wiki")
