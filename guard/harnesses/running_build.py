@@ -1,20 +1,14 @@
 """Whether a running process has the build that a check runs. It keeps the code that it started with."""
 
-import contextlib
 import glob
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from guard.harnesses.protocol import Build
+from guard.policy.listing import PACKAGES
 from guard.policy.paths import within
-
-if TYPE_CHECKING:
-    import psutil
-
-_PACKAGES = re.compile(r"/(node_modules|site-packages)/")
 
 
 def code_of(build: Build) -> list[str]:
@@ -55,18 +49,9 @@ def other_install(build: Build, commands: Sequence[Sequence[str]], loaded: Seque
     names = re.compile(rf".*/({re.escape(os.path.basename(build.program))}|[^/]+\.(py|[mc]?js))")
     named = (word for word in starts if names.fullmatch(word) or _environment_of(word))
     # A plugin may bring packages of its own.
-    packages = [path for path in loaded if _PACKAGES.search(path) and os.path.exists(path)]
+    packages = [path for path in loaded if PACKAGES & {*path.split("/")} and os.path.exists(path)]
     foreign = [] if any(is_part(path, build) for path in packages) else packages
     return next((path for path in (*named, *foreign) if not is_part(path, build)), "")
-
-
-def loaded_by(process: "psutil.Process") -> list[str]:
-    """Empty on a Mac, and for another user's process."""
-    import psutil
-
-    with contextlib.suppress(AttributeError, psutil.AccessDenied):
-        return [each.path for each in process.memory_maps()]
-    return []
 
 
 def _environment_of(program: str) -> str:

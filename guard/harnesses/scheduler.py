@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol
 
 from guard.harnesses.mocks import McpServer
@@ -138,6 +139,9 @@ class Scheduler(Protocol):
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         """`name` is that of the job's gate script."""
+
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
+        """When it is next to start that script, by its own record. None if it is not what starts the gate."""
 
     def gate_script(
         self, job: Job, name: str, gate: list[str], environment: dict[str, str]

@@ -20,6 +20,7 @@ class AlertsTable(Table):
 class UnattendedJob(Table):
     schedule: str | None = None
     timezone: str | None = None
+    start_within: str | None = None
 
 
 class UnattendedFile(Table):

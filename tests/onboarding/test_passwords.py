@@ -483,6 +483,16 @@ def test_variable_inside_another_value_and_free_text_of_a_flag_are_not_copied(si
     assert DUMMY in written and "Plum" not in written
 
 
+def test_own_variable_whose_name_starts_like_a_harnesss_is_left_out(site):
+    (site.home / "app").mkdir()
+    line = "CLAUDE_DB=plumtree CLAUDE_CODE_EFFORT_LEVEL=high ANTHROPIC_MODEL=haiku claude -p go"
+    crontab = site.write("crontab", f"0 3 * * * cd ~/app && {line}\n", site.top)
+    done = site.run("init", "--home", site.home, "--crontab", crontab)
+    written = (site.top / "guard.toml").read_text()
+    assert "plumtree" not in written and '"high"' in written and '"haiku"' in written
+    assert "the gate refuses CLAUDE_DB" in done.out
+
+
 def test_password_is_hidden_though_another_flag_takes_the_same_word_as_a_choice():
     flags = ("-p", "--system")
     assert without_passwords(["-p", "short", "--system", "short"], flags) == [

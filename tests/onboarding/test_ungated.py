@@ -41,12 +41,10 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
         (". ~/.profile && guard", "", ""),
     ],
 )
-def test_line_that_ends_before_its_gate_is_told_of(site, inbox, start, end, why):
+def test_line_that_would_end_before_its_gate_is_named(site, start, end, why):
     site.write(".profile", "PATH=~/.local/bin:$PATH\n")
     site.write("crontab", f"@daily {start} gate job -- hermes cron run a1b2c3 {end}\n")
-    configure(held(site).job(crontab="~/crontab", entry="cron-run"), alerts={"urls": [inbox.url]})
-    site.run("watch", "--once")
-    assert ("Gate broken: job" in inbox.titles) == bool(why) and why in inbox.everything
+    configure(held(site).job(crontab="~/crontab", entry="cron-run"))
     config = load_config(site.top / "guard.toml")
     said = (each.message for each in _line_gates(config, config.job("job")))
-    assert any("Its gate never starts" in each for each in said) == bool(why)
+    assert any(f"{why}. Its gate never starts" in each for each in said) == bool(why)

@@ -322,6 +322,17 @@ def test_what_waits_for_a_mistyped_address_goes_to_the_one_in_its_place(site, in
     assert inbox.titles[-2:] == ["Failed: the watcher", "Recovered: the watcher"]
 
 
+def test_what_waits_for_an_address_in_a_gates_own_variables_goes_to_the_next_one(site, inbox):
+    approve_without_a_run(site.runner())
+    wrong = Inbox()
+    wrong.status = 404
+    for url, command in ((wrong.url, "false"), (inbox.url, "true")):
+        site.env["GUARD_ALERT_URLS"] = url
+        gate(site, command)
+    wrong.close()
+    assert inbox.titles == ["Failed: job", "Recovered: job"]
+
+
 def test_alert_that_waits_under_a_mistyped_state_folder_is_still_sent(site, inbox):
     configure(held(site), alerts={"urls": [inbox.url]}).run("watch", "--once")
     inbox.status = 503

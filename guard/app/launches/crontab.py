@@ -16,7 +16,7 @@ __all__ = ["CronJob", "crontab_jobs", "crontab_lines", "own_crontab", "read_cron
 
 _SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
 _FIELD = r"(?:[\d*,/~#?L-]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)+"
-_ENTRY = re.compile(rf"(?:@[a-z]+\s+|(?:{_FIELD}\s+){{5}})(.+)", re.IGNORECASE)
+_ENTRY = re.compile(rf"(@[a-z]+\s+|(?:{_FIELD}\s+){{5}})(.+)", re.IGNORECASE)
 
 
 def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]:
@@ -57,10 +57,11 @@ def crontab_lines(data: bytes, name: str, home: str) -> Iterator[Line]:
                 "Write five time fields and a command, or put # before it."
             )
         # An unescaped % ends the command, and the rest is its input.
-        command, *given = re.split(r"(?<!\\)%", entry[1])
+        command, *given = re.split(r"(?<!\\)%", entry[2])
         own_home, command = _without_user(command.replace("\\%", "%"), home)
         own_home = env.get("HOME") or own_home
-        yield Line(command, place, Shell(own_home, own_home, dict(env)), tuple(given))
+        times = () if (when := " ".join(entry[1].split())) == "@reboot" else (when,)
+        yield Line(command, place, Shell(own_home, own_home, dict(env)), tuple(given), times)
 
 
 def _tolerant(data: bytes) -> bytes:

@@ -75,4 +75,14 @@ def _line(agent: dict[str, Any], place: str, home: str) -> Line:
     # launchd ignores a variable that is not a string, and starts a job in / unless told otherwise.
     env = LAUNCHDS_LOGIN | {name: value for name, value in env.items() if isinstance(value, str)}
     start = Shell(env.get("HOME") or home, expand(str(agent.get("WorkingDirectory", "/")), home, "/"), env)
-    return Line(shlex.join(words), place, start)
+    return Line(shlex.join(words), place, start, times=() if agent.get("Disabled") is True else _times(agent))
+
+
+def _times(agent: dict[str, Any]) -> tuple[str, ...]:
+    seconds, calendar = agent.get("StartInterval"), agent.get("StartCalendarInterval", [])
+    dates = [
+        each for each in (calendar if isinstance(calendar, list) else [calendar]) if isinstance(each, dict)
+    ]
+    fields = ("Minute", "Hour", "Day", "Month", "Weekday")
+    times = [" ".join(str(date.get(field, "*")) for field in fields) for date in dates]
+    return (*times, str(seconds)) if isinstance(seconds, int) and 0 < seconds < 10**9 else tuple(times)

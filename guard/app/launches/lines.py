@@ -26,15 +26,6 @@ def lines_of(job: Job) -> list[CronJob]:
     return here if harness.scheduler else same or here
 
 
-def stopped_line(job: Job) -> str:
-    """Says so, if a line of the job's would end before its gate starts."""
-    try:
-        lines = [line for line in lines_of(job) if line.gate == job.name and line.obstacle]
-    except (InputError, OSError):
-        return ""
-    return f"It does not start, since {lines[0].place} {lines[0].obstacle}." if lines else ""
-
-
 def starts(line: CronJob, job: Job) -> bool:
     """Whether it has the job's harness run the job's entry in its scheduler, or else run in the job's workdir."""
     harness = harness_of(job)

@@ -1,4 +1,4 @@
-"""What stops a gated line before its gate starts. No gate can tell of that, so the watcher and `doctor` look."""
+"""What stops a gated line before its gate starts. `doctor` says so before a start is missed."""
 
 import os
 import shutil

@@ -47,6 +47,8 @@ class Line:
     start: Shell
     given: tuple[str, ...] = ()
     """The lines of its standard input."""
+    times: tuple[str, ...] = ()
+    """When the clock starts it, each as a crontab says that, or as the seconds between two starts."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class CronJob:
     gate: str = field(default="", kw_only=True)
     """The job whose gate it is started through."""
     obstacle: str = field(default="", kw_only=True)
-    """What would stop its line today before that gate starts, and so with no alert."""
+    """What would stop its line today before that gate starts."""
 
     crontab: str = ""
     """The file that holds its line, unless that is the user's own crontab."""

@@ -20,8 +20,8 @@ from guard.harnesses.record import Harness
 from guard.harnesses.registry import HARNESSES, adapter_for, harness_of
 from guard.harnesses.scheduler import Means, Scheduler
 from guard.harnesses.tools import Verb
-from guard.policy.arguments import plain_command, without_passwords
-from guard.policy.credentials import is_switch
+from guard.policy.arguments import plain_command, plain_variable, without_passwords
+from guard.policy.credentials import is_switch, is_switch_or_path
 from guard.policy.dummies import pinned
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
@@ -36,6 +36,9 @@ from guard.text import some
 
 _STARTS = [start for each in HARNESSES.values() for start in (*each.launch.variables, *each.launch.settings)]
 _SETTINGS = re.compile(rf"({'|'.join([*_STARTS, 'XDG_', 'LC_'])})\w*|PATH|LANG|TZ|TMPDIR")
+_CHOICE = re.compile(
+    r"\w*_(MODEL\w*|PROVIDER|SANDBOX|EFFORT|BACKEND|TOOLSETS|VERSION|PROJECT|LOCATION|TIMEOUT\w*|TOKENS|MS|TIMEZONE)"
+)
 
 
 @dataclass
@@ -195,6 +198,13 @@ def _cron_job(config: Config, line: CronJob) -> Found:
     return found
 
 
+def _may_be_password(name: str, value: str) -> bool:
+    """An operator's own name may start like a harness's. It is left out, since a dummy would change a real setting."""
+    is_word = not re.match(r"[{\[/~]|[a-z]+://", value) and without_passwords([value]) == [value]
+    known = _CHOICE.fullmatch(name) or plain_variable(name, value) or is_switch_or_path(value)
+    return is_word and not (known or secret_variable(name, value))
+
+
 def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
     """Only settings keep their values: any other variable may hold a secret that no pattern knows."""
     env, left_out = {}, []
@@ -202,7 +212,7 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
         of_requests = _SETTINGS.fullmatch(name) and name.endswith(("_HEADERS", "_BODY"))
         if secret_name(name) or of_requests or name in LAUNCHDS_LOGIN:
             env[name] = DUMMY
-        elif _SETTINGS.fullmatch(name) and "$" not in value:
+        elif _SETTINGS.fullmatch(name) and "$" not in value and not _may_be_password(name, value):
             shown = without_passwords([value])[0]
             is_login = shown == value and secret_variable(name, value)
             env[name] = pinned(DUMMY if is_login else shown, value, keyed_digest(config))

@@ -1,20 +1,18 @@
 """Files are not the running process: a scheduler keeps its code, variables, folder and some policy from its start."""
 
 import contextlib
-import json
 import os
-from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel
 
+from guard.app.pipeline.processes import Process, described, running
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError
-from guard.harnesses.documents import dig, matches, names
+from guard.harnesses.documents import matches
 from guard.harnesses.protocol import Build
 from guard.harnesses.registry import adapter_for, harness_of
-from guard.harnesses.running_build import code_of, loaded_by, other_install
+from guard.harnesses.running_build import code_of, other_install
 from guard.harnesses.scheduler import Daemon
-from guard.harnesses.start_variables import variables_of
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
@@ -27,31 +25,13 @@ from guard.store.hashing import hash_trees, last_written
 from guard.store.lock import Lock
 from guard.text import short_id, some
 
-if TYPE_CHECKING:
-    import psutil
-
 RESTART = "restart"
 _UNSETTING = (
     "If systemd passes a variable on, add UnsetEnvironment=NAME to the unit's [Service] section, "
     "and have systemd reload it. If launchd does, name it in the job's `env` and check again."
 )
-_STARTING_SECONDS = 120
 _CLOCK_ERROR = 1
 """The kernel gives the start of a process only to the second."""
-
-
-class _Process(NamedTuple):
-    identity: str
-    """What tells it from any other process."""
-    started: float
-    ready: float
-    """When it wrote its pid file. Until then it may set the modes of its own files, which is no change of policy."""
-    folder: str = ""
-    variables: dict[str, str] | None = None
-    """Those that it was started with."""
-    commands: tuple[list[str], ...] = ()
-    """Its command line, and the one that it recorded."""
-    loaded: tuple[str, ...] = ()
 
 
 class _Note(BaseModel):
@@ -71,7 +51,7 @@ def daemon_of(job: Job, job_files: JobFiles) -> Daemon | None:
 
 def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     """Empty unless the job's scheduler is running, and may have another build or policy than the live one."""
-    if not (daemon := daemon_of(job, JobFiles())) or not (process := _running(daemon.pid_file)):
+    if not (daemon := daemon_of(job, JobFiles())) or not (process := running(daemon.pid_file)):
         return []
 
     def refusal(message: str, step: str) -> list[Reason]:
@@ -85,8 +65,8 @@ def outdated_daemon(config: Config, job: Job, lock: Lock) -> list[Reason]:
     ):
         step = f"{_UNSETTING} Then start it by its service, and not from a terminal: {daemon.restart}"
         return refusal(f"running scheduler {found}", step)
-    build, commands = adapter_for(job).build, (*process.commands, [] if process.loaded else daemon.command)
-    if other := other_install(build, commands, process.loaded):
+    build, loaded = adapter_for(job).build, process.loaded()
+    if other := other_install(build, (*process.commands, [] if loaded else daemon.command), loaded):
         step = f"Set the job's `program` to that install. Or let the service start `program`, then: {daemon.restart}"
         return refusal(
             f"running scheduler is another install than its `program`, with {tilde(other, job.home)}", step
@@ -102,25 +82,25 @@ def outdated_starter(job: Job) -> str:
     """Any process of the harness may run a job's gate script, such as its desktop app."""
     scheduler = harness_of(job).scheduler
     if not (
-        scheduler and (starter := scheduler.scripts_starter(job)) and (process := _described(starter, 0, []))
+        scheduler and (starter := scheduler.scripts_starter(job)) and (process := described(starter, 0, []))
     ):
         return ""
     daemon = daemon_of(job, JobFiles())
-    if daemon and (running := _running(daemon.pid_file)) and running.started == process.started:
+    if daemon and (gateway := running(daemon.pid_file)) and gateway.started == process.started:
         return ""
     build = adapter_for(job).build
-    if other := other_install(build, process.commands, process.loaded):
+    if other := other_install(build, process.commands, process.loaded()):
         return f"another install than the job's `program` runs it, with {tilde(other, job.home)}"
     return "the process that runs it is older than its own code, and needs a restart" * _is_older(
         process, build
     )
 
 
-def _is_older(process: _Process, build: Build) -> bool:
+def _is_older(process: Process, build: Build) -> bool:
     return last_written(code_of(build)) > process.started + _CLOCK_ERROR
 
 
-def _changes(config: Config, job: Job, lock: Lock, daemon: Daemon, process: _Process, build: Build) -> str:
+def _changes(config: Config, job: Job, lock: Lock, daemon: Daemon, process: Process, build: Build) -> str:
     live, cache = (
         {key: value for key, value in lock.keys.items() if matches(key, daemon.keys)},
         config.state / "cache",
@@ -146,7 +126,7 @@ def start_caveats(job: Job, job_files: JobFiles, needs: list[Need], workdir: str
     """A scheduler trusts the project that it starts in, and runs its linters and modules outside any shell."""
     if not (daemon := daemon_of(job, job_files)):
         return []
-    process = _running(daemon.pid_file)
+    process = running(daemon.pid_file)
     folders = dict.fromkeys(filter(None, [daemon.folder, process and process.folder]))
     return [
         Caveat(
@@ -162,43 +142,6 @@ def start_caveats(job: Job, job_files: JobFiles, needs: list[Need], workdir: str
     ]
 
 
-def _running(pid_file: str) -> _Process | None:
-    if not (data := read_bytes(pid_file)):
-        return None
-    import psutil
-
-    try:
-        record, written = json.loads(data), os.stat(pid_file).st_mtime
-        found = psutil.Process(int(record["pid"] if isinstance(record, dict) else record))
-        process = _described(found, written, names(dig(record, "argv")))
-    except (psutil.NoSuchProcess, FileNotFoundError):
-        return None
-    except (psutil.Error, ValueError, KeyError, TypeError):
-        # It cannot be looked at, so it is taken to be running since the file was written.
-        written = os.stat(pid_file).st_mtime
-        return _Process(f"unknown {written}", written, written)
-    # One that began long after the file was written only has the same number.
-    return process if process and process.started <= written + _STARTING_SECONDS else None
-
-
-def _described(process: "psutil.Process", written: float, recorded: list[str]) -> _Process | None:
-    """None if it has ended. The other two arguments come from its pid file."""
-    import psutil
-
-    if process.status() == psutil.STATUS_ZOMBIE:
-        return None
-    seen, started = process.as_dict(["cwd", "cmdline"]), process.create_time()
-    return _Process(
-        identity=f"{process.pid} {written}",
-        started=started,
-        ready=min(written, started + _STARTING_SECONDS),
-        folder=seen["cwd"] or "",
-        variables=variables_of(process),
-        commands=(seen["cmdline"] or [], recorded),
-        loaded=tuple(loaded_by(process)),
-    )
-
-
 def _noted(path: str, version: int, identity: str) -> _Note | None:
     with contextlib.suppress(GuardError, ValueError):
         note = _Note.model_validate_json(read_bytes(path) or b"")
@@ -207,7 +150,7 @@ def _noted(path: str, version: int, identity: str) -> _Note | None:
     return None
 
 
-def _changed_since(path: str, process: _Process) -> bool:
+def _changed_since(path: str, process: Process) -> bool:
     """A file that is moved into place keeps its old modification time, but not its change time."""
     with contextlib.suppress(FileNotFoundError):
         found = os.stat(path)

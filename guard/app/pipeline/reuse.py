@@ -37,8 +37,8 @@ from guard.store.lock import Lock
 from guard.store.locking import keyed_digest
 from guard.store.receipt import Reused
 
-_STAGED_OR_PROBED = {"args", "env", "wrapper", "needs", "protect", "trusted", "live"}
-"""Keys of a job that reach a run only through its staging or its probes."""
+_STAGED_OR_PROBED = {"args", "env", "wrapper", "needs", "protect", "trusted", "live", "start_within"}
+"""Keys of a job that reach a run only through its staging or its probes, if at all."""
 
 
 @dataclass

@@ -13,7 +13,9 @@ import shutil
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from guard.app.watch import last_good
 from guard.app.watch.destinations import Destination, destinations, ids_in, table_of_variables
@@ -28,11 +30,18 @@ from guard.policy.needs import parse_path
 from guard.policy.reading import decode, parse_toml, read_bytes
 from guard.policy.unattended import AlertsTable
 from guard.store.signing import ensure_key
+from guard.text import short_id
 
 _DEFERRED_FOR = timedelta(minutes=15)
 _REMIND_OF_UNKNOWN_CONFIG = timedelta(minutes=30)
 _MOST_PASSED_OVER = 3
 """An alert that a service will not take must not block those on other topics. After so many, it takes none."""
+
+
+class _GatesAddresses(BaseModel):
+    version: Literal[1] = 1
+    ids: dict[str, list[str]] = {}
+    """For each job's gate, those of the destinations that it last had."""
 
 
 class Alerts:
@@ -97,6 +106,14 @@ class Alerts:
     def outbox(self, destination: Destination) -> Stored[Outbox]:
         usual = Stored(self._usual_folder / f"{destination.id}.json", Outbox)
         return usual if self.folder == self._usual_folder else Spare(self.folder, usual)
+
+    def follow_addresses(self, job: str) -> None:
+        """A gate's variables may hold addresses that no file and no watcher has."""
+        ids, gate = {each.id for each in self.destinations}, short_id("gate", job)
+        stored = Stored(self._usual_folder / "gates-addresses.json", _GatesAddresses)
+        _hand_over(self._usual_folder, set(stored.read().ids.get(gate, ids)), ids)
+        with stored.edit() as known:
+            known.ids[gate] = sorted(ids)
 
     def check_disk(self) -> None:
         """Tell of a state disk that is full or read-only, and of its recovery. Call it before `report`."""
@@ -199,7 +216,7 @@ def keep_last_good(config: Config) -> AlertsTable:
         if folder != watch_folder(config.state, config.path):
             with contextlib.suppress(GuardError):
                 ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
-        _hand_over(folder, kept, table)
+        _hand_over(folder, ids_in(kept), ids_in(table))
         last_good.remember(table, folder)
     last_good.point_to(folder, config.path)
     return table
@@ -215,14 +232,13 @@ def share_addresses(config: Config) -> None:
             destination.validate()
         if table != (kept := _of_watcher(folder)):
             ensure_key(state_of(folder))
-            _hand_over(folder, kept, table)
+            _hand_over(folder, ids_in(kept), ids_in(table))
             last_good.remember(table, folder, last_good.WATCHERS)
         last_good.note_watcher(config.receipts, folder)
 
 
-def _hand_over(folder: Path, before: AlertsTable, after: AlertsTable) -> None:
+def _hand_over(folder: Path, old: set[str], new: set[str]) -> None:
     """What waits for an address that was mistyped or revoked goes to those that take its place."""
-    old, new = ids_in(before), ids_in(after)
     if not (added := [Stored(folder / f"{name}.json", Outbox) for name in new - old]):
         return
     for dropped in (Stored(folder / f"{name}.json", Outbox) for name in old - new):

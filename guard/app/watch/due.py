@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from guard.app.pipeline.daemon import RESTART
 from guard.app.pipeline.verify import Validity, live_lock, verify
+from guard.app.watch.missed import Expected
 from guard.app.watch.schedule import Schedule
 from guard.core.records import Acceptance, Kind
 from guard.harnesses.documents import digest
@@ -35,6 +36,7 @@ class Progress(BaseModel):
     destinations: list[str] = []
     """The ids of those that the watcher sends to. A gate may know others."""
     checked_in: AwareDatetime | None = None
+    expected: dict[str, Expected] = {}
 
 
 @dataclass(frozen=True)

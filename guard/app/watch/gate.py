@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from guard.app.pipeline.verify import Validity, live_lock, verify
@@ -23,6 +23,7 @@ from guard.app.watch.locate import config_among, config_path, users_config
 from guard.app.watch.notices import Notice
 from guard.app.watch.running import marked_as_running, take_lost_runs
 from guard.app.watch.sending import attempt
+from guard.app.watch.stamp import stamped
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import adapter_for, harness_of, job_named
@@ -60,12 +61,18 @@ def _located(given: Path | None) -> Path:
     return config_path(given)
 
 
-def at_work(path: Path, name: str) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def at_work(path: Path, name: str) -> Iterator[None]:
     """A gate that is ended inside this is told of later. A fault here is met again, and told, when it decides."""
-    with contextlib.suppress(Exception):
-        if (alerts := Alerts.at(path)).destinations:
-            return marked_as_running(alerts.folder, name)
-    return contextlib.nullcontext()
+    with contextlib.ExitStack() as marks:
+        with contextlib.suppress(Exception):
+            if (alerts := Alerts.at(path)).destinations:
+                marks.enter_context(marked_as_running(alerts.folder, name))
+                alerts.follow_addresses(name)
+        with contextlib.suppress(Exception):
+            if name in (config := load_config(path)).file.jobs:
+                marks.enter_context(stamped(config, name))
+        yield
 
 
 def decide(path: Path, name: str, command: list[str], env: dict[str, str], strict: bool) -> Validity:

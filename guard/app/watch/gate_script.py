@@ -1,6 +1,7 @@
 """The gate for a job that its harness's own scheduler starts, and how the operator installs it."""
 
 import shlex
+from datetime import datetime
 
 from guard.app.watch import notices
 from guard.app.watch.locate import guard_command, guard_environment
@@ -16,6 +17,11 @@ from guard.store.disk import file_name
 def gate_fault(job: Job) -> GateFault | None:
     scheduler = harness_of(job).scheduler
     return scheduler.gate_fault(job, JobFiles(), _script_name(job)) if scheduler else None
+
+
+def gate_due(job: Job) -> datetime | None:
+    scheduler = harness_of(job).scheduler
+    return scheduler.gate_due(job, JobFiles(), _script_name(job)) if scheduler else None
 
 
 def last_run_notices(config: Config, job: Job) -> list[Notice]:

@@ -149,6 +149,21 @@ def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notic
     return _notice(config, f"gate:{name}", name, cause, "error", f"Gate broken: {name}", [fault], steps)
 
 
+def missed(config: Path, name: str, complaint: str) -> Notice:
+    """About a gate that nothing has started. With no complaint, the all-clear."""
+    if not complaint:
+        lines = ["No start of its gate is overdue any more."]
+        return _notice(config, f"missed:{name}", name, "", "info", f"Recovered: {name}", lines)
+    lines = [
+        complaint,
+        f"If it skips or waits on purpose, set jobs.{name}.start_within to a longer time, or to off.",
+    ]
+    steps = [
+        f"Next: see that its scheduler runs, try its line by hand, and run: {_command(config, 'doctor')}"
+    ]
+    return _notice(config, f"missed:{name}", name, "missed", "error", f"Not started: {name}", lines, steps)
+
+
 def renewal(config: Path, name: str, expires: datetime, *, failed: bool) -> Notice:
     if not failed:
         lines = ["Its checks run again. Nothing to do."]

@@ -7,7 +7,6 @@ import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from guard.app.launches.lines import stopped_line
 from guard.app.watch import notices
 from guard.app.watch.alerts import Alerts
 from guard.app.watch.destinations import CHECK_IN_MINUTES, DSN_VARIABLE, URLS_VARIABLE, Sentry
@@ -15,12 +14,13 @@ from guard.app.watch.due import Failure, Progress, Standing, resting, standing, 
 from guard.app.watch.files import Stored, locked, log, watch_folder
 from guard.app.watch.gate_script import gate_fault, last_run_notices, repair_words
 from guard.app.watch.locate import guard_command
+from guard.app.watch.missed import Expected, missed_start
 from guard.app.watch.running import take_lost_runs
 from guard.app.watch.settings import Settings, read_settings
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import job_named
 from guard.policy import mac
-from guard.policy.file import load_config
+from guard.policy.file import Job, load_config
 from guard.store.retention import prune
 from guard.text import count
 
@@ -159,8 +159,9 @@ class Rounds:
             take_lost_runs(self.alerts.folder, name, lambda: self.alerts.report(lost))
             job = job_named(config, name)
             broken = fault.message if (fault := gate_fault(job)) and fault.broke else ""
-            repair = repair_words(job) if broken else ["doctor"]
-            self.alerts.report(notices.arrangement(config.path, name, broken or stopped_line(job), repair))
+            self.alerts.report(notices.arrangement(config.path, name, broken, repair_words(job)))
+            if not (broken or self.alerts.disk_fault):
+                self.alerts.report(notices.missed(config.path, name, self._missed(job)))
             # A run that the gate refuses is recorded as a good one.
             for notice in [] if validity.reasons else last_run_notices(config, job):
                 self.alerts.report(notice)
@@ -169,6 +170,17 @@ class Rounds:
                 self.alerts.report(
                     notices.renewal(config.path, name, validity.receipt.expires, failed=failed)
                 )
+
+    def _missed(self, job: Job) -> str:
+        settings = self.settings
+        with self._progress.edit() as progress:
+            if job.name not in settings.start_within:
+                progress.expected.pop(job.name, None)
+                return ""
+            expected = progress.expected.setdefault(job.name, Expected())
+            return missed_start(
+                settings.config, job, expected, settings.start_within[job.name], datetime.now(UTC)
+            )
 
     def _say(self, topic: str, line: str) -> None:
         if line and self._said.get(topic) != line:

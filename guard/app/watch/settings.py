@@ -14,6 +14,8 @@ class Settings:
     schedules: dict[str, Schedule]
     poll: timedelta
     retention: timedelta | None
+    start_within: dict[str, timedelta | None]
+    """For each job whose starts are watched. None is the default."""
 
 
 def read_settings(config: Config) -> Settings:
@@ -30,4 +32,11 @@ def read_settings(config: Config) -> Settings:
         schedules={name: schedule_of(config, name) for name in file.jobs},
         poll=poll,
         retention=duration("retention", file.retention) if file.retention is not None else None,
+        start_within={
+            name: duration(f"jobs.{name}.start_within", job.start_within)
+            if job.start_within is not None
+            else None
+            for name, job in file.jobs.items()
+            if job.start_within != "off"
+        },
     )

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
@@ -151,6 +152,9 @@ class Cron:
             return starter.fault(job_files, layers, name)
         message = "Its own schedule lets any gateway start it, whatever its crontab line says."
         return None if starter.is_parked(layers.entry) else GateFault(message, broke=False)
+
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
+        return starter.due(job_files, _layers(job, job_files), name) if job.table.entry == "gateway" else None
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         job_files = JobFiles()

@@ -1,7 +1,9 @@
 """The second job of Hermes's that starts a gated one, so that a gate which is gone starts nothing."""
 
+import contextlib
 import os
 import shlex
+from datetime import datetime
 from typing import Any
 
 from guard.harnesses.documents import dig
@@ -66,6 +68,18 @@ def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | 
     if starter.get("last_status") == "error":
         return GateFault(f"It was not started, since the last run of {name} failed.")
     return None
+
+
+def due(job_files: JobFiles, layers: Layers, gate_script: str) -> datetime | None:
+    """The earliest time of the job's own and of its starter's."""
+    starter = _starter(layers, script_name(gate_script))
+    if not (starter or gate_command(job_files, layers)):
+        return None
+    times = []
+    for entry in filter(is_active, (layers.entry, starter or {})):
+        with contextlib.suppress(ValueError):
+            times.append(datetime.fromisoformat(str(entry.get("next_run_at"))).astimezone())
+    return min(times, default=None)
 
 
 def _starter(layers: Layers, name: str) -> dict[str, Any] | None:

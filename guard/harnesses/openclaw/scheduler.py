@@ -7,13 +7,14 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from guard.errors import InputError
 from guard.harnesses.coding.build import find_build
 from guard.harnesses.documents import dig, flatten, names
 from guard.harnesses.openclaw.layers import Home, process_variables, read_home, servers, service_files
-from guard.harnesses.openclaw.store import FILE, last_status, read_store
+from guard.harnesses.openclaw.store import FILE, read_store, run_state
 from guard.harnesses.scheduler import (
     LOST_SCHEDULE,
     PARKED_DAYS,
@@ -137,7 +138,7 @@ class Cron:
 
     def last_run_failed(self, job: Job) -> bool:
         home = read_home(job, JobFiles())
-        return last_status(home.root, home.stored["id"]) == "error"
+        return bool(run_state(home.root, home.stored["id"], "lastRunStatus") == "error")
 
     def runs_command(self, job: Job) -> str:
         """`cron list` leaves out a disabled job, as a gated one is."""
@@ -158,6 +159,11 @@ class Cron:
         if home.stored.get("enabled"):
             return GateFault("Its own schedule starts it, past the gate.", broke=bool(starter))
         return GateFault("If it is enabled again, its own schedule starts it, past the gate.", broke=False)
+
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
+        home = read_home(job, job_files)
+        due = (starter := _starter(home, name)) and run_state(home.root, starter["id"], "nextRunAtMs")
+        return datetime.fromtimestamp(due / 1000, UTC) if isinstance(due, int) else None
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         """OpenClaw runs nothing before a job that is outside the job's own tools. So a second job starts the first.

@@ -68,9 +68,10 @@ def read_store(root: str) -> Store:
     return store
 
 
-def last_status(root: str, job_id: str) -> str:
+def run_state(root: str, job_id: str, key: str) -> Any:
+    """From the scheduler's bookkeeping for one job."""
     rows = database(f"{root}/{FILE}", [])("SELECT job_id, state_json FROM cron_jobs")
-    return next((str(dig(loaded(state), "lastRunStatus")) for name, state in rows if name == job_id), "")
+    return next((dig(loaded(state), key) for name, state in rows if name == job_id), None)
 
 
 def written(store: Store, root: str, jobs: list[dict[str, Any]], approvals: dict[str, Any]) -> bytes:

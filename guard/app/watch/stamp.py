@@ -1,0 +1,61 @@
+"""An empty file beside a job's receipts, whose time is when its gate was last at work.
+
+Every gate of a guard.toml has the same receipts, whatever its user and its state folder.
+"""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from guard.app.watch.files import belongs_to_us
+from guard.policy.file import Config
+from guard.store.disk import file_name
+
+
+@contextlib.contextmanager
+def stamped(config: Config, name: str) -> Iterator[None]:
+    """The stamp is locked meanwhile. A disk that takes none does not stop the job."""
+    with contextlib.ExitStack() as undo:
+        with contextlib.suppress(OSError):
+            undo.callback(os.close, stamp := _open(config, name))
+            _touch(stamp)
+            undo.callback(_touch, stamp)
+            fcntl.flock(stamp, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        yield
+
+
+def last_at_work(config: Config, name: str) -> float:
+    """Now while a gate runs, and 0 if none ever has. Raises OSError where no gate could leave its stamp."""
+    stamp = _open(config, name)
+    try:
+        fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.fstat(stamp).st_mtime > time.time():  # The clock was set back.
+            _touch(stamp)
+        return os.fstat(stamp).st_mtime
+    except BlockingIOError:
+        return time.time()
+    finally:
+        os.close(stamp)
+
+
+def _open(config: Config, name: str) -> int:
+    path = config.receipts / file_name(name) / ".gate"
+    if not os.path.lexists(path) and belongs_to_us(path.parent):
+        _create(path, shared=config.job(name).uid != os.geteuid())
+    return os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def _create(path: Path, *, shared: bool) -> None:
+    """The gate of another user's job needs the right to write, to set the time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError), open(path, "x") as file:
+        os.fchmod(file.fileno(), 0o666 if shared else 0o644)
+        os.utime(file.fileno(), (0, 0))
+
+
+def _touch(stamp: int) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(stamp)

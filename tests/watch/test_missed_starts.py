@@ -1,0 +1,169 @@
+"""The watcher tells of a gate that nothing has started."""
+
+import os
+import plistlib
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from support.watching import configure, gate, held
+
+from guard.app.watch import missed
+from guard.app.watch.missed import Expected, missed_start
+from guard.app.watch.stamp import stamped
+from guard.policy.file import load_config
+
+MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC)
+"""A Monday."""
+GATE = "guard gate job -- codex exec go"
+
+
+class Watch:
+    """Times are hours after MIDNIGHT."""
+
+    def __init__(self, site):
+        self.site, self.expected = site, Expected()
+        for name in ("job", "other"):
+            site.job(name, harness="codex", program="/nonexistent/codex", crontab="~/crontab")
+        self.config = load_config(site.top / "guard.toml")
+
+    def lines(self, text, at=0):
+        self.site.write("crontab", text)
+        return self.look(at)
+
+    def look(self, hours, within=None):
+        now = MIDNIGHT + timedelta(hours=hours)
+        return missed_start(self.config, self.config.job("job"), self.expected, within, now)
+
+    def ran(self, hours, name="job"):
+        with stamped(self.config, name):
+            pass
+        os.utime(self.config.receipts / name / ".gate", (0, MIDNIGHT.timestamp() + hours * 3600))
+
+
+@pytest.fixture
+def watch(site, monkeypatch):
+    monkeypatch.setattr(missed, "_systems_zone", lambda: UTC)
+    monkeypatch.setattr(missed.mac, "is_mac", lambda: False)
+    return Watch(site)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"git pull && {GATE}",
+        f"cd ~/mistyped && {GATE}",
+        f"{GATE} >> ~/log-$(date +%F)",
+        f"echo $(date +%F) && {GATE}",
+        f"sudo -u nobody {GATE}",
+        "$GUARD --config=/gone.toml gate --strict job -- ./runner",
+        "~/nightly job",
+    ],
+)
+def test_line_that_does_not_get_to_its_gate_is_missed_until_it_does(watch, line):
+    watch.site.write("nightly", '#!/bin/sh\nset -e\ngit pull\nguard gate "$1" -- codex exec go\n')
+    assert not watch.lines(f"0 3 * * * {line}\n") and not watch.look(3.2)
+    assert "due at 2026-03-02 03:00 UTC" in watch.look(3.3) and "line 1 did not get" in watch.look(30)
+    watch.ran(31)
+    assert not watch.look(51.2) and watch.look(51.3)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"@reboot {GATE}",
+        "@daily guard gate other -- codex exec go",
+        "@daily guard --config ~/another.toml gate job -- codex exec go",
+        "@daily codex exec 'gate job'",
+        f"# @daily {GATE}",
+    ],
+)
+def test_no_start_is_expected_of_other_lines(watch, line):
+    watch.site.write("another.toml", "")
+    assert not watch.lines(f"{line}\n") and not watch.look(1000)
+
+
+def test_times_before_a_schedule_was_seen_do_not_count(watch):
+    watch.lines(f"0 3 * * * {GATE}\n")
+    watch.ran(3)
+    assert not watch.lines(f"0 * * * * {GATE}\n", at=14.5) and not watch.look(15.2) and watch.look(15.3)
+
+
+def test_each_line_of_a_job_is_expected(watch):
+    watch.lines(f"0 6 * * * {GATE}\n0 18 * * mon-fri false && {GATE}\n")
+    watch.ran(6)
+    assert not watch.look(18) and "line 2" in watch.look(19)
+
+
+def test_a_job_may_be_late_on_purpose(watch):
+    watch.lines(f"0 3 * * * sleep 3600; {GATE}\n")
+    assert not watch.look(4.9, timedelta(hours=2)) and watch.look(5.1, timedelta(hours=2))
+
+
+def test_deleted_line_is_missed_until_something_else_starts_the_gate(watch):
+    watch.lines(f"0 3 * * * {GATE}\n")
+    watch.ran(3)
+    assert not watch.lines("", at=4) and "no line starts its gate any more" in watch.look(28)
+    watch.ran(29)
+    assert not watch.look(29 + 8 * 24 - 1) and "can read no schedule" in watch.look(29 + 8 * 24 + 1)
+
+
+def test_a_run_that_goes_on_misses_no_start(watch):
+    watch.lines(f"*/5 * * * * flock -n ~/lock {GATE}\n")
+    with stamped(watch.config, "job"):
+        os.utime(watch.config.receipts / "job/.gate", (0, MIDNIGHT.timestamp()))
+        assert not watch.look(2)
+
+
+def test_gate_waits_for_the_one_before_it_in_its_line(watch):
+    watch.lines(f"0 3 * * * guard gate other -- codex exec a && {GATE}\n")
+    watch.ran(5, "other")
+    assert not watch.look(5.2) and watch.look(5.3)
+    watch.ran(100, "other")
+    assert watch.look(100)
+
+
+def test_lines_that_share_a_script_are_not_expected_to_take_each_of_its_branches(watch):
+    watch.site.write("run", f"#!/bin/sh\ncase $1 in a) {GATE};; b) guard gate other -- codex exec a;; esac\n")
+    watch.lines("0 3 * * * ~/run a\n0 9 * * * ~/run b\n")
+    watch.ran(3)
+    watch.ran(9, "other")
+    assert not watch.look(20) and watch.look(28)
+
+
+@pytest.mark.parametrize("ran", [3, 18])
+def test_start_in_either_zone_meets_a_line_with_a_zone_of_its_own(watch, ran):
+    watch.lines(f"CRON_TZ=Asia/Tokyo\n0 3 * * * {GATE}\n")
+    watch.ran(ran)
+    assert not watch.look(ran + 23) and watch.look(ran + 25)
+
+
+@pytest.mark.parametrize(
+    "times", [{"StartCalendarInterval": [{"Hour": 3, "Minute": 0}]}, {"StartInterval": 10800}]
+)
+def test_launch_agent_is_given_a_minute_after_its_mac_wakes(watch, monkeypatch, times):
+    monkeypatch.setattr(missed.mac, "is_mac", lambda: True)
+    agent = plistlib.dumps({"Label": "job", "ProgramArguments": GATE.split()} | times)
+    watch.site.write("Library/LaunchAgents/job.plist", agent.decode())
+    assert not any(map(watch.look, (0, 3, 3.1, 8))) and "job.plist" in watch.look(8.02)
+
+
+def test_scheduler_that_is_down_is_told_of_once_and_a_gate_ends_that(site, inbox):
+    held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00")
+    configure(site, alerts={"urls": [inbox.url]})
+    site.write(".hermes/scripts/guard-gate-job.py", site.run("gate", "job", "--hermes-script").out)
+    for _ in range(2):
+        site.run("watch", "--once")
+    assert inbox.titles.count("Not started: job") == 1 and "due at 2020-01-01 03:00 UTC" in inbox.everything
+    gate(site, "true")
+    site.run("watch", "--once")
+    assert "No start of its gate is overdue" in inbox.everything
+
+
+@pytest.mark.parametrize(("value", "code"), [("off", 3), ("soon", 2)])
+def test_the_watch_over_starts_can_be_turned_off_but_not_mistyped(site, inbox, value, code):
+    held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00")
+    site.write(".hermes/scripts/guard-gate-job.py", site.run("gate", "job", "--hermes-script").out)
+    site.settings["jobs"]["job"]["start_within"] = value
+    done = configure(site, alerts={"urls": [inbox.url]}).run("watch", "--once")
+    assert done.returncode == code and "Not started: job" not in inbox.titles
+    assert ("jobs.job.start_within" in done.err) == (code == 2)
