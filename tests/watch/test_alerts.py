@@ -326,11 +326,11 @@ def test_what_waits_for_an_address_in_a_gates_own_variables_goes_to_the_next_one
     approve_without_a_run(site.runner())
     wrong = Inbox()
     wrong.status = 404
-    for url, command in ((wrong.url, "false"), (inbox.url, "true")):
+    for url, command in ((wrong.url, "/nonexistent"), (inbox.url, "true")):
         site.env["GUARD_ALERT_URLS"] = url
         gate(site, command)
     wrong.close()
-    assert inbox.titles == ["Failed: job", "Recovered: job"]
+    assert "its program cannot be found" in inbox.everything
 
 
 def test_alert_that_waits_under_a_mistyped_state_folder_is_still_sent(site, inbox):

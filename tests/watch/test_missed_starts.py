@@ -147,10 +147,15 @@ def test_launch_agent_is_given_a_minute_after_its_mac_wakes(watch, monkeypatch, 
     assert not any(map(watch.look, (0, 3, 3.1, 8))) and "job.plist" in watch.look(8.02)
 
 
-def test_scheduler_that_is_down_is_told_of_once_and_a_gate_ends_that(site, inbox):
+def overdue(site):
+    script = held(site, script=None).run("gate", "job", "--hermes-script").out
     held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00")
+    site.write(".hermes/scripts/guard-gate-job.py", script)
+
+
+def test_scheduler_that_is_down_is_told_of_once_and_a_gate_ends_that(site, inbox):
+    overdue(site)
     configure(site, alerts={"urls": [inbox.url]})
-    site.write(".hermes/scripts/guard-gate-job.py", site.run("gate", "job", "--hermes-script").out)
     for _ in range(2):
         site.run("watch", "--once")
     assert inbox.titles.count("Not started: job") == 1 and "due at 2020-01-01 03:00 UTC" in inbox.everything
@@ -161,9 +166,8 @@ def test_scheduler_that_is_down_is_told_of_once_and_a_gate_ends_that(site, inbox
 
 @pytest.mark.parametrize(("value", "code"), [("off", 3), ("soon", 2)])
 def test_the_watch_over_starts_can_be_turned_off_but_not_mistyped(site, inbox, value, code):
-    held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00")
-    site.write(".hermes/scripts/guard-gate-job.py", site.run("gate", "job", "--hermes-script").out)
+    overdue(site)
     site.settings["jobs"]["job"]["start_within"] = value
     done = configure(site, alerts={"urls": [inbox.url]}).run("watch", "--once")
-    assert done.returncode == code and "Not started: job" not in inbox.titles
+    assert done.code == code and "Not started: job" not in inbox.titles
     assert ("jobs.job.start_within" in done.err) == (code == 2)
