@@ -4,7 +4,7 @@ import pytest
 from support.site import GUARD
 from support.watching import configure, held
 
-from guard.app.launches import crontab
+from guard.app.launches import crontab, gated
 from guard.app.onboarding.doctor import _line_gates, examine
 from guard.policy.file import load_config
 
@@ -21,7 +21,8 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
     text = f"PATH={GUARD.parent}\n" + "".join(
         f"@daily cd ~/{name} && {line}\n" for name, line in lines.items()
     )
-    monkeypatch.setattr(crontab, "own_crontab", text.encode)
+    for module in (crontab, gated):
+        monkeypatch.setattr(module, "own_crontab", text.encode)
     for name in [*lines, "elsewhere"]:
         site.job(name, harness="claude-code", program="/nonexistent/claude", workdir=f"~/{name}", args=["-p"])
     said = [each for each in examine(load_config(site.top / "guard.toml")) if " gate" in each.message]
@@ -36,6 +37,7 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
         ("PATH=/nonexistent guard", "", "not on that line's PATH"),
         ("~/gone/guard", "", "~/gone/guard, which is no program"),
         (GUARD, ">> ~/logs/job.log 2>&1", "~/logs, which is no folder"),
+        (GUARD, ">> ~/$(date +%F).log", "at which cron ends the command"),
         (GUARD, ">> ~/job.log 2>/dev/null", ""),
         (f"mkdir -p ~/logs && {GUARD}", ">> ~/logs/job.log", ""),
         (". ~/.profile && guard", "", ""),
@@ -48,3 +50,9 @@ def test_line_that_would_end_before_its_gate_is_named(site, start, end, why):
     config = load_config(site.top / "guard.toml")
     said = (each.message for each in _line_gates(config, config.job("job")))
     assert any(f"{why}. Its gate never starts" in each for each in said) == bool(why)
+
+
+def test_gate_of_an_in_house_runner_is_found(site):
+    site.write("crontab", f"@daily {GUARD} gate job -- ~/runner\n")
+    config = load_config(site.runner().job(crontab="~/crontab").top / "guard.toml")
+    assert [each.level for each in _line_gates(config, config.job("job"))] == ["ok"]

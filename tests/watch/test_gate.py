@@ -148,6 +148,15 @@ def test_a_protected_file_on_standard_input_is_refused(site):
         assert (outcome.code, "~/finance/q4.txt, which is protected" in outcome.err) == (code, bool(code))
 
 
+@pytest.mark.full
+def test_log_in_a_folder_that_the_gates_user_cannot_enter_stops_nothing(open_site, tmp_path):
+    approve_without_a_run(open_site.runner())
+    open_site.as_ordinary_user()
+    with (tmp_path / "log").open("w") as log, open_site.write("prompt.txt", "text").open() as given:
+        process = open_site.start("gate", "job", "--no-strict", "--", "/bin/true", stdin=given, stdout=log)
+        assert process.wait() == 0, process.stderr.read()
+
+
 @shared
 def test_a_signal_reaches_the_command(approved):
     script = "trap 'exit 42' TERM; echo ready; while :; do /bin/sleep 0.1; done"

@@ -2,6 +2,7 @@
 
 import os
 import plistlib
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from support.watching import configure, gate, held
 
 from guard.app.watch import missed
 from guard.app.watch.missed import Expected, missed_start
-from guard.app.watch.stamp import stamped
+from guard.app.watch.stamp import ensure_stamp, last_at_work, stamped
 from guard.policy.file import load_config
 
 MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC)
@@ -35,8 +36,7 @@ class Watch:
         return missed_start(self.config, self.config.job("job"), self.expected, within, now)
 
     def ran(self, hours, name="job"):
-        with stamped(self.config, name):
-            pass
+        ensure_stamp(self.config, name)
         os.utime(self.config.receipts / name / ".gate", (0, MIDNIGHT.timestamp() + hours * 3600))
 
 
@@ -62,7 +62,7 @@ def watch(site, monkeypatch):
 def test_line_that_does_not_get_to_its_gate_is_missed_until_it_does(watch, line):
     watch.site.write("nightly", '#!/bin/sh\nset -e\ngit pull\nguard gate "$1" -- codex exec go\n')
     assert not watch.lines(f"0 3 * * * {line}\n") and not watch.look(3.2)
-    assert "due at 2026-03-02 03:00 UTC" in watch.look(3.3) and "line 1 did not get" in watch.look(30)
+    assert "due at 2026-03-02 03:00 UTC" in watch.look(3.3) and "crontab line 1" in watch.look(30)
     watch.ran(31)
     assert not watch.look(51.2) and watch.look(51.3)
 
@@ -88,8 +88,24 @@ def test_times_before_a_schedule_was_seen_do_not_count(watch):
     assert not watch.lines(f"0 * * * * {GATE}\n", at=14.5) and not watch.look(15.2) and watch.look(15.3)
 
 
+def test_a_start_is_remembered_when_the_receipts_are_deleted(watch):
+    watch.lines(f"0 3 * * * {GATE}\n")
+    watch.ran(3)
+    assert not watch.look(4)
+    shutil.rmtree(watch.config.receipts)
+    assert not watch.look(5)
+
+
+def test_gate_that_cannot_load_its_config_has_still_started(site):
+    config = load_config(held(site).top / "guard.toml")
+    site.run("watch", "--once")
+    ensure_stamp(config, "job")
+    site.write("guard.toml", 'version = "', site.top)
+    assert gate(site, "true").code == 2 and last_at_work(config, "job")
+
+
 def test_each_line_of_a_job_is_expected(watch):
-    watch.lines(f"0 6 * * * {GATE}\n0 18 * * mon-fri false && {GATE}\n")
+    watch.lines(f"0 6 * * * {GATE}\n0 18 * * Mon-Sun false && {GATE}\n")
     watch.ran(6)
     assert not watch.look(18) and "line 2" in watch.look(19)
 
@@ -109,7 +125,7 @@ def test_deleted_line_is_missed_until_something_else_starts_the_gate(watch):
 
 def test_a_run_that_goes_on_misses_no_start(watch):
     watch.lines(f"*/5 * * * * flock -n ~/lock {GATE}\n")
-    with stamped(watch.config, "job"):
+    with stamped(watch.config.receipts, "job"):
         os.utime(watch.config.receipts / "job/.gate", (0, MIDNIGHT.timestamp()))
         assert not watch.look(2)
 
@@ -118,16 +134,26 @@ def test_gate_waits_for_the_one_before_it_in_its_line(watch):
     watch.lines(f"0 3 * * * guard gate other -- codex exec a && {GATE}\n")
     watch.ran(5, "other")
     assert not watch.look(5.2) and watch.look(5.3)
-    watch.ran(100, "other")
-    assert watch.look(100)
+    watch.ran(27, "other")
+    assert watch.look(27.1)
 
 
-def test_lines_that_share_a_script_are_not_expected_to_take_each_of_its_branches(watch):
-    watch.site.write("run", f"#!/bin/sh\ncase $1 in a) {GATE};; b) guard gate other -- codex exec a;; esac\n")
-    watch.lines("0 3 * * * ~/run a\n0 9 * * * ~/run b\n")
-    watch.ran(3)
-    watch.ran(9, "other")
-    assert not watch.look(20) and watch.look(28)
+@pytest.mark.parametrize(
+    "script",
+    [
+        'case "$1" in a|c) {job};; *) {other};; esac',
+        'case $1 in b) J=other;; "a") J=job;; esac; guard gate $J -- codex exec go',
+        'if [ "$1" = b ]; then {other}; elif [[ $1 == a* ]]; then {job}; fi',
+        'test "$1" != a && {{ {other}; exit; }}; {job}',
+    ],
+)
+def test_line_is_expected_to_start_only_the_gate_that_its_script_chooses(watch, script):
+    watch.site.write("run", "#!/bin/sh\n" + script.format(job=GATE, other=GATE.replace("job", "other")))
+    watch.lines("0 3 * * * ~/run a\n0 1,3,9 * * * ~/run b\n")
+    watch.ran(3, "other")
+    assert not watch.look(2) and "line 1" in watch.look(4)
+    watch.ran(5)
+    assert not watch.look(20)
 
 
 @pytest.mark.parametrize("ran", [3, 18])

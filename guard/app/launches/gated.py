@@ -7,26 +7,35 @@ from typing import NamedTuple
 
 from guard.app.launches.crontab import crontab_lines, own_crontab
 from guard.app.launches.launchd import launch_agent_lines
-from guard.app.launches.shell import Line, read_script
+from guard.app.launches.obstacles import obstacle_before
+from guard.app.launches.shell import Line, Shell, read_script
 from guard.errors import InputError
 from guard.policy.file import Config, Job
 from guard.policy.paths import expand
 from guard.policy.reading import read_bytes
-from guard.policy.shell import Command, read_shell
+from guard.policy.shell import Command, Doubt, Reading, read_shell
+
+_CUT_SHORT = "has a % with no backslash, at which cron ends the command"
 
 
 class GatedLine(NamedTuple):
     line: Line
     jobs: frozenset[str]
-    """All whose gates it names, on any branch of its scripts."""
+    """All whose gates it leads to."""
+    obstacle: str
+    """What would end it today before this job's gate. It follows the line's place in a sentence."""
 
 
 def gated_lines(config: Config, job: Job) -> list[GatedLine]:
     def own(lines: Iterable[Line]) -> Iterator[GatedLine]:
         with contextlib.suppress(InputError, OSError):
             for line in lines:
-                if job.name in (jobs := _gated_jobs(config, line)):
-                    yield GatedLine(line, jobs)
+                # It is read as its author meant it, and so past a % at which cron would end it.
+                reading = _read("%".join([line.text, *line.given]), line.start)
+                if job.name in (gates := _gates(config, reading, job.home)):
+                    obstacle = obstacle_before(gates[job.name], reading, job.home)
+                    is_cut = _is_cut_short(config, job, line)
+                    yield GatedLine(line, frozenset(gates), _CUT_SHORT if is_cut else obstacle)
 
     def installed() -> Iterator[Line]:
         yield from crontab_lines(own_crontab(), "crontab", job.home)
@@ -40,12 +49,21 @@ def gated_lines(config: Config, job: Job) -> list[GatedLine]:
     return [*(list(own(installed())) or own(named())), *own(launch_agent_lines(job.home))]
 
 
-def _gated_jobs(config: Config, line: Line) -> frozenset[str]:
-    """The line is read as its author meant it, and so past a % at which cron would end it."""
-    start = line.start
-    reading = read_shell("%".join([line.text, *line.given]), start.home, start.cwd, start.env, read_script)
-    names = (_job_of(config, command, start.home) for command in reading.commands)
-    return frozenset(name for name in names if name in config.file.jobs)
+def _read(text: str, start: Shell) -> Reading:
+    return read_shell(text, start.home, start.cwd, start.env, read_script, choosing=True)
+
+
+def _gates(config: Config, reading: Reading, home: str) -> dict[str, Command]:
+    named = ((_job_of(config, each, home), each) for each in reversed(reading.commands) if each.reached)
+    return {name: command for name, command in named if name in config.file.jobs}
+
+
+def _is_cut_short(config: Config, job: Job, line: Line) -> bool:
+    if not line.given:
+        return False
+    reading = _read(line.text, line.start)
+    is_broken = any(each.kind is Doubt.SYNTAX and not each.script for each in reading.unresolved)
+    return is_broken or job.name not in _gates(config, reading, job.home)
 
 
 def _job_of(config: Config, command: Command, home: str) -> str:

@@ -12,10 +12,10 @@ _CRONS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def obstacle_before(gating: Command, reading: Reading, home: str) -> str:
     """It follows the place of the line. Empty unless the text leaves no doubt."""
-    guard = next(word for word in gating.wrappers if os.path.basename(word) == "guard")
+    guard = next((word for word in gating.wrappers if os.path.basename(word) == "guard"), "")
     earlier = reading.commands[: reading.commands.index(gating)]
     unsure = any(each.kind in (Doubt.CODE, Doubt.VARIABLE) for each in gating.unresolved)
-    if "$" in guard or "-m" in gating.wrappers[: gating.wrappers.index(guard)]:
+    if not guard or "$" in guard or "-m" in gating.wrappers[: gating.wrappers.index(guard)]:
         return ""
     if guard.startswith("/") and not shutil.which(guard):
         return f"starts {tilde(guard, home)}, which is no program"

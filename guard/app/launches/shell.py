@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from guard.app.launches.obstacles import obstacle_before
 from guard.errors import InputError
 from guard.harnesses.launches import PROGRAMS, Launch, Use, find_launch
 from guard.harnesses.sandboxes import SANDBOXES, variables_set
@@ -60,8 +59,6 @@ class CronJob:
     shell: Shell
     gate: str = field(default="", kw_only=True)
     """The job whose gate it is started through."""
-    obstacle: str = field(default="", kw_only=True)
-    """What would stop its line today before that gate starts."""
 
     crontab: str = ""
     """The file that holds its line, unless that is the user's own crontab."""
@@ -108,9 +105,7 @@ def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[l
         if launch and use is Use.JOB:
             env = command.env | launch.env
             shell = Shell(_home(command, start.home), command.cwd, env, _doubts(command, launch, start.home))
-            gating, gate = _gate(command, reading.commands)
-            obstacle = obstacle_before(gating, reading, start.home) if gate else ""
-            job = CronJob(place, launch, shell, gate=gate, obstacle=obstacle)
+            job = CronJob(place, launch, shell, gate=_gate(command, reading.commands))
             jobs += [job] if job not in jobs else []
         elif why := _why_left_out(command, use, scripts, named):
             notes.append(f"{_where(place, command, start.home)} was left out: {why}.")
@@ -120,16 +115,16 @@ def find_jobs(text: str, place: str, start: Shell, fed: bool = False) -> tuple[l
     return jobs, list(dict.fromkeys(notes))
 
 
-def _gate(command: Command, commands: tuple[Command, ...]) -> tuple[Command, str]:
-    """The command that has one, and the job that it names. That is the agent, or the script or shell that starts it."""
+def _gate(command: Command, commands: tuple[Command, ...]) -> str:
+    """The job that it names. It stands before the agent, or before the script or shell that starts that."""
     before = commands[: commands.index(command)]
     outer = [each for each in before if each.opened] if command.script else before[-1:]
     for gating in (command, *(each for each in outer if each.opened)):
         words = gating.wrappers
         if "gate" in words and "--" in words and "guard" in map(os.path.basename, words):
             after = words[words.index("gate") + 1 :]
-            return gating, next((word for word in after if not word.startswith("-")), "")
-    return command, ""
+            return next((word for word in after if not word.startswith("-")), "")
+    return ""
 
 
 def _by_script(command: Command, launch: Launch, commands: tuple[Command, ...]) -> tuple[Command, Launch]:

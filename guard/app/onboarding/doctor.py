@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from guard.app.launches.gated import gated_lines
 from guard.app.launches.lines import lines_of
 from guard.app.onboarding.machine import Finding
 from guard.app.pipeline.daemon import RESTART, outdated_daemon
@@ -114,23 +115,25 @@ def _line_gates(config: Config, job: Job) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("warning", f"{job.name}: it may have no gate. {error}", fix)
         return
+    gated = gated_lines(config, job)
+    for line, _, obstacle in gated:
+        if obstacle:
+            mend = f"Write each % as \\%, make the folders that the line writes to, and start its gate as: {gate}"
+            yield Finding("missing", f"{job.name}: {line.place} {obstacle}. Its gate never starts.", mend)
+        else:
+            yield Finding("ok", f"{job.name}: {line.place} starts it through the gate.")
     # Jobs may be launched alike. A line that is gated for another of them is that job's.
-    lines = [line for line in lines if line.gate == job.name or line.gate not in config.file.jobs]
-    if not lines:
+    others = [line for line in lines if line.gate not in config.file.jobs]
+    if not (gated or others):
         unseen = "No crontab line or launch agent that the guard can read starts it"
         yield Finding("warning", f"{job.name}: no gate was found. {unseen}.", fix)
-    for line in lines:
-        if line.gate == job.name and line.obstacle:
-            mend = f"Make each folder that the line writes to, and start its gate as: {gate}"
-            yield Finding(
-                "missing", f"{job.name}: {line.place} {line.obstacle}. Its gate never starts.", mend
-            )
-        elif line.gate == job.name:
-            yield Finding("ok", f"{job.name}: {line.place} starts it through the gate.")
-        elif line.gate:
-            yield Finding("missing", f"{job.name}: the gate in {line.place} names an unknown job.", fix)
+    for other in others:
+        if other.gate:
+            yield Finding("missing", f"{job.name}: the gate in {other.place} names an unknown job.", fix)
         else:
-            yield Finding("warning", f"{job.name}: {line.place} has no gate, so it runs even on a HOLD.", fix)
+            yield Finding(
+                "warning", f"{job.name}: {other.place} has no gate, so it runs even on a HOLD.", fix
+            )
 
 
 def _gate(config: Config, job: Job, command: list[str], flag: str) -> Finding:

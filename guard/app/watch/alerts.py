@@ -218,7 +218,7 @@ def keep_last_good(config: Config) -> AlertsTable:
                 ensure_key(state_of(folder))  # This user needs a key of their own to keep the addresses.
         _hand_over(folder, ids_in(kept), ids_in(table))
         last_good.remember(table, folder)
-    last_good.point_to(folder, config.path)
+    last_good.point_to(folder, config.path, config.receipts)
     return table
 
 

@@ -18,12 +18,12 @@ from guard.app.watch.destinations import DSN_VARIABLE, URLS_VARIABLE
 from guard.app.watch.files import Stored, log, watch_folder, watcher_running
 from guard.app.watch.gate_script import last_run_notices
 from guard.app.watch.inherited import Inherited, drop_routing, return_home, set_aside
-from guard.app.watch.last_good import every_table, has_loaded
+from guard.app.watch.last_good import every_table, has_loaded, last_receipts
 from guard.app.watch.locate import config_among, config_path, users_config
 from guard.app.watch.notices import Notice
 from guard.app.watch.running import marked_as_running, take_lost_runs
 from guard.app.watch.sending import attempt
-from guard.app.watch.stamp import stamped
+from guard.app.watch.stamp import ensure_stamp, stamped
 from guard.core.records import Kind, Reason
 from guard.errors import GuardError, InputError
 from guard.harnesses.registry import adapter_for, harness_of, job_named
@@ -65,13 +65,17 @@ def _located(given: Path | None) -> Path:
 def at_work(path: Path, name: str) -> Iterator[None]:
     """A gate that is ended inside this is told of later. A fault here is met again, and told, when it decides."""
     with contextlib.ExitStack() as marks:
+        receipts = None
         with contextlib.suppress(Exception):
+            receipts = last_receipts(path)
             if (alerts := Alerts.at(path)).destinations:
                 marks.enter_context(marked_as_running(alerts.folder, name))
                 alerts.follow_addresses(name)
         with contextlib.suppress(Exception):
-            if name in (config := load_config(path)).file.jobs:
-                marks.enter_context(stamped(config, name))
+            ensure_stamp(config := load_config(path), name)
+            receipts = config.receipts
+        if receipts:
+            marks.enter_context(stamped(receipts, name))
         yield
 
 

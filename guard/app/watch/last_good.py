@@ -34,6 +34,7 @@ class _Pointer(BaseModel):
     folder: str = ""
     earlier: list[str] = []
     """Alerts may still wait in those, as under a mistyped `state`."""
+    receipts: str = ""
 
 
 def remember(table: AlertsTable, folder: Path, name: str = _LAST_GOOD) -> None:
@@ -44,11 +45,11 @@ def remember(table: AlertsTable, folder: Path, name: str = _LAST_GOOD) -> None:
                 copy.encrypted = cipher.encrypt(table.model_dump_json().encode()).decode()
 
 
-def point_to(folder: Path, config: Path) -> None:
-    """Note that a guard.toml has loaded, and where this user keeps its outboxes."""
+def point_to(folder: Path, config: Path, receipts: Path) -> None:
+    """Note that a guard.toml has loaded, and where this user keeps its outboxes and receipts."""
     with contextlib.suppress(GuardError, OSError), _pointer(config).edit() as pointer:
         pointer.earlier = sorted({*pointer.earlier, pointer.folder} - {"", str(folder)})
-        pointer.folder = str(folder)
+        pointer.folder, pointer.receipts = str(folder), str(receipts)
 
 
 def note_watcher(receipts: Path, folder: Path) -> None:
@@ -92,6 +93,10 @@ def every_table() -> list[AlertsTable]:
 def last_folder(config: Path) -> Path:
     """Where this user last kept the outboxes for a guard.toml."""
     return Path(_pointer(config).read().folder or own_watch_folder(config))
+
+
+def last_receipts(config: Path) -> Path | None:
+    return Path(folder) if (folder := _pointer(config).read().receipts) else None
 
 
 def _pointer(config: Path) -> Stored[_Pointer]:

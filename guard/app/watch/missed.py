@@ -15,6 +15,7 @@ from guard.policy import mac
 from guard.policy.file import Config, Job
 
 _USUAL_DELAY, _LONGEST_SILENCE = timedelta(minutes=15), timedelta(days=8)
+_NEVER = datetime.fromtimestamp(0, UTC)
 _WAKING = timedelta(minutes=1)
 """A Mac that wakes makes up for what it slept through."""
 
@@ -25,8 +26,10 @@ class Expected(BaseModel):
     times: dict[str, AwareDatetime] = {}
     """Each of their times, and when it was first seen. Nothing was due before that."""
     zone: str = ""
+    last: AwareDatetime = _NEVER
+    """When the gate was last at work. Its stamp may be deleted with the receipts."""
     seen: AwareDatetime | None = None
-    """When the gate had last been at work, while the lines were still there."""
+    """What that was when the lines were found to be gone."""
     noticed: AwareDatetime | None = None
     """When a start was first found to be overdue."""
 
@@ -54,7 +57,8 @@ def missed_start(
 def _starts(
     config: Config, job: Job, expected: Expected, within: timedelta | None, now: datetime
 ) -> list[_Start]:
-    last, delay = _last(config, job.name), within or _USUAL_DELAY
+    last = expected.last = min(max(_last(config, job.name), expected.last), now)
+    delay = within or _USUAL_DELAY
     if due := gate_due(job):
         complaint = f"Its gate was due at {_shown(due)}, and its harness's scheduler has not started it."
         return [_Start(max(due, last) + delay, complaint)]
@@ -63,25 +67,23 @@ def _starts(
     starts = []
     for when, since in expected.times.items():
         own = [each for each in lines if when in each.line.times]
-        beside = max([last, *(_last(config, name) for each in own for name in each.jobs)])
-        # Where several lines start one script, its text does not show which gate each of them gets to.
-        alike = any(
-            len(each.jobs) > 1 and [other.jobs for other in lines].count(each.jobs) > 1 for each in own
-        )
-        if due := _after(when, expected.zone, max(since, beside if alike else last)):
-            # A gate waits for those before it in its line, but not beyond the line's next time.
-            latest = max(due, min(beside, _after(when, expected.zone, due) or due)) + delay
-            why = (
-                f"{own[0].line.place} did not get as far as the gate"
-                if own
-                else "no line starts its gate any more"
-            )
-            starts.append(_Start(latest, f"It was due at {_shown(due)}, and {why}."))
+        if not (due := _after(when, expected.zone, max(since, last))):
+            continue
+        # A gate waits for the others of its line, but not beyond the line's next time, and not once it was missed.
+        others = [] if expected.noticed else [_last(config, name) for each in own for name in each.jobs]
+        latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
+        starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
     untimed = bool(lines) and not any(each.line.times for each in lines)
-    if starts or untimed or not last.timestamp():
+    if starts or untimed or last == _NEVER:
         return starts
     complaint = f"Its gate was last at work at {_shown(last)}. The guard can read no schedule that starts it."
     return [_Start(last + (within or _LONGEST_SILENCE), complaint)]
+
+
+def _why(lines: list[GatedLine]) -> str:
+    if not lines:
+        return "no line starts its gate any more"
+    return f"{lines[0].line.place} {lines[0].obstacle or 'did not get as far as the gate'}"
 
 
 def _remember(expected: Expected, lines: list[GatedLine], last: datetime, now: datetime) -> None:

@@ -1,7 +1,9 @@
 """The files that a job must not read. A gated line opens its own files outside any sandbox."""
 
 import contextlib
+import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,17 +53,20 @@ class ProtectedFiles:
 
     def among_inputs(self) -> str:
         """One that the caller's shell has opened for the command. The name that it used is not known."""
-        if not any(os.path.isfile(f"/dev/fd/{number}") for number in _INPUTS):
-            return ""
-        import psutil  # Most gates have no such file, and every gate must start quickly.
-
-        for path in (str(each.path) for each in psutil.Process().open_files() if each.fd in _INPUTS):
+        files = (number for number in _INPUTS if os.path.isfile(f"/dev/fd/{number}"))
+        for path in map(_path_of, filter(os.get_inheritable, files)):
             if self.is_credential(path) or _in_any(path, self._listed) or self._has_listed_name(path):
                 return path
         return ""
 
     def _has_listed_name(self, path: str) -> bool:
         return any(_same(path, name) for root in self._listed for name in _names_in(root))
+
+
+def _path_of(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
 def _names_in(root: str) -> Iterator[str]:

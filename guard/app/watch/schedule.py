@@ -23,7 +23,10 @@ _NICKNAMES = {
 
 class Schedule(BaseTrigger):  # type: ignore[misc]
     def __init__(self, text: str, zone: tzinfo) -> None:
-        self._fields, self._zone = _NICKNAMES.get(text.strip().lower(), text), zone
+        self._fields, self._zone = (
+            _NICKNAMES.get(text.strip().lower(), text).lower().replace("-sun", "-7"),
+            zone,
+        )
         try:
             if len(self._fields.split()) != 5:
                 raise CronSimError("It needs five fields")

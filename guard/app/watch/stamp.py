@@ -16,11 +16,11 @@ from guard.store.disk import file_name
 
 
 @contextlib.contextmanager
-def stamped(config: Config, name: str) -> Iterator[None]:
+def stamped(receipts: Path, name: str) -> Iterator[None]:
     """The stamp is locked meanwhile. A disk that takes none does not stop the job."""
     with contextlib.ExitStack() as undo:
         with contextlib.suppress(OSError):
-            undo.callback(os.close, stamp := _open(config, name))
+            undo.callback(os.close, stamp := _open(_path(receipts, name)))
             _touch(stamp)
             undo.callback(_touch, stamp)
             fcntl.flock(stamp, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -29,7 +29,8 @@ def stamped(config: Config, name: str) -> Iterator[None]:
 
 def last_at_work(config: Config, name: str) -> float:
     """Now while a gate runs, and 0 if none ever has. Raises OSError where no gate could leave its stamp."""
-    stamp = _open(config, name)
+    ensure_stamp(config, name)
+    stamp = _open(_path(config.receipts, name))
     try:
         fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if os.fstat(stamp).st_mtime > time.time():  # The clock was set back.
@@ -41,19 +42,23 @@ def last_at_work(config: Config, name: str) -> float:
         os.close(stamp)
 
 
-def _open(config: Config, name: str) -> int:
-    path = config.receipts / file_name(name) / ".gate"
-    if not os.path.lexists(path) and belongs_to_us(path.parent):
-        _create(path, shared=config.job(name).uid != os.geteuid())
-    return os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-
-
-def _create(path: Path, *, shared: bool) -> None:
+def ensure_stamp(config: Config, name: str) -> None:
     """The gate of another user's job needs the right to write, to set the time."""
+    path, is_own = _path(config.receipts, name), config.job(name).uid == os.geteuid()
+    if os.path.lexists(path) or not belongs_to_us(path.parent):
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError), open(path, "x") as file:
-        os.fchmod(file.fileno(), 0o666 if shared else 0o644)
+        os.fchmod(file.fileno(), 0o644 if is_own else 0o666)
         os.utime(file.fileno(), (0, 0))
+
+
+def _path(receipts: Path, name: str) -> Path:
+    return receipts / file_name(name) / ".gate"
+
+
+def _open(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _touch(stamp: int) -> None:

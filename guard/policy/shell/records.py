@@ -1,7 +1,7 @@
 """What reading shell text gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 UNKNOWN = "$UNKNOWN"
@@ -51,6 +51,8 @@ class Command:
     """All that bears on this command, such as a file that was sourced before it and not read."""
     opened: bool = False
     """Whether it runs shell code that was read, as `sh -c` does. Those commands come next."""
+    reached: bool = field(default=True, compare=False)
+    """False where the reader sees no way to it, as after `exit`."""
 
 
 @dataclass(frozen=True)

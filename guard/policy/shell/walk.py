@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
 
-from guard.policy.shell import builtins
+from guard.policy.shell import builtins, choices
 from guard.policy.shell.inner_code import Code, inner_code
 from guard.policy.shell.records import Command, Doubt, Reading, ScriptReader, Unresolved
 from guard.policy.shell.simple import Simple, expanded, fed, redirects_of
@@ -40,9 +40,16 @@ def _unsure(state: State) -> tuple[object, ...]:
     return GUESS in state.cwd or state.cwd, values, state.exported, state.export_all, set(state.functions)
 
 
+def _parted(state: State, holds: bool | None) -> Outcome:
+    if holds is None:
+        return state, state
+    never = replace(state, reached=False)
+    return (state, never) if holds else (never, state)
+
+
 class Walk:
-    def __init__(self, read_script: ScriptReader | None) -> None:
-        self._read_script = read_script
+    def __init__(self, read_script: ScriptReader | None, choosing: bool) -> None:
+        self._read_script, self._choosing = read_script, choosing
         self._commands: list[Command] = []
         self._outputs: list[str] = []
         """What each command prints."""
@@ -157,6 +164,8 @@ class Walk:
             self._frames.pop()
         elif not node.type.endswith("_redirect"):
             state = self._expression(node.start_byte, node.end_byte, source, state)
+        if self._choosing and node.type == "test_command":
+            return _parted(state, choices.tested(node, source, Expander(source, state, self)))
         return state, state
 
     def _expression(self, start: int, end: int, source: Source, state: State) -> State:
@@ -177,7 +186,7 @@ class Walk:
         return merged(*ends, *([] if clauses and clauses[-1].type == "else_clause" else [state]))
 
     def _case(self, node: Node, source: Source, state: State) -> State:
-        ends, start = [], state
+        ends, start, fallen = [], state, list[State]()
         for item in node.named_children:
             if item.type != "case_item":
                 self._expression(
@@ -188,8 +197,14 @@ class Walk:
             for pattern in patterns:
                 self._expression(pattern.start_byte, pattern.end_byte, source, state)
             body = [child for child in item.children if child not in patterns]
+            if self._choosing:
+                expander, subject = Expander(source, state, self), node.child_by_field_name("value")
+                value, *wanted = (choices.value_of(each, source, expander) for each in (subject, *patterns))
+                chosen, state = _parted(state, choices.matches(value, wanted))
+                start = merged(chosen, *fallen)
             ends.append(merged(*self._block(body, source, start)))
-            start = merged(state, ends[-1]) if item.child_by_field_name("fallthrough") else state
+            fallen = ends[-1:] if item.child_by_field_name("fallthrough") else []
+            start = merged(state, *fallen)
         return merged(*ends, state)
 
     def _loop(self, node: Node, source: Source, state: State) -> State:
@@ -229,6 +244,8 @@ class Walk:
         )
         self.spend(len(wrappers) * len(simple.words))
         self._record(wrappers, words, own, vanished)
+        if self._choosing and words[0] == "test":
+            return _parted(state, choices.compared(words[1:]))
         in_this_shell = set(wrappers) <= {"builtin", "command", "time"}
         if in_this_shell and (
             changed := builtins.effect(words, simple.applied(state) if declares else state)
@@ -297,5 +314,6 @@ class Walk:
                 None if state.input is None else shown(state.input),
                 *self._place,
                 unresolved=(*own, *state.doubts),
+                reached=state.reached,
             )
         )
