@@ -150,7 +150,7 @@ def test_a_protected_file_on_standard_input_is_refused(site):
 
 @pytest.mark.full
 def test_log_in_a_folder_that_the_gates_user_cannot_enter_stops_nothing(open_site, tmp_path):
-    approve_without_a_run(open_site.runner())
+    approve_without_a_run(open_site.runner().as_ordinary_user())
     open_site.as_ordinary_user()
     with (tmp_path / "log").open("w") as log, open_site.write("prompt.txt", "text").open() as given:
         process = open_site.start("gate", "job", "--no-strict", "--", "/bin/true", stdin=given, stdout=log)
