@@ -22,7 +22,7 @@ class Watch:
     """Times are hours after MIDNIGHT."""
 
     def __init__(self, site):
-        self.site, self.expected = site, Expected()
+        self.site, self.expected = site, Expected(first=MIDNIGHT)
         for name in ("job", "other"):
             site.job(name, harness="codex", program="/nonexistent/codex", crontab="~/crontab")
         self.config = load_config(site.top / "guard.toml")
@@ -70,7 +70,6 @@ def test_line_that_does_not_get_to_its_gate_is_missed_until_it_does(watch, line)
 @pytest.mark.parametrize(
     "line",
     [
-        f"@reboot {GATE}",
         "@daily guard gate other -- codex exec go",
         "@daily guard --config ~/another.toml gate job -- codex exec go",
         "@daily codex exec 'gate job'",
@@ -102,6 +101,19 @@ def test_gate_that_cannot_load_its_config_has_still_started(site):
     ensure_stamp(config, "job")
     site.write("guard.toml", 'version = "', site.top)
     assert gate(site, "true").code == 2 and last_at_work(config, "job")
+
+
+def test_line_for_the_machines_start_is_due_at_each_later_one(watch, monkeypatch):
+    monkeypatch.setattr("psutil.boot_time", lambda: MIDNIGHT.timestamp() - 60)
+    assert not watch.lines(f"@reboot {GATE}\n") and not watch.look(1000)
+    monkeypatch.setattr("psutil.boot_time", lambda: MIDNIGHT.timestamp() + 1001 * 3600)
+    assert watch.look(1002)
+    watch.ran(1002)
+    assert not watch.look(2000)
+
+
+def test_gate_that_has_never_run_is_missed_if_the_operator_says_how_often_it_should(watch):
+    assert not watch.look(23, timedelta(days=1)) and watch.look(25, timedelta(days=1))
 
 
 def test_each_line_of_a_job_is_expected(watch):

@@ -60,7 +60,7 @@ def crontab_lines(data: bytes, name: str, home: str) -> Iterator[Line]:
         command, *given = re.split(r"(?<!\\)%", entry[2])
         own_home, command = _without_user(command.replace("\\%", "%"), home)
         own_home = env.get("HOME") or own_home
-        times = () if (when := " ".join(entry[1].split())) == "@reboot" else (when,)
+        times = (" ".join(entry[1].split()),)
         yield Line(command, place, Shell(own_home, own_home, dict(env)), tuple(given), times)
 
 

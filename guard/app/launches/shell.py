@@ -47,7 +47,7 @@ class Line:
     given: tuple[str, ...] = ()
     """The lines of its standard input."""
     times: tuple[str, ...] = ()
-    """When the clock starts it, each as a crontab says that, or as the seconds between two starts."""
+    """When it is started, each as a crontab says that, or as the seconds between two starts."""
 
 
 @dataclass(frozen=True)

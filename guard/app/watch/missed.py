@@ -23,6 +23,8 @@ _WAKING = timedelta(minutes=1)
 class Expected(BaseModel):
     """What the watcher remembers of a job's lines, so that it misses one that is deleted."""
 
+    first: AwareDatetime
+    """When the watcher first saw the job."""
     times: dict[str, AwareDatetime] = {}
     """Each of their times, and when it was first seen. Nothing was due before that."""
     zone: str = ""
@@ -73,11 +75,12 @@ def _starts(
         others = [] if expected.noticed else [_last(config, name) for each in own for name in each.jobs]
         latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
         starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
-    untimed = bool(lines) and not any(each.line.times for each in lines)
-    if starts or untimed or last == _NEVER:
+    # Unless the operator has said how often, a gate that has never run may not be meant to.
+    if starts or not (within or (last != _NEVER and not lines)):
         return starts
-    complaint = f"Its gate was last at work at {_shown(last)}. The guard can read no schedule that starts it."
-    return [_Start(last + (within or _LONGEST_SILENCE), complaint)]
+    since = expected.first if last == _NEVER else last
+    complaint = f"Its gate has not been at work since {_shown(since)}. The guard can read no schedule for it."
+    return [_Start(since + (within or _LONGEST_SILENCE), complaint)]
 
 
 def _why(lines: list[GatedLine]) -> str:
@@ -99,6 +102,10 @@ def _remember(expected: Expected, lines: list[GatedLine], last: datetime, now: d
 
 def _after(when: str, zone: str, moment: datetime) -> datetime | None:
     """Only some crons heed CRON_TZ, so a start is due once it is in both zones."""
+    if when == "@reboot":
+        import psutil
+
+        return booted if (booted := datetime.fromtimestamp(psutil.boot_time(), UTC)) > moment else None
     if when.isdigit():
         return moment + timedelta(seconds=int(when))
     with contextlib.suppress(ValueError, StopIteration):

@@ -172,15 +172,13 @@ class Rounds:
                 )
 
     def _missed(self, job: Job) -> str:
-        settings = self.settings
+        settings, now = self.settings, datetime.now(UTC)
         with self._progress.edit() as progress:
             if job.name not in settings.start_within:
                 progress.expected.pop(job.name, None)
                 return ""
-            expected = progress.expected.setdefault(job.name, Expected())
-            return missed_start(
-                settings.config, job, expected, settings.start_within[job.name], datetime.now(UTC)
-            )
+            expected = progress.expected.setdefault(job.name, Expected(first=now))
+            return missed_start(settings.config, job, expected, settings.start_within[job.name], now)
 
     def _say(self, topic: str, line: str) -> None:
         if line and self._said.get(topic) != line:
