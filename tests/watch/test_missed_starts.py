@@ -109,7 +109,7 @@ def test_line_for_the_machines_start_is_due_at_each_later_one(watch, monkeypatch
     monkeypatch.setattr("psutil.boot_time", lambda: MIDNIGHT.timestamp() + 1001 * 3600)
     assert watch.look(1002)
     watch.ran(1002)
-    assert not watch.look(2000)
+    assert not watch.look(2000, timedelta(hours=1))
 
 
 def test_gate_that_has_never_run_is_missed_if_the_operator_says_how_often_it_should(watch):

@@ -16,6 +16,7 @@ from guard.policy.file import Config, Job
 
 _USUAL_DELAY, _LONGEST_SILENCE = timedelta(minutes=15), timedelta(days=8)
 _NEVER = datetime.fromtimestamp(0, UTC)
+_AT_BOOT = "@reboot"
 _WAKING = timedelta(minutes=1)
 """A Mac that wakes makes up for what it slept through."""
 
@@ -75,8 +76,9 @@ def _starts(
         others = [] if expected.noticed else [_last(config, name) for each in own for name in each.jobs]
         latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
         starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
-    # Unless the operator has said how often, a gate that has never run may not be meant to.
-    if starts or not (within or (last != _NEVER and not lines)):
+    # A gate that has never run may not be meant to, and a launch agent with no times may wait for an event.
+    is_regular = last != _NEVER and bool(expected.times or not lines)
+    if starts or _AT_BOOT in expected.times or not (within or is_regular):
         return starts
     since = expected.first if last == _NEVER else last
     complaint = f"Its gate has not been at work since {_shown(since)}. The guard can read no schedule for it."
@@ -102,7 +104,7 @@ def _remember(expected: Expected, lines: list[GatedLine], last: datetime, now: d
 
 def _after(when: str, zone: str, moment: datetime) -> datetime | None:
     """Only some crons heed CRON_TZ, so a start is due once it is in both zones."""
-    if when == "@reboot":
+    if when == _AT_BOOT:
         import psutil
 
         return booted if (booted := datetime.fromtimestamp(psutil.boot_time(), UTC)) > moment else None
