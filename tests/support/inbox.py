@@ -55,6 +55,10 @@ class Inbox:
                 self.end_headers()
                 self.wfile.write(b"{}")
 
+            def do_GET(self):
+                self.send_response(200)
+                self.end_headers()
+
             def log_message(self, *arguments):
                 pass
 

@@ -333,6 +333,17 @@ def test_what_waits_for_an_address_in_a_gates_own_variables_goes_to_the_next_one
     assert "its program cannot be found" in inbox.everything
 
 
+@pytest.mark.parametrize("key", ["urls", "sentry_dsn"])
+def test_alert_that_is_redirected_to_a_page_is_kept(site, inbox, key):
+    page = Inbox()
+    inbox.status, inbox.headers = 302, {"Location": f"http://127.0.0.1:{page.port}/login"}
+    configure(held(site), alerts={key: [inbox.url] if key == "urls" else inbox.dsn}).run("watch", "--once")
+    page.close()
+    inbox.up()
+    site.run("watch", "--once")
+    assert "HOLD (untested): job" in inbox.everything
+
+
 def test_alert_that_waits_under_a_mistyped_state_folder_is_still_sent(site, inbox):
     configure(held(site), alerts={"urls": [inbox.url]}).run("watch", "--once")
     inbox.status = 503

@@ -17,6 +17,8 @@ from guard.text import short_id
 DSN_VARIABLE, URLS_VARIABLE = "GUARD_SENTRY_DSN", "GUARD_ALERT_URLS"
 CHECK_IN_MINUTES = 15
 _SECONDS = 15
+_MOVED = (301, 302, 303)
+"""The redirects that may lead to a page, and not to a service that takes the same request."""
 
 
 class DeliveryError(GuardError):
@@ -85,14 +87,17 @@ class Url:
         if not self._service().notify(
             title=notice.title, body=notice.body, notify_type=kind, body_format="text"
         ):
-            raise DeliveryError("the service refused the alert, did not answer, or could not be reached")
+            raise DeliveryError(
+                "the service refused or redirected the alert, did not answer, or could not be reached"
+            )
 
     def _service(self) -> Any:
         import apprise
 
         # Its own log lines quote the URL.
         logging.getLogger("apprise").propagate = False
-        service = apprise.Apprise()
+        # A page that an alert is redirected to, such as a login's, would answer with success.
+        service = apprise.Apprise(asset=apprise.AppriseAsset(http_redirects=False))
         if not service.add(self.url):
             raise InputError(
                 f"{self.place}: this is not an Apprise URL. "
@@ -157,7 +162,7 @@ class Sentry:
         from sentry_sdk.transport import HttpTransport
 
         self.validate()
-        answers: list[tuple[int, str]] = []
+        answers: list[tuple[Any, str]] = []
 
         class Confirming(HttpTransport):
             """Capture and flush look the same whether or not the event arrived."""
@@ -166,7 +171,9 @@ class Sentry:
 
             def _request(self, *arguments: Any, **options: Any) -> Any:
                 response = super()._request(*arguments, **options)
-                answers.append((response.status, response.headers.get("X-Sentry-Rate-Limits", "")))
+                earlier = response.retries.history if response.retries else ()
+                status = next((each.status for each in earlier if each.status in _MOVED), response.status)
+                answers.append((status, response.headers.get("X-Sentry-Rate-Limits", "")))
                 return response
 
         client = sentry_sdk.Client(
