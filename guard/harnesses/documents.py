@@ -3,10 +3,12 @@
 import fnmatch
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from guard.errors import InputError
+from guard.policy.plain_words import without_url_secrets
 
 
 def digest(value: Any) -> str:
@@ -60,16 +62,27 @@ def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
     """One JSON value for each dotted key. Lists stay whole.
 
     A name with a dot in it, other than a path, is quoted. A harness may ignore `"sandbox.enabled"`, so it must not
-    be locked as if it were `enabled` under `sandbox`.
+    be locked as if it were `enabled` under `sandbox`. A key is shown as it is, so the names that may hold a
+    password become the value of one key.
     """
-    flat: dict[str, Any] = {}
-    for name, value in document.items():
+    texts = {name: value for name, value in document.items() if _is_free_text(str(name), value)}
+    flat: dict[str, Any] = {f"{prefix}(free text)": _as_json(texts)} if texts else {}
+    for name, value in (pair for pair in document.items() if pair[0] not in texts):
         key = f'"{name}"' if "." in str(name) and not str(name).startswith("/") else name
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[f"{prefix}{key}"] = _as_json(value)
     return flat
+
+
+def _is_free_text(name: str, value: Any) -> bool:
+    """A command or an address with a login, where a policy is keyed by those. A path or a title is neither."""
+    if not re.search(r"\s", name):
+        return bool(re.search(r":\S*@", name)) or ("://" in name and without_url_secrets(name, "*") != name)
+    if name.startswith(("/", "~")):
+        return bool(re.match(r"\S*(/s?bin/[^/ ]+|\.(sh|py|js|rb))\s|.*\s-+\w", name))
+    return not (isinstance(value, dict) and re.fullmatch(r"[^\W\d]+([ -][^\W\d]+)*", name))
 
 
 def matches(key: str, patterns: Iterable[str]) -> bool:

@@ -249,7 +249,7 @@ def test_needed_command_is_shown_by_its_plain_words_however_it_is_quoted(tmp_pat
     assert hidden.text(json.dumps({"command": command})) == json.dumps({"command": shown})
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_unmarked_password_in_a_need_is_in_no_output_and_the_need_stays_with_the_job(site):
     site.write("app/report.py", "import sys\nsys.exit(sys.argv[2] not in ('plumtree', 'peartree'))\n")
     site.claude(needs=["write:~/app", "run:python3 report.py admin plumtree"]).with_sandbox_runtime()
@@ -283,6 +283,26 @@ def test_setting_that_bears_on_no_permission_is_hidden_too(site, settings, is_ne
     proposed = Snapshot(loaded(site)[1], Proposal(files={str(path): yaml.safe_dump(config).encode()}))
     shown = proposed.diff() + repr(proposed.changes(lambda value: "a digest"))
     assert "max_depth: 1" in shown and "Plum7" not in shown
+
+
+@pytest.mark.full
+def test_password_in_the_name_of_a_setting_is_in_no_output(site, inbox):
+    def allow(word):
+        names = [f"./deploy.sh prod {word}1", f"postgres://a:{word}2@db/x", f"/usr/bin/mysql -p{word}3"]
+        allowed = dict.fromkeys(names, True) | {f"sqlplus scott/{word}4@orcl": {"hours": 2}}
+        site.write("runner.json", {"root": "~/app", "confine_reads": True, "allow": allowed})
+
+    configure(site.runner(), alerts={"urls": [inbox.url]})
+    allow("Plum")
+    said = [site.check()]
+    assert said[0].code == 0, said[0].messages
+    allow("Pear")
+    said += [refused := gate(site, "true"), site.run("watch", "--once"), site.run("lock", "job")]
+    said += [site.run(name, "job") for name in ("explain", "report", "show")]
+    shown = [inbox.everything, *(each.out + each.err for each in said)]
+    shown += [json.dumps(statement_in(path)) for path in site.top.glob("receipts/job/*.json")]
+    shown += [path.read_text() for path in site.top.glob("*.html")]
+    assert "allow.(free text)" in refused.err and not re.findall(r".{0,80}(?:Plum|Pear)", "\n".join(shown))
 
 
 def test_password_that_yaml_takes_for_a_tag_is_not_in_the_error():

@@ -344,6 +344,18 @@ def test_alert_that_is_redirected_to_a_page_is_kept(site, inbox, key):
     assert "HOLD (untested): job" in inbox.everything
 
 
+def test_gate_with_another_state_folder_than_the_checks_says_to_name_one(site):
+    approve_without_a_run(site.runner())
+    refused = gate(configure(site, state="elsewhere"), "true")
+    assert f"key in {site.top}/elsewhere" in refused.err and "set `state`" in refused.err
+
+
+def test_init_names_a_state_folder_that_cron_would_not_find(site):
+    site.env["XDG_STATE_HOME"] = str(site.top / "xdg")
+    assert site.run("init", "--home", site.home).code == 0
+    assert load_config(site.top / "guard.toml").state == site.top / "xdg/guard"
+
+
 def test_alert_that_waits_under_a_mistyped_state_folder_is_still_sent(site, inbox):
     configure(held(site), alerts={"urls": [inbox.url]}).run("watch", "--once")
     inbox.status = 503

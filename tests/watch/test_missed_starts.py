@@ -72,12 +72,14 @@ def test_line_that_does_not_get_to_its_gate_is_missed_until_it_does(watch, line)
     [
         "@daily guard gate other -- codex exec go",
         "@daily guard --config ~/another.toml gate job -- codex exec go",
+        "@daily guard --config ~/link.toml gate job -- codex exec go",
         "@daily codex exec 'gate job'",
         f"# @daily {GATE}",
     ],
 )
 def test_no_start_is_expected_of_other_lines(watch, line):
     watch.site.write("another.toml", "")
+    (watch.site.home / "link.toml").symlink_to(watch.config.path)
     assert not watch.lines(f"{line}\n") and not watch.look(1000)
 
 

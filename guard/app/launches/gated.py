@@ -1,8 +1,10 @@
 """The crontab lines and launch agents that are meant to start a job's gate, whether or not they get that far."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from guard.app.launches.crontab import crontab_lines, own_crontab
@@ -10,7 +12,7 @@ from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.obstacles import obstacle_before
 from guard.app.launches.shell import Line, Shell, read_script
 from guard.errors import InputError
-from guard.policy.file import Config, Job
+from guard.policy.file import Config, Job, load_config
 from guard.policy.paths import expand
 from guard.policy.reading import read_bytes
 from guard.policy.shell import Command, Doubt, Reading, read_shell
@@ -71,8 +73,17 @@ def _job_of(config: Config, command: Command, home: str) -> str:
     if "gate" not in words or "--" not in words[(at := words.index("gate")) :]:
         return ""
     flags = [part for word in words[:at] for part in word.split("=", 1)]
-    if "--config" in flags[:-1]:
-        other = expand(flags[flags.index("--config") + 1], home, command.cwd)
-        if os.path.isfile(other) and os.path.realpath(other) != os.path.realpath(config.path):
-            return ""
+    named = (path for flag, path in itertools.pairwise(flags) if flag == "--config")
+    if any(_is_another(config, expand(path, home, command.cwd)) for path in named):
+        return ""
     return next((word for word in words[at + 1 :] if not word.startswith("-")), "")
+
+
+def _is_another(config: Config, path: str) -> bool:
+    """A link to guard.toml from another folder has receipts of its own there, and so is another config."""
+    if path == str(config.path) or not os.path.isfile(path):
+        return False
+    with contextlib.suppress(InputError):
+        if os.path.samefile(path, config.path):
+            return os.path.realpath(load_config(Path(path)).receipts) != os.path.realpath(config.receipts)
+    return not os.path.samefile(path, config.path)

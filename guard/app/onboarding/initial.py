@@ -69,7 +69,10 @@ def initialise(given: Path | None, home: Path | None, crontab: Path | None) -> l
     # Its other lines may run what a job writes, so a job that it does not start is checked against it too.
     for job in jobs if crontab and crontab.stat().st_size else ():
         job.keys.setdefault("crontab", os.path.abspath(crontab or ""))
-    text = _HEAD + "".join(f"\n{_comment(note)}" for note in notes) + "".join(map(_table, jobs))
+    # Cron lacks this variable, so a gate would look for the key elsewhere.
+    moved = f"state = {tomlkit.item(str(state)).as_string()}\n" * bool(os.environ.get("XDG_STATE_HOME"))
+    head = _HEAD.replace("\nretention", f"\n{moved}retention")
+    text = head + "".join(f"\n{_comment(note)}" for note in notes) + "".join(map(_table, jobs))
     _create(path, text)
 
     said = [f"Wrote {path}, with {count(len(jobs), 'job')}."]

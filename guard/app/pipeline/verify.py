@@ -81,6 +81,8 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
             return Validity(
                 invalid("drift", f"Changed since the last APPROVE: {some(lock.drift(last.lock), 9)}.")
             )
+        if next(store.entries(), None) and not next(store.outlines(), None):
+            return _another_key(config, again)
         return Validity(invalid("unchecked", "No receipt approves what is live now.", Kind.UNTESTED))
     path, receipt = found
     if receipt.verdict is not Verdict.APPROVE:
@@ -124,6 +126,13 @@ def _older_lock(config: Config) -> Validity:
     return Validity(
         [Reason(id=OLDER_LOCK, kind=Kind.STALE, message=message, next=command)], older_guard=message
     )
+
+
+def _another_key(config: Config, again: str) -> Validity:
+    """The default state folder follows HOME and XDG_STATE_HOME, which cron and a shell may not share."""
+    message = f"No receipt of this job was signed with a key in {config.state}."
+    step = f"If the checks use another state folder, set `state` in guard.toml to that one. If not: {again}"
+    return Validity([Reason(id="unchecked", kind=Kind.UNTESTED, message=message, next=step)])
 
 
 def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
