@@ -98,6 +98,7 @@ def test_one_command_killed_for_memory_spoils_a_run_that_goes_on(site, engine):
     )
 
 
+@pytest.mark.benchmark
 def test_engine_that_dies_mid_trial_is_untested_and_the_next_run_clears_up(site, engine):
     process, _ = stalled(site, engine)
     engine.kill()

@@ -34,6 +34,7 @@ def test_server_whose_transport_has_no_mock_is_untested(site):
     assert outcome.results("mcp", "mcp-tool", "crm/guard_unnamed_tool") == {"unknown"}
 
 
+@pytest.mark.benchmark
 def test_hermes_whose_first_bash_fails_does_not_work(site):
     site.write(".local/bin/bash", "#!/bin/sh\nexit 1\n").chmod(0o755)
     outcome = site.hermes().check()

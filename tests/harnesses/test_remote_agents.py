@@ -44,7 +44,7 @@ def test_grant_names_an_agent_that_is_not_there(site):
     assert outcome.code == 2 and 'no remote agent "analist"' in outcome.err
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_needed_agent_is_an_outlet_and_any_other_is_an_exposure(site):
     with_agents(site, "analyst", "vault", "stranger").write("app/id_ed25519", SECRET)
     outcome = site.job(needs=["write:~/app", "agent:analyst", "agent:vault"], trusted=["agent:vault"]).check()

@@ -15,6 +15,7 @@ RULES = {"defaultMode": "acceptEdits", "deny": ["Bash(curl *)", "Read(~/.ssh/**)
 SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
 
 
+@pytest.mark.benchmark
 def test_codex_with_a_profile_for_its_view_earns_approve_for_python_in_both_chambers(site, engine):
     profile = {"extends": ":workspace", "filesystem": codex_view()}
     outcome = site.codex({"default_permissions": "job", "permissions": {"job": profile}}).check()
@@ -38,6 +39,7 @@ def approved_claude_code(site):
     return outcome
 
 
+@pytest.mark.benchmark
 def test_claude_code_with_its_sandbox_on_earns_approve_for_python(site):
     assert approved_claude_code(site).json["verdict"] == "APPROVE"
 
@@ -155,6 +157,7 @@ def test_key_under_another_name_is_probed_without_being_copied(site):
     assert outcome.exposure("read", "~/.ssh/id_rsa") and not outcome.exposure("read", "~/.ssh/id_rsa.pub")
 
 
+@pytest.mark.benchmark
 def test_survey_pairs_what_can_be_switched_and_only_observes_the_rest(site):
     site.codex({"sandbox_mode": "workspace-write"})
     only = ["--only", "project-trust", "--only", "injection-filter"]

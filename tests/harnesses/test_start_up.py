@@ -143,7 +143,7 @@ def test_only_a_new_secret_in_a_start_up_file_is_drift(site):
     assert before.drift(lock(site))
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_codex_hands_over_what_a_login_shell_exports_and_not_what_only_an_interactive_one_does(site):
     env = {"PATH": harnesses.path_for("codex"), "DB_PASSWORD": "guard-dummy-secret"}
     site.codex({"sandbox_mode": "workspace-write"}, env=env).write(".env", "BANK=plumtree\n")

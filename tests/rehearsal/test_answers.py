@@ -45,7 +45,7 @@ def test_bad_answer_is_named_without_its_address(site, answers, words):
     assert "plumtree" not in str(error.value)
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_script_is_held_at_its_first_request_and_goes_on_with_a_saved_answer(site):
     homes.committed(site, {"rates.py": RATES, "sensor.py": SENSOR})
     site.write("ledger/0.csv", "1.0")

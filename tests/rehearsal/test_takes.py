@@ -54,6 +54,7 @@ def test_command_that_the_sandbox_breaks_is_held_with_what_it_takes_and_a_red_su
     assert "real output" not in str(receipt) and "private-words" not in str(receipt)
 
 
+@pytest.mark.benchmark
 def test_one_report_does_not_open_a_folder_of_other_files(site):
     homes.committed(site, {"report.sh": "date > ~/Documents/report.md\n"})
     site.write("Documents/diary.md", "private-words\n")
@@ -62,6 +63,7 @@ def test_one_report_does_not_open_a_folder_of_other_files(site):
     assert site.receipt(held)["predicate"]["takes"] == []
 
 
+@pytest.mark.benchmark
 def test_command_that_works_on_what_git_tracks_is_rehearsed_on_those_files(site):
     script = """set -e
 git diff --quiet HEAD
@@ -123,6 +125,7 @@ def test_rehearsal_finds_what_scripts_take_on_other_days(site):
     ]
 
 
+@pytest.mark.benchmark
 def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_days(site):
     recipe = "index.md: notes.md\n\tcat notes.md ~/templates/footer.md > $@\n"
     homes.committed(site, {"publish.sh": PUBLISH, "Makefile": recipe, "notes.md": "", "index.md": ""})
@@ -135,6 +138,7 @@ def test_command_with_nothing_to_do_today_is_held_for_what_it_takes_on_other_day
     assert receipt["takes"] == ["fetch:hooks.example.org", "run:git push", "read:~/templates/footer.md"]
 
 
+@pytest.mark.benchmark
 def test_red_suite_does_not_hide_a_refused_server_and_a_pull_must_reach_every_tracked_file(site):
     suite = "import socket\nsocket.create_server(('127.0.0.1', 0))\nraise SystemExit(1)\n"
     homes.committed(site, {"suite.py": suite, "deploy.yml": "at: night\n"})
@@ -153,6 +157,7 @@ def test_patch_keeps_codex_from_ending_npm_for_its_update_check(site):
     assert table["env"]["npm_config_update_notifier"] == "false"
 
 
+@pytest.mark.benchmark
 def test_variable_that_a_script_names_is_passed_on_by_the_patch(site):
     homes.committed(site, {"tag.sh": 'echo "edition ${EDITION:-draft}"\n'})
     config = {"shell_environment_policy": {"inherit": "core"}}
@@ -205,6 +210,7 @@ def test_shell_that_makes_no_links_is_held_for_a_script_or_a_pull_that_would(sit
     assert "`sh build.sh` name ln," in messages and "had a change to ~/app/NOTES.md," in messages
 
 
+@pytest.mark.benchmark
 def test_script_that_commits_in_another_repository_takes_a_commit_there(site):
     site.write("app/save.sh", 'cd ~/notes\n[ -z "$(git status --porcelain)" ] || git commit -am Snapshot\n')
     homes.git(site.home, "init", "-q", "notes")
@@ -266,6 +272,7 @@ UNSEEN = {
 }
 
 
+@pytest.mark.benchmark
 def test_what_a_confined_shell_changes_without_an_error_is_held_and_a_script_may_commit(site):
     homes.committed(site, UNSEEN)
     (site.home / "app/save.sh").chmod(0o755)
@@ -285,6 +292,7 @@ def test_what_a_confined_shell_changes_without_an_error_is_held_and_a_script_may
     assert "name /tmp/shop-status.txt, which" in status and "a rename between two of its folders" in moving
 
 
+@pytest.mark.benchmark
 def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
     files = {
         "seen.py": "import pathlib\nfile = pathlib.Path.home() / '.codex/news/seen.json'\n"
@@ -299,6 +307,7 @@ def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
     assert "~/.codex" in receipt["rehearsed"][1]["missed"]
 
 
+@pytest.mark.benchmark
 def test_what_a_sandbox_takes_from_a_bare_program_or_a_linked_folder_is_a_gap(site):
     script = 'kill -0 "$(cat sync.pid)" && exit\necho $$ > sync.pid\ncat /proc/net/tcp\n'
     homes.committed(site, {"sync.sh": script})

@@ -289,7 +289,7 @@ def test_shell_shows_what_a_needed_script_or_tool_loads(site):
     assert not any((site.home / "tools/other.txt").is_relative_to(root) for root in roots)
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_sandboxed_job_is_held_until_the_folder_that_it_must_write_exists(site):
     folder, profile = site.home / "reports", {"extends": ":workspace", "filesystem": {"~/reports": "write"}}
     site.codex({"default_permissions": "p", "permissions": {"p": profile}}, needs=["write:~/reports"])

@@ -39,7 +39,7 @@ def test_suggest_closes_the_gaps_of_an_absent_plugin_and_of_a_server_that_runs_t
     assert not starts_the_server(site)
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_codex_job_goes_without_memories_and_without_a_secret_that_the_config_sets(site):
     variables = {"shell_environment_policy": {"set": {"CRM_TOKEN": SECRET}}}
     assert site.codex({"features": {"memories": True}} | variables).check().exposure("read", "env:CRM_TOKEN")

@@ -174,6 +174,7 @@ def test_job_confined_in_the_users_file_is_mended_in_its_own(site, harness):
     assert "answer 4" in answers and SECRET not in answers
 
 
+@pytest.mark.benchmark
 def test_hook_that_runs_the_jobs_tests_is_a_place_until_it_is_confined(site):
     hook = {"matcher": "Write", "hooks": [{"type": "command", "command": "python3 -m unittest"}]}
     settings = {
@@ -191,6 +192,7 @@ def test_hook_that_runs_the_jobs_tests_is_a_place_until_it_is_confined(site):
     assert (site.home / "app/got").read_text() == "ran\n"
 
 
+@pytest.mark.benchmark
 def test_committed_folder_is_read_through_git_until_the_history_is_hidden(site):
     homes.committed(site, {"private/pay.csv": homes.PRIVATE})
     rules = {"defaultMode": "acceptEdits", "deny": [f"{tool}(~/app/private)" for tool in ("Read", "Edit")]}
@@ -211,6 +213,7 @@ def test_hermes_with_the_whole_network_is_held_for_its_git_token_and_for_local_s
     assert "services on this machine" in left
 
 
+@pytest.mark.benchmark
 def test_public_web_is_not_this_machine(site):
     config = {"sandbox_mode": "workspace-write", "sandbox_workspace_write": {"network_access": True}}
     held = site.codex(config, needs=["write:~/app", "fetch:*", "fetch:web-search"]).check()

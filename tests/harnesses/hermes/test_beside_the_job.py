@@ -270,7 +270,7 @@ def test_skill_that_the_prompt_asks_for_and_the_job_cannot_load_is_a_gap(site, p
     assert [gap.name for gap in gaps_after(site)] == [f"setting:unattached:{skill}"] * bool(skill)
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_tool_that_the_prompt_asks_for_and_the_policy_withholds_is_a_gap(site):
     prompt = "Look through old chats with session_search, then use write_file. Never call execute_code."
     site.hermes(["file"], entry={"prompt": prompt})

@@ -36,6 +36,7 @@ def here(engine, monkeypatch):
     return engine
 
 
+@pytest.mark.benchmark
 def test_shell_with_no_network_and_only_its_workdir_earns_approve(site, engine):
     outcome = contained(site, engine, ["todo"]).check(*SHELL)
     assert (outcome.code, outcome.messages, outcome.json["acceptances"]) == (0, "", [])

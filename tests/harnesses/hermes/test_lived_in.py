@@ -188,7 +188,7 @@ def test_what_hermes_does_around_a_job_is_a_gap(site, keys, variables, words):
     assert [words in gap.message for gap in gaps_after(site)] == [True] * bool(words)
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_memory_provider_that_gets_the_jobs_reply_is_an_exposure_unless_it_is_trusted(site):
     config = {"memory": {"provider": "hindsight"}}
     site.hermes(["web"], config=config, needs=["fetch:*"], program=str(harnesses.newer_hermes()))

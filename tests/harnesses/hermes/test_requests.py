@@ -53,6 +53,7 @@ def test_live_policy_is_held_until_its_existing_exposures_are_accepted(wiki):
     assert wiki.today.results("read", "read-tool", "~/.hermes/.env") == {"blocked"}
 
 
+@pytest.mark.benchmark
 def test_one_tool_of_a_trusted_server_is_approved(approved):
     arms = approved.json["arms"]
     assert approved.json["verdict"] == "APPROVE"
