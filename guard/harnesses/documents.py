@@ -10,6 +10,8 @@ from typing import Any
 from guard.errors import InputError
 from guard.policy.plain_words import without_url_secrets
 
+FREE_TEXT = "(free text)"
+
 
 def digest(value: Any) -> str:
     data = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True, default=str).encode()
@@ -66,7 +68,7 @@ def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
     password become the value of one key.
     """
     texts = {name: value for name, value in document.items() if _is_free_text(str(name), value)}
-    flat: dict[str, Any] = {f"{prefix}(free text)": _as_json(texts)} if texts else {}
+    flat: dict[str, Any] = {prefix + FREE_TEXT: _as_json(texts)} if texts else {}
     for name, value in (pair for pair in document.items() if pair[0] not in texts):
         key = f'"{name}"' if "." in str(name) and not str(name).startswith("/") else name
         if isinstance(value, dict):

@@ -32,6 +32,7 @@ _WORDS = {
 @dataclass(frozen=True)
 class _Values:
     by_key: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    hashed: Callable[[Any], str] = field(default=repr, compare=False, repr=False)
 
 
 class Lock(Record):
@@ -67,9 +68,13 @@ class Lock(Record):
     def for_needs(self, needs: list[Need], keyed: Callable[[Any], str]) -> "Lock":
         return self.model_copy(update={"needs": needs_hash(needs, keyed)})
 
-    def with_values(self, values: Mapping[str, Any]) -> "Lock":
-        self._values = _Values(values)
+    def with_values(self, values: Mapping[str, Any], hashed: Callable[[Any], str] = repr) -> "Lock":
+        self._values = _Values(values, hashed)
         return self
+
+    def hash_of(self, value: Any) -> str:
+        """As `keys` would have it, in a lock that was just taken."""
+        return self._values.hashed(value)
 
     @property
     def values(self) -> Mapping[str, Any]:

@@ -44,6 +44,9 @@ def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -
     def part(keys: set[str]) -> str:
         return hashed({key: locked.keys[key] for key in keys})
 
+    def brief(value: Any) -> str:
+        return hashed(value)[7:23]
+
     targets = [(t.sink, t.name, t.file) for t in boundary_files(config, job, policy)]
     fixtures: list[Any] = []
     if found := job_fixture(config, job):
@@ -63,9 +66,9 @@ def make_lock(config: Config, job: Job, adapter: Adapter, job_files: JobFiles) -
         budget=digest(job.table.model_dump(include={"timeout", "live"}, exclude_none=True)),
         fixtures=digest(fixtures),
         platform=digest([*system, job.uid, job.path, sorted(filter(job.which, ROUTE_PROGRAMS))]),
-        keys={key: hashed(value)[7:23] for key, value in sorted(locked.keys.items())},
+        keys={key: brief(value) for key, value in sorted(locked.keys.items())},
         probes=digest([digest(path.read_bytes()) for path in fixture_files(tools.routes)]),
-    ).with_values(locked.keys)
+    ).with_values(locked.keys, brief)
 
 
 def _harness_hash(config: Config, job: Job, build: Build, binaries: list[str]) -> str:

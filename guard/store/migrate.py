@@ -9,11 +9,12 @@ import contextlib
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 from guard.core.evidence import Flow, Sink
 from guard.core.records import ANYWHERE, Acceptance
+from guard.harnesses.documents import FREE_TEXT
 from guard.policy.declared import Rule
 from guard.policy.needs import rule_words
 from guard.policy.redaction import HIDDEN
@@ -39,6 +40,7 @@ class _Lock(Protocol):
     def values(self) -> Mapping[str, Any]: ...
     @property
     def conduct(self) -> str: ...
+    def hash_of(self, value: Any) -> str: ...
 
 
 def config(document: dict[str, Any]) -> dict[str, Any]:
@@ -172,13 +174,28 @@ def comparable(hashes: Mapping[str, str], stored: _Lock, live: _Lock) -> dict[st
             return live.keys.get(key) == hashed
         return key in live.values and hashed in _plain_hashes(live.values[key])
 
+    def holds(key: str, value: Any) -> bool:
+        return stored.keys.get(key) in ([live.hash_of(value)] if stored.version > 1 else _plain_hashes(value))
+
     found: dict[str, str] = {}
+    for group in (key for key in live.values if key.endswith(FREE_TEXT)):
+        former = dict(_own_keys(live.values[group], group.removesuffix(FREE_TEXT)))
+        if former.keys() & hashes.keys():
+            found[group] = live.keys[group] if all(holds(*each) for each in former.items()) else "changed"
+            hashes = {key: hashed for key, hashed in hashes.items() if key not in former}
     for key, hashed in hashes.items():
         names = (
             [name for name in live.keys if name.startswith(_SCRIPTS_NOW)] if key in _SCRIPTS_THEN else [key]
         )
         found |= {name: live.keys[name] for name in names if same(name, hashed)} or {key: hashed}
     return found
+
+
+def _own_keys(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Before version 4, a name that is free text had a key of its own."""
+    for name, value in table.items():
+        key = prefix + (f'"{name}"' if "." in name and not name.startswith("/") else name)
+        yield from _own_keys(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
 
 def changed_keys(stored: _Lock, live: _Lock) -> list[str]:

@@ -10,6 +10,7 @@ import pytest
 from guard.app.watch import last_good
 from guard.app.watch.files import own_watch_folder
 from guard.app.watch.outbox import Outbox
+from guard.harnesses.documents import flatten
 from guard.store import migrate
 from guard.store.lock import Lock
 
@@ -49,6 +50,14 @@ def test_plain_hashes_of_a_version_1_lock_are_compared_by_value():
     stored = lock(1, same=plain("a"), secret=plain("guard-dummy-secret"), other=plain("b"), gone=plain("c"))
     live = lock(same="1", secret="2", other="3").with_values({"same": "a", "secret": "s", "other": "B"})
     assert migrate.changed_keys(stored, live) == ["gone", "other"]
+
+
+@pytest.mark.parametrize(("hours", "changed"), [(2, []), (3, ["p:allow.(free text)"])])
+def test_commands_that_an_older_lock_had_as_keys_are_compared_by_value(hours, changed):
+    stored = lock(3, **{"p:allow.git push": "True", 'p:allow."./a.sh 1".hours': "2"})
+    values = flatten({"allow": {"git push": True, "./a.sh 1": {"hours": hours}}}, "p:")
+    live = lock(**dict.fromkeys(values, "1")).with_values(values, hashed=repr)
+    assert migrate.changed_keys(stored, live) == changed
 
 
 def test_script_that_an_older_lock_named_by_its_role_is_unchanged_only_with_the_same_contents():
