@@ -8,9 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from guard.errors import InputError
-from guard.policy.plain_words import without_url_secrets
-
-FREE_TEXT = "(free text)"
+from guard.policy.plain_words import FREE_TEXT, without_url_secrets
 
 
 def digest(value: Any) -> str:

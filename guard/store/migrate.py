@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 from guard.core.evidence import Flow, Sink
 from guard.core.records import ANYWHERE, Acceptance
-from guard.harnesses.documents import FREE_TEXT
 from guard.policy.declared import Rule
 from guard.policy.needs import rule_words
+from guard.policy.plain_words import FREE_TEXT
 from guard.policy.redaction import HIDDEN
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.text import short_id

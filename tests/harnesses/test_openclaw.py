@@ -211,6 +211,7 @@ def test_gate_is_a_second_job_that_starts_the_first(site):
     assert fault(enabled=True, schedule=parked) is None
     assert scheduler.gate_due(job_of(site), JobFiles(), script.name) is None
     with contextlib.closing(sqlite3.connect(site.home / ".openclaw/state/openclaw.sqlite")) as db, db:
+        db.execute("ALTER TABLE cron_jobs ADD COLUMN state_json")
         db.execute("UPDATE cron_jobs SET state_json = ? WHERE job_id = 'g'", ['{"nextRunAtMs": 5000}'])
     assert scheduler.gate_due(job_of(site), JobFiles(), script.name).timestamp() == 5
     # OpenClaw disables a job that keeps failing, as one does whose gate refuses.

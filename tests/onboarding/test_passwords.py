@@ -243,6 +243,7 @@ def test_hermes_job_that_is_named_after_its_prompt_goes_by_its_id(site, prompt):
             "https://bob:Plum7@other.example.com/v1",
         ),
         ("ANTHROPIC_MODEL", "claude-haiku-4-5", "claude-opus-4-5"),
+        ("ANTHROPIC_API_KEY", "dummy-key-plumtree", ""),
         ("GIT_SSH_COMMAND", "sshpass -p Plum7 ssh", "sshpass -p Plum7 ssh -o ProxyCommand=true"),
     ],
 )

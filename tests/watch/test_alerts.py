@@ -350,6 +350,14 @@ def test_gate_with_another_state_folder_than_the_checks_says_to_name_one(site):
     assert f"key in {site.top}/elsewhere" in refused.err and "set `state`" in refused.err
 
 
+@pytest.mark.full
+def test_step_of_a_check_by_hand_names_the_config_in_an_alert_and_at_the_gate(site, inbox):
+    configure(site.runner(confine_reads=False), alerts={"urls": [inbox.url]}).run("check", "job")
+    refused = site.run("--config", site.top / "guard.toml", "gate", "job", "--", "true")
+    for text in (refused.err, inbox.everything):
+        assert f"guard --config {site.top}/guard.toml" in text.partition("Next: ")[2].partition("Details")[0]
+
+
 def test_init_names_a_state_folder_that_cron_would_not_find(site):
     site.env["XDG_STATE_HOME"] = str(site.top / "xdg")
     assert site.run("init", "--home", site.home).code == 0

@@ -10,7 +10,7 @@ from support.watching import configure, gate, held
 
 from guard.app.watch import missed
 from guard.app.watch.missed import Expected, missed_start
-from guard.app.watch.stamp import ensure_stamp, last_at_work, stamped
+from guard.app.watch.stamp import ensure_stamp, gate_starts, last_at_work, stamped
 from guard.policy.file import load_config
 
 MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC)
@@ -37,6 +37,8 @@ class Watch:
 
     def ran(self, hours, name="job"):
         ensure_stamp(self.config, name)
+        with (self.config.receipts / name / ".gate").open("a") as stamp:
+            print(int(MIDNIGHT.timestamp() + hours * 3600), file=stamp)
         os.utime(self.config.receipts / name / ".gate", (0, MIDNIGHT.timestamp() + hours * 3600))
 
 
@@ -102,7 +104,7 @@ def test_gate_that_cannot_load_its_config_has_still_started(site):
     site.run("watch", "--once")
     ensure_stamp(config, "job")
     site.write("guard.toml", 'version = "', site.top)
-    assert gate(site, "true").code == 2 and last_at_work(config, "job")
+    assert gate(site, "true").code == 2 and last_at_work(config, "job") >= gate_starts(config, "job")[0]
 
 
 def test_line_for_the_machines_start_is_due_at_each_later_one(watch, monkeypatch):
@@ -122,6 +124,23 @@ def test_each_line_of_a_job_is_expected(watch):
     watch.lines(f"0 6 * * * {GATE}\n0 18 * * Mon-Sun false && {GATE}\n")
     watch.ran(6)
     assert not watch.look(18) and "line 2" in watch.look(19)
+
+
+@pytest.mark.parametrize("daily", [[], [3.01], [3.2]])
+def test_line_is_missed_though_another_of_its_job_starts_in_the_same_minute(watch, daily):
+    watch.lines(f"*/10 * * * * {GATE}\n0 3 * * * git pull && {GATE}\n")
+    for hours in sorted([*daily, *(tens / 6 + 0.001 for tens in range(1, 30))]):
+        watch.ran(hours)
+        assert bool(said := watch.look(hours + 0.02)) == (not daily and hours > 3.25), hours
+    assert bool(daily) or "crontab line 2 were due" in said
+
+
+def test_line_that_is_added_beside_another_was_not_due_before(watch):
+    watch.lines(f"0 3 * * * {GATE}\n")
+    watch.ran(3.01)
+    assert not watch.lines(f"0 3 * * * {GATE}\n" * 2, at=12)
+    watch.ran(27.01)
+    assert watch.look(28)
 
 
 def test_a_job_may_be_late_on_purpose(watch):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,6 +32,9 @@ from guard.store.store import Store
 from guard.text import some
 
 OLDER_LOCK = "older-lock"
+_WITHOUT_CONFIG = re.compile(
+    r"(?<![\w/-])guard(?= (accept|check|doctor|explain|learn|show|suggest|verify)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -86,13 +90,21 @@ def verify(config: Config, job: Job, now: datetime | None = None, lock: Lock | N
         return Validity(invalid("unchecked", "No receipt approves what is live now.", Kind.UNTESTED))
     path, receipt = found
     if receipt.verdict is not Verdict.APPROVE:
-        reasons = receipt.reasons
+        reasons = [
+            each.model_copy(update={"next": for_config(each.next, config.command)})
+            for each in receipt.reasons
+        ]
     elif lapsed := _lapsed(config, job, lock, found, now):
         reasons = invalid(*lapsed, Kind.UNTESTED if lapsed[0] is Lapse.UNPROVED else Kind.STALE)
     else:
         reasons = _since(config, job, receipt, again) + outdated_daemon(config, job, lock)
     older = f"An older guard made this receipt, and today's may try more. Renew it: {again}"
     return Validity(reasons, path, receipt, older if _by_older_guard(receipt, lock) else "")
+
+
+def for_config(step: str, command: Sequence[str]) -> str:
+    """A check that ran in guard.toml's folder did not name that file in its steps."""
+    return _WITHOUT_CONFIG.sub(lambda _: shlex.join(command), step)
 
 
 def _lapsed(

@@ -169,7 +169,8 @@ def _decide(
             compare_launch(job, command, env, os.getcwd()),
         )
     except Exception as error:
-        _tell(alerts, notices.unreadable(path, name if name in config.file.jobs else _as_name(name), error))
+        known = name in config.file.jobs
+        _tell(alerts, notices.unreadable(path, name if known else _as_name(name), error if known else None))
         raise
 
     missing = "" if shutil.which(command[0]) else "its program cannot be found"

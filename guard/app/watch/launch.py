@@ -105,6 +105,10 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         stated = not harness.package and name in job.table.env and name != "PATH"
         stated = stated or bool(given and is_switch(checked))
         read = name.startswith((*harness.launch.variables, *harness.launch.settings))
+        # Without its key, a harness falls back on a stored login. A scheduler may load one after its start.
+        is_needed = read or any((need.kind, need.value) == ("env", name) for need in job.needs)
+        if rotated and is_needed and checked and not (given or harness.scheduler):
+            return f"its {name} is missing or empty, and the job's `env` has it"
         if DUMMY in checked and is_switch(given) and not rotated:
             return _NO_SECRET.format("env")
         if (

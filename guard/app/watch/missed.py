@@ -2,6 +2,7 @@
 
 import contextlib
 import zoneinfo
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -10,13 +11,16 @@ from pydantic import AwareDatetime, BaseModel
 from guard.app.launches.gated import GatedLine, gated_lines
 from guard.app.watch.gate_script import gate_due
 from guard.app.watch.schedule import Schedule, parse_zone
-from guard.app.watch.stamp import last_at_work
+from guard.app.watch.stamp import gate_starts, last_at_work
 from guard.policy import mac
 from guard.policy.file import Config, Job
 
 _USUAL_DELAY, _LONGEST_SILENCE = timedelta(minutes=15), timedelta(days=8)
 _NEVER = datetime.fromtimestamp(0, UTC)
 _AT_BOOT = "@reboot"
+_STARTING = timedelta(minutes=1)
+_SKIPS = timedelta(hours=1)
+"""With a longer delay than this, a line may skip on purpose."""
 _WAKING = timedelta(minutes=1)
 """A Mac that wakes makes up for what it slept through."""
 
@@ -28,6 +32,9 @@ class Expected(BaseModel):
     """When the watcher first saw the job."""
     times: dict[str, AwareDatetime] = {}
     """Each of their times, and when it was first seen. Nothing was due before that."""
+    lines: int = 0
+    changed: AwareDatetime = _NEVER
+    """When their number last changed."""
     zone: str = ""
     last: AwareDatetime = _NEVER
     """When the gate was last at work. Its stamp may be deleted with the receipts."""
@@ -76,6 +83,7 @@ def _starts(
         others = [] if expected.noticed else [_last(config, name) for each in own for name in each.jobs]
         latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
         starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
+    starts += _hidden_by_others(config, job, lines, expected, delay, now)
     # A gate that has never run may not be meant to, and a launch agent with no times may wait for an event.
     is_regular = last != _NEVER and bool(expected.times or not lines)
     if starts or _AT_BOOT in expected.times or not (within or is_regular):
@@ -85,6 +93,36 @@ def _starts(
     return [_Start(since + (within or _LONGEST_SILENCE), complaint)]
 
 
+def _hidden_by_others(
+    config: Config, job: Job, lines: list[GatedLine], expected: Expected, delay: timedelta, now: datetime
+) -> Iterator[_Start]:
+    """Where lines of one job are due together, the start of one would pass for all. So there the starts are counted."""
+    if len(lines) < 2 or expected.zone or delay > _SKIPS or not (started := gate_starts(config, job.name)):
+        return
+    zone = _systems_zone()
+    known = max(datetime.fromtimestamp(started[0], UTC) - delay, expected.changed, *expected.times.values())
+    schedules = []
+    for each in lines:
+        for when in each.line.times:
+            with contextlib.suppress(ValueError):
+                schedules.append((each.line.place, Schedule(when, zone)))
+    for due in {schedule.before(now - delay) for _, schedule in schedules}:
+        places = [place for place, each in schedules if each.after(due - timedelta(seconds=1)) == due]
+        if due <= known or len(places) < 2:
+            continue
+        # A slow line may get to its gate after a frequent one has run again, so those runs are counted too.
+        end, wanted = min(each.after(due + delay) for _, each in schedules), len(places)
+        for _, each in schedules:
+            moment = due
+            while (moment := each.after(moment)) < min(end, now - _STARTING):
+                wanted += 1
+        if sum(due.timestamp() <= start < end.timestamp() for start in started) < wanted:
+            together = " and ".join(places)
+            yield _Start(
+                due + delay, f"At {_shown(due)}, {together} were due, and not all got as far as the gate."
+            )
+
+
 def _why(lines: list[GatedLine]) -> str:
     if not lines:
         return "no line starts its gate any more"
@@ -92,6 +130,8 @@ def _why(lines: list[GatedLine]) -> str:
 
 
 def _remember(expected: Expected, lines: list[GatedLine], last: datetime, now: datetime) -> None:
+    if len(lines) != expected.lines or expected.changed > now:
+        expected.lines, expected.changed = len(lines), now
     if lines:
         times = (when for each in lines for when in each.line.times)
         expected.times = {when: min(expected.times.get(when, now), now) for when in times}

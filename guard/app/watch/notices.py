@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime
 
-from guard.app.pipeline.verify import OLDER_LOCK, Validity
+from guard.app.pipeline.verify import OLDER_LOCK, Validity, for_config
 from guard.app.watch.state_disk import DiskFault
 from guard.core.evidence import Record
 from guard.core.records import Kind, Reason
@@ -81,15 +81,18 @@ def verdict(config: Config, name: str, found: Validity, lock: Lock, *, refused: 
     lines = [f"Exposed now: {_exposed(found, refused)}", f"Changed: {_changed(config, name, lock)}."]
     lines += [f"- {message}" for message in said[:_SHOWN]]
     lines += [f"- And {len(said) - _SHOWN} more."] if len(said) > _SHOWN else []
-    steps = [f"Next: {reasons[0].next}", f"Details: {_command(config.path, 'verify', name)}"]
+    step = for_config(reasons[0].next, ["guard", "--config", str(config.path)])
+    steps = [f"Next: {step}", f"Details: {_command(config.path, 'verify', name)}"]
     drifted = any(each.id == "drift" for each in reasons)
     cause = short_id(kinds[0], *sorted(set(map(_identity, reasons))), lock.id * drifted)
     title = f"HOLD ({', '.join(kinds)}): {name}"
     return _notice(config.path, f"job:{name}", name, cause, "error", title, lines, steps)
 
 
-def unreadable(config: Path, name: str, error: Exception) -> Notice:
-    lines = ["Exposed now: unknown. Its policy cannot be read, so a gate refuses the job.", _place(error)]
+def unreadable(config: Path, name: str, error: Exception | None) -> Notice:
+    """With no error, about a job that guard.toml lacks."""
+    why = _place(error) if error else f"Changed: {config} has no job of the name that the gate was given."
+    lines = ["Exposed now: unknown. Its policy cannot be read, so a gate refuses the job.", why]
     steps = [f"Next: {_command(config, 'verify', name)}"]
     title = f"HOLD (untested): {name}"
     return _notice(config, f"job:{name}", name, "unreadable", "error", title, lines, steps)

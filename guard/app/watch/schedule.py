@@ -43,6 +43,11 @@ class Schedule(BaseTrigger):  # type: ignore[misc]
         # Asked within a repeated hour, cronsim 2.9 answers with that hour's first pass, which is over.
         return next(time for time in times if time > moment)
 
+    def before(self, moment: datetime) -> datetime:
+        """The last time before a moment, in UTC."""
+        found: datetime = next(CronSim(self._fields, moment.astimezone(self._zone), reverse=True))
+        return found.astimezone(UTC)
+
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
         return self.after(previous_fire_time or now)
 

@@ -1,4 +1,4 @@
-"""An empty file beside a job's receipts, whose time is when its gate was last at work.
+"""A file beside a job's receipts that lists when its gate started. Its own time is when that was last at work.
 
 Every gate of a guard.toml has the same receipts, whatever its user and its state folder.
 """
@@ -14,6 +14,8 @@ from guard.app.watch.files import belongs_to_us
 from guard.policy.file import Config
 from guard.store.disk import file_name
 
+_MOST_BYTES = 64 * 1024
+
 
 @contextlib.contextmanager
 def stamped(receipts: Path, name: str) -> Iterator[None]:
@@ -21,9 +23,12 @@ def stamped(receipts: Path, name: str) -> Iterator[None]:
     with contextlib.ExitStack() as undo:
         with contextlib.suppress(OSError):
             undo.callback(os.close, stamp := _open(_path(receipts, name)))
-            _touch(stamp)
             undo.callback(_touch, stamp)
-            fcntl.flock(stamp, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            with contextlib.suppress(OSError):
+                fcntl.flock(stamp, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            if os.fstat(stamp).st_size > _MOST_BYTES:
+                os.ftruncate(stamp, 0)
+            os.write(stamp, b"%d\n" % time.time())
         yield
 
 
@@ -42,6 +47,12 @@ def last_at_work(config: Config, name: str) -> float:
         os.close(stamp)
 
 
+def gate_starts(config: Config, name: str) -> list[int]:
+    """All since the first of them, in seconds since 1970."""
+    with _path(config.receipts, name).open("rb") as file:
+        return [int(line) for line in file.read(2 * _MOST_BYTES).split() if line.isdigit() and len(line) < 12]
+
+
 def ensure_stamp(config: Config, name: str) -> None:
     """The gate of another user's job needs the right to write, to set the time."""
     path, is_own = _path(config.receipts, name), config.job(name).uid == os.geteuid()
@@ -58,7 +69,7 @@ def _path(receipts: Path, name: str) -> Path:
 
 
 def _open(path: Path) -> int:
-    return os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _touch(stamp: int) -> None:
