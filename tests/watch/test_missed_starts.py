@@ -104,7 +104,7 @@ def test_gate_that_cannot_load_its_config_has_still_started(site):
     site.run("watch", "--once")
     ensure_stamp(config, "job")
     site.write("guard.toml", 'version = "', site.top)
-    assert gate(site, "true").code == 2 and last_at_work(config, "job") >= gate_starts(config, "job")[0]
+    assert gate(site, "true").code == 2 and last_at_work(config, "job") >= gate_starts(config, "job")[0][0]
 
 
 def test_line_for_the_machines_start_is_due_at_each_later_one(watch, monkeypatch):
@@ -141,6 +141,18 @@ def test_line_that_is_added_beside_another_was_not_due_before(watch):
     assert not watch.lines(f"0 3 * * * {GATE}\n" * 2, at=12)
     watch.ran(27.01)
     assert watch.look(28)
+
+
+def test_starts_that_were_dropped_from_a_full_stamp_are_not_missed(watch, monkeypatch):
+    watch.lines(f"0 3 * * * {GATE}\n" * 2)
+    watch.ran(3.001)
+    stamp = watch.config.receipts / "job/.gate"
+    stamp.write_bytes(stamp.read_bytes() * 6000)
+    with monkeypatch.context() as patch:
+        patch.setattr("time.time", lambda: MIDNIGHT.timestamp() + 3.01 * 3600)
+        with stamped(watch.config.receipts, "job"):
+            pass
+    assert len(gate_starts(watch.config, "job")[0]) == 1 and not watch.look(4)
 
 
 def test_a_job_may_be_late_on_purpose(watch):

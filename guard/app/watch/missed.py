@@ -97,10 +97,13 @@ def _hidden_by_others(
     config: Config, job: Job, lines: list[GatedLine], expected: Expected, delay: timedelta, now: datetime
 ) -> Iterator[_Start]:
     """Where lines of one job are due together, the start of one would pass for all. So there the starts are counted."""
-    if len(lines) < 2 or expected.zone or delay > _SKIPS or not (started := gate_starts(config, job.name)):
+    if len(lines) < 2 or expected.zone or delay > _SKIPS:
         return
-    zone = _systems_zone()
-    known = max(datetime.fromtimestamp(started[0], UTC) - delay, expected.changed, *expected.times.values())
+    (started, is_cut), zone = gate_starts(config, job.name), _systems_zone()
+    if not started:
+        return
+    first = datetime.fromtimestamp(started[0], UTC)
+    known = max(first if is_cut else first - delay, expected.changed, *expected.times.values())
     schedules = []
     for each in lines:
         for when in each.line.times:

@@ -15,6 +15,7 @@ from guard.policy.file import Config
 from guard.store.disk import file_name
 
 _MOST_BYTES = 64 * 1024
+_CUT = b"cut\n"
 
 
 @contextlib.contextmanager
@@ -28,6 +29,7 @@ def stamped(receipts: Path, name: str) -> Iterator[None]:
                 fcntl.flock(stamp, fcntl.LOCK_SH | fcntl.LOCK_NB)
             if os.fstat(stamp).st_size > _MOST_BYTES:
                 os.ftruncate(stamp, 0)
+                os.write(stamp, _CUT)
             os.write(stamp, b"%d\n" % time.time())
         yield
 
@@ -47,10 +49,11 @@ def last_at_work(config: Config, name: str) -> float:
         os.close(stamp)
 
 
-def gate_starts(config: Config, name: str) -> list[int]:
-    """All since the first of them, in seconds since 1970."""
+def gate_starts(config: Config, name: str) -> tuple[list[int], bool]:
+    """In seconds since 1970, and whether earlier ones were dropped."""
     with _path(config.receipts, name).open("rb") as file:
-        return [int(line) for line in file.read(2 * _MOST_BYTES).split() if line.isdigit() and len(line) < 12]
+        text = file.read(2 * _MOST_BYTES)
+    return [int(line) for line in text.split() if line.isdigit() and len(line) < 12], text.startswith(_CUT)
 
 
 def ensure_stamp(config: Config, name: str) -> None:
