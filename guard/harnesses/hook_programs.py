@@ -17,7 +17,7 @@ SCRIPTS = (
     ".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".awk", ".jq", ".sed", ".lua", ".php", ".sql",
 )  # fmt: skip
 _ANY_NAME = re.compile(r"[*?]|\[[^]/]+\]|\$\w+|\$?\{[^{}/]*\}|%s")
-_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|ruby|perl|(ba|da|z)?sh|source|\.)")
+INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|ruby|perl|(ba|da|z)?sh|source|\.)")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json")
 _SHELLS = (b"sh", b"bash", b"dash", b"zsh")
 BUILTINS = frozenset({
@@ -146,9 +146,9 @@ def _add_unnamed(found: HookPrograms, job: Job, command: Command) -> None:
     script = next((word for word in arguments if not word.startswith("-")), "")
     if os.path.basename(program) == "run-parts":
         script += "/*"
-    elif not _INTERPRETER.fullmatch(program) or {"-c", "-e", "-m", "-"} & set(arguments):
+    elif not INTERPRETER.fullmatch(program) or {"-c", "-e", "-m", "-"} & set(arguments):
         inner = {"-exec", "-execdir"} & set(arguments) or os.path.basename(program) == "xargs"
-        if inner and any(map(_INTERPRETER.fullmatch, arguments)):
+        if inner and any(map(INTERPRETER.fullmatch, arguments)):
             found.unresolved.setdefault(f"the scripts that {program} is given", COMPUTED)
         return
     if script.startswith(UNKNOWN):

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from guard.errors import InputError
-from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
+from guard.harnesses.hook_programs import BUILTINS, INTERPRETER, SCRIPTS
 from guard.harnesses.hooks import Code
 from guard.harnesses.programs import CODE_FOLDERS
 from guard.harnesses.project_tools import project_tool_caveats
@@ -17,7 +17,12 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs, written_folders
 from guard.policy.paths import expand, really_within, tilde
-from guard.policy.shell import Command, Reading, read_shell
+from guard.policy.shell import Command, Doubt, Reading, read_shell
+
+_NAME_FILES = {"basename", "dirname"}
+_LOOK_AT_FILES = {"du", "file", "find", "ls", "md5sum", "sha1sum", "sha256sum", "shasum", "stat", "wc"}
+"""They neither run a file nor pass on its text."""
+_ACTS = {"-exec", "-execdir", "-ok", "-okdir"}
 
 
 def code_of_the_jobs(
@@ -70,8 +75,13 @@ def program_caveats(
         return is_the_jobs(job, list(job.needs), workdir, path)
 
     code, scrubber = Code(), job_files.scrubber(Credentials())
+    idle = _NAME_FILES | (set() if any(map(_runs_what_it_is_told, commands)) else _LOOK_AT_FILES)
     for each in (each for each in commands if each.words[0] not in BUILTINS):
-        words = [word for word in each.words if word.isprintable()]
+        if each.words[0].removeprefix("/usr").removeprefix("/bin/") in idle and not _ACTS & {*each.words}:
+            continue
+        words = [
+            word for word in each.words if word.isprintable() and not _is_address(word, job.home, each.cwd)
+        ]
         paths = (expand(word, job.home, each.cwd) for word in words if "/" in word)
         # Most start-up files run only the machine's tools, and following those would slow every gate.
         if any(word.endswith(SCRIPTS) for word in words) or any(map(is_exposed, (each.cwd, *paths))):
@@ -80,6 +90,21 @@ def program_caveats(
     run = [path for path in dict.fromkeys([*programs_of(code), *code.loaded]) if is_exposed(path)]
     yield from (runs_the_jobs_file(owner, tilde(path, job.home)) for path in run)
     yield from () if run else project_tool_caveats(job, workdir, code, owner)
+
+
+def _runs_what_it_is_told(command: Command) -> bool:
+    """It may be given the names that another command prints."""
+    words = {os.path.basename(word) for word in (*command.wrappers, command.words[0])}
+    doubts = {each.kind for each in command.unresolved}
+    is_told = command.input is not None or Doubt.ARGUMENT in doubts
+    return bool(words & {"xargs", "parallel"} or doubts & {Doubt.PROGRAM, Doubt.CODE}) or (
+        is_told and any(map(INTERPRETER.fullmatch, words))
+    )
+
+
+def _is_address(word: str, home: str, cwd: str) -> bool:
+    """A host's name may end as a script's does, and an address may hold a password."""
+    return bool(re.match(r"[^/]*(://|@)", word)) and not os.path.lexists(expand(word, home, cwd))
 
 
 def programs_of(code: Code) -> list[str]:

@@ -36,6 +36,10 @@ def facts(site):
         ("~/bin/nightly.sh", ""),
         ("tar czf ~/backup.tgz ~/app", ""),
         ("cd ~/other && make", ""),
+        ("cd ~/app && curl -fsS https://bob:Plum7@example.org/cron.php", ""),
+        ("cd ~/app && echo Done | mail -s News ops@example.pl", ""),
+        ('cd ~/app && NAME=$(basename "$0" .sh) && find . -name "*.sh" | wc -l; /usr/bin/wc publish.sh', ""),
+        ("cd ~/app && ls publish.sh | xargs sh", "The crontab runs ~/app/publish.sh,"),
     ],
 )
 def test_crontab_line_that_runs_what_the_job_can_write_is_a_gap(site, line, fact):

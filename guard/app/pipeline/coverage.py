@@ -23,7 +23,13 @@ from guard.policy.prompts import asking
 def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamber: list[Caveat]) -> Coverage:
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
     searched, asked = plan.mirror.searched, policy.surface.asked or asking(prompt_of(plan.job))
-    standing = [each for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)]
+    standing = [
+        # Mending what no lock holds is no drift, so nothing else would lead to a new check.
+        each
+        if each in policy.caveats.unseen or not each.fix
+        else replace(each, fix=f"{each.fix} Then check again.")
+        for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)
+    ]
     return Coverage(
         answers=snapshot.harness.answers,
         caveats=[*standing, *snapshot.unread_files, *plan.caveats, *of_chamber],
