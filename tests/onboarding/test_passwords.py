@@ -244,6 +244,8 @@ def test_hermes_job_that_is_named_after_its_prompt_goes_by_its_id(site, prompt):
         ),
         ("ANTHROPIC_MODEL", "claude-haiku-4-5", "claude-opus-4-5"),
         ("ANTHROPIC_API_KEY", "dummy-key-plumtree", ""),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/keys/reader.json", "/etc/keys/admin.json"),
+        ("CLAUDE_CODE_SKIP_BEDROCK_AUTH", "1", "0"),
         ("GIT_SSH_COMMAND", "sshpass -p Plum7 ssh", "sshpass -p Plum7 ssh -o ProxyCommand=true"),
     ],
 )

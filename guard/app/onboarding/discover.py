@@ -27,6 +27,7 @@ from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.policy.needs import Need, parse_path
 from guard.policy.paths import expand, tilde
+from guard.policy.plain_words import is_path
 from guard.policy.prompt_paths import ruled_out
 from guard.policy.schema import JobTable, validate
 from guard.policy.secrets import DUMMY, Scrubber, secret_name, secret_variable
@@ -210,7 +211,12 @@ def _variables(config: Config, line: CronJob, found: Found) -> dict[str, str]:
     env, left_out = {}, []
     for name, value in line.shell.env.items():
         of_requests = _SETTINGS.fullmatch(name) and name.endswith(("_HEADERS", "_BODY"))
-        if secret_name(name) or of_requests or name in LAUNCHDS_LOGIN:
+        if secret_name(name) and is_switch(value):
+            env[name] = value
+        elif secret_name(name) and is_path(value) and "$" not in value and name not in LAUNCHDS_LOGIN:
+            # Another file is another login, and no rotation of this one.
+            env[name] = pinned(DUMMY, value, keyed_digest(config))
+        elif secret_name(name) or of_requests or name in LAUNCHDS_LOGIN:
             env[name] = DUMMY
         elif _SETTINGS.fullmatch(name) and "$" not in value and not _may_be_password(name, value):
             shown = without_passwords([value])[0]

@@ -110,7 +110,7 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         if rotated and is_needed and checked and not (given or harness.scheduler):
             return f"its {name} is missing or empty, and the job's `env` has it"
         if DUMMY in checked and is_switch(given) and not rotated:
-            return _NO_SECRET.format("env")
+            return _NO_SECRET.format(f"env.{name}")
         if (
             (stated or read or has_pin(checked))
             and not rotated
