@@ -9,9 +9,10 @@ import re
 import shutil
 from collections.abc import Sequence
 
-# The first word after one of these is a subcommand, and common words after that are subcommands, remotes or branches.
 FREE_TEXT = "(free text)"
 """The last part of the key that stands for all those names of a table which may hold a password."""
+
+# The first word after one of these is a subcommand, and common words after that are subcommands, remotes or branches.
 _TOOLS = """
 git gh glab npm pnpm yarn bun deno uv pip pip3 poetry cargo go dotnet docker podman kubectl helm terraform aws gcloud
 az brew apt systemctl launchctl

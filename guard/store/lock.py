@@ -68,7 +68,7 @@ class Lock(Record):
     def for_needs(self, needs: list[Need], keyed: Callable[[Any], str]) -> "Lock":
         return self.model_copy(update={"needs": needs_hash(needs, keyed)})
 
-    def with_values(self, values: Mapping[str, Any], hashed: Callable[[Any], str] = repr) -> "Lock":
+    def with_values(self, values: Mapping[str, Any], hashed: Callable[[Any], str]) -> "Lock":
         self._values = _Values(values, hashed)
         return self
 

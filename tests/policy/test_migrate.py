@@ -48,7 +48,7 @@ def test_plain_hashes_of_a_version_1_lock_are_compared_by_value():
         return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
     stored = lock(1, same=plain("a"), secret=plain("guard-dummy-secret"), other=plain("b"), gone=plain("c"))
-    live = lock(same="1", secret="2", other="3").with_values({"same": "a", "secret": "s", "other": "B"})
+    live = lock(same="1", secret="2", other="3").with_values({"same": "a", "secret": "s", "other": "B"}, repr)
     assert migrate.changed_keys(stored, live) == ["gone", "other"]
 
 

@@ -80,7 +80,8 @@ def _starts(
         if not (due := _after(when, expected.zone, max(since, last))):
             continue
         # A gate waits for the others of its line, but not beyond the line's next time, and not once it was missed.
-        others = [] if expected.noticed else [_last(config, name) for each in own for name in each.jobs]
+        beside = {name for each in own for name in each.jobs} - {job.name}
+        others = [] if expected.noticed else [_last(config, name) for name in beside]
         latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
         starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
     starts += _hidden_by_others(config, job, lines, expected, delay, now)

@@ -173,12 +173,16 @@ class Rounds:
 
     def _missed(self, job: Job) -> str:
         settings, now = self.settings, datetime.now(UTC)
-        with self._progress.edit() as progress:
-            if job.name not in settings.start_within:
+        if job.name not in settings.start_within:
+            with self._progress.edit() as progress:
                 progress.expected.pop(job.name, None)
-                return ""
-            expected = progress.expected.setdefault(job.name, Expected(first=now))
-            return missed_start(settings.config, job, expected, settings.start_within[job.name], now)
+            return ""
+        # Gates wait for the lock that an edit holds, so the crontab is read outside it.
+        expected = self._progress.read().expected.get(job.name) or Expected(first=now)
+        complaint = missed_start(settings.config, job, expected, settings.start_within[job.name], now)
+        with self._progress.edit() as progress:
+            progress.expected[job.name] = expected
+        return complaint
 
     def _say(self, topic: str, line: str) -> None:
         if line and self._said.get(topic) != line:
