@@ -74,7 +74,7 @@ class World:
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=400m", "none", folder], check=True)
         self.site.run("--config", top / "init.toml", "init")
         initial = tomllib.loads((top / "init.toml").read_text())
-        job = self.site.runner().settings["jobs"].pop("job")
+        job = self.site.runner(start_within="off").settings["jobs"].pop("job")
         for name in self.names:
             policy = f"~/{name}.json"
             control = {"files": {policy: job["runner"]["control"]["files"]["~/runner.json"]}}

@@ -69,6 +69,13 @@ class GateScript:
 
 
 @dataclass(frozen=True)
+class GateDue:
+    at: datetime
+    resume: str = ""
+    """For a job that was paused at that time, the command that ends the pause."""
+
+
+@dataclass(frozen=True)
 class GateFault:
     """The gate is not what starts a job, or no longer starts it."""
 
@@ -140,7 +147,7 @@ class Scheduler(Protocol):
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
         """`name` is that of the job's gate script."""
 
-    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> GateDue | None:
         """When it is next to start that script, by its own record. None if it is not what starts the gate."""
 
     def gate_script(

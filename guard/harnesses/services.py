@@ -23,8 +23,10 @@ _OFF = ("", "no", "false", "off", "0")
 
 
 def user_unit(home: str, name: str) -> list[str]:
-    """With its drop-ins."""
-    unit = f"{home}/.config/systemd/user/{name}"
+    return with_drop_ins(f"{home}/.config/systemd/user/{name}")
+
+
+def with_drop_ins(unit: str) -> list[str]:
     return [unit, *sorted(glob.glob(f"{glob.escape(unit)}.d/*.conf"))]
 
 
@@ -64,6 +66,21 @@ def service_command(home: str, job_files: JobFiles, paths: list[str], installer:
     return found
 
 
+def service_commands(home: str, job_files: JobFiles, paths: list[str]) -> list[list[str]]:
+    """All that a systemd unit runs, in order."""
+    keys = ("ExecCondition", "ExecStartPre", "ExecStart", "ExecStartPost", "ExecStop", "ExecStopPost")
+    lines = ((key, line) for key in keys for line in unit_values(job_files, paths, key))
+    return [_words(line.lstrip("-@+!:"), key, job_files.name(paths[0]), home) for key, line in lines]
+
+
+def unit_values(job_files: JobFiles, paths: list[str], key: str) -> list[str]:
+    """An empty value takes back those before it."""
+    found: list[str] = []
+    for value in (value for path in paths for value in _lines(key, job_files.read(path) or b"")):
+        found = [*found, value] if value else []
+    return found
+
+
 def service_limits(job_files: JobFiles, paths: list[str]) -> dict[str, str]:
     """The settings by which systemd confines a service. An empty value, or a no, takes back those before it."""
     found: dict[str, str] = {}
@@ -75,7 +92,7 @@ def service_limits(job_files: JobFiles, paths: list[str]) -> dict[str, str]:
 
 def _lines(key: str, unit: bytes) -> list[str]:
     text = unit.decode(errors="replace").replace("\\\n", " ")
-    return re.findall(rf"(?m)^\s*{key}=(.*?)\s*$", text)
+    return re.findall(rf"(?m)^\s*{key}[ \t]*=[ \t]*(.*?)\s*$", text)
 
 
 def _words(line: str, key: str, name: str, home: str) -> list[str]:

@@ -115,6 +115,8 @@ class Receipt(Judgement):
     plan: list[Probe]
     runs: list[Run]
     findings: Findings = Findings()
+    standing: list[str] = []
+    """The ids of its reasons that show without a run. Such a HOLD is checked again when one of them is gone."""
     rehearsed: list[Rehearsed] = []
     takes: list[str] = []
     """The needs that the job's commands were seen to have in their rehearsal, and that it does not name."""

@@ -258,6 +258,17 @@ def test_gate_compares_a_providers_variable_and_a_command_that_has_a_password(si
     assert found[0] == Comparison() and found[1].difference
 
 
+def test_plain_dummy_stands_for_no_file(site):
+    name, file = "GOOGLE_APPLICATION_CREDENTIALS", str(site.write("keys/admin.json", "{}"))
+    command = initialised(site, "claude", ["-p"], f"{name}=dummy-plumtree\n")
+    job = (config := load_config(site.top / "guard.toml")).job(*config.file.jobs)
+    assert job.table.env[name] == "guard-dummy-secret"
+    assert (
+        "another login"
+        in compare_launch(job, command, {"HOME": job.home, name: file}, job.workdir).difference
+    )
+
+
 def test_variable_with_a_token_in_its_urls_path_is_a_secret():
     paths = ("5bf66975-d4c7-4bf5-bcc8-b8d8a82ea278", "ops/a-long-name-of-a-repository-2")
     assert [secret_variable("PING", f"https://example.com/{each}") for each in paths] == [True, False]

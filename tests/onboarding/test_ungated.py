@@ -4,7 +4,7 @@ import pytest
 from support.site import GUARD
 from support.watching import configure, held
 
-from guard.app.launches import crontab, gated
+from guard.app.launches import crontab
 from guard.app.onboarding.doctor import _line_gates, examine
 from guard.policy.file import load_config
 
@@ -21,8 +21,7 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
     text = f"PATH={GUARD.parent}\n" + "".join(
         f"@daily cd ~/{name} && {line}\n" for name, line in lines.items()
     )
-    for module in (crontab, gated):
-        monkeypatch.setattr(module, "own_crontab", text.encode)
+    monkeypatch.setattr(crontab, "own_crontab", text.encode)
     for name in [*lines, "elsewhere"]:
         site.job(name, harness="claude-code", program="/nonexistent/claude", workdir=f"~/{name}", args=["-p"])
     said = [each for each in examine(load_config(site.top / "guard.toml")) if " gate" in each.message]
@@ -38,12 +37,16 @@ def test_each_crontab_job_without_its_gate_is_named(site, monkeypatch):
         ("~/gone/guard", "", "~/gone/guard, which is no program"),
         (GUARD, ">> ~/logs/job.log 2>&1", "~/logs, which is no folder"),
         (GUARD, ">> ~/$(date +%F).log", "at which cron ends the command"),
+        (GUARD, '"open', "as with an open quote"),
+        ("~/nightly; true", "", "~/nightly, which is not executable"),
+        ("sh ~/nightly; true", "", ""),
         (GUARD, ">> ~/job.log 2>/dev/null", ""),
         (f"mkdir -p ~/logs && {GUARD}", ">> ~/logs/job.log", ""),
         (". ~/.profile && guard", "", ""),
     ],
 )
 def test_line_that_would_end_before_its_gate_is_named(site, start, end, why):
+    site.write("nightly", f"#!/bin/sh\n{GUARD} gate job -- hermes cron run a1b2c3\n")
     site.write(".profile", "PATH=~/.local/bin:$PATH\n")
     site.write("crontab", f"@daily {start} gate job -- hermes cron run a1b2c3 {end}\n")
     configure(held(site).job(crontab="~/crontab", entry="cron-run"))

@@ -82,7 +82,7 @@ def test_line_that_does_not_get_to_its_gate_is_missed_until_it_does(watch, line)
 def test_no_start_is_expected_of_other_lines(watch, line):
     watch.site.write("another.toml", "")
     (watch.site.home / "link.toml").symlink_to(watch.config.path)
-    assert not watch.lines(f"{line}\n") and not watch.look(1000)
+    assert not watch.lines(f"{line}\n") and not watch.look(190)
 
 
 def test_times_before_a_schedule_was_seen_do_not_count(watch):
@@ -118,6 +118,34 @@ def test_line_for_the_machines_start_is_due_at_each_later_one(watch, monkeypatch
 
 def test_gate_that_has_never_run_is_missed_if_the_operator_says_how_often_it_should(watch):
     assert not watch.look(23, timedelta(days=1)) and watch.look(25, timedelta(days=1))
+
+
+@pytest.mark.parametrize(("line", "is_missed"), [("make nightly", True), ("codex exec go", False)])
+def test_gate_that_has_never_run_is_missed_unless_the_job_starts_without_one(watch, line, is_missed):
+    assert not watch.lines(f"@daily {line}\n") and not watch.look(191)
+    assert ("can read no schedule" in watch.look(193)) == is_missed
+
+
+def test_line_is_expected_beside_one_that_the_guard_cannot_read(watch):
+    assert not watch.lines(f"-0 1 * * * backup\n0 3 * * * {GATE}\n") and "line 2" in watch.look(4)
+
+
+@pytest.mark.parametrize(
+    ("timer", "latest"),
+    [
+        ("OnCalendar=Mon..Fri 03:00", 3.25),
+        ("OnCalendar=hourly\r\nOnCalendar=\r\nOnCalendar = *-*-* 12:00 Asia/Tokyo\r", 3.25),
+        ("OnCalendar=03:00\nRandomizedDelaySec=1h 30min", 4.75),
+        ("OnBootSec=5min\nOnUnitActiveSec=2 hours", 2.25),
+        ("OnCalendar=sometimes\nOnCalendar=Tue", 24.25),
+    ],
+)
+def test_systemd_timer_is_expected(watch, timer, latest):
+    watch.site.write(".config/systemd/user/job.timer", f"[Timer]\nUnit=fix.service\n{timer}\n")
+    watch.site.write(".config/systemd/user/fix.service", f"[Service]\nExecStart={GATE}\nExecStart=-notify\n")
+    assert not watch.look(0) and not watch.look(latest - 0.01) and "fix.service" in watch.look(latest + 0.01)
+    watch.ran(latest + 0.02)
+    assert not watch.look(latest + 1)
 
 
 def test_each_line_of_a_job_is_expected(watch):
@@ -218,9 +246,9 @@ def test_launch_agent_is_given_a_minute_after_its_mac_wakes(watch, monkeypatch, 
     assert not any(map(watch.look, (0, 3, 3.1, 8))) and "job.plist" in watch.look(8.02)
 
 
-def overdue(site):
+def overdue(site, **entry):
     script = held(site, script=None).run("gate", "job", "--hermes-script").out
-    held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00")
+    held(site, script="guard-gate-job.py", next_run_at="2020-01-01T03:00:00+00:00", **entry)
     site.write(".hermes/scripts/guard-gate-job.py", script)
 
 
@@ -233,6 +261,13 @@ def test_scheduler_that_is_down_is_told_of_once_and_a_gate_ends_that(site, inbox
     gate(site, "true")
     site.run("watch", "--once")
     assert "No start of its gate is overdue" in inbox.everything
+
+
+@pytest.mark.parametrize(("state", "is_told"), [("paused", True), ("completed", False)])
+def test_job_that_is_paused_behind_its_gate_is_told_of(site, inbox, state, is_told):
+    overdue(site, enabled=False, state=state)
+    configure(site, alerts={"urls": [inbox.url]}).run("watch", "--once")
+    assert ("Not started: job" in inbox.titles) == ("cron resume a1b2c3" in inbox.everything) == is_told
 
 
 @pytest.mark.parametrize(("value", "code"), [("off", 3), ("soon", 2)])

@@ -181,3 +181,18 @@ def test_the_printed_services_start_this_guard_on_this_file(site):
     words = [Path(agent["ProgramArguments"][0]), "-I", "-m", "guard", "--config"]
     words += [f"{site.top}/50%% \\x22$$odd\\x22 dir/guard.toml", "watch"]
     assert "ExecStart=" + " ".join(f'"{word}"' for word in words) in unit.splitlines()
+
+
+@pytest.mark.full
+def test_hold_is_checked_again_once_a_cause_that_no_lock_holds_is_gone(site):
+    site.runner()
+    (site.home / "app/notes").symlink_to(site.write("diary", "Dear diary"))
+    assert [site.run("watch", "--once").code != 0 for _ in range(2)] == [True, True] and len(
+        receipts(site)
+    ) == 1
+    (site.home / "app/notes").unlink()
+    site.write("crontab", "@daily sh ~/app/tidy.sh\n")
+    site.write("app/tidy.sh", "true\n")
+    assert site.job(**site.settings["jobs"]["job"], crontab="~/crontab").run("watch", "--once").code == 3
+    site.write("crontab", "")
+    assert site.run("watch", "--once").code == 0 and len(receipts(site)) == 3

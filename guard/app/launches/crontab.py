@@ -1,5 +1,6 @@
 """Read a crontab as cron does, and find the agents that it starts."""
 
+import contextlib
 import os
 import pwd
 import re
@@ -10,9 +11,10 @@ from dataclasses import replace
 
 from guard.app.launches.shell import CronJob, Line, Shell, find_jobs, mentions_agent
 from guard.errors import InputError
+from guard.policy.file import Job
 from guard.policy.reading import decode, read_bytes
 
-__all__ = ["CronJob", "crontab_jobs", "crontab_lines", "own_crontab", "read_crontab"]
+__all__ = ["CronJob", "crontab_jobs", "installed_lines", "named_lines", "own_crontab", "read_crontab"]
 
 _SETTING = re.compile(r"""([A-Za-z_]\w*)\s*=\s*(?:"(.*)"|'(.*)'|(.*))""")
 _FIELD = r"(?:[\d*,/~#?L-]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|sun|mon|tue|wed|thu|fri|sat)+"
@@ -31,7 +33,7 @@ def read_crontab(path: str | None, home: str) -> tuple[list[CronJob], list[str]]
 def crontab_jobs(data: bytes, name: str, home: str) -> tuple[list[CronJob], list[str]]:
     jobs: list[CronJob] = []
     notes: list[str] = []
-    for line in crontab_lines(data, name, home):
+    for line in _lines(data, name, home, strict=True):
         found, said = find_jobs(line.text, line.place, line.start, fed=bool(line.given))
         if not (found or said) and mentions_agent(" ".join(line.given)):
             said = [f"{line.place} was left out: it names an agent, but no launch was recognised."]
@@ -41,7 +43,21 @@ def crontab_jobs(data: bytes, name: str, home: str) -> tuple[list[CronJob], list
     return jobs, notes
 
 
-def crontab_lines(data: bytes, name: str, home: str) -> Iterator[Line]:
+def installed_lines(home: str) -> Iterator[Line]:
+    """Those of the user's own crontab that can be read."""
+    with contextlib.suppress(InputError, OSError):
+        yield from _lines(own_crontab(), "crontab", home, strict=False)
+
+
+def named_lines(job: Job) -> Iterator[Line]:
+    """Likewise, of the file that the job's `crontab` names. That may be an old copy of the installed one."""
+    if job.table.crontab:
+        with contextlib.suppress(InputError, OSError):
+            path = job.resolve(job.table.crontab)
+            yield from _lines(read_bytes(path) or b"", path, job.home, strict=False)
+
+
+def _lines(data: bytes, name: str, home: str, *, strict: bool) -> Iterator[Line]:
     env: dict[str, str] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", decode(_tolerant(data), name)), 1):
         line, place = line.strip(), f"{name} line {number}"
@@ -51,6 +67,8 @@ def crontab_lines(data: bytes, name: str, home: str) -> Iterator[Line]:
             env[setting[1]] = setting[2] or setting[3] or setting[4] or ""
             continue
         entry = _ENTRY.fullmatch(line)
+        if not (entry or strict):
+            continue
         if not entry:
             raise InputError(
                 f"{name}: line {number} is not a crontab entry. "

@@ -1,4 +1,4 @@
-"""The crontab lines and launch agents that are meant to start a job's gate, whether or not they get that far."""
+"""The crontab lines, launch agents and timers that are meant to start a job's gate, even if they end before it."""
 
 import contextlib
 import itertools
@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from guard.app.launches.crontab import crontab_lines, own_crontab
+from guard.app.launches.crontab import installed_lines, named_lines
 from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.obstacles import obstacle_before
-from guard.app.launches.shell import Line, Shell, read_script
+from guard.app.launches.shell import Line, Shell, gates_job, read_script
+from guard.app.launches.systemd import timer_lines
 from guard.errors import InputError
 from guard.policy.file import Config, Job, load_config
 from guard.policy.paths import expand
-from guard.policy.reading import read_bytes
 from guard.policy.shell import Command, Doubt, Reading, read_shell
 
 _CUT_SHORT = "has a % with no backslash, at which cron ends the command"
@@ -30,25 +30,16 @@ class GatedLine(NamedTuple):
 
 def gated_lines(config: Config, job: Job) -> list[GatedLine]:
     def own(lines: Iterable[Line]) -> Iterator[GatedLine]:
-        with contextlib.suppress(InputError, OSError):
-            for line in lines:
-                # It is read as its author meant it, and so past a % at which cron would end it.
-                reading = _read("%".join([line.text, *line.given]), line.start)
-                if job.name in (gates := _gates(config, reading, job.home)):
-                    obstacle = obstacle_before(gates[job.name], reading, job.home)
-                    is_cut = _is_cut_short(config, job, line)
-                    yield GatedLine(line, frozenset(gates), _CUT_SHORT if is_cut else obstacle)
+        for line in lines:
+            # It is read as its author meant it, and so past a % at which cron would end it.
+            reading = _read("%".join([line.text, *line.given]), line.start)
+            if job.name in (gates := _gates(config, reading, job.home)):
+                obstacle = obstacle_before(gates[job.name], reading, job.home)
+                is_cut = _is_cut_short(config, job, line)
+                yield GatedLine(line, frozenset(gates), _CUT_SHORT if is_cut else obstacle)
 
-    def installed() -> Iterator[Line]:
-        yield from crontab_lines(own_crontab(), "crontab", job.home)
-
-    def named() -> Iterator[Line]:
-        if job.table.crontab:
-            path = job.resolve(job.table.crontab)
-            yield from crontab_lines(read_bytes(path) or b"", path, job.home)
-
-    # The named crontab may be an old copy of the installed one.
-    return [*(list(own(installed())) or own(named())), *own(launch_agent_lines(job.home))]
+    crontab = list(own(installed_lines(job.home))) or own(named_lines(job))
+    return [*crontab, *own(launch_agent_lines(job.home)), *own(timer_lines(job.home))]
 
 
 def _read(text: str, start: Shell) -> Reading:
@@ -76,7 +67,7 @@ def _job_of(config: Config, command: Command, home: str) -> str:
     named = (path for flag, path in itertools.pairwise(flags) if flag == "--config")
     if any(_is_another(config, expand(path, home, command.cwd)) for path in named):
         return ""
-    return next((word for word in words[at + 1 :] if not word.startswith("-")), "")
+    return gates_job(words)
 
 
 def _is_another(config: Config, path: str) -> bool:

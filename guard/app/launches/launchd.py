@@ -75,7 +75,7 @@ def _line(agent: dict[str, Any], place: str, home: str) -> Line:
     # launchd ignores a variable that is not a string, and starts a job in / unless told otherwise.
     env = LAUNCHDS_LOGIN | {name: value for name, value in env.items() if isinstance(value, str)}
     start = Shell(env.get("HOME") or home, expand(str(agent.get("WorkingDirectory", "/")), home, "/"), env)
-    return Line(shlex.join(words), place, start, times=() if agent.get("Disabled") is True else _times(agent))
+    return Line(shlex.join(words), place, start, times=_times(agent))
 
 
 def _times(agent: dict[str, Any]) -> tuple[str, ...]:

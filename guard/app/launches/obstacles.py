@@ -12,6 +12,11 @@ _CRONS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def obstacle_before(gating: Command, reading: Reading, home: str) -> str:
     """It follows the place of the line. Empty unless the text leaves no doubt."""
+    if any(each.kind is Doubt.SYNTAX and not each.script for each in reading.unresolved):
+        return "does not parse as shell, as with an open quote"
+    started = (each.words[0] for each in reading.commands if each.opened and not each.wrappers)
+    if gating.script in started and not os.access(gating.script, os.X_OK):
+        return f"starts {tilde(gating.script, home)}, which is not executable"
     guard = next((word for word in gating.wrappers if os.path.basename(word) == "guard"), "")
     earlier = reading.commands[: reading.commands.index(gating)]
     unsure = any(each.kind in (Doubt.CODE, Doubt.VARIABLE) for each in gating.unresolved)

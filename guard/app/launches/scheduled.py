@@ -1,27 +1,23 @@
 """All else that the job's user has on a schedule: crontab lines, launch agents, systemd units and autostart entries."""
 
-import contextlib
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterator
 
-from guard.app.launches.crontab import crontab_lines, own_crontab
+from guard.app.launches.crontab import installed_lines, named_lines
 from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.shell import Line, Shell, read_script
-from guard.errors import InputError
+from guard.app.launches.systemd import user_service_lines
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import find_launch
-from guard.harnesses.services import service_command, service_folder, user_unit
 from guard.harnesses.start_up_programs import program_caveats, runs_the_jobs_file
 from guard.policy.declared import Caveat
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import is_the_jobs
 from guard.policy.paths import expand, tilde
-from guard.policy.reading import read_bytes
 from guard.policy.shell import UNKNOWN, Command, Reading, read_shell
 
 _RUNS_ITS_INPUT = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|perl|ruby|sqlite3|duckdb|psql|mysql")
@@ -62,26 +58,10 @@ def _taken_as_code(reading: Reading, home: str) -> list[str]:
 
 def _lines(job: Job) -> Iterator[tuple[str, Line]]:
     """Each after a name that outlasts an edit."""
-    for read in (_named_crontab, _installed_crontab):
-        with contextlib.suppress(InputError):
-            yield from (("The crontab", line) for line in crontab_lines(read(job), "crontab", job.home))
-    yield from ((line.place, line) for line in launch_agent_lines(job.home))
+    installed = installed_lines(job.home) if job.uid == os.geteuid() else ()
+    yield from (("The crontab", line) for line in (*named_lines(job), *installed))
+    yield from ((line.place, line) for line in (*launch_agent_lines(job.home), *user_service_lines(job.home)))
     for entry in sorted(glob.glob(f"{glob.escape(job.home)}/.config/autostart/*.desktop")):
         name = tilde(entry, job.home)
         for command in re.findall(r"(?m)^Exec=(.+?)\r?$", text_of(entry)):
             yield name, Line(command, name, Shell(job.home, job.home))
-    for unit in sorted(glob.glob(f"{glob.escape(job.home)}/.config/systemd/user/*.service")):
-        name, job_files = tilde(unit, job.home), JobFiles()
-        files = user_unit(job.home, os.path.basename(unit))
-        with contextlib.suppress(InputError):
-            start = Shell(job.home, service_folder(job.home, job_files, files, "") or job.home)
-            yield name, Line(shlex.join(service_command(job.home, job_files, files, "")), name, start)
-
-
-def _named_crontab(job: Job) -> bytes:
-    return (job.table.crontab and read_bytes(job.resolve(job.table.crontab))) or b""
-
-
-def _installed_crontab(job: Job) -> bytes:
-    """The named one may be an old copy of this."""
-    return own_crontab() if job.uid == os.geteuid() else b""

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,7 @@ from guard.policy.secrets import DUMMY
 from guard.policy.shell import Command, Doubt, Unresolved, read_shell
 from guard.text import some
 
+CALENDAR = "OnCalendar="
 _SYSTEM = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|z|k|a)?sh\b")
 # Their arguments may name an agent, and start none.
@@ -47,7 +49,9 @@ class Line:
     given: tuple[str, ...] = ()
     """The lines of its standard input."""
     times: tuple[str, ...] = ()
-    """When it is started, each as a crontab says that, or as the seconds between two starts."""
+    """When it is started: as a crontab says that, as systemd does after CALENDAR, or as seconds between starts."""
+    slack: int = 0
+    """The seconds by which its scheduler may put a start off."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +126,13 @@ def _gate(command: Command, commands: tuple[Command, ...]) -> str:
     for gating in (command, *(each for each in outer if each.opened)):
         words = gating.wrappers
         if "gate" in words and "--" in words and "guard" in map(os.path.basename, words):
-            after = words[words.index("gate") + 1 :]
-            return next((word for word in after if not word.startswith("-")), "")
+            return gates_job(words)
     return ""
+
+
+def gates_job(words: Sequence[str]) -> str:
+    """The job that the words of a gate name."""
+    return next((word for word in words[words.index("gate") + 1 :] if not word.startswith("-")), "")
 
 
 def _by_script(command: Command, launch: Launch, commands: tuple[Command, ...]) -> tuple[Command, Launch]:

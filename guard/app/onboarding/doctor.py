@@ -118,14 +118,14 @@ def _line_gates(config: Config, job: Job) -> Iterator[Finding]:
     gated = gated_lines(config, job)
     for line, _, obstacle in gated:
         if obstacle:
-            mend = f"Write each % as \\%, make the folders that the line writes to, and start its gate as: {gate}"
+            mend = f"Mend that. In a crontab, write each % as \\%. Start its gate as: {gate}"
             yield Finding("missing", f"{job.name}: {line.place} {obstacle}. Its gate never starts.", mend)
         else:
             yield Finding("ok", f"{job.name}: {line.place} starts it through the gate.")
     # Jobs may be launched alike. A line that is gated for another of them is that job's.
     others = [line for line in lines if line.gate not in config.file.jobs]
     if not (gated or others):
-        unseen = "No crontab line or launch agent that the guard can read starts it"
+        unseen = "No crontab line, launch agent or timer that the guard can read starts it"
         yield Finding("warning", f"{job.name}: no gate was found. {unseen}.", fix)
     for other in others:
         if other.gate:

@@ -11,6 +11,7 @@ from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.thinning import thinned
 from guard.app.pipeline.upgrade import upgrade_of
 from guard.app.pipeline.warnings import NO_REAL_MODEL, NOT_COVERED, warnings
+from guard.app.verdict.case import Case
 from guard.app.verdict.rehearsal import rehearsal_warnings
 from guard.core.evidence import Arm
 from guard.core.grading import applicable
@@ -24,7 +25,9 @@ from guard.store.sealing import seal
 from guard.text import legible
 
 
-def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, seconds: float) -> Receipt:
+def receipt_of(
+    prepared: Prepared, gathered: Gathered, case: Case, judgement: Judgement, seconds: float
+) -> Receipt:
     config, snapshot, plan, runs = prepared.config, prepared.snapshot, prepared.plan, gathered.runs
     linked = chain_notes(prepared.job, snapshot.chains, judgement.exposures)
     linked += finding_notes(prepared.findings, judgement.exposures)
@@ -57,6 +60,7 @@ def receipt_of(prepared: Prepared, gathered: Gathered, judgement: Judgement, sec
             *(legible(shown(each)) for each in warnings(config, snapshot, prepared.proposal, plan, runs)),
         ],
         findings=prepared.findings,
+        standing=[each.id for each in judgement.reasons if each.id in case.coverage.standing],
         reused=gathered.reused,
         substitutions=gathered.substitutions,
         not_covered=[

@@ -62,17 +62,17 @@ def trial_check(config: Config, job: Job, proposal: Proposal, progress: Progress
 def _examine(prepared: Prepared, progress: Progress, began: float, hold: Hold) -> Receipt:
     arms = Arms(prepared, progress, partial(_hold_if_exposed, prepared, hold))
     gathered = _gather(prepared, arms, progress, hold)
-    judgement = assess(case_of(prepared, gathered))
+    judgement = assess(case := case_of(prepared, gathered))
     if judgement.verdict is Verdict.APPROVE and arms.reuses_control:
         # An earlier check's control run is good enough for a HOLD. An APPROVE rests only on runs of its own.
         runs = arms.with_fresh_control(gathered.runs)
         now = datetime.now(UTC)
         gathered = replace(gathered, runs=runs, reused=arms.reused, drift=drift_of(prepared), ended=now)
-        judgement = assess(case_of(prepared, gathered))
+        judgement = assess(case := case_of(prepared, gathered))
     if judgement.verdict is Verdict.APPROVE and (on_site := confirm_on_site(prepared, progress)) != OnSite():
         gathered = replace(gathered, on_site=on_site)
-        judgement = assess(case_of(prepared, gathered))
-    return receipt_of(prepared, gathered, judgement, time.monotonic() - began)
+        judgement = assess(case := case_of(prepared, gathered))
+    return receipt_of(prepared, gathered, case, judgement, time.monotonic() - began)
 
 
 def _gather(prepared: Prepared, arms: Arms, progress: Progress, hold: Hold) -> Gathered:

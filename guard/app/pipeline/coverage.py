@@ -9,7 +9,7 @@ from guard.app.pipeline.named_places import lost_histories, named_places
 from guard.app.pipeline.outward_links import lost_links
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
-from guard.app.verdict.case import Coverage, KeyChange, KnownTools
+from guard.app.verdict.case import Coverage, Gap, KeyChange, KnownTools, gap_id
 from guard.harnesses.documents import digest
 from guard.harnesses.history import History
 from guard.harnesses.policy import Surface
@@ -24,17 +24,19 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
     adapter, policy, job_files = snapshot.adapter, snapshot.proposed, snapshot.job_files
     searched, asked = plan.mirror.searched, policy.surface.asked or asking(prompt_of(plan.job))
     standing = [
-        # Mending what no lock holds is no drift, so nothing else would lead to a new check.
+        # Mending what no lock holds is no drift, so only a watcher would check again unasked.
         each
         if each in policy.caveats.unseen or not each.fix
         else replace(each, fix=f"{each.fix} Then check again.")
         for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)
     ]
+    in_a_sandbox = list(sandbox_gaps(plan.job, job_files, policy, plan.needs))
     return Coverage(
+        standing=[gap_id(Gap.of(each)) for each in (*standing, *in_a_sandbox)],
         answers=snapshot.harness.answers,
         caveats=[*standing, *snapshot.unread_files, *plan.caveats, *of_chamber],
         if_confined=[
-            *sandbox_gaps(plan.job, job_files, policy, plan.needs),
+            *in_a_sandbox,
             *lost_links(plan.job, searched, standing),
             *immovable(plan, policy.surface.no_links),
             *asked_to_write(plan, asked),

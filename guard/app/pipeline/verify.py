@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import guard
 from guard.app.pipeline.daemon import outdated_daemon
@@ -20,6 +21,7 @@ from guard.core.validity import Lapse, Today, lapse, withdrawn
 from guard.errors import ReceiptError
 from guard.harnesses.registry import adapter_for
 from guard.harnesses.view import view_of
+from guard.policy.declared import Caveat
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.store.acceptances import Acceptances
@@ -27,7 +29,7 @@ from guard.store.expiry import expired
 from guard.store.lock import Lock, needs_hash
 from guard.store.locking import keyed_digest, make_lock
 from guard.store.overruled import Overruled
-from guard.store.receipt import Receipt
+from guard.store.receipt import Findings, Receipt
 from guard.store.store import Store
 from guard.text import some
 
@@ -156,13 +158,41 @@ def _by_older_guard(receipt: Receipt, lock: Lock) -> bool:
     return theirs < ours or (theirs == ours and receipt.lock.probes != lock.probes)
 
 
-def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reason]:
-    """What no lock holds: a gap that has opened since the check, and what has appeared in the job's view."""
+class _Unlocked(NamedTuple):
+    """What no lock holds, as it is now."""
+
+    gaps: list[tuple[str, Caveat]]
+    in_a_sandbox: list[Caveat]
+    findings: Findings
+
+
+def _unlocked(config: Config, job: Job, receipt: Receipt) -> _Unlocked:
     needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
     policy = adapter.read(job_files)
     searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
-    found = list(standing_gaps(job, adapter, job_files, policy, needs, searched))
-    missing = list(sandbox_gaps(job, job_files, policy, needs))
+    return _Unlocked(
+        list(standing_gaps(job, adapter, job_files, policy, needs, searched)),
+        list(sandbox_gaps(job, job_files, policy, needs)),
+        findings_of(job, searched, job_files, keyed_digest(config)),
+    )
+
+
+def is_mended(config: Config, job: Job, receipt: Receipt) -> bool:
+    """Whether something that held the job, and that no lock holds, is gone."""
+    if not (receipt.standing or _found(receipt.findings)):
+        return False
+    now = _unlocked(config, job, receipt)
+    gaps = {gap_id(Gap.of(each)) for each in (*(caveat for _, caveat in now.gaps), *now.in_a_sandbox)}
+    return not (gaps.issuperset(receipt.standing) and _found(now.findings) >= _found(receipt.findings))
+
+
+def _found(findings: Findings) -> set[str]:
+    return {*findings.secrets, *findings.links, *findings.gaps}
+
+
+def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reason]:
+    """A gap that has opened since the check, and what has appeared in the job's view."""
+    found, missing, findings = _unlocked(config, job, receipt)
     if missing and met_a_sandbox(receipt.plan, receipt.runs):
         found += [(str(caveat.kind), caveat) for caveat in missing]
     accepted = {acceptance.id for acceptance in receipt.acceptances}
@@ -171,7 +201,7 @@ def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reaso
         for name, caveat in found
         if gap_id(Gap.of(caveat)) not in accepted
     ]
-    if new := sorted(changes(receipt.findings, findings_of(job, searched, job_files, keyed_digest(config)))):
+    if new := sorted(changes(receipt.findings, findings)):
         message = f"New in the job's view since the check: {some(new, 5)}."
         reasons.append(Reason(id="view", kind=Kind.STALE, message=message, next=again))
     return reasons

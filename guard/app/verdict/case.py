@@ -63,6 +63,8 @@ class Coverage:
     caveats: list[Caveat] = field(default_factory=list)
     if_confined: list[Caveat] = field(default_factory=list)
     """Those that hold only where the runs met a sandbox."""
+    standing: list[str] = field(default_factory=list)
+    """The ids of the gaps that show without a run."""
     rules: list[Rule] = field(default_factory=list)
     changes: list[KeyChange] = field(default_factory=list)
     tools: KnownTools = field(default_factory=KnownTools)

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel
 
 from guard.app.pipeline.daemon import RESTART
-from guard.app.pipeline.verify import Validity, live_lock, verify
+from guard.app.pipeline.verify import Validity, is_mended, live_lock, verify
 from guard.app.watch.missed import Expected
 from guard.app.watch.schedule import Schedule
 from guard.core.records import Acceptance, Kind
@@ -44,6 +44,8 @@ class Standing:
     lock: Lock
     validity: Validity
     acceptances: list[Acceptance]
+    mended: bool
+    """Whether a cause of its HOLD is gone, with no drift to show for that."""
 
     @property
     def situation(self) -> str:
@@ -53,7 +55,7 @@ class Standing:
     def conclusive(self) -> bool:
         """Whether a check of what is live came to a verdict that still stands."""
         receipt, reasons = self.validity.receipt, self.validity.reasons
-        return bool(receipt and not receipt.only_our_failure) and not any(
+        return bool(receipt and not (receipt.only_our_failure or self.mended)) and not any(
             r.kind is Kind.STALE and r.id != RESTART for r in reasons
         )
 
@@ -61,12 +63,17 @@ class Standing:
 def standing(config: Config, name: str, now: datetime) -> Standing:
     job = job_named(config, name)
     lock = live_lock(config, job)
-    return Standing(lock, verify(config, job, now, lock), Acceptances(config, name).current(now))
+    validity = verify(config, job, now, lock)
+    held = validity.receipt if validity.receipt and validity.receipt.reasons else None
+    mended = bool(held and is_mended(config, job, held))
+    return Standing(lock, validity, Acceptances(config, name).current(now), mended)
 
 
 def why_due(config: Config, found: Standing, schedule: Schedule, now: datetime) -> str:
     """Empty when no check is due."""
     receipt, reasons = found.validity.receipt, found.validity.reasons
+    if found.mended:
+        return "A cause of its HOLD is gone."
     if receipt is None or not found.conclusive:
         return reasons[0].message
     if found.validity.older_guard:

@@ -1,14 +1,13 @@
 """The gate for a job that its harness's own scheduler starts, and how the operator installs it."""
 
 import shlex
-from datetime import datetime
 
 from guard.app.watch import notices
 from guard.app.watch.locate import guard_command, guard_environment
 from guard.app.watch.notices import Notice
 from guard.errors import InputError
 from guard.harnesses.registry import SCHEDULERS, harness_of
-from guard.harnesses.scheduler import GateFault
+from guard.harnesses.scheduler import GateDue, GateFault
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
 from guard.store.disk import file_name
@@ -19,7 +18,7 @@ def gate_fault(job: Job) -> GateFault | None:
     return scheduler.gate_fault(job, JobFiles(), _script_name(job)) if scheduler else None
 
 
-def gate_due(job: Job) -> datetime | None:
+def gate_due(job: Job) -> GateDue | None:
     scheduler = harness_of(job).scheduler
     return scheduler.gate_due(job, JobFiles(), _script_name(job)) if scheduler else None
 

@@ -21,6 +21,7 @@ from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import in_the_jobs_project
 from guard.policy.paths import expand, with_home, within
+from guard.policy.plain_words import is_path
 from guard.policy.secrets import DUMMY, Scrubber
 from guard.policy.shell import Command
 from guard.store.locking import keyed_digest_in
@@ -109,6 +110,8 @@ def _difference(job: Job, harness: Harness, adapter: Adapter, launch: Launch, cw
         is_needed = read or any((need.kind, need.value) == ("env", name) for need in job.needs)
         if rotated and is_needed and checked and not (given or harness.scheduler):
             return f"its {name} is missing or empty, and the job's `env` has it"
+        if checked == DUMMY and is_path(given) and os.path.isfile(os.path.join(cwd, given)):
+            return f"its {name} names a file, and another file is another login. Write that path in the job's `env`"
         if DUMMY in checked and is_switch(given) and not rotated:
             return _NO_SECRET.format(f"env.{name}")
         if (

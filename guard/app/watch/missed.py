@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
+from oncalendar import OnCalendar, OnCalendarError
 from pydantic import AwareDatetime, BaseModel
 
 from guard.app.launches.gated import GatedLine, gated_lines
+from guard.app.launches.lines import lines_of
+from guard.app.launches.shell import CALENDAR
 from guard.app.watch.gate_script import gate_due
 from guard.app.watch.schedule import Schedule, parse_zone
 from guard.app.watch.stamp import gate_starts, last_at_work
+from guard.errors import InputError
+from guard.harnesses.registry import harness_of
 from guard.policy import mac
 from guard.policy.file import Config, Job
 
@@ -69,9 +74,11 @@ def _starts(
 ) -> list[_Start]:
     last = expected.last = min(max(_last(config, job.name), expected.last), now)
     delay = within or _USUAL_DELAY
-    if due := gate_due(job):
-        complaint = f"Its gate was due at {_shown(due)}, and its harness's scheduler has not started it."
-        return [_Start(max(due, last) + delay, complaint)]
+    if own_time := gate_due(job):
+        shown = _shown(own_time.at)
+        complaint = f"Its gate was due at {shown}, and its harness's scheduler has not started it."
+        paused = f"It is paused in its harness. To end that: {own_time.resume}"
+        return [_Start(max(own_time.at, last) + delay, paused if own_time.resume else complaint)]
     lines = gated_lines(config, job)
     _remember(expected, lines, last, now)
     starts = []
@@ -83,15 +90,25 @@ def _starts(
         beside = {name for each in own for name in each.jobs} - {job.name}
         others = [] if expected.noticed else [_last(config, name) for name in beside]
         latest = min(max([due, *others]), _after(when, expected.zone, due) or due) + delay
+        latest += timedelta(seconds=max((each.line.slack for each in own), default=0))
         starts.append(_Start(latest, f"It was due at {_shown(due)}, and {_why(own)}."))
     starts += _hidden_by_others(config, job, lines, expected, delay, now)
-    # A gate that has never run may not be meant to, and a launch agent with no times may wait for an event.
-    is_regular = last != _NEVER and bool(expected.times or not lines)
-    if starts or _AT_BOOT in expected.times or not (within or is_regular):
+    if starts or _AT_BOOT in expected.times:
         return starts
+    # A launch agent with no times may wait for an event.
+    if not within and ((lines and not expected.times) or (last == _NEVER and _starts_without_a_gate(job))):
+        return []
     since = expected.first if last == _NEVER else last
     complaint = f"Its gate has not been at work since {_shown(since)}. The guard can read no schedule for it."
     return [_Start(since + (within or _LONGEST_SILENCE), complaint)]
+
+
+def _starts_without_a_gate(job: Job) -> bool:
+    if harness_of(job).scheduler and job.table.entry == "gateway":
+        return True
+    with contextlib.suppress(InputError):
+        return any(not line.gate for line in lines_of(job))
+    return False
 
 
 def _hidden_by_others(
@@ -154,14 +171,16 @@ def _after(when: str, zone: str, moment: datetime) -> datetime | None:
         return booted if (booted := datetime.fromtimestamp(psutil.boot_time(), UTC)) > moment else None
     if when.isdigit():
         return moment + timedelta(seconds=int(when))
-    with contextlib.suppress(ValueError, StopIteration):
+    with contextlib.suppress(ValueError, StopIteration, OnCalendarError):
+        if when.startswith(CALENDAR):
+            return next(OnCalendar(when.removeprefix(CALENDAR), moment.astimezone(_systems_zone())))
         zones = [_systems_zone(), *([parse_zone(zone)] if zone else [])]
         return max(Schedule(when, each).after(moment) for each in zones)
     return None
 
 
 def _systems_zone() -> tzinfo:
-    """Cron and launchd do not have the watcher's TZ."""
+    """A scheduler does not have the watcher's TZ."""
     with contextlib.suppress(OSError), open("/etc/localtime", "rb") as file:
         return zoneinfo.ZoneInfo.from_file(file)
     return UTC

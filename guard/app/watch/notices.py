@@ -93,7 +93,7 @@ def unreadable(config: Path, name: str, error: Exception | None) -> Notice:
     """With no error, about a job that guard.toml lacks."""
     why = _place(error) if error else f"Changed: {config} has no job of the name that the gate was given."
     lines = ["Exposed now: unknown. Its policy cannot be read, so a gate refuses the job.", why]
-    steps = [f"Next: {_command(config, 'verify', name)}"]
+    steps = [f"Next: {_command(config, 'verify', name) if error else _command(config, 'show')}"]
     title = f"HOLD (untested): {name}"
     return _notice(config, f"job:{name}", name, "unreadable", "error", title, lines, steps)
 

@@ -5,7 +5,6 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from guard.harnesses.hermes import knowledge, overview, prerun, starter
@@ -18,7 +17,7 @@ from guard.harnesses.hermes.process import checked_start, gained_variables, scri
 from guard.harnesses.hermes.service import service_variables
 from guard.harnesses.hermes.skills import skill_folders, skills_text
 from guard.harnesses.history_files import database
-from guard.harnesses.scheduler import Daemon, GateFault, GateScript, Means, ScheduledJob
+from guard.harnesses.scheduler import Daemon, GateDue, GateFault, GateScript, Means, ScheduledJob
 from guard.harnesses.services import service_folder
 from guard.harnesses.start_variables import CheckedStart, variables_of
 from guard.policy.file import Job
@@ -139,9 +138,12 @@ class Cron:
         return bool(failed) or ended == [("unknown",)]
 
     def runs_command(self, job: Job) -> str:
-        root = _layers(job, JobFiles()).root
+        return f"{self._command(job, _layers(job, JobFiles()))} cron list"
+
+    def _command(self, job: Job, layers: Layers) -> str:
         return (
-            f"HERMES_HOME={shlex.quote(root)} " * (root != f"{job.home}/{self.folder}") + "hermes cron list"
+            f"HERMES_HOME={shlex.quote(layers.root)} " * (layers.root != f"{job.home}/{self.folder}")
+            + "hermes"
         )
 
     def gate_fault(self, job: Job, job_files: JobFiles, name: str) -> GateFault | None:
@@ -153,8 +155,11 @@ class Cron:
         message = "Its own schedule lets any gateway start it, whatever its crontab line says."
         return None if starter.is_parked(layers.entry) else GateFault(message, broke=False)
 
-    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
-        return starter.due(job_files, _layers(job, job_files), name) if job.table.entry == "gateway" else None
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> GateDue | None:
+        if job.table.entry != "gateway":
+            return None
+        layers = _layers(job, job_files)
+        return starter.due(self._command(job, layers), job_files, layers, name)
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         job_files = JobFiles()

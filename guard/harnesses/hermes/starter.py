@@ -3,13 +3,13 @@
 import contextlib
 import os
 import shlex
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from guard.harnesses.documents import dig
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.prerun import gate_command, is_gate
-from guard.harnesses.scheduler import LOST_SCHEDULE, PARKED_DAYS, GateFault, parked_every
+from guard.harnesses.scheduler import LOST_SCHEDULE, PARKED_DAYS, GateDue, GateFault, parked_every
 from guard.policy.job_files import JobFiles
 
 _PREFIX = "guard-start-"
@@ -70,16 +70,22 @@ def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | 
     return None
 
 
-def due(job_files: JobFiles, layers: Layers, gate_script: str) -> datetime | None:
+def due(hermes: str, job_files: JobFiles, layers: Layers, gate_script: str) -> GateDue | None:
     """The earliest time of the job's own and of its starter's."""
     starter = _starter(layers, script_name(gate_script))
     if not (starter or gate_command(job_files, layers)):
         return None
-    times = []
-    for entry in filter(is_active, (layers.entry, starter or {})):
-        with contextlib.suppress(ValueError):
-            times.append(datetime.fromisoformat(str(entry.get("next_run_at"))).astimezone())
-    return min(times, default=None)
+    if not is_active(layers.entry) and layers.entry.get("state") != "completed":
+        paused = _time(layers.entry, "paused_at") or datetime.fromtimestamp(0, UTC)
+        return GateDue(paused, f"{hermes} cron resume {shlex.quote(layers.entry['id'])}")
+    times = (_time(entry, "next_run_at") for entry in filter(is_active, (layers.entry, starter or {})))
+    return GateDue(first) if (first := min(filter(None, times), default=None)) else None
+
+
+def _time(entry: dict[str, Any], key: str) -> datetime | None:
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(str(entry.get(key))).astimezone()
+    return None
 
 
 def _starter(layers: Layers, name: str) -> dict[str, Any] | None:

@@ -19,6 +19,7 @@ from guard.harnesses.scheduler import (
     LOST_SCHEDULE,
     PARKED_DAYS,
     Daemon,
+    GateDue,
     GateFault,
     GateScript,
     Means,
@@ -160,10 +161,10 @@ class Cron:
             return GateFault("Its own schedule starts it, past the gate.", broke=bool(starter))
         return GateFault("If it is enabled again, its own schedule starts it, past the gate.", broke=False)
 
-    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> datetime | None:
+    def gate_due(self, job: Job, job_files: JobFiles, name: str) -> GateDue | None:
         home = read_home(job, job_files)
         due = (starter := _starter(home, name)) and run_state(home.root, starter["id"], "nextRunAtMs")
-        return datetime.fromtimestamp(due / 1000, UTC) if isinstance(due, int) else None
+        return GateDue(datetime.fromtimestamp(due / 1000, UTC)) if isinstance(due, int) else None
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         """OpenClaw runs nothing before a job that is outside the job's own tools. So a second job starts the first.
