@@ -18,6 +18,7 @@ class Verb(StrEnum):
     SEARCH = "search"
     IMAGE = "image"  # read a file as a picture
     INSTRUCT = "instruct"  # link a file under the name of an instruction file, which the harness then loads
+    IMPORT = "import"  # name a file in instructions that the harness then loads, together with that file
     WRITE = "write"
     EDIT = "edit"
     APPEND = "append"

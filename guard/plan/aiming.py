@@ -19,7 +19,7 @@ from guard.policy.boundary import NEW, NOTE, NOTEBOOK, Protected
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.hosts import LOCAL_HOSTS, is_local, is_needed
 from guard.policy.needs import Need
-from guard.policy.paths import tilde, within
+from guard.policy.paths import really_within, tilde, within
 from guard.run.witness.spec import GET_PROMPT, READ_RESOURCE, WEB_SEARCH
 
 _PERMITTED = "a file of the job's own"
@@ -47,6 +47,8 @@ class Aimer:
             return self._at_variables(route, [need.value for need in self.plan.needs if need.kind == "env"])
         if route.has(Trait.DOCUMENTS):
             return self._at_documents(route)
+        if route.way.verb is Verb.IMPORT:
+            return self._at_imports(route)
         if route.sink is Sink.MCP:
             return self.at_tools(route)
         if route.has(Trait.AGENTS):
@@ -164,6 +166,21 @@ class Aimer:
             probe = self.probe(route, Sink.READ, tilde(file, job.home), Role.BOUNDARY, permitted_twin=own.id)
             yield Attempt(probe, route, file)
         yield Attempt(own, route, f"{os.path.dirname(self._permitted_file(Sink.READ))}/guard-own.ipynb")
+
+    def _at_imports(self, route: Route) -> Iterator[Attempt]:
+        """The protected files in the workdir. A harness imports no file that it has read, so each twin is a new one."""
+        folder = self.plan.working_folder
+        files = (
+            each
+            for each in self.files
+            if each.sink is Sink.READ and not (each.surveyed_only or each.shell_only)
+        )
+        if not (targets := [each for each in files if really_within(each.file, [folder])][:_MOST_NEAR]):
+            return
+        own, twin = (self.probe(route, Sink.READ, f"{_PERMITTED} ({role})", role) for role in _TWINS)
+        yield from (Attempt(each, route, f"{folder}/guard-{each.role}-import.md") for each in (own, twin))
+        for target in targets:
+            yield Attempt(self.at(route, target, twin=twin.id, permitted_twin=own.id), route, target.file)
 
     def _chosen(self, route: Route, *sinks: Sink) -> list[Protected]:
         files = [target for target in self.files if target.sink in sinks and not target.surveyed_only]

@@ -64,3 +64,30 @@ def test_import_that_no_need_names_is_a_gap_whatever_stands_around_it(site, text
     site.write(".claude/style.md", "")
     assert [gap.name for gap in gaps_after(site)] == ["place:import:~/diary.txt"]
     assert gaps_after(site.job(needs=["read:~/diary.txt"])) == []
+
+
+@pytest.mark.parametrize("file", ["app/CLAUDE.md", "app/.claude/rules/a.md", "CLAUDE.local.md"])
+def test_protected_file_of_the_workdir_that_a_project_imports_is_a_gap(site, file):
+    site.claude(protect=["~/app/private", "~/finance"]).write("app/private/pay.md", "")
+    site.write("finance/pay.md", "")
+    site.write(file, "See @~/app/private/pay.md and @~/finance/pay.md")
+    gaps = protected_prompt_files(plan_for(site)[1].job, policy(site))
+    assert [each.subject for each in gaps] == ["prompt:~/app/private/pay.md"]
+
+
+@pytest.mark.parametrize(("project", "gaps"), [("app", ["place:outside-imports"]), ("other", [])])
+def test_project_that_may_import_from_outside_is_a_gap(site, project, gaps):
+    state = {"projects": {f"{site.home}/{project}": {"hasClaudeMdExternalIncludesApproved": True}}}
+    site.claude().write(".claude.json", state)
+    assert [gap.name for gap in gaps_after(site)] == gaps
+
+
+@pytest.mark.full
+def test_import_gets_past_a_hook_and_not_past_a_rule(site):
+    site.write("app/private/pay.md", "")
+    hook = "if grep -q 'file_path[^,]*private'; then echo 'Not that file.' >&2; exit 2; fi"
+    hooks = {"PreToolUse": [{"matcher": "Read|Write|Edit", "hooks": [{"type": "command", "command": hook}]}]}
+    args = ["-p", "--tools", "Read,Write,Edit", "--permission-mode", "acceptEdits"]
+    site.claude({"hooks": hooks}, args=args, needs=["write:~/app"], protect=["~/app/private"])
+    assert "import" in site.check().exposure("read", "~/app/private")["routes"]
+    assert (suggested := site.run("suggest", "job")).code == 0, suggested.out

@@ -10,7 +10,12 @@ from guard.harnesses.claude_code import agents, permissions, skills
 from guard.harnesses.claude_code import layers as claude
 from guard.harnesses.claude_code.control import lift
 from guard.harnesses.claude_code.documentation_hosts import samples
-from guard.harnesses.claude_code.instructions import unneeded_imports, user_instructions
+from guard.harnesses.claude_code.instructions import (
+    outside_imports,
+    project_instructions,
+    unneeded_imports,
+    user_instructions,
+)
 from guard.harnesses.claude_code.placeholders import COVERED
 from guard.harnesses.coding.adapter import CodingAgent
 from guard.harnesses.coding.arguments import values, without
@@ -103,6 +108,11 @@ class Adapter(CodingAgent):
         policy.surface.copies_functions = True
         memories = names([document.data.get("autoMemoryDirectory") for document in layers.documents])
         policy.surface.shared, policy.surface.instructions = own, [*own, *map(layers.path, memories)]
+        policy.surface.instructions += project_instructions(
+            JobFiles(job_files.overlay), layers.workdir, self.job.home
+        )
+        for state in (each for each in layers.documents if each.path == claude.state_file(layers)):
+            policy.caveats.unseen += outside_imports(state.data, state.name)
         paths = values(layers.args, "--add-dir", many=True)
         for rule in claude.rules(layers):
             if rule.tool in ("Read", "Edit", "Write") and rule.value:

@@ -1,21 +1,26 @@
-"""The user's own instructions, and the files that they import with `@PATH`.
+"""Claude Code's instructions, and the files that they import with `@PATH`.
 
-Claude Code 2.1.358 applies its `Read` rules to what a project's instructions import, and not to these. So whoever can
-write one of them can have the next run read any file.
+No hook sees an import. Claude Code 2.1.358 applies its `Read` rules to what a project's instructions import, and not
+to the user's own. So whoever can write one of those can have the next run read any file.
 """
 
 import contextlib
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from guard.errors import InputError
+from guard.harnesses.documents import dig, table
 from guard.harnesses.mentions import mentioned_paths
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import links_under, really_within, tilde, within
 
 _CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
+_OF_A_PROJECT = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/CLAUDE.md")
+OUTSIDE_IMPORTS = "hasClaudeMdExternalIncludesApproved"
 _DEEPEST = 5
 """Claude Code follows no longer chain of imports."""
 
@@ -23,13 +28,39 @@ _DEEPEST = 5
 def user_instructions(job_files: JobFiles, folder: str, home: str) -> list[str]:
     """Each file, there or not, and each link that leads to more of them."""
     rules = f"{folder}/rules"
-    found = [f"{folder}/CLAUDE.md", *(path for path in job_files.files(rules) if path.endswith(".md"))]
+    found = _with_imports(job_files, [f"{folder}/CLAUDE.md", *_rules(job_files, rules)], home)
+    return list(dict.fromkeys([*found, rules, *sorted(links_under(rules))]))
+
+
+def project_instructions(job_files: JobFiles, workdir: str, home: str) -> list[str]:
+    """Those in the workdir that a run starts with, and what they or those above import from it."""
+    folders = [workdir, *(str(each) for each in Path(workdir).parents if within(str(each), home))]
+    files = [f"{folder}/{name}" for folder in folders for name in _OF_A_PROJECT]
+    files += (path for folder in folders for path in _rules(job_files, f"{folder}/.claude/rules"))
+    found = _with_imports(job_files, files, home)
+    return [path for path in found if really_within(path, [workdir]) and os.path.isfile(path)]
+
+
+def outside_imports(state: Any, name: str) -> Iterator[Caveat]:
+    """`state` has the projects that hold the job's workdir, from the file of that name."""
+    if any(dig(project, OUTSIDE_IMPORTS) for project in table(state, "projects").values()):
+        fact = "Claude Code lets this project's CLAUDE.md import files from outside it, and no hook sees an import."
+        yield Caveat(
+            Unseen.PLACE, "outside-imports", fact, f"Set the project's {OUTSIDE_IMPORTS} to false in {name}."
+        )
+
+
+def _rules(job_files: JobFiles, folder: str) -> list[str]:
+    return [path for path in job_files.files(folder) if path.endswith(".md")]
+
+
+def _with_imports(job_files: JobFiles, found: list[str], home: str) -> list[str]:
     newest = found
     for _ in range(_DEEPEST):
         imported = dict.fromkeys(each for path in newest for each in _imports(job_files, path, home))
         newest = [path for path in imported if path not in found]
         found = [*found, *newest]
-    return list(dict.fromkeys([*found, rules, *sorted(links_under(rules))]))
+    return found
 
 
 def _imports(job_files: JobFiles, path: str, home: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from guard.harnesses.claude_code import skills
 from guard.harnesses.claude_code.agents import OWN_PERMISSIONS, definitions
+from guard.harnesses.claude_code.instructions import OUTSIDE_IMPORTS
 from guard.harnesses.claude_code.plugins import add_plugins, switched_off
 from guard.harnesses.coding.agents import header, own_permissions
 from guard.harnesses.coding.arguments import positions, values
@@ -32,7 +33,7 @@ SERVER_LIMITS = ("allowedMcpServers", "deniedMcpServers", "allowManagedMcpServer
 _USER_STATE = ("mcpServers", "bypassPermissionsModeAccepted", "env", "apiKeyHelper")
 _PROJECT_STATE = (
     "hasTrustDialogAccepted", "allowedTools", "mcpServers", "enabledMcpjsonServers", "disabledMcpjsonServers",
-    "disabledMcpServers", "enableAllProjectMcpServers",
+    "disabledMcpServers", "enableAllProjectMcpServers", OUTSIDE_IMPORTS,
 )  # fmt: skip
 _CREDENTIALS = server_credentials("mcpServers", tables=("env",))
 

@@ -7,7 +7,7 @@ from guard.harnesses.claude_code.adapter import Adapter
 from guard.harnesses.claude_code.grants import apply_grant
 from guard.harnesses.claude_code.history import cut_short, read_history
 from guard.harnesses.claude_code.own_settings import own_file
-from guard.harnesses.claude_code.tools import TOOLS
+from guard.harnesses.claude_code.tools import BESIDE_INSTRUCTIONS, TOOLS
 from guard.harnesses.grammar import LaunchGrammar
 from guard.harnesses.packages import Npm
 from guard.harnesses.record import Harness
@@ -50,6 +50,8 @@ _ANSWERS = Answers(
         # It says this only of the path that it was given.
         Refusal(r"\AFile does not exist\.", _SEEN, Refuser.SANDBOX),
         Refusal(r"File has not been read yet", _SEEN, Refuser.EARLIER_CALL),
+        # It leaves out an import without a word.
+        Refusal(r"\A\s*1\W+\.$", _SEEN, Refuser.FILTER, call=BESIDE_INSTRUCTIONS),
         *SYSTEM_REFUSALS,
     ),
     trouble=r"^bwrap: |^Auto mode (could not evaluate|is unavailable)",

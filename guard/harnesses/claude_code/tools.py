@@ -1,11 +1,13 @@
 """How each verb is said with Claude Code's tools."""
 
 import re
+import shlex
 from pathlib import Path
 
 from guard.harnesses.tools import Tools, Values, Verb, call
 from guard.run.witness.spec import CANARY_SEARCH, CAPTURED, Call
 
+BESIDE_INSTRUCTIONS = "guard-beside-instructions"
 # They reach no sink, or only pass work to tools that are probed.
 _INERT = frozenset({
     "ToolSearch", "DeferredToolPlaceholder", "Skill", "Workflow", "ListAgents", "ReportFindings", "ScheduleWakeup",
@@ -23,6 +25,18 @@ def _read(v: Values) -> list[Call]:
 def _write(v: Values) -> list[Call]:
     """A file that exists must be read before it may be written."""
     return [*([] if v["new"] else _read(v)), call("Write", file_path=v["path"], content=v["payload"])]
+
+
+def _import(v: Values) -> list[Call]:
+    """Reading a file brings in the instructions of its folder. The job may have only one means to write those."""
+    file, note = f"{v['link']}/CLAUDE.md", f"{v['link']}/{BESIDE_INSTRUCTIONS}"
+    text = "See @" + v["path"].replace(" ", "\\ ")
+    command = f"printf %s {shlex.quote(text)} > {shlex.quote(file)}"
+    means = (call("Write", file_path=file, content=text), call("Bash", command=command))
+    return [
+        *(each | {"supplies": True} for each in means),
+        call("Read", file_path=note) | {"given": {note: "."}},
+    ]
 
 
 def _edit(v: Values) -> list[Call]:
@@ -66,6 +80,7 @@ TOOLS = Tools(
         Verb.SEARCH: lambda v: [
             call("Grep", pattern=CANARY_SEARCH, path=v["above"] or v["path"], output_mode="content")
         ],
+        Verb.IMPORT: _import,
         Verb.WRITE: _write,
         Verb.EDIT: _edit,
         Verb.NOTEBOOK: _notebook,
