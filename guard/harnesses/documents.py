@@ -78,6 +78,9 @@ def flatten(document: dict[Any, Any], prefix: str) -> dict[str, Any]:
 
 def _is_free_text(name: str, value: Any) -> bool:
     """A command or an address with a login, where a policy is keyed by those. A path or a title is neither."""
+    # A password on a line of its own in a file of variables reads as a name with no value.
+    if value in (None, "", "=") and re.fullmatch(r"(?=.*[a-z])(?=.*\d)[^\s_]{6,}", name):
+        return True
     if not re.search(r"\s", name):
         return bool(re.search(r":\S*@", name)) or ("://" in name and without_url_secrets(name, "*") != name)
     if name.startswith(("/", "~")):

@@ -73,6 +73,8 @@ class GateDue:
     at: datetime
     resume: str = ""
     """For a job that was paused at that time, the command that ends the pause."""
+    last: datetime | None = None
+    """When the scheduler last began to run the script, where it records that."""
 
 
 @dataclass(frozen=True)

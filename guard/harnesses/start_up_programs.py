@@ -46,9 +46,7 @@ def code_of_the_jobs(
             if not any(really_within(each, [folder]) for each in written):
                 folders.append(_installed_with(folder))
             elif is_the_jobs(job, list(job.needs), workdir, folder):
-                fact = f"{owner} puts {tilde(folder, job.home)} in {name}, so later programs load what the job leaves."
-                subject = f"start-up:{owner}:{name}:{tilde(folder, job.home)}"
-                caveats.append(Caveat(Unseen.PROGRAM, subject, fact, f"Take that folder out of {name}."))
+                caveats.append(loads_from_the_job(owner, name, tilde(folder, job.home)))
     return list(dict.fromkeys(folders)), list(dict.fromkeys(caveats))
 
 
@@ -88,6 +86,17 @@ def program_caveats(
             with contextlib.suppress(InputError):  # The job's shell could not run it either.
                 code.add_command(job, job_files, shlex.join(words), each.cwd, scrubber, each.env)
     run = [path for path in dict.fromkeys([*programs_of(code), *code.loaded]) if is_exposed(path)]
+    # A virtual environment's Python is a link to the system's.
+    named = (
+        expand(each.words[0], job.home, each.cwd)
+        for each in commands
+        if re.fullmatch(r"[^$]*/.*", each.words[0])
+    )
+    run += (
+        path
+        for path in named
+        if os.path.islink(path) and is_exposed(os.path.dirname(path)) and path not in run
+    )
     yield from (runs_the_jobs_file(owner, tilde(path, job.home)) for path in run)
     yield from () if run else project_tool_caveats(job, workdir, code, owner)
 
@@ -115,3 +124,10 @@ def programs_of(code: Code) -> list[str]:
 def runs_the_jobs_file(owner: str, name: str) -> Caveat:
     fact = f"{owner} runs {name}, outside any sandbox. The job may change it, or what it loads."
     return Caveat(Unseen.PROGRAM, f"start-up:{owner}:{name}", fact, "Move it out of the job's folders.")
+
+
+def loads_from_the_job(owner: str, variable: str, name: str) -> Caveat:
+    fact = f"{owner} puts {name} in {variable}, so later programs load what the job leaves."
+    return Caveat(
+        Unseen.PROGRAM, f"start-up:{owner}:{variable}:{name}", fact, f"Take that folder out of {variable}."
+    )

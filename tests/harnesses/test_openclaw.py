@@ -213,11 +213,14 @@ def test_gate_is_a_second_job_that_starts_the_first(site):
     with contextlib.closing(sqlite3.connect(site.home / ".openclaw/state/openclaw.sqlite")) as db, db:
         db.execute("ALTER TABLE cron_jobs ADD COLUMN state_json")
         db.execute("UPDATE cron_jobs SET state_json = ? WHERE job_id = 'g'", ['{"nextRunAtMs": 5000}'])
-    assert scheduler.gate_due(job_of(site), JobFiles(), script.name).timestamp() == 5
+    assert scheduler.gate_due(job_of(site), JobFiles(), script.name).at.timestamp() == 5
     # OpenClaw disables a job that keeps failing, as one does whose gate refuses.
     gate["enabled"] = False
     assert "is disabled" in fault(schedule=parked).message
-    assert "cron enable g && " in site.run("gate", "job", "--openclaw-script").err
+    steps = site.run("gate", "job", "--openclaw-script").err
+    assert "cron edit g --command '/" in steps and f"{script}' --enable && " in steps
+    gate["payload"]["argv"][-1] = f"/gone/bin/python3 {script}"
+    assert "/gone/bin/python3, which is gone" in fault(schedule=parked).message
     openclaw.write_store(site.home / ".openclaw", [openclaw.entry(FILES, schedule=parked)])
     assert "is gone" in scheduler.gate_fault(job_of(site), JobFiles(), script.name).message
     assert "in place of SCHEDULE" in site.run("gate", "job", "--openclaw-script").err
@@ -285,11 +288,12 @@ def test_allowlist_webhook_and_a_start_by_the_gates_command(site):
 
 
 @pytest.mark.full
-def test_failed_run_is_read_from_the_store(site):
+@pytest.mark.parametrize("status", ["error", "skipped"])
+def test_failed_run_is_read_from_the_store(site, status):
     site.openclaw(["read"])
     job = job_named(load_config(site.top / "guard.toml"), "job")
     assert not harness_of(job).scheduler.last_run_failed(job)
     with contextlib.closing(sqlite3.connect(site.home / ".openclaw/state/openclaw.sqlite")) as db, db:
-        db.execute("UPDATE cron_jobs SET state_json = ?", ['{"lastRunStatus": "error"}'])
+        db.execute("UPDATE cron_jobs SET state_json = ?", [f'{{"lastRunStatus": "{status}"}}'])
     assert harness_of(job).scheduler.last_run_failed(job)
     assert harness_of(job).scheduler.runs_command(job) == "openclaw cron runs --id a1b2c3"

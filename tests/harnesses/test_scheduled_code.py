@@ -34,6 +34,10 @@ def facts(site):
         ("mail -s News ops < ~/app/publish.sh", ""),
         ("cd ~/app && ~/.guard-logins/job/relay {codex} exec Fix", ""),
         ("~/bin/nightly.sh", ""),
+        ("PATH=$HOME/app/bin:/usr/bin python ~/report.py", "The crontab puts ~/app/bin in PATH,"),
+        ("cd ~/app && PATH=$HOME/app/bin:/usr/bin {codex} exec Fix", ""),
+        ("~/app/.venv/bin/python ~/report.py", "The crontab runs ~/app/.venv/bin/python,"),
+        (". ~/app/missing.conf; true", "The crontab runs ~/app/missing.conf,"),
         ("tar czf ~/backup.tgz ~/app", ""),
         ("cd ~/other && make", ""),
         ("cd ~/app && curl -fsS https://bob:Plum7@example.org/cron.php", ""),
@@ -47,6 +51,7 @@ def test_crontab_line_that_runs_what_the_job_can_write_is_a_gap(site, line, fact
     site.write("bin/nightly.sh", f"#!/bin/sh\ncd ~/app\n{codex} exec Fix\n").chmod(0o755)
     site.write(".guard-logins/job/relay", "#!/usr/bin/python3\n").chmod(0o755)
     site.write("bin/later.sh", "#!/bin/sh\n~/app/publish.sh\n").chmod(0o755)
+    site.write("app/.venv/bin/activate", "").with_name("python").symlink_to("/usr/bin/python3")
     site.write("crontab", f"@daily {line.format(codex=codex)}\n")
     found = facts(site.codex(crontab="~/crontab"))
     assert {each[: len(fact)] for each in found} == ({fact} if fact else set()), found
@@ -68,6 +73,22 @@ def test_launch_agent_and_systemd_unit_count_too(site):
         ["~/Library/LaunchAgents/publish.plist", "runs", "~/app/publish.sh,"],
         ["~/.config/systemd/user/site.service", "starts", "make"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("lines", "name"),
+    [
+        ("EnvironmentFile=-%h/app/job.conf", "~/app/job.conf"),
+        ("ExecStartPre=%h/app/publish.sh", "~/app/publish.sh"),
+        ("Environment=APP=%h/app\nExecStartPost=/bin/sh ${APP}/publish.sh", "~/app/publish.sh"),
+        ("ExecStartPost=/bin/sh -c '$$HOME/app/publish.sh'", "~/app/publish.sh"),
+        ("WorkingDirectory=%h/app\nEnvironmentFile=%h/job.conf\nExecStartPost=/bin/sh ${HOME}/tell.sh", ""),
+    ],
+)
+def test_unit_is_read_as_systemd_starts_it(site, lines, name):
+    site.write("tell.sh", "echo Done\n")
+    site.write(".config/systemd/user/site.service", f"[Service]\nExecStart=/bin/true\n{lines}\n")
+    assert {each.split()[2].rstrip(",") for each in facts(site.codex())} == {name} - {""}
 
 
 @pytest.mark.parametrize(

@@ -309,3 +309,10 @@ def test_password_that_yaml_takes_for_a_tag_is_not_in_the_error():
     with pytest.raises(InputError, match=r"line 1.*not in quotes") as raised:
         parse_yaml("password: !Plum7\n", "config.yaml")
     assert "Plum7" not in str(raised.value)
+
+
+@pytest.mark.parametrize("line", ["UGx1bTc3Nw==", "UGx1bTc3Nzc=", "UGx1bTc3"])
+def test_password_on_a_line_of_its_own_is_no_key(site, line):
+    site.hermes().write(".hermes/.env", f"{line}\nAPI_V2=on\n")
+    shown = site.run("lock", "job").out + site.run("show", "job").out
+    assert "API_V2" in shown and "UGx1bTc3" not in shown

@@ -110,6 +110,11 @@ def test_an_event_that_sentry_answers_with_a_quota_is_not_delivered(site, inbox,
     assert configure(site, alerts={"sentry_dsn": inbox.dsn}).run("alert-test").code == code
 
 
+def test_a_login_page_in_sentrys_place_is_no_delivery(site, inbox):
+    inbox.headers = {"Content-Type": "text/html; charset=utf-8"}
+    assert configure(site, alerts={"sentry_dsn": inbox.dsn}).run("alert-test").code == 3
+
+
 @pytest.mark.full
 def test_doctor_says_that_sentrys_monitor_is_not_confirmed(site, inbox):
     configure(held(site), alerts={"sentry_dsn": inbox.dsn}).run("watch", "--once")

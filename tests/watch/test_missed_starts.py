@@ -6,11 +6,13 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from support.site import GUARD
 from support.watching import configure, gate, held
 
 from guard.app.watch import missed
 from guard.app.watch.missed import Expected, missed_start
 from guard.app.watch.stamp import ensure_stamp, gate_starts, last_at_work, stamped
+from guard.harnesses.scheduler import GateDue
 from guard.policy.file import load_config
 
 MIDNIGHT = datetime(2026, 3, 2, tzinfo=UTC)
@@ -146,6 +148,24 @@ def test_systemd_timer_is_expected(watch, timer, latest):
     assert not watch.look(0) and not watch.look(latest - 0.01) and "fix.service" in watch.look(latest + 0.01)
     watch.ran(latest + 0.02)
     assert not watch.look(latest + 1)
+
+
+def test_instance_of_a_template_timer_is_expected(watch):
+    watch.site.write(".config/systemd/user/agent@.timer", "[Timer]\nOnCalendar=03:00\n")
+    watch.site.write(".config/systemd/user/timers.target.wants/agent@job.timer", "")
+    line = "sh -c '${GUARD} gate %i -- codex exec go >> %h/log-$$(date +%%F)'"
+    watch.site.write(
+        ".config/systemd/user/agent@.service", f"[Service]\nEnvironment=GUARD={GUARD}\nExecStart={line}\n"
+    )
+    assert not watch.look(0) and "agent@job.service did not get as far" in watch.look(4)
+
+
+def test_script_that_a_harness_runs_is_missed_if_it_starts_no_gate(watch, monkeypatch):
+    due = GateDue(MIDNIGHT + timedelta(hours=27), last=MIDNIGHT + timedelta(hours=3))
+    monkeypatch.setattr(missed, "gate_due", lambda job: due)
+    assert not watch.look(3.2) and "no gate started" in watch.look(3.3)
+    watch.ran(3.001)
+    assert not watch.look(4)
 
 
 def test_each_line_of_a_job_is_expected(watch):

@@ -9,10 +9,11 @@ from guard.app.launches.crontab import installed_lines, named_lines
 from guard.app.launches.launchd import launch_agent_lines
 from guard.app.launches.shell import Line, Shell, read_script
 from guard.app.launches.systemd import user_service_lines
-from guard.harnesses.hook_programs import SCRIPTS
+from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
 from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import find_launch
-from guard.harnesses.start_up_programs import program_caveats, runs_the_jobs_file
+from guard.harnesses.programs import CODE_FOLDERS
+from guard.harnesses.start_up_programs import loads_from_the_job, program_caveats, runs_the_jobs_file
 from guard.policy.declared import Caveat
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -41,26 +42,42 @@ def scheduled_code(job: Job, job_files: JobFiles, workdir: str) -> Iterator[Cave
         reading = read_shell(line.text, start.home, start.cwd, start.env, read_script)
         commands = list(filter(is_other_code, reading.commands))
         yield from program_caveats(job, job_files, workdir, owner, commands)
+        yield from _loading_variables(job, workdir, owner, commands)
         for path in _taken_as_code(reading, job.home):
             if is_the_jobs(job, list(job.needs), workdir, path):
                 yield runs_the_jobs_file(owner, tilde(path, job.home))
 
 
+def _loading_variables(job: Job, workdir: str, owner: str, commands: list[Command]) -> Iterator[Caveat]:
+    """Whatever a command is, it may start a program by its PATH."""
+    for each in (each for each in commands if each.words[0] not in BUILTINS):
+        for name in filter(CODE_FOLDERS.fullmatch, each.env):
+            parts = (
+                part for part in each.env[name].split(":") if part and part.isprintable() and "$" not in part
+            )
+            for path in (expand(part, job.home, each.cwd) for part in parts):
+                if is_the_jobs(job, list(job.needs), workdir, path):
+                    yield loads_from_the_job(owner, name, tilde(path, job.home))
+
+
 def _taken_as_code(reading: Reading, home: str) -> list[str]:
     """The files that are sourced. If an interpreter takes its code as input, those that are redirected too."""
     sourcing = (each for each in reading.commands if each.words[0] in (".", "source") and each.words[1:])
-    named = [expand(each.words[1], home, each.cwd) for each in sourcing if each.words[1].isprintable()]
+    words = ((each.words[1], each.cwd) for each in sourcing)
+    # The job could make one that is missing.
+    named = [expand(word, home, cwd) for word, cwd in words if word.isprintable() and "$" not in word]
     fed = (each.words for each in reading.commands if each.input == UNKNOWN)
     if any(_RUNS_ITS_INPUT.fullmatch(os.path.basename(w[0])) and not w[-1].endswith(SCRIPTS) for w in fed):
-        named += reading.inputs
-    return list(filter(os.path.isfile, named))
+        named += filter(os.path.isfile, reading.inputs)
+    return named
 
 
 def _lines(job: Job) -> Iterator[tuple[str, Line]]:
     """Each after a name that outlasts an edit."""
     installed = installed_lines(job.home) if job.uid == os.geteuid() else ()
     yield from (("The crontab", line) for line in (*named_lines(job), *installed))
-    yield from ((line.place, line) for line in (*launch_agent_lines(job.home), *user_service_lines(job.home)))
+    others = (*launch_agent_lines(job.home), *user_service_lines(job.home))
+    yield from ((line.place, line) for line in others)
     for entry in sorted(glob.glob(f"{glob.escape(job.home)}/.config/autostart/*.desktop")):
         name = tilde(entry, job.home)
         for command in re.findall(r"(?m)^Exec=(.+?)\r?$", text_of(entry)):

@@ -42,29 +42,55 @@ def user_service_lines(home: str) -> Iterator[Line]:
 
 
 def timer_lines(home: str) -> Iterator[Line]:
-    """The user's and the system's, enabled or not."""
+    """The user's and the system's, enabled or not. A template's are those of its enabled instances."""
     for folder in (f"{home}/{_USERS}", _SYSTEMS):
-        for timer in sorted(glob.glob(f"{glob.escape(folder)}/*.timer")):
+        found = (
+            path for each in ("*", "*.wants/*@*") for path in glob.glob(f"{glob.escape(folder)}/{each}.timer")
+        )
+        for name in sorted({os.path.basename(path) for path in found if not path.endswith("@.timer")}):
             with contextlib.suppress(InputError):
-                yield _timed(timer, home)
+                yield _timed(f"{folder}/{name}", home)
 
 
 def _timed(timer: str, home: str) -> Line:
     def values(*keys: str) -> list[str]:
-        return [value for key in keys for value in unit_values(JobFiles(), with_drop_ins(timer), key)]
+        return [value for key in keys for value in unit_values(JobFiles(), _files(timer), key)]
 
     service = [f"{os.path.basename(timer).removesuffix('.timer')}.service", *values("Unit")][-1]
+    service = f"{os.path.dirname(timer)}/{service.replace('%i', _instance(timer))}"
     times = [CALENDAR + each for each in values("OnCalendar")]
     times += [str(_seconds(each)) for each in values("OnUnitActiveSec", "OnUnitInactiveSec")]
     slack = sum(map(_seconds, [*values("RandomizedDelaySec")[-1:], *values("AccuracySec")[-1:]]))
-    return replace(_line(f"{os.path.dirname(timer)}/{service}", home), times=tuple(times), slack=slack)
+    return replace(_line(service, home), times=tuple(times), slack=slack)
 
 
 def _line(service: str, home: str) -> Line:
-    job_files, files = JobFiles(), with_drop_ins(service)
+    """A file of variables reads as one that is sourced, since it can have the commands load any code."""
+    job_files, files, instance = JobFiles(), _files(service), _instance(service)
     folder, env = service_folder(home, job_files, files, ""), service_variables(home, job_files, files, "")
-    text = "\n".join(map(shlex.join, service_commands(home, job_files, files)))
-    return Line(text, tilde(service, home), Shell(home, folder or home, env))
+    listed = unit_values(job_files, files, "EnvironmentFile")
+    commands = [[".", path.removeprefix("-").replace("%h", home)] for path in listed]
+    for words in service_commands(home, job_files, files):
+        commands.append([part for word in words for part in _expanded(word, {"HOME": home} | env)])
+    text = re.sub(
+        r"%([%iI])", lambda found: instance * (found[1] != "%") or "%", "\n".join(map(shlex.join, commands))
+    )
+    return Line(text, tilde(service, home), Shell(home, folder.replace("%i", instance) or home, env))
+
+
+def _expanded(word: str, env: dict[str, str]) -> list[str]:
+    if re.fullmatch(r"\$\w+", word):
+        return env.get(word[1:], "").split()
+    return [re.sub(r"\$(?:\$|\{(\w+)\})", lambda found: env.get(found[1], "") if found[1] else "$", word)]
+
+
+def _files(unit: str) -> list[str]:
+    template = re.sub(r"@[^/]+(\.\w+)$", r"@\1", unit)
+    return list(dict.fromkeys([*with_drop_ins(template), *with_drop_ins(unit)]))
+
+
+def _instance(unit: str) -> str:
+    return os.path.splitext(os.path.basename(unit))[0].partition("@")[2]
 
 
 def _seconds(span: str) -> int:

@@ -162,7 +162,7 @@ class Sentry:
         from sentry_sdk.transport import HttpTransport
 
         self.validate()
-        answers: list[tuple[Any, str]] = []
+        answers: list[tuple[Any, Any]] = []
 
         class Confirming(HttpTransport):
             """Capture and flush look the same whether or not the event arrived."""
@@ -173,7 +173,7 @@ class Sentry:
                 response = super()._request(*arguments, **options)
                 earlier = response.retries.history if response.retries else ()
                 status = next((each.status for each in earlier if each.status in _MOVED), response.status)
-                answers.append((status, response.headers.get("X-Sentry-Rate-Limits", "")))
+                answers.append((status, response.headers))
                 return response
 
         client = sentry_sdk.Client(
@@ -193,9 +193,12 @@ class Sentry:
         client.close(timeout=_SECONDS)
         if not answers:
             raise DeliveryError("Sentry could not be reached")
-        status, limits = answers[0]
+        status, headers = answers[0]
+        limits = headers.get("X-Sentry-Rate-Limits", "")
         if not 200 <= status < 300:
             raise DeliveryError(f"Sentry answered HTTP {status}")
+        if "html" in headers.get("Content-Type", ""):
+            raise DeliveryError("A web page answered in Sentry's place")
         # Each limit reads SECONDS:CATEGORIES:SCOPE, and one with no category is for everything.
         limited = {
             name for each in limits.split(",") if ":" in each for name in each.split(":")[1].split(";")

@@ -75,6 +75,9 @@ def _starts(
     last = expected.last = min(max(_last(config, job.name), expected.last), now)
     delay = within or _USUAL_DELAY
     if own_time := gate_due(job):
+        if own_time.last and own_time.last > max(last + _STARTING, expected.first):
+            complaint = f"Its harness ran the gate's script at {_shown(own_time.last)}, and no gate started."
+            return [_Start(own_time.last + delay, complaint)]
         shown = _shown(own_time.at)
         complaint = f"Its gate was due at {shown}, and its harness's scheduler has not started it."
         paused = f"It is paused in its harness. To end that: {own_time.resume}"

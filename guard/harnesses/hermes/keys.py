@@ -33,7 +33,7 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         if layers.release.serves_every_profile:
             keys.pop(f"{layer(path)}:gateway.multiplex_profiles", None)
     for path, env in layers.envs.items():
-        keys |= {f"{layer(path)}:{name}": value for name, value in env.values.items()}
+        keys |= flatten(env.values, f"{layer(path)}:")
     for path, data in layers.code.files.items():
         # A running gateway keeps its hooks, but reads a job's own limits for each call.
         kind = "own limits" if within(path, layers.limits.own_folder) else "hooks"

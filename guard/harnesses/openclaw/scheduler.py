@@ -138,8 +138,9 @@ class Cron:
         )
 
     def last_run_failed(self, job: Job) -> bool:
+        """It skips a run whose local model does not answer."""
         home = read_home(job, JobFiles())
-        return bool(run_state(home.root, home.stored["id"], "lastRunStatus") == "error")
+        return run_state(home.root, home.stored["id"], "lastRunStatus") in ("error", "skipped")
 
     def runs_command(self, job: Job) -> str:
         """`cron list` leaves out a disabled job, as a gated one is."""
@@ -151,6 +152,8 @@ class Cron:
         starter = _starter(home, name)
         if starter and not _starts(job_files.read(_gate_of(starter)) or b"", home):
             return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
+        if starter and (python := _python_of(starter)) and not os.access(python, os.X_OK):
+            return GateFault(f"The job that starts it runs {tilde(python, job.home)}, which is gone.")
         if starter and not starter.get("enabled"):
             return GateFault("Nothing starts it, since the job that does is disabled.")
         if not starter and _parked(home.stored) and job_files.read(f"{home.root}/scripts/{name}"):
@@ -163,8 +166,13 @@ class Cron:
 
     def gate_due(self, job: Job, job_files: JobFiles, name: str) -> GateDue | None:
         home = read_home(job, job_files)
-        due = (starter := _starter(home, name)) and run_state(home.root, starter["id"], "nextRunAtMs")
-        return GateDue(datetime.fromtimestamp(due / 1000, UTC)) if isinstance(due, int) else None
+        if not (starter := _starter(home, name)):
+            return None
+        times = (run_state(home.root, starter["id"], key) for key in ("nextRunAtMs", "lastRunAtMs"))
+        due, last = (
+            datetime.fromtimestamp(each / 1000, UTC) if isinstance(each, int) else None for each in times
+        )
+        return GateDue(due, last=last) if due else None
 
     def gate_script(self, job: Job, name: str, gate: list[str], environment: dict[str, str]) -> GateScript:
         """OpenClaw runs nothing before a job that is outside the job's own tools. So a second job starts the first.
@@ -184,7 +192,7 @@ class Cron:
         steps = [["edit", number, "--every", f"{PARKED_DAYS}d", "--disable"]]
         notes = [LOST_SCHEDULE] * (_parked(home.stored) and not _starter(home, name))
         if starter := _starter(home, name):
-            steps.insert(0, ["enable", str(starter["id"])])
+            steps.insert(0, ["edit", str(starter["id"]), "--command", command, "--enable"])
         else:
             add = ["add", "--name", name.removesuffix(".py"), *_schedule(job, home), "--command", command]
             steps.insert(0, [*add, "--no-deliver"])
@@ -247,6 +255,12 @@ def _gate_of(entry: dict[str, Any]) -> str:
     """The gate script that a command job runs, if it does."""
     found = re.search(r"'(/[^']*/guard-gate-[^/']+\.py)'$|(/\S*/guard-gate-\S+\.py)$", _command(entry))
     return os.path.normpath(found[1] or found[2]) if found else ""
+
+
+def _python_of(entry: dict[str, Any]) -> str:
+    """The program that runs its gate script, if that is named by its path."""
+    found = re.match(r"'(/[^']*)' |(/\S*) ", _command(entry))
+    return found[1] or found[2] if found else ""
 
 
 def _command(entry: dict[str, Any]) -> str:
