@@ -383,3 +383,11 @@ def test_job_whose_workdir_is_gone_is_no_longer_approved(site):
     (site.home / "app").rename(site.home / "renamed")
     found = site.run("verify", "job")
     assert found.code == 3 and "~/app, is no folder" in found.out
+
+
+def test_recovery_says_that_another_alert_about_its_job_is_open(tmp_path):
+    outbox, config = Outbox(), tmp_path / "guard.toml"
+    for fault, complaint in (("It is gone.", "It is late."), ("", "")):
+        outbox.tell(notices.arrangement(config, "job", fault, ["gate"]), timedelta(days=1))
+        outbox.tell(notices.missed(config, "job", complaint), timedelta(days=1))
+    assert ["still open" in each.body for each in outbox.waiting[2:]] == [True, False]

@@ -260,7 +260,13 @@ def test_runner_gets_the_interpreter_the_variables_and_the_words_that_were_check
 
 
 @pytest.mark.parametrize(
-    "mistake", [["job", "--config", "guard.toml"], ["--stirct", "job"], [f"DB={SECRET}", "job"]]
+    "mistake",
+    [
+        ["job", "--config", "guard.toml"],
+        ["--stirct", "job"],
+        ["--password", SECRET, "job"],
+        [f"DB={SECRET}", "job"],
+    ],
 )
 def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
@@ -497,7 +503,7 @@ def test_mistake_that_no_later_gate_could_clear_is_told_again_within_the_hour(tm
     monkeypatch.setenv("GUARD_ALERT_URLS", inbox.url)
     for minutes in (0, 5, 60):
         with time_machine.travel(datetime.now(UTC) + timedelta(minutes=minutes)):
-            tell_of_bad_usage([f"--config={tmp_path}/gaurd.toml", "gate", "--stirct", "job"])
+            tell_of_bad_usage([f"--config={tmp_path}/gaurd.toml", "gate", "job", "--stirct"])
     assert inbox.titles == ["HOLD (stale): job", "Reminder: HOLD (stale): job"]
 
 

@@ -1,6 +1,7 @@
 """`guard gate`: a command runs only with a valid APPROVE receipt. Alerts never decide that."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -92,16 +93,20 @@ def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
     parts, named = [part for word in words for part in word.split("=", 1)], config_among(words)
     set_aside()
     path = _located(named)
-    # The words could not be parsed, so the job is taken to be the first that is neither a flag nor a path.
-    after = parts[parts.index("gate") + 1 :] if "gate" in parts else parts
-    names = [_as_name(word) for word in after if word[:1] != "-" and Path(word) != named]
+    # The words could not be parsed, and any of them may be a password. So a job is named
+    # only if guard.toml has it, or if that does not load and the word stands in the job's own place.
+    try:
+        names = list(filter(load_config(path).file.jobs.__contains__, parts))
+    except GuardError:
+        placed = (word for before, word in itertools.pairwise(words) if before == "gate")
+        names = [word for word in placed if re.fullmatch(r"\w[\w.-]*", word)]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _tell(Alerts.at(path), notices.launch(path, [*names, "a job"][0], fault or difference))
+    _tell(Alerts.at(path), notices.launch(path, [*names, notices.UNKNOWN_JOB][0], fault or difference))
 
 
 def _as_name(word: str) -> str:
     """A quoted command may stand in the place of the job's name, with a password in it."""
-    return word if len(word.split()) == 1 else "a job"
+    return word if len(word.split()) == 1 else notices.UNKNOWN_JOB
 
 
 def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> Ending:

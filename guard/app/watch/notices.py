@@ -24,6 +24,7 @@ from guard.text import count, plain, short_id, some
 DISK_TOPIC, LAUNCH_TOPIC, RUN_TOPIC, SUMMARY_TOPIC = "disk", "launch", "run", "summary"
 LAST_RUN_TOPIC = "last-run"
 _SHOWN, _SUMMARISED = 3, 15
+UNKNOWN_JOB = "a job"
 _LINE = 300
 # What chat services read as a mention, a tag, a link or emphasis.
 _MARKUP = re.compile(r"[@<>*`\[\]|&#]|(?<![^\W_])_|_(?![^\W_])|~(?=[^/\s,.])|(?<=[^\s:])~|:(?=//)")
@@ -59,6 +60,9 @@ class Notice(Record):
         lines = [f"Unresolved since {since:%Y-%m-%d %H:%M} UTC.", *self.lines]
         return self.model_copy(update={"title": f"Reminder: {self.title}", "lines": lines, "since": since})
 
+    def with_more_open(self) -> "Notice":
+        return self.model_copy(update={"lines": [*self.lines, "Another alert about this job is still open."]})
+
     def shortened(self) -> "Notice":
         """With its title and last line, it fits a text message."""
         return self.model_copy(update={"title": self.title[:70], "lines": ["Cut to fit. Run guard show."]})
@@ -73,7 +77,7 @@ def verdict(config: Config, name: str, found: Validity, lock: Lock, *, refused: 
     if not found.reasons:
         until = f" until {found.receipt.expires:%Y-%m-%d %H:%M} UTC" if found.receipt else ""
         leaning = f" It leans on {count(n, 'acceptance')}." if (n := found.acceptances) else ""
-        lines = [f"A valid APPROVE receipt covers what is live{until}.{leaning} Nothing to do."]
+        lines = [f"A valid APPROVE receipt covers what is live{until}.{leaning}"]
         return _notice(config.path, f"job:{name}", name, "", "info", f"Recovered: {name}", lines)
     reasons = sorted(found.reasons, key=lambda reason: reason.acceptable)
     kinds = [kind for kind in Kind if any(reason.kind is kind for reason in reasons)]
@@ -104,7 +108,8 @@ def launch(config: Path, name: str, difference: str) -> Notice:
         lines = ["The gate lets the job's command through again."]
         return _notice(config, f"{LAUNCH_TOPIC}:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = ["Exposed now: no. The gate refused the run.", f"Changed: {difference}."]
-    steps = [f"Next: make the command and guard.toml agree, then {_command(config, 'check', name)}"]
+    then = _command(config, "doctor") if name == UNKNOWN_JOB else _command(config, "check", name)
+    steps = [f"Next: make the command and guard.toml agree, then {then}"]
     cause = short_id("launch", difference)
     return _notice(
         config, f"{LAUNCH_TOPIC}:{name}", name, cause, "error", f"HOLD (stale): {name}", lines, steps
@@ -145,7 +150,7 @@ def last_run(config: Path, name: str, error_shown_by: str) -> Notice:
 def arrangement(config: Path, name: str, fault: str, repair: list[str]) -> Notice:
     """About a gate that does not start its job. With no fault, the all-clear."""
     if not fault:
-        lines = ["The gate is what starts the job again. Nothing to do."]
+        lines = ["The gate is what starts the job again."]
         return _notice(config, f"gate:{name}", name, "", "info", f"Recovered: {name}", lines)
     steps = [f"Next: follow the steps that this prints: {_command(config, *repair)}"]
     cause = short_id("gate", fault)
@@ -169,7 +174,7 @@ def missed(config: Path, name: str, complaint: str) -> Notice:
 
 def renewal(config: Path, name: str, expires: datetime, *, failed: bool) -> Notice:
     if not failed:
-        lines = ["Its checks run again. Nothing to do."]
+        lines = ["Its checks run again."]
         return _notice(config, f"renewal:{name}", name, "", "info", f"Recovered: {name}", lines)
     lines = [
         f"Exposed now: no. Its APPROVE stands until {expires:%Y-%m-%d %H:%M} UTC.",
@@ -341,4 +346,4 @@ def _changed(config: Config, name: str, lock: Lock) -> str:
     since = "nothing known"
     if earlier and earlier.lock.version == lock.version:
         since = f"{some(lock.drift(earlier.lock), 9)}, since an earlier check"
-    return f"{since}. It has never been approved"
+    return f"{since}. No APPROVE of it was found in {config.receipts}"

@@ -59,9 +59,11 @@ class Outbox(BaseModel):
             if told and notice.clears in ("", told.cause):
                 del self.told[notice.topic]
                 # "Recovered" must not stay the last word on a job whose command goes on failing or being refused.
+                job = notice.topic.partition(":")[2]
                 for kind in (RUN_TOPIC, LAST_RUN_TOPIC, LAUNCH_TOPIC):
-                    self.told.pop(f"{kind}:{notice.topic.partition(':')[2]}", None)
-                self.waiting.append(notice)
+                    self.told.pop(f"{kind}:{job}", None)
+                is_open = job and any(topic.partition(":")[2] == job for topic in self.told)
+                self.waiting.append(notice.with_more_open() if is_open else notice)
         elif not told or told.cause != notice.cause:
             self.told[notice.topic] = Told(cause=notice.cause, since=now, last=now)
             self.waiting.append(notice)
