@@ -297,3 +297,10 @@ def test_failed_run_is_read_from_the_store(site, status):
         db.execute("UPDATE cron_jobs SET state_json = ?", [f'{{"lastRunStatus": "{status}"}}'])
     assert harness_of(job).scheduler.last_run_failed(job)
     assert harness_of(job).scheduler.runs_command(job) == "openclaw cron runs --id a1b2c3"
+
+
+def test_staged_config_names_no_plugin_of_its_web_tools(site):
+    site.openclaw(FILES, {"tools": {"web": {"search": {"provider": "duckduckgo", "enabled": True}}}})
+    staged = adapter_for(job_of(site)).stage(JobFiles(), RunRequest("the prompt", False, [], 9, 1))
+    config = json.loads(staged.files[f"{site.home}/.openclaw/openclaw.json"])
+    assert config["tools"]["web"] == {"search": {"enabled": True}}

@@ -321,7 +321,9 @@ def _safe_message(reason: Reason) -> str:
 def _place(error: Exception) -> str:
     """An error begins with the file's path. The rest may quote the file."""
     path = re.match(r"/.*?(?=: )", str(error)) if isinstance(error, InputError) else None
-    return f"Changed: {path[0]} has an error." if path else "Changed: unknown. The guard itself failed."
+    if not path:
+        return "Changed: unknown. The guard itself failed."
+    return f"Changed: {path[0]} has an error, or names something that has changed or is gone."
 
 
 def _exposed(found: Validity, refused: bool) -> str:

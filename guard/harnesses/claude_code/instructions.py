@@ -83,5 +83,8 @@ def unneeded_imports(job_files: JobFiles, folder: str, home: str, given: list[st
     ):
         fact = f"Your instructions import {name}, which no need names, into the job's prompt."
         yield Caveat(
-            Unseen.PLACE, f"import:{name}", fact, f"Add the need read:{name}, or take that import out."
+            Unseen.PLACE,
+            f"import:{name}",
+            fact,
+            f"Take that import out. Or, unless it is protected, add the need read:{name}.",
         )

@@ -38,6 +38,9 @@ _LEFT_OUT = (
     "talk",
     "tts",
     "diagnostics",
+    # Each names a plugin, and OpenClaw does not start without that.
+    "tools.web.search.provider",
+    "tools.web.fetch.provider",
 )
 _UNATTENDED: dict[str, Any] = {
     "plugins": {"enabled": False},
