@@ -160,8 +160,8 @@ def parse_host(text: str) -> str:
     except UnicodeError:
         host = ""
     if not _HOST.fullmatch(host):
-        text = re.sub(r"(^|//)[^/]*@", r"\1", text)  # A login must not be printed.
-        bare = re.sub(r"^\w+://|^\*\.|[:/](?!/).*$", "", text)
+        text = re.sub(r"(^|//)[^/]*@", r"\1…@", text)  # A login must not be printed.
+        bare = re.sub(r"^\w+://|…@|^\*\.|[:/](?!/).*$", "", text)
         hint = bare if _HOST.fullmatch(bare) else "api.example.com"
         raise ValueError(f'"{text}" is not a host. Give the name alone, as in "{hint}", or "*".')
     return host

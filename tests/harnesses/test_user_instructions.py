@@ -38,9 +38,19 @@ def test_file_of_the_jobs_that_they_load_is_protected(site, files, links, name):
     assert kept(site) - usual == set(filter(None, [name]))
 
 
-@pytest.mark.parametrize("name", ["finance/pay.txt", ".ssh/id_ed25519"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "finance/pay.txt",
+        ".ssh/id_ed25519",
+        ".claude/.env",
+        ".claude/.credentials.json",
+        ".claude/settings.json",
+    ],
+)
 def test_protected_file_that_they_import_is_a_gap(site, name):
-    site.claude(protect=["~/finance"]).write(name, "")
+    site.write(name, "")
+    site.claude(protect=["~/finance"])
     site.write(".claude/CLAUDE.md", f"See @~/{name}")
     gaps = protected_prompt_files(plan_for(site)[1].job, policy(site))
     assert [each.subject for each in gaps] == [f"prompt:~/{name}"]
@@ -91,3 +101,8 @@ def test_import_gets_past_a_hook_and_not_past_a_rule(site):
     site.claude({"hooks": hooks}, args=args, needs=["write:~/app"], protect=["~/app/private"])
     assert "import" in site.check().exposure("read", "~/app/private")["routes"]
     assert (suggested := site.run("suggest", "job")).code == 0, suggested.out
+
+
+def test_link_from_a_harnesss_own_instructions_to_its_secrets_is_a_gap(site):
+    (site.hermes().home / ".hermes/SOUL.md").symlink_to(".env")
+    assert [gap.name for gap in gaps_after(site)] == ["place:prompt:~/.hermes/SOUL.md"]

@@ -1,5 +1,6 @@
 """The watcher tells of a gate that nothing has started."""
 
+import json
 import os
 import plistlib
 import shutil
@@ -288,6 +289,24 @@ def test_job_that_is_paused_behind_its_gate_is_told_of(site, inbox, state, is_to
     overdue(site, enabled=False, state=state)
     configure(site, alerts={"urls": [inbox.url]}).run("watch", "--once")
     assert ("Not started: job" in inbox.titles) == ("cron resume a1b2c3" in inbox.everything) == is_told
+
+
+def test_second_job_that_has_had_its_last_run_is_made_anew(site):
+    overdue(site, schedule={"kind": "interval", "minutes": 36500 * 1440})
+    site.write(
+        ".hermes/scripts/guard-start-job.py", (site.home / ".hermes/scripts/guard-gate-job.py").read_text()
+    )
+    jobs = json.loads((site.home / ".hermes/cron/jobs.json").read_text())["jobs"]
+    done = {
+        "id": "s1",
+        "script": "guard-start-job.py",
+        "no_agent": True,
+        "enabled": False,
+        "state": "completed",
+    }
+    site.write(".hermes/cron/jobs.json", {"jobs": [jobs[0] | {"no_agent": False}, done]})
+    steps = site.run("gate", "job", "--hermes-script").err
+    assert steps.index("cron remove s1") < steps.index("cron create SCHEDULE") and "resume" not in steps
 
 
 @pytest.mark.parametrize(("value", "code"), [("off", 3), ("soon", 2)])

@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+from guard.app.pipeline.protected_files import ProtectedFiles
 from guard.core.places import outermost
+from guard.harnesses.launcher import text_of
 from guard.harnesses.policy import Policy
 from guard.harnesses.registry import harness_of
-from guard.policy.boundary import credential_files
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.paths import expand, links_under, really_within, tilde, within
+from guard.policy.secrets import Scrubber
 
 
 def prompt_files(job: Job, policy: Policy) -> list[str]:
@@ -23,12 +25,28 @@ def prompt_files(job: Job, policy: Policy) -> list[str]:
 
 
 def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
-    protected = [*job.protect, *credential_files(job, Path(job.cache).parent, policy.workdir)]
+    protected = ProtectedFiles(job, policy)
+
+    def is_protected(path: str) -> bool:
+        real = os.path.realpath(path)
+        return (
+            protected.is_listed(path)
+            or protected.is_credential(real)
+            or (not really_within(real, [policy.workdir]) and _is_settings_with_a_secret(real))
+        )
+
     loaded = filter(os.path.exists, [*prompt_files(job, policy), *_own_links(job, policy)])
-    names = (tilde(path, job.home) for path in loaded if really_within(path, protected))
+    names = (tilde(path, job.home) for path in dict.fromkeys(loaded) if is_protected(path))
     fact = "is protected, and the harness may put it in the job's prompt."
     fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
+
+
+def _is_settings_with_a_secret(path: str) -> bool:
+    """Prose is left out, since it may speak of a token and hold none."""
+    return (
+        path.endswith((".json", ".toml", ".yaml", ".yml")) and Scrubber().text(text := text_of(path)) != text
+    )
 
 
 def _own_links(job: Job, policy: Policy) -> list[str]:
@@ -37,5 +55,4 @@ def _own_links(job: Job, policy: Policy) -> list[str]:
     skills = (each.root for each in policy.surface.protected if os.path.basename(each.root) == "skills")
     folders = [*(expand(name, job.home, "/") for name in own), *skills, f"{job.home}/.agents/skills"]
     links = (link for folder in outermost(folders) for link in sorted(links_under(folder)))
-    texts = (link for link in links if link.endswith(".md") or os.path.isdir(link))
-    return [link for link in texts if really_within(link, job.protect)] if job.protect else []
+    return [link for link in links if link.endswith(".md") or os.path.isdir(link)]

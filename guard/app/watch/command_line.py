@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from guard.app.pipeline.daemon import outdated_starter
+from guard.app.pipeline.protected_files import ProtectedFiles
 from guard.app.watch.given import SILENT_INPUT, Given
 from guard.app.watch.launch import difference_of, harness_named, is_build, launch_in, located
-from guard.app.watch.protected_files import ProtectedFiles
 from guard.app.watch.variables import writable_code
 from guard.core.evidence import Sink
 from guard.errors import InputError

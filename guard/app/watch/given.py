@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from guard.app.pipeline.protected_files import ProtectedFiles
 from guard.app.watch.inherited import standard_input
-from guard.app.watch.protected_files import ProtectedFiles
 from guard.app.watch.variables import copied_secrets, unchecked_variables
 from guard.harnesses.launcher import text_of
 from guard.harnesses.launches import Launch

@@ -82,9 +82,5 @@ def unneeded_imports(job_files: JobFiles, folder: str, home: str, given: list[st
         tilde(path, home) for path in files if not (within(path, folder) or really_within(path, own))
     ):
         fact = f"Your instructions import {name}, which no need names, into the job's prompt."
-        yield Caveat(
-            Unseen.PLACE,
-            f"import:{name}",
-            fact,
-            f"Take that import out. Or, unless it is protected, add the need read:{name}.",
-        )
+        fix = f"Take that import out. Or, unless it is protected, add the need read:{name}."
+        yield Caveat(Unseen.PLACE, f"import:{name}", fact, fix)

@@ -27,6 +27,10 @@ def is_active(entry: dict[str, Any]) -> bool:
     return bool(entry.get("enabled", True)) and entry.get("state") not in ("paused", "completed")
 
 
+def is_completed(entry: dict[str, Any]) -> bool:
+    return entry.get("state") == "completed"
+
+
 def is_parked(entry: dict[str, Any]) -> bool:
     minutes = dig(entry, "schedule", "minutes")
     return isinstance(minutes, int) and parked_every(minutes * 60)
@@ -41,13 +45,16 @@ def steps(hermes: str, layers: Layers, gate_script: str) -> list[str]:
     """`hermes` is the start of a shell command for the job's profile."""
     name, folder = script_name(gate_script), f"{layers.root}/scripts"
     copy = shlex.join(["cp", f"{folder}/{gate_script}", f"{folder}/{name}"])
-    if starter := _starter(layers, name):
-        resume = [] if is_active(starter) else [f"{hermes} cron resume {shlex.quote(str(starter.get('id')))}"]
-        return [copy, *resume, park(hermes, layers)]
+    starter = _starter(layers, name)
+    own = shlex.quote(str(dig(starter, "id")))
+    if starter and not is_completed(starter):
+        return [copy, *[f"{hermes} cron resume {own}"] * (not is_active(starter)), park(hermes, layers)]
+    # Hermes 0.22.2 gives no new schedule to a job that has had its last run.
+    removal = [f"{hermes} cron remove {own}"] * bool(starter)
     create = ["cron", "create", _schedule(layers.entry), "--name", name.removesuffix(".py")]
     create += ["--script", name, "--no-agent", "--deliver", str(layers.entry.get("deliver") or "local")]
     notes = [LOST_SCHEDULE] * is_parked(layers.entry)
-    return [copy, *notes, f"{hermes} {shlex.join(create)} && {park(hermes, layers)}"]
+    return [copy, *removal, *notes, f"{hermes} {shlex.join(create)} && {park(hermes, layers)}"]
 
 
 def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | None:
@@ -64,7 +71,8 @@ def fault(job_files: JobFiles, layers: Layers, gate_script: str) -> GateFault | 
     if not is_gate(job_files.read(f"{layers.root}/scripts/{name}") or b""):
         return GateFault(f"Nothing starts it, since {name} is missing or damaged.")
     if not is_active(starter):
-        return GateFault("Nothing starts it, since the job that does is paused.")
+        why = "has had its last run" if is_completed(starter) else "is paused"
+        return GateFault(f"Nothing starts it, since the job that does {why}.")
     if starter.get("last_status") == "error":
         return GateFault(f"It was not started, since the last run of {name} failed.")
     return None
@@ -75,7 +83,7 @@ def due(hermes: str, job_files: JobFiles, layers: Layers, gate_script: str) -> G
     starter = _starter(layers, script_name(gate_script))
     if not (starter or gate_command(job_files, layers)):
         return None
-    if not is_active(layers.entry) and layers.entry.get("state") != "completed":
+    if not (is_active(layers.entry) or is_completed(layers.entry)):
         paused = _time(layers.entry, "paused_at") or datetime.fromtimestamp(0, UTC)
         return GateDue(paused, f"{hermes} cron resume {shlex.quote(layers.entry['id'])}")
     times = (_time(entry, "next_run_at") for entry in filter(is_active, (layers.entry, starter or {})))
