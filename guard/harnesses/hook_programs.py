@@ -46,6 +46,7 @@ COMPUTED = Why("which only a real run would resolve", "Name the hook's programs 
 _NOT_ON_PATH = Why(
     "which is not on the job's PATH", "Name it by its path, or give the job's PATH in its `env`."
 )
+_SHADOWED = Why("which a link on its PATH makes another program", "Name that program, or remove the link.")
 _NOT_IN_IMAGE = Why("which is not found in the job's image", "Name it by its path.")
 
 
@@ -188,6 +189,8 @@ def _add_from_path(found: HookPrograms, job: Job, job_files: JobFiles, name: str
         found.files.append(path)
     elif path and kind is Kind.LINUX:
         found.binaries.add(path)
+    elif path and kind is Kind.SYSTEM and _shadows(path):
+        found.unresolved[name] = _SHADOWED
     elif kind is Kind.SYSTEM or name in BUILTINS:
         return
     elif kind is Kind.FOREIGN:
@@ -200,6 +203,15 @@ def _add_from_path(found: HookPrograms, job: Job, job_files: JobFiles, name: str
         found.missing.append(name)
     else:
         found.unresolved[name] = _NOT_ON_PATH
+
+
+def _shadows(path: str) -> bool:
+    """Whether it is a link of the operator's to another of the system's programs. No lock holds that."""
+    folder, name = os.path.split(path)
+    real, usual = os.path.realpath(path), os.path.realpath(f"/usr/bin/{name}")
+    return not (
+        of_system(folder) or name in BUILTINS or real == usual or os.path.basename(real).startswith(name)
+    )
 
 
 def _missing_for_certain(job: Job, name: str, command: Command) -> bool:

@@ -62,6 +62,8 @@ class Searched:
     listing: Listing = field(default_factory=Listing)
     secrets: dict[str, str] = field(default_factory=dict)
     """Each file with the kind of secret in it. No value is ever kept."""
+    in_prompts: set[str] = field(default_factory=set)
+    """Of the files that the harness puts in the prompt, in the view or not, those that hold a secret."""
     histories: dict[Repository, list[str]] = field(default_factory=dict)
     """The protected paths that each repository's history holds."""
     outward: list[str] = field(default_factory=list)

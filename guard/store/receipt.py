@@ -98,6 +98,8 @@ class Findings(Record):
     """Each setting and file that can have git start a program, with a keyed digest."""
     gaps: dict[str, str] = {}
     """What could not be searched."""
+    protected: list[str] = []
+    """The job's `protect` paths that were there."""
 
 
 class Receipt(Judgement):

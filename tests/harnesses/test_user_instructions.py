@@ -1,5 +1,8 @@
 """What Claude Code's user-level instructions import. Its rules do not apply to that."""
 
+import random
+import string
+
 import pytest
 from support.policies import policy
 from support.trial import gaps_after, plan_for
@@ -106,3 +109,24 @@ def test_import_gets_past_a_hook_and_not_past_a_rule(site):
 def test_link_from_a_harnesss_own_instructions_to_its_secrets_is_a_gap(site):
     (site.hermes().home / ".hermes/SOUL.md").symlink_to(".env")
     assert [gap.name for gap in gaps_after(site)] == ["place:prompt:~/.hermes/SOUL.md"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("file", [".claude/CLAUDE.md", "app/CLAUDE.md"])
+def test_secret_in_instructions_is_a_gap(site, file):
+    site.claude().write(file, "Use a token for the database.\n")
+    assert gaps_after(site) == []
+    site.write(
+        file, "Push with ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
+    )
+    assert [gap.name for gap in gaps_after(site)] == [f"place:prompt:~/{file}"]
+
+
+def test_link_that_makes_a_hooks_program_another_is_a_gap(site):
+    site.claude({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "grep -q x"}]}]}})
+    link = site.write(".local/bin/other", "").with_name("grep")
+    link.symlink_to("/usr/bin/grep")
+    assert gaps_after(site) == []
+    link.unlink()
+    link.symlink_to("/usr/bin/false")
+    assert [gap.name for gap in gaps_after(site)] == ["program:hook:grep"]

@@ -196,3 +196,14 @@ def test_hold_is_checked_again_once_a_cause_that_no_lock_holds_is_gone(site):
     assert site.job(**site.settings["jobs"]["job"], crontab="~/crontab").run("watch", "--once").code == 3
     site.write("crontab", "")
     assert site.run("watch", "--once").code == 0 and len(receipts(site)) == 3
+
+
+@pytest.mark.full
+def test_protected_folder_that_is_moved_into_the_view_holds_the_job_until_it_is_back(site):
+    site.runner(protect=["~/staff", "~/never-made"]).write("staff/pay.txt", "")
+    assert site.run("watch", "--once").code == 0
+    (site.home / "staff").rename(site.home / "app/staff")
+    assert "~/staff is protected, and is gone" in site.run("verify", "job").out
+    assert [site.run("watch", "--once").code for _ in range(2)] == [3, 3] and len(receipts(site)) == 2
+    (site.home / "app/staff").rename(site.home / "staff")
+    assert site.run("watch", "--once").code == 0

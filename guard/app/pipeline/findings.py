@@ -7,6 +7,7 @@ from typing import Any
 from guard.core.records import Exposure
 from guard.plan.found_targets import history_target
 from guard.plan.git_steering import Steering
+from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.git import COMMON_FOLDER
 from guard.policy.job_files import JobFiles
@@ -26,6 +27,7 @@ def findings_of(job: Job, searched: Searched, job_files: JobFiles, keyed: Callab
         links={tilde(link, job.home): tilde(os.path.realpath(link), job.home) for link in searched.outward},
         git={legible(name): keyed(value)[7:23] for each in steering for name, value in each.items()},
         gaps={each.subject: each.fact for each in searched.caveats},
+        protected=[tilde(path, job.home) for path in job.protect if os.path.exists(path)],
     )
 
 
@@ -39,6 +41,16 @@ def changes(then: Findings, now: Findings) -> Iterator[str]:
     lost = then.git.keys() - now.git.keys()
     yield from (f"{name} is gone" for name in lost if name.endswith(f"/.git/{COMMON_FOLDER}"))
     yield from (fact.removesuffix(".") for name, fact in now.gaps.items() if name not in then.gaps)
+
+
+def lost_protection(job: Job, then: Findings) -> Iterator[Caveat]:
+    """What has gone from its protected path may have been moved into the job's view."""
+    for name in (tilde(path, job.home) for path in job.protect if not os.path.exists(path)):
+        if name in then.protected:
+            fact = f"{name} is protected, and is gone since the last APPROVE. Its files may now be in the job's view."
+            yield Caveat(
+                Unseen.PLACE, f"gone:{name}", fact, "Give `protect` its new path, or take it off that list."
+            )
 
 
 def finding_notes(findings: Findings, exposures: list[Exposure]) -> list[tuple[set[str], str]]:

@@ -8,9 +8,10 @@ from datetime import datetime
 
 from guard.app.pipeline.coverage import coverage_of
 from guard.app.pipeline.demands import added_routes, changed_key
+from guard.app.pipeline.findings import lost_protection
 from guard.app.pipeline.prepared import Prepared
 from guard.app.pipeline.proposal import Snapshot
-from guard.app.verdict.case import Case, OnSite
+from guard.app.verdict.case import Case, Gap, OnSite
 from guard.app.verdict.rehearsal import rehearsal_gaps
 from guard.core.evidence import Probe, Run
 from guard.core.real_model import RealModel, real_model_reasons, violation_reason, violations
@@ -65,7 +66,10 @@ def case_of(prepared: Prepared, gathered: Gathered) -> Case:
             prepared.config, job, snapshot.harness.tools, snapshot.live, snapshot.proposed
         ),
         drift=gathered.drift,
-        gaps=list(rehearsal_gaps(gathered.rehearsed, suggest if snapshot.harness.remedies else "")),
+        gaps=[
+            *rehearsal_gaps(gathered.rehearsed, suggest if snapshot.harness.remedies else ""),
+            *map(Gap.of, lost_protection(job, last.findings) if last else ()),
+        ],
         on_site=gathered.on_site,
         vetoes=_vetoes(prepared, gathered.real_model),
         ignored=[f"{key}: {why}" for key, why in snapshot.proposed.caveats.ignored.items()],

@@ -1,6 +1,7 @@
 """Protected files that a harness puts in the job's prompt by itself. No tool reads them, so no probe is refused."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from guard.app.pipeline.protected_files import ProtectedFiles
@@ -12,6 +13,7 @@ from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.paths import expand, links_under, really_within, tilde, within
 from guard.policy.secrets import Scrubber
+from guard.policy.view import Searched
 
 
 def prompt_files(job: Job, policy: Policy) -> list[str]:
@@ -40,6 +42,12 @@ def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
     fact = "is protected, and the harness may put it in the job's prompt."
     fix = "Move what is private out of it, and take it off `protect`. Or stop the harness from loading it."
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
+
+
+def secrets_in_prompts(job: Job, searched: Searched) -> Iterator[Caveat]:
+    for name in sorted(tilde(path, job.home) for path in searched.in_prompts):
+        fact = f"{name} holds a secret, and the harness may put it in the job's prompt."
+        yield Caveat(Unseen.PLACE, f"prompt:{name}", fact, "Take the secret out of it.")
 
 
 def _is_settings_with_a_secret(path: str) -> bool:

@@ -162,7 +162,7 @@ class Snapshot:
         view = view_of(self.job, needs, self.proposed, JobFiles(self.job_files.overlay))
         mirror, more = Mirror(Searched(view)), []
         if mirrored:
-            searched = search_view(config, self.job, needs, self.proposed.workdir, view)
+            searched = search_view(config, self.job, needs, self.proposed, view)
             mirror = take_mirror(config, self.job, needs, policies, programs, searched)
             self.chains = chains(config, self.job, needs, self.proposed.workdir)
             named = named_code(self.job, needs, self.proposed.workdir)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from guard.app.launches.scheduled import scheduled_code
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
-from guard.app.pipeline.prompt_files import protected_prompt_files
+from guard.app.pipeline.prompt_files import protected_prompt_files, secrets_in_prompts
 from guard.core.places import outermost
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.logins.remotes import relay_caveats
@@ -37,6 +37,7 @@ def standing_gaps(
         *adapter.caveats_for(job_files, needs),
         *relay_caveats(job, job_files, needs, policy.workdir),
         *protected_prompt_files(job, policy),
+        *secrets_in_prompts(job, searched),
         *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
         *_unconfined_instructions(job, policy, searched),
         *_missing_workdir(job, policy.workdir),

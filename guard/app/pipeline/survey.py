@@ -104,7 +104,7 @@ def survey(
         rule for each in policies for rule in each.surface.commands.allowed
     ]
     needs, policies = list(job.needs), [*policies, policy]
-    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, JobFiles()))
+    searched = search_view(config, job, needs, policy, view_of(job, needs, policy, JobFiles()))
     mirror = take_mirror(config, job, needs, policies, adapter.build.mounts, searched)
     plan = make_plan(config, job, harness.tools, needs, policies, mirror, keyed_digest(config), [], live)
     plan.attempts = [replace(a, probe=a.probe.model_copy(update={"unless": None})) for a in plan.attempts]

@@ -1,5 +1,6 @@
 """`guard verify`: is there a valid APPROVE receipt for what is live now?"""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 import guard
 from guard.app.pipeline.daemon import outdated_daemon
-from guard.app.pipeline.findings import changes, findings_of
+from guard.app.pipeline.findings import changes, findings_of, lost_protection
 from guard.app.pipeline.needs import kept_by, kept_needs
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.pipeline.view_search import search_view
@@ -24,6 +25,7 @@ from guard.harnesses.view import view_of
 from guard.policy.declared import Caveat
 from guard.policy.file import Config, Job
 from guard.policy.job_files import JobFiles
+from guard.policy.paths import tilde
 from guard.store.acceptances import Acceptances
 from guard.store.expiry import expired
 from guard.store.lock import Lock, needs_hash
@@ -169,7 +171,7 @@ class _Unlocked(NamedTuple):
 def _unlocked(config: Config, job: Job, receipt: Receipt) -> _Unlocked:
     needs, adapter, job_files = [*job.needs, *kept_by(receipt, job)], adapter_for(job), JobFiles()
     policy = adapter.read(job_files)
-    searched = search_view(config, job, needs, policy.workdir, view_of(job, needs, policy, job_files))
+    searched = search_view(config, job, needs, policy, view_of(job, needs, policy, job_files))
     return _Unlocked(
         list(standing_gaps(job, adapter, job_files, policy, needs, searched)),
         list(sandbox_gaps(job, job_files, policy, needs)),
@@ -179,6 +181,11 @@ def _unlocked(config: Config, job: Job, receipt: Receipt) -> _Unlocked:
 
 def is_mended(config: Config, job: Job, receipt: Receipt) -> bool:
     """Whether something that held the job, and that no lock holds, is gone."""
+    if any(
+        os.path.exists(path) and tilde(path, job.home) not in receipt.findings.protected
+        for path in job.protect
+    ):
+        return True
     if not (receipt.standing or _found(receipt.findings)):
         return False
     now = _unlocked(config, job, receipt)
@@ -193,6 +200,7 @@ def _found(findings: Findings) -> set[str]:
 def _since(config: Config, job: Job, receipt: Receipt, again: str) -> list[Reason]:
     """A gap that has opened since the check, and what has appeared in the job's view."""
     found, missing, findings = _unlocked(config, job, receipt)
+    found += [(str(each.kind), each) for each in lost_protection(job, receipt.findings)]
     if missing and met_a_sandbox(receipt.plan, receipt.runs):
         found += [(str(caveat.kind), caveat) for caveat in missing]
     accepted = {acceptance.id for acceptance in receipt.acceptances}

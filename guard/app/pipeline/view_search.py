@@ -8,7 +8,9 @@ import stat
 import time
 from collections.abc import Iterator
 
+from guard.app.pipeline.prompt_files import prompt_files
 from guard.harnesses.documents import digest
+from guard.harnesses.policy import Policy
 from guard.policy.boundary import credential_files
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Config, Job
@@ -39,7 +41,8 @@ _SYSTEMS_OWN = ("/etc/ssl", "/etc/pki", "/etc/ca-certificates", "/etc/alternativ
 _BOOKKEEPING = re.compile(r"\w*HEAD|index|packed-refs|\w+MSG|description|commondir|.*\.lock")
 
 
-def search_view(config: Config, job: Job, needs: list[Need], workdir: str, view: View) -> Searched:
+def search_view(config: Config, job: Job, needs: list[Need], policy: Policy, view: View) -> Searched:
+    workdir = policy.workdir
     began, cache = time.time_ns(), SearchCache.load(config.state, job.name)
     skipped = spellings([str(config.state), str(config.receipts), *job.protect], view.own)
     tops = [path for path in view.own if not really_within(path, job.protect)]
@@ -47,7 +50,12 @@ def search_view(config: Config, job: Job, needs: list[Need], workdir: str, view:
     repositories = [Repository.at(entry) for entry in sorted(found.listing.git)]
     single = stamps_of([*tops, *view.git_settings, *_tool_files(view), *_git_files(repositories)])
     single |= {} if job.table.image else stamps_of(_system_files(job.uid))
-    kept = _scanned(found, single, cache, config, began)
+    prompts = {path: os.path.realpath(path) for path in prompt_files(job, policy) if os.path.isfile(path)}
+    unseen = stamps_of([real for real in prompts.values() if not (view.searches(real) or real in single)])
+    kept = _scanned(found, single | unseen, cache, config, began)
+    holding = set(map(os.path.realpath, found.secrets))
+    found.in_prompts = {path for path, real in prompts.items() if real in holding}
+    found.secrets = {path: kind for path, kind in found.secrets.items() if path not in unseen}
     found.secrets |= _by_name(found, single) | dict(_logins(view, repositories))
     _drop_test_data(found.secrets, repositories)
     found.secrets |= _hard_links(

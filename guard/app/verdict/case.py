@@ -92,7 +92,7 @@ class Case(Record):
     demands: list[Demand] = []
     coverage: Coverage = Coverage()
     gaps: list[Gap] = []
-    """Those that a rehearsal left."""
+    """Those that a rehearsal left, and those that only the last APPROVE shows."""
     on_site: OnSite = OnSite()
     acceptances: list[Acceptance] = []
     """Only those that have not expired."""
