@@ -27,12 +27,14 @@ OFTEN_MADE_UP = ("private-key", "generic-credential-uri")
 """The rules that a project's tests often match."""
 _FOUND_SOME = (0, 200)
 _COULD_MATCH = re.compile(rb"[\w+=-]{20}|(\w\0){20}|://[^\s/]+@")
+_DOCUMENTATION = re.compile(r"(?i)\.(mdx?|rst|adoc)$|/docs?/|/readme[^/]*$")
+_LOGIN_URL = re.compile(rb"\b[a-zA-Z+]{2,12}://[^\s:/@]{0,128}:[^\s/@]{1,256}@[\w.:\[\]-]{1,260}")
 
 
 def scanner_version() -> str:
     import kingfisher
 
-    return f"{kingfisher.__version__} {' '.join(_FLAGS)}"
+    return f"{kingfisher.__version__} {' '.join(_FLAGS)} {_DOCUMENTATION.pattern}"
 
 
 def scan(files: Collection[str], tops: list[str], cache: Path) -> dict[str, str]:
@@ -40,8 +42,25 @@ def scan(files: Collection[str], tops: list[str], cache: Path) -> dict[str, str]
 
     To save time, it may read more of the folders in `tops`.
     """
+    found = _scan(files, tops, cache)
+    # Kingfisher passes over a URL's password in what it takes for documentation, as a wiki's pages are.
+    pages = (path for path in files if path not in found and _DOCUMENTATION.search(path))
+    if not (logins := {path: urls for path in pages if (urls := _LOGIN_URL.findall(_contents(path)))}):
+        return found
+    with tempfile.TemporaryDirectory(prefix="guard-scanner-") as scratch:
+        copies = {f"{scratch}/{number}.txt": path for number, path in enumerate(logins)}
+        for copy, path in copies.items():
+            Path(copy).write_bytes(b"\n".join(logins[path]))
+        return found | {copies[copy]: rule for copy, rule in _scan(copies, [scratch], cache).items()}
+
+
+def _scan(files: Collection[str], tops: list[str], cache: Path) -> dict[str, str]:
     # Kingfisher takes half a second to start, which a job that only writes prose should not pay before each run.
-    files = files if len(files) > _MOST_NAMED else list(filter(_could_match, files))
+    files = (
+        files
+        if len(files) > _MOST_NAMED
+        else [path for path in files if _COULD_MATCH.search(_contents(path))]
+    )
     resolve, named = resolver(), defaultdict(list)
     for path in files:
         named[resolve(path)].append(path)
@@ -83,12 +102,12 @@ def _folded(paths: list[str], tops: list[str]) -> list[str]:
     return outermost([*left, *inside])
 
 
-def _could_match(path: str) -> bool:
+def _contents(path: str) -> bytes:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return bool(_COULD_MATCH.search(file.read(MOST_BYTES)))
+            return file.read(MOST_BYTES)
     except OSError:
-        return False
+        return b""
 
 
 def _run(paths: list[str], cache: Path) -> bytes:

@@ -69,6 +69,13 @@ def test_token_is_found_under_any_name_and_its_value_is_never_kept(site, monkeyp
     assert TOKEN not in "".join(path.read_text() for path in site.top.glob("state/cache/search-*"))
 
 
+def test_password_in_an_address_is_found_in_a_page_too_and_a_placeholder_is_not(site):
+    for name in ("app/notes.md", "app/docs/db.txt"):
+        site.write(name, "See `postgres://admin:" + "q7VbT2xLw9Rk4@db.corp.net/sales`.\n")
+    site.write("app/README.md", "Set it to postgres://user:password@localhost/app.\n")
+    assert sorted(found(site.runner()).secrets) == ["~/app/docs/db.txt", "~/app/notes.md"]
+
+
 def test_script_on_the_jobs_path_is_searched_too(site):
     site.write(".local/bin/deploy", f"#!/bin/sh\nTOKEN={TOKEN}\n")
     assert list(found(site.codex()).secrets) == ["~/.local/bin/deploy"]
@@ -106,7 +113,7 @@ def test_folder_with_a_secrets_name_in_the_history_is_no_secret(site):
 
 
 def test_file_that_has_gone_since_it_was_listed_does_not_stop_the_scan(site, monkeypatch):
-    monkeypatch.setattr(scanner, "_could_match", bool)
+    monkeypatch.setattr(scanner, "_contents", lambda path: TOKEN.encode())
     kept = str(site.write("a.md", TOKEN))
     assert scanner.scan([kept, f"{kept}.gone"], [], site.top) == {kept: "github-pat"}
 
