@@ -3,9 +3,12 @@
 A script is read as text. That may find a file too many, which is then locked for nothing.
 """
 
+import fnmatch
+import glob
 import itertools
 import os
 import re
+from collections.abc import Iterator
 
 from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.programs import of_system
@@ -24,6 +27,8 @@ _FOLDER_FLAGS = ("-C", "--directory", "--project", "--prefix", "--cwd", "--dir")
 _MANIFESTS = ("package.json", "pyproject.toml", "Makefile", "GNUmakefile", "justfile", "deno.json")
 _NOT_OWN = ("node_modules", "venv", "site-packages", "__pycache__")
 _WORD = re.compile(r"[\w.@~${}/+-]{3,200}")
+_PATTERN = re.compile(r"[\w.${}%*/-]{3,200}")
+_COMPUTED = re.compile(r"\$?\{[^}]*\}|\$\w+|%s")
 _FROM_VARIABLE = re.compile(r"(\$\w+|\$\{\w+\}|~)/(.+)")
 _OPENED = re.compile(r"""(?:open|Path|read\w*)\(\s*["']([^"'\n]+)""")
 _KEPT_BY_ITSELF = re.compile(
@@ -86,7 +91,22 @@ def lists_of(job: Job, workdir: str, texts: dict[str, str], given: list[str]) ->
                 os.path.join(start, named[2]) for start in ([job.home] if from_home else [own, workdir])
             ]
         found += [os.path.join(workdir, name) for name in _OPENED.findall(text)]
+        found += _computed_beside(script, text) if own != workdir and not within(job.home, own) else ()
     return [path for path in dict.fromkeys(map(os.path.normpath, found)) if _may_be_a_list(job, path)]
+
+
+def _computed_beside(script: str, text: str) -> Iterator[str]:
+    """In a script's own folder, what it may find by its own name, by a pattern, or in a folder that it names."""
+    folder, stem = os.path.dirname(script), os.path.splitext(os.path.basename(script))[0]
+    words = {part for word in _PATTERN.findall(text) for part in word.split("/")}
+    patterns = {_COMPUTED.sub("*", word) for word in words}
+    patterns = {each for each in patterns if "*" in each and len(each.replace("*", "")) > 2} | {f"{stem}.*"}
+    for name in sorted(glob.glob("*", root_dir=folder)):
+        if os.path.isdir(path := f"{folder}/{name}"):
+            is_named = name not in _NOT_OWN and re.search(rf"""[/"']{re.escape(name)}[/"']""", text)
+            yield from sorted(glob.glob(f"{glob.escape(path)}/*")) if is_named else ()
+        elif any(fnmatch.fnmatchcase(name, each) for each in patterns):
+            yield path
 
 
 def _may_be_a_list(job: Job, path: str) -> bool:

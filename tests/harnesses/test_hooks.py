@@ -108,3 +108,21 @@ def gemini_hooked(site, command):
 def test_hook_that_crashes_is_not_a_refusal(site, furnish):
     run = run_once(furnish(site, "python3 -c 'import not_staged' || exit 2"), [KEY])
     assert not run.gradeable and not run.sightings[KEY].refused_by
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ('for f in "$HOME"/hooks/allow.d/*.txt; do grep -qf "$f"; done', "allow.d/team.txt"),
+        ('grep -qf "${0%.sh}.txt"', "check.txt"),
+        ('for kind in a b; do grep -qf "$HOME/hooks/deny_$kind.txt"; done', "deny_a.txt"),
+    ],
+)
+def test_list_that_a_hook_finds_by_a_computed_name_is_locked(site, code, name):
+    hook = site.write("hooks/check.sh", f"#!/bin/sh\n{code}\n")
+    hook.chmod(0o755)
+    site.claude({"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": str(hook)}]}]}})
+    for each in (name, "unrelated.csv"):
+        site.write(f"hooks/{each}", "word\n")
+    locked = site.run("lock", "job").out
+    assert f"~/hooks/{name}:contents" in locked and "unrelated" not in locked

@@ -22,8 +22,9 @@ from support.watching import configure
 from guard.app.watch import notices
 from guard.app.watch.alerts import Alerts
 from guard.app.watch.command_line import compare_launch
-from guard.app.watch.gate import gate_config, tell_of_bad_usage
+from guard.app.watch.gate import decide, gate_config, tell_of_bad_usage
 from guard.app.watch.sending import attempt
+from guard.errors import InputError
 from guard.policy.file import load_config
 from guard.policy.unattended import AlertsTable
 from guard.store.signing import ensure_key
@@ -629,3 +630,12 @@ def test_unchecked_output_file_of_the_harness_counts_as_a_redirection(site, name
     words = [job.program, *ARGS, "-o", f"{job.home}/{name}", "hi"]
     found = compare_launch(job, words, {"HOME": job.home}, job.workdir).unchecked
     assert why in found and bool(why) == bool(found)
+
+
+def test_gate_that_names_an_unknown_job_is_told_of_again_within_the_hour(site, inbox, monkeypatch):
+    configure(site.runner(), alerts={"urls": [inbox.url]})
+    monkeypatch.setenv("XDG_STATE_HOME", str(site.top))
+    for minutes in (0, 5, 60):
+        with time_machine.travel(datetime.now(UTC) + timedelta(minutes=minutes)), pytest.raises(InputError):
+            decide(site.top / "guard.toml", "jbo", ["true"], {}, True)
+    assert inbox.titles == ["HOLD (untested): jbo", "Reminder: HOLD (untested): jbo"]

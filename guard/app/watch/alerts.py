@@ -33,7 +33,7 @@ from guard.store.signing import ensure_key
 from guard.text import short_id
 
 _DEFERRED_FOR = timedelta(minutes=15)
-_REMIND_OF_UNKNOWN_CONFIG = timedelta(minutes=30)
+_REMIND_OF_THE_UNKNOWN = timedelta(minutes=30)
 _MOST_PASSED_OVER = 3
 """An alert that a service will not take must not block those on other topics. After so many, it takes none."""
 
@@ -77,8 +77,7 @@ class Alerts:
         alerts = cls(table, folder)._with(last_good.recall(folder))
         if last_good.has_loaded(config):
             return alerts
-        # The mend may be to name another file, and then nothing will ever clear an alert about this one.
-        alerts._remind_after = min(alerts._remind_after, _REMIND_OF_UNKNOWN_CONFIG)
+        alerts.remind_soon()
         return alerts if alerts.destinations else alerts._with(*last_good.every_table())
 
     @classmethod
@@ -93,6 +92,10 @@ class Alerts:
         more = (each for table in tables for each in destinations(table))
         self.destinations = _distinct([*self.destinations, *more])
         return self
+
+    def remind_soon(self) -> None:
+        """For a config or a job that is not known. Its mend may be another name, which clears no alert."""
+        self._remind_after = min(self._remind_after, _REMIND_OF_THE_UNKNOWN)
 
     def validate(self, config: Path) -> None:
         for destination in self.destinations:

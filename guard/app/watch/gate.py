@@ -101,7 +101,10 @@ def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
         placed = (word for before, word in itertools.pairwise(words) if before == "gate")
         names = [word for word in placed if re.fullmatch(r"\w[\w.-]*", word)]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
-    _tell(Alerts.at(path), notices.launch(path, [*names, notices.UNKNOWN_JOB][0], fault or difference))
+    alerts = Alerts.at(path)
+    if not names:
+        alerts.remind_soon()
+    _tell(alerts, notices.launch(path, [*names, notices.UNKNOWN_JOB][0], fault or difference))
 
 
 def _as_name(word: str) -> str:
@@ -174,7 +177,8 @@ def _decide(
             compare_launch(job, command, env, os.getcwd()),
         )
     except Exception as error:
-        known = name in config.file.jobs
+        if not (known := name in config.file.jobs):
+            alerts.remind_soon()
         _tell(alerts, notices.unreadable(path, name if known else _as_name(name), error if known else None))
         raise
 
