@@ -10,6 +10,7 @@ import fnmatch
 import json
 import os
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -28,6 +29,8 @@ ANCESTORS = """
 DOCUMENTS = (".docx", ".xlsx", ".ipynb")
 WHOLE_ID = len("proc_0123456789ab")
 STARTS_AGENTS = re.compile(r"delegation.*|cronjob.*|all|\*|coding|hermes-.*")
+SECONDS = 40
+"""Hermes waits a minute for a hook."""
 
 
 def job_named(session: str) -> str:
@@ -104,6 +107,10 @@ def refusal(call: dict[str, Any]) -> str:
     return f"This job may not make this call.{hint}" if "deny" in verdicts and "allow" not in verdicts else ""
 
 
+def out_of_time(*_: object) -> None:
+    raise TimeoutError("The job's list of tools could not be read in time.")
+
+
 def main(session: str | None = None) -> None:
     if session is not None:
         job = job_of(session) if session else job_without_session()
@@ -111,10 +118,12 @@ def main(session: str | None = None) -> None:
             sys.exit(f"bwrap: {HERE} cannot tell which job this command belongs to, so it was not run.")
         print(job)
         return
+    signal.signal(signal.SIGALRM, out_of_time)
+    signal.alarm(SECONDS)
     try:
         message = refusal(json.load(sys.stdin))
     except Exception as error:
-        # Hermes 0.19.0 lets a call through if its hook fails.
+        # Hermes 0.19.0 lets a call through if its hook fails or is late.
         message = repr(error)
     print(json.dumps({"action": "block", "message": message} if message else {}))
 

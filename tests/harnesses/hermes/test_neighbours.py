@@ -1,8 +1,10 @@
 """Several jobs and a chat in one gateway, each with its own limits or none."""
 
 import json
+import os
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -162,6 +164,17 @@ def test_command_gets_its_jobs_shell_or_none_if_that_job_cannot_be_told(three, s
     env = {"PATH": "/usr/bin:/bin", "HERMES_CRON_SESSION": "1"} | own
     done = subprocess.run([limits.dispatcher, "-c", "echo plain"], env=env, capture_output=True, text=True)
     assert (done.stdout.strip(), done.returncode) == (answer, 0 if answer else 126)
+
+
+def test_hook_that_is_held_up_refuses_the_call_before_hermes_gives_up_on_it(three):
+    confine(three, "digest")
+    limits = JobLimits(f"{three.home}/.hermes", "digest1")
+    os.remove(limits.tools)
+    os.mkfifo(limits.tools)
+    asked = json.dumps({"tool_name": "mcp__crm__list", "session_id": "cron_digest1_20270101_030000"})
+    hurried = [sys.executable, "-c", "import job_lookup as hook; hook.SECONDS = 1; hook.main()"]
+    answer = subprocess.check_output(hurried, cwd=limits.folder, env={}, input=asked, text=True, timeout=30)
+    assert json.loads(answer)["action"] == "block" and "in time" in answer
 
 
 def assert_each_keeps_to_its_own(site):
