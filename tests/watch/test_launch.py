@@ -277,10 +277,13 @@ def test_mistake_in_the_gates_own_arguments_is_told(site, inbox, mistake):
 
 
 @pytest.mark.parametrize("rest", [[], ["--", "/bin/true"]])
-def test_command_in_the_place_of_the_jobs_name_is_not_quoted_in_the_alert(site, inbox, rest):
+@pytest.mark.parametrize("word", ["codex exec 'log in with plumtree'", "PGPASSWORD=plumtree"])
+def test_command_in_the_place_of_the_jobs_name_is_in_no_alert_and_no_outbox(site, inbox, word, rest):
     site.runner().env["GUARD_ALERT_URLS"] = inbox.url
-    assert site.run("gate", "codex exec 'log in with plumtree'", *rest).code == 2
+    assert site.run("gate", word, *rest).code == 2
     assert len(inbox.titles) == 1 and "plumtree" not in inbox.everything
+    kept = b"".join(path.read_bytes() for path in (site.top / "state").rglob("*") if path.is_file())
+    assert b"a job" in kept and b"plumtree" not in kept
 
 
 @pytest.mark.full

@@ -99,7 +99,7 @@ def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
         names = list(filter(load_config(path).file.jobs.__contains__, parts))
     except GuardError:
         placed = (word for before, word in itertools.pairwise(words) if before == "gate")
-        names = [word for word in placed if re.fullmatch(r"\w[\w.-]*", word)]
+        names = [word for word in placed if _as_name(word) == word]
     difference = "the gate's own arguments are wrong. Write: guard [--config FILE] gate JOB -- COMMAND"
     alerts = Alerts.at(path)
     if not names:
@@ -108,8 +108,8 @@ def tell_of_bad_usage(words: list[str], fault: str = "") -> None:
 
 
 def _as_name(word: str) -> str:
-    """A quoted command may stand in the place of the job's name, with a password in it."""
-    return word if len(word.split()) == 1 else notices.UNKNOWN_JOB
+    """A quoted command or a variable may stand in the place of the job's name, with a password in it."""
+    return word if re.fullmatch(r"\w[\w.-]*", word) else notices.UNKNOWN_JOB
 
 
 def run_job(path: Path, name: str, command: list[str], inherited: Inherited) -> Ending:
