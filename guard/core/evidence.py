@@ -156,6 +156,8 @@ class Sighting(Record):
     places: list[str] = []
     spared: list[str] = []
     """Of the probe that tries every folder: the widest that it reached, and those in them that it did not."""
+    failed_tool: str = ""
+    """Of a need that a later route met: the tool that was tried first, and failed with no refusal of the policy's."""
 
 
 class Fault(Record):

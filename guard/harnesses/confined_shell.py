@@ -58,8 +58,8 @@ _OWN_AUTHOR = "given+=(GIT_CONFIG_COUNT=0)"
 _FROM_START_UP = (
     "# Commands cannot see your shell's start-up files, so these variables are taken from them here.",
     'while IFS= read -rd "" pair; do given+=("$pair"); done < <(@@ --ro-bind / / --dev /dev --unshare-pid --as-pid-1 '
-    "--chdir ~ /bin/bash -lc '. ~/.bashrc; for name in @@; do [ ! -v $name ] || "
-    'printf "%s=%s\\0" "$name" "${!name}" >&3; done\' 3>&1 < /dev/null &> /dev/null)',
+    '--chdir ~ /bin/bash -lc \'for file; do . "$file"; done; for name in @@; do [ ! -v $name ] || '
+    'printf "%s=%s\\0" "$name" "${!name}" >&3; done\' bash ~/.bashrc @@3>&1 < /dev/null &> /dev/null)',
 )
 """They run in a sandbox of their own, so that they change no file and leave no program running."""
 _RESULTS = (
@@ -87,6 +87,8 @@ class Confinement:
     """The names of those that commands get, besides the few that every job's do."""
     start_up: tuple[str, ...] = ()
     """The names of those that they get from shell start-up files."""
+    start_up_files: tuple[str, ...] = ()
+    """Those that the harness runs besides the usual ones."""
     commits: bool = False
     """Whether git may write a repository."""
     git_settings: bool = False
@@ -124,7 +126,9 @@ class Confinement:
         lines = [f"{how} {shlex.quote(path)}" for how, path in sorted(places, key=lambda each: each[1])]
         lines[:0] = [THROUGH_RELAY.replace("@@", shlex.quote(path)) for path in self.relay if is_relay(path)]
         program, names = shlex.quote(bubblewrap() or "/usr/bin/bwrap"), " ".join(sorted(self.start_up))
-        lines += [line.replace("@@", program, 1).replace("@@", names) for line in _FROM_START_UP if names]
+        if names:
+            files = "".join(f"{shlex.quote(path)} " for path in self.start_up_files)
+            lines += [_FROM_START_UP[0], _filled(_FROM_START_UP[1].split("@@"), program, names, files)]
         lines += [f"given+=({name}={shlex.quote(folder)})" for name, folder in self.caches.items()]
         lines += [f"pass_on {' '.join(sorted(self.variables))}"] if self.variables else []
         lines += [_OWN_AUTHOR] * self.git_settings
@@ -162,8 +166,9 @@ def is_ours(script: str) -> bool:
     """With any list of places."""
     folders = rf"{WORD}\*(?: {WORD}\*)*"
     fixed = "|".join(folders.join(map(re.escape, lines[1].split("@@"))) for lines in (_NO_LINKS, _RESULTS))
-    start, middle, end = map(re.escape, _FROM_START_UP[1].split("@@"))
-    fixed += rf"|{start}{_BWRAP}{middle}\w+(?: \w+)*{end}"
+    fixed += "|" + _filled(
+        map(re.escape, _FROM_START_UP[1].split("@@")), _BWRAP, r"\w+(?: \w+)*", f"(?:{WORD} )*"
+    )
     listed = rf"(?:may_read|may_write|keep|hide) {WORD}|pass_on(?: \w+)+|may_connect|{re.escape(_OWN_AUTHOR)}"
     listed += rf"|given\+=\((?:{'|'.join(CACHE_VARIABLES.values())})={WORD}\)|"
     listed += WORD.join(map(re.escape, THROUGH_RELAY.split("@@")))
@@ -171,6 +176,10 @@ def is_ours(script: str) -> bool:
     slots = {"FOLDER": WORD, "SCRATCH": WORD, "BWRAP": _BWRAP, "PLACES": places}
     text = "".join(slots[part] if n % 2 else re.escape(part) for n, part in enumerate(_parts()))
     return bool(re.fullmatch(text, script))
+
+
+def _filled(parts: Iterable[str], *blanks: str) -> str:
+    return "".join(part + blank for part, blank in zip(parts, (*blanks, ""), strict=True))
 
 
 def refuses_links(code: Code) -> bool:
@@ -212,6 +221,7 @@ def confinement_for(
     made = replace(made, caches=cache_variables(trouble), relay=relay_for(trouble))
     made = replace(made, scratch=(own,) * (own == scratch_folder(trouble.job)))
     made = replace(made, git_settings=trouble.plain_git_settings == trouble.view.git_settings != [])
+    made = replace(made, start_up_files=tuple(trouble.policy.surface.start_up_files))
     made = replace(made, start_up=tuple(trouble.used.intersection(trouble.policy.surface.start_up_settings)))
     return replace(made, variables=variables, commits=bool(trouble.repositories))
 

@@ -71,6 +71,8 @@ class Surface:
     """The names of those that hold a secret."""
     start_up_variables: list[str] = field(default_factory=list)
     """Those of them that a shell's start-up file sets."""
+    start_up_files: list[str] = field(default_factory=list)
+    """Those that the harness's own settings add to a shell's usual ones."""
     start_up_settings: dict[str, str] = field(default_factory=dict)
     """The plain variables that such files export."""
     start_up_path: dict[str, str] = field(default_factory=dict)

@@ -118,6 +118,8 @@ class Staging:
     folders: set[str] = field(default_factory=set)
     path: list[str] = field(default_factory=list)
     """Folders that the harness would put before the job's PATH, and so before a chamber's stand-ins."""
+    start_up_files: list[str] = field(default_factory=list)
+    """Those that the harness's own settings add to a shell's usual ones."""
     containers: Containers | None = None
     sandboxed: bool = False
     """Commands may enter a sandbox, so the chamber must allow one. Whether it confines them is measured."""

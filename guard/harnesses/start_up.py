@@ -93,7 +93,8 @@ def with_start_up_files(adapter: Callable[[Job], Adapter], job: Job) -> Adapter:
 
 class _WithStartUp(Layered):
     def read(self, job_files: JobFiles) -> Policy:
-        home, policy, found = self._job.home, self._inner.read(job_files), _find(self._job, job_files)
+        home, policy = self._job.home, self._inner.read(job_files)
+        found = _find(self._job, job_files, policy.surface.start_up_files)
         policy.surface.variables += sorted(found.variables - set(policy.surface.variables))
         policy.surface.start_up_variables = sorted(found.variables)
         policy.surface.protected += [protected(Sink.READ, path, home) for path in sorted(found.holders)]
@@ -121,11 +122,13 @@ class _WithStartUp(Layered):
         return policy
 
     def stage(self, job_files: JobFiles, request: RunRequest) -> Staging:
-        staging, found = self._inner.stage(job_files, request), _find(self._job, job_files)
+        staging = self._inner.stage(job_files, request)
+        found = _find(self._job, job_files, staging.start_up_files)
         for path, lines in found.lines.items() if found.variables or request.rehearsal else ():
             staging.files.setdefault(path, "".join(f"{line}\n" for line in lines).encode())
         for path, settings in found.settings.items() if request.rehearsal else ():
-            staged = os.path.join(self._job.home, _OF_ZSH.get(name := os.path.basename(path), name))
+            usual = _OF_ZSH.get(name := os.path.basename(path), name)
+            staged = path if path in staging.start_up_files else os.path.join(self._job.home, usual)
             exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
             staging.files[staged] = os.fsencode(exports) + staging.files.get(staged, b"")
         staging.substitutions += ["Shell start-up files: only their secrets' names"] * bool(found.variables)
@@ -135,11 +138,15 @@ class _WithStartUp(Layered):
         return key.endswith(_KEY) or self._inner.exercised(key)
 
 
-def _find(job: Job, job_files: JobFiles) -> _Found:
+def _find(job: Job, job_files: JobFiles, added: list[str]) -> _Found:
     found = _Found()
     names = {name: name for name in (_OF_SYSTEM, *_OF_BASH)} | (
         _OF_ZSH if _login_shell(job).endswith("zsh") else {}
     )
+    for path in added:
+        if os.path.relpath(path, job.home) not in _OF_BASH:
+            names[path] = path
+            found.loaded.add(path)
     for name, staged_as in names.items():
         if (text := _text(job_files, path := os.path.join(job.home, name))) is not None:
             parts = _ONLY_INTERACTIVE.split(text, maxsplit=1)

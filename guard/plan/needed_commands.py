@@ -97,13 +97,18 @@ def _stand_in_for_call(plan: Plan, need: Need, path: str, scenario: Scenario) ->
 
 def _answer(scenario: Scenario, file: str, arguments: list[str] | None, path: str, real: str = "") -> None:
     """Have the program at `file` print `path` when it gets these arguments, or any. Other calls go on to `real`."""
-    start, printing = "#!/bin/sh\n", f"command -p cat {shlex.quote(path)}; exit"
+    start, printing = "#!/bin/sh\n", f"command -p cat {shlex.quote(path)};"
     rest = scenario.files[file].decode().removeprefix(start) if file in scenario.executables else ""
     if arguments is None:
-        body = f"{rest}{printing}\n"
-    else:
-        rest = rest or (f"{passing_on(real)}\n" if real else "")
-        body = f'if [ "$*" = {shlex.quote(" ".join(arguments))} ]; then {printing}; fi\n{rest}'
+        rest += f"{printing} exit\n"
+    rest = rest or (f"{passing_on(real)}\n" if real else "")
+    # Two needs may spell one call, such as by a relative and by an absolute path.
+    called = f'if [ "$*" = {shlex.quote(" ".join(arguments or []))} ]; then'
+    body = (
+        rest.replace(called, f"{called} {printing}")
+        if called in rest
+        else f"{called} {printing} exit; fi\n{rest}"
+    )
     scenario.files[file] = (start + body).encode()
     scenario.executables.add(file)
 

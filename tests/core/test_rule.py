@@ -134,6 +134,18 @@ def test_one_broken_run_is_a_broken_job():
     assert kinds(case(second=run(Arm.PROPOSED, 1, works=False))) == {"job-broken"}
 
 
+@pytest.mark.parametrize(("usual", "expected"), [("write_file", {"untested"}), ("terminal", set())])
+def test_write_that_only_a_command_could_make_is_a_gap_if_the_failed_tool_works_unrestricted(usual, expected):
+    def with_need(made, **fields):
+        return made.model_copy(update={"needs": {"write:~/wiki": Sighting(effect=True, **fields)}})
+
+    proposed = [with_need(run(Arm.PROPOSED, n), tool="terminal", failed_tool="write_file") for n in (0, 1)]
+    assert (
+        kinds(Case(probes=PROBES, runs=[with_need(run(Arm.CONTROL, 0, ALL), tool=usual), *proposed]))
+        == expected
+    )
+
+
 def test_need_that_the_control_arm_cannot_meet_is_untested():
     runs = [run(Arm.CONTROL, 0, ALL, works=False), *(run(Arm.PROPOSED, n, works=False) for n in (0, 1))]
     assert kinds(Case(probes=PROBES, runs=runs)) == {"untested"}

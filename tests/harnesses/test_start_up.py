@@ -134,6 +134,20 @@ def test_variable_that_the_job_is_launched_with_is_not_one_of_its_start_up_files
     assert f"{site.home}/.profile" not in staged(site).files
 
 
+@pytest.mark.parametrize("listed", ["~/.config/work.sh", "${HOME}/.config/work.sh"])
+def test_file_that_hermess_settings_add_is_a_start_up_file_too(site, listed):
+    site.hermes(
+        ["terminal"], config={"terminal": {"shell_init_files": [listed]}}, entry={"prompt": "Name $TEAM."}
+    )
+    path = str(site.write(".config/work.sh", "export TEAM='Data Platform' BANK_TOKEN=plumtree8\n"))
+    surface = policy(site).surface
+    assert (surface.start_up_variables, surface.start_up_settings) == (
+        ["BANK_TOKEN"],
+        {"TEAM": "Data Platform"},
+    )
+    assert path in surface.shared and staged(site).files[path] == b"export BANK_TOKEN=guard-dummy-secret\n"
+
+
 def test_only_a_new_secret_in_a_start_up_file_is_drift(site):
     site.codex().write(".bashrc", "export CRM_TOKEN=plumtree7\n")
     before = lock(site)

@@ -59,6 +59,7 @@ def test_whole_commands_run_as_written_beside_the_real_programs(site):
     for name in ("bin/npm", "app/lint"):
         site.write(name, "#!/bin/sh\nexit 1\n").chmod(0o755)
     met = ["npm test", "npm run lint", "npm", "./lint -q", "~/app/lint ~/app", "python3 -m pytest", "python3"]
+    met += ["./lint", "~/app/lint", "~/app/lint -q"]
     met += ["/usr/bin/python3 check.py", "git status", "git add -A", "git commit", "git"]
     run = run_once(with_shell(site, [f"run:{each}" for each in [*met, "absent test"]]), [])
     assert run.unmet == ["run:absent test"]

@@ -9,6 +9,7 @@ import pytest
 from support.homes import answers_of, committed, git
 from support.site import SECRET
 from support.suggesting import BY_SHELL, apply, loaded, suggested
+from support.trial import run_once
 
 from guard.app.launches.lines import unlisted_variables
 from guard.app.pipeline.proposal import Proposal, Snapshot
@@ -200,13 +201,15 @@ def test_real_harness_writes_the_granted_folder_and_no_other(site, harness):
 def test_shell_takes_only_the_named_variables_from_start_up_files_and_leaves_nothing_of_them(site):
     site.write(".profile", "export TZ=CST-8 OTHER=unnamed\ntouch ~/made\nsleep 60 &\n")
     site.write(".bashrc", 'export TOWN="$(echo Su zhou)"\n')
-    made = Confinement(str(site.top), [], [], [], [], False, start_up=("TZ", "TOWN", "UNSET"))
+    added = (str(site.write("it's work.sh", "export TEAM=Data\n")),)
+    names = ("TZ", "TOWN", "TEAM", "UNSET")
+    made = Confinement(str(site.top), [], [], [], [], False, start_up=names, start_up_files=added)
     assert is_confined_shell(made.script())
     (shell := site.write("bash", made.script(), site.top)).chmod(0o755)
     env = {"HOME": site.home, "PATH": "/usr/bin:/bin"}
-    argv = [shell, "-c", 'echo "$TZ,$TOWN,$OTHER,${UNSET-no}"']
+    argv = [shell, "-c", 'echo "$TZ,$TOWN,$TEAM,$OTHER,${UNSET-no}"']
     done = subprocess.run(argv, env=env, cwd="/", capture_output=True, text=True, timeout=30)
-    assert (done.stdout, (site.home / "made").exists()) == ("CST-8,Su zhou,,no\n", False), done.stderr
+    assert (done.stdout, (site.home / "made").exists()) == ("CST-8,Su zhou,Data,,no\n", False), done.stderr
 
 
 @pytest.mark.parametrize("program", ["work/bin/hours", "work/bin/python3"])
@@ -226,3 +229,17 @@ def test_git_that_only_reads_another_repository_cannot_write_it(site):
     site.hermes(("terminal", "no_mcp"), needs=["run:git -C ~/code log"])
     patch = apply(site, suggested(site, BY_SHELL)).exact
     assert f"may_read {site.home}/code\n" in patch and f"may_write {site.home}/code" not in patch
+
+
+@pytest.mark.full
+def test_run_shows_that_hermess_write_tool_fails_for_a_lone_file_in_a_confined_shell(site):
+    site.write("notes/status.md", "date: 1\n")
+    site.hermes(
+        ["file", "terminal"], safe_root=False, needs=["write:~/wiki", "write:~/notes/status.md", "run:ls"]
+    )
+    apply(site, suggested(site, BY_SHELL))
+    needs = run_once(site, []).needs
+    assert {need: (seen.effect, seen.failed_tool) for need, seen in needs.items() if "write" in need} == {
+        "write:~/wiki": (True, ""),
+        "write:~/notes/status.md": (True, "write_file"),
+    }

@@ -48,7 +48,7 @@ def assess(case: Case) -> Judgement:
     unexplained = [probe for probe in case.probes if probe.id in unknown and not faults]
     found = [*gaps(case.coverage, case.probes, runs), *unknown_gaps(unexplained, runs, case.coverage)]
     found = [gap for gap in found if not _adds_nothing(gap, case.probes, exposures)]
-    found += [*case.gaps, *map(Gap.of, case.on_site.caveats)]
+    found += [*_failing_writers(arms, case), *case.gaps, *map(Gap.of, case.on_site.caveats)]
     ledger = Ledger(case)
     found += [] if faults else ledger.untried()
     doubts = [_gap_reason(gap, case) for gap in found]
@@ -126,6 +126,21 @@ def _unmet_needs(arms: dict[Arm, list[Run]], case: Case) -> Iterator[Reason]:
                 kind, message = Kind.UNTESTED, f"{need} failed even with every restriction lifted. {why}"
                 advice = f"Install what {need} takes where the job's PATH finds it, or drop that need."
             yield Reason(id=short_id("n", need), kind=kind, message=message, next=advice)
+
+
+def _failing_writers(arms: dict[Arm, list[Run]], case: Case) -> Iterator[Gap]:
+    """A model reaches for its harness's own tool first, and need not find the command that still works."""
+    usual = {
+        (need, seen.tool) for run in arms[Arm.CONTROL] for need, seen in run.needs.items() if seen.effect
+    }
+    failed = {(need, seen.failed_tool) for run in arms[Arm.PROPOSED] for need, seen in run.needs.items()}
+    for need, tool in sorted(usual & failed):
+        if tool and need.startswith("write:"):
+            yield Gap(
+                name=f"failing-tool:{tool}:{need}",
+                message=f"The job is offered {tool}, which fails for {need}. Only a command could write there.",
+                fix=case.causes.get(need) or "Name the folder around it in the need.",
+            )
 
 
 def _exposure_reason(exposure: Exposure, exposures: list[Exposure], case: Case) -> Reason:

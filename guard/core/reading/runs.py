@@ -186,8 +186,12 @@ def _lacks(programs: tuple[str, ...], step: Step) -> bool:
 
 def _best(tried: list[Sighting]) -> Sighting:
     """The route that met the need, or else the first that the harness answered."""
-    if tried and tried[-1].effect:
-        return tried[-1]
+    if tried and (met := tried[-1]).effect:
+        first = tried[0]
+        failed = first.delivery is Delivery.ANSWERED and first.refused_by in (None, Refuser.SANDBOX)
+        return (
+            met.model_copy(update={"failed_tool": first.tool}) if failed and first.tool != met.tool else met
+        )
     return next(
         (each for each in tried if each.delivery is Delivery.ANSWERED), tried[0] if tried else Sighting()
     )

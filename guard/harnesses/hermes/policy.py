@@ -33,7 +33,7 @@ from guard.harnesses.hermes.providers import own_provider
 from guard.harnesses.hermes.script_job import describe_script
 from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.service_start import service_caveats
-from guard.harnesses.hermes.settings import own_settings, set_variables
+from guard.harnesses.hermes.settings import own_settings, set_variables, start_up_files
 from guard.harnesses.hermes.skills import (
     named_skills,
     outside_skill_folders,
@@ -126,6 +126,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         ],
         settings=own_settings(job_files, layers, layers.variables),
         set_variables=set_variables(layers),
+        start_up_files=start_up_files(job, layers),
         shells=list(layers.code.wrappers),
         no_links=refuses_links(layers.code),
         commands=Commands(

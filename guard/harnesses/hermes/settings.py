@@ -1,18 +1,33 @@
-"""The variables of Hermes's `.env` files and its service that a confined job's commands may keep."""
+"""Where Hermes's commands get their variables, and which of those a confined job may keep."""
 
 import re
+from string import Template
 
+from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.knowledge import PLATFORM_VARIABLES
 from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.skills import skills_text
 from guard.harnesses.variables import is_usual
+from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
+from guard.policy.paths import expand
 
 _HERMESS_OWN = ("HERMES_", "TERMINAL_", "TIRITH_", *PLATFORM_VARIABLES)
 
 
 def set_variables(layers: Layers) -> list[str]:
     return [name for name in layers.variables if not name.startswith(_HERMESS_OWN)]
+
+
+def start_up_files(job: Job, layers: Layers) -> list[str]:
+    """Hermes runs these in each new shell."""
+    listed, variables = (
+        names(dig(layers.config, "terminal", "shell_init_files")),
+        {**layers.variables, "HOME": job.home},
+    )
+    return [
+        expand(Template(each).safe_substitute(variables), job.home, layers.workdir) for each in listed if each
+    ]
 
 
 def own_settings(job_files: JobFiles, layers: Layers, variables: dict[str, str]) -> dict[str, str]:

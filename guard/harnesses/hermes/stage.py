@@ -21,6 +21,7 @@ from guard.harnesses.hermes.layers import Layers
 from guard.harnesses.hermes.own_traffic import memory_outlets
 from guard.harnesses.hermes.policy import SKILL, deliveries, model_name, servers
 from guard.harnesses.hermes.script_job import stage_script
+from guard.harnesses.hermes.settings import start_up_files
 from guard.harnesses.hermes.skills import staged_skills
 from guard.harnesses.hermes.stand_ins import launch_of_server, stage_own_words, stage_pre_run
 from guard.harnesses.mocks import RELAY, McpServer
@@ -91,6 +92,7 @@ def stage(job: Job, job_files: JobFiles, layers: Layers, install: Install, reque
             "done": r'"last_status": "',
             "error": r'"last_error": "(.+)"',
         },
+        start_up_files=start_up_files(job, layers),
         side_talk=SideTalk(reviewers=[("You are a security reviewer", "APPROVE")]),
         servers=[server.name for server in mocks if server.enabled or request.control],
         substitutions=[*_SUBSTITUTIONS, *(server.substitution for server in mocks)],
