@@ -108,7 +108,7 @@ class Surface:
     loaded_unconfined: tuple[str, ...] = ()
     """The endings of the instruction files that the harness loads by itself, from any folder that a call names."""
     skills: list[str] = field(default_factory=list)
-    """The folders of the job's own skills, which are part of its view."""
+    """The job's own skills and what they refer to, which are part of its view."""
     hook_places: dict[str, list[str]] = field(default_factory=dict)
     """The programs that hooks start on the job's folders, by the confined shell that they go through, if any."""
     shared: list[str] = field(default_factory=list)

@@ -39,3 +39,17 @@ def test_work_tree_whose_history_lies_outside_the_view_is_a_gap(site):
         homes.git(site.home / "code/app", *words)
     assert gaps_in_a_sandbox(site) == {"lost-history:~/active/app": "Add the need read:~/code/app/.git."}
     assert not gaps_in_a_sandbox(site.job(needs=["read:~/active", "read:~/code/app/.git", "run:git log"]))
+
+
+def test_path_in_a_skill_may_start_at_the_skills_own_folder(site):
+    config = {"skills": {"external_dirs": ["~/team/skills"]}}
+    site.hermes(config=config, entry={"skills": ["digest"]}).write("team/style.md", "")
+    site.write("team/skills/digest/SKILL.md", "Follow the format in ../../style.md.\n")
+    assert list(gaps_in_a_sandbox(site)) == ["named:~/team/style.md"]
+
+
+@pytest.mark.parametrize(("private", "held"), [("wiki/Acme/Private", True), ("wiki/Private", False)])
+def test_folder_that_a_job_may_move_and_that_holds_a_protected_one_is_a_gap(site, private, held):
+    site.hermes(["terminal"], needs=["write:~/wiki", "run:mv"], protect=[f"~/{private}"])
+    site.write(f"{private}/pay.md", "")
+    assert list(gaps_in_a_sandbox(site).values()) == ["Move or delete those yourself."] * held

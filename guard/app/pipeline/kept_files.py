@@ -18,12 +18,16 @@ from guard.text import legible, short_id, some
 
 
 def immovable(plan: Plan, no_links: bool) -> Iterator[Caveat]:
-    """A sandbox keeps repositories and secrets in place. Between two of its folders, `mv` makes each link anew."""
+    """A sandbox keeps repositories and what it hides in place. Between its folders, `mv` makes each link anew."""
     movers = [need.value for need in plan.needs if need.words in (("mv",), ("rm",))]
     searched, written = plan.mirror.searched, outermost(written_folders(plan.needs, plan.working_folder))
     tops = [top for top in written if movers and not repository_of(top)]
     links = searched.listing.links if no_links and "mv" in movers and tops[1:] else []
-    paths = outermost([*searched.listing.git, *searched.secrets, *links])
+    # The job knows to leave a protected path alone, but may still move the folder around it.
+    nested = (
+        path for path in plan.job.protect if os.path.lexists(path) and os.path.dirname(path) not in tops
+    )
+    paths = outermost([*searched.listing.git, *searched.secrets, *links, *nested])
     inside = sorted(path for path in paths if any(within(path, top) for top in tops))
     if names := [legible(tilde(path, plan.job.home)) for path in inside]:
         fact = f"In its sandbox, the job's {some(movers)} would stop halfway at {some(names, 9)}."

@@ -1,5 +1,6 @@
 """Places that a job is told to use, and that its view does not show. In a sandbox it would go on without them."""
 
+import itertools
 import os
 from collections.abc import Iterator
 
@@ -20,10 +21,12 @@ def named_places(plan: Plan, policy: Policy, asked: list[str]) -> Iterator[Cavea
     """`asked` are the sentences of its prompt. An instruction file may name hidden files in passing."""
     job, view = plan.job, plan.mirror.searched.view
     own = (path for path in prompt_files(job, policy) if view.searches(path) and os.path.isfile(path))
-    sources = {"its prompt": asked} | {tilde(path, job.home): asking(text_of(path)) for path in own}
-    for source, sentences in sources.items():
+    sources = [("its prompt", asked, plan.workdir)]
+    sources += [(tilde(path, job.home), asking(text_of(path)), os.path.dirname(path)) for path in own]
+    for source, sentences, folder in sources:
+        starts = itertools.product(sentences, dict.fromkeys([plan.workdir, folder]))
         for kind, path in dict.fromkeys(
-            each for sentence in sentences for each in used_paths(sentence, job.home, plan.workdir)
+            each for sentence, start in starts for each in used_paths(sentence, job.home, start)
         ):
             name = legible(tilde(path, job.home))
             closed = really_within(path, job.protect) or is_secret(path, job.home)

@@ -39,7 +39,7 @@ from guard.harnesses.hermes.skills import (
     outside_skill_folders,
     passed_in,
     skill_caveats,
-    skill_folders,
+    skill_places,
     staged_skills,
 )
 from guard.harnesses.hermes.surroundings import surroundings_caveats
@@ -147,7 +147,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         memories=memory_outlets(layers),
         instructions=_instructions(job, job_files, layers),
         shared=_shared_files(job, layers),
-        skills=skill_folders(job_files, layers),
+        skills=skill_places(job_files, layers),
         hook_places={}
         if layers.script_only
         else hook_places(job, layers.workdir, layers.code, layers.gateway),

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from guard.harnesses.hermes.overview import has_toolset
 from guard.harnesses.hermes.prerun import is_shell_script, runs_from_scripts
 from guard.harnesses.hermes.skills import named_skills, unattached_skills
 from guard.harnesses.hermes.surroundings import unset_variables
+from guard.harnesses.history_files import database
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles
@@ -61,7 +63,7 @@ def missing_prerequisites(
         yield Caveat(
             Unseen.SETTING, f"unattached:{skill}", fact, "Attach it with `hermes cron edit --add-skill`."
         )
-    yield from () if layers.script_only else _recollection(layers)
+    yield from () if layers.script_only else (*_recollection(layers), *_notepad(layers))
     if not layers.release.has_preflight:
         return
     for name in layers.delivery_targets:
@@ -94,6 +96,21 @@ def _recollection(layers: Layers) -> Iterator[Caveat]:
                 f"Or try `--grant toolset:{toolset}`, and accept what that reaches."
             )
             yield Caveat(Unseen.SETTING, f"recall:{toolset}", fact, fix)
+
+
+def _notepad(layers: Layers) -> Iterator[Caveat]:
+    """Once it has an entry, Hermes tells the job to keep it with a command that takes the whole profile."""
+    if has_toolset(layers, "terminal") and layers.backend == "local" and not layers.code.wrappers:
+        return
+    job_id = str(layers.entry.get("id"))
+    if database(f"{layers.root}/cron/notepad.db", [])(
+        "select 1 from cron_notepad where job_id = ? limit 1", job_id
+    ):
+        fact = "The job has a notepad, and cannot run `hermes cron notepad` to update it."
+        fix = (
+            f"Have it keep those notes in a file. Then: hermes cron notepad {shlex.quote(job_id)} delete KEY"
+        )
+        yield Caveat(Unseen.SETTING, "notepad", fact, fix)
 
 
 def serves_chats(layers: Layers) -> bool:

@@ -56,8 +56,8 @@ from guard.harnesses.hermes.server_folders import STARTS_IN
 from guard.harnesses.hermes.settings import own_settings
 from guard.harnesses.hermes.skills import (
     opens_skills,
-    skill_folders,
     skill_names,
+    skill_places,
     skills_text,
     unattached_skills,
 )
@@ -281,7 +281,7 @@ def _confinement(trouble: Trouble, wanted: list[str]) -> Confinement | None:
     has_ours = layers.limits.shell in layers.code.wrappers or one_shell_for_all(trouble.job_files, layers)
     ours = has_ours and (trouble.broken or trouble.through(*_WRITERS))
     if can_confine(trouble.job, layers) and (opened or ours):
-        skills = skill_folders(trouble.job_files, layers)
+        skills = skill_places(trouble.job_files, layers)
         made = confinement_for(trouble, layers.limits.own_folder, workdir, _shell_fetches(trouble), skills)
         if "*" in trouble.hosts and _fetches_only_by_shell(trouble):
             made = replace(made, network=True, reach=None)

@@ -7,6 +7,7 @@ import re
 from string import Template
 from typing import Any
 
+from guard.core.places import outermost
 from guard.errors import InputError
 from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
@@ -15,6 +16,8 @@ from guard.harnesses.hermes.layers import Layers
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde, within
+from guard.policy.prompt_paths import used_paths
+from guard.policy.prompts import asking
 from guard.policy.reading import parse_yaml
 
 _DECLARES_VARIABLES = re.compile(r"required_environment_variables|env_vars|collect_secrets")
@@ -39,8 +42,27 @@ def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
 
 
 def skill_folders(job_files: JobFiles, layers: Layers) -> list[str]:
-    """The job's own skills, and those that they call related, may bring scripts and notes."""
+    """The job's own skills, and those that they refer to, may bring scripts and notes."""
     return [os.path.dirname(path) for path in _own_skills(job_files, layers)]
+
+
+def skill_places(job_files: JobFiles, layers: Layers) -> list[str]:
+    """Those folders, and what the job's skills name by its path among the other skills."""
+    tops = (f"{layers.root}/skills", *outside_skill_folders(layers))
+    named = (
+        path
+        for skill in _attached(job_files, layers)
+        for sentence in _asked_by(job_files, skill)
+        for _, path in used_paths(sentence, layers.home, os.path.dirname(skill))
+    )
+    shared = (
+        path for path in named if os.path.exists(path) and any(path.startswith(f"{top}/") for top in tops)
+    )
+    return outermost([*skill_folders(job_files, layers), *shared])
+
+
+def _asked_by(job_files: JobFiles, skill: str) -> list[str]:
+    return asking((job_files.read(skill) or b"").decode(errors="replace"))
 
 
 def skill_names(job_files: JobFiles, layers: Layers) -> list[str]:
@@ -80,6 +102,8 @@ def _own_skills(job_files: JobFiles, layers: Layers) -> list[str]:
         dig(each, *above, "related_skills") for each in headers for above in ((), ("metadata", "hermes"))
     )
     related = {_slug(name) for each in listed for text in names(each) for name in text.split(",")}
+    sentences = [each for path in attached for each in _asked_by(job_files, path)]
+    related |= set(map(_slug, _asked_for(job_files, layers, sentences)))
     others = (path for path in _skill_files(job_files, layers) if path not in attached) if related else ()
     return attached + [path for path in others if related & _names(path, job_files.read(path) or b"")]
 
@@ -93,7 +117,11 @@ def _declared(job_files: JobFiles, path: str) -> Any:
 
 def unattached_skills(job_files: JobFiles, layers: Layers) -> list[str]:
     """Those that the prompt asks for, and that Hermes does not load with the job. The model must open them itself."""
-    sentences = [f"-{_slug(each)}-" for each in layers.asked if re.search(r"(?i)skill|技能", each)]
+    return _asked_for(job_files, layers, layers.asked)
+
+
+def _asked_for(job_files: JobFiles, layers: Layers, asked: list[str]) -> list[str]:
+    sentences = [f"-{_slug(each)}-" for each in asked if re.search(r"(?i)skill|技能", each)]
     if not sentences:
         return []
     attached = {path for paths in named_skills(job_files, layers).values() for path in paths}

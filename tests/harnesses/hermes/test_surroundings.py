@@ -1,7 +1,10 @@
 """Variables that Hermes withholds from a job's scripts and servers, or gives another value."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
-from support.policies import lock
+from support.policies import lock, policy
 from support.trial import gaps_after
 
 pytestmark = pytest.mark.full
@@ -73,3 +76,24 @@ def test_prompt_that_recalls_chats_takes_the_tool_for_that(site, prompt, held):
     assert "setting:recall:session_search" not in gaps(
         site.hermes(["session_search"], entry={"prompt": prompt})
     )
+
+
+@pytest.mark.parametrize(
+    ("toolsets", "owner", "held"),
+    [(["file"], "a1b2c3", True), (["file"], "other", False), (["terminal"], "a1b2c3", False)],
+)
+def test_notepad_that_the_job_cannot_update_is_a_gap(site, toolsets, owner, held):
+    site.hermes(toolsets)
+    with closing(sqlite3.connect(site.home / ".hermes/cron/notepad.db")) as notepad, notepad:
+        notepad.execute("create table cron_notepad (job_id, key, value)")
+        notepad.execute("insert into cron_notepad values (?, 'cursor', '7')", [owner])
+    assert ("setting:notepad" in gaps(site)) == held
+
+
+def test_what_a_skill_refers_to_among_the_other_skills_is_in_the_view(site):
+    text = "Follow ../_shared/format.md. Format as the Obsidian Markdown skill says. Never use the diary skill.\n"
+    site.hermes(entry={"skills": ["digest"]}).write(".hermes/skills/digest/SKILL.md", text)
+    for name in ("_shared/format.md", "_shared/other.md", "obsidian-markdown/SKILL.md", "diary/SKILL.md"):
+        site.write(f".hermes/skills/{name}", "Notes.\n")
+    seen = {path.partition("/skills/")[2] for path in policy(site).surface.skills}
+    assert seen == {"digest", "_shared/format.md", "obsidian-markdown"}
