@@ -24,6 +24,7 @@ from guard.policy.job_files import JobFiles
 from guard.policy.job_folders import scratch_folder, working_folder
 from guard.policy.paths import file_for, within
 from guard.policy.sensitive import KEPT_BLANK
+from guard.policy.system_data import system_tables
 from guard.run.chamber.protocol import JSON_FILES, placeholder
 from guard.text import short_id, some
 
@@ -117,7 +118,7 @@ class Confinement:
         return made | dict.fromkeys(common, OWN_COMMON_FOLDER) | {self.path: self.script()}
 
     def script(self) -> bytes:
-        places = [("may_read", path) for path in self.read]
+        places = [("may_read", path) for path in (*system_tables(), *self.read)]
         places += [
             ("may_write", path) for path in (*self.written, *pinned([*self.kept, *self.hidden], self.written))
         ]

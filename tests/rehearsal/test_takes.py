@@ -292,6 +292,35 @@ def test_what_a_confined_shell_changes_without_an_error_is_held_and_a_script_may
     assert "name /tmp/shop-status.txt, which" in status and "a rename between two of its folders" in moving
 
 
+OF_THE_MACHINE = {
+    "sort.py": "import mimetypes, pathlib\nmimetypes.init()\nassert mimetypes.guess_type('a.odt')[0]\n"
+    "for f in (pathlib.Path.home() / 'Scans').iterdir():\n    f.replace(pathlib.Path(f.name))\n",
+    "shells.sh": "wc -l < /etc/shells > count.txt || true\n",
+    "notify.sh": "[ ! -f news.txt ] || tell-me news.txt\n",
+}
+
+
+@pytest.mark.benchmark
+def test_confined_shell_has_the_systems_tables_and_what_else_it_lacks_is_held_until_its_step_is_taken(site):
+    homes.committed(site, OF_THE_MACHINE)
+    (site.home / "Scans").mkdir()
+    site.write(".profile", 'PATH="$HOME/bin:$PATH"\n')
+    site.write("bin/tell-me", "#!/bin/sh\n").chmod(0o755)
+    needs = ["write:~/app", "write:~/Scans", "run:python3 sort.py", "run:sh shells.sh", "run:sh notify.sh"]
+    site.hermes(("terminal", "no_mcp"), False, entry={"workdir": str(site.home / "app")}, needs=needs)
+    apply(site, suggested(site, BY_SHELL))
+    held = site.check()
+    receipt = site.receipt(held)["predicate"]
+    assert len(held.json["reasons"]) == 3, held.messages
+    assert "a rename between two of its folders" in held.messages
+    assert "the tell-me in ~/bin, which only a login shell finds (give its `env` PATH" in held.messages
+    assert receipt["takes"] == ["read:/etc/shells"]
+    assert not any("mime.types" in str(each["missed"]) for each in receipt["rehearsed"])
+    site.job(needs=needs[:2] + needs[3:], env={"PATH": "~/bin:/usr/bin:/bin"})
+    site.check()
+    assert site.run("suggest", "job").code == 0
+
+
 @pytest.mark.benchmark
 def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
     files = {

@@ -123,7 +123,7 @@ def last_run_compared(
     missed = outside.missed(used, _traced(control), _traced(proposed), failed=bool(short))
     takes = Takes(plan, outside)
     if second.started:
-        missed += outside.of_the_machine(_traced(control), named)
+        missed += outside.of_the_machine(_traced(control), named, surface)
         missed += [tilde(top, home) for top in outside.walked(_traced(control))]
         missed += lost_connections(control, proposed)
         taken = takes.of(used._replace(variables=[]), Performance(), failed=False)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from guard.app.pipeline.start_up_path import lost_helpers
 from guard.app.pipeline.unreached import Named
 from guard.core.places import outermost
 from guard.core.rehearsal import Performance
@@ -22,6 +23,7 @@ from guard.policy.listing import PACKAGES
 from guard.policy.needs import Need
 from guard.policy.paths import SCRATCH, repository_of, tilde, within, writable_by
 from guard.policy.reading import read_bytes
+from guard.policy.system_data import is_system_setting
 from guard.policy.view import KERNEL, SYSTEM
 from guard.run.witness.events import Traced
 from guard.text import legible
@@ -68,7 +70,7 @@ class Used(NamedTuple):
 class Unreached(NamedTuple):
     names: list[str]
     needs: list[Need]
-    """None is for a path, since a script's text does not tell a read from a write."""
+    """None is for a path that a script only names, since its text does not tell a read from a write."""
 
 
 class Outside:
@@ -138,13 +140,14 @@ class Outside:
         paths += filter(self._view.searches, refused) if failed else ()
         lacked = map(os.path.realpath, [*proposed.missing, *proposed.refused])
         paths += filter(self._changes_work, unread.intersection(lacked))
+        paths += filter(is_system_setting, set(proposed.missing).intersection(control.read))
         variables = [f"${name}" for name in used.variables if name not in proposed.variables]
         # A program such as mv goes on to copy the file.
         crossed = [_TWO_DISKS] * (not {*proposed.crossed} <= {*proposed.written, *control.crossed})
         return [*(legible(tilde(path, self._home)) for path in outermost(paths)), *variables, *crossed]
 
-    def of_the_machine(self, traced: Traced, named: Named) -> list[str]:
-        """A sandbox has a disk, a network and process ids of its own. To ask about those still ends well."""
+    def of_the_machine(self, traced: Traced, named: Named, surface: Surface) -> list[str]:
+        """A sandbox has a disk, a network, process ids and a PATH of its own. To ask about those still ends well."""
         around = [tilde(path, self._home) for path in traced.measured if not self._view.shows(path)]
         found = [f"the real disk of {name} (ask about a folder of the job's)" for name in around[:1]]
         programs = {os.path.basename(words[0]) for words in traced.commands}
@@ -154,7 +157,8 @@ class Outside:
             found.append("this machine's network and devices (ask in a script before the job starts)")
         if _ASKS_FOR_A_PROCESS.search(named.text) and _PID_FILE.search(named.text):
             found.append("a process id from a file (lock with flock instead)")
-        return found
+        job, needs, sought = self._plan.job, self._plan.needs, [*traced.missing, *traced.read]
+        return [*found, *map(legible, lost_helpers(job, surface.start_up_path, needs, sought, named.text))]
 
     def _changes_work(self, path: str) -> bool:
         """Whether this is a file of the view that a command would do something else without."""
@@ -181,6 +185,9 @@ class Outside:
         own_tmp = surface.shells or surface.container_paths.contained
         passed = (path for path in named.paths if own_tmp and self._is_in_tmp(path))
         paths += [path for path in passed if not (self._view.searches(path) or _is_own_scratch(path, traced))]
+        # Neither arm has such a file, and the real job has it until it gets one of these shells.
+        settings = [p for p in traced.missing if surface.shells and is_system_setting(p)]
+        paths += (settings := [path for path in settings if not self._view.searches(path)])
         fetched = {need.value for need in needs if need.kind in ("fetch", "login")}
         hosts = [host for host in named.hosts if not (host in done.hosts or is_needed(host, fetched))]
         given = {word for need in needs if need.runs_git for word in need.action[:1] or named.git}
@@ -198,6 +205,7 @@ class Outside:
         others += [_TWO_DISKS] * (named.renames and self._spans_folders(named.paths) and not traced.crossed)
         proposed = hosts if len(hosts) <= _MOST_HOSTS else []
         found = [*(Need("fetch", host) for host in proposed), *(Need("run", each) for each in commands)]
+        found += [Need("read", path) for path in settings if path not in self._plan.mirror.searched.secrets]
         shown = [*(legible(tilde(path, self._home)) for path in outermost(paths)), *hosts, *commands, *others]
         return Unreached(shown, found)
 

@@ -138,7 +138,7 @@ def _compared(
     named = named_by(control.traced, prepared.plan, JobFiles(), _values(prepared, used.variables))
     unreached = outside.unreached(named, control.traced, first, surface)
     missed = outside.missed(used, control.traced, proposed.traced, failed=not second.succeeded)
-    missed += outside.of_the_machine(control.traced, named) * sandboxed
+    missed += outside.of_the_machine(control.traced, named, surface) * sandboxed
     missed += [tilde(top, home) for top in outside.walked(control.traced)] * sandboxed
     missed += lost_connections(control, proposed)
     why, takes = why_not(control, first, home), Takes(prepared.plan, outside)

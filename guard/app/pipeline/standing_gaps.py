@@ -4,18 +4,16 @@ import contextlib
 import glob
 import itertools
 import os
-import shutil
 from collections.abc import Iterator
 
 from guard.app.launches.scheduled import scheduled_code
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
 from guard.app.pipeline.prompt_files import protected_prompt_files, secrets_in_prompts
+from guard.app.pipeline.start_up_path import other_programs
 from guard.core.places import outermost
-from guard.harnesses.hook_programs import SCRIPTS
 from guard.harnesses.logins.remotes import relay_caveats
 from guard.harnesses.policy import Policy
-from guard.harnesses.programs import of_system
 from guard.harnesses.protocol import Adapter
 from guard.harnesses.registry import harness_of
 from guard.policy.declared import Caveat, Unseen
@@ -61,7 +59,7 @@ def _missing_workdir(job: Job, workdir: str) -> Iterator[Caveat]:
 def sandbox_gaps(job: Job, job_files: JobFiles, policy: Policy, needs: list[Need]) -> Iterator[Caveat]:
     """Gaps for a job that runs in a sandbox. A chamber makes each needed path, and a sandbox can grant only such."""
     workdir = policy.workdir
-    yield from _other_programs(job, policy.surface.start_up_path, needs)
+    yield from other_programs(job, policy.surface.start_up_path, needs)
     # A sandbox grants the workdir whole, unless that is the home.
     granted = ["/tmp", *([] if within(job.home, workdir) else [workdir])]
     wanted = outermost([*granted, *(need.value for need in needs if need.kind == "write")])
@@ -72,23 +70,6 @@ def sandbox_gaps(job: Job, job_files: JobFiles, policy: Policy, needs: list[Need
             fix = f"Create it. {'Or name its folder in the need, and create that.' * is_file}".strip()
             yield Caveat(Unseen.PLACE, f"missing:{name}", fact, fix)
     yield from _databases(job, workdir, needs)
-
-
-def _other_programs(job: Job, start_up_path: dict[str, str], needs: list[Need]) -> Iterator[Caveat]:
-    """A login shell gives the real job that PATH today. A sandbox shows only what is on the job's own."""
-    names = {need.words[0] for need in needs if need.words}
-    has_scripts = any("/" in word or word.endswith(SCRIPTS) for need in needs for word in need.words)
-    programs = sorted(names.union(("python3", "python", "node") * has_scripts))
-    for folder, file in start_up_path.items():
-        if folder in job.path or of_system(folder):
-            continue
-        for name in programs:
-            if (other := shutil.which(name, path=folder)) and other != job.which(name):
-                place = tilde(folder, job.home)
-                fact = f"{tilde(file, job.home)} puts {place} on the PATH. The check did not use the {name} there."
-                fix = f'If the job does, give its `env` PATH = "{":".join([place, *job.path])}".'
-                yield Caveat(Unseen.PROGRAM, f"start-up-path:{place}", fact, fix)
-                break
 
 
 def _databases(job: Job, workdir: str, needs: list[Need]) -> Iterator[Caveat]:

@@ -27,7 +27,11 @@ _BARE_HOST = re.compile(
 )
 """It counts only on a line that has a client, since a file's name has the same form."""
 _ADDRESS_NAME = re.compile(r"(?i)(^|_)(ur[li]|(web)?hook|endpoint|dsn)(_|$)")
-_RENAME = re.compile(r"\.rename(Sync)?\(|\bos\.replace\(")
+_RENAME = re.compile(
+    r"\brename(s|Sync)?\(|\bos\.(replace|link)\(|\.(hardlink_to|linkSync)\(|--link-dest\b"
+    r"|\.replace\((?:[^(),=]|\((?:[^()]|\([^()]*\))*\))+\)"
+)
+"""Calls that fail between two disks. A path's `replace` takes one argument, and a text's takes two."""
 _MESSAGE = re.compile(
     r"""\b(?:echo|printf)\b[^\n;&|>(`]*|\b(?:print|console\.\w+|log\w*\.\w+|\w*Error|\w*[eE]xit)\(f?(["'`]).*?\1"""
 )

@@ -22,7 +22,7 @@ _ANSWERS = (
     "Save a real answer, as `curl -o answer.json URL` does, and name it in the job's table of guard.toml: "
     'answers = {{ "{host}" = "answer.json" }}. Where any answer will do, write "" for the file.'
 )
-_BEFORE = "No sandbox can give it that, so change the command as the words in brackets say."
+_BEFORE = "No need can give it that, so do as the words in brackets say."
 _UNREACHED = "For a path that it does use, add a `read:` or `write:` need. For a secret, use env:NAME."
 _FOR_THE_LAST_RUN = (
     "If the job still does that, add its `read:`, `write:`, `fetch:`, `env:` or `run:` need. "

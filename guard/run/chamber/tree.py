@@ -5,19 +5,18 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from guard.policy.paths import links_along, resolver, within
+from guard.policy.system_data import system_tables
 from guard.run.chamber.protocol import KEEP, Shape, World, stamp
 from guard.run.witness.spec import ADDRESS, CA_FILE
 
 NOBODY = 65534
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/etc/alternatives")
-_SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/os-release", "/etc/services", "/etc/protocols")
+_LINKERS_CACHE = "/etc/ld.so.cache"
 
 
 def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
     """Write the world under root. Returns each mount point, outermost first, and whether it is real."""
-    shown = [
-        path for path in (*_SYSTEM, *_SYSTEM_FILES, *world.mounts, *world.shape.shown) if os.path.exists(path)
-    ]
+    shown = list(filter(os.path.exists, (*_system(), *world.mounts, *world.shape.shown)))
     mounts = {os.path.realpath(path): True for path in shown}
     files = {os.path.realpath(path): data for path, data in world.files.items()} | _etc(world)
     folders = {world.home, world.workdir, "/tmp", "/var/tmp", "/run", *world.folders}
@@ -78,7 +77,11 @@ def lay_out(world: World, root: Path) -> list[tuple[str, bool]]:
 
 def system_stamps() -> list[object]:
     """A package that is installed or upgraded changes a folder of programs or libraries, or the linker's cache."""
-    return [stamp(path) for path in (*_SYSTEM, *_SYSTEM_FILES, "/usr/bin", "/usr/lib", "/usr/local/bin")]
+    return [stamp(path) for path in (*_system(), "/usr/bin", "/usr/lib", "/usr/local/bin")]
+
+
+def _system() -> list[str]:
+    return [*_SYSTEM, _LINKERS_CACHE, *system_tables()]
 
 
 def spare_shape(world: World, taken: Collection[str], hidden: Callable[[str], bool]) -> Shape:

@@ -171,7 +171,7 @@ class Trace:
             record.certain.update([path] if pid in record.programs else [])
             if error in _REFUSALS:
                 record.refused.add(path)
-            elif error == "EXDEV" and "rename" in call:
+            elif error == "EXDEV" and re.match("rename|link", call):
                 record.crossed.add(path)
             elif call.startswith("statfs") and not error:
                 record.measured.add(path)
