@@ -101,6 +101,8 @@ class Surface:
     """Those for which a chamber has only a tool that does their worst, each with the start of its tools' names."""
     instructions: list[str] = field(default_factory=list)
     """Files that this policy has the harness put in the prompt, besides those that its record names."""
+    remembered: list[str] = field(default_factory=list)
+    """Those of them that the harness fills from the operator's chats. Nobody wrote them for this job."""
     installed: tuple[str, ...] = ()
     """Where the harness's own code is."""
     reads_by_shell: bool = False

@@ -217,6 +217,11 @@ def test_folders_of_a_loop_a_cd_and_inline_code_are_needs(site, command, needs):
     assert {need for need in learned(site)["needs"] if not need.startswith("run:")} == needs
 
 
+def test_word_of_the_shell_itself_is_no_need(site):
+    transcript(site.claude(needs=[]), bash("umask 077; ulimit -n 256; make; wait"))
+    assert learned(site)["needs"] == ["run:make"]
+
+
 @pytest.mark.full
 def test_tool_that_past_runs_used_is_not_taken_away_unseen(site):
     model = {"provider": "custom", "default": "m", "base_url": f"{URL}/v1", "api_key": "dummy"}

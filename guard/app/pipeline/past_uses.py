@@ -28,20 +28,11 @@ _BEYOND_FILE_TOOLS = ("rm", "rmdir", "mv", "chmod", "ln", "rsync")
 """A job that has only the tools that read and write could not do their work."""
 _FETCHERS = ("curl", "wget")
 _SHELLS_OWN = (
-    "[",
-    "[[",
-    ":",
-    "test",
-    "printf",
-    "export",
-    "set",
-    "exit",
-    "read",
-    "source",
-    ".",
-    "command",
-    "type",
-)
+    "[", "[[", ":", ".", "alias", "break", "command", "continue", "declare", "dirs", "disown", "exit", "export",
+    "getopts", "hash", "jobs", "let", "local", "mapfile", "popd", "printf", "pushd", "read", "readarray", "readonly",
+    "return", "set", "shift", "shopt", "source", "test", "trap", "type", "typeset", "ulimit", "umask", "unalias",
+    "unset", "wait",
+)  # fmt: skip
 _PATH = re.compile(r"(?<![\w/.:~-])(?:~|\$HOME|\$\{HOME\})?/[\w./@+-]+|(?<![\w/.)\]])\.\w[\w./-]*")
 _INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl")
 _LONGEST = 100_000

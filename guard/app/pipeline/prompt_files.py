@@ -44,6 +44,18 @@ def protected_prompt_files(job: Job, policy: Policy) -> list[Caveat]:
     return [Caveat(Unseen.PLACE, f"prompt:{name}", f"{name} {fact}", fix) for name in names]
 
 
+def unnamed_memories(job: Job, policy: Policy, searched: Searched) -> Iterator[Caveat]:
+    """A protected one has a gap of its own."""
+    settled = [*map(job.resolve, job.table.instructions), *job.protect]
+    for path in policy.surface.remembered:
+        has_notes = os.path.isfile(path) and os.path.getsize(path)
+        if has_notes and not (really_within(path, settled) or searched.view.shows(path)):
+            name = tilde(path, job.home)
+            fact = f"The harness puts {name} in the job's prompt, with what it remembers of your chats."
+            fix = f'If the job may see that, add "{name}" to its `instructions`. If not, give it a profile of its own.'
+            yield Caveat(Unseen.PLACE, f"remembered:{name}", fact, fix)
+
+
 def secrets_in_prompts(job: Job, searched: Searched) -> Iterator[Caveat]:
     for name in sorted(tilde(path, job.home) for path in searched.in_prompts):
         fact = f"{name} holds a secret, and the harness may put it in the job's prompt."

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from guard.app.launches.scheduled import scheduled_code
 from guard.app.pipeline.daemon import start_caveats
 from guard.app.pipeline.outward_links import outward_links
-from guard.app.pipeline.prompt_files import protected_prompt_files, secrets_in_prompts
+from guard.app.pipeline.prompt_files import protected_prompt_files, secrets_in_prompts, unnamed_memories
 from guard.app.pipeline.start_up_path import other_programs
 from guard.core.places import outermost
 from guard.harnesses.logins.remotes import relay_caveats
@@ -36,6 +36,7 @@ def standing_gaps(
         *relay_caveats(job, job_files, needs, policy.workdir),
         *protected_prompt_files(job, policy),
         *secrets_in_prompts(job, searched),
+        *unnamed_memories(job, policy, searched),
         *dict.fromkeys(scheduled_code(job, job_files, policy.workdir)),
         *_unconfined_instructions(job, policy, searched),
         *_missing_workdir(job, policy.workdir),

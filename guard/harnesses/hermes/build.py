@@ -51,6 +51,10 @@ class Release:
         return self.managed and "_POSIX_SCRIPT_BOOTSTRAP" in self._text("cron/scheduler_script.py")
 
     @property
+    def pins_skills(self) -> bool:
+        return "auto_load" in self._text("agent/system_prompt.py")
+
+    @property
     def jobs_get_memories(self) -> bool:
         return "skip_memory=True" not in self._text("cron/scheduler.py")
 

@@ -7,7 +7,7 @@ from guard.harnesses.documents import dig, digest, flatten, matches, names
 from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.job_scripts import feeding_jobs
 from guard.harnesses.hermes.layers import Layers
-from guard.harnesses.hermes.skills import named_skills
+from guard.harnesses.hermes.skills import loaded_skills
 from guard.harnesses.hooks import Code
 from guard.policy.file import Job
 from guard.policy.job_files import JobFiles, Purpose
@@ -45,7 +45,7 @@ def policy_keys(job: Job, job_files: JobFiles, layers: Layers, scripts: Code) ->
         keys[f"job:script files.{layer(path)}"] = digest(data)
     for other in feeding_jobs(layers):
         keys[f"job:context_from.{other['id']}"] = digest(job_keys(other, layers.release.authored_fields))
-    for skill, paths in named_skills(job_files, layers).items():
+    for skill, paths in loaded_skills(job_files, layers).items():
         keys[f"job:skill files.{skill}"] = digest(
             {layer(path): digest(job_files.read(path) or b"") for path in paths}
         )

@@ -35,7 +35,7 @@ from guard.harnesses.hermes.server_folders import server_caveats
 from guard.harnesses.hermes.service_start import service_caveats
 from guard.harnesses.hermes.settings import own_settings, set_variables, start_up_files
 from guard.harnesses.hermes.skills import (
-    named_skills,
+    loaded_skills,
     outside_skill_folders,
     passed_in,
     skill_caveats,
@@ -146,6 +146,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         deliveries=deliveries(layers),
         memories=memory_outlets(layers),
         instructions=_instructions(job, job_files, layers),
+        remembered=[] if layers.script_only else _memory_files(layers),
         shared=_shared_files(job, layers),
         skills=skill_places(job_files, layers),
         hook_places={}
@@ -225,15 +226,8 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
 
 def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
     """The files of the profile that go into the job's prompt."""
-    memories = {"memory_enabled": "MEMORY.md", "user_profile_enabled": "USER.md"}
     own = ["SOUL.md", *(f"cron/output/{other['id']}" for other in feeding_jobs(layers))]
-    if layers.release.jobs_get_memories:
-        own += [
-            f"memories/{name}"
-            for key, name in memories.items()
-            if dig(layers.config, "memory", key) is not False
-        ]
-    skills = (path for paths in named_skills(job_files, layers).values() for path in paths)
+    skills = (path for paths in loaded_skills(job_files, layers).values() for path in paths)
     # Hermes adds those of any folder in the workdir that a call names, even if the call is refused.
     inside = (each for path in job.protect if within(path, layers.workdir) for each in os.walk(path))
     hints = sorted(
@@ -242,7 +236,15 @@ def _instructions(job: Job, job_files: JobFiles, layers: Layers) -> list[str]:
         for name in knowledge.INSTRUCTION_FILES
         if name in files
     )
-    return [*(f"{layers.root}/{name}" for name in own), *skills, *prefill_files(layers), *hints]
+    files = [*(f"{layers.root}/{name}" for name in own), *_memory_files(layers)]
+    return [*files, *skills, *prefill_files(layers), *hints]
+
+
+def _memory_files(layers: Layers) -> list[str]:
+    """A job gets them whether or not it has the `memory` toolset."""
+    files = {"memory_enabled": "MEMORY.md", "user_profile_enabled": "USER.md"}
+    enabled = (name for key, name in files.items() if dig(layers.config, "memory", key) is not False)
+    return [f"{layers.root}/memories/{name}" for name in enabled] * layers.release.jobs_get_memories
 
 
 def _shared_files(job: Job, layers: Layers) -> list[str]:

@@ -13,6 +13,7 @@ from guard.harnesses.coding.agents import header
 from guard.harnesses.documents import dig, names
 from guard.harnesses.hermes.knowledge import PLATFORM_VARIABLES
 from guard.harnesses.hermes.layers import Layers
+from guard.harnesses.hermes.overview import has_toolset
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand, tilde, within
@@ -26,7 +27,23 @@ _FILES = "its credential files"
 
 def named_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
     """For each skill or bundle that the job names, the files that Hermes may put in its prompt."""
-    if not (named := names(layers.entry.get("skills") or layers.entry.get("skill"))):
+    return _files_of(names(layers.entry.get("skills") or layers.entry.get("skill")), job_files, layers)
+
+
+def loaded_skills(job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
+    """Those, and the ones that the profile pins."""
+    return named_skills(job_files, layers) | _files_of(_pinned(layers), job_files, layers)
+
+
+def _pinned(layers: Layers) -> list[str]:
+    """Hermes loads them only for a job that has a workdir and the skill tools."""
+    pinned = names(dig(layers.config, "skills", "auto_load"))
+    loads = pinned and layers.entry.get("workdir") and has_toolset(layers, "skills")
+    return pinned if loads and layers.release.pins_skills else []
+
+
+def _files_of(named: list[str], job_files: JobFiles, layers: Layers) -> dict[str, list[str]]:
+    if not named:
         return {}
     every, found = _skill_files(job_files, layers), {}
     bundles = sorted(glob.glob(f"{glob.escape(layers.root)}/skill-bundles/*.y*ml"))
@@ -83,15 +100,15 @@ def skills_text(job_files: JobFiles, layers: Layers) -> str:
 
 
 def opens_skills(job_files: JobFiles, layers: Layers) -> bool:
-    """Whether the job's skills send the model to a file or a skill that is not in its prompt."""
+    """Whether the job has a pinned skill, or one that sends the model to what is not in its prompt."""
     attached = _attached(job_files, layers)
     linked = (f"{os.path.dirname(path)}/{name}" for path in attached for name in ("references", "templates"))
-    related = _own_skills(job_files, layers) != attached
+    related = _own_skills(job_files, layers) != attached or bool(_pinned(layers))
     return related or "skill_view" in skills_text(job_files, layers) or any(map(os.path.isdir, linked))
 
 
 def _attached(job_files: JobFiles, layers: Layers) -> list[str]:
-    named = (path for paths in named_skills(job_files, layers).values() for path in paths)
+    named = (path for paths in loaded_skills(job_files, layers).values() for path in paths)
     return [path for path in dict.fromkeys(named) if path.endswith("/SKILL.md")]
 
 

@@ -771,3 +771,28 @@ def test_script_that_keeps_its_state_in_a_sourced_file_does_not_drift_and_its_sq
     assert not before.drift(lock(site))
     site.write("q.sql", "select 1;")
     assert before.drift(lock(site))
+
+
+@pytest.mark.full
+def test_memories_of_chats_are_a_gap_until_the_job_names_them_as_init_does(site):
+    site.write(".hermes/memories/USER.md", "Lives in Leeds.\n")
+    site.write(".hermes/memories/MEMORY.md", "")
+    assert gaps_after(site.hermes()) == []
+    (gap,) = gaps_after(newer(site))
+    assert 'add "~/.hermes/memories/USER.md" to its `instructions`' in gap.fix
+    (site.home / ".local/bin").mkdir(parents=True)
+    (site.home / ".local/bin/hermes").symlink_to(harnesses.newer_hermes())
+    (site.top / "guard.toml").unlink()
+    made = site.run("init", "--home", site.home, "--crontab", site.write("crontab", ""))
+    assert "what the harness remembers of your chats" in made.out
+    assert gaps_after(site) == []
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("toolsets", "loaded"), [(("file", "skills"), True), (("file",), False)])
+def test_pinned_skill_is_locked_and_in_the_view_if_the_job_gets_it(site, toolsets, loaded):
+    skill = site.write(".hermes/skills/style/SKILL.md", "---\nname: style\n---\nBe brief.\n")
+    before = lock(newer(site, toolsets, config={"skills": {"auto_load": ["style"]}}))
+    skill.write_text("---\nname: style\n---\nBe long.\n")
+    assert bool(before.drift(lock(site))) == loaded
+    assert policy(site).surface.skills == [str(skill.parent)] * loaded
