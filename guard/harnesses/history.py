@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guard.harnesses.documents import dig, names
@@ -27,6 +27,8 @@ class PastCall:
     written: str = ""
     """The text that a write put in its file."""
     in_background: bool = False
+    arguments: str = ""
+    """Those of a call to an MCP tool."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class Vocabulary:
         self, tool: Any, arguments: Any, failed: bool, answer: Any, cwd: Any = ""
     ) -> Iterator[PastCall]:
         for verb, subject in self._meant(str(tool), arguments):
-            yield PastCall(verb, subject, failed, shortened(answer), cwd if isinstance(cwd, str) else "")
+            call = PastCall(verb, subject, failed, shortened(answer), cwd if isinstance(cwd, str) else "")
+            yield replace(call, arguments=shortened(str(arguments))) if verb is Verb.MCP else call
 
     def _meant(self, tool: str, arguments: Any) -> list[tuple[Verb, str]]:
         if tool not in self.tools:

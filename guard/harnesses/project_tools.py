@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from guard.harnesses.hook_programs import BUILTINS, SCRIPTS
 from guard.harnesses.hooks import Code
-from guard.harnesses.python_modules import editable_projects
+from guard.harnesses.python_modules import editable_projects, is_python
+from guard.harnesses.spawns import UNNAMED, spawns
 from guard.policy.declared import Caveat, Unseen
 from guard.policy.file import Job
 from guard.policy.job_folders import is_the_jobs
@@ -29,23 +30,15 @@ rm rmdir rsync ruby say scp sed seq sh sha1sum sha256sum shasum sleep sort sqlit
 tar tee terminal-notifier touch tr uname uniq uptime uvx wc wget which whoami xmllint yq zsh
 """
 _VETTED = BUILTINS | frozenset(_LOAD_NOTHING.split())
-_SPAWN = re.compile(
-    r"(?:subprocess\.(?:run|call|check_\w+|Popen|get\w*output)|os\.(?:system|popen)|(?<![\w.])(?:check_output|Popen)"
-    r"|\b(?:exec|spawn|execFile)Sync|(?<![\w.])spawn)\(\s*"
-    r"""(?P<words>(?:[\[\s,]*(?:f?["'`][^"'`\n]*["'`]|sys\.executable))*)(?P<more>\s*,\s*[\w*]+(?![\w=]))?"""
-    r"""(?:[^\n]*?\bcwd\s*[=:]\s*(?P<cwd>["'][^"'\n]*|\w))?"""
-)
 _LOADS_FROM_ITS_FOLDER = re.compile(
     r"(?:require|import)\s*\([^\n]*process\.cwd\(\)"
     r"""|sys\.path\.(?:insert\(\d, ?|append\()(?:os\.getcwd\(\)|str\(Path\.cwd\(\)\)|["']\.?["'])"""
 )
-_QUOTED = re.compile(r"""["'`]([^"'`]*)["'`]""")
 _INTERPRETER = re.compile(rb"#! ?(/\S+)")
 _WRITES_FILES = re.compile(
     r"(\S*/)?((cp|mv|rm|ln|chmod|rsync|install|truncate|tar|zip) |(sed|perl) (\S+ )*?-\w*i)"
 )
 _COPIES_FILES = re.compile(r"\bshutil\.(copy|move)|\bcopyFile(Sync)?\(")
-_UNNAMED = "a-program-that-it-computes"
 _ENTRY_POINT = re.compile(rb"sys\.argv\[0\] = ")
 
 
@@ -87,7 +80,7 @@ def _project_tools(job: Job, workdir: str, code: Code, start: str) -> dict[tuple
 
 
 def _spoken(program: str) -> str:
-    return program.replace("-", " ") if program == _UNNAMED else program
+    return program.replace("-", " ") if program == UNNAMED else program
 
 
 def _changing_the_models_file(code: Code) -> Iterator[str]:
@@ -185,22 +178,19 @@ def _spawned(job: Job, workdir: str, code: Code, start: str) -> Iterator[Command
         )
         # A folder that the file computes is taken for the job's if the file names that, or starts there.
         computed = workdir if re.search(rf"[/\"']{re.escape(os.path.basename(workdir))}\b", text) else cwd
-        lines = [(_UNNAMED, cwd)] if _LOADS_FROM_ITS_FOLDER.search(text) else []
-        for found in _SPAWN.finditer(text):
-            words = _QUOTED.findall(found["words"].replace("sys.executable", "'python3'")) or [_UNNAMED]
-            given = found["cwd"] or ""
-            folder = (
-                expand(given[1:], job.home, cwd)
-                if given.startswith(("'", '"'))
-                else computed
-                if given
-                else cwd
-            )
-            lines.append((" ".join([*words, *["argument"] * bool(found["more"])]), folder))
+        lines = [(UNNAMED, cwd)] if _LOADS_FROM_ITS_FOLDER.search(text) else []
+        for line, given in spawns(text, is_python(path, code.files[path])):
+            lines.append((line, computed if given is None else expand(given, job.home, cwd)))
         for line, folder in lines:
-            yield from (
-                replace(each, script=path) for each in read_shell(line, job.home, folder, {}).commands
-            )
+            yield from (replace(each, script=path) for each in _commands(line, job.home, folder))
+
+
+def _commands(line: str, home: str, folder: str) -> Iterator[Command]:
+    """No other reader makes a gap of what this one cannot follow."""
+    reading = read_shell(line, home, folder, {"HOME": home})
+    yield from reading.commands
+    if any(doubt.kind in (Doubt.PROGRAM, Doubt.SYNTAX, Doubt.LIMIT) for doubt in reading.unresolved):
+        yield from read_shell(UNNAMED, home, folder, {}).commands
 
 
 def _names(command: Command, path: str) -> bool:

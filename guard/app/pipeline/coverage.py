@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from guard.app.launches.lines import prompt_of
+from guard.app.pipeline.handed_files import handed_files
 from guard.app.pipeline.kept_files import asked_to_write, immovable
 from guard.app.pipeline.named_places import lost_histories, named_places
 from guard.app.pipeline.outward_links import lost_links
@@ -31,6 +32,8 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
         for _, each in standing_gaps(plan.job, adapter, job_files, policy, plan.needs, searched)
     ]
     in_a_sandbox = list(sandbox_gaps(plan.job, job_files, policy, plan.needs))
+    history = scheduled_history(snapshot)
+    habits = frozenset(history.habits() - snapshot.harness.tools.inert if history else ())
     return Coverage(
         standing=[gap_id(Gap.of(each)) for each in (*standing, *in_a_sandbox)],
         answers=snapshot.harness.answers,
@@ -42,21 +45,17 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *asked_to_write(plan, asked),
             *named_places(plan, policy, asked),
             *lost_histories(plan),
+            *handed_files(plan, policy.surface, asked, history.last_unconfined if history else []),
         ],
         rules=plan.rules,
         changes=[
             KeyChange(key, digest(policy.locked.keys.get(key)), adapter.exercised(key))
             for key in sorted(changed_keys)
         ],
-        tools=replace(_known_tools(snapshot.harness.tools, plan, policy.surface), habits=_habits(snapshot)),
+        tools=replace(_known_tools(snapshot.harness.tools, plan, policy.surface), habits=habits),
         expected=adapter.expected(job_files, plan.probes),
         altered_files=policy.caveats.altered_files,
     )
-
-
-def _habits(snapshot: Snapshot) -> frozenset[str]:
-    history = scheduled_history(snapshot)
-    return frozenset(history.habits() - snapshot.harness.tools.inert if history else ())
 
 
 def scheduled_history(snapshot: Snapshot) -> History | None:

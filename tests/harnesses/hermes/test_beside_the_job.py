@@ -1,6 +1,7 @@
 """What runs beside a Hermes job or after it, and what its real start needs that a mock does not."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,14 @@ from support.forging import approve_without_a_run
 from support.policies import lock, policy, script
 from support.trial import gaps_after, plan_for, run_once
 
+from guard.app.pipeline.handed_files import handed_files
 from guard.core.evidence import Sink
+from guard.harnesses.hermes.job_limits import mcp_name
 from guard.harnesses.hermes.plugins import _is_installed_by_pip
+from guard.harnesses.history import Vocabulary
 from guard.harnesses.protocol import Build
 from guard.harnesses.python_build import Install
+from guard.harnesses.tools import Verb
 
 BACKUP = 'path=$(jq -r .tool_input.path)\ncp "$path" ~/wiki/.backups/'
 
@@ -352,3 +357,48 @@ def test_what_a_link_in_a_listed_folder_leads_to_is_protected_too(site, real, is
     (site.home / "finance/link").symlink_to(site.home / real)
     unreadable = {each.name for each in plan_for(site)[1].files if each.sink is Sink.READ}
     assert (f"~/{real}" in unreadable) == is_protected
+
+
+@pytest.mark.parametrize(
+    ("source", "program"),
+    [
+        ("""import os; os.system("curl -s 'u?a=1' | python3 -m json.tool")""", "python3"),
+        ("""import subprocess\nsubprocess.run(["bash", "-c", "echo '{}' | make"])""", "make"),
+        ("from subprocess import run as start\nstart('''date\nnpm outdated''', shell=True)", "npm"),
+        ("import subprocess as sp\nsp.run(\n    args=f'date +{form}; make',\n    shell=True,\n)", "make"),
+        ("import asyncio\nasyncio.create_subprocess_exec('make', goal)", "make"),
+        ("import os\nos.system('date | ' + tool)", "a program that it computes"),
+        ("import os\nos.system('date | $TOOL')", "a program that it computes"),
+        ("""import os; os.system("jq '.a' | make")\ntype Newer[T] = T ?""", "make"),
+        ("""import os; os.system(f"df {disk} | awk '{{print $5}}'")  # not os.system("make")""", ""),
+        ("import subprocess\nsubprocess.run(['grep', 'a; make', name])", ""),
+        ("import subprocess\nsubprocess.run(\n    ['make'],\n    cwd='/',\n)", ""),
+    ],
+)
+def test_every_program_that_a_python_script_starts_in_the_jobs_folder_is_found(site, source, program):
+    site.hermes(entry={"script": "collect.py"}).write(".hermes/scripts/collect.py", source)
+    found = [each.fact.partition(" on ~/wiki")[0] for each in policy(site).caveats.unseen]
+    assert found == [f"~/.hermes/scripts/collect.py starts {program}"] * bool(program)
+
+
+@pytest.mark.parametrize(
+    ("asked", "written", "uploaded", "held"),
+    [
+        ([], "/tmp/digest.md", "/tmp/digest.md", True),
+        (["Save it as /tmp/digest.md, and upload that"], "a.md", "a.md", True),
+        ([], "/tmp/scratch.md", "digest.md", False),
+    ],
+)
+def test_file_that_a_confined_job_hands_to_a_server_in_tmp_is_a_gap(site, asked, written, uploaded, held):
+    config = {"mcp_servers": {"notes": {"command": "cat"}}}
+    site.hermes(("file", "notes"), config=config, needs=["write:~/wiki", "mcp:notes/upload"])
+    snapshot, plan = plan_for(site)
+    surface = snapshot.proposed.surface
+    words = Vocabulary({"write_file": (Verb.WRITE, "path")}, surface.servers, mcp_name)
+    past = [
+        *words.calls("write_file", {"path": written}, False, "Done."),
+        *words.calls("mcp__notes__upload", {"file": uploaded}, False, "Done."),
+    ]
+    assert list(handed_files(plan, surface, asked, past)) == []
+    gaps = handed_files(plan, replace(surface, shells=["bash"]), asked, past)
+    assert [each.fact.partition(",")[0] for each in gaps] == ["The job uses /tmp/digest.md"] * held
