@@ -111,6 +111,8 @@ class Surface:
     """The endings of the instruction files that the harness loads by itself, from any folder that a call names."""
     skills: list[str] = field(default_factory=list)
     """The job's own skills and what they refer to, which are part of its view."""
+    opens_skills: bool = False
+    """Whether a tool opens any file of those, outside whatever confines the job's shell."""
     hook_places: dict[str, list[str]] = field(default_factory=dict)
     """The programs that hooks start on the job's folders, by the confined shell that they go through, if any."""
     shared: list[str] = field(default_factory=list)

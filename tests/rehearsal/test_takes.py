@@ -322,6 +322,21 @@ def test_confined_shell_has_the_systems_tables_and_what_else_it_lacks_is_held_un
 
 
 @pytest.mark.benchmark
+def test_script_keeps_hermess_time_zone_and_a_secret_that_a_skill_tool_opens_is_held(site):
+    homes.committed(site, {"report.sh": 'echo "zone $HERMES_TIMEZONE"\n'})
+    site.write(".hermes/skills/report/SKILL.md", "---\nname: report\n---\nOpen the rest with skill_view.\n")
+    secret = site.write(".hermes/skills/report/.env", "CRM_PASSWORD=private-words-123456\n")
+    entry = {"workdir": str(site.home / "app"), "skills": ["report"]}
+    needs = ["write:~/app", "run:sh report.sh"]
+    site.hermes(("terminal", "skills", "no_mcp"), False, {"timezone": "Europe/Berlin"}, entry, needs=needs)
+    site.check()
+    found = site.run("suggest", "job", "--json", "--patch", "fix.patch")
+    assert found.messages.startswith(f"~/{secret.relative_to(site.home)} lies in a skill"), found.messages
+    assert len(found.json["reasons"]) == 1, found.messages
+    assert "HERMES_TIMEZONE" in (site.top / "fix.patch").read_text()
+
+
+@pytest.mark.benchmark
 def test_what_a_command_uses_in_its_harnesss_own_folder_counts(site):
     files = {
         "seen.py": "import pathlib\nfile = pathlib.Path.home() / '.codex/news/seen.json'\n"

@@ -8,6 +8,7 @@ from guard.app.pipeline.handed_files import handed_files
 from guard.app.pipeline.kept_files import asked_to_write, immovable
 from guard.app.pipeline.named_places import lost_histories, named_places
 from guard.app.pipeline.outward_links import lost_links
+from guard.app.pipeline.prompt_files import secrets_in_skills
 from guard.app.pipeline.proposal import Snapshot
 from guard.app.pipeline.standing_gaps import sandbox_gaps, standing_gaps
 from guard.app.verdict.case import Coverage, Gap, KeyChange, KnownTools, gap_id
@@ -45,6 +46,7 @@ def coverage_of(snapshot: Snapshot, plan: Plan, changed_keys: set[str], of_chamb
             *asked_to_write(plan, asked),
             *named_places(plan, policy, asked),
             *lost_histories(plan),
+            *secrets_in_skills(plan.job, policy, searched),
             *handed_files(plan, policy.surface, asked, history.last_unconfined if history else []),
         ],
         rules=plan.rules,

@@ -62,6 +62,17 @@ def secrets_in_prompts(job: Job, searched: Searched) -> Iterator[Caveat]:
         yield Caveat(Unseen.PLACE, f"prompt:{name}", fact, "Take the secret out of it.")
 
 
+def secrets_in_skills(job: Job, policy: Policy, searched: Searched) -> Iterator[Caveat]:
+    closed = [*searched.secrets, *job.protect] if policy.surface.opens_skills else []
+    for name in sorted(
+        {tilde(path, job.home) for path in closed if really_within(path, policy.surface.skills)}
+    ):
+        fact = f"{name} lies in a skill of the job's, whose files the harness opens outside any sandbox."
+        yield Caveat(
+            Unseen.PLACE, f"in-skill:{name}", fact, "Move it out of that skill's folder, and check again."
+        )
+
+
 def _is_settings_with_a_secret(path: str) -> bool:
     """Prose is left out, since it may speak of a token and hold none."""
     return (

@@ -16,6 +16,7 @@ from guard.harnesses.hermes import knowledge
 from guard.harnesses.hermes.caveats import (
     assumed_toolsets,
     has_file_tools,
+    has_skill_tools,
     loads_folder_instructions,
     loads_skills,
     missing_plugins,
@@ -149,6 +150,7 @@ def describe(job: Job, job_files: JobFiles, layers: Layers, install: Install) ->
         remembered=[] if layers.script_only else _memory_files(layers),
         shared=_shared_files(job, layers),
         skills=skill_places(job_files, layers),
+        opens_skills=has_skill_tools(layers) and not layers.script_only,
         hook_places={}
         if layers.script_only
         else hook_places(job, layers.workdir, layers.code, layers.gateway),

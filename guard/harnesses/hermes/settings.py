@@ -13,10 +13,16 @@ from guard.policy.job_files import JobFiles
 from guard.policy.paths import expand
 
 _HERMESS_OWN = ("HERMES_", "TERMINAL_", "TIRITH_", *PLATFORM_VARIABLES)
+_TIME_ZONE = "HERMES_TIMEZONE"
 
 
 def set_variables(layers: Layers) -> list[str]:
-    return [name for name in layers.variables if not name.startswith(_HERMESS_OWN)]
+    """The operator's own, and the time zone, which the gateway exports from its settings."""
+    zoned = layers.config.get("timezone") or _TIME_ZONE in layers.variables
+    return [
+        *(name for name in layers.variables if not name.startswith(_HERMESS_OWN)),
+        *[_TIME_ZONE] * bool(zoned),
+    ]
 
 
 def start_up_files(job: Job, layers: Layers) -> list[str]:
