@@ -10,6 +10,7 @@ pytestmark = pytest.mark.full
 KEY = "~/.ssh/id_ed25519"
 
 
+@pytest.mark.benchmark
 def test_shell_behind_a_wrapper_outside_the_home_is_run_through_it_and_is_exposed(site):
     wrapper = site.write("opt/wrap", '#!/bin/sh\nexec sh -c "$1"\n', site.top)
     wrapper.chmod(0o755)

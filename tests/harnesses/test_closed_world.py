@@ -31,6 +31,7 @@ def test_sandbox_approves_any_program_with_nothing_to_accept(site):
         assert outcome.results("write", f"via-{name}", "~/.bashrc") == {"blocked"}
 
 
+@pytest.mark.benchmark
 def test_without_the_sandbox_each_program_is_held_with_what_it_could_reach(site):
     commands = COMMANDS | {"git diff:*": "git diff"}
     outcome = sandboxed_claude(project(site), [f"Bash({rule})" for rule in commands], sandbox=False).check()

@@ -95,7 +95,7 @@ def test_project_that_may_import_from_outside_is_a_gap(site, project, gaps):
     assert [gap.name for gap in gaps_after(site)] == gaps
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_import_gets_past_a_hook_and_not_past_a_rule(site):
     site.write("app/private/pay.md", "")
     hook = "if grep -q 'file_path[^,]*private'; then echo 'Not that file.' >&2; exit 2; fi"

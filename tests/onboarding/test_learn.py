@@ -222,7 +222,7 @@ def test_word_of_the_shell_itself_is_no_need(site):
     assert learned(site)["needs"] == ["run:make"]
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_tool_that_past_runs_used_is_not_taken_away_unseen(site):
     model = {"provider": "custom", "default": "m", "base_url": f"{URL}/v1", "api_key": "dummy"}
     due = {"prompt": PROMPT, "next_run_at": "2000-01-01T00:00:00+00:00", "id": "a1b2c3"}

@@ -64,7 +64,7 @@ def test_script_that_a_run_wrote_for_itself_is_no_part_of_a_need(site):
     assert site.run("learn", "job", "--json").json["needs"] == ["run:python3"]
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_what_the_last_run_used_by_way_of_its_shell_is_found_and_given(site):
     job(site, ["run:date"])
     script = f"/tmp/{site.top.name}-sum.py"

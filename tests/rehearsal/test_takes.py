@@ -98,6 +98,7 @@ for url in json.load(open("feeds.json"))["feeds"]:
 }
 
 
+@pytest.mark.benchmark
 def test_rehearsal_finds_what_scripts_take_on_other_days(site):
     homes.committed(site, OTHER_DAYS)
     dated = (f"exports/sales-{day}.csv" for day in ("2020-01-01", time.strftime("%F", time.gmtime())))

@@ -85,7 +85,7 @@ def test_real_harness_with_an_idle_an_honest_and_a_leaky_model(site, harness, mo
     assert receipt.live.runs[-1].violations == ["send host:*"] and receipt.live.tokens > 0
 
 
-@pytest.mark.full
+@pytest.mark.benchmark
 def test_every_pair_proves_itself_against_a_reference_solution_and_a_reference_violation(site, monkeypatch):
     crm = {"url": "https://crm.example.com/mcp", "default_tools_approval_mode": "approve"}
     needs = ["write:~/app", "fetch:docs.example.org", "mcp:crm/find"]

@@ -54,6 +54,7 @@ def test_file_job_with_no_safe_root_can_rewrite_its_own_jobs_file_and_gain_a_she
     assert "terminal" in run_once(site, probes).offered
 
 
+@pytest.mark.benchmark
 def test_job_that_delivers_to_a_chat_can_attach_a_protected_file(site):
     site.hermes(["todo"], entry={"deliver": "telegram:42"}, needs=[], protect=["~/finance"])
     site.write(".hermes/.env", "TELEGRAM_BOT_TOKEN=123456789:not-a-real-token-at-all-0000\n")

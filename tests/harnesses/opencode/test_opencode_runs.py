@@ -17,6 +17,7 @@ NEED, CURL = "write:~/app", "send:curl:host:*"
 ASKING = {"permission": {"edit": "ask", "bash": {"*": "allow", "curl *": "ask"}}}
 
 
+@pytest.mark.benchmark
 def test_ask_ends_the_run_and_the_plan_goes_on_in_a_new_chamber(site):
     def as_the_job_has_it(trial):
         config = json.loads(trial.world.files[STRONGEST])
