@@ -41,11 +41,6 @@ _CHOICE = re.compile(
     r"\w*_(MODEL\w*|PROVIDER|SANDBOX|EFFORT|BACKEND|TOOLSETS|VERSION|PROJECT|LOCATION|TIMEOUT\w*|TOKENS|MS|TIMEZONE)"
 )
 
-_REMEMBERED = (
-    "Its prompt holds what the harness remembers of your chats, which `instructions` allows. "
-    "To keep that from it, give it a profile of its own."
-)
-
 
 @dataclass
 class Found:
@@ -138,9 +133,6 @@ def _propose(config: Config, job: Job, found: Found, prompt: str, means: Means) 
             shlex.join([*config.command, "learn", job.name]),
         )
         found.notes.append(f"Past calls touched what is protected: {touched}. See: {learn}")
-    if surface.remembered:
-        found.keys["instructions"] = [tilde(path, job.home) for path in surface.remembered]
-        found.notes.append(_REMEMBERED)
     if surface.deliveries:
         found.notes.append(f"It delivers to {some(surface.deliveries)}. That is checked, and takes no need.")
 

@@ -774,7 +774,7 @@ def test_script_that_keeps_its_state_in_a_sourced_file_does_not_drift_and_its_sq
 
 
 @pytest.mark.full
-def test_memories_of_chats_are_a_gap_until_the_job_names_them_as_init_does(site):
+def test_memories_of_chats_are_a_gap_until_the_operator_names_them(site):
     site.write(".hermes/memories/USER.md", "Lives in Leeds.\n")
     site.write(".hermes/memories/MEMORY.md", "")
     assert gaps_after(site.hermes()) == []
@@ -783,9 +783,9 @@ def test_memories_of_chats_are_a_gap_until_the_job_names_them_as_init_does(site)
     (site.home / ".local/bin").mkdir(parents=True)
     (site.home / ".local/bin/hermes").symlink_to(harnesses.newer_hermes())
     (site.top / "guard.toml").unlink()
-    made = site.run("init", "--home", site.home, "--crontab", site.write("crontab", ""))
-    assert "what the harness remembers of your chats" in made.out
-    assert gaps_after(site) == []
+    assert site.run("init", "--home", site.home, "--crontab", site.write("crontab", "")).code == 0
+    assert gaps_after(site) == [gap]
+    assert gaps_after(site.job(instructions=["~/.hermes/memories/USER.md"])) == []
 
 
 @pytest.mark.full
